@@ -1,0 +1,3 @@
+from reqward.cli import main
+
+main()

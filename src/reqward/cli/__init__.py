@@ -1,0 +1,36 @@
+"""The `reqward` command: argument parsing and printing only."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+import warnings
+from typing import Any
+
+from reqward.errors import InputError
+
+BAD_INPUT, CRASHED = 2, 4
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    # The matrices are small, so more threads only spin. Read when numpy is first imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from reqward.cli.app import app
+
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="reqward")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        print(f"{error.filename or 'reqward'}: {error.strerror or error}.", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except Exception:  # Python's own status of 1 would read as "falsified"
+        traceback.print_exc()
+        sys.exit(CRASHED)

@@ -1,0 +1,1 @@
+"""Environments. Importing `reqward` registers their ids."""

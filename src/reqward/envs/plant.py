@@ -1,0 +1,122 @@
+"""`reqward/Plant-v0`: a task's plant as an environment, single or vectorised."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from reqward.expr.curves import Array
+from reqward.plant.model import DIVERGED, Plant, Simulator
+from reqward.spec.load import load_task
+from reqward.spec.task import Task
+
+Info = dict[str, Any]
+
+
+class _World:
+    """The plant with its start set and random disturbances, for a batch of the given shape."""
+
+    def __init__(self, task: Task, batch: tuple[int, ...]) -> None:
+        if not task.plant or not task.start:
+            raise task.error("plant", "this environment needs a plant and a start set.")
+        self.plant, self.batch = task.plant, batch
+        self._simulator = Simulator(task.plant, batched=bool(batch))
+        self._start = np.array(task.start_box()).T
+        self._noise, self._sensors = (
+            np.array(ranges).T if np.any(ranges) else None
+            for ranges in (task.plant.noise, task.plant.sensor_noise)
+        )
+
+    def _draw(self, rng: np.random.Generator, ends: Array) -> Array:
+        return rng.uniform(ends[0], ends[1], (*self.batch, ends.shape[1]))
+
+    def start(self, rng: np.random.Generator) -> Array:
+        return self._draw(rng, self._start)
+
+    def observe(self, rng: np.random.Generator, true: Array) -> Any:
+        observed = self._simulator.observe(true)
+        if self._sensors is not None:
+            observed += self._draw(rng, self._sensors)
+        return observed.astype(np.float32)
+
+    def step(self, rng: np.random.Generator, true: Array, action: Any) -> tuple[Array, Any, Any]:
+        after, reward = self._simulator.step(true, action)
+        if self._noise is not None:
+            after[..., : len(self.plant.state)] += self._draw(rng, self._noise)
+        diverged = np.abs(after).max(axis=-1) >= DIVERGED
+        return after.clip(-DIVERGED, DIVERGED) if diverged.any() else after, reward, diverged
+
+
+def _spaces(plant: Plant) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    observations = gym.spaces.Box(-np.inf, np.inf, (len(plant.observe),), np.float32)
+    if plant.choices:
+        return observations, gym.spaces.Discrete(len(plant.choices))
+    low, high = np.array([ends or (-1.0, 1.0) for ends in plant.action.values()]).T
+    # Round inwards: float32's 0.3 is above 0.3, and would break "ensure u <= 0.3".
+    least, most = low.astype(np.float32), high.astype(np.float32)
+    least = np.where(least < low, np.nextafter(least, most), least)
+    most = np.where(most > high, np.nextafter(most, least), most)
+    return observations, gym.spaces.Box(least, most)
+
+
+class PlantEnv(gym.Env[Any, Any]):
+    """Actions are taken as they are. `reset(options={"state": ...})` chooses the start."""
+
+    def __init__(self, task: Task | str) -> None:
+        self._world = _World(load_task(task), ())
+        self.plant = self._world.plant
+        self.observation_space, self.action_space = _spaces(self.plant)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        self.plant_state = self._world.start(self.np_random)
+        chosen = (options or {}).get("state", ())
+        self.plant_state[: len(chosen)] = chosen
+        return self._world.observe(self.np_random, self.plant_state), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        rng = self.np_random
+        self.plant_state, reward, diverged = self._world.step(rng, self.plant_state, action)
+        return self._world.observe(rng, self.plant_state), float(reward), bool(diverged), False, {}
+
+
+class PlantVectorEnv(VectorEnv[Any, Any, Any]):
+    """Steps all members in one pass over arrays. It resets on the next step, or by `reset_mask`."""
+
+    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+
+    def __init__(self, task: Task | str, num_envs: int = 1) -> None:
+        self._world = _World(load_task(task), (num_envs,))
+        self.plant, self.num_envs = self._world.plant, num_envs
+        self.single_observation_space, self.single_action_space = _spaces(self.plant)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._diverged = np.zeros(num_envs, bool)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        state = self._world.start(self.np_random)
+        obs = self._world.observe(self.np_random, state)
+        members = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        if not members.all():
+            state = np.where(members[:, None], state, self.plant_state)
+            obs = np.where(members[:, None], obs, self._obs)
+        self.plant_state: Array = state
+        self._obs: Any = obs
+        self._diverged = self._diverged & ~members
+        return obs, {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        rng, fresh = self.np_random, self._diverged
+        self.plant_state, reward, diverged = self._world.step(
+            rng, self.plant_state, np.asarray(actions)
+        )
+        self._obs = self._world.observe(rng, self.plant_state)
+        if fresh.any():
+            self.reset(options={"reset_mask": fresh})
+        self._diverged = diverged & ~fresh
+        return self._obs, np.where(fresh, 0.0, reward), self._diverged, np.zeros_like(fresh), {}

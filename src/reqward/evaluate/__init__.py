@@ -1,0 +1,1 @@
+"""Rolls out, replays and checks a task on its environment."""

@@ -1,0 +1,217 @@
+"""Compares a task's plant with its environment, on sampled transitions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from reqward.evaluate.environment import named_env
+from reqward.expr.affine import Affine, Symbols
+from reqward.expr.curves import Array
+from reqward.expr.sets import SETS, bounds
+from reqward.expr.tree import Expr, name
+from reqward.monitor.episode import Monitor
+from reqward.plant.model import Range, Simulator
+from reqward.spec.task import Task
+from reqward.wrappers.starts import FromStartSet
+
+TOLERANCE, ODE_TOLERANCE = 2e-6, 1e-3  # times 1 + |value|; environments often round to float32
+_SAMPLES, _BISECTIONS = 1500, 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The answer of `check`."""
+
+    transitions: int
+    mismatches: list[str]
+
+
+@dataclass(frozen=True)
+class _Transition:
+    state: Array
+    action: Any
+    after: Array
+    obs: Array
+    ended: bool
+
+
+def compare(task: Task) -> Comparison:
+    """Return each way in which the plant was seen to differ from the environment."""
+    plant = task.plant
+    if not plant or not task.env:
+        return Comparison(0, [])
+    with named_env(task) as env:
+        if not plant.env_state and (
+            hidden := [n for n in plant.state if name(n) not in plant.observe]
+        ):
+            advice = "name the attribute that holds the state in env_state"
+            return Comparison(0, [f"the environment does not show {hidden[0]}; {advice}"])
+        sampler = _Sampler(task, env)
+        transitions = list(sampler.along_episodes())
+        if plant.env_state:
+            transitions += sampler.anywhere(transitions)
+    faults = [*_dynamics(task, transitions), *_early_ends(task, sampler, transitions)]
+    return Comparison(len(transitions), faults)
+
+
+class _Sampler:
+    def __init__(self, task: Task, env: gym.Env[Any, Any]) -> None:
+        assert task.plant
+        self.task, self.plant, self.env = task, task.plant, env
+        self.rng = np.random.default_rng(0)
+        whole = [
+            r for r in task.requirements if r.steps[0] == 0 and r.steps[1] >= (task.horizon or 0)
+        ]
+        ending = tuple(r for r in whole if not task.beyond_plant(r.condition))
+        self.monitor = Monitor(
+            replace(task, requirements=ending), on_plant=True, batched=False, graded=False
+        )
+        self.nominal = [np.mean(ends) for ends in self.plant.uncertain.values()]
+
+    def decided(self, state: Array, action: Any = None, after: Array | None = None) -> bool:
+        """Whether the task ends an episode at `state` or, if it is given, at `after`."""
+        rest = np.zeros(self.env.action_space.shape or ())
+        self.monitor.start(None, rest, {}, None, np.append(state, self.nominal))
+        if after is not None:
+            self.monitor.step(None, action, {}, None, np.append(after, self.nominal))
+        return bool(self.monitor.decided)
+
+    def _state(self, obs: Any) -> Array:
+        if isinstance(self.env, FromStartSet):
+            return self.env.true_state
+        flat = np.asarray(gym.spaces.flatten(self.env.observation_space, obs), np.float64)
+        return flat[[self.plant.observe.index(name(n)) for n in self.plant.state]]
+
+    def _action(self) -> Any:
+        """Return an action inside its range, at an end of it, or beyond."""
+        space = self.env.action_space
+        if not isinstance(space, gym.spaces.Box):
+            return int(self.rng.integers(len(self.plant.choices)))
+        low, high = (np.nan_to_num(end, neginf=-1, posinf=1) for end in (space.low, space.high))
+        share = self.rng.uniform(-1, 1, space.shape)
+        share = self.rng.choice([share, np.sign(share), 4 * share], p=[0.6, 0.15, 0.25])
+        return ((low + high) / 2 + share * (high - low) / 2).astype(space.dtype)
+
+    def _step(self, state: Array, action: Any) -> _Transition:
+        try:
+            obs, _, terminated, truncated, _ = self.env.step(action)
+        except (AssertionError, ValueError):
+            space = self.env.action_space
+            if not isinstance(space, gym.spaces.Box) or space.contains(action):
+                raise
+            return self._step(state, action.clip(space.low, space.high))  # it takes no others
+        flat = np.asarray(gym.spaces.flatten(self.env.observation_space, obs), np.float64)
+        return _Transition(state, action, self._state(obs), flat, terminated or truncated)
+
+    def along_episodes(self) -> Iterator[_Transition]:
+        state, action, left = (
+            self._state(self.env.reset(seed=0)[0]),
+            self._action(),
+            self.task.horizon or 200,
+        )
+        for _ in range(_SAMPLES):
+            action = self._action() if self.rng.random() < 0.5 else action
+            yield (step := self._step(state, action))
+            state, left = step.after, left - 1
+            if step.ended or not left or not np.abs(state).max() < 1e6 or self.decided(state):
+                state, left = self._state(self.env.reset()[0]), self.task.horizon or 200
+
+    def _from(self, state: Array, action: Any) -> _Transition:
+        self.env.reset(options={"state": state})
+        return self._step(state, action)
+
+    def anywhere(self, seen: list[_Transition]) -> list[_Transition]:
+        """Step from states in and around those seen, wherever an episode would still go on."""
+        visited = np.array([step.state for step in seen])
+        low, high = visited.min(axis=0), visited.max(axis=0)
+        low, high = low - (high - low) / 4, high + (high - low) / 4
+        for axis, identifier in enumerate(self.plant.state):
+            if variable := self.task.variables.get(identifier):
+                low[axis] = min(low[axis], 1.05 * (variable.low or 0))
+                high[axis] = max(high[axis], 1.05 * (variable.high or 0))
+        states = self.rng.uniform(low, high, (_SAMPLES, len(low)))
+        steps = [self._from(s, self._action()) for s in states if not self.decided(s)]
+        if any(r.is_target for r in self.task.requirements):
+            # Even a sliver in which only the environment ends an episode can cost the target.
+            going = next((step for step in seen if not step.ended), None)
+            ended = [step for step in steps + seen if step.ended][:40]
+            steps += [self._edge(going, step) for step in ended if going]
+        return steps
+
+    def _edge(self, going: _Transition, ended: _Transition) -> _Transition:
+        inside = going.state
+        for _ in range(_BISECTIONS):
+            step = self._from((inside + ended.state) / 2, ended.action)
+            inside, ended = (inside, step) if step.ended else (step.state, ended)
+        return ended
+
+
+def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
+    plant = task.plant
+    assert plant
+    states, actions, afters, observations = (
+        np.array([getattr(step, part) for step in steps], np.float64)
+        for part in ("state", "action", "after", "obs")
+    )
+    if plant.continuous:
+        nominal = np.tile([np.mean(ends) for ends in plant.uncertain.values()], (len(steps), 1))
+        after = Simulator(plant, batched=True).step(np.hstack([states, nominal]), actions)[0].T
+        reached = (
+            np.stack([after, after], axis=1)[: len(plant.state)] + np.array(plant.noise)[..., None]
+        )
+    else:
+        reached = _enclose(task, plant.dynamics, plant.noise, states, actions)
+    shown = _enclose(task, plant.observe, plant.sensor_noise, afters, actions)
+    labels = [f"the next {n}" for n in plant.state] + [
+        f"observation {i}" for i in range(len(shown))
+    ]
+    tolerance = ODE_TOLERANCE if plant.continuous else TOLERANCE
+    for label, (low, high), real in zip(
+        labels, [*reached, *shown], [*afters.T, *observations.T], strict=True
+    ):
+        gap = np.nan_to_num(np.maximum(low - real, real - high) / (1 + np.abs(real)), nan=np.inf)
+        if gap.max() > tolerance:
+            at = int(gap.argmax())
+            modelled = np.clip(real[at], low[at], high[at])
+            yield (
+                f"{_describe(task, steps[at])}, {label} is {real[at]:.7g} in the environment and "
+                f"{modelled:.7g} in the plant ({np.mean(gap > tolerance):.0%} of samples differ)"
+            )
+
+
+def _enclose(
+    task: Task, trees: tuple[Expr, ...], noise: tuple[Range, ...], states: Array, actions: Array
+) -> Array:
+    """Return (tree, low or high, sample) over every disturbance that the plant allows."""
+    assert task.plant
+    symbols, ones = Symbols(), np.ones(len(states))
+    true = [Affine.between(symbols, column, column) for column in states.T]
+    true += [Affine.between(symbols, a * ones, b * ones) for a, b in task.plant.uncertain.values()]
+    taken = [Affine.between(symbols, column, column) for column in np.atleast_2d(actions.T)]
+    outputs, _ = task.plant.program(*trees).function(SETS)(
+        true, taken[0] if task.plant.choices else taken
+    )
+    with np.errstate(all="ignore"):
+        ends = np.array([[end * ones for end in bounds(output)] for output in outputs])
+    return ends + np.array(noise)[..., None]
+
+
+def _early_ends(task: Task, sampler: _Sampler, steps: list[_Transition]) -> Iterator[str]:
+    for step in steps:
+        if step.ended and not sampler.decided(step.state, step.action, step.after):
+            yield (
+                f"{_describe(task, step)}, the environment ends the episode but no requirement "
+                'does; add an "ensure" or "achieve" that covers where it ends'
+            )
+            return
+
+
+def _describe(task: Task, step: _Transition) -> str:
+    assert task.plant
+    state = ", ".join(f"{n}={x:.5g}" for n, x in zip(task.plant.state, step.state, strict=True))
+    return f"from {state} with action {', '.join(f'{x:.4g}' for x in np.ravel(step.action))}"

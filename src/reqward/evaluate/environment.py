@@ -1,0 +1,130 @@
+"""Builds the one loop that training, evaluation and replay share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import FlattenObservation, FrameStackObservation
+
+from reqward.envs.plant import PlantEnv
+from reqward.errors import InputError
+from reqward.spec.revise import revise
+from reqward.spec.task import Task
+from reqward.wrappers.ranges import with_ranges
+from reqward.wrappers.single import Env, ShapedEnv
+from reqward.wrappers.starts import FromStartSet
+
+
+def make_gym(identifier: str, **kwargs: Any) -> Env:
+    try:
+        return gym.make(identifier, disable_env_checker=True, **kwargs)
+    except (gym.error.Error, ImportError, TypeError, ValueError) as error:
+        fix = 'For your own environment write "module:Id", with the module on PYTHONPATH.'
+        raise InputError(f'cannot make "{identifier}": {str(error).strip()}', fix) from None
+
+
+def named_env(task: Task, **extra: Any) -> Env:
+    """Return the environment that `env` names. The task's horizon replaces its time limit."""
+    assert task.env
+    limit = {"max_episode_steps": -1} if task.horizon else {}
+    try:
+        env = make_gym(task.env.id, **(task.env.kwargs | limit | extra))
+    except InputError as error:
+        raise task.error("env", error.cause, error.fix) from None
+    if not task.plant:
+        return env
+    if mismatch := _misfit(task, env):
+        raise task.error("plant", f"{mismatch}.", "Correct the plant's observe, action or choices.")
+    return FromStartSet(env, task) if task.plant.env_state else env
+
+
+def _misfit(task: Task, env: Env) -> str:
+    plant, actions = task.plant, env.action_space
+    assert plant
+    if (size := gym.spaces.flatdim(env.observation_space)) != len(plant.observe):
+        return f"the environment observes {size} numbers, and the plant {len(plant.observe)}"
+    if plant.choices and actions != gym.spaces.Discrete(len(plant.choices)):
+        return (
+            f"the environment's actions are {actions}, not the plant's {len(plant.choices)} choices"
+        )
+    if not plant.choices and actions.shape != (len(plant.action),):
+        return f"the environment's actions are {actions}, not {len(plant.action)} number(s)"
+    return ""
+
+
+def runs_on_plant(task: Task) -> bool:
+    """Whether episodes run on the plant, as they do when only it can honour the task's start
+    set and disturbances, and it supplies all that the specs and the reward need."""
+    plant = task.plant
+    if not plant or not task.env:
+        return bool(plant)
+    enough = not task.beyond_plant(*(r.condition for r in task.requirements))
+    enough &= task.reward.method != "env" or plant.reward is not None
+    return bool(task.start) and enough and (plant.disturbed or not plant.env_state)
+
+
+def base_env(task: Task, **extra: Any) -> Env:
+    if runs_on_plant(task):
+        return PlantEnv(task)
+    if not task.env:
+        raise InputError(
+            "the task names no environment.",
+            'Add "env: ID" or a plant, or pass --env ID.',
+            task.file,
+        )
+    return named_env(task, **extra)
+
+
+def task_env(task: Task, gamma: float | None = None, base: Env | None = None) -> Env:
+    """Return the shaped environment, with observations flat as the network is fed them."""
+    env: Env = ShapedEnv(base or base_env(task), task, _method(task), gamma)
+    space = env.observation_space
+    if not space.is_np_flattenable:
+        raise task.error("env", f"observations of the kind {space} cannot feed a network.")
+    if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
+        env = FlattenObservation(env)
+    return FlattenObservation(FrameStackObservation(env, task.stack)) if task.stack > 1 else env
+
+
+def _method(task: Task) -> str:
+    return task.reward.method if sum(r.is_target for r in task.requirements) == 1 else "env"
+
+
+def with_horizon(task: Task) -> Task:
+    """Return the task with its environment's time limit as the horizon, if it has none."""
+    if task.horizon or not task.env:
+        return task
+    with named_env(task) as env:
+        if not env.spec or not env.spec.max_episode_steps:
+            raise task.error(
+                "env", "the environment has no time limit.", 'Add, say, "horizon: 200".'
+            )
+        return revise(task, horizon=env.spec.max_episode_steps)
+
+
+def completed(task: Task) -> Task:
+    """Return the task with its horizon and ranges filled in."""
+    task = with_horizon(task)
+    with base_env(task) as env:
+        return with_ranges(task, env)
+
+
+def output_count(space: gym.Space[Any], task: Task) -> int:
+    """Return how many outputs a network needs: one per number, or one score per choice."""
+    if not isinstance(space, gym.spaces.Box | gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        raise task.error("env", f"actions of the kind {space} are not supported.")
+    return gym.spaces.flatdim(space)
+
+
+def to_actions(space: gym.Space[Any], outputs: Any) -> Any:
+    """Return one action for each row of a network's outputs."""
+    if isinstance(space, gym.spaces.Discrete):
+        chosen = outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0].astype(np.int64)
+        return (chosen + space.start).tolist()
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        groups = np.split(outputs, np.cumsum(space.nvec.ravel())[:-1], axis=1)
+        chosen = np.stack([group.argmax(axis=1) for group in groups], axis=1)
+        return chosen.reshape(-1, *space.shape) + space.start
+    return outputs.reshape(-1, *(space.shape or ())).astype(space.dtype)

@@ -1,0 +1,67 @@
+"""Records sample episodes, and pictures of one, for the report."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from reqward.evaluate.environment import base_env, runs_on_plant, task_env
+from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.policy.file import Policy
+from reqward.spec.task import Task
+
+EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 130, 1000
+
+
+def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
+    """Return the final evaluation, with the first few episodes state by state."""
+    seeds = evaluation_seeds(seed, EPISODES)
+    with Rollouts(task) as rollouts:
+        episodes = rollouts.run(policy, seeds, record=SAMPLES)
+        filmable = "rgb_array" in rollouts.envs[0].metadata.get("render_modes", ())
+    longest = max(len(episode.values) for episode in episodes)
+    samples = []
+    for episode in episodes[:SAMPLES]:
+        last = len(episode.values) - 1
+        steps = sorted({*range(0, last, -(-longest // POINTS)), last})
+        values = np.nan_to_num(np.array(episode.values)[steps]).T.tolist()
+        samples.append(
+            {
+                "steps": steps,
+                "variables": dict(zip(rollouts.monitors[0].names, values, strict=True)),
+                "truths": [episode.truths[step] for step in steps],
+            }
+        )
+    film = filmable and not runs_on_plant(task)
+    return {
+        "eval": Evaluation.of(episodes).to_json(),
+        "samples": samples,
+        "frames": _frames(task, policy, seeds[0], len(episodes[0].values)) if film else {},
+    }
+
+
+def _frames(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str]:
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    frames, stride = dict[int, str](), -(-length // FRAMES)
+
+    def take() -> None:
+        if (step := int(rollouts.monitors[0].time)) % stride == 0 or step == length - 1:
+            image, packed = Image.fromarray(np.asarray(env.render())), io.BytesIO()
+            image.thumbnail((480, 360))
+            image.save(packed, "WEBP", quality=70, method=2)
+            frames[step] = base64.b64encode(packed.getvalue()).decode()
+
+    try:
+        env = task_env(task, base=base_env(task, render_mode="rgb_array"))
+        with Rollouts(task, [env]) as rollouts:
+            rollouts.run(policy, [seed], on_state=take)
+    except Exception as error:  # a renderer may lack a display or a library; the run is fine
+        warnings.warn(f"the report's replay has no pictures: {error}", stacklevel=1)
+    return frames

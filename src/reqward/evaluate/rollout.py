@@ -1,0 +1,143 @@
+"""Runs a policy file on a task's environment, and scores the episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.evaluate.environment import output_count, task_env, to_actions
+from reqward.monitor.episode import Monitor
+from reqward.monitor.outcome import Outcome
+from reqward.policy.file import Policy
+from reqward.spec.task import Task
+from reqward.wrappers.single import Env
+
+_SIDE_BY_SIDE = 10
+
+
+@dataclass
+class Episode:
+    """`values` and `truths` have a row for each state, of variables and of requirements."""
+
+    outcome: Outcome | None = None
+    env_return: float = 0.0
+    shaped_return: float = 0.0
+    values: list[tuple[float, ...]] = field(default_factory=list)
+    truths: list[tuple[bool, ...]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The answer of `eval`. S+T+C is the S+T rate weighted by the comfort share."""
+
+    episodes: int
+    rates: dict[str, float]
+    score: float
+    env_return: float
+    shaped_return: float
+    requirements: dict[str, float]
+
+    @staticmethod
+    def of(episodes: Sequence[Episode]) -> Evaluation:
+        outcomes = [episode.outcome for episode in episodes if episode.outcome]
+        return Evaluation(
+            episodes=len(outcomes),
+            rates={
+                "S": fmean(o.safe for o in outcomes),
+                "S+T": fmean(o.safe and o.target for o in outcomes),
+                "S+T+C": fmean((o.safe and o.target) * o.comfort for o in outcomes),
+            },
+            score=fmean(o.score for o in outcomes),
+            env_return=fmean(episode.env_return for episode in episodes),
+            shaped_return=fmean(episode.shaped_return for episode in episodes),
+            requirements={
+                text: fmean(o.requirements[text] for o in outcomes)
+                for text in outcomes[0].requirements
+            },
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `eval --json` prints."""
+        return asdict(self)
+
+
+class Rollouts:
+    """Keeps a few environments, so that the network runs on batches."""
+
+    def __init__(self, task: Task, envs: Sequence[Env] | None = None) -> None:
+        self.task = task
+        self.envs = envs or [task_env(task) for _ in range(_SIDE_BY_SIDE)]
+        self.monitors: list[Monitor] = [env.get_wrapper_attr("monitor") for env in self.envs]
+
+    def __enter__(self) -> Rollouts:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for env in self.envs:
+            env.close()
+
+    def run(
+        self,
+        policy: Policy,
+        seeds: Sequence[int],
+        record: int = 0,
+        options: dict[str, Any] | None = None,
+        on_state: Callable[[], None] | None = None,
+    ) -> list[Episode]:
+        """Run one episode per seed, and keep the states of the first `record`."""
+        self._check_fit(policy)
+        episodes = [Episode() for _ in seeds]
+        space, width = self.envs[0].action_space, len(self.envs)
+
+        def note(number: int) -> bool:
+            monitor, episode = self.monitors[number % width], episodes[number]
+            if number < record:
+                episode.values.append(tuple(map(float, monitor.values)))
+                episode.truths.append(tuple(map(bool, monitor.truths)))
+            if on_state:
+                on_state()
+            return bool(monitor.decided)
+
+        for first in range(0, len(seeds), width):
+            numbers = range(first, min(first + width, len(seeds)))
+            seen = {
+                n: self.envs[n % width].reset(seed=seeds[n], options=options)[0] for n in numbers
+            }
+            seen = {n: obs for n, obs in seen.items() if not note(n)}
+            while seen:
+                actions = to_actions(space, policy.run(np.array(list(seen.values()))))
+                for n, action in zip(list(seen), actions, strict=True):
+                    seen[n], reward, terminated, truncated, info = self.envs[n % width].step(action)
+                    episodes[n].shaped_return += float(reward)
+                    episodes[n].env_return += float(info["reqward"]["env_reward"])
+                    if note(n) or terminated or truncated:
+                        del seen[n]
+            for n in numbers:
+                episodes[n].outcome = self.monitors[n % width].outcome()
+        return episodes
+
+    def _check_fit(self, policy: Policy) -> None:
+        env = self.envs[0]
+        inputs, outputs = (
+            gym.spaces.flatdim(env.observation_space),
+            output_count(env.action_space, self.task),
+        )
+        index = isinstance(env.action_space, gym.spaces.Discrete) and policy.gives_index
+        if policy.inputs != inputs or (policy.outputs != outputs and not index):
+            raise InputError(
+                f"the network has {policy.inputs} inputs and {policy.outputs} outputs, but "
+                f"{self.task.file} needs {inputs} and {outputs}.",
+                "Was it trained for another task, or with another stack?",
+                policy.path,
+            )
+
+
+def evaluation_seeds(seed: int, episodes: int) -> list[int]:
+    """Return seeds that training's own environments and evaluations do not use."""
+    return np.random.default_rng([seed, 1]).integers(2**20, 2**31, episodes).tolist()

@@ -1,0 +1,1 @@
+"""What Reqward concludes and stores: verdicts, certificates and run folders."""

@@ -1,0 +1,44 @@
+"""The certificate file: a proof's pieces, bound by hashes to what the proof is about."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from reqward import files
+
+FORMAT, VERSION = "reqward-certificate", 1
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def text_entry(text: str, path: Path | None) -> dict[str, Any]:
+    """Describe a task or property. Its text is kept, so that the claim can be read."""
+    return {"sha256": digest(text), "path": path, "text": text}
+
+
+def network_entry(content: bytes, path: Path | None) -> dict[str, Any]:
+    """Describe a network. One that has no ONNX file of its own is kept in the certificate."""
+    entry = {"sha256": hashlib.sha256(content).hexdigest(), "path": path}
+    return entry if path else entry | {"onnx": base64.b64encode(content).decode()}
+
+
+def write_certificate(path: str | Path, certificate: dict[str, Any]) -> None:
+    """Write it with paths relative to its own folder, so that the folder can be moved."""
+    folder = Path(path).resolve().parent
+
+    def relative(target: Path) -> str:
+        return Path(os.path.relpath(target.resolve(), folder)).as_posix()
+
+    record = {"format": FORMAT, "version": VERSION, **certificate}
+    files.write(path, json.dumps(record, default=relative, separators=(",", ":")))
+
+
+def read_certificate(path: str | Path) -> dict[str, Any]:
+    return files.read_json(path, FORMAT, VERSION)

@@ -1,0 +1,73 @@
+"""The files of one run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from reqward import files
+from reqward.errors import InputError
+
+VERSION = 1
+RECORDS = ("run", "training", "episodes", "result")
+
+
+class RunFolder:
+    """Each JSON record in it names its format and version."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.task = self.path / "task.yaml"
+        self.policy = self.path / "policy.onnx"
+        self.certificate = self.path / "certificate.json"
+        self.report = self.path / "report.html"
+        self.checkpoint = self.path / "checkpoint.pt"
+        self.tensorboard = self.path / "tensorboard"
+        self.properties = self.path / "properties"
+
+    def record(self, name: str) -> Path:
+        assert name in RECORDS
+        return self.path / f"{name}.json"
+
+    def read(self, name: str) -> dict[str, Any] | None:
+        """Return a record's content, or None if it is not written yet."""
+        if not self.record(name).exists():
+            return None
+        record = files.read_json(self.record(name), f"reqward-{name}", VERSION)
+        return {key: value for key, value in record.items() if key not in ("format", "version")}
+
+    def write(self, name: str, content: dict[str, Any]) -> None:
+        record = {"format": f"reqward-{name}", "version": VERSION, **content}
+        indent = None if name == "episodes" else 1
+        files.write(self.record(name), json.dumps(record, indent=indent))
+
+    @property
+    def foreign(self) -> bool:
+        """Whether the path holds something that is not a run."""
+        if not self.path.is_dir():
+            return self.path.exists()
+        visible = any(not entry.name.startswith(".") for entry in self.path.iterdir())
+        return visible and not self.record("run").exists()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder, so that two runs cannot write into it at once."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                "another run is using this folder.", "Wait for it, or choose another.", self.path
+            ) from None
+        try:
+            for leftover in self.path.glob(".*.partial"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()

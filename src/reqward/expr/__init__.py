@@ -1,0 +1,1 @@
+"""One whitelisted expression tree, evaluated on floats, arrays and sets."""

@@ -1,0 +1,113 @@
+"""Text to tree. Python's parser reads the syntax; only the listed forms are let through."""
+
+from __future__ import annotations
+
+import ast
+import math
+import warnings
+from itertools import pairwise
+
+from reqward.errors import InputError
+from reqward.expr.tree import Expr, call, name, number
+
+MAX_LENGTH = 20_000
+MAX_DEPTH = 150
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod",
+    ast.Pow: "pow", ast.FloorDiv: "floordiv", ast.USub: "neg", ast.Not: "not", ast.And: "and",
+    ast.Or: "or", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
+    ast.NotEq: "ne",
+}  # fmt: skip
+_MODULES = ("np.linalg.", "numpy.linalg.", "np.", "numpy.", "math.")
+_ADVICE: dict[type[ast.AST], str] = {
+    ast.BitXor: 'Write a power as "x**2".',
+    ast.BitAnd: 'Write "and".',
+    ast.BitOr: 'Write "or".',
+    ast.Invert: 'Write "not".',
+}
+
+
+def parse(text: str) -> Expr:
+    """Return the tree of one expression, with its names and functions not yet looked up."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"an expression is over the limit of {MAX_LENGTH} characters.")
+    line = " ".join(text.splitlines()).strip()
+    try:
+        body = syntax_tree(line).body
+    except InputError as error:
+        raise InputError(f'cannot read "{line[:80]}": {error.cause}', error.fix) from None
+    if len(body) != 1 or not isinstance(body[0], ast.Expr):
+        raise InputError(f'"{line[:80]}" is not an expression.', 'To compare, write "==" or "<=".')
+    return convert(body[0].value)
+
+
+def syntax_tree(text: str) -> ast.Module:
+    """Return Python's syntax tree of `text`. Nothing is run."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except SyntaxError as error:
+        raise InputError(f"{error.msg}.", "The syntax is Python's.", line=error.lineno) from None
+    except (RecursionError, MemoryError, ValueError):
+        raise InputError("it is nested too deeply, or is not text.") from None
+
+
+def convert(node: ast.AST, depth: int = 0) -> Expr:
+    """Return the tree for a node of Python's syntax, or refuse it."""
+    if depth > MAX_DEPTH:
+        raise InputError(f"an expression is nested deeper than the limit of {MAX_DEPTH}.")
+
+    def inner(*children: ast.AST | None) -> tuple[Expr, ...]:
+        return tuple(convert(child, depth + 1) if child else Expr("none") for child in children)
+
+    match node:
+        case ast.Constant(value=str(text)):
+            return Expr("text", value=text)
+        case ast.Constant(value=int() | float() as value):
+            return number(value if abs(value) < 1e308 else math.inf)
+        case ast.Name(id=identifier):
+            return name(identifier)
+        case ast.Attribute(value=ast.Name(id="np" | "numpy" | "math"), attr=attribute):
+            return name(attribute)
+        case ast.Attribute(value=base, attr=attribute):
+            return Expr("attribute", inner(base), attribute)
+        case ast.Subscript(value=base, slice=key):
+            return Expr("index", inner(base, key))
+        case ast.Slice(lower=start, upper=stop, step=step):
+            return Expr("slice", inner(start, stop, step))
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return Expr("list", inner(*items))
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return inner(operand)[0]
+        case ast.UnaryOp(op=op, operand=operand):
+            return Expr(_operator(op), inner(operand))
+        case ast.BinOp(left=left, op=op, right=right):
+            return Expr(_operator(op), inner(left, right))
+        case ast.BoolOp(op=op, values=values):
+            return Expr(_operator(op), inner(*values))
+        case ast.Compare(left=left, ops=ops, comparators=rest):
+            if any(isinstance(side, ast.Compare) for side in rest[:-1]):
+                raise InputError("a comparison stands in the middle of another.", 'Use "and".')
+            pairs = zip(ops, pairwise(inner(left, *rest)), strict=True)
+            links = [Expr(_operator(op), pair) for op, pair in pairs]
+            return call("and", *links) if links[1:] else links[0]
+        case ast.IfExp(test=test, body=then, orelse=otherwise):
+            return Expr("call", inner(test, then, otherwise), "where")
+        case ast.Call(func=function, args=args, keywords=[]):
+            inner(function)  # bounds its depth before it is printed
+            spelling = ast.unparse(function)
+            prefix = next((module for module in _MODULES if spelling.startswith(module)), "")
+            return Expr("call", inner(*args), spelling.removeprefix(prefix))
+    raise InputError(
+        f"this kind of syntax ({type(node).__name__}) is not allowed in an expression.",
+        "Use numbers, names, arithmetic, comparisons and plain calls such as abs(x).",
+    )
+
+
+def _operator(op: ast.AST) -> str:
+    if type(op) not in _OPERATORS:
+        raise InputError(
+            f"the operator {type(op).__name__} is not allowed.", _ADVICE.get(type(op), "")
+        )
+    return _OPERATORS[type(op)]

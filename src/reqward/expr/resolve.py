@@ -1,0 +1,185 @@
+"""Looks up the names and functions of a parsed tree, checks its types and folds constants."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from reqward.errors import InputError, did_you_mean
+from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.tree import (
+    CONDITIONS,
+    REDUCERS,
+    Expr,
+    Step,
+    call,
+    number,
+    read,
+    reduce_items,
+)
+
+BUILT_IN = {"pi": math.pi, "inf": math.inf}
+_UNARY = (
+    "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
+    "atan", "tanh", "prev", "float", "square", "radians", "degrees", "sum", "mean", "norm",
+)  # fmt: skip
+FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
+FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}
+_SPELLINGS = {
+    "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "fabs": "abs",
+    "minimum": "min", "maximum": "max", "power": "pow", "deg2rad": "radians", "rad2deg": "degrees",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What an expression may use. `inputs` maps each spelling of an input to its name."""
+
+    constants: Mapping[str, float] = field(default_factory=dict)
+    names: Collection[str] = ()
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    has_past: bool = False
+
+    def quantity(self, tree: Expr) -> Expr:
+        """Resolve a tree as a number. A condition counts as 1 or 0."""
+        resolved = self._resolve(tree)
+        return call("where", resolved, 1, 0) if resolved.op in CONDITIONS else resolved
+
+    def condition(self, tree: Expr) -> Expr:
+        """Resolve a tree as a condition. A bare flag holds when it is not 0."""
+        resolved = self._resolve(tree)
+        if resolved.op in CONDITIONS:
+            return resolved
+        if resolved.op not in ("name", "read", "prev", "number"):
+            raise InputError(
+                f'"{resolved}" is a number where a condition is needed.',
+                f'Compare it with something, as in "{resolved} <= 1".',
+            )
+        return call("ne", resolved, 0)
+
+    def constant(self, tree: Expr) -> float:
+        """Return the value of a tree made of constants alone."""
+        resolved = self.quantity(tree)
+        if resolved.op != "number":
+            raise InputError(f'"{resolved}" must be a constant.')
+        return resolved.number
+
+    def _resolve(self, tree: Expr) -> Expr:
+        match tree.op:
+            case "number":
+                return tree
+            case "name" if tree.name in self.names:
+                return tree
+            case "name" if tree.name in self.constants:
+                return number(self.constants[tree.name])
+            case "name" if tree.name in BUILT_IN:
+                return number(BUILT_IN[tree.name])
+            case "name" | "index" | "attribute":
+                return read(*self._path(tree))
+            case "and" | "or" | "not":
+                return tree.map(self.condition)
+            case "call":
+                return self._call(tree)
+            case "floordiv":
+                return _fold(call("floor", self.quantity(Expr("div", tree.args))))
+            case "text":
+                raise InputError(f'the text "{tree.name}" is not a number.', "Remove its quotes.")
+            case "list" | "slice" | "none":
+                raise InputError("a list stands where one number is needed.")
+        return _fold(tree.map(self.quantity))
+
+    def _path(self, tree: Expr) -> tuple[Step, ...]:
+        if tree.op == "name":
+            if tree.name in self.inputs:
+                return (self.inputs[tree.name],)
+            known = {*self.names, *self.constants}
+            if tree.name in known:
+                raise InputError(f'"{tree.name}" is one number, so it has no parts.')
+            hint = did_you_mean(tree.name, {*known, *self.inputs}, "Names here")
+            raise InputError(f'unknown name "{tree.name}".', hint)
+        if tree.op not in ("index", "attribute"):
+            raise InputError("only obs, action, info and env can be indexed.")
+        path = self._path(tree.args[0])
+        if tree.op == "attribute":
+            if path[0] != "env":
+                raise InputError(f'only env has attributes; write {path[0]}["{tree.name}"].')
+            steps: list[Step] = [tree.name]
+        else:
+            key = tree.args[1]
+            steps = [self._step(part) for part in (key.args if key.op == "list" else [key])]
+        if path[0] == "env" and any(str(step).startswith("_") for step in steps):
+            raise InputError("attributes of env that start with an underscore are not readable.")
+        return path if path == ("env",) and steps == ["unwrapped"] else (*path, *steps)
+
+    def _step(self, key: Expr) -> Step:
+        if key.op == "text":
+            return key.name
+        if key.op != "slice":
+            return self._integer(key)
+        parts = tuple(None if part.op == "none" else self._integer(part) for part in key.args)
+        if parts[2] == 0:
+            raise InputError("the step of a slice cannot be 0.")
+        return parts
+
+    def _integer(self, tree: Expr) -> int:
+        value = self.constant(tree)
+        if not value.is_integer() or abs(value) > 1e9:
+            raise InputError(f"the index {value:g} is not a whole number of a usable size.")
+        return int(value)
+
+    def _call(self, tree: Expr) -> Expr:
+        function, args = _SPELLINGS.get(tree.name, tree.name), tree.args
+        if function not in FUNCTIONS:
+            hint = did_you_mean(function, FUNCTIONS, "Functions")
+            raise InputError(f'unknown function "{function}".', hint)
+        if not args or FUNCTIONS[function] not in (None, len(args)):
+            wanted = FUNCTIONS[function] or "1 or more"
+            raise InputError(f"{function}() takes {wanted} argument(s), not {len(args)}.")
+        if function in ("min", "max") and len(args) == 1:
+            function = "least" if function == "min" else "greatest"
+        if function in REDUCERS:
+            return self._reduce(function, args[0])
+        if function == "where":
+            return call("where", self.condition(args[0]), *map(self.quantity, args[1:]))
+        values = [self.quantity(arg) for arg in args]
+        match function:
+            case "prev" if not self.has_past:
+                raise InputError("prev() is not available here.", "Keep the value in a state.")
+            case "float":
+                return values[0]
+            case "hypot":
+                return _fold_all(reduce_items("norm", values))
+            case "square":
+                return _fold(call("pow", values[0], 2))
+            case "radians" | "degrees":
+                factor = math.pi / 180 if function == "radians" else 180 / math.pi
+                return _fold(call("mul", values[0], factor))
+        return _fold(call(function, *values))
+
+    def _reduce(self, function: str, argument: Expr) -> Expr:
+        if argument.op == "list" and argument.args:
+            return _fold_all(reduce_items(function, [self.quantity(x) for x in argument.args]))
+        vector = self.quantity(argument)
+        return call(function, vector) if vector.inputs() else reduce_items(function, [vector])
+
+
+def _fold_all(tree: Expr) -> Expr:
+    return _fold(tree.map(_fold_all)) if tree.args else tree
+
+
+def _fold(tree: Expr) -> Expr:
+    if tree.op in CONDITIONS or any(arg.op != "number" for arg in tree.args):
+        return tree
+    if tree.op == "prev":
+        return tree.args[0]
+    rule, values = ARRAY_RULES[tree.op], [arg.number for arg in tree.args]
+    with np.errstate(all="ignore"):
+        while tree.op in ("add", "min", "max") and len(values) > 2:
+            values[:2] = [rule(*values[:2])]
+        value = float(rule(*values))
+    if math.isnan(value) or (math.isinf(value) and all(map(math.isfinite, values))):
+        raise InputError(f'"{tree}" has no finite value.')
+    return number(value)

@@ -1,0 +1,77 @@
+"""Reading within a size limit, and writing that leaves the old file or the new, never half."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from reqward.errors import InputError
+
+MEGABYTE = 2**20
+
+
+def read_bytes(path: str | Path, limit: int) -> bytes:
+    """Return a file's content, unpacked if its name ends in .gz; refuse over `limit` bytes."""
+    opener = gzip.open if str(path).lower().endswith(".gz") else open
+    try:
+        with opener(path, "rb") as stream:
+            content = stream.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read the file: {cause}.", file=path) from None
+    if len(content) > limit:
+        raise InputError(f"the file is over the limit of {limit // MEGABYTE} MB.", file=path)
+    return content
+
+
+def read_text(path: str | Path, limit: int) -> str:
+    """Return a UTF-8 file's text."""
+    try:
+        return read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("the file is not UTF-8 text.", "Save it as UTF-8.", path) from None
+
+
+def read_json(path: str | Path, kind: str, version: int) -> dict[str, Any]:
+    """Return a stored record, after checking that it is a `kind` of at most this `version`."""
+    try:
+        record = json.loads(read_text(path, 512 * MEGABYTE))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"the file is not valid JSON: {error}.", file=path) from None
+    if not isinstance(record, dict) or record.get("format") != kind:
+        raise InputError(f'the file is not in the format "{kind}".', file=path)
+    if record.get("version") not in range(1, version + 1):
+        raise InputError(
+            f"the file has format version {record.get('version')}; this release reads {version}.",
+            "Upgrade Reqward.",
+            path,
+        )
+    return record
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[IO[bytes]]:
+    """Open a file for writing that replaces `path` only once it is complete."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: str | Path, content: str | bytes) -> None:
+    """Write a file atomically."""
+    with atomic(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,1 @@
+"""What a trace satisfies, and how well."""

@@ -1,0 +1,197 @@
+"""Follows episodes state by state, one at a time or a batch at once.
+
+The episode rules are written once, as recurrences in the expression language, so that
+shaping, scoring and the search for counterexamples cannot disagree about them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.expr.numeric import ARRAYS, FLOATS
+from reqward.expr.program import Program, inputs_used, needed
+from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
+from reqward.monitor import scores
+from reqward.monitor.outcome import Outcome
+from reqward.spec.task import INPUTS, Task
+
+_READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
+
+
+class Monitor:
+    """After `start` or `step`, the attributes describe the latest state.
+
+    An episode is decided at its first violation or first achieved `achieve`; later states no
+    longer change its outcome. With `batched`, every value is an array with an entry per member.
+    """
+
+    values: tuple[Any, ...]  # of each variable in `names`
+    truths: tuple[Any, ...]  # of each requirement's condition
+    grades: tuple[Any, ...]  # each requirement's score, or its margin if `graded` is false
+    on_target: Any  # the paper's sparse reward: f >= 0 for the target
+    decided: Any
+    time: Any
+
+    def __init__(self, task: Task, *, on_plant: bool, batched: bool, graded: bool = True) -> None:
+        self.task, self.batched = task, batched
+        self._options = {"on_plant": on_plant, "batched": batched, "graded": graded}
+        self._signals = task.true_signals if on_plant else task.signals
+        used = needed(self._signals, [r.condition for r in task.requirements])
+        self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
+        program = _program(task, dict(self._signals), self.names, graded)
+        self.reads = inputs_used(program.definitions, program.outputs)
+        if "true" in self.reads and not on_plant:
+            hidden = [n for n in task.used_variables() if "true" in task.signals[n].inputs()]
+            raise task.error(
+                "plant",
+                f'the specs use "{hidden[0]}", which this environment does not show.',
+                "Observe it, name the attribute that holds the state in env_state, or define "
+                "a variable of another name for it.",
+            )
+        self._run = program.function(ARRAYS if batched else FLOATS)
+        self._memory: tuple[Any, ...] | None = None
+        count, first = len(task.requirements), 4 + len(self.names)
+        self._parts = (
+            slice(4, first),
+            *(slice(first + i * count, first + (i + 1) * count) for i in range(4)),
+        )
+
+    def _available(self, variable: str, on_plant: bool) -> bool:
+        """Whether a variable that no requirement needs can be followed all the same."""
+        reads = inputs_used(self._signals, [name(variable)])
+        return not reads & ({"info", "env"} if on_plant else {"true"})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_run"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _run=Monitor(state["task"], **state["_options"])._run)
+
+    def start(self, *inputs: Any, members: Any = None) -> None:
+        """Begin an episode from (obs, action, info, env, true), or begin it for some `members`.
+
+        After a partial start, the attributes hold for those members only.
+        """
+        before, self._memory = self._memory, None
+        self.step(*inputs, checked=members)
+        if members is not None and before is not None:
+            pairs = zip(self._memory or (), before, strict=True)
+            self._memory = tuple(np.where(members, new, old) for new, old in pairs)
+
+    def step(self, *inputs: Any, fresh: Any = False, checked: Any = None) -> None:
+        """Take the next state. Members that are `fresh` begin a new episode with it.
+
+        A NaN variable is an error, in the `checked` members if those are given.
+        """
+        try:
+            outputs, self._memory = self._run(*inputs, self._memory, fresh)
+        except _READ_FAULTS:
+            self._explain_read(inputs)
+            raise
+        self._outputs = outputs
+        total, self.time, self.decided, self.on_target = outputs[:4]
+        values, truths, grades, _, _ = self._parts
+        self.values, self.truths, self.grades = outputs[values], outputs[truths], outputs[grades]
+        if np.isnan(total).any() if self.batched else total != total:
+            self._explain_nan(inputs, True if checked is None else checked)
+
+    def results(self) -> list[Any]:
+        """Return for each requirement whether it is satisfied so far, or for comfort its share.
+
+        An episode that is decided in its start state has no step on which comfort failed.
+        """
+        results, steps = list(self._outputs[self._parts[3]]), self._outputs[-1]
+        for position, requirement in enumerate(self.task.requirements):
+            if requirement.kind == "encourage":
+                results[position] = np.where(steps > 0, results[position] / np.maximum(steps, 1), 1)
+        return results
+
+    def outcome(self, member: int | None = None) -> Outcome:
+        """Return the verdict on the episode so far."""
+        *results, steps = (
+            x if member is None or not np.ndim(x) else x[member]
+            for x in (*self.results(), self._outputs[-1])
+        )
+        return Outcome.of(self.task.requirements, results, int(steps))
+
+    def _fault(self, variable: str, cause: str, fix: str) -> InputError:
+        line = self.task.variables[variable].line
+        return InputError(f'the variable "{variable}" {cause}.', fix, self.task.file, line)
+
+    def _explain_read(self, inputs: tuple[Any, ...]) -> None:
+        for variable in needed(self._signals, map(name, self.names)):
+            alone = Program(INPUTS, self._signals, (name(variable),))
+            try:
+                alone.function(ARRAYS if self.batched else FLOATS)(*inputs)
+            except _READ_FAULTS as error:
+                raise self._fault(
+                    variable,
+                    f"cannot be read as {self._signals[variable]} ({type(error).__name__}: {error})",
+                    "It must come to one number: check its indices, keys and attributes.",
+                ) from None
+
+    def _explain_nan(self, inputs: tuple[Any, ...], checked: Any) -> None:
+        values = dict(zip(self.names, self.values, strict=True))
+        for variable in needed(self._signals, map(name, self.names)):
+            if not np.any(np.isnan(values.get(variable, 0.0)) & checked):
+                continue
+            info, fix = inputs[2], f"It is {self._signals[variable]}: check what that reads."
+            for node in self._signals[variable].walk():
+                if (
+                    node.inputs() == {"info"}
+                    and node.op == "read"
+                    and node.path[1:2] not in zip(info)
+                ):
+                    keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))
+                    fix = (
+                        f"There is no {node}; info has: {keys or 'nothing'}. If only reset "
+                        'lacks it, give the variable a value for then, as in "initial: 0".'
+                    )
+            raise self._fault(variable, f"is NaN at step {np.max(self.time):.0f}", fix)
+        margins = self._outputs[self._parts[4]]
+        for requirement, margin in zip(self.task.requirements, margins, strict=True):
+            if np.any(np.isnan(margin) & checked):
+                raise self.task.error("specs", f'"{requirement.text}" evaluates to NaN.')
+
+
+def _last(key: str, initial: Expr) -> Expr:
+    return Expr("last", (initial,), key)
+
+
+def _program(task: Task, definitions: dict[str, Expr], names: list[str], graded: bool) -> Program:
+    for variable in names:
+        if (initial := task.variables[variable].initial) is not None:
+            value = definitions[variable]
+            absent = call("and", call("eq", TIME, 0), call("ne", value, value))
+            definitions[variable] = call("where", absent, initial, value)
+    over = _last("$decided", FALSE)
+    counts = call("and", call("not", over), call("gt", TIME, 0))
+    truths, tallies, ends = [scores.truth(r) for r in task.requirements], [], [over]
+    for position, (requirement, holds) in enumerate(zip(task.requirements, truths, strict=True)):
+        key = f"$tally{position}"
+        if requirement.kind == "ensure":
+            definitions[key] = call("and", _last(key, TRUE), call("or", over, holds))
+            ends.append(call("not", holds))
+        elif requirement.kind == "encourage":
+            gain = call("and", counts, holds)
+            definitions[key] = call("add", _last(key, number(0)), gain)
+        else:  # the truth in the last state: an achieved target makes its state the last
+            definitions[key] = call("where", over, _last(key, FALSE), holds)
+            ends += [holds] * (requirement.kind == "achieve")
+        tallies.append(name(key))
+    definitions["$decided"] = call("or", *ends)
+    definitions["$steps"] = call("add", _last("$steps", number(0)), counts)
+    targets = [scores.met(r) for r in task.requirements if r.is_target]
+    margins = [scores.margin(r) for r in task.requirements]
+    ranges = {n: (v.low or 0.0, v.high or 0.0) for n, v in task.variables.items()}
+    grades = [scores.score(r, ranges) for r in task.requirements] if graded else margins
+    total = call("add", 0, *map(name, names), *margins)  # NaN if any part is
+    head = (total, TIME, name("$decided"), call("and", *targets))
+    return Program(
+        INPUTS,
+        definitions,
+        (*head, *map(name, names), *truths, *grades, *tallies, *margins, name("$steps")),
+    )

@@ -1,0 +1,41 @@
+"""The verdict on one episode: satisfaction, rank and PAM (HPRS, Definition 1, Eq. 6 and 7)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from reqward.spec.requirement import Requirement
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A class with no requirement counts as satisfied."""
+
+    safe: bool
+    target: bool
+    comfort: float  # mean share of the steps 1..T on which a comfort requirement held
+    steps: int
+    requirements: dict[str, float]  # 1 or 0, or for comfort its share
+
+    @staticmethod
+    def of(requirements: Sequence[Requirement], results: Sequence[float], steps: int) -> Outcome:
+        pairs = list(zip(requirements, map(float, results), strict=True))
+        return Outcome(
+            safe=all(result for r, result in pairs if r.kind == "ensure"),
+            target=all(result for r, result in pairs if r.is_target),
+            comfort=fmean([result for r, result in pairs if r.kind == "encourage"] or [1.0]),
+            steps=steps,
+            requirements={r.text: result for r, result in pairs},
+        )
+
+    @property
+    def score(self) -> float:
+        """PAM = safe + target / 2 + comfort / 4: at least 1 if safe, 1.5 if also on target."""
+        return self.safe + self.target / 2 + self.comfort / 4
+
+    @property
+    def rank(self) -> int:
+        """8 - 4 safe - 2 target - comfort: 1 is best. Comfort counts only if it always held."""
+        return 8 - 4 * self.safe - 2 * self.target - (self.comfort == 1)

@@ -1,0 +1,120 @@
+"""How nearly a condition holds: its margin f and its score r (HPRS, Eq. 2), as trees."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from reqward.expr.affine import Affine, Symbols
+from reqward.expr.program import Program
+from reqward.expr.sets import SETS, bounds
+from reqward.expr.tree import NEGATED, TIME, TRUE, Expr, call, read
+from reqward.plant.model import Range
+from reqward.spec.requirement import Requirement
+
+_PIECES = 4096
+
+
+def in_window(requirement: Requirement) -> Expr:
+    """Return the condition that a requirement applies at this step."""
+    if requirement.during is None:
+        return TRUE
+    first, last = requirement.steps
+    return call("and", call("ge", TIME, first), call("le", TIME, last))
+
+
+def truth(requirement: Requirement) -> Expr:
+    """Return whether the requirement's condition holds now, or does not apply."""
+    return _windowed(requirement, requirement.condition)
+
+
+def met(requirement: Requirement) -> Expr:
+    """Return the paper's f >= 0: the truth, except that > counts as >=."""
+
+    def relaxed(comparison: Expr) -> Expr:
+        return Expr({"lt": "le", "gt": "ge"}.get(comparison.op, comparison.op), comparison.args)
+
+    return _windowed(requirement, _combine(requirement.condition, relaxed, "and", "or"))
+
+
+def margin(requirement: Requirement) -> Expr:
+    """Return f, which is positive where the condition holds with room to spare."""
+    least = _combine(requirement.condition, _margin, "min", "max")
+    return call("where", in_window(requirement), least, math.inf) if requirement.during else least
+
+
+def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
+    """Return r: 1 or 0 for safety, and otherwise 1 - min(f, 0) / l, clipped to [0, 1].
+
+    l is the least f over the variables' ranges. If it is not below 0, the score is 1 or 0.
+    """
+    if requirement.kind == "ensure":
+        return call("where", met(requirement), 1, 0)
+
+    def graded(comparison: Expr) -> Expr:
+        if comparison.op == "ne":
+            return call("where", comparison, 1, 0)
+        f = _margin(comparison)
+        if (least := _least(f, ranges)) < -1e-12 * max(map(abs, _ends(f, ranges)), default=1):
+            return call("clip", call("sub", 1, call("div", f, least)), 0, 1)
+        return call("where", call("ge", f, 0), 1, 0)
+
+    return _combine(requirement.condition, graded, "min", "max")
+
+
+def _windowed(requirement: Requirement, condition: Expr) -> Expr:
+    if requirement.during is None:
+        return condition
+    return call("or", call("not", in_window(requirement)), condition)
+
+
+def _combine(
+    condition: Expr, leaf: Callable[[Expr], Expr], both: str, either: str, negate: bool = False
+) -> Expr:
+    """Map each comparison by `leaf`, after every "not" is pushed into the comparisons."""
+    if condition.op == "not":
+        return _combine(condition.args[0], leaf, both, either, not negate)
+    if condition.op in ("and", "or"):
+        parts = (_combine(part, leaf, both, either, negate) for part in condition.args)
+        return call(both if (condition.op == "and") != negate else either, *parts)
+    return leaf(Expr(NEGATED[condition.op], condition.args) if negate else condition)
+
+
+def _margin(comparison: Expr) -> Expr:
+    left, right = comparison.args
+    if comparison.op in ("lt", "le"):
+        return call("sub", right, left)
+    if comparison.op in ("gt", "ge"):
+        return call("sub", left, right)
+    distance = call("abs", call("sub", left, right))
+    return distance if comparison.op == "ne" else call("neg", distance)
+
+
+def _ends(f: Expr, ranges: Mapping[str, Range]) -> list[float]:
+    return [end for name in f.names() for end in ranges[name]]
+
+
+def _least(f: Expr, ranges: Mapping[str, Range]) -> float:
+    """Bound f from below over a grid of pieces of the ranges, skipping where it is undefined."""
+    columns: dict[Expr, Range] = {}
+
+    def free(tree: Expr, past: int = 0) -> Expr:
+        if tree.op == "prev":  # a past value has the range of the present, but is another number
+            return free(tree.args[0], past + 1)
+        if tree.op != "name":
+            return tree.map(lambda arg: free(arg, past))
+        columns.setdefault(key := call("prev", tree, past), ranges[tree.name])
+        return read("x", list(columns).index(key))
+
+    program = Program(("x",), {}, (free(f),))
+    cuts = min(64, int(_PIECES ** (1 / max(len(columns), 1))))
+    pieces = np.arange(cuts ** len(columns))
+    symbols, values = Symbols(), []
+    for axis, (low, high) in enumerate(columns.values()):
+        edges, place = np.linspace(low, high, cuts + 1), pieces // cuts**axis % cuts
+        values.append(Affine.between(symbols, edges[place], edges[place + 1]))
+    with np.errstate(all="ignore"):
+        lows = np.atleast_1d(bounds(program.function(SETS)(values)[0][0])[0])
+    return float(lows[np.isfinite(lows)].min(initial=0.0))

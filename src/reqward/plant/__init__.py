@@ -1,0 +1,1 @@
+"""The model of the world: one set of equations, to simulate and to enclose."""

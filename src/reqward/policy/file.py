@@ -1,0 +1,138 @@
+"""A policy as it is deployed: an ONNX file, run by onnxruntime and read as a Network."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import external_data_helper
+
+from reqward.errors import InputError, located
+from reqward.expr.curves import Array
+from reqward.files import MEGABYTE, read_bytes
+from reqward.policy.network import Network
+from reqward.policy.read import input_shapes, read_network
+from reqward.policy.session import open_session, run_session
+
+MAX_BYTES = 256 * MEGABYTE
+
+
+class Policy:
+    """An ONNX network. `content` is self-contained, so its hash covers every weight."""
+
+    def __init__(self, content: bytes, path: Path | None = None, note: str = "") -> None:
+        self.path, self.note = path, note
+        with located(path):
+            self._model = _parse(content, path)
+            external = self._load_external_weights()
+            self._shapes = input_shapes(self._model)
+        self.content: bytes = self._model.SerializeToString() if external else content
+        self.sha256 = hashlib.sha256(self.content).hexdigest()
+        self.inputs = sum(map(math.prod, self._shapes.values()))
+
+    @staticmethod
+    def load(path: str | Path) -> Policy:
+        return Policy(read_bytes(path, MAX_BYTES), Path(path))
+
+    def _load_external_weights(self) -> bool:
+        graph = self._model.graph
+        tensors = [*graph.initializer, *(a.t for node in graph.node for a in node.attribute)]
+        if not any(map(external_data_helper.uses_external_data, tensors)):
+            return False
+        if self.path is None:
+            raise InputError("the network's weights are in another file.", "Load it by its path.")
+        try:
+            onnx.load_external_data_for_model(self._model, str(self.path.resolve().parent))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise InputError(
+                f"cannot read the network's external weights: {error}",
+                "Keep its data file in the same folder.",
+            ) from None
+        return True
+
+    @cached_property
+    def _session(self) -> Any:
+        return open_session(self.content)
+
+    @cached_property
+    def _layout(self) -> tuple[dict[str, Any], bool]:
+        """Each input's type, and whether one call takes a whole batch."""
+        entries = self._session.get_inputs()
+        types = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+        if any(entry.type not in types for entry in entries):
+            raise InputError("the network's input must be float32 or float64.")
+        batched = not any(isinstance(entry.shape[0], int) for entry in entries)
+        return {entry.name: types[entry.type] for entry in entries}, batched
+
+    def run(self, batch: Any) -> Array:
+        """Return the first output, flat, for each row of `batch`, as onnxruntime computes it."""
+        batch = np.asarray(batch, np.float64).reshape(-1, self.inputs)
+        with located(self.path), np.errstate(over="ignore"):
+            types, batched = self._layout
+            outputs = []
+            for rows in [batch] if batched else batch[:, None]:
+                feeds, start = {}, 0
+                for name, shape in self._shapes.items():
+                    part = rows[:, start : (start := start + math.prod(shape))]
+                    feeds[name] = part.reshape(-1, *shape[1:]).astype(types[name])
+                [output] = run_session(self._session, [self._model.graph.output[0].name], feeds)
+                outputs.append(np.reshape(output, (len(rows), -1)))
+        return np.concatenate(outputs).astype(np.float64)
+
+    @cached_property
+    def outputs(self) -> int:
+        """How many numbers `run` gives for one input."""
+        return int(self.run(np.zeros(self.inputs)).shape[1])
+
+    @property
+    def gives_index(self) -> bool:
+        """Whether the output is a discrete action itself, and not a score for each."""
+        return self.outputs == 1 and "int" in self._session.get_outputs()[0].type
+
+    def choose(self, batch: Any) -> Any:
+        """Return the discrete action for each row: the output if it is one, else the largest's."""
+        outputs = self.run(batch)
+        return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0].astype(np.int64)
+
+    @cached_property
+    def network(self) -> Network:
+        """The graph as layers, checked against onnxruntime on sampled inputs."""
+        with located(self.path):
+            network = read_network(self._model)
+            scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
+            x = np.random.default_rng(0).normal(size=(9, self.inputs)) * scales
+            _compare(network, x.astype(np.float32).astype(np.float64), self.run(x))
+        return network
+
+
+def _parse(content: bytes, path: Path | None) -> onnx.ModelProto:
+    try:
+        return onnx.load_model_from_string(content)
+    except DecodeError:
+        raise InputError(
+            "the file is not an ONNX network, or is cut short.", "Export or copy it again.", path
+        ) from None
+
+
+def _compare(network: Network, x: Array, theirs: Array) -> None:
+    ours = network(x)
+    tolerance = 1e-4 * (1 + np.max([np.abs(z).max(axis=1) for z in network.sums(x)], axis=0))
+    below_best = ours - ours.max(axis=1, keepdims=True)
+    if network.head == "argmax":
+        error = -np.take_along_axis(below_best, theirs.astype(np.int64), axis=1)
+    elif network.head:
+        logs = below_best - np.log(np.exp(below_best).sum(axis=1, keepdims=True))
+        error = np.abs(theirs - (np.exp(logs) if network.head == "softmax" else logs))
+    else:
+        error = np.abs(theirs - ours) if theirs.shape == ours.shape else np.full_like(ours, np.inf)
+    if not np.all(error <= tolerance[:, None]):
+        raise InputError(
+            f"Reqward's reading of the network differs from onnxruntime by {error.max():.3g}.",
+            "Nothing can be proven about it. It may overflow float32.",
+        )

@@ -1,0 +1,111 @@
+"""The one form that every network takes: a chain of layers h' = f(W h + b)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reqward.expr.curves import CURVES, Array, Curve, saturation
+
+LINEAR, TANH, SIGMOID = 0, 1, 2
+Head = Literal["argmax", "softmax", "logsoftmax"]
+
+
+@dataclass(frozen=True, eq=False)
+class Activation:
+    """Each neuron's function: tanh, sigmoid, or piecewise LINEAR.
+
+    A piecewise-linear neuron is the identity on [low, high] and has slope `leak` outside, which
+    covers ReLU, leaky ReLU, abs, clip and no activation at all.
+    """
+
+    kind: NDArray[np.int64]
+    low: Array
+    high: Array
+    leak: float = 0.0
+
+    @staticmethod
+    def of(
+        size: int,
+        kind: int = LINEAR,
+        low: Array | float = -np.inf,
+        high: Array | float = np.inf,
+        leak: float = 0.0,
+    ) -> Activation:
+        return Activation(np.full(size, kind), np.zeros(size) + low, np.zeros(size) + high, leak)
+
+    def padded(self, extra: int) -> Activation:
+        """Return this activation followed by `extra` neurons that pass their value on."""
+        rest = Activation.of(extra)
+        parts = ("kind", "low", "high")
+        kind, low, high = (np.append(getattr(self, p), getattr(rest, p)) for p in parts)
+        return Activation(kind, low, high, self.leak)
+
+    @cached_property
+    def bends(self) -> NDArray[np.bool_]:
+        """Which neurons are not the identity."""
+        return np.asarray((self.kind != LINEAR) | np.isfinite(self.low) | np.isfinite(self.high))
+
+    def groups(self) -> list[tuple[NDArray[np.intp], Curve]]:
+        """Return each curve in use, with the neurons that use it."""
+        groups = []
+        for kind in set(self.kind[self.bends].tolist()):
+            neurons = np.flatnonzero((self.kind == kind) & self.bends)
+            if kind == LINEAR:
+                curve = saturation(self.low[neurons], self.high[neurons], self.leak)
+            else:
+                curve = CURVES["tanh" if kind == TANH else "sigmoid"]
+            groups.append((neurons, curve))
+        return groups
+
+    def __call__(self, z: Array) -> Array:
+        h = z.copy()
+        with np.errstate(over="ignore"):
+            for neurons, curve in self.groups():
+                h[..., neurons] = curve.value(z[..., neurons])
+        return h
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    weight: Array  # one row per neuron
+    bias: Array
+    activation: Activation
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Layers in order; a skip connection is a neuron that passes its value on.
+
+    `head` names a final operation that is left out of the layers. `exact` is false if some
+    weight is the rounding of a quotient, which the rounding margin covers but an exact proof
+    must not rely on.
+    """
+
+    layers: tuple[Layer, ...]
+    head: Head | None = None
+    exact: bool = True
+
+    @property
+    def inputs(self) -> int:
+        return int(self.layers[0].weight.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.layers[-1].bias)
+
+    def sums(self, x: Array) -> list[Array]:
+        """Return W h + b of every layer, for a batch of inputs."""
+        sums = []
+        for layer in self.layers:
+            sums.append(x @ layer.weight.T + layer.bias)
+            x = layer.activation(sums[-1])
+        return sums
+
+    def __call__(self, x: Array) -> Array:
+        """Return the last layer's values in float64, without the head."""
+        return self.layers[-1].activation(self.sums(x)[-1])

@@ -1,0 +1,115 @@
+"""The walker that reads an ONNX graph as a Network, one rule per operator."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from reqward.errors import InputError
+from reqward.policy.builder import Builder
+from reqward.policy.network import Network
+from reqward.policy.operators import AFTER_HEAD, RULES, Node, Tensor
+from reqward.policy.session import open_session, run_session
+
+# What exporters use to work out shapes and fixed weights. Anything else, such as a random
+# number, is refused even where its inputs are constants.
+_CONSTANT_ONLY = (
+    "Constant", "ConstantOfShape", "Shape", "Equal", "Where", "Range", "Sqrt", "Pow", "Exp",
+    "Reciprocal", "ReduceProd", "Mod", "CastLike",
+)  # fmt: skip
+
+
+def input_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each true input, with an open batch size set to 1."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    shapes = {}
+    for entry in model.graph.input:
+        if entry.name not in weights:
+            sizes = [dim.dim_value for dim in entry.type.tensor_type.shape.dim]
+            if not sizes or min(sizes[1:], default=sizes[0]) <= 0:
+                raise InputError(
+                    f'the input "{entry.name}" has no fixed size.',
+                    "Only the first dimension, the batch, may be left open.",
+                )
+            shapes[entry.name] = (max(sizes[0], 1), *sizes[1:])
+    if not shapes or not model.graph.output:
+        raise InputError("the file holds no network with an input and an output.")
+    return shapes
+
+
+def read_network(model: onnx.ModelProto) -> Network:
+    """Return the function from all inputs, flattened in order, to the first output."""
+    shapes = input_shapes(model)
+    builder = Builder(sum(map(math.prod, shapes.values())))
+    values: dict[str, Any] = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+    start = 0
+    for name, shape in shapes.items():
+        elements = np.arange(start, start := start + math.prod(shape))
+        values[name] = Tensor(builder.input.take(elements), shape)
+    for node in _needed(model.graph):
+        try:
+            results = _apply(model, node, [values[n] if n else None for n in node.input], builder)
+        except (ValueError, KeyError, IndexError, TypeError, AttributeError) as error:
+            known = (
+                error
+                if isinstance(error, InputError)
+                else InputError(f"it is malformed ({error}).")
+            )
+            label = node.name or node.output[0]
+            raise InputError(f'{node.op_type} node "{label}": {known.cause}', known.fix) from None
+        values.update(zip(node.output, results, strict=False))
+    output = values.get(model.graph.output[0].name)
+    if not isinstance(output, Tensor):
+        raise InputError("the network's output does not depend on its input.")
+    return builder.finish(output.value, output.head)
+
+
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    wanted, nodes = {graph.output[0].name}, []
+    for node in reversed(graph.node):
+        if wanted.intersection(node.output):
+            nodes.append(node)
+            wanted.update(name for name in node.input if name)
+    return nodes[::-1]
+
+
+def _apply(
+    model: onnx.ModelProto, node: onnx.NodeProto, inputs: list[Any], builder: Builder
+) -> list[Any]:
+    op = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    if op == "Shape":
+        inputs = [np.zeros(inputs[0].shape, np.float32)]
+    varying = [x for x in inputs if isinstance(x, Tensor)]
+    if not varying and (op in RULES or op in _CONSTANT_ONLY):
+        return _run(model, node, inputs)
+    if op not in RULES:
+        raise InputError(
+            "this operator is not supported.", f"Supported: {', '.join(sorted(RULES))}."
+        )
+    if op not in AFTER_HEAD and (head := next((x.head for x in varying if x.head), None)):
+        raise InputError(f"it follows a {head}, which is supported only as the last operator.")
+    attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    result = RULES[op](Node(inputs, attributes, builder, partial(_run, model, node)))
+    return result if isinstance(result, list) else [result]
+
+
+def _run(model: onnx.ModelProto, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
+    """Run one node in onnxruntime, which knows what it means in every opset."""
+    alone = onnx.NodeProto()
+    alone.CopyFrom(node)
+    del alone.input[:]
+    alone.input.extend("" if x is None else f"reqward_input_{i}" for i, x in enumerate(inputs))
+    feeds = {name: np.asarray(x) for name, x in zip(alone.input, inputs, strict=True) if name}
+    declared = [
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        for name, x in feeds.items()
+    ]
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
+    graph = helper.make_graph([alone], "node", declared, outputs)
+    single = helper.make_model(graph, ir_version=model.ir_version, opset_imports=model.opset_import)
+    return run_session(open_session(single.SerializeToString()), None, feeds)

@@ -1,0 +1,30 @@
+"""The one place that loads onnxruntime."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from reqward.errors import InputError
+
+
+def open_session(model: bytes) -> Any:
+    """Return a single-threaded session that runs the graph as it is written."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; the default is to report usage
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    try:
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no base class
+        raise InputError(f"onnxruntime cannot load the network: {error}") from None
+
+
+def run_session(session: Any, outputs: list[str] | None, feeds: dict[str, Any]) -> list[Any]:
+    try:
+        return list(session.run(outputs, feeds))
+    except Exception as error:
+        raise InputError(f"onnxruntime cannot run the network: {error}") from None

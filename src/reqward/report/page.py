@@ -1,0 +1,76 @@
+"""Fills the report's template from a run folder. It makes no environment and runs no network."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from reqward import files
+from reqward.errors import InputError
+from reqward.evidence.run_folder import RunFolder
+from reqward.report.charts import learning_curves, variable_chart
+from reqward.spec.load import load_task
+from reqward.spec.task import Task
+
+MAX_CHARTS = 12
+
+
+def write_report(out: str | Path) -> Path:
+    """Write report.html, one page that needs no network, in a run folder. Return its path."""
+    folder = RunFolder(out)
+    run, training, episodes, result = map(folder.read, ("run", "training", "episodes", "result"))
+    if not run or not training or not episodes:
+        cause = "the run has not finished training." if run else "this is not a run folder."
+        raise InputError(
+            cause, 'Make or finish one with "reqward run TASK --out DIR".', folder.path
+        )
+    task = load_task(folder.task)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("reqward.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "g": lambda x: f"{x:.6g}",
+        "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
+    }
+    try:
+        page = templates.get_template("report.html").render(
+            run=run, task=task, training=training, result=result, eval=episodes["eval"],
+            **_figures(task, training, episodes, result or {}),
+        )  # fmt: skip
+    except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
+        raise InputError(f"the run's files do not fit together ({error!r}).", file=out) from None
+    files.write(folder.report, page)
+    return folder.report
+
+
+def _figures(
+    task: Task, training: dict[str, Any], episodes: dict[str, Any], result: dict[str, Any]
+) -> dict[str, Any]:
+    proof, samples = result.get("proof"), episodes["samples"]
+    failure = proof and proof["counterexample"]
+    named = dict.fromkeys(name for r in task.requirements for name in r.condition.names())
+    shown = [n for n in dict.fromkeys([*named, *task.variables]) if n in samples[0]["variables"]]
+    shown = shown[:MAX_CHARTS]
+    failing = [n for n in shown if failure and n in failure["variables"]]
+    return {
+        "proof": proof,
+        "verdicts": {r["spec"]: r for r in proof["requirements"]} if proof else {},
+        "failure": failure,
+        "has_tube": bool(result.get("tube")),
+        "curves": learning_curves(training, task.reward.method == "env"),
+        "runs": [variable_chart(task, n, samples, result.get("tube")) for n in shown],
+        "failing_runs": [variable_chart(task, n, failure=failure) for n in failing],
+        "replay": {
+            "steps": samples[0]["steps"],
+            "variables": [[n, samples[0]["variables"][n]] for n in shown],
+            "truths": samples[0]["truths"],
+            "frames": episodes["frames"],
+            "period": task.plant and task.plant.period,
+        },
+    }

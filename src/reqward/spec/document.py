@@ -1,0 +1,128 @@
+"""YAML text as plain data that remembers its lines, within stated limits."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from reqward.errors import InputError, located
+from reqward.files import MEGABYTE
+
+MAX_BYTES = MEGABYTE // 4
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
+
+Key = str | int
+
+
+@dataclass
+class Document:
+    """A YAML mapping. An item of a list is found by its position, and also by its name."""
+
+    file: str
+    data: dict[str, Any] = field(default_factory=dict)
+    lines: dict[tuple[Key, ...], int] = field(default_factory=dict)
+    _values: int = 0
+
+    def line(self, *path: Key) -> int:
+        """Return the line of `path`, or of as much of it as the file has."""
+        prefixes = (path[:length] for length in range(len(path), 0, -1))
+        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
+
+    def at(self, *path: Key) -> AbstractContextManager[None]:
+        """Place the errors raised inside at this entry."""
+        return located(self.file, self.line(*path))
+
+    def _plain(self, value: Any, path: tuple[Key, ...]) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
+            raise InputError(
+                f"aliases expand beyond the limit of {MAX_VALUES} values or {MAX_DEPTH} levels."
+            )
+        if isinstance(value, dict):
+            for key, place in (value.lc.data or {}).items():  # type: ignore[attr-defined]
+                self.lines[*path, str(key)] = place[0] + 1
+            return {str(key): self._plain(item, (*path, str(key))) for key, item in value.items()}
+        if isinstance(value, list):
+            for position, item in enumerate(value):
+                label = item.get("name") if isinstance(item, dict) else item
+                for key in (position, label) if isinstance(label, str) else (position,):
+                    self.lines[*path, key] = value.lc.item(position)[0] + 1  # type: ignore[attr-defined]
+            return [self._plain(item, (*path, position)) for position, item in enumerate(value)]
+        if isinstance(value, float) and math.isnan(value):
+            raise InputError("NaN is not a usable number.", file=self.file, line=self.line(*path))
+        if isinstance(value, ScalarBoolean):
+            return bool(value)
+        kind = next((kind for kind in (bool, int, float) if isinstance(value, kind)), str)
+        return None if value is None else kind(value)
+
+
+def read_document(text: str, file: str) -> Document:
+    document = Document(file)
+    with located(file):
+        if len(text) > MAX_BYTES:
+            raise InputError(f"the file is over the limit of {MAX_BYTES // 1024} KB.")
+        try:
+            _screen(text)
+            loaded = YAML().load(text)
+        except (YAMLError, ValueError, TypeError) as error:
+            raise error if isinstance(error, InputError) else _explain(error) from None
+        if not isinstance(loaded, dict):
+            raise InputError(
+                "a task file is a YAML mapping with keys such as specs and variables.",
+                'See one with "reqward examples cartpole".',
+            )
+        document.data = document._plain(loaded, ())
+    return document
+
+
+def edit(text: str, change: Callable[[Any], None]) -> str:
+    """Return `text` after `change` has worked on its mapping; comments and order are kept."""
+    yaml, output = YAML(), io.StringIO()
+    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    data = yaml.load(text)
+    change(data)
+    yaml.dump(data, output)
+    return output.getvalue()
+
+
+def inline(value: Any) -> Any:
+    """Return a list or mapping that `edit` writes on one line."""
+    styled = YAML().seq(value) if isinstance(value, list) else YAML().map(value)
+    styled.fa.set_flow_style()
+    return styled
+
+
+def _screen(text: str) -> None:
+    depth = 0
+    for event in YAML().parse(text):
+        line = event.start_mark.line + 1
+        depth += isinstance(event, events.CollectionStartEvent)
+        depth -= isinstance(event, events.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(f"nesting is deeper than the limit of {MAX_DEPTH}.", line=line)
+        if getattr(event, "ctag", None):
+            raise InputError("YAML tags (!...) are not allowed.", "Quote the text.", line=line)
+
+
+def _explain(error: Exception) -> InputError:
+    mark = getattr(error, "problem_mark", None)
+    line = mark.line + 1 if mark else None
+    problem = str(getattr(error, "problem", None) or error)
+    if isinstance(error, DuplicateKeyError):
+        return InputError(f"{problem.split(' with value')[0]}.", "Keep one of the two.", line=line)
+    return InputError(
+        f"this is not valid YAML: {problem}.",
+        "Indent with spaces, start comments and titles with #, and put quotes around an "
+        'expression that holds brackets or ": ", as in {fn: "obs[0]"}.',
+        line=line,
+    )

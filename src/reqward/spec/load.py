@@ -1,0 +1,131 @@
+"""Reads a task file, in either spelling, and checks all of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from importlib import resources
+from pathlib import Path
+
+from reqward.errors import InputError, did_you_mean
+from reqward.expr.parse import parse
+from reqward.expr.program import needed
+from reqward.expr.resolve import Scope
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
+from reqward.files import MEGABYTE, read_text
+from reqward.plant.model import Plant, Range
+from reqward.spec.document import Document, read_document
+from reqward.spec.plant import check_states, read_plant
+from reqward.spec.requirement import Requirement, read_requirement
+from reqward.spec.schema import TaskFile, VariableSection, validate
+from reqward.spec.signals import on_plant, state_in_env
+from reqward.spec.task import Task, Variable
+from reqward.spec.values import check_name, read_number, read_range
+from reqward.spec.variables import Variables
+
+PLANT_HORIZON = 200
+
+
+def examples() -> dict[str, str]:
+    """Return the text of each bundled task, by name."""
+    files = sorted((resources.files("reqward") / "examples").iterdir(), key=lambda f: f.name)
+    return {f.name[:-5]: f.read_text("utf-8") for f in files if f.name.endswith(".yaml")}
+
+
+def load_task(source: str | Path | Task) -> Task:
+    """Return the task in a file, or the bundled example of that name.
+
+    Raises `InputError`, with file and line, for the first fault found.
+    """
+    if isinstance(source, Task):
+        return source
+    path, bundled = Path(source), examples()
+    if path.is_file() or str(source) not in bundled:
+        if not path.exists() and not path.suffix:
+            hint = did_you_mean(str(source), bundled, "Bundled examples")
+            raise InputError("there is no such file or bundled example.", hint, source)
+        return parse_task(read_text(path, MEGABYTE), str(path), path.parent)
+    return parse_task(bundled[str(source)], f"{source}.yaml")
+
+
+def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Task:
+    """Return the task that `text` describes. `folder` holds the files that it names."""
+    document = read_document(text, file)
+    sections = validate(document)
+    constants: dict[str, float] = {}
+    for identifier, value in sections.constants.items():
+        with document.at("constants", identifier):
+            check_name(identifier, ())
+            constants[identifier] = read_number(value, constants)
+    plant = read_plant(sections.plant, constants, document) if sections.plant else None
+    horizon = sections.horizon or (PLANT_HORIZON if plant and not sections.env else None)
+    table = Variables(sections, constants, plant, document)
+    requirements = _requirements(sections, table, horizon)
+    table.add_plant_names(requirements)
+    with document.at("fallback"):
+        fallback = tuple(read_number(value, constants) for value in sections.fallback)
+    return Task(
+        name=Path(file).stem,
+        description=sections.description,
+        text=text,
+        file=file,
+        folder=folder,
+        env=sections.env,
+        horizon=horizon,
+        variables=table.variables,
+        signals=table.signals,
+        true_signals=table.true_signals,
+        requirements=requirements,
+        properties=tuple(sections.properties),
+        reward=sections.reward,
+        train=sections.train,
+        plant=plant,
+        start=_start(sections, constants, plant, document),
+        timeout=sections.prove.timeout,
+        stack=sections.stack,
+        fallback=fallback,
+        lines={key: document.line(key) for key in document.data},
+    )
+
+
+def _requirements(
+    sections: TaskFile, table: Variables, horizon: int | None
+) -> tuple[Requirement, ...]:
+    plant, found = table.plant, dict[str, Requirement]()
+    period = plant.period if plant else None
+    for position, text in enumerate(sections.specs):
+        line = table.document.line("specs", position)
+        with table.document.at("specs", position):
+            name_reads = partial(table.name_reads, line=line)
+            requirement = read_requirement(text, table.scope, period, name_reads)
+            first, last = requirement.steps
+            if first > (horizon or first) or (first > last and not (plant and plant.continuous)):
+                raise InputError(
+                    f'no step of an episode falls in the window of "{requirement.text}".',
+                    "Times are seconds if the plant has a period, and steps otherwise.",
+                )
+            if requirement.text in found:
+                raise InputError(f'"{requirement.text}" is listed twice.')
+        found[requirement.text] = requirement
+    if not found and not sections.properties:
+        with table.document.at("specs"):
+            raise InputError("the task has no specs.", 'Add some, as in "- ensure abs(x) <= 1".')
+    return tuple(found.values())
+
+
+def _start(
+    sections: TaskFile, constants: Mapping[str, float], plant: Plant | None, document: Document
+) -> dict[str, Range]:
+    if plant and not sections.prove.start and not sections.env:
+        with document.at("plant"):
+            raise InputError(
+                "the plant has no start set.",
+                f"Add prove: {{start: {{{', '.join(f'{n}: [-0.1, 0.1]' for n in plant.state)}}}}}",
+            )
+    if plant and sections.prove.start:
+        check_states(sections.prove.start, plant.state, document, "prove", "start")
+    start = {}
+    for identifier, ends in sections.prove.start.items():
+        with document.at("prove", "start", identifier):
+            start[identifier] = read_range(ends, constants)
+    return start

@@ -1,0 +1,231 @@
+"""The keys of a task file. These models check its shape, and give editors their JSON Schema."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import model_validator as validator
+
+from reqward.errors import InputError, did_you_mean, nearest
+from reqward.spec.document import Document
+
+VERSION = 1
+MAX_HORIZON = 1_000_000
+
+
+def _accepts(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
+    return BeforeValidator(convert, json_schema_input_type=written)
+
+
+def _by_name(value: Any, entry: Callable[[dict[str, Any]], Any] = dict) -> Any:
+    """Read a list of names, or of entries with a `name`, as a mapping."""
+    if not isinstance(value, list):
+        return {} if value is None else value
+    mapping: dict[str, Any] = {}
+    for item in value:
+        rest = dict(item) if isinstance(item, dict) else None
+        name = item if rest is None else rest.pop("name", None)
+        if not isinstance(name, str):
+            raise ValueError('each item needs a name, as in "x" or "name: x"')
+        if name in mapping:
+            raise ValueError(f'"{name}" is listed twice')
+        mapping[name] = None if rest is None else entry(rest)
+    return mapping
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _pair(value: Any) -> Any:
+    if isinstance(value, list) and len(value) != 2:
+        raise ValueError("a range is two numbers, [low, high]")
+    return value if isinstance(value, list) else [value, value]
+
+
+Formula = Annotated[
+    str, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
+]
+Span = Annotated[list[Formula], _accepts(_pair, tuple[Formula, Formula] | Formula)]
+Names = Annotated[dict[str, Span | None], _accepts(_by_name, list[str] | dict[str, Span | None])]
+Count = Annotated[int, BeforeValidator(_whole), Field(ge=1)]
+LowerCase = BeforeValidator(lambda x: x.lower() if isinstance(x, str) else x)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        strict=True, frozen=True, extra="forbid", use_attribute_docstrings=True
+    )
+
+    @validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key not in cls.model_fields:
+                raise _UnknownKeyError(key, did_you_mean(key, cls.model_fields, "Keys here"))
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class _UnknownKeyError(ValueError):
+    pass
+
+
+class EnvSection(Section):
+    id: str
+    """A Gymnasium id, or module:Id."""
+    kwargs: dict[str, Any] = {}
+
+
+class VariableSection(Section):
+    fn: Formula
+    """An expression over obs, action, info, env, constants and other variables."""
+    min: Formula | None = None
+    """With max, the range that normalises scores. Estimated by sampling if left out."""
+    max: Formula | None = None
+    initial: Formula | None = None
+    """The value at reset, for a variable that reads an info key which reset does not give."""
+    description: str = ""
+
+
+class RewardSection(Section):
+    method: Annotated[Literal["hprs", "env"], LowerCase] = "hprs"
+    """hprs shapes the specs; env keeps the environment's own reward."""
+    invariant: bool = False
+    """Shape with the learner's gamma, and zero potential at a true end."""
+
+
+class TrainSection(Section):
+    algorithm: Annotated[Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn"], LowerCase] = "ppo"
+    steps: Count | None = None
+    """The budget of environment steps."""
+    net: list[Annotated[Count, Field(le=4096)]] = Field([32, 32], max_length=32)
+    """The sizes of the hidden layers."""
+    activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
+    envs: Annotated[Count, Field(le=1024)] | None = None
+    """How many environments are stepped side by side."""
+    normalize: bool | None = None
+    """Normalise observations and rewards with running statistics."""
+    options: dict[str, Any] = {}
+    """Arguments of the Stable-Baselines3 algorithm."""
+
+
+class PlantSection(Section):
+    state: Names
+    action: Names = {}
+    choices: dict[str, list[Formula]] = {}
+    """A discrete action: the network's largest output picks the value."""
+    observe: list[Formula] | None = Field(None, min_length=1)
+    """What the network is fed. By default, the state."""
+    let: dict[str, Formula] = {}
+    period: Formula | None = None
+    """Seconds per step."""
+    next: dict[str, Formula] | None = None
+    """Each state's value after one step."""
+    ode: dict[str, Formula] | None = None
+    """Each state's derivative, with the action held for one period."""
+    noise: dict[str, Span] = {}
+    """Added to a state after each step."""
+    sensor_noise: list[Span] | None = None
+    """Added to each observation."""
+    uncertain: dict[str, Span] = {}
+    """Constants that take any value in a range, fixed within an episode."""
+    reward: Formula | None = None
+    env_state: str | None = None
+    """The attribute of the environment that holds this state."""
+
+
+class ProveSection(Section):
+    start: dict[str, Span] = {}
+    """The start set: a range for every state of the plant."""
+    timeout: float = Field(120.0, gt=0)
+    """Seconds."""
+
+
+class _NamedVariable(VariableSection):
+    name: str
+
+
+class _NamedConstant(Section):
+    name: str
+    value: Formula
+    description: str = ""
+
+
+def _short_for(key: str, full: Any, short: Any = str) -> BeforeValidator:
+    return _accepts(lambda x: x if isinstance(x, dict) else {key: x}, short | full)
+
+
+_Variable = Annotated[VariableSection, _short_for("fn", VariableSection)]
+
+
+class TaskFile(Section):
+    """A Reqward task."""
+
+    version: Literal[1] = 1
+    description: str = ""
+    env: Annotated[EnvSection, _short_for("id", EnvSection)] | None = None
+    horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
+    """Steps in an episode. By default the environment's own limit, or 200 for a plant."""
+    constants: Annotated[
+        dict[str, Formula],
+        _accepts(
+            lambda x: _by_name(x, lambda entry: entry.get("value")),
+            dict[str, Formula] | list[_NamedConstant],
+        ),
+    ] = {}
+    variables: Annotated[
+        dict[str, _Variable], _accepts(_by_name, dict[str, _Variable] | list[_NamedVariable])
+    ] = {}
+    specs: list[str] = []
+    """Requirements: ensure, achieve, conquer or encourage, then a condition."""
+    properties: list[str] = []
+    """DRLP or VNN-LIB files with facts to prove about the network alone."""
+    reward: Annotated[
+        RewardSection, _short_for("method", RewardSection, Literal["hprs", "env"])
+    ] = RewardSection()
+    train: TrainSection = TrainSection()
+    plant: PlantSection | None = None
+    prove: ProveSection = ProveSection()
+    stack: Annotated[Count, Field(le=64)] = 1
+    """How many of the last observations the network is fed, oldest first."""
+    fallback: Annotated[
+        list[Formula],
+        _accepts(lambda x: x if isinstance(x, list) else [x], list[Formula] | Formula),
+    ] = []
+    """The safe action for a runtime to fall back on."""
+
+
+def validate(document: Document) -> TaskFile:
+    """Return the document's sections, or raise for the first fault in their shape."""
+    data = document.data
+    if isinstance(version := data.get("version"), int) and version > VERSION:
+        with document.at("version"):
+            raise InputError(f"this release reads version {VERSION} only.", "Upgrade Reqward.")
+    if "version" not in data and isinstance(data.get("variables"), list):
+        # auto-shaping ignores other keys, so its users keep notes there; typos are still caught.
+        data = {key: value for key, value in data.items() if nearest(key, TaskFile.model_fields)}
+    try:
+        return TaskFile.model_validate(data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    path, cause = error["loc"], error.get("ctx", {}).get("error")
+    place, fix = ".".join(map(str, path)), ""
+    if isinstance(cause, _UnknownKeyError):
+        key, fix = cause.args
+        path, message = (*path, key), f'unknown key "{key}"' + (f" in {place}." if place else ".")
+    elif error["type"] == "missing":
+        message = f"{place} is missing."
+    elif error["type"] == "literal_error":
+        message = f"{place} cannot be {error['input']!r}."
+        allowed = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        fix = did_you_mean(str(error["input"]), allowed, "Allowed")
+    else:
+        wanted = "should be a mapping" if error["type"] == "model_type" else error["msg"]
+        message = f"{place}: {cause or wanted.removeprefix('Input ')}."
+        if error["type"] == "string_type" and isinstance(error["input"], dict):
+            fix = 'If the text holds ": ", put it in quotes.'
+    raise InputError(message, fix, document.file, document.line(*path))

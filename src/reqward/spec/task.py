@@ -1,0 +1,94 @@
+"""A task, as every other part of Reqward sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reqward.errors import InputError
+from reqward.expr.program import inputs_used, needed
+from reqward.expr.tree import Expr
+from reqward.plant.model import Plant, Range
+from reqward.spec.requirement import Requirement
+
+if TYPE_CHECKING:
+    from reqward.spec.schema import EnvSection, RewardSection, TrainSection
+
+INPUTS = ("obs", "action", "info", "env", "true")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named number that requirements speak of. Its range only normalises scores."""
+
+    low: float | None
+    high: float | None
+    line: int
+    initial: float | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """A checked task file. Make one with `load_task`; only `name` and `text` are public."""
+
+    name: str
+    description: str
+    text: str
+    file: str
+    folder: Path
+    env: EnvSection | None
+    horizon: int | None
+    variables: Mapping[str, Variable]
+    signals: Mapping[str, Expr]  # each variable, as read from an environment
+    true_signals: Mapping[str, Expr]  # each variable, as read from the plant's true state
+    requirements: tuple[Requirement, ...]
+    properties: tuple[str, ...]
+    reward: RewardSection
+    train: TrainSection
+    plant: Plant | None
+    start: Mapping[str, Range]
+    timeout: float
+    stack: int
+    fallback: tuple[float, ...]
+    lines: Mapping[str, int] = field(default_factory=dict)  # of the top-level keys
+
+    def __repr__(self) -> str:
+        return f"Task({self.name!r}, specs={[r.text for r in self.requirements]})"
+
+    def error(self, key: str, cause: str, fix: str = "") -> InputError:
+        """Return an error placed at a top-level key of the file."""
+        return InputError(cause, fix, self.file, self.lines.get(key))
+
+    def target(self) -> int:
+        """Return the position of the one target, which shaping needs."""
+        targets = [i for i, r in enumerate(self.requirements) if r.is_target]
+        if len(targets) != 1:
+            raise self.error(
+                "specs",
+                f"shaping needs exactly one target (achieve or conquer), not {len(targets)}.",
+                'Join targets with "and".'
+                if targets
+                else 'Add one, or write "reward: env" to learn from the environment\'s own reward.',
+            )
+        return targets[0]
+
+    def without_range(self) -> list[str]:
+        """Return the variables whose range a score needs and the file does not give."""
+        graded = [r.condition for r in self.requirements if r.kind != "ensure"]
+        names = dict.fromkeys(name for condition in graded for name in condition.names())
+        return [n for n in names if None in (self.variables[n].low, self.variables[n].high)]
+
+    def beyond_plant(self, *trees: Expr) -> list[str]:
+        """Return which of info and env the trees read: things that no plant can supply."""
+        return sorted(inputs_used(self.true_signals, trees) & {"info", "env"})
+
+    def used_variables(self) -> list[str]:
+        """Return the variables that the requirements depend on."""
+        return needed(self.signals, [r.condition for r in self.requirements])
+
+    def start_box(self) -> tuple[Range, ...]:
+        """Return the range at time 0 of each state, then of each uncertain constant."""
+        assert self.plant
+        return (*(self.start[name] for name in self.plant.state), *self.plant.uncertain.values())

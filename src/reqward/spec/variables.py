@@ -1,0 +1,121 @@
+"""Collects a task's variables, and gives each its two meanings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from reqward.errors import InputError
+from reqward.expr.parse import parse
+from reqward.expr.program import needed
+from reqward.expr.resolve import Scope
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
+from reqward.plant.model import Plant
+from reqward.spec.document import Document
+from reqward.spec.requirement import Requirement
+from reqward.spec.schema import TaskFile, VariableSection
+from reqward.spec.signals import in_env_state, on_plant, state_in_env
+from reqward.spec.task import Variable
+from reqward.spec.values import check_name, read_number, read_range
+
+_INPUTS = {"obs": "obs", "state": "obs", "action": "action", "info": "info", "env": "env"}
+
+
+class Variables:
+    """Collects the declared variables, the reads in specs, and the plant's names in use."""
+
+    def __init__(
+        self,
+        sections: TaskFile,
+        constants: Mapping[str, float],
+        plant: Plant | None,
+        document: Document,
+    ) -> None:
+        self.sections, self.constants = sections, constants
+        self.plant, self.document = plant, document
+        self.plant_names = dict(plant.definitions) if plant else {}
+        self.scope = Scope(constants, {*sections.variables, *self.plant_names}, _INPUTS, True)
+        self.variables: dict[str, Variable] = {}
+        self.signals: dict[str, Expr] = {}
+        self.true_signals = dict(self.plant_names)
+        for identifier, section in sections.variables.items():
+            with document.at("variables", identifier):
+                self._declare(identifier, section)
+
+    def _declare(self, identifier: str, section: VariableSection) -> None:
+        tree = self.scope.quantity(parse(section.fn))
+        if identifier != str(tree):  # a read in a spec is a variable named by its own text
+            check_name(identifier, self.constants)
+        low, high, initial = (
+            None if text is None else read_number(text, self.constants)
+            for text in (section.min, section.max, section.initial)
+        )
+        if low is not None and high is not None and low >= high:
+            raise InputError(f'"{identifier}" needs min below max, not {low:g} and {high:g}.')
+        known = self._plant_range(identifier)
+        low, high = known[0] if low is None else low, known[1] if high is None else high
+        line = self.document.line("variables", identifier)
+        self._add(identifier, tree, Variable(low, high, line, initial))
+
+    def _add(self, identifier: str, tree: Expr, variable: Variable) -> None:
+        self.variables[identifier] = variable
+        true = on_plant(tree, self.plant) if self.plant else tree
+        if identifier not in self.plant_names:
+            self.signals[identifier], self.true_signals[identifier] = tree, true
+        elif true != name(identifier) and tree != in_env_state(identifier, self.plant):
+            raise InputError(
+                f'the variable "{identifier}" is {true}, but the plant has its own "{identifier}".',
+                "Names mean the true state: rename the variable, or correct its fn.",
+            )
+        elif tree != name(identifier):
+            self.signals[identifier] = tree
+
+    def name_reads(self, tree: Expr, line: int) -> Expr:
+        if tree.op != "read" and tree.op not in REDUCERS:
+            return tree.map(lambda arg: self.name_reads(arg, line))
+        if str(tree) not in self.variables:
+            self._add(str(tree), tree, Variable(None, None, line))
+        return name(str(tree))
+
+    def _plant_range(self, identifier: str) -> tuple[float | None, float | None]:
+        plant, section = self.plant, self.sections.plant
+        if not plant or not section:
+            return None, None
+        if ends := section.state.get(identifier):
+            with self.document.at("plant", "state", identifier):
+                return read_range(ends, self.constants, wide=True)
+        if identifier in plant.action and plant.choices:
+            return min(plant.choices), max(plant.choices)
+        if identifier in plant.action:
+            return plant.action[identifier] or (-1.0, 1.0)
+        return plant.uncertain.get(identifier, (None, None))
+
+    def add_plant_names(self, requirements: tuple[Requirement, ...]) -> None:
+        """Make a variable of each name of the plant that a variable or a spec uses."""
+        trees = [*map(name, self.variables), *(r.condition for r in requirements)]
+        with self.document.at("variables"):
+            used = needed(self.plant_names | self.signals, trees)
+            needed(self.true_signals, trees)
+        for identifier in self.sections.plant.state if self.sections.plant else ():
+            self._plant_range(identifier)
+        for identifier in self.plant_names:
+            assert self.plant
+            if identifier in used and identifier not in self.signals:
+                self.signals[identifier] = self._from_env(identifier, self.plant)
+                line = self.document.line("plant", "state", identifier)
+                self.variables.setdefault(
+                    identifier, Variable(*self._plant_range(identifier), line)
+                )
+            if identifier in self.plant.action and self.plant.choices:
+                # Like any action it is 0 at the start, where the index 0 would mean a choice.
+                started = call("gt", TIME, 0)
+                for signals in (self.signals, self.true_signals):
+                    if identifier in signals:
+                        signals[identifier] = call(
+                            "where", started, self.plant_names[identifier], 0
+                        )
+
+    def _from_env(self, identifier: str, plant: Plant) -> Expr:
+        definition = self.plant_names[identifier]
+        if "true" not in definition.inputs():
+            return definition
+        return state_in_env(identifier, plant) or definition

@@ -1,0 +1,19 @@
+"""Opens a policy in either form that users have."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+
+from reqward.policy.file import Policy
+
+
+def load_policy(source: str | Path | Policy) -> Policy:
+    """Return the policy in an ONNX file or a Stable-Baselines3 zip."""
+    if isinstance(source, Policy):
+        return source
+    if Path(source).suffix.lower() == ".zip" or zipfile.is_zipfile(source):
+        from reqward.train.archive import read_zip  # torch is slow to import
+
+        return read_zip(Path(source))
+    return Policy.load(source)

@@ -1,0 +1,182 @@
+"""One run, in a folder that lets it resume: check, train, evaluate, prove, report."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from reqward import files
+from reqward.errors import InputError
+from reqward.evaluate.environment import completed
+from reqward.evaluate.proof import Prover, has_claim
+from reqward.evaluate.recording import record
+from reqward.evidence.certificate import digest, write_certificate
+from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.policy.file import Policy
+from reqward.report.page import write_report
+from reqward.spec.load import load_task
+from reqward.spec.task import Task
+from reqward.study.stages import Source, open_task, try_environment
+
+Progress = Callable[[str, int, int], None]
+
+
+def _silent(message: str, done: int, total: int) -> None:
+    pass
+
+
+def train_task(
+    task: Source,
+    *,
+    out: str | Path | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    env: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = _silent,
+) -> dict[str, Any]:
+    """Train and evaluate, as `run_task` does. Return the object that `train --json` prints."""
+    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, _):
+        training, episodes = folder.read("training") or {}, folder.read("episodes") or {}
+    summary = {key: training[key] for key in ("steps", "best_step", "seconds")}
+    return {
+        "out": str(folder.path),
+        "policy": str(folder.policy),
+        **summary,
+        "eval": episodes["eval"],
+    }
+
+
+def run_task(
+    task: Source,
+    *,
+    out: str | Path | None = None,
+    seed: int = 0,
+    steps: int | None = None,
+    env: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = _silent,
+) -> dict[str, Any]:
+    """Check, train, evaluate, prove and report. Return the object that `run --json` prints.
+
+    `out` defaults to a folder under runs/. An unfinished run of the same task and seed there
+    resumes, and a finished one is returned as it is, unless `steps` raises its budget. Any
+    other run there is replaced only if `overwrite` is set.
+    """
+    started = time.monotonic()
+    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, prover):
+        if not (result := folder.read("result")):
+            progress("proving", 0, 0)
+            proof = prover.prove(Policy.load(folder.policy)) if has_claim(prover.task) else None
+            if proof and proof.certificate:
+                proof.certificate["task"]["path"] = folder.task
+                write_certificate(folder.certificate, proof.certificate)
+            result = {
+                "verdict": proof and proof.verdict,
+                "seconds": time.monotonic() - started,
+                "eval": (folder.read("episodes") or {})["eval"],
+                "proof": proof and proof.to_json(),
+                "note": "" if proof else prover.obstacle,
+                "tube": proof and proof.tube,
+            }
+            folder.write("result", result)
+        if not folder.report.exists():
+            progress("writing the report", 0, 0)
+            write_report(folder.path)
+    return {"out": str(folder.path)} | {
+        key: value for key, value in result.items() if key != "tube"
+    }
+
+
+@contextmanager
+def _trained(
+    task: Task,
+    out: str | Path | None,
+    seed: int,
+    steps: int | None,
+    overwrite: bool,
+    progress: Progress,
+) -> Iterator[tuple[RunFolder, Prover]]:
+    """Hold the run's folder, with a policy in it that is trained and evaluated."""
+    if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
+        raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
+    identity = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
+    folder = RunFolder(out) if out else _default_folder(identity)
+    resume = _may_resume(folder, identity, overwrite)
+    progress("checking the task", 0, 0)
+    task = load_task(folder.task) if resume and folder.task.exists() else completed(task)
+    try_environment(task)
+    prover = Prover(task)
+    if has_claim(task) and prover.obstacle:
+        warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
+    done = folder.read("training") if resume else None
+    trainer = None
+    if not done or (steps or 0) > done["budget"]:
+        from reqward.train.loop import Trainer  # torch is slow to import
+
+        stored = folder.read("run") if resume else None
+        trainer = Trainer(prover, seed, steps or (stored or {}).get("steps"), progress)
+    with folder.claimed():
+        _may_resume(folder, identity, overwrite)  # another run may have come and gone meanwhile
+        if trainer:
+            _clear(folder, keep_checkpoint=resume)
+            folder.write("run", identity | {"steps": trainer.budget})
+            files.write(folder.task, task.text)
+            policy, training = trainer.train(folder)
+            files.write(folder.policy, policy.content)
+            folder.write("training", training)
+        if not folder.record("episodes").exists():
+            progress("evaluating", 0, 0)
+            folder.write("episodes", record(task, Policy.load(folder.policy), seed))
+        yield folder, prover
+
+
+def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
+    stored = folder.read("run")
+    if not stored or stored["seed"] != identity["seed"]:
+        return False
+    copy = digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
+    return identity["task_sha256"] in (stored["task_sha256"], copy)
+
+
+def _default_folder(identity: dict[str, Any]) -> RunFolder:
+    stem = identity["name"] + (f"-seed{identity['seed']}" if identity["seed"] else "")
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    folders = (RunFolder(Path("runs", name)) for name in names)
+    return next(
+        f for f in folders if not f.path.exists() or (not f.foreign and _same_run(f, identity))
+    )
+
+
+def _may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) -> bool:
+    """Return whether the folder holds this very run; raise if it holds anything not to be lost."""
+    if folder.foreign:
+        raise InputError(
+            "this is not empty, and is not a run.", "Choose another --out.", folder.path
+        )
+    if overwrite or not folder.record("run").exists():
+        return False
+    if not _same_run(folder, identity):
+        raise InputError(
+            "the folder holds a run of another task or seed.",
+            "Choose another --out, or pass --overwrite to replace it.",
+            folder.path,
+        )
+    return True
+
+
+def _clear(folder: RunFolder, keep_checkpoint: bool) -> None:
+    """Remove results, the latest stage first, so that none outlives the policy that it is about."""
+    results = [folder.report, *(folder.record(name) for name in reversed(RECORDS[1:]))]
+    for path in (*results, folder.certificate):
+        path.unlink(missing_ok=True)
+    if not keep_checkpoint:
+        for path in (folder.checkpoint, folder.policy, folder.task):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(folder.tensorboard, ignore_errors=True)

@@ -1,0 +1,108 @@
+"""The stages of a run that need no run folder: check, evaluate and prove."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from reqward.errors import InputError
+from reqward.evaluate.environment import completed, task_env, with_horizon
+from reqward.evaluate.proof import Prover, has_claim
+from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evidence.certificate import write_certificate
+from reqward.evidence.verdict import Proof
+from reqward.spec.load import load_task
+from reqward.spec.revise import revise
+from reqward.spec.task import Task
+from reqward.study.policies import load_policy
+
+Source = Task | str | Path
+
+
+@dataclass(frozen=True)
+class Check:
+    """The answer of `check`."""
+
+    ok: bool  # false if the plant and the environment differ
+    transitions: int  # on which they were compared
+    mismatches: list[str]
+    notes: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `check --json` prints."""
+        return asdict(self)
+
+
+def open_task(source: Source, env: str | None) -> Task:
+    return revise(load_task(source), env=env) if env else load_task(source)
+
+
+def try_environment(task: Task) -> None:
+    """Take a few steps, so that a variable that cannot be read is found before long work."""
+    with task_env(task) as env:
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        for _ in range(20):
+            if any(env.step(env.action_space.sample())[2:4]):
+                env.reset()
+
+
+def check_task(task: Source, *, env: str | None = None) -> Check:
+    """Validate a task, read its variables from its environment, and compare its plant with that."""
+    task, notes = open_task(task, env), []
+    if task.env or task.plant:
+        missing, task = task.without_range(), completed(task)
+        try_environment(task)
+        for name in missing:
+            variable = task.variables[name]
+            notes.append(
+                f"{name} has no range; sampling gives [{variable.low:g}, {variable.high:g}]"
+            )
+    else:
+        notes.append("the task names no environment, so its variables were not read; pass --env ID")
+    if task.reward.method != "env":
+        try:
+            task.target()
+        except InputError as error:
+            notes.append(f"it cannot be trained on as it is: {error.cause} {error.fix}")
+    prover = Prover(task)
+    comparison = prover.comparison
+    if prover.obstacle and not comparison.mismatches:
+        notes.append(prover.obstacle)
+    return Check(not comparison.mismatches, comparison.transitions, comparison.mismatches, notes)
+
+
+def evaluate_policy(
+    task: Source, policy: str | Path, *, episodes: int = 100, seed: int = 0, env: str | None = None
+) -> Evaluation:
+    """Score a policy, an ONNX file or a Stable-Baselines3 zip, on seeded episodes."""
+    if episodes < 1 or seed < 0:
+        raise InputError("episodes must be at least 1, and the seed at least 0.")
+    task, loaded = completed(open_task(task, env)), load_policy(policy)
+    if loaded.note:
+        warnings.warn(f"the policy was {loaded.note}", stacklevel=2)
+    with Rollouts(task) as rollouts:
+        return Evaluation.of(rollouts.run(loaded, evaluation_seeds(seed, episodes)))
+
+
+def prove_policy(
+    task: Source,
+    policy: str | Path,
+    *,
+    timeout: float | None = None,
+    certificate: str | Path | None = None,
+) -> Proof:
+    """Prove a task's requirements for a policy, from every start, or find a run that fails.
+
+    `timeout` is in seconds and defaults to the task's. If the verdict is proven and
+    `certificate` is a path, the certificate is written there.
+    """
+    task = with_horizon(load_task(task))
+    if task.plant and not has_claim(task):
+        raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
+    proof = Prover(task).prove(load_policy(policy), timeout)
+    if certificate and proof.certificate:
+        write_certificate(certificate, proof.certificate)
+    return proof

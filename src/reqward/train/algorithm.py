@@ -1,0 +1,131 @@
+"""Builds the Stable-Baselines3 model that a task's `train` section asks for."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.wrappers import TransformAction
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize
+
+from reqward.errors import did_you_mean
+from reqward.evaluate.environment import output_count, task_env
+from reqward.spec.task import Task
+from reqward.train.actor import Bounds
+from reqward.train.export import box_bounds
+from reqward.wrappers.single import Env
+
+_DETERMINISTIC = {"learning_rate": 1e-3, "learning_starts": 1000, "action_noise": 0.1}
+ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], dict[str, Any]]] = {
+    "ppo": (PPO, {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3}),
+    "a2c": (A2C, {"n_steps": 16, "learning_rate": 2e-3, "gae_lambda": 0.9}),
+    "sac": (SAC, {"learning_rate": 1e-3, "learning_starts": 1000}),
+    "td3": (TD3, _DETERMINISTIC),
+    "ddpg": (DDPG, _DETERMINISTIC),
+    "dqn": (DQN, {"learning_rate": 1e-3, "batch_size": 64, "target_update_interval": 500,
+                  "learning_starts": 1000, "exploration_fraction": 0.2}),
+}  # fmt: skip
+_ACTIVATIONS = {
+    "tanh": torch.nn.Tanh,
+    "relu": torch.nn.ReLU,
+    "leaky_relu": torch.nn.LeakyReLU,
+    "sigmoid": torch.nn.Sigmoid,
+}
+_OURS = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_log")
+_CRITIC = 64  # the critic is not proven, so it need not be as small as the actor
+
+
+def on_policy(task: Task) -> bool:
+    return task.train.algorithm in ("ppo", "a2c")
+
+
+def default_steps(task: Task) -> int:
+    return task.train.steps or {"ppo": 400_000, "a2c": 400_000, "dqn": 100_000}.get(
+        task.train.algorithm, 30_000
+    )
+
+
+def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
+    """Return the model, and the action box to which its actions in [-1, 1] are stretched."""
+    settings = task.train
+    if task.reward.method != "env":
+        task.target()
+    elif task.plant and not task.env and not task.plant.reward:
+        raise task.error("reward", '"reward: env" needs a reward expression in the plant.')
+    algorithm, defaults = ALGORITHMS[settings.algorithm]
+    known = [
+        key for key in inspect.signature(algorithm).parameters if key not in _OURS and key[0] != "_"
+    ]
+    for key in settings.options:
+        if key not in known:
+            hint = did_you_mean(key, known, "Options")
+            raise task.error("train", f'{settings.algorithm} has no option "{key}".', hint)
+    options = defaults | settings.options
+    gamma = options.get("gamma", 0.99)
+    count = settings.envs or (8 if on_policy(task) else 1)
+    members = [task_env(task, gamma if task.reward.invariant else None) for _ in range(count)]
+    space = members[0].action_space
+    _check_actions(task, space)
+    env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: _unit_actions(x) for x in members]))  # type: ignore[misc]
+    if on_policy(task) if settings.normalize is None else settings.normalize:
+        env = VecNormalize(env, gamma=gamma)
+    try:
+        model = algorithm(
+            "MlpPolicy", env, seed=seed, device="cpu", **_arguments(task, options, space)
+        )
+    except (AssertionError, TypeError, ValueError, RuntimeError) as error:
+        raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
+    return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
+
+
+def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
+    settings, arguments = task.train, dict(options)
+    critic = [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
+    shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic}
+    policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
+    policy |= {"net_arch": settings.net if settings.algorithm == "dqn" else shapes}
+    arguments["policy_kwargs"] = policy | options.get("policy_kwargs", {})
+    arguments["policy_kwargs"]["activation_fn"] = _ACTIVATIONS[settings.activation]
+    if (deviation := options.get("action_noise")) is not None:
+        ones = np.ones(gym.spaces.flatdim(space))
+        arguments["action_noise"] = NormalActionNoise(0 * ones, np.multiply(deviation, ones))
+    if isinstance(options.get("train_freq"), list):
+        arguments["train_freq"] = tuple(options["train_freq"])
+    return arguments
+
+
+def _check_actions(task: Task, space: gym.Space[Any]) -> None:
+    output_count(space, task)
+    algorithm = task.train.algorithm
+    fitting = {gym.spaces.Box: ("sac", "td3", "ddpg"), gym.spaces.Discrete: ("dqn",)}
+    if algorithm not in (allowed := ("ppo", "a2c", *fitting.get(type(space), ()))):
+        raise task.error(
+            "train",
+            f"{algorithm} cannot learn actions of the kind {space}.",
+            f"Use {', '.join(allowed)}.",
+        )
+    if isinstance(space, gym.spaces.Box) and not space.is_bounded():
+        raise task.error("env", f"the actions {space} are unbounded.", "Give them finite limits.")
+
+
+def _unit_actions(env: Env) -> Env:
+    """Let the learner act in [-1, 1], or choose from 0 upwards."""
+    space: Any = env.action_space
+    if isinstance(space, gym.spaces.Discrete):
+        return TransformAction(env, lambda a: int(a + space.start), gym.spaces.Discrete(space.n))
+    if isinstance(space, gym.spaces.MultiDiscrete):
+        choices = gym.spaces.MultiDiscrete(space.nvec.ravel())
+        return TransformAction(env, lambda a: a.reshape(space.shape) + space.start, choices)
+    unit = gym.spaces.Box(-1, 1, (gym.spaces.flatdim(space),), np.float32)
+    if unit == space:
+        return env
+    middle, reach = (space.high + space.low) / 2, (space.high - space.low) / 2
+    return TransformAction(
+        env, lambda a: (middle + a.reshape(space.shape) * reach).clip(space.low, space.high), unit
+    )

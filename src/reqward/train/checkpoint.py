@@ -1,0 +1,63 @@
+"""Saves and restores a model in training, as tensors and plain values: no pickled objects."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from reqward import files
+from reqward.errors import InputError
+
+VERSION = 1
+_BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+
+
+def _moments(model: BaseAlgorithm) -> list[Any]:
+    normalizer = model.get_vec_normalize_env()
+    return [normalizer.obs_rms, normalizer.ret_rms] if normalizer else []
+
+
+def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
+    state = {
+        "version": VERSION,
+        "history": history,
+        "steps": model.num_timesteps,
+        "parameters": model.get_parameters(),
+        "entropy": getattr(model, "log_ent_coef", None),
+        "moments": [
+            [np.asarray(x).tolist() for x in (m.mean, m.var, m.count)] for m in _moments(model)
+        ],
+    }
+    if buffer := getattr(model, "replay_buffer", None):
+        filled = (key for key in _BUFFER if hasattr(buffer, key))
+        arrays = {key: torch.from_numpy(getattr(buffer, key)[: buffer.size()]) for key in filled}
+        state["buffer"] = {"arrays": arrays, "pos": buffer.pos, "full": buffer.full}
+    with files.atomic(path) as stream:
+        torch.save(state, stream)
+
+
+def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
+    """Put the saved state into a freshly built model, and return the history saved with it."""
+    try:
+        state = torch.load(path, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
+        raise InputError("the checkpoint is damaged.", "Delete it to train afresh.", path) from None
+    if state["version"] > VERSION:
+        raise InputError("the checkpoint is from a later release.", "Upgrade Reqward.", path)
+    model.set_parameters(state["parameters"])
+    model.num_timesteps = state["steps"]
+    if state["entropy"] is not None:
+        model.log_ent_coef.data.copy_(state["entropy"].data)  # type: ignore[attr-defined]
+    for moments, (mean, var, count) in zip(_moments(model), state["moments"], strict=True):
+        moments.mean, moments.var, moments.count = np.array(mean), np.array(var), count
+    if buffer := getattr(model, "replay_buffer", None):
+        for key, rows in state["buffer"]["arrays"].items():
+            getattr(buffer, key)[: len(rows)] = rows.numpy()
+        buffer.pos, buffer.full = state["buffer"]["pos"], state["buffer"]["full"]
+    history: dict[str, Any] = state["history"]
+    return history

@@ -1,0 +1,119 @@
+"""Writes a live Stable-Baselines3 model as ONNX, checked against its own `predict`."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize
+
+from reqward import files
+from reqward.errors import InputError
+from reqward.evaluate.environment import to_actions
+from reqward.policy.file import Policy
+from reqward.policy.write import write_network
+from reqward.train.actor import Bounds, Normaliser, actor_network
+
+_UNLIMITED = 1e38
+_CHECKS = 96
+
+
+def export(
+    model: BaseAlgorithm, path: str | Path, *, normalizer: VecNormalize | None = None
+) -> None:
+    """Write `model`'s deterministic policy to one self-contained ONNX file.
+
+    The file takes raw observations, flattened as `gymnasium.spaces.flatten` does, and holds
+    the normalisation, squashing, scaling and clipping. For discrete actions it gives one score
+    per action. The statistics come from the model's own VecNormalize, or from `normalizer`.
+    """
+    files.write(path, to_policy(model, normalizer=normalizer).content)
+
+
+def to_policy(
+    model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
+) -> Policy:
+    normalizer = normalizer or model.get_vec_normalize_env()
+    normalizer = normalizer if normalizer and normalizer.norm_obs else None
+    actions = model.action_space
+    if not isinstance(actions, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
+        raise InputError(f"actions of the kind {actions} are not supported.")
+    weights = {key: value.cpu().numpy() for key, value in model.policy.state_dict().items()}
+    if not all(np.isfinite(value).all() for value in weights.values()):
+        raise InputError("training has diverged: the weights are NaN.", "Lower the learning rate.")
+    bounds = box_bounds(actions) if isinstance(actions, spaces.Box) else None
+    statistics = _statistics(model.observation_space, normalizer) if normalizer else None
+    network = actor_network(weights, model.policy_kwargs, bounds, statistics, stretched_to)
+    policy = Policy(write_network(network))
+    _check(policy, model, normalizer, statistics, stretched_to)
+    return policy
+
+
+def box_bounds(space: spaces.Box) -> Bounds:
+    return space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
+
+
+def _statistics(space: spaces.Space[Any], normalizer: VecNormalize) -> Normaliser:
+    running: Any = normalizer.obs_rms
+    parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
+    columns = []
+    for key, part in parts.items():
+        ones = np.ones(spaces.flatdim(part))
+        if moments := running.get(key) if isinstance(running, dict) else running:
+            deviation = np.sqrt(moments.var + normalizer.epsilon)
+            columns.append([moments.mean.ravel(), deviation.ravel(), ones * normalizer.clip_obs])
+        else:
+            columns.append([0 * ones, ones, ones * _UNLIMITED])
+    return Normaliser(*np.hstack(columns))
+
+
+def _check(
+    policy: Policy,
+    model: BaseAlgorithm,
+    normalizer: VecNormalize | None,
+    statistics: Normaliser | None,
+    stretched_to: Bounds | None,
+) -> None:
+    """Compare on inputs from the middle of the data to far enough out to saturate every clip."""
+    space, rng = model.observation_space, np.random.default_rng(0)
+    raw = rng.normal(size=(_CHECKS, policy.inputs)) * np.geomspace(0.1, 30, _CHECKS)[:, None]
+    if statistics:
+        raw = statistics.mean + statistics.deviation * raw
+    obs, flat = _observations(space, raw.astype(np.float32))
+    theirs = model.predict(
+        normalizer.normalize_obs(obs) if normalizer else obs, deterministic=True
+    )[0]
+    outputs, actions = policy.run(flat), model.action_space
+    if isinstance(actions, spaces.Box):
+        low, high = stretched_to or box_bounds(actions)
+        theirs = theirs.reshape(outputs.shape)
+        theirs = (low + high) / 2 + theirs * (high - low) / 2 if stretched_to else theirs
+        agree = np.abs(theirs - outputs) <= 1e-3 * np.minimum(high - low, 1 + np.abs(theirs))
+    else:  # float32 may break a near tie either way
+        nudged = (outputs + 1e-4 * rng.normal(size=outputs.shape) for _ in range(20))
+        picks = [np.asarray(to_actions(actions, x)) - actions.start for x in (outputs, *nudged)]  # type: ignore[attr-defined]
+        agree = np.any([pick == theirs for pick in picks], axis=0)
+    if not np.all(agree):
+        raise InputError(
+            f"the exported network differs from model.predict on {1 - np.mean(agree):.0%} of inputs.",
+            "The policy does something that a plain MLP does not, such as scaling images.",
+        )
+
+
+def _observations(space: spaces.Space[Any], raw: Any) -> tuple[Any, Any]:
+    """Return a batch in the space's own form, and flattened."""
+    if isinstance(space, spaces.Box):
+        return raw.reshape(-1, *space.shape), raw
+    if isinstance(space, spaces.Dict):
+        columns = np.split(raw, np.cumsum([spaces.flatdim(s) for s in space.values()])[:-1], axis=1)
+        parts = [_observations(s, c) for s, c in zip(space.values(), columns, strict=True)]
+        batch = {key: part[0] for key, part in zip(space.keys(), parts, strict=True)}
+        return batch, np.hstack([part[1] for part in parts])
+    sampler = deepcopy(space)
+    sampler.seed(0)
+    rows = [sampler.sample() for _ in raw]
+    return np.array(rows), np.array([spaces.flatten(space, row) for row in rows])

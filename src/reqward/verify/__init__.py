@@ -1,0 +1,1 @@
+"""Proofs and counterexamples. Pure numerics: no Gymnasium, no torch, no printing."""

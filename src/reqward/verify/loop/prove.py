@@ -1,0 +1,172 @@
+"""Decides a task's requirements on the closed loop: attack first, then bound, then split."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
+from reqward.policy.file import Policy
+from reqward.spec.task import Task
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.simulate import Loop
+from reqward.verify.loop.split import Splitter
+
+_AFTER_FALSIFIED = 3.0  # seconds for the other requirements, once the verdict is settled
+
+
+def obstacle(task: Task) -> str:
+    """Return what keeps the task from having a closed-loop proof, or "" if nothing does."""
+    if not task.plant:
+        return (
+            'a proof needs a model of the environment: add a "plant" section with its equations, '
+            'and the start set under "prove: {start: ...}"'
+        )
+    if not task.start:
+        return 'a proof needs a start set: give each state a range under "prove: {start: ...}"'
+    if task.plant.continuous:
+        return 'proofs cover discrete time ("next"); an "ode" can be trained on and measured only'
+    for requirement in task.requirements:
+        if requirement.kind != "encourage" and (beyond := task.beyond_plant(requirement.condition)):
+            return (
+                f'"{requirement.text}" reads {" and ".join(beyond)}, which the plant does not '
+                "model; write it over the plant's state"
+            )
+    return ""
+
+
+def undecided(task: Task, reason: str) -> Proof:
+    verdicts = [
+        RequirementVerdict(r.text, "measured" if r.kind == "encourage" else "unknown")
+        for r in task.requirements
+    ]
+    return Proof("unknown", verdicts, reason)
+
+
+def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True) -> Proof:
+    """Return the verdict for every start. Unless `thorough`, stop at the first counterexample."""
+    if reason := obstacle(task):
+        return undecided(task, reason)
+    deadline = time.monotonic() + timeout
+    _check_fit(task, policy)
+    everything = task.requirements
+    task = replace(task, requirements=tuple(r for r in everything if r.kind != "encourage"))
+    attack = Attack(Loop(task), policy, deadline)
+    positions = range(len(task.requirements))
+    attack.search(positions)
+    splitter = Splitter(Reach(task, policy.network), attack, positions)
+    while True:
+        if attack.found:
+            splitter.wanted[list(attack.found)] = False
+            if any(task.requirements[position].kind == "ensure" for position in attack.found):
+                # Enclosures judge targets on the premise that no violation ends the episode.
+                splitter.wanted &= [r.kind == "ensure" for r in task.requirements]
+            deadline = min(deadline, time.monotonic() + _AFTER_FALSIFIED * thorough)
+        if (
+            not splitter.wanted.any()
+            or time.monotonic() >= deadline
+            or not splitter.advance(deadline)
+        ):
+            break
+    verdicts = _verdicts(task, attack, splitter)
+    verdict = overall(v.verdict for v in verdicts.values())
+    share = 1 - splitter.unproven()[1] if verdict != "falsified" else 0.0
+    return Proof(
+        verdict,
+        [verdicts.get(r.text, RequirementVerdict(r.text, "measured")) for r in everything],
+        reason=_reason(splitter, share, timeout) if verdict == "unknown" else "",
+        counterexample=min(
+            attack.found.items(),
+            key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].step),
+            default=(0, None),
+        )[1],
+        proven_share=share,
+        pieces=splitter.pieces.leaves,
+        assumptions=_assumptions(task, policy),
+        tube=_tube(splitter) if verdict != "falsified" else None,
+        certificate={"pieces": splitter.pieces.listed()} if verdict == "proven" else None,
+    )
+
+
+def _check_fit(task: Task, policy: Policy) -> None:
+    plant, network = task.plant, policy.network
+    assert plant
+    inputs, outputs = len(plant.observe) * task.stack, len(plant.choices or plant.action)
+    if (network.inputs, network.outputs) != (inputs, outputs):
+        raise InputError(
+            f"the network has {network.inputs} inputs and {network.outputs} outputs, but the "
+            f"plant of {task.file} needs {inputs} and {outputs}.",
+            "Check the plant's observe, action and choices, and stack.",
+            policy.path,
+        )
+    if network.head and not plant.choices:
+        raise InputError(
+            f"the network ends in a {network.head}, but the plant's action is continuous.",
+            'Give the plant its discrete values under "choices".',
+            policy.path,
+        )
+
+
+def _verdicts(task: Task, attack: Attack, splitter: Splitter) -> dict[str, RequirementVerdict]:
+    proven = splitter.wanted & ~splitter.unproven()[0]
+    safe = all(proven[i] for i, r in enumerate(task.requirements) if r.kind == "ensure")
+    verdicts = {}
+    for position, requirement in enumerate(task.requirements):
+        holds = proven[position] and (safe or requirement.kind == "ensure")
+        verdict: Verdict = (
+            "falsified" if position in attack.found else "proven" if holds else "unknown"
+        )
+        settles = verdict == "proven" and requirement.kind == "conquer"
+        step = int(splitter.settled[position]) if settles else None
+        verdicts[requirement.text] = RequirementVerdict(requirement.text, verdict, step)
+    return verdicts
+
+
+def _reason(splitter: Splitter, share: float, timeout: float) -> str:
+    progress = (
+        f"{np.floor(share * 1000) / 10:g}% of the start set is proven and no run was found to fail"
+    )
+    if splitter.stuck:
+        return (
+            f"{progress}, but the bounds stay too wide even from single starts: a requirement "
+            "holds with no room to spare, the disturbances spread the runs too far, or an "
+            "expression is undefined there"
+        )
+    return (
+        f"{progress} within {timeout:g} s and {splitter.pieces.leaves} pieces; raise the "
+        "timeout, or train a controller that keeps further from the limits"
+    )
+
+
+def _assumptions(task: Task, policy: Policy) -> dict[str, Any]:
+    plant = task.plant
+    assert plant
+    sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
+    return {
+        "start": {name: list(task.start[name]) for name in plant.state},
+        "horizon": task.horizon,
+        "period": plant.period,
+        "noise": {
+            n: list(ends) for n, ends in zip(plant.state, plant.noise, strict=True) if any(ends)
+        },
+        "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
+        "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
+        "network_sha256": policy.sha256,
+        "plant_sha256": plant.sha256,
+    }
+
+
+def _tube(splitter: Splitter) -> dict[str, Any] | None:
+    if splitter.tube is None:
+        return None
+    reached = int(np.isfinite(splitter.tube).all(axis=(0, 2)).sum())
+    columns = splitter.tube[:, :reached].transpose(2, 0, 1).tolist()
+    return {
+        "stride": splitter.reach.stride,
+        "bounds": dict(zip(splitter.reach.names, columns, strict=True)),
+    }

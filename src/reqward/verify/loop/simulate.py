@@ -1,0 +1,107 @@
+"""Runs the closed loop from a batch of chosen starts and disturbances."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.curves import Array
+from reqward.monitor.episode import Monitor
+from reqward.plant.model import DIVERGED, Simulator
+from reqward.spec.task import Task
+
+
+@dataclass
+class Runs:
+    """Per requirement and member: whether it failed, and the room that it had."""
+
+    failed: Any
+    room: Array
+    steps: Any
+    states: list[Array] = field(default_factory=list)
+    actions: list[Array] = field(default_factory=list)
+    values: list[tuple[Any, ...]] = field(default_factory=list)
+
+
+class Loop:
+    """A scenario is one row: the start, the uncertain constants, then each step's disturbances."""
+
+    def __init__(self, task: Task) -> None:
+        assert task.plant and task.horizon  # noqa: PT018
+        self.task, self.plant, self.horizon = task, task.plant, task.horizon
+        self.simulator = Simulator(task.plant, batched=True)
+        self.monitor = Monitor(task, on_plant=True, batched=True, graded=False)
+        self.start = np.array(task.start_box())
+        self.disturbance = np.array([*task.plant.noise, *task.plant.sensor_noise])
+        self.noisy = bool(self.disturbance.any())
+        repeats = task.horizon if self.noisy else 0
+        self.low, self.high = np.vstack([self.start, np.tile(self.disturbance, (repeats, 1))]).T
+
+    def disturbances(self, scenarios: Array) -> tuple[Array, Array]:
+        """Return the process noise and the sensor noise, each as (member, step, item)."""
+        shape = (len(scenarios), self.horizon, len(self.disturbance))
+        both = (
+            scenarios[:, len(self.start) :].reshape(shape)
+            if self.noisy
+            else np.broadcast_to(0.0, shape)
+        )
+        return both[..., : len(self.plant.state)], both[..., len(self.plant.state) :]
+
+    def run(
+        self,
+        act: Callable[[Array], Any],
+        scenarios: Array,
+        deadline: float = np.inf,
+        record: bool = False,
+    ) -> Runs:
+        """Run every scenario to its episode's end. `act` maps observations to actions."""
+        count, monitor, size = len(scenarios), self.monitor, len(self.plant.state)
+        kinds = np.array([r.kind for r in self.task.requirements])[:, None]
+        noise, sensor_noise = self.disturbances(scenarios)
+        true = scenarios[:, : len(self.start)].copy()
+        action = np.zeros(count if self.plant.choices else (count, len(self.plant.action)))
+        runs = Runs(
+            np.zeros((len(kinds), count), bool), np.zeros((len(kinds), count)), np.zeros(count, int)
+        )
+        live, seen = np.ones(count, bool), list[Array]()
+        monitor.start(None, action, {}, None, true)
+        for step in range(self.horizon + 1):
+            now = _table(monitor.grades, count)
+            kept = np.where(
+                kinds == "ensure", np.minimum(runs.room, now), np.maximum(runs.room, now)
+            )
+            runs.room = np.where(
+                live, np.where((kinds == "conquer") | (step == 0), now, kept), runs.room
+            )
+            ending = live & (monitor.decided | (step == self.horizon))
+            ending |= live & (np.abs(true) >= DIVERGED).any(axis=1)
+            if ending.any():
+                runs.failed |= ending & (_table(monitor.results(), count) == 0)
+                runs.steps[ending] = step
+            if record:
+                runs.states.append(true)
+                runs.values.append(monitor.values)
+            live &= ~ending
+            if not live.any() or time.monotonic() > deadline:
+                break
+            observed = self.simulator.observe(true) + sensor_noise[:, step]
+            seen = [*seen[1:], observed] if seen else [observed] * self.task.stack
+            action = act(np.hstack(seen))
+            after, _ = self.simulator.step(true, action)
+            after[:, :size] += noise[:, step]
+            true = np.where(live[:, None], after.clip(-DIVERGED, DIVERGED), true)
+            monitor.step(None, action, {}, None, true, checked=live)
+            if record:
+                runs.actions.append(action)
+        return runs
+
+
+def _table(rows: Any, count: int) -> Array:
+    table = np.empty((len(rows), count))
+    for position, row in enumerate(rows):
+        table[position] = row
+    return table

@@ -1,0 +1,58 @@
+"""Shapes one environment."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+
+from reqward.reward.hprs import shaped_reward
+from reqward.spec.load import parse_task
+from reqward.spec.task import Task
+from reqward.wrappers.shaping import Shaping
+
+Env = gym.Env[Any, Any]
+
+
+class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Pays the task's reward and ends episodes by its rules. Make one with `reqward.shape`."""
+
+    def __init__(
+        self, env: Env, task: Task | str, method: str = "hprs", gamma: float | None = None
+    ) -> None:
+        task = parse_task(task) if isinstance(task, str) else task
+        gym.utils.RecordConstructorArgs.__init__(self, task=task.text, method=method, gamma=gamma)
+        gym.Wrapper.__init__(self, env)
+        self._base: Any = env.unwrapped
+        self._shaping = Shaping(task, method, self._base, batched=False)
+        self.monitor = self._shaping.monitor
+        self._gamma, self._potential = gamma, 0.0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        true = self._base.plant_state if self._shaping.on_plant else None
+        self.monitor.start(obs, np.zeros(self.action_space.shape or ()), info, self.env, true)
+        self._potential = self._shaping.potential()
+        scores = dict(zip(self._shaping.texts, self.monitor.grades, strict=True))
+        return obs, {**info, "reqward": {"scores": scores}}
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        shaping, monitor, env = self._shaping, self.monitor, self.env
+        obs, reward, terminated, truncated, info = env.step(action)
+        monitor.step(obs, action, info, env, self._base.plant_state if shaping.on_plant else None)
+        terminated = bool(terminated or monitor.decided)
+        truncated = bool(truncated or monitor.time >= shaping.horizon)
+        ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905
+        if shaping.shaped:
+            before, self._potential = self._potential, shaping.potential()
+            reward = shaped_reward(
+                monitor.on_target, before, self._potential, terminated, self._gamma
+            )
+        if terminated or truncated:
+            outcome = monitor.outcome()
+            ours["outcome"] = asdict(outcome) | {"score": outcome.score, "rank": outcome.rank}
+        return obs, reward, terminated, truncated, {**info, "reqward": ours}
