@@ -36,7 +36,7 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
         yield f"The run was replayed on {trace['replayed_on'].replace('plant', 'the plant')}."
     elif result["verdict"] == "proven" and "start" in given:
         start = ", ".join(f"{name} in {numbers(ends)}" for name, ends in given["start"].items())
-        yield f"This holds in the plant, for {given['horizon']} steps, from every start with {start}."
+        yield f"In the plant, this holds for {given['horizon']} steps from every start: {start}."
     if result["reason"]:
         yield f"Reason: {result['reason']}."
     if "network_note" in given:

@@ -198,7 +198,7 @@ def _enclose(
     )
     with np.errstate(all="ignore"):
         ends = np.array([[end * ones for end in bounds(output)] for output in outputs])
-    return ends + np.array(noise)[..., None]
+    return np.asarray(ends + np.array(noise)[..., None])
 
 
 def _early_ends(task: Task, sampler: _Sampler, steps: list[_Transition]) -> Iterator[str]:

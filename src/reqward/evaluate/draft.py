@@ -46,7 +46,7 @@ def draft_task(env_id: str) -> str:
         f"horizon: {horizon}",
         "variables:  # rename these; min and max were sampled, and only normalise scores",
         *(
-            f"  {name}: {{fn: {json.dumps(fn)}, min: {ranges[name][0]!r}, max: {ranges[name][1]!r}}}"
+            "  {}: {{fn: {}, min: {!r}, max: {!r}}}".format(name, json.dumps(fn), *ranges[name])
             for name, fn in variables.items()
         ),
         "specs:  # placeholders: write what must hold (ensure) and one target (achieve or conquer)",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
@@ -96,7 +97,7 @@ def with_horizon(task: Task) -> Task:
     """Return the task with its environment's time limit as the horizon, if it has none."""
     if task.horizon or not task.env:
         return task
-    with named_env(task) as env:
+    with closing(named_env(task)) as env:
         if not env.spec or not env.spec.max_episode_steps:
             raise task.error(
                 "env", "the environment has no time limit.", 'Add, say, "horizon: 200".'
@@ -107,7 +108,7 @@ def with_horizon(task: Task) -> Task:
 def completed(task: Task) -> Task:
     """Return the task with its horizon and ranges filled in."""
     task = with_horizon(task)
-    with base_env(task) as env:
+    with closing(base_env(task)) as env:
         return with_ranges(task, env)
 
 

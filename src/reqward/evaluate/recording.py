@@ -48,6 +48,7 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
 
 def _frames(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str]:
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     frames, stride = dict[int, str](), -(-length // FRAMES)
 

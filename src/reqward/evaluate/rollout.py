@@ -140,4 +140,4 @@ class Rollouts:
 
 def evaluation_seeds(seed: int, episodes: int) -> list[int]:
     """Return seeds that training's own environments and evaluations do not use."""
-    return np.random.default_rng([seed, 1]).integers(2**20, 2**31, episodes).tolist()
+    return [int(x) for x in np.random.default_rng([seed, 1]).integers(2**20, 2**31, episodes)]

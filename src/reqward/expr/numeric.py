@@ -95,7 +95,7 @@ def _follow_batch(value: Any, path: tuple[Step, ...]) -> Any:
             if step not in value:
                 return np.array(np.nan)
             present = value.get(f"_{step}", present)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and not isinstance(step, str):
             value = value[:, slice(*step) if isinstance(step, tuple) else step]
         else:
             value = value[step]

@@ -6,6 +6,7 @@ shaping, scoring and the search for counterexamples cannot disagree about them.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,7 @@ class Monitor:
         before, self._memory = self._memory, None
         self.step(*inputs, checked=members)
         if members is not None and before is not None:
-            pairs = zip(self._memory or (), before, strict=True)
-            self._memory = tuple(np.where(members, new, old) for new, old in pairs)
+            self._memory = tuple(map(partial(np.where, members), self._memory or (), before))
 
     def step(self, *inputs: Any, fresh: Any = False, checked: Any = None) -> None:
         """Take the next state. Members that are `fresh` begin a new episode with it.
@@ -129,7 +129,7 @@ class Monitor:
             except _READ_FAULTS as error:
                 raise self._fault(
                     variable,
-                    f"cannot be read as {self._signals[variable]} ({type(error).__name__}: {error})",
+                    f"cannot be read as {self._signals[variable]} ({error!r})",
                     "It must come to one number: check its indices, keys and attributes.",
                 ) from None
 
@@ -140,11 +140,7 @@ class Monitor:
                 continue
             info, fix = inputs[2], f"It is {self._signals[variable]}: check what that reads."
             for node in self._signals[variable].walk():
-                if (
-                    node.inputs() == {"info"}
-                    and node.op == "read"
-                    and node.path[1:2] not in zip(info)
-                ):
+                if node.op == "read" and node.path[0] == "info" and node.path[1] not in info:
                     keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))
                     fix = (
                         f"There is no {node}; info has: {keys or 'nothing'}. If only reset "

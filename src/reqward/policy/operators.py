@@ -107,7 +107,7 @@ def _product(node: Node, a: Any, b: Any, factor: float = 1.0) -> Tensor:
     else:
         columns = np.eye(x.shape[-1] if x.shape[1:] else 1)
         matrix = np.kron(np.eye(math.prod(x.shape[:-2])), np.kron(np.atleast_2d(weight), columns))
-    return Tensor(node.builder.apply(matrix, x.value), shape)
+    return Tensor(node.builder.apply(np.asarray(matrix, np.float64), x.value), shape)
 
 
 def _gemm(node: Node) -> Tensor:

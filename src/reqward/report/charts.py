@@ -25,7 +25,7 @@ _KIND = {
     "conquer": (GREEN, "target"),
     "encourage": (AMBER, "comfort"),
 }
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "reqward", "font.size": 10,
     "axes.spines.top": False, "axes.spines.right": False, "axes.titlelocation": "left",
     "axes.titleweight": "bold", "axes.titlesize": 11,

@@ -9,8 +9,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml import YAML, events
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from reqward.errors import InputError, located
@@ -97,7 +99,7 @@ def edit(text: str, change: Callable[[Any], None]) -> str:
 
 def inline(value: Any) -> Any:
     """Return a list or mapping that `edit` writes on one line."""
-    styled = YAML().seq(value) if isinstance(value, list) else YAML().map(value)
+    styled = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
     styled.fa.set_flow_style()
     return styled
 

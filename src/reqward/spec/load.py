@@ -8,18 +8,13 @@ from importlib import resources
 from pathlib import Path
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.parse import parse
-from reqward.expr.program import needed
-from reqward.expr.resolve import Scope
-from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.files import MEGABYTE, read_text
 from reqward.plant.model import Plant, Range
 from reqward.spec.document import Document, read_document
 from reqward.spec.plant import check_states, read_plant
 from reqward.spec.requirement import Requirement, read_requirement
-from reqward.spec.schema import TaskFile, VariableSection, validate
-from reqward.spec.signals import on_plant, state_in_env
-from reqward.spec.task import Task, Variable
+from reqward.spec.schema import TaskFile, validate
+from reqward.spec.task import Task
 from reqward.spec.values import check_name, read_number, read_range
 from reqward.spec.variables import Variables
 

@@ -25,9 +25,8 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
     actions = section.action or dict.fromkeys(section.choices)
     _check_shape(section, actions, document)
     taken = set(constants)
-    groups = {"state": section.state, "uncertain": section.uncertain, "action": actions}
-    for key, names in (*groups.items(), ("let", section.let)):
-        for identifier in names:
+    for key in ("state", "uncertain", "action", "let"):
+        for identifier in actions if key == "action" else getattr(section, key):
             with document.at("plant", key, identifier):
                 check_name(identifier, taken)
             taken.add(identifier)

@@ -40,8 +40,8 @@ def revise(
 
 
 def _set_range(data: Any, name: str, low: float, high: float) -> None:
-    variables = data.get("variables") or {}
-    listed = isinstance(variables, list)
+    variables: Any = data.get("variables") or {}
+    listed = not hasattr(variables, "keys")
     declared = {entry["name"]: entry for entry in variables} if listed else variables
     state = (data.get("plant") or {}).get("state", ())
     if name in state and name not in declared:

@@ -102,7 +102,7 @@ class TrainSection(Section):
     algorithm: Annotated[Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn"], LowerCase] = "ppo"
     steps: Count | None = None
     """The budget of environment steps."""
-    net: list[Annotated[Count, Field(le=4096)]] = Field([32, 32], max_length=32)
+    net: list[Annotated[Count, Field(le=4096)]] = Field(default=[32, 32], max_length=32)
     """The sizes of the hidden layers."""
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
     envs: Annotated[Count, Field(le=1024)] | None = None
@@ -118,7 +118,7 @@ class PlantSection(Section):
     action: Names = {}
     choices: dict[str, list[Formula]] = {}
     """A discrete action: the network's largest output picks the value."""
-    observe: list[Formula] | None = Field(None, min_length=1)
+    observe: list[Formula] | None = Field(default=None, min_length=1)
     """What the network is fed. By default, the state."""
     let: dict[str, Formula] = {}
     period: Formula | None = None
@@ -141,7 +141,7 @@ class PlantSection(Section):
 class ProveSection(Section):
     start: dict[str, Span] = {}
     """The start set: a range for every state of the plant."""
-    timeout: float = Field(120.0, gt=0)
+    timeout: float = Field(default=120.0, gt=0)
     """Seconds."""
 
 

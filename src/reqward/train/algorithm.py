@@ -59,13 +59,14 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     elif task.plant and not task.env and not task.plant.reward:
         raise task.error("reward", '"reward: env" needs a reward expression in the plant.')
     algorithm, defaults = ALGORITHMS[settings.algorithm]
-    known = [
-        key for key in inspect.signature(algorithm).parameters if key not in _OURS and key[0] != "_"
-    ]
-    for key in settings.options:
+    parameters = inspect.signature(algorithm).parameters
+    known = [key for key in parameters if key not in _OURS and key[0] != "_"]
+    for key, value in settings.options.items():
         if key not in known:
             hint = did_you_mean(key, known, "Options")
             raise task.error("train", f'{settings.algorithm} has no option "{key}".', hint)
+        if isinstance(parameters[key].default, int | float) and isinstance(value, str | dict):
+            raise task.error("train", f"the option {key} must be a number, not {value!r}.")
     options = defaults | settings.options
     gamma = options.get("gamma", 0.99)
     count = settings.envs or (8 if on_policy(task) else 1)
@@ -74,7 +75,7 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     _check_actions(task, space)
     env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: _unit_actions(x) for x in members]))  # type: ignore[misc]
     if on_policy(task) if settings.normalize is None else settings.normalize:
-        env = VecNormalize(env, gamma=gamma)
+        env = VecNormalize(env, gamma=gamma, epsilon=_least_variance(task))
     try:
         model = algorithm(
             "MlpPolicy", env, seed=seed, device="cpu", **_arguments(task, options, space)
@@ -82,6 +83,14 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
+
+
+def _least_variance(task: Task) -> float:
+    """A settled state has a tiny variance, and dividing by that breeds a controller of high gain,
+    which chatters and is hard to prove. So with a start set, small signals are not magnified."""
+    if not task.start or task.train.normalize:
+        return 1e-8
+    return float(np.clip(2 * np.abs(list(task.start.values())).max(), 1e-4, 1)) ** 2
 
 
 def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:

@@ -99,7 +99,7 @@ def _check(
         agree = np.any([pick == theirs for pick in picks], axis=0)
     if not np.all(agree):
         raise InputError(
-            f"the exported network differs from model.predict on {1 - np.mean(agree):.0%} of inputs.",
+            f"the exported network differs from predict() on {1 - np.mean(agree):.0%} of inputs.",
             "The policy does something that a plain MLP does not, such as scaling images.",
         )
 

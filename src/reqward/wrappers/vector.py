@@ -140,7 +140,8 @@ class ShapedVectorEnv(VectorWrapper):
         space, rows = self.single_observation_space, list(iterate(self.observation_space, obs))
         for member in np.flatnonzero(done):
             rows[member] = info["final_obs"][member]
-        batch = concatenate(space, rows, create_empty_array(space, self.num_envs))
+        empty: Any = create_empty_array(space, self.num_envs)
+        batch = concatenate(space, rows, empty)
         return batch, _merge(info, info.get("final_info", {}), done)
 
     def _keep_final(self, obs: Any, info: Info, members: Any) -> Info:

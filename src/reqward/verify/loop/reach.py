@@ -56,6 +56,7 @@ class Reach:
         action: Any = 0.0 if self.plant.choices else [0.0] * len(self.plant.action)
         seen: list[Value] = []
         memory: Any = None
+        old = symbols.used
         for step in range(self.horizon + 1):
             outputs, memory = self._judge(None, action, None, None, true, memory)
             holds, fails = np.empty((2, len(kinds), len(live)), bool)
@@ -82,8 +83,8 @@ class Reach:
                 result.proven[:, live[going]] = False
                 break
             live, zonotope = live[going], zonotope.members(going)
-            zonotope = zonotope.reduced(max(24, 5 * zonotope.terms.shape[2]))
-            symbols = Symbols(zonotope.terms.shape[1])
+            zonotope = zonotope.reduced(old)
+            symbols = Symbols(old := zonotope.terms.shape[1])
             forms = iter(zonotope.forms(symbols))
             true, seen, memory = (_refill(part, forms) for part in (true, seen, memory))
             true, action, seen = self._step(true, seen)

@@ -17,7 +17,7 @@ from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
 MAX_PIECES = 500_000
-_LEAST_BATCH, _MOST_BATCH = 32, 512
+_LEAST_BATCH, _MOST_BATCH = 16, 128
 _NARROWEST = 2.0**-24  # of the start set's width
 
 
@@ -40,7 +40,7 @@ class Splitter:
         self.stuck: list[_Piece] = []
         self._influence: Array | None = None
         widths = [len(layer.bias) for layer in reach.network.layers]
-        self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 50)), 2, _MOST_BATCH))
+        self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 100)), 2, _MOST_BATCH))
 
     def unproven(self) -> tuple[Any, float]:
         """Return the wanted requirements that are open somewhere, and the volume where any is."""

@@ -88,32 +88,45 @@ class Zonotope:
         radius += _margin(self.terms.shape[1]) * size
         return np.maximum(self.low, centre - radius), np.minimum(self.high, centre + radius), size
 
-    def reduced(self, limit: int) -> Zonotope:
-        """Return an enclosure with at most `limit` symbols and no slack.
+    def reduced(self, old: int) -> Zonotope:
+        """Return an enclosure with no slack and a bounded number of symbols. Rows from `old` on
+        are the errors of the latest step.
 
-        The longest generators stay. The rest are boxed along their own principal axes, which
-        wraps far less than a box along the coordinates when the loop rotates the set.
+        Boxing generators makes a set a little larger, and boxing the box at every step would
+        make it grow exponentially. So each step boxes only its own minor errors, and the older
+        generators are cut back rarely, and then by much.
         """
         low, high, size = self._bounds()
-        centre, generators, items = self.terms[:, :1], self.terms[:, 1:], self.terms.shape[2]
-        slack, keep = self.slack, limit - 2 * items
-        if generators.shape[1] + items > limit:
-            scale = np.maximum(np.abs(generators).sum(axis=1, keepdims=True), 1e-150)
-            order = np.argsort(-np.square(generators / scale).sum(axis=2), axis=1)
-            ranked = np.take_along_axis(generators, order[..., None], axis=1)
-            rest = ranked[:, keep:] / scale
-            axes = np.linalg.eigh(rest.transpose(0, 2, 1) @ rest)[1]
-            along, back = rest @ axes, axes.transpose(0, 2, 1) * scale
-            # The axes are orthogonal only to rounding, so measure what they miss.
-            missed = np.abs(ranked[:, keep:] - along @ back).sum(axis=1)
-            boxed = np.abs(along).sum(axis=1)[..., None] * back
-            rounding = _margin(generators.shape[1]) * (size + np.abs(boxed).sum(axis=1))
-            generators, slack = (
-                np.concatenate([ranked[:, :keep], boxed], axis=1),
-                slack + missed + rounding,
-            )
-        terms = np.concatenate([centre, generators, _diagonal(slack)], axis=1)
+        terms, slack, items = self.terms, self.slack, self.terms.shape[2]
+        scale = np.maximum(np.abs(terms[:, 1:]).sum(axis=1, keepdims=True), 1e-150)
+        if terms.shape[1] > old + items:
+            relative = np.abs(terms[:, old:]) / scale
+            new = _ranked(terms[:, old:], relative.sum(axis=2) - relative.max(axis=2))
+            kept = (items + 1) // 2  # those furthest from an axis lose most by boxing
+            slack = (slack + np.abs(new[:, kept:]).sum(axis=1)) * (1 + _margin(new.shape[1]))
+            terms = np.concatenate([terms[:, :old], new[:, :kept]], axis=1)
+        if terms.shape[1] > max(100, 12 * items):
+            ranked = _ranked(terms[:, 1:], np.square(terms[:, 1:] / scale).sum(axis=2))
+            kept = max(32, 4 * items)
+            boxed, missed = _principal_box(ranked[:, kept:], scale)
+            slack = slack + missed + _margin(terms.shape[1]) * (size + np.abs(boxed).sum(axis=1))
+            terms = np.concatenate([terms[:, :1], ranked[:, :kept], boxed], axis=1)
+        terms = np.concatenate([terms, _diagonal(slack)], axis=1)
         return Zonotope(terms, np.zeros_like(slack), low, high)
+
+
+def _ranked(generators: Array, merit: Array) -> Array:
+    return generators[np.arange(len(merit))[:, None], np.argsort(-merit, axis=1)]
+
+
+def _principal_box(generators: Array, scale: Array) -> tuple[Array, Array]:
+    """Box generators along their own principal axes, which wraps far less than the coordinate
+    axes. Those are orthogonal only to rounding, so also return what the box misses."""
+    scaled = generators / scale
+    axes = np.linalg.eigh(scaled.transpose(0, 2, 1) @ scaled)[1]
+    along, back = scaled @ axes, axes.transpose(0, 2, 1) * scale
+    missed = np.abs(generators - along @ back).sum(axis=1)
+    return np.abs(along).sum(axis=1)[..., None] * back, missed
 
 
 def _diagonal(values: Array) -> Array:

@@ -1,0 +1,168 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reqward import InputError
+from reqward.expr.affine import Affine, Symbols
+from reqward.expr.numeric import ARRAY_RULES, ARRAYS, FLOATS
+from reqward.expr.parse import parse
+from reqward.expr.program import Program
+from reqward.expr.resolve import Scope
+from reqward.expr.sets import SETS, bounds
+from reqward.expr.tree import REDUCERS
+
+SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
+
+
+def compiled(text, backend):
+    tree = SCOPE.quantity(parse(text.replace("X", "obs[0]").replace("Y", "obs[1]")))
+    return Program(("obs",), {}, (tree,)).function(backend)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("X - Y + 1", 8),  # 3 + 4 + 1, grouped from the left
+        ("((X)) - -Y", -1),
+        ("-X**2", -9),
+        ("7 // X + Y % X", 4),  # 2 + 2
+        ("0 <= X <= 2", 0),
+        ("not X > 5 and (Y > 0 or c == 2)", 1),
+        ("np.linalg.norm(obs)", 5),
+        ("norm(obs[:2] - 1)", math.sqrt(29)),
+        ("np.min(obs[-2:]) + max(X, Y, c) + sum([X, c]) + mean(obs)", 3.5),  # -4 + 3 + 5 - 0.5
+        ("hypot(X, Y) * math.cos(np.pi)", -5),
+        ("clip(Y, -c, c) + float(X > 0)", -1),
+        ("1 / (X - 3) if X != 3 else 9", 9),
+        ("sqrt(Y) if Y > 0 else degrees(pi)", 180),
+        ("1e-3 * X", 0.003),
+    ],
+)
+def test_values_on_floats_and_arrays(text, expected):
+    assert compiled(text, FLOATS)(np.array([3.0, -4.0]))[0][0] == pytest.approx(expected)
+    assert compiled(text, ARRAYS)(np.array([[3.0, -4.0]] * 3))[0][0] == pytest.approx(
+        [expected] * 3
+    )
+
+
+@pytest.mark.parametrize("text", ["max(0, X)", "max(X, 0)", "min(0, X)", "clip(X, 0, 1)"])
+def test_nan_is_not_hidden(text):
+    assert math.isnan(compiled(text, FLOATS)([math.nan])[0][0])
+
+
+def test_prev_is_the_present_at_the_start():
+    run = compiled("X - prev(prev(X))", FLOATS)
+    memory, results = None, []
+    for x in (1.0, 3.0, 7.0, 15.0):
+        (result,), memory = run([x], memory)
+        results.append(result)
+    assert results == [0, 2, 6, 12]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("__import__('os').system('true')", "unknown function"),
+        ("obs.__class__", "only env has attributes"),
+        ("(lambda: 1)()", "not allowed"),
+        ("[x for x in obs]", "not allowed"),
+        ("obs[0] ^ 2", r"x\*\*2"),
+        ("sni(obs[0])", 'Did you mean "sin"'),
+        ("clip(obs[0], 1)", "takes 3"),
+        ("obs[0.5]", "whole number"),
+        ("9**9**9", "no finite value"),
+        ("1 / 0", "no finite value"),
+        ("c = 1", "not an expression"),
+        ("-" * 500 + "1", "nested"),
+        ("(" * 5000 + "1" + ")" * 5000, "nested"),
+        ("1+" * 20000 + "1", "limit"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refusals(text, message):
+    with pytest.raises(InputError, match=message):
+        compiled(text, FLOATS)
+
+
+TOKENS = "obs [ ] ( ) 0 1 1e308 c + - * / % ** , : . <= == and not if else min norm prev 'a' np"
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(TOKENS.split()), max_size=9).map(" ".join))
+def test_any_text_compiles_or_is_refused(text):
+    try:
+        assert callable(compiled(text, FLOATS))
+    except InputError as error:
+        assert error.cause  # noqa: PT017
+
+
+FORMULAS = {
+    "add": "X + Y + 0.1", "sub": "X - Y", "mul": "X * Y * 3 + X * X", "div": "X / Y + X / 3",
+    "mod": "X % 1.5 + X % Y", "pow": "X**2 + X**3 + Y**-2 + abs(X)**0.7 + 2**Y + Y**-1",
+    "neg": "-X", "atan2": "atan2(Y, X)", "min": "min(X, Y, 0.3)", "max": "max(X, Y, 0.3)",
+    "clip": "clip(X, -0.3, 0.4) + clip(X, Y, 1)", "where": "X if Y > 0 else -X",
+    "and": "X > 0 and Y > 0", "or": "X > 0 or Y > 0", "not": "not X > Y",
+    "lt": "X < Y", "le": "X <= 0.2", "gt": "X > Y", "ge": "0.2 >= Y", "eq": "floor(X) == 0",
+    "ne": "sign(X) != 1",
+}  # fmt: skip
+FORMULAS = {op: FORMULAS.get(op, f"{op}(X)") for op in ARRAY_RULES if op not in REDUCERS}
+
+
+def check_enclosure(text, seed):
+    """Also after taking away the form's own linear part, which tests its dependence on X."""
+    rng = np.random.default_rng(seed)
+    centre = rng.normal(size=(2, 200)) * rng.choice([0.3, 3], 200)
+    radius = 10 ** rng.uniform(-9, 0.8, (2, 200))
+    symbols, low, high = Symbols(), centre - radius, centre + radius
+    forms = [Affine.between(symbols, a, b) for a, b in zip(low, high, strict=True)]
+    with np.errstate(all="ignore"):
+        [result] = compiled(text, SETS)(forms)[0]
+        least, most = bounds(result)
+        slope = (
+            np.nan_to_num(result.terms[1] / radius[0])
+            if np.ndim(least) and result.terms[1:].size
+            else 0
+        )
+        rest = bounds(result + forms[0] * Affine.between(symbols, *[-slope + 0 * low[0]] * 2))
+    known, on_arrays = np.isfinite(least + most + 0 * low[0]), compiled(text, ARRAYS)
+    for shares in [*np.ndindex(2, 2), *rng.random((40, 2))]:
+        point = np.clip(low + np.array(shares)[:, None] * (high - low), low, high)
+        [value] = on_arrays(point.T)[0]
+        assert np.all(((least <= value) & (value <= most))[known])
+        with np.errstate(all="ignore"):
+            tilted = value - slope * point[0]
+        assert not np.any(((tilted < rest[0]) | (tilted > rest[1]))[known])
+    return known, most - least, radius
+
+
+@pytest.mark.parametrize("op", FORMULAS)
+def test_each_operation_encloses_its_samples(op):
+    known, width, radius = check_enclosure(FORMULAS[op], 0)
+    assert known.sum() > 40
+    assert np.median(width[known & (radius.max(axis=0) < 1e-4)]) < 0.01  # true, and of some use
+
+
+def combine(parts):
+    return st.builds(
+        lambda text, a, b: text.replace("X", "#").replace("Y", f"({b})").replace("#", f"({a})"),
+        st.sampled_from(list(FORMULAS.values())),
+        parts,
+        parts,
+    )
+
+
+@settings(max_examples=150)
+@given(
+    st.recursive(st.sampled_from(["X", "Y", "X - Y"]), combine, max_leaves=4), st.integers(0, 99)
+)
+def test_random_expressions_enclose_their_samples(text, seed):
+    check_enclosure(text, seed)
+
+
+def test_forms_remember_what_they_share():
+    x = Affine.between(Symbols(), np.array([-1.0]), np.array([1.0]))
+    low, high = compiled("X - 0.9 * X", SETS)([x])[0][0].bounds()
+    np.testing.assert_allclose([low, high], [[-0.1], [0.1]])

@@ -1,0 +1,26 @@
+import json
+import re
+import shutil
+
+from support import ROOT
+
+from reqward import write_report
+
+
+def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v1", tmp_path / "run")
+    hostile = "</script><script>alert(1)</script>"
+    run = json.loads((out / "run.json").read_text())
+    (out / "run.json").write_text(json.dumps(run | {"name": hostile}))
+    with (out / "task.yaml").open("a") as stream:
+        stream.write(f"# {hostile}\n")
+
+    page = write_report(out).read_text()
+
+    assert page.count("<script>") == page.count("</script>") == 1
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+    headings = re.findall(r"<h2[^>]*>(.*?)</h2>", page)
+    assert headings[:4] == ["Proven", "What this assumes", "Requirements", "Reachable states"]
+    assert "float32 is not covered" in page

@@ -1,0 +1,94 @@
+import json
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from support import HALVING, ROOT, cli, reqward_command, saved, task
+
+from reqward import InputError, load_task, run_task, write_report
+from reqward.evidence.run_folder import RunFolder
+
+
+def test_cartpole_ends_proven(tmp_path):
+    done = cli("run", "cartpole", "--json", cwd=tmp_path)
+    assert (done.returncode, done.json["verdict"], done.json["proof"]["verdict"]) == (
+        0,
+        "proven",
+        "proven",
+    )
+    assert done.json["eval"]["rates"]["S+T"] >= 0.98
+    out = tmp_path / done.json["out"]
+    for name in ("task.yaml", "policy.onnx", "result.json", "certificate.json", "report.html"):
+        assert (out / name).stat().st_size
+    assert cli("run", "cartpole", "--json", cwd=tmp_path).json == done.json  # nothing is done again
+    assert cli("prove", out / "task.yaml", "--policy", out / "policy.onnx").returncode == 0
+
+
+def test_a_plant_specs_and_a_start_set_are_enough(tmp_path):
+    bare = task("""
+        plant:
+          state: [x, v]
+          action: [u]
+          next: {x: x + 0.1*v, v: v + 0.1*u}
+        specs: [ensure abs(x) <= 2, conquer abs(x) <= 0.1 and abs(v) <= 0.1]
+        prove: {start: {x: [-1, 1], v: [-0.2, 0.2]}}
+    """)
+    assert run_task(bare, out=tmp_path)["verdict"] == "proven"
+    assert load_task(tmp_path / "task.yaml").without_range() == []
+
+
+def test_without_a_plant_it_trains_and_says_what_a_proof_needs(tmp_path):
+    pendulum = task("env: Pendulum-v1\nspecs: ['conquer obs[0] >= 0.95']")
+    result = run_task(pendulum, out=tmp_path, steps=2000)
+    assert (result["verdict"], result["proof"], result["eval"]["episodes"]) == (None, None, 100)
+    assert "a proof needs a model" in (tmp_path / "report.html").read_text()
+    assert load_task(tmp_path / "task.yaml").horizon == 200
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes(stop, tmp_path):
+    path = saved(tmp_path / "t.yaml", HALVING.replace("abs(x) <= 0.1", "x > 5"))
+    args = ("run", path, "--out", tmp_path / "run", "--steps", 16000, "--json")
+    with subprocess.Popen(reqward_command(*args), stderr=subprocess.PIPE) as process:
+        while not (tmp_path / "run/checkpoint.pt").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert b"Traceback" not in process.communicate()[1]
+    assert process.returncode in (130, -9)
+
+    done = cli(*args)
+
+    assert (done.returncode, done.json["verdict"]) == (1, "falsified")
+    assert "training (0 of" not in done.stderr
+    steps = [
+        point["step"] for point in json.loads((tmp_path / "run/training.json").read_text())["curve"]
+    ]
+    assert steps == [4096, 8192, 12288, 16384]
+    assert "Counterexample" in (tmp_path / "run/report.html").read_text()
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    halving, out = task(HALVING), tmp_path / "run"
+    run_task(halving, out=out, steps=1)
+    before = (out / "policy.onnx").read_bytes()
+    with pytest.raises(InputError, match="another task or seed"):
+        run_task(halving, out=out, seed=1)
+    with pytest.raises(InputError, match="is not a run"):
+        run_task(halving, out=tmp_path, overwrite=True)
+    with RunFolder(out).claimed(), pytest.raises(InputError, match="another run is using"):
+        run_task(halving, out=out)
+    assert (out / "policy.onnx").read_bytes() == before
+    run_task(halving, out=out, seed=1, steps=1, overwrite=True)
+    assert (out / "policy.onnx").read_bytes() != before
+
+
+def test_a_stored_run_of_version_1_opens(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v1", tmp_path / "moved")
+    assert "<h2>Proven</h2>" in write_report(out).read_text()
+    assert run_task(out / "task.yaml", out=out, steps=9000)["verdict"] == "proven"  # its checkpoint
+    (out / "run.json").write_text('{"format": "reqward-run", "version": 99}')
+    with pytest.raises(InputError, match="Upgrade"):
+        write_report(out)

@@ -1,0 +1,98 @@
+import json
+
+import pytest
+from support import HALVING, linear_policy, task
+
+from reqward import InputError, train_task
+from reqward.evaluate.proof import Prover
+from reqward.evaluate.rollout import Rollouts
+from reqward.train import checkpoint
+from reqward.train.algorithm import build
+from reqward.train.selection import History, Selector
+
+TRIVIAL = """
+horizon: 4
+plant:
+  state: {x: [-1, 1]}
+  ACTION
+  next: {x: u}
+specs: [conquer x >= 0.5]
+prove: {start: {x: [-1, 0]}}
+"""
+QUICK = {
+    "ppo": {"n_steps": 32, "batch_size": 64, "learning_rate": 0.01},
+    "a2c": {"n_steps": 4, "learning_rate": 0.005},
+}
+
+
+def trivial(algorithm):
+    action = "choices: {u: [-1, 0, 1]}" if algorithm == "dqn" else "action: [u]"
+    options = QUICK.get(
+        algorithm, {"learning_starts": 50, "batch_size": 32, "learning_rate": 0.005, "gamma": 0.5}
+    )
+    return task(
+        TRIVIAL.replace("ACTION", action)
+        + f"train: {json.dumps({'algorithm': algorithm, 'options': options})}"
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "sac", "td3", "ddpg", "dqn"])
+def test_each_algorithm_learns_a_trivial_task_the_same_way_twice(algorithm, tmp_path):
+    for name in "ab":
+        result = train_task(
+            trivial(algorithm), out=tmp_path / name, steps=4000 if algorithm in QUICK else 800
+        )
+        assert result["eval"]["rates"]["S+T"] == 1
+    assert (tmp_path / "a/policy.onnx").read_bytes() == (tmp_path / "b/policy.onnx").read_bytes()
+    assert list((tmp_path / "a/tensorboard").glob("events.*"))
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "sac"])
+def test_a_checkpoint_holds_the_whole_state(algorithm, tmp_path):
+    model, fresh = build(trivial(algorithm), 0)[0].learn(120), build(trivial(algorithm), 1)[0]
+    checkpoint.save(tmp_path / "c.pt", model, {"note": 1})
+    assert checkpoint.restore(tmp_path / "c.pt", fresh) == {"note": 1}
+    assert fresh.num_timesteps == model.num_timesteps
+    assert (
+        fresh.predict([0.3], deterministic=True)[0] == model.predict([0.3], deterministic=True)[0]
+    )
+    if algorithm == "sac":
+        assert (fresh.replay_buffer.rewards == model.replay_buffer.rewards).all()
+        assert (fresh.replay_buffer.pos, fresh.log_ent_coef) == (120, model.log_ent_coef)
+    else:
+        assert fresh.env.obs_rms.mean == model.env.obs_rms.mean
+
+
+def test_the_best_policy_is_kept_and_a_failed_proof_trains_on():
+    halving, history = task(HALVING), History()
+    selector = Selector(Prover(halving), Rollouts(halving), history)
+    almost = selector.consider(linear_policy(-0.318), 1)  # 0.682^6 = 0.1006, from the edge only
+    assert (almost["rates"]["S+T"], almost["proof"], selector.finished) == (1, "falsified", False)
+    assert selector.consider(good := linear_policy(-0.5), 2)["proof"] == "proven"
+    selector.consider(linear_policy(0.1), 3)
+    assert (history.best_step, history.policy().sha256, selector.finished) == (2, good.sha256, True)
+
+
+def test_dict_observations_and_the_environments_own_reward(tmp_path):
+    rover = task("""
+        env: Rover-v0
+        reward: env
+        specs: ["ensure info['distance'] <= 50"]
+        train: {steps: 6000, options: {n_steps: 64, batch_size: 128, learning_rate: 0.005}}
+    """)
+    assert train_task(rover, out=tmp_path)["eval"]["env_return"] > -12  # standing still gives -30
+
+
+@pytest.mark.parametrize(
+    ("train", "message"),
+    [
+        ("{options: {learning_rat: 0.1}}", 'Did you mean "learning_rate"'),
+        ("{options: {batch_size: 1}}", "refuses the options"),
+        ("{options: {gamma: high}}", "gamma"),
+        ("{algorithm: dqn}", "cannot learn"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_is_written(train, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        train_task(task(HALVING + f"train: {train}"), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,197 @@
+import json
+import time
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, random_policy, task
+
+from reqward import InputError, prove_policy
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.simulate import Loop
+
+
+def halving(*specs, gain=-0.5, extra="", timeout=3):
+    text = HALVING.replace("  next", f"{extra}  next")
+    text = (
+        text[: text.index("specs:")]
+        + f"specs: {json.dumps(specs)}\n"
+        + text[text.index("prove:") :]
+    )
+    return prove_policy(task(text), linear_policy(gain), timeout=timeout)
+
+
+# From |x| <= 1 the state is at most 2^-t.
+CASES = [
+    (["ensure abs(x) <= 1"], "proven"),
+    (["ensure x < 1"], "falsified"),
+    (["ensure abs(x) <= 0.26 during [2, 6]"], "proven"),
+    (["ensure abs(x) <= 0.26 during [1, 6]"], "falsified"),
+    (["ensure abs(x - prev(x)) <= 0.51"], "proven"),
+    (["ensure abs(u) <= 0.49"], "falsified"),
+    (["ensure x * prev(x) >= -0.01 and norm(obs) <= 1.1"], "proven"),
+    (["conquer abs(x) <= 0.016"], "proven"),
+    (["conquer abs(x) <= 0.015"], "falsified"),
+    (["achieve abs(x) <= 0.016"], "proven"),
+    (["achieve x >= 0.001"], "falsified"),
+    (["achieve abs(x) <= 0.3", "conquer abs(x) <= 0.2"], "falsified"),  # the episode ends first
+    (["achieve abs(x) <= 0.6", "ensure abs(x) > 5 during [3, 6]"], "proven"),  # likewise
+]
+
+
+@pytest.mark.parametrize(("specs", "verdict"), CASES, ids=str)
+def test_verdicts_by_hand(specs, verdict):
+    assert halving(*specs).verdict == verdict
+
+
+@pytest.mark.parametrize(("specs", "verdict"), CASES, ids=str)
+def test_bounds_alone_never_prove_what_is_false(specs, verdict, monkeypatch):
+    monkeypatch.setattr(Attack, "search", lambda *args, **kwargs: None)
+    assert (halving(*specs, timeout=0.5).verdict == "proven") == (verdict == "proven")
+
+
+def test_each_requirement_has_its_own_verdict():
+    proof = halving("ensure abs(x) <= 2", "conquer abs(x) <= 0.1", "encourage x > 0")
+    assert [(r.verdict, r.holds_from) for r in proof.requirements] == [
+        ("proven", None),
+        ("proven", 4),
+        ("measured", None),
+    ]
+    proof = halving("ensure abs(x) <= 2", "conquer x > 0.5")
+    assert [r.verdict for r in proof.requirements] == ["proven", "falsified"]
+
+
+def test_a_failure_from_a_sliver_of_the_start_set_is_found():
+    proof = halving("ensure abs(x - 0.7123) > 1e-6 during [0, 0]", timeout=30)
+    assert proof.counterexample.states[0] == pytest.approx([0.7123], abs=1e-6)
+
+
+def test_disturbances_count():
+    noise = "  noise: {x: [-0.05, 0.05]}\n"  # ends within 1/64 + 0.1 * 63/64 = 0.1141
+    assert halving("conquer abs(x) <= 0.115", extra=noise).verdict == "proven"
+    trace = halving("conquer abs(x) <= 0.113", extra=noise).counterexample
+    steps = np.array(trace.states[:-1]) + trace.actions + trace.noise
+    np.testing.assert_allclose(trace.states[1:], steps)
+    sensor = "  sensor_noise: [[-0.1, 0.1]]\n"  # the same, through the gain
+    assert halving("conquer abs(x) <= 0.115", extra=sensor).verdict == "proven"
+    assert halving("conquer abs(x) <= 0.113", extra=sensor).verdict == "falsified"
+
+
+def test_a_saturated_action_is_proven_to_its_very_limit():
+    text = HALVING.replace("abs(x) <= 1.5", "-0.5 <= u <= 0.25").replace("0.1", "0.2")
+    assert prove_policy(task(text), policy(([[-0.5]], [0], "clip"))).verdict == "proven"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("next: {x: x + u}", "period: 1\n  ode: {x: u}", "discrete time"),
+        ("abs(x) <= 1.5", "info['heat'] <= 1", "reads info"),
+        ("abs(x) <= 0.1", "abs(x) <= 0.015625", "no run was found to fail"),  # exactly attained
+    ],
+)
+def test_unknown_says_why(old, new, reason):
+    started = time.monotonic()
+    proof = prove_policy(task(HALVING.replace(old, new)), linear_policy(-0.5), timeout=1)
+    assert (proof.verdict, proof.certificate) == ("unknown", None)
+    assert reason in proof.reason
+    assert time.monotonic() - started < 20
+
+
+def test_a_network_of_the_wrong_size_is_refused():
+    with pytest.raises(InputError, match="has 2 inputs"):
+        prove_policy(task(HALVING), linear_policy(1, 1))
+
+
+def test_cartpole_is_proven_for_a_good_controller():
+    proof = prove_policy("cartpole", balancing_policy())
+    assert (proof.verdict, proof.proven_share) == ("proven", 1)
+
+
+@pytest.mark.parametrize("case", ["untrained", "widened"])
+def test_cartpole_counterexamples_replay_in_the_environment(case):
+    text = CARTPOLE if case == "untrained" else CARTPOLE.replace("[-0.5, 0.5]", "[-2.3, 2.3]")
+    net = (
+        random_policy(np.random.default_rng(0), [4, 32, 32, 1], "tanh")
+        if case == "untrained"
+        else balancing_policy()
+    )
+    trace = prove_policy(task(text), net).counterexample
+    env = gym.make("reqward/CartPole-v0").unwrapped
+    env.reset()
+    env.state = np.array(trace.states[0])
+    for _ in range(trace.step):
+        env.step(net.run(env.state)[0])
+    assert trace.replayed_on == "reqward/CartPole-v0"
+    np.testing.assert_allclose(env.state, trace.states[-1], atol=1e-5)
+    assert abs(env.state[2]) > 0.21 or abs(env.state[0]) > 2.4
+
+
+TERMS = [
+    "sin({a})", "{a} * {b}", "tanh({a} + u)", "clip(u, -0.5, 0.5)", "abs({a})", "max({a}, {b})",
+    "({a} if {b} > 0 else u)", "{a}**2", "m * u", "cos({a}) / (2 + {b}**2)", "({a} + 1) % 2 - 1",
+]  # fmt: skip
+
+
+def random_loop(seed):
+    rng = np.random.default_rng(seed)
+    names = [f"s{i}" for i in range(rng.integers(1, 5))]
+
+    def term():
+        return rng.choice(TERMS).format(a=rng.choice(names), b=rng.choice(names))
+
+    discrete, stack = seed % 5 == 0, 1 + (seed % 4 == 0)
+    plant = {
+        "state": names,
+        "action": ["u"],
+        "uncertain": {"m": [0.9, 1.1]},
+        "observe": [*names, f"sin({names[0]})"],
+        "next": {
+            n: f"0.8 * {n} + 0.15 * {rng.choice(names)} + 0.1 * ({term()}) - 0.1 * u" for n in names
+        },
+        "noise": {names[0]: [-0.001, 0.002]} if seed % 2 else {},
+        "sensor_noise": [[-0.01, 0.01]] * (len(names) + 1) if seed % 3 == 0 else None,
+        "choices": {"u": [-0.2, 0, 0.3]} if discrete else {},
+    }
+    ends = rng.normal(size=(len(names), 1)) * 0.5 + 10 ** rng.uniform(-3, -0.5) * np.array([-1, 1])
+    document = {
+        "horizon": 60, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
+        "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
+        "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
+    }  # fmt: skip
+    sizes = [(len(names) + 1) * stack, 8, 6, 3 if discrete else 1]
+    activation = rng.choice(["relu", "tanh", "sigmoid", "leaky", "clip"])
+    return task(json.dumps(document)), random_policy(rng, sizes, activation)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_simulated_states_never_leave_the_computed_sets(seed):
+    loop_task, net = random_loop(seed)
+    loop, reach = Loop(loop_task), Reach(loop_task, net.network)
+    attack = Attack(loop, net, np.inf)
+    runs = loop.run(attack.act, attack._draw(loop.start[None]), record=True)
+
+    low, high = reach.enclose(loop.start[None], np.ones((1, 1), bool), np.inf).tube[..., 0]
+
+    known = np.isfinite(low + high).all(axis=1)
+    assert known[:10].all()
+    assert reach.names == loop.monitor.names
+    for step in np.flatnonzero(known):
+        values = np.array(np.broadcast_arrays(*runs.values[step])).T
+        assert np.all((low[step] <= values) & (values <= high[step]))
+
+
+def test_a_rotating_loop_does_not_blow_up():
+    """Boxing at every step would widen this set without end; its true width shrinks."""
+    rotating = task("""
+        horizon: 400
+        plant:
+          state: [x, y]
+          action: [u]
+          next: {x: 0.7*x - 0.7*y + 0.01*sin(x), y: 0.7*x + 0.7*y + 0*u}
+          noise: {x: [-0.0001, 0.0001]}
+        specs: [conquer abs(x) <= 0.05]
+        prove: {start: {x: [-0.1, 0.1], y: [-0.1, 0.1]}}
+    """)
+    assert prove_policy(rotating, linear_policy(0, 0), timeout=20).pieces == 1
