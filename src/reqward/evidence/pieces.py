@@ -11,28 +11,31 @@ class Pieces:
     """A tree that grows in any order. Node 0 is the whole input."""
 
     def __init__(self) -> None:
-        self._entries: list[Any] = [LEAF]
+        self._entries: dict[int, Any] = {}
         self._children: dict[int, range] = {}
+        self._used = 1
+        self.leaves = 1
 
-    def split(self, node: int, entry: Any, count: int = 2) -> range:
+    def reserve(self, count: int) -> int:
+        """Return the first of `count` new node numbers."""
+        self._used += count
+        return self._used - count
+
+    def split(self, node: int, entry: Any, count: int = 2, first: int | None = None) -> range:
         """Record how a piece was cut, and return its parts, the lower first."""
-        self._entries[node] = entry
-        self._children[node] = range(len(self._entries), len(self._entries) + count)
-        self._entries += [LEAF] * count
+        first = first or self.reserve(count)
+        self._entries[node], self._children[node] = entry, range(first, first + count)
+        self.leaves += count - 1
         return self._children[node]
 
     def close(self, node: int, entry: Any) -> None:
-        """Record why a piece needs no more cuts."""
+        """Record why a piece needs no more cuts, if plain bounds do not show it."""
         self._entries[node] = entry
-
-    @property
-    def leaves(self) -> int:
-        return len(self._entries) - len(self._children)
 
     def listed(self) -> list[Any]:
         """Return the entries in pre-order, as a certificate stores them."""
         entries, pending = [], [0]
         while pending:
-            entries.append(self._entries[node := pending.pop()])
+            entries.append(self._entries.get(node := pending.pop(), LEAF))
             pending += reversed(self._children.get(node, ()))
         return entries

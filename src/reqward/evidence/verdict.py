@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 Verdict = Literal["proven", "falsified", "unknown"]
@@ -68,3 +68,38 @@ class Proof:
     def to_json(self) -> dict[str, Any]:
         """Return the object that `prove --json` prints."""
         return {k: v for k, v in asdict(self).items() if k not in ("tube", "certificate")}
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """One flat vector per step. `y` is what onnxruntime gives for `x`."""
+
+    x: Rows
+    y: Rows
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The answer of `verify`."""
+
+    verdict: Verdict
+    depth: int  # at which it fails, or up to which it was checked; 0 if not at all
+    scope: Scope = "bounded"
+    reason: str = ""
+    counterexample: Counterexample | None = None
+    seconds: float = 0.0
+    vacuous: bool = False  # nothing meets the precondition
+    parameters: dict[str, Any] = field(default_factory=dict)
+    combinations: list[dict[str, Any]] | None = None  # the answer for each choice of `_` variables
+    ranges: list[dict[str, float | None]] | None = None  # of each output, by the method "reach"
+    assumptions: dict[str, Any] = field(default_factory=dict)
+    certificate: dict[str, Any] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        evidence = {"proven": self.depth, "falsified": self.counterexample, "unknown": self.reason}
+        assert evidence[self.verdict], f"a verdict of {self.verdict} lacks its evidence"
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `verify --json` prints."""
+        record = asdict(replace(self, certificate=None))
+        return {key: value for key, value in record.items() if key != "certificate"}

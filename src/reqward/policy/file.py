@@ -121,15 +121,14 @@ def _parse(content: bytes, path: Path | None) -> onnx.ModelProto:
 
 
 def _compare(network: Network, x: Array, theirs: Array) -> None:
-    ours = network(x)
     tolerance = 1e-4 * (1 + np.max([np.abs(z).max(axis=1) for z in network.sums(x)], axis=0))
-    below_best = ours - ours.max(axis=1, keepdims=True)
     if network.head == "argmax":
-        error = -np.take_along_axis(below_best, theirs.astype(np.int64), axis=1)
-    elif network.head:
-        logs = below_best - np.log(np.exp(below_best).sum(axis=1, keepdims=True))
-        error = np.abs(theirs - (np.exp(logs) if network.head == "softmax" else logs))
+        scores = network(x)
+        error = scores.max(axis=1, keepdims=True) - np.take_along_axis(
+            scores, theirs.astype(int), 1
+        )
     else:
+        ours = network.with_head(x)
         error = np.abs(theirs - ours) if theirs.shape == ours.shape else np.full_like(ours, np.inf)
     if not np.all(error <= tolerance[:, None]):
         raise InputError(

@@ -109,3 +109,12 @@ class Network:
     def __call__(self, x: Array) -> Array:
         """Return the last layer's values in float64, without the head."""
         return self.layers[-1].activation(self.sums(x)[-1])
+
+    def with_head(self, x: Array) -> Array:
+        """Return what the ONNX file computes, in float64, for a batch of inputs."""
+        scores = self(x)
+        if self.head == "argmax":
+            return np.asarray(scores.argmax(axis=1, keepdims=True), np.float64)
+        if self.head:
+            scores = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        return np.exp(scores) if self.head == "softmax" else scores

@@ -12,13 +12,14 @@ from gymnasium.wrappers import TransformAction
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
 from reqward.evaluate.environment import output_count, task_env
 from reqward.spec.task import Task
 from reqward.train.actor import Bounds
 from reqward.train.export import box_bounds
+from reqward.train.normalise import normalised
 from reqward.wrappers.single import Env
 
 _DETERMINISTIC = {"learning_rate": 1e-3, "learning_starts": 1000, "action_noise": 0.1}
@@ -75,7 +76,7 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     _check_actions(task, space)
     env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: _unit_actions(x) for x in members]))  # type: ignore[misc]
     if on_policy(task) if settings.normalize is None else settings.normalize:
-        env = VecNormalize(env, gamma=gamma, epsilon=_least_variance(task))
+        env = normalised(env, task, gamma, seed)
     try:
         model = algorithm(
             "MlpPolicy", env, seed=seed, device="cpu", **_arguments(task, options, space)
@@ -83,14 +84,6 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
-
-
-def _least_variance(task: Task) -> float:
-    """A settled state has a tiny variance, and dividing by that breeds a controller of high gain,
-    which chatters and is hard to prove. So with a start set, small signals are not magnified."""
-    if not task.start or task.train.normalize:
-        return 1e-8
-    return float(np.clip(2 * np.abs(list(task.start.values())).max(), 1e-4, 1)) ** 2
 
 
 def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:

@@ -1,0 +1,145 @@
+"""Sorts a formula over one vector of values into cases, each with a box for its inputs."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from reqward.expr.curves import MARGIN, Array
+from reqward.spec.query import FALSE, TRUE, Atom, Formula, Junction, all_of, any_of, atoms, rewrite
+
+Box = tuple[list[float], list[float]]
+Clause = tuple[Atom, ...]
+_LEAST_LIMIT = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Is there an input in [low, high] at which `formula` holds?
+
+    Its variables are the inputs ("x") and outputs ("y") of one network, all at step 0. Every
+    such input meets all atoms of one of the `clauses`; the converse holds if `exact`.
+    """
+
+    low: Array
+    high: Array
+    formula: Formula
+    clauses: tuple[Clause, ...]
+    exact: bool
+
+    @cached_property
+    def atoms(self) -> dict[Atom, int]:
+        """Each distinct atom, with its number."""
+        return {atom: i for i, atom in enumerate(dict.fromkeys(atoms(self.formula)))}
+
+    def rows(self, outputs: int) -> tuple[Array, Array]:
+        """Return (A, b) of the atoms A @ [inputs, outputs] <= b."""
+        matrix = np.zeros((len(self.atoms), len(self.low) + outputs))
+        for atom, row in self.atoms.items():
+            for var, coefficient in atom.terms:
+                matrix[row, var.item + (len(self.low) if var.side == "y" else 0)] = coefficient
+        return matrix, np.array([atom.bound for atom in self.atoms])
+
+
+def split_cases(formula: Formula, inputs: int) -> list[Case]:
+    """Return cases that together hold every solution. `formula` has no "==" atoms."""
+    whole: Box = ([-math.inf] * inputs, [math.inf] * inputs)
+    box, formula = _narrowed(formula, whole)
+    limit = max(_LEAST_LIMIT, sum(1 for _ in atoms(formula)))
+    clauses, exact = _clauses(formula, limit)
+    if not exact:
+        return [Case(np.array(box[0]), np.array(box[1]), formula, tuple(clauses), False)]
+    groups: dict[tuple[tuple[float, ...], ...], list[Formula]] = {}
+    for clause in clauses:
+        ends, rest = _narrowed(all_of(clause), box)
+        if rest != FALSE:
+            groups.setdefault(tuple(map(tuple, ends)), []).append(rest)
+    joined = {ends: any_of(parts) for ends, parts in groups.items()}
+    return [
+        Case(np.array(low), np.array(high), rest, tuple(_clauses(rest, limit)[0]), True)
+        for (low, high), rest in joined.items()
+    ]
+
+
+def _clauses(formula: Formula, limit: int) -> tuple[list[Clause], bool]:
+    """Multiply out. A factor that would pass the limit is left out, which only adds solutions."""
+    if isinstance(formula, Atom):
+        return [(formula,)], True
+    parts = [_clauses(part, limit) for part in formula.parts]
+    exact = all(part_exact for _, part_exact in parts)
+    if formula.either:
+        return [clause for clauses, _ in parts for clause in clauses], exact
+    factors, size = [], 1
+    for clauses, _ in reversed(parts):  # the last factor is usually the violation itself
+        if len(clauses) > 1 and size * len(clauses) > limit:
+            exact = False
+        else:
+            factors.append(clauses)
+            size *= len(clauses)
+    products = itertools.product(*reversed(factors))
+    return [tuple(dict.fromkeys(itertools.chain(*product))) for product in products], exact
+
+
+def _narrowed(formula: Formula, box: Box) -> tuple[Box, Formula]:
+    """Return the box that the formula implies, and what the formula says beyond that box."""
+    narrow = _implied(formula, (box[0].copy(), box[1].copy()))
+    if narrow is None:
+        return box, FALSE
+    low, high = narrow
+
+    def settle(atom: Atom) -> Formula:
+        (var, sign), *others = atom.terms
+        if others or var.side == "y" or abs(sign) != 1:
+            return atom
+        least, most = sorted((sign * low[var.item], sign * high[var.item]))
+        if most < atom.bound or (most == atom.bound and atom.relation == "<="):
+            return TRUE
+        return (
+            FALSE if least > atom.bound or (least == atom.bound and atom.relation == "<") else atom
+        )
+
+    return narrow, rewrite(formula, settle)
+
+
+def _implied(formula: Formula, box: Box) -> Box | None:
+    """Narrow `box` in place by interval reasoning. Return None if no solution is left."""
+    if isinstance(formula, Atom):
+        return _cut(formula, box)
+    if formula.either:
+        options = [
+            b for part in formula.parts if (b := _implied(part, (box[0].copy(), box[1].copy())))
+        ]
+        if not options:
+            return None
+        box[0][:] = [min(ends) for ends in zip(*(low for low, _ in options), strict=True)]
+        box[1][:] = [max(ends) for ends in zip(*(high for _, high in options), strict=True)]
+        return box
+    # Plain bounds go first, since relations between inputs build on them.
+    ordered = sorted(
+        formula.parts, key=lambda part: isinstance(part, Junction) or len(part.terms) > 1
+    )
+    return box if all(_implied(part, box) for part in ordered) else None
+
+
+def _cut(atom: Atom, box: Box) -> Box | None:
+    low, high = box
+    if len(atom.terms) > 16 or any(var.side == "y" for var, _ in atom.terms):
+        return box
+    for var, coefficient in atom.terms:
+        others = [c * (low if c > 0 else high)[v.item] for v, c in atom.terms if v != var]
+        room = atom.bound - sum(others)
+        if others or abs(coefficient) != 1:
+            room += MARGIN * (abs(atom.bound) + sum(map(abs, others)))
+        if not math.isfinite(limit := room / coefficient):
+            continue
+        if coefficient > 0:
+            high[var.item] = min(high[var.item], limit)
+        else:
+            low[var.item] = max(low[var.item], limit)
+        if low[var.item] > high[var.item]:
+            return None
+    return box

@@ -1,0 +1,201 @@
+"""A DRLP property for one network and one choice of its variables, as queries at any depth."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reqward.errors import InputError, did_you_mean, located
+from reqward.spec.drlp.structure import EVENTUALLY, FIXED, GROWING, SLIDING, behaviour, rules
+from reqward.spec.drlp.syntax import Drlp, Statement
+from reqward.spec.drlp.values import Evaluator, RowError
+from reqward.spec.query import (
+    FALSE,
+    TRUE,
+    Formula,
+    Query,
+    Sum,
+    Var,
+    all_of,
+    any_of,
+    conjuncts,
+    negate,
+)
+
+MAX_COMBINATIONS, MAX_DEPTH = 10_000, 1000
+
+
+def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """Return the plain variables, and the alternatives of those written `_name`."""
+    used = {
+        n
+        for s in (*drlp.assignments, *drlp.pre, *drlp.exp)
+        for part in s.walk()
+        for n in part.expr.names()
+    }
+    known = (used | {s.name for s in drlp.assignments}) - {"x", "y", "k"}
+    for name in given:
+        if name not in known and name.removeprefix("_") not in known:
+            raise InputError(
+                f'the property has no variable "{name}".', did_you_mean(name, known), drlp.file
+            )
+    evaluator = Evaluator(
+        {name: np.asarray(value, float).tolist() for name, value in given.items()}
+    )
+    for statement in drlp.assignments:
+        if not {statement.name, statement.name.removeprefix("_")} & set(given):
+            with located(drlp.file, statement.line):
+                value = evaluator.names[statement.name] = evaluator.value(statement.expr)
+                if not isinstance(value, float | list):
+                    raise InputError("a variable is a number or a list.")
+    lists = {name[1:]: values for name, values in evaluator.names.items() if name.startswith("_")}
+    if not all(isinstance(values, list) and values for values in lists.values()):
+        raise InputError("a name that starts with _ needs a list of alternatives.", file=drlp.file)
+    if math.prod(map(len, lists.values())) > MAX_COMBINATIONS:
+        raise InputError(
+            f"the variables have over {MAX_COMBINATIONS:,} combinations.", file=drlp.file
+        )
+    return {n: v for n, v in evaluator.names.items() if not n.startswith("_")}, lists
+
+
+def claims(drlp: Drlp, inputs: int, outputs: int, given: Mapping[str, Any]) -> list[Claim]:
+    """Return one claim for each combination of alternatives, the last name changing fastest."""
+    plain, lists = variables(drlp, given)
+    for key, size, label in (("x_size", inputs, "inputs"), ("y_size", outputs, "outputs")):
+        if plain.setdefault(key, float(size)) != size:
+            line = next((s.line for s in drlp.assignments if s.name == key), None)
+            raise InputError(
+                f"{key} does not fit the network, which has {size} {label}.", "", drlp.file, line
+            )
+    chosen = (
+        dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())
+    )
+    return [Claim(drlp, plain | parameters, parameters) for parameters in chosen]
+
+
+class Claim:
+    """At each depth k: every run of k steps that meets @Pre meets @Exp."""
+
+    def __init__(self, drlp: Drlp, values: Mapping[str, Any], parameters: dict[str, Any]) -> None:
+        self.drlp, self.parameters, self._values = drlp, parameters, values
+        self._pre, self._exp = (
+            [(rule, behaviour(rule)) for rule in rules(part)] for part in (drlp.pre, drlp.exp)
+        )
+        self._unrolled: dict[int, tuple[list[Formula], list[Formula]]] = {}
+
+    @cached_property
+    def first_depth(self) -> int:
+        """The least depth that has all the steps that the property names."""
+        failure = None
+        for depth in range(1, 51):
+            try:
+                self._at(depth)
+                return depth
+            except RowError as error:
+                failure = failure or error
+        assert failure
+        raise failure
+
+    def query(self, depth: int, after_shallower: bool = False) -> Query:
+        """Ask for a violation. If the depth before is proven, what it covers is not asked again."""
+        pre, exp = map(all_of, self._at(depth))
+        known: set[Formula] = set()
+        if after_shallower and depth > self.first_depth:
+            pre_before, exp_before = map(all_of, self._at(depth - 1))
+            if set(conjuncts(pre_before)) <= set(conjuncts(pre)):
+                known = set(conjuncts(exp_before))
+        return Query(
+            depth, pre, negate(all_of(part for part in conjuncts(exp) if part not in known))
+        )
+
+    @property
+    def is_eventually(self) -> bool:
+        """Whether @Exp asks for a good step somewhere. Once true at a depth, it stays true."""
+        return [kind for _, kind in self._exp] == [EVENTUALLY] and not self._line_outside(
+            self._pre, GROWING
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Whether the same rules govern every step, so that a run which returns can loop."""
+        return not self._line_outside(self._pre)
+
+    def against_induction(self) -> int | None:
+        """Return the first line whose form rules induction out, if any."""
+        return self._line_outside(self._pre, GROWING) or self._line_outside(self._exp)
+
+    @staticmethod
+    def _line_outside(part: list[tuple[Statement, str]], *also: str) -> int | None:
+        return next((rule.line for rule, kind in part if kind not in (FIXED, SLIDING, *also)), None)
+
+    def loops_run(self, depth: int) -> bool:
+        """Whether every loop over the steps has at least one iteration at this depth."""
+        evaluator = Evaluator({**self._values, "k": float(depth)})
+        loops = (
+            rule for rule, kind in (*self._pre, *self._exp) if rule.kind == "for" and kind != FIXED
+        )
+        return all(evaluator.span(loop.expr.args) for loop in loops)
+
+    def step(self, k: int) -> Query | None:
+        """Ask for any k good steps, wherever in a run, that are followed by a bad one.
+
+        Together with the depths up to k, no such steps proves every depth. Only SLIDING rules
+        hold away from the start. Returns None if a window this short misses some rule.
+        """
+        if self.against_induction() or not self.loops_run(k + 1):
+            return None
+
+        def sliding(part: list[tuple[Statement, str]], formulas: list[Formula]) -> Formula:
+            return all_of(f for (_, kind), f in zip(part, formulas, strict=True) if kind == SLIDING)
+
+        pre, exp = self._at(k + 1)
+        assumed = sliding(self._exp, self._at(k)[1])
+        new = [p for p in conjuncts(sliding(self._exp, exp)) if p not in set(conjuncts(assumed))]
+        return Query(k + 1, all_of([sliding(self._pre, pre), assumed]), negate(all_of(new)))
+
+    def _at(self, depth: int) -> tuple[list[Formula], list[Formula]]:
+        if depth not in self._unrolled:
+            evaluator = Evaluator({**self._values, "k": float(depth)})
+            for side in ("x", "y"):
+                size = int(self._values[f"{side}_size"])
+                with located(self.drlp.file):
+                    evaluator.spend(depth * size)
+                rows = [
+                    [Sum({Var(step, side, i): 1.0}) for i in range(size)] for step in range(depth)
+                ]
+                evaluator.names[side] = np.array(rows, object)
+            pre, exp = (
+                [self._unroll(rule, evaluator) for rule, _ in part]
+                for part in (self._pre, self._exp)
+            )
+            self._unrolled = {d: kept for d, kept in self._unrolled.items() if abs(d - depth) < 3}
+            self._unrolled[depth] = pre, exp
+        return self._unrolled[depth]
+
+    def _unroll(self, statement: Statement, evaluator: Evaluator) -> Formula:
+        def each(body: Iterable[Statement]) -> list[Formula]:
+            return [self._unroll(child, evaluator) for child in body]
+
+        join = any_of if statement.either else all_of
+        with located(self.drlp.file, statement.line):
+            if statement.kind == "claim":
+                return evaluator.formula(statement.expr)
+            if statement.kind == "with":
+                return join(each(statement.body))
+            if statement.kind == "if":
+                if (test := evaluator.formula(statement.expr)) not in (TRUE, FALSE):
+                    raise InputError(
+                        '"if" can test constants only.', "Use Implies(a, b) for x and y."
+                    )
+                return all_of(each(statement.body if test == TRUE else statement.otherwise))
+            outer, parts = evaluator.names, []
+            for index in evaluator.span(statement.expr.args):
+                evaluator.names = {**outer, statement.name: float(index)}
+                parts.append(all_of(each(statement.body)))
+            evaluator.names = outer
+            return join(parts)

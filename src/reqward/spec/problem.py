@@ -1,0 +1,157 @@
+"""Lowers a query over several steps to cases over one network.
+
+An input that an equation defines, such as x[1] == x[0] + 0.1 * y[0], is wired into that network.
+A deterministic run thus has only its start as inputs, however long it is.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from reqward.expr.curves import Array
+from reqward.policy.builder import Builder, Linear
+from reqward.policy.network import Activation, Network
+from reqward.spec.cases import Case, split_cases
+from reqward.spec.query import (
+    Atom,
+    Formula,
+    Query,
+    Sum,
+    Var,
+    all_of,
+    any_of,
+    atoms,
+    compare,
+    conjuncts,
+    flipped,
+    rewrite,
+)
+
+
+class UnsupportedError(Exception):
+    """A query that can be read, but not decided. Its answer is unknown."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    network: Network
+    cases: list[Case]
+    places: np.ndarray  # of each step's inputs, within [inputs, outputs] of the network
+
+    def run(self, point: Array) -> Array:
+        """Return the query's inputs, one row per step, for an input of the network."""
+        known = point if self.places.max() < len(point) else np.append(point, self.network(point))
+        return np.asarray(known[self.places])
+
+
+def lower(query: Query, network: Network) -> Problem:
+    formula = all_of([query.pre, query.bad])
+    if network.head:
+        formula = rewrite(formula, lambda atom: _through_head(atom, network))
+    definitions = _definitions(formula) if query.depth > 1 else {}
+    formula = all_of(part for part in conjuncts(formula) if part not in definitions.values())
+    inputs = [Var(step, "x", item) for step in range(query.depth) for item in range(network.inputs)]
+    names: dict[Var, Var] = {}
+    if query.depth > 1:
+        network, names = _unroll(network, inputs, definitions, formula)
+
+    def rename(atom: Atom) -> Formula:
+        if names:
+            total = sum((Sum({names[var]: c}) for var, c in atom.terms), Sum({}))
+            return rewrite(compare(total, atom.relation, Sum({}, atom.bound)), inequalities)
+        return inequalities(atom)
+
+    def inequalities(atom: Atom) -> Formula:
+        both = [atom._replace(relation="<="), flipped(atom, "<=")]
+        return all_of(both) if atom.relation == "==" else atom
+
+    renamed = [names.get(var, var) for var in inputs]
+    places = [var.item + (network.inputs if var.side == "y" else 0) for var in renamed]
+    cases = split_cases(rewrite(formula, rename), network.inputs)
+    return Problem(network, cases, np.reshape(places, (query.depth, -1)))
+
+
+def _definitions(formula: Formula) -> dict[Var, Atom]:
+    """Find the equations that give an input from the steps before it."""
+    found: dict[Var, Atom] = {}
+    for atom in conjuncts(formula):
+        if isinstance(atom, Atom) and atom.relation == "==" and len(atom.terms) > 1:
+            (before, _), (var, coefficient) = atom.terms[-2:]
+            if var.side == "x" and abs(coefficient) == 1 and before.step < var.step:
+                found.setdefault(var, atom)
+    return found
+
+
+def _unroll(
+    network: Network, inputs: list[Var], definitions: dict[Var, Atom], formula: Formula
+) -> tuple[Network, dict[Var, Var]]:
+    """Return one network for all steps, and each variable's place in it."""
+    free = [var for var in inputs if var not in definitions]
+    builder, neuron = Builder(len(free)), {var: i for i, var in enumerate(free)}
+    mentioned = {var for atom in atoms(formula) for var, _ in atom.terms}
+    needed = mentioned | {var for atom in definitions.values() for var, _ in atom.terms}
+    for step in range(inputs[-1].step + 1):
+        row = inputs[step * network.inputs : (step + 1) * network.inputs]
+        _wire(builder, neuron, {var: definitions[var] for var in row if var in definitions})
+        if any(var.step == step and var.side == "y" for var in needed):
+            output = builder.network(network, Linear.of(np.array([neuron[var] for var in row])))
+            neuron |= {Var(step, "y", i): int(source) for i, source in enumerate(output.sources)}
+    shown = sorted({neuron[var] for var in (*inputs, *mentioned)} - set(range(len(free))))
+    places = {source: Var(0, "y", item) for item, source in enumerate(shown)}
+    names = {var: places.get(source) or Var(0, "x", source) for var, source in neuron.items()}
+    return builder.finish(Linear.of(np.array(shown or [0]))), names
+
+
+def _wire(builder: Builder, neuron: dict[Var, int], definitions: dict[Var, Atom]) -> None:
+    computed = {}
+    for var, atom in definitions.items():
+        (first, weight), sign = atom.terms[0], atom.terms[-1][1]
+        if len(atom.terms) == 2 and weight == -sign and not atom.bound:
+            neuron[var] = neuron[first]  # a copy, as in a sliding history
+        else:
+            computed[var] = atom
+    if computed:
+        sources = sorted({neuron[v] for atom in computed.values() for v, _ in atom.terms[:-1]})
+        weights = np.zeros((len(computed), len(sources)))
+        for row, atom in zip(weights, computed.values(), strict=True):
+            for source, coefficient in atom.terms[:-1]:
+                row[sources.index(neuron[source])] -= coefficient * atom.terms[-1][1]
+        bias = np.array([atom.bound * atom.terms[-1][1] for atom in computed.values()])
+        made = builder.activate(Linear(np.array(sources), weights, bias), Activation.of(len(bias)))
+        neuron.update(zip(computed, made.sources.tolist(), strict=True))
+
+
+def _through_head(atom: Atom, network: Network) -> Formula:
+    """Restate an atom about the output of a final ArgMax or Softmax over the scores before it."""
+    outputs = [(var, c) for var, c in atom.terms if var.side == "y"]
+    if not outputs:
+        return atom
+    if network.head != "argmax":
+        (first, a), (last, b) = outputs[0], outputs[-1]
+        if (
+            len(atom.terms) == len(outputs) == 2
+            and first.step == last.step
+            and a == -b
+            and not atom.bound
+        ):
+            return atom  # it keeps the order of its inputs
+        raise UnsupportedError(
+            f"after a final {network.head} only comparisons between two outputs can be decided; "
+            "export the network without it, and state the property on the scores"
+        )
+    return _by_class(Sum(dict(atom.terms)), atom, [var for var, _ in outputs], network.outputs)
+
+
+def _by_class(total: Sum, atom: Atom, outputs: list[Var], classes: int) -> Formula:
+    if not outputs:
+        return compare(total, atom.relation, Sum({}, atom.bound))
+    var, options = outputs[0], []
+    scores = [Sum({Var(var.step, "y", item): 1.0}) for item in range(classes)]
+    for chosen, best in enumerate(scores):
+        # float32 may break a tie either way, so it counts as either class.
+        wins = [compare(other, "<=", best) for other in scores]
+        rest = total + Sum({var: -total.terms[var]}, chosen * total.terms[var])
+        options.append(all_of([*wins, _by_class(rest, atom, outputs[1:], classes)]))
+    return any_of(options)

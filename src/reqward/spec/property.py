@@ -1,0 +1,51 @@
+"""Opens a property in either language, and fits it to a network."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from reqward.errors import InputError
+from reqward.files import MEGABYTE, read_text
+from reqward.policy.network import Network
+from reqward.spec.drlp.claim import Claim, claims
+from reqward.spec.drlp.syntax import Drlp, parse_drlp
+from reqward.spec.query import Query
+from reqward.spec.vnnlib import Vnnlib, parse_vnnlib
+
+MAX_BYTES = 32 * MEGABYTE
+Property = Drlp | Vnnlib
+
+
+def parse_property(text: str, file: str) -> Property:
+    suffix = Path(file.lower().removesuffix(".gz")).suffix
+    if suffix not in (".drlp", ".vnnlib"):
+        raise InputError(
+            "a property's name must end in .drlp or .vnnlib, or that and .gz.", file=file
+        )
+    return parse_drlp(text, file) if suffix == ".drlp" else parse_vnnlib(text, file)
+
+
+def load_property(path: str | Path) -> Property:
+    return parse_property(read_text(path, MAX_BYTES), str(path))
+
+
+def shown_outputs(network: Network) -> int:
+    return 1 if network.head == "argmax" else network.outputs
+
+
+def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Query | list[Claim]:
+    """Return VNN-LIB's one query, or DRLP's claims."""
+    sizes = network.inputs, shown_outputs(network)
+    if isinstance(prop, Drlp):
+        return claims(prop, *sizes, given)
+    if given:
+        raise InputError("VNN-LIB has no variables to set.", file=prop.file)
+    if prop.inputs != sizes[0] or prop.outputs not in (0, sizes[1]):
+        raise InputError(
+            f"it declares {prop.inputs} inputs and {prop.outputs} outputs, but the network has "
+            f"{sizes[0]} and {sizes[1]}.",
+            file=prop.file,
+        )
+    return prop.query

@@ -1,0 +1,1 @@
+"""Decides whether any input of a network meets a formula."""

@@ -1,0 +1,112 @@
+"""Drives the kernel: attacks, and input splitting, a slice of work at a time on every core."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+
+from reqward.evidence.pieces import Pieces
+from reqward.expr.curves import Array
+from reqward.verify.engine.replay import Witness
+from reqward.verify.engine.workspace import Workspace
+from reqward.verify.kernel import layout
+from reqward.verify.kernel.layout import HEIGHT, LOSS, POINT, WANTED
+
+_FIRST_SLICE, _FULL_SLICE = 500_000, 60_000_000  # in the kernel's units: about 10 ms at most
+_PARALLEL_FROM = 8_000_000
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(cores(), "reqward")
+
+
+class Boxes:
+    """`first` has the bounded root box on its stack. Cuts are recorded in `pieces`, if given."""
+
+    def __init__(self, first: Workspace, witness: Witness, pieces: Pieces | None) -> None:
+        self._witness, self._pieces = witness, pieces
+        self._root = first.memory.stack[0].copy()
+        self._searchers, self._attackers = [first], list[Workspace]()
+        self._slice, self._rounds, self._wanted = _FIRST_SLICE, 0, 0.0
+        self.stalled: list[Array] = []
+        # A clipped box leaves no record of the part that was cut off.
+        first.control[layout.CLIP] = pieces is None
+
+    @property
+    def done(self) -> bool:
+        return not any(space.control[HEIGHT] for space in self._searchers)
+
+    def open_share(self) -> float:
+        """Return the share of the box's volume that is still on the stacks."""
+        box = self._searchers[0].box
+        whole = np.diff(box(self._root), axis=0)
+        rows = [row for s in self._searchers for row in s.memory.stack[: s.control[HEIGHT]]]
+        return float(
+            sum(np.prod(np.diff(box(row), axis=0)[whole > 0] / whole[whole > 0]) for row in rows)
+        )
+
+    def advance(self) -> None:
+        """Attack, then search. The attack's share of the work shrinks as it keeps failing."""
+        first, count = self._searchers[0], cores() if self._slice >= _PARALLEL_FROM else 1
+        while len(self._attackers) < count:
+            self._attackers.append(first.sibling(len(self._attackers) + 1))
+            self._attackers[-1].memory.stack[0] = self._root
+        while len(self._searchers) < count:
+            self._searchers.append(first.sibling(0))
+        if self._run(self._attackers, layout.ATTACK, self._slice // min(2 + self._rounds, 12)):
+            return
+        self._share_out()
+        for space in self._searchers:
+            space.control[layout.NEXT_NODE] = (
+                self._pieces.reserve(2 * layout.LOG_ROWS) if self._pieces else 0
+            )
+        self._run([s for s in self._searchers if s.control[HEIGHT]], layout.SEARCH, self._slice)
+        for space in self._searchers:
+            self._collect(space)
+        self._slice, self._rounds = min(2 * self._slice, _FULL_SLICE), self._rounds + 1
+
+    def _run(self, spaces: Sequence[Workspace], command: int, work: int) -> bool:
+        """Return whether a counterexample was found."""
+        for space in spaces:
+            space.best[WANTED] = self._wanted
+        others = [_pool(os.getpid()).submit(space.run, command, work) for space in spaces[1:]]
+        spaces[0].run(command, work)
+        for other in others:
+            other.result()
+        best = min((space.best for space in spaces), key=lambda best: best[LOSS])
+        if best[LOSS] <= self._wanted:
+            if self._witness.offer(best[POINT:], *spaces[0].box(self._root)):
+                return True
+            self._wanted = 2 * best[LOSS] - 1e-12  # it was lost in rounding: look for a clearer one
+        if command == layout.SEARCH and best[LOSS] < self._attackers[0].best[LOSS]:
+            self._attackers[0].best[:] = best  # for the next attack to refine
+        return False
+
+    def _share_out(self) -> None:
+        """Give each idle thread the largest box of the busiest."""
+        for idle in self._searchers:
+            busy = max(self._searchers, key=lambda space: space.control[HEIGHT])
+            if not idle.control[HEIGHT] and (height := busy.control[HEIGHT]) > 1:
+                stack = busy.memory.stack
+                idle.memory.stack[0], stack[: height - 1] = stack[0], stack[1:height].copy()
+                idle.control[HEIGHT], busy.control[HEIGHT] = 1, height - 1
+
+    def _collect(self, space: Workspace) -> None:
+        control = space.control
+        if self._pieces:
+            for node, axis, at, child in space.memory.log[: control[layout.LOGGED]].tolist():
+                self._pieces.split(int(node), [int(axis), at], first=int(child))
+        if control[layout.STALLED]:
+            control[HEIGHT] -= 1
+            self.stalled.append(space.memory.stack[control[HEIGHT]].copy())
+        control[layout.LOGGED] = control[layout.STALLED] = 0

@@ -1,0 +1,151 @@
+"""The linear program over a linearised network: how nearly can the active atoms all hold?"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import highspy
+import numpy as np
+
+from reqward.expr.curves import Array
+from reqward.policy.network import LINEAR
+from reqward.verify.engine.linearised import Linearised, Range
+
+_OPTIONS = {
+    "output_flag": False, "threads": 1, "presolve": "off", "solver": "simplex",
+    "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9,
+    "small_matrix_value": 1e-12,
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`excess` is by how much the soft atoms must be exceeded: infinite if even that is no help."""
+
+    excess: float
+    lam: Array
+    nu: Array
+    x: Array
+    values: Array  # of the bent neurons
+    sums: Array
+    atoms: Array  # a . v - b
+
+
+class Program:
+    """Columns: the inputs, the bent neurons' values, their sums, and the excess. Rows: each
+    sum's equation, the atoms, and the lines around each neuron. Changes keep the basis."""
+
+    def __init__(self, net: Linearised, rows: Array, bounds: Array) -> None:
+        self._net, inputs, bent = net, net.network.inputs, len(net.neurons)
+        sums, outputs = net.expand()
+        atoms = rows[:, inputs:] @ outputs
+        atoms[:, :inputs] += rows[:, :inputs]
+        self._atoms, self._limits = atoms[:, :-1], bounds - atoms[:, -1]
+        self._inputs, self._bent, self._excess = inputs, bent, inputs + 2 * bent
+        self._highs = highs = highspy.Highs()
+        for option, setting in _OPTIONS.items():
+            highs.setOptionValue(option, setting)
+        low, high = np.hstack(
+            [net.box, np.full((2, 2 * bent), [[-np.inf], [np.inf]]), [[-1], [np.inf]]]
+        )
+        highs.addVars(len(low), low, high)
+        highs.changeColCost(self._excess, 1.0)
+        self._add_rows(np.hstack([sums[:, :-1], -np.eye(bent)]), -sums[:, -1], -sums[:, -1])
+        self._add_rows(self._atoms, np.full(len(rows), -np.inf), np.full(len(rows), np.inf))
+        self._slopes = [
+            neuron.slopes(ends) for neuron, ends in zip(net.neurons, net.ends, strict=True)
+        ]
+        self._first_line = np.cumsum([bent + len(rows), *map(len, self._slopes)]).tolist()
+        for i, slopes in enumerate(self._slopes):
+            for slope in slopes:
+                highs.addRow(
+                    -np.inf,
+                    np.inf,
+                    2,
+                    np.int32([inputs + i, inputs + bent + i]),
+                    np.array([1, -slope]),
+                )
+        self._ends: list[Range | None] = [None] * bent
+        self._active, self._soft = set[int](), set[int]()
+
+    def _add_rows(self, matrix: Array, low: Array, high: Array) -> None:
+        rows, columns = np.nonzero(matrix)
+        starts = np.searchsorted(rows, np.arange(len(matrix))).astype(np.int32)
+        self._highs.addRows(
+            len(matrix),
+            low,
+            high,
+            len(rows),
+            starts,
+            columns.astype(np.int32),
+            matrix[rows, columns],
+        )
+
+    def _set_range(self, i: int, ends: Range) -> None:
+        highs, neuron, value = self._highs, self._net.neurons[i], self._inputs + i
+
+        def offsets(slope: float) -> Range:
+            return neuron.lowest(1.0, slope, ends), -neuron.lowest(-1.0, -slope, ends)
+
+        highs.changeColBounds(value, *offsets(0.0))
+        highs.changeColBounds(value + self._bent, *ends)
+        slopes = self._slopes[i] if neuron.kind == LINEAR else neuron.slopes(ends)
+        for row, slope in enumerate(slopes, self._first_line[i]):
+            if neuron.kind != LINEAR:
+                highs.changeCoeff(row, value + self._bent, -slope)
+            highs.changeRowBounds(row, *offsets(slope))
+        self._ends[i] = ends
+
+    def solve(
+        self, active: Collection[int], soft: Collection[int], ends: Sequence[Range], deadline: float
+    ) -> Solution | None:
+        """Return None if the solver gave no usable answer."""
+        highs, bent = self._highs, self._bent
+        for i, span in enumerate(ends):
+            if span != self._ends[i]:
+                self._set_range(i, span)
+        for atom in self._active.symmetric_difference(active):
+            highs.changeRowBounds(
+                bent + atom, -np.inf, self._limits[atom] if atom in active else np.inf
+            )
+        for atom in self._soft.symmetric_difference(soft):
+            highs.changeCoeff(bent + atom, self._excess, -1.0 if atom in soft else 0.0)
+        self._active, self._soft = set(active), set(soft)
+        for _ in range(2):  # a warm start can go wrong where a cold one does not
+            # The limit counts every run of this object.
+            highs.setOptionValue(
+                "time_limit", highs.getRunTime() + max(deadline - time.monotonic(), 0)
+            )
+            highs.run()
+            if solution := self._read(highs.getModelStatus()):
+                return solution
+            highs.clearSolver()
+        return None
+
+    def _read(self, status: Any) -> Solution | None:
+        inputs, bent, count = self._inputs, self._bent, len(self._limits)
+        if status == highspy.HighsModelStatus.kOptimal:
+            solution = self._highs.getSolution()
+            point, duals = np.array(solution.col_value), np.array(solution.row_dual)
+        elif (
+            status == highspy.HighsModelStatus.kInfeasible and (ray := self._highs.getDualRay())[1]
+        ):
+            point, duals = np.append(np.zeros(self._excess), np.inf), np.array(ray[2])
+        else:
+            return None
+        lam = np.where(
+            np.isin(np.arange(count), list(self._active)), -duals[bent : bent + count], 0.0
+        )
+        x, values, sums, [excess] = np.split(point, [inputs, inputs + bent, self._excess])
+        return Solution(
+            excess,
+            lam,
+            -duals[:bent],
+            x,
+            values,
+            sums,
+            self._atoms @ np.append(x, values) - self._limits,
+        )

@@ -1,0 +1,58 @@
+"""Accepts a counterexample only if it holds for the real network and in onnxruntime."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from reqward.evidence.verdict import Counterexample
+from reqward.expr.curves import Array
+from reqward.policy.file import Policy
+from reqward.spec.problem import Problem
+from reqward.spec.query import Atom, Query, all_of, holds
+
+# Inequalities must hold exactly. Equations seldom can in floating point, so they get this share
+# of the size of their terms.
+EQUAL_FLOAT64, EQUAL_FLOAT32 = 1e-9, 1e-5
+
+
+def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
+    """Return the run with the inputs `x`, one row per step, if it is a violation."""
+    formula, deployed = all_of([query.pre, query.bad]), policy.run(x)
+    for y, tolerance in ((policy.network.with_head(x), EQUAL_FLOAT64), (deployed, EQUAL_FLOAT32)):
+        values = {"x": x.tolist(), "y": y.tolist()}
+
+        def met(
+            atom: Atom, values: dict[str, list[list[float]]] = values, tolerance: float = tolerance
+        ) -> bool:
+            terms = [c * values[var.side][var.step][var.item] for var, c in atom.terms]
+            excess = math.fsum([*terms, -atom.bound])
+            if atom.relation == "==":
+                return abs(excess) <= tolerance * (sum(map(abs, terms)) + 1e-3)
+            return excess < 0 if atom.relation == "<" else excess <= 0
+
+        if not (np.isfinite(x).all() and np.isfinite(y).all() and holds(formula, met)):
+            return None
+    return Counterexample(x.tolist(), deployed.tolist())
+
+
+class Witness:
+    """Is offered inputs of a problem's network, and keeps the first that is a violation."""
+
+    def __init__(self, query: Query, policy: Policy, problem: Problem) -> None:
+        self._query, self._policy, self._problem = query, policy, problem
+        self.found: Counterexample | None = None
+
+    def offer(self, point: Array, low: Array, high: Array) -> bool:
+        """Try the nearest float32 numbers in the box, and then the point itself."""
+        point = np.clip(point, low, high)
+        with np.errstate(over="ignore"):
+            single = point.astype(np.float32)
+        single = np.where(single < low, np.nextafter(single, np.float32(np.inf)), single)
+        single = np.where(single > high, np.nextafter(single, np.float32(-np.inf)), single)
+        for candidate in (np.where((low <= single) & (single <= high), single, point), point):
+            self.found = self.found or replay(
+                self._query, self._policy, self._problem.run(candidate)
+            )
+        return self.found is not None

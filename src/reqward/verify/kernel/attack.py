@@ -1,0 +1,132 @@
+"""Searches a box for a violation: samples biased to faces and corners, then gradient steps."""
+
+from __future__ import annotations
+
+import math
+
+from reqward.verify.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Floats, Memory
+from reqward.verify.kernel.neuron import slope, value
+from reqward.verify.kernel.primitives import add_scaled, at, combine, copy, dot, fill, jit, vector
+
+_SAMPLES, _STEPS = 24, 24
+
+
+@jit
+def forward(m: Memory, x: Floats, relaxed: bool) -> None:
+    """Set `sums` and `values`: of the network, or along the lines that the last bound used."""
+    copy(m.values, x, m.size[0])
+    for layer in range(1, m.layers + 1):
+        first, count = m.start[layer], 0
+        for i in range(m.start[layer - 1], m.start[layer - 1] + m.size[layer - 1]):
+            m.picks[count], m.factors[count] = m.column_at[i], m.values[i]
+            count += m.values[i] != 0
+        width = m.start[layer + 1] - first
+        combine(at(m.sums, first), width, m.columns, m.picks, m.factors, count)
+        m.control[WORK] -= (count + 40) * width
+        for j in range(first, first + m.size[layer]):
+            z = m.sums[j] = m.sums[j] + m.bias[j]
+            line = 4 * j + 2 * (m.coefficients[j] < 0)
+            m.values[j] = m.lines[line] * z + m.lines[line + 1] if relaxed else value(m, j, z)
+
+
+@jit
+def atom_row(m: Memory, atom: int) -> Floats:
+    return at(m.atom_rows, atom * (m.size[0] + m.size[m.layers]))
+
+
+@jit
+def atom_value(m: Memory, atom: int) -> float:
+    row, inputs, outputs = atom_row(m, atom), m.size[0], at(m.values, m.start[m.layers])
+    total = dot(row, m.values, inputs) + dot(at(row, inputs), outputs, m.size[m.layers])
+    return float(total - m.atom_bounds[atom])
+
+
+@jit
+def try_point(m: Memory, x: Floats, target: int) -> tuple[float, int]:
+    """Keep `x` if it is the best so far. Return the loss of the clause `target`, or of the
+    nearest clause if that is -1, and that clause's worst atom. A violation's loss is <= 0."""
+    forward(m, x, False)
+    for atom in range(m.atoms):
+        m.atom_values[atom] = atom_value(m, atom)
+    m.control[WORK] -= 4 * m.atoms * (m.size[0] + m.size[m.layers])
+    nearest, culprit = math.inf, -1
+    for clause in range(m.clauses):
+        loss, worst = -math.inf, -1
+        for position in range(m.clause_start[clause], m.clause_start[clause + 1]):
+            atom = m.clause_atoms[position]
+            if not m.atom_values[atom] <= loss:
+                loss, worst = m.atom_values[atom], atom
+        if loss < m.best[LOSS]:
+            m.best[LOSS] = loss
+            copy(at(m.best, POINT), x, m.size[0])
+        if clause == target or (target < 0 and loss < nearest):
+            nearest, culprit = loss, worst
+    return nearest, culprit
+
+
+@jit
+def _gradient(m: Memory, atom: int) -> None:
+    """Leave an atom's gradient, at the point last tried, in the input's `coefficients`."""
+    row = atom_row(m, atom)
+    copy(at(m.coefficients, m.start[m.layers]), at(row, m.size[0]), m.size[m.layers])
+    for layer in range(m.layers, 0, -1):
+        below, count = m.start[layer - 1], 0
+        for j in range(m.start[layer], m.start[layer] + m.size[layer]):
+            passed = m.coefficients[j] * slope(m, j, m.sums[j])
+            m.picks[count], m.factors[count] = m.weight_at[j], passed
+            count += passed != 0
+        width = m.start[layer] - below
+        combine(at(m.coefficients, below), width, m.weights, m.picks, m.factors, count)
+        m.control[WORK] -= (count + 40) * width
+    add_scaled(m.coefficients, 1.0, row, m.size[0])
+
+
+@jit
+def _random(m: Memory) -> float:
+    m.control[SEED] = m.control[SEED] * 6364136223846793005 + 1442695040888963407
+    return float((m.control[SEED] >> 11 & (2**53 - 1)) / 2.0**53)
+
+
+@jit
+def descend(m: Memory, x: Floats, lower: Floats, upper: Floats, target: int, step: float) -> None:
+    """Follow the gradient, with momentum so that it can travel along a ridge."""
+    inputs, heading = m.size[0], vector(m, 2)
+    by_sign = _random(m) < 0.5
+    fill(heading, 0.0, inputs)
+    for _attempt in range(_STEPS):
+        _, atom = try_point(m, x, target)
+        if atom < 0 or m.stop[0]:
+            return
+        _gradient(m, atom)
+        total = largest = 1e-300
+        for i in range(inputs):
+            total += abs(m.coefficients[i]) * (upper[i] - lower[i])
+        for i in range(inputs):
+            heading[i] = 0.6 * heading[i] - m.coefficients[i] * (upper[i] - lower[i]) / total
+            if (heading[i] > 0 and x[i] < upper[i]) or (heading[i] < 0 and x[i] > lower[i]):
+                largest = max(largest, abs(heading[i]))
+        for i in range(inputs):
+            share = heading[i] / (abs(heading[i]) + 1e-300 if by_sign else largest)
+            x[i] = min(max(x[i] + step * share * (upper[i] - lower[i]), lower[i]), upper[i])
+        step *= 0.82
+
+
+@jit
+def attack(m: Memory, lower: Floats, upper: Floats) -> None:
+    inputs, x, chosen = m.size[0], vector(m, 0), vector(m, 1)
+    if m.best[LOSS] < math.inf:
+        copy(x, at(m.best, POINT), inputs)
+        descend(m, x, lower, upper, -1, 0.1 * 0.01 ** _random(m))
+    while m.control[WORK] > 0 and m.best[LOSS] > m.best[WANTED] and not m.stop[0]:
+        target, least = int(_random(m) * m.clauses) if _random(m) < 0.5 else -1, math.inf
+        for sample in range(_SAMPLES):
+            edge = _random(m)
+            for i in range(inputs):
+                share = _random(m)
+                share = 1.0 * (share < 0.5) if _random(m) < edge else share
+                x[i] = min(lower[i] + share * (upper[i] - lower[i]), upper[i])
+            loss, _ = try_point(m, x, target)
+            if loss < least or sample == 0:
+                least = loss
+                copy(chosen, x, inputs)
+        descend(m, chosen, lower, upper, target, 0.4 * 0.05 ** _random(m))

@@ -1,0 +1,150 @@
+"""Decides a claim over depths: one depth, all up to a bound, or all by k-induction."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reqward.evidence.verdict import Answer, Counterexample, Scope
+from reqward.policy.file import Policy
+from reqward.spec.drlp.claim import Claim
+from reqward.spec.query import TRUE, Atom, Query, Sum, Var, all_of, any_of, compare, conjuncts
+from reqward.verify.engine.replay import replay
+from reqward.verify.engine.solve import Finding, solve
+
+
+class Checker:
+    """With `certify`, a proven answer carries the pieces of each query that it rests on."""
+
+    def __init__(self, policy: Policy, deadline: float, certify: bool) -> None:
+        self._policy, self._deadline, self._certify = policy, deadline, certify
+        self._proofs: list[Any] = []
+
+    def _ask(self, query: Query, share: float = 1.0) -> Finding:
+        """Solve a query that the proof will rest on, within a share of the time left."""
+        finding = solve(query, self._policy, self._within(share), self._certify)
+        if finding.verdict == "proven":
+            self._proofs.append(finding.trees)
+        return finding
+
+    def _within(self, share: float) -> float:
+        now = time.monotonic()
+        return now + share * (self._deadline - now)
+
+    def _proven(self, runs: Query, depth: int, argument: str, reason: str) -> Answer:
+        """Conclude, unless no run meets the precondition of `runs`."""
+        if not _is_a_box(runs):
+            exists = solve(replace(runs, bad=TRUE), self._policy, self._deadline)
+            if exists.verdict == "proven":
+                what = (
+                    "no input meets" if runs.depth == 1 else f"no run of {runs.depth} steps meets"
+                )
+                reason = f"{what} the precondition, so the property holds only vacuously"
+                return Answer("unknown", depth, reason=f"{reason}; check its bounds", vacuous=True)
+            if exists.verdict == "unknown":
+                reason = "; ".join(
+                    filter(None, [reason, "no input was found that meets the precondition"])
+                )
+        scope: Scope = "unbounded" if argument in ("induction", "eventually") else "bounded"
+        record = {"argument": argument, "depth": depth, "proofs": self._proofs}
+        return Answer("proven", depth, scope, reason, certificate=record if self._certify else None)
+
+    def single(self, query: Query) -> Answer:
+        finding = self._ask(query)
+        if finding.verdict == "proven":
+            return self._proven(query, query.depth, "fixed", "")
+        return Answer(
+            finding.verdict, query.depth, "bounded", finding.reason, finding.counterexample
+        )
+
+    def deepening(self, claim: Claim, limit: int, induction: bool) -> Answer:
+        """Check each depth in turn; with `induction`, try after each to conclude for all."""
+        if claim.is_eventually:
+            return self._eventually(claim, limit)
+        for depth in range(claim.first_depth, limit + 1):
+            finding = self._ask(claim.query(depth, after_shallower=True))
+            if finding.counterexample:
+                return Answer("falsified", depth, counterexample=finding.counterexample)
+            if finding.verdict == "unknown":
+                held = f"it holds up to depth {depth - 1}; " if depth > claim.first_depth else ""
+                return Answer(
+                    "unknown", depth - 1, reason=f"{held}at depth {depth}, {finding.reason}"
+                )
+            step = claim.step(depth) if induction else None
+            # A step that cannot be settled must leave time for the deeper base cases.
+            if step and self._ask(step, 0.3).verdict == "proven":
+                reason = f"it holds at every depth, by induction over {depth} step(s)"
+                return self._proven(claim.query(depth + 1), depth, "induction", reason)
+        held = f"it holds up to depth {limit}"
+        answer = self._proven(claim.query(limit), limit, "bmc", f"{held}, and says nothing beyond")
+        if not induction or answer.verdict != "proven":
+            return answer
+        if line := claim.against_induction():
+            why = f"line {line} depends on k in a way that induction cannot use"
+        else:
+            why = "induction did not succeed; raise the depth, or tighten the bounds on the state"
+        return Answer("unknown", limit, reason=f"{held}, but {why}")
+
+    def _eventually(self, claim: Claim, limit: int) -> Answer:
+        """A run that is merely slow is no counterexample: it must loop without a good step."""
+        for depth in range(claim.first_depth, limit + 1):
+            query = claim.query(depth)
+            if (finding := self._ask(query)).verdict == "proven":
+                return self._proven(
+                    query, depth, "eventually", f"every run gets there within {depth} step(s)"
+                )
+            if claim.repeats and (found := self._lasso(claim, query)):
+                reason = (
+                    "the last state repeats an earlier one, so the run can loop and never get there"
+                )
+                return Answer("falsified", depth, "unbounded", reason, found)
+            if time.monotonic() > self._deadline:
+                return Answer(
+                    "unknown", depth, reason=f"at depth {depth}, {finding.reason or 'time ran out'}"
+                )
+        reason = f"some runs may not get there within {limit} steps, and none was found to loop; raise the depth"
+        return Answer("unknown", limit, reason=reason)
+
+    def _lasso(self, claim: Claim, query: Query) -> Counterexample | None:
+        last, items = query.depth - 1, range(self._policy.inputs)
+
+        def state(step: int) -> list[Sum]:
+            return [Sum({Var(step, "x", item): 1.0}) for item in items]
+
+        returns = any_of(
+            all_of(compare(a, "==", b) for a, b in zip(state(step), state(last), strict=True))
+            for step in range(last)
+        )
+        looping = replace(query, bad=all_of([query.bad, returns]))
+        if not (found := solve(looping, self._policy, self._within(0.3)).counterexample):
+            return None
+        x = np.array(found.x)
+        first = int(np.abs(x[:last] - x[last]).max(axis=1).argmin())
+        # Go round again, far enough for every rule to see every part of the loop.
+        if not (
+            settled := next((d for d in range(claim.first_depth, 51) if claim.loops_run(d)), 0)
+        ):
+            return None
+        steps = [
+            s if s < last else first + (s - first) % (last - first)
+            for s in range(settled + query.depth)
+        ]
+        return found if replay(claim.query(len(steps)), self._policy, x[steps]) else None
+
+
+def _is_a_box(query: Query) -> bool:
+    """Whether the precondition is plainly met: it only gives single inputs ranges, none empty."""
+    low: dict[Var, float] = {}
+    high: dict[Var, float] = {}
+    for atom in conjuncts(query.pre):
+        if not isinstance(atom, Atom) or atom.relation != "<=" or len(atom.terms) > 1:
+            return False
+        var, sign = atom.terms[0]
+        if var.side == "y" or abs(sign) != 1:
+            return False
+        ends = high if sign > 0 else low
+        ends[var] = min(ends.get(var, np.inf), atom.bound)
+    return all(-bound <= high.get(var, np.inf) for var, bound in low.items())

@@ -1,0 +1,129 @@
+"""Verifies a property of a network, in either language, by the chosen method."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from reqward.errors import InputError, did_you_mean
+from reqward.evidence.verdict import Answer, overall
+from reqward.policy.file import Policy
+from reqward.spec.drlp.claim import MAX_DEPTH, Claim
+from reqward.spec.property import Property, fit
+from reqward.spec.query import Query
+from reqward.verify.kernel.native import kernel
+from reqward.verify.model_check import Checker
+from reqward.verify.output_range import output_ranges
+
+METHODS = ("bmc", "induction", "fixed", "reach")
+SEARCHES = ("linear", "hypercubic")
+DEPTH, TIMEOUT = 10, 300.0
+
+
+def verify_property(
+    policy: Policy,
+    prop: Property,
+    method: str = "induction",
+    depth: int | None = None,
+    timeout: float = TIMEOUT,
+    given: Mapping[str, Any] | None = None,
+    search: str | None = None,
+    certify: bool = False,
+) -> Answer:
+    """A property with `_` variables holds if every combination does.
+
+    By default they are tried until one fails. The `search` "linear" tries them all, and
+    "hypercubic" skips the rest of the last variable's values after each failure.
+    """
+    for value, known in ((method, METHODS), (search or SEARCHES[0], SEARCHES)):
+        if value not in known:
+            raise InputError(f'there is no method or search "{value}".', did_you_mean(value, known))
+    if not timeout > 0 or (depth is not None and not 1 <= depth <= MAX_DEPTH):
+        raise InputError(f"the timeout must be above 0, and the depth from 1 to {MAX_DEPTH}.")
+    started = time.monotonic()
+    fitted = fit(prop, policy.network, given or {})
+    claims: list[Claim] | list[Query] = [fitted] if isinstance(fitted, Query) else fitted
+    _check_depth(claims[0], method, depth, prop.file)
+    reading = time.monotonic() - started
+    kernel()  # compiling it, the first time, is not the query's time
+    started = time.monotonic() - reading
+    answers: list[Answer] = []
+    failed_row: Any = None
+    for position, claim in enumerate(claims):
+        parameters = claim.parameters if isinstance(claim, Claim) else {}
+        if search == "hypercubic" and list(parameters.values())[:-1] == failed_row:
+            continue
+        now = time.monotonic()
+        # Most combinations are quick, so each may take more than an even share.
+        deadline = now + (started + timeout - now) / min(len(claims) - position, 3)
+        answers.append(
+            replace(_decide(claim, policy, method, depth, deadline, certify), parameters=parameters)
+        )
+        if answers[-1].verdict == "falsified":
+            failed_row = list(parameters.values())[:-1]
+            if not search:
+                break
+    assumptions = {"network_sha256": policy.sha256} | (
+        {"network_note": policy.note} if policy.note else {}
+    )
+    return replace(_joined(answers), seconds=time.monotonic() - started, assumptions=assumptions)
+
+
+def _check_depth(claim: Claim | Query, method: str, depth: int | None, file: str) -> None:
+    """Refuse what cannot be unrolled, before any work."""
+    if isinstance(claim, Query):
+        if (depth or 1) > 1:
+            raise InputError("VNN-LIB describes one step, so it takes no depth.", file=file)
+    elif depth and depth < claim.first_depth:
+        raise InputError(f"the property names {claim.first_depth} steps.", "Raise the depth.", file)
+    else:
+        claim.query(_limit(claim, method, depth))
+
+
+def _limit(claim: Claim, method: str, depth: int | None) -> int:
+    return depth or max(claim.first_depth, 1 if method == "fixed" else DEPTH)
+
+
+def _decide(
+    claim: Claim | Query,
+    policy: Policy,
+    method: str,
+    depth: int | None,
+    deadline: float,
+    certify: bool,
+) -> Answer:
+    checker = Checker(policy, deadline, certify)
+    if isinstance(claim, Query):
+        answer = checker.single(claim)
+        queries = [claim]
+    else:
+        limit = _limit(claim, method, depth)
+        if method == "fixed":
+            return checker.single(claim.query(limit))
+        answer = checker.deepening(claim, limit, method == "induction")
+        queries = [claim.query(d) for d in range(claim.first_depth, limit + 1) if method == "reach"]
+    return (
+        replace(answer, ranges=output_ranges(queries, policy, deadline))
+        if method == "reach"
+        else answer
+    )
+
+
+def _joined(answers: list[Answer]) -> Answer:
+    verdict = overall(answer.verdict for answer in answers)
+    deciding = [answer for answer in answers if answer.verdict == verdict]
+    # Of proofs the weakest speaks for all: a bounded one, or else the deepest induction.
+    chosen = (
+        max(deciding, key=lambda a: (a.scope == "bounded", a.depth))
+        if verdict == "proven"
+        else deciding[0]
+    )
+    records = [answer.certificate for answer in answers]
+    return replace(
+        chosen,
+        parameters={} if verdict == "proven" and answers[1:] else chosen.parameters,
+        combinations=[answer.to_json() for answer in answers] if chosen.parameters else None,
+        certificate={"claims": records} if all(records) else None,
+    )
