@@ -14,6 +14,7 @@ from reqward.policy.file import Policy
 from reqward.policy.network import SIGMOID, TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
 from reqward.spec.load import examples, parse_task
+from reqward.spec.property import parse_property
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -145,3 +146,17 @@ class Rover(gym.Env):
 
 
 gym.register("Rover-v0", Rover, max_episode_steps=20)
+
+
+def small_network():
+    """y = 2 relu(2 x0 + 2 x1 + 1) - relu(-3 x0 + x1 + 3); on [-1, 1]^2 it spans [-6.5, 9]."""
+    return policy(([[2, 2], [-3, 1]], [1, 3], "relu"), ([[2, -1]], [0], "linear"))
+
+
+def drlp(text):
+    return parse_property(textwrap.dedent(text), "p.drlp")
+
+
+def vnnlib(inputs, outputs, body):
+    names = [f"X_{i}" for i in range(inputs)] + [f"Y_{i}" for i in range(outputs)]
+    return parse_property("".join(f"(declare-const {n} Real)\n" for n in names) + body, "p.vnnlib")

@@ -1,7 +1,7 @@
 """Write the requirements once: they become the reward, the score and the proof.
 
-The names in `__all__` are the public interface; every submodule is private. Each is imported
-on first use, so that `import reqward` stays quick.
+The names in `__all__` and the modules under `compat` are the public interface; the rest is
+private. Each name is imported on first use, so that `import reqward` stays quick.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from reqward import _registration
 
 if TYPE_CHECKING:
+    from reqward.audit.certificate import audit_certificate
     from reqward.errors import InputError
     from reqward.evaluate.draft import draft_task
     from reqward.report.page import write_report
@@ -19,35 +20,44 @@ if TYPE_CHECKING:
     from reqward.spec.task import Task
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
+    from reqward.study.verification import export_query, verify_instances, verify_network
     from reqward.train.export import export
     from reqward.wrappers.shape import shape
 
 _HOMES = {
     "InputError": "errors",
     "Task": "spec.task",
+    "audit_certificate": "audit.certificate",
     "check_task": "study.stages",
     "draft_task": "evaluate.draft",
     "evaluate_policy": "study.stages",
     "export": "train.export",
+    "export_query": "study.verification",
     "load_task": "spec.load",
     "prove_policy": "study.stages",
     "run_task": "study.run",
     "shape": "wrappers.shape",
     "train_task": "study.run",
+    "verify_instances": "study.verification",
+    "verify_network": "study.verification",
     "write_report": "report.page",
 }
 __all__ = [
     "InputError",
     "Task",
+    "audit_certificate",
     "check_task",
     "draft_task",
     "evaluate_policy",
     "export",
+    "export_query",
     "load_task",
     "prove_policy",
     "run_task",
     "shape",
     "train_task",
+    "verify_instances",
+    "verify_network",
     "write_report",
 ]
 

@@ -2,24 +2,14 @@ import math
 
 import numpy as np
 import pytest
+from enclosures import FORMULAS, compiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reqward import InputError
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.numeric import ARRAY_RULES, ARRAYS, FLOATS
-from reqward.expr.parse import parse
-from reqward.expr.program import Program
-from reqward.expr.resolve import Scope
+from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.sets import SETS, bounds
-from reqward.expr.tree import REDUCERS
-
-SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
-
-
-def compiled(text, backend):
-    tree = SCOPE.quantity(parse(text.replace("X", "obs[0]").replace("Y", "obs[1]")))
-    return Program(("obs",), {}, (tree,)).function(backend)
 
 
 @pytest.mark.parametrize(
@@ -97,18 +87,6 @@ def test_any_text_compiles_or_is_refused(text):
         assert callable(compiled(text, FLOATS))
     except InputError as error:
         assert error.cause  # noqa: PT017
-
-
-FORMULAS = {
-    "add": "X + Y + 0.1", "sub": "X - Y", "mul": "X * Y * 3 + X * X", "div": "X / Y + X / 3",
-    "mod": "X % 1.5 + X % Y", "pow": "X**2 + X**3 + Y**-2 + abs(X)**0.7 + 2**Y + Y**-1",
-    "neg": "-X", "atan2": "atan2(Y, X)", "min": "min(X, Y, 0.3)", "max": "max(X, Y, 0.3)",
-    "clip": "clip(X, -0.3, 0.4) + clip(X, Y, 1)", "where": "X if Y > 0 else -X",
-    "and": "X > 0 and Y > 0", "or": "X > 0 or Y > 0", "not": "not X > Y",
-    "lt": "X < Y", "le": "X <= 0.2", "gt": "X > Y", "ge": "0.2 >= Y", "eq": "floor(X) == 0",
-    "ne": "sign(X) != 1",
-}  # fmt: skip
-FORMULAS = {op: FORMULAS.get(op, f"{op}(X)") for op in ARRAY_RULES if op not in REDUCERS}
 
 
 def check_enclosure(text, seed):

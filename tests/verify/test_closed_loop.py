@@ -4,6 +4,7 @@ import time
 import gymnasium as gym
 import numpy as np
 import pytest
+from enclosures import random_loop
 from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, random_policy, task
 
 from reqward import InputError, prove_policy
@@ -126,43 +127,6 @@ def test_cartpole_counterexamples_replay_in_the_environment(case):
     assert trace.replayed_on == "reqward/CartPole-v0"
     np.testing.assert_allclose(env.state, trace.states[-1], atol=1e-5)
     assert abs(env.state[2]) > 0.21 or abs(env.state[0]) > 2.4
-
-
-TERMS = [
-    "sin({a})", "{a} * {b}", "tanh({a} + u)", "clip(u, -0.5, 0.5)", "abs({a})", "max({a}, {b})",
-    "({a} if {b} > 0 else u)", "{a}**2", "m * u", "cos({a}) / (2 + {b}**2)", "({a} + 1) % 2 - 1",
-]  # fmt: skip
-
-
-def random_loop(seed):
-    rng = np.random.default_rng(seed)
-    names = [f"s{i}" for i in range(rng.integers(1, 5))]
-
-    def term():
-        return rng.choice(TERMS).format(a=rng.choice(names), b=rng.choice(names))
-
-    discrete, stack = seed % 5 == 0, 1 + (seed % 4 == 0)
-    plant = {
-        "state": names,
-        "action": ["u"],
-        "uncertain": {"m": [0.9, 1.1]},
-        "observe": [*names, f"sin({names[0]})"],
-        "next": {
-            n: f"0.8 * {n} + 0.15 * {rng.choice(names)} + 0.1 * ({term()}) - 0.1 * u" for n in names
-        },
-        "noise": {names[0]: [-0.001, 0.002]} if seed % 2 else {},
-        "sensor_noise": [[-0.01, 0.01]] * (len(names) + 1) if seed % 3 == 0 else None,
-        "choices": {"u": [-0.2, 0, 0.3]} if discrete else {},
-    }
-    ends = rng.normal(size=(len(names), 1)) * 0.5 + 10 ** rng.uniform(-3, -0.5) * np.array([-1, 1])
-    document = {
-        "horizon": 60, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
-        "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
-        "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
-    }  # fmt: skip
-    sizes = [(len(names) + 1) * stack, 8, 6, 3 if discrete else 1]
-    activation = rng.choice(["relu", "tanh", "sigmoid", "leaky", "clip"])
-    return task(json.dumps(document)), random_policy(rng, sizes, activation)
 
 
 @pytest.mark.parametrize("seed", range(40))

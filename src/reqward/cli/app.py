@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reqward.cli import tasks
+from reqward.cli import networks, tasks
 
 app = typer.Typer(
     help="Write the requirements once: they become the reward, the score and the proof.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in tasks.COMMANDS:
+for command in (*tasks.COMMANDS, *networks.COMMANDS):
     app.command(command.__name__.rstrip("_"))(command)
 
 

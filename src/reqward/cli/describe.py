@@ -41,3 +41,46 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
         yield f"Reason: {result['reason']}."
     if "network_note" in given:
         yield f"The policy was {given['network_note']}."
+
+
+def answer(result: dict[str, Any]) -> Iterator[str]:
+    chosen = f" for {_settings(result['parameters'])}" if result["parameters"] else ""
+    depth = (
+        f" at depth {result['depth']}"
+        if result["verdict"] == "falsified" and result["depth"] > 1
+        else ""
+    )
+    yield f"{result['verdict'].capitalize()}{depth}{chosen}, in {result['seconds']:.3f} s"
+    if reason := result["reason"]:
+        yield f"{reason[0].upper()}{reason[1:]}."
+    if run := result["counterexample"]:
+        for step, (x, y) in enumerate(zip(run["x"], run["y"], strict=True)):
+            yield f"  x[{step}] = {numbers(x)}  ->  y[{step}] = {numbers(y)}"
+    for item, ends in enumerate(result["ranges"] or []):
+        proven = numbers(
+            [
+                float(end) if ends[key] is None else ends[key]
+                for key, end in (("lower", "-inf"), ("upper", "inf"))
+            ]
+        )
+        seen = numbers([ends["least_seen"], ends["most_seen"]])
+        yield f"  output {item} stays in {proven}, and reaches {seen}"
+    for other in result["combinations"] or []:
+        yield f"  {other['verdict']:>9}  depth {other['depth']}  {_settings(other['parameters'])}"
+    if note := result["assumptions"].get("network_note"):
+        yield f"The network was {note}."
+
+
+def _settings(parameters: dict[str, Any]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in parameters.items())
+
+
+def competition_result(result: dict[str, Any]) -> str:
+    """Return VNN-COMP's result file. The steps of a run are numbered on from each other."""
+    if run := result["counterexample"]:
+        flat = {side: [value for row in run[side.lower()] for value in row] for side in "XY"}
+        pairs = (f"({side}_{i} {value!r})" for side in flat for i, value in enumerate(flat[side]))
+        return "sat\n(" + "\n ".join(pairs) + ")\n"
+    if result["verdict"] == "proven" or result["vacuous"]:
+        return "unsat\n"
+    return "timeout\n" if "time limit" in result["reason"] else "unknown\n"

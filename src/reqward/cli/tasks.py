@@ -41,8 +41,8 @@ def run(
     lines = [*describe.evaluation(result["eval"])]
     if result["proof"]:
         lines += describe.proof(result["proof"])
-    else:
-        lines.append(f"Nothing was proven: {result['note'] or 'encourage is only measured'}.")
+    if result["note"]:
+        lines.append(f"The specs were measured, not proven: {result['note']}.")
     lines.append(f"Report: {Path(result['out'], 'report.html')}")
     finish(result, lines, as_json, STATUS[result["verdict"]])
 

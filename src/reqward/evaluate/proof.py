@@ -1,23 +1,22 @@
-"""A task's proof, tied to its environment: compared before, and replayed after."""
+"""All that a task claims of a policy: its specs on the closed loop, tied to the environment, and
+its properties of the network alone."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import replace
+from typing import Any
 
 from reqward.evaluate.compare import compare
 from reqward.evaluate.environment import named_env, task_env
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.certificate import network_entry, text_entry
-from reqward.evidence.verdict import Proof
+from reqward.evidence.verdict import Proof, RequirementVerdict, overall
 from reqward.policy.file import Policy
+from reqward.spec.property import load_property
 from reqward.spec.task import Task
 from reqward.verify.loop.prove import obstacle, prove_loop, undecided
-
-
-def has_claim(task: Task) -> bool:
-    """Whether there is anything to prove."""
-    return bool(task.plant) and any(r.kind != "encourage" for r in task.requirements)
+from reqward.verify.properties import verify_property
 
 
 class Prover:
@@ -25,30 +24,71 @@ class Prover:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+        self.properties = [load_property(task.folder / name) for name in task.properties]
         self.comparison = compare(task)
-        self.obstacle = obstacle(task)
-        if self.comparison.mismatches:
-            self.obstacle = (
-                f"the plant does not match the environment: {self.comparison.mismatches[0]}"
-            )
+        self.closed_loop = bool(task.plant) and any(
+            r.kind != "encourage" for r in task.requirements
+        )
+        self.has_claim = self.closed_loop or bool(self.properties)
+        self.obstacle = obstacle(task)  # what keeps the specs from being proven
+        if mismatches := self.comparison.mismatches:
+            self.obstacle = f"the plant does not match the environment: {mismatches[0]}"
+
+    @property
+    def can_succeed(self) -> bool:
+        return not self.obstacle if self.closed_loop else self.has_claim
 
     def prove(self, policy: Policy, timeout: float | None = None, thorough: bool = True) -> Proof:
-        task, started = self.task, time.monotonic()
+        """Unless `thorough`, stop at the first counterexample and make no certificate."""
+        task, started, timeout = self.task, time.monotonic(), timeout or self.task.timeout
+        if not self.has_claim:
+            return undecided(task, self.obstacle)
+        proof = self._specs(policy, timeout / (1 + bool(self.properties)), thorough)
+        verdicts, reasons, parts = [proof.verdict], [proof.reason], []
+        requirements = list(proof.requirements)
+        for position, (name, prop) in enumerate(zip(task.properties, self.properties, strict=True)):
+            left = max(started + timeout - time.monotonic(), 1e-3) / (
+                len(self.properties) - position
+            )
+            answer = verify_property(policy, prop, timeout=left, certify=thorough)
+            requirements.append(RequirementVerdict(name, answer.verdict, detail=answer.to_json()))
+            verdicts.append(answer.verdict)
+            reasons.append(f"{name}: {answer.reason}" if answer.verdict == "unknown" else "")
+            parts.append(answer.certificate)
+        verdict = overall(verdicts)
+        return replace(
+            proof,
+            verdict=verdict,
+            requirements=requirements,
+            reason="; ".join(filter(None, reasons)),
+            assumptions=proof.assumptions | ({"network_note": policy.note} if policy.note else {}),
+            certificate=self._certificate(policy, proof, parts)
+            if verdict == "proven" and thorough
+            else None,
+            seconds=time.monotonic() - started,
+        )
+
+    def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
+        return {
+            "kind": "task",
+            "network": network_entry(policy.content, policy.onnx_path),
+            "task": text_entry(self.task.text, None),
+            "properties": properties,
+            **(proof.certificate or {}),
+        }
+
+    def _specs(self, policy: Policy, timeout: float, thorough: bool) -> Proof:
+        task = self.task
+        if not self.closed_loop:
+            measured = [RequirementVerdict(r.text, "measured") for r in task.requirements]
+            return Proof("proven", measured, assumptions={"network_sha256": policy.sha256})
         if self.obstacle:
             return undecided(task, self.obstacle)
-        proof = self._replayed(prove_loop(task, policy, timeout or task.timeout, thorough), policy)
-        assumptions = proof.assumptions | {"compared_transitions": self.comparison.transitions}
-        if policy.note:
-            assumptions["network_note"] = policy.note
-        certificate = proof.certificate and {
-            "kind": "task",
-            "network": network_entry(policy.content, None if policy.note else policy.path),
-            "task": text_entry(task.text, None),
-            "plant_sha256": assumptions["plant_sha256"],
-            **proof.certificate,
-        }
-        seconds = time.monotonic() - started
-        return replace(proof, assumptions=assumptions, certificate=certificate, seconds=seconds)
+        proof = self._replayed(prove_loop(task, policy, timeout, thorough), policy)
+        return replace(
+            proof,
+            assumptions=proof.assumptions | {"compared_transitions": self.comparison.transitions},
+        )
 
     def _replayed(self, proof: Proof, policy: Policy) -> Proof:
         """Replay the counterexample in the environment, if its start can be set there."""

@@ -93,7 +93,7 @@ def _tanh_turns(slope: Array, _: Array) -> list[Array]:
 
 
 def _sigmoid(x: Array) -> Array:
-    return np.reciprocal(1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def saturation(low: Array | float, high: Array | float, leak: float = 0.0) -> Curve:

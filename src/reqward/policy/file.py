@@ -36,6 +36,11 @@ class Policy:
         self.sha256 = hashlib.sha256(self.content).hexdigest()
         self.inputs = sum(map(math.prod, self._shapes.values()))
 
+    @property
+    def onnx_path(self) -> Path | None:
+        """The file that holds this network, unless it was converted from another form."""
+        return None if self.note else self.path
+
     @staticmethod
     def load(path: str | Path) -> Policy:
         return Policy(read_bytes(path, MAX_BYTES), Path(path))

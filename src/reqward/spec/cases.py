@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import Array
 from reqward.spec.query import FALSE, TRUE, Atom, Formula, Junction, all_of, any_of, atoms, rewrite
 
 Box = tuple[list[float], list[float]]
@@ -130,12 +131,13 @@ def _cut(atom: Atom, box: Box) -> Box | None:
     if len(atom.terms) > 16 or any(var.side == "y" for var, _ in atom.terms):
         return box
     for var, coefficient in atom.terms:
-        others = [c * (low if c > 0 else high)[v.item] for v, c in atom.terms if v != var]
-        room = atom.bound - sum(others)
-        if others or abs(coefficient) != 1:
-            room += MARGIN * (abs(atom.bound) + sum(map(abs, others)))
-        if not math.isfinite(limit := room / coefficient):
+        others = [(c, (low if c > 0 else high)[v.item]) for v, c in atom.terms if v != var]
+        if not all(math.isfinite(end) for _, end in others):
             continue
+        limit = atom.bound * coefficient
+        if others or abs(coefficient) != 1:
+            room = Fraction(atom.bound) - sum(Fraction(c) * Fraction(end) for c, end in others)
+            limit = _outwards(room / Fraction(coefficient), coefficient)
         if coefficient > 0:
             high[var.item] = min(high[var.item], limit)
         else:
@@ -143,3 +145,12 @@ def _cut(atom: Atom, box: Box) -> Box | None:
         if low[var.item] > high[var.item]:
             return None
     return box
+
+
+def _outwards(exact: Fraction, direction: float) -> float:
+    """Round up if `direction` is positive, and down otherwise."""
+    far = math.copysign(math.inf, direction)
+    if abs(exact) > 1e300:
+        return far
+    near = float(exact)
+    return math.nextafter(near, far) if (near < exact if direction > 0 else near > exact) else near

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def shown_outputs(network: Network) -> int:
     return 1 if network.head == "argmax" else network.outputs
 
 
-def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Query | list[Claim]:
+def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Sequence[Query | Claim]:
     """Return VNN-LIB's one query, or DRLP's claims."""
     sizes = network.inputs, shown_outputs(network)
     if isinstance(prop, Drlp):
@@ -48,4 +48,4 @@ def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Query | l
             f"{sizes[0]} and {sizes[1]}.",
             file=prop.file,
         )
-    return prop.query
+    return [prop.query]

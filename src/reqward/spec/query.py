@@ -114,7 +114,7 @@ def any_of(parts: Iterable[Formula]) -> Formula:
 
 
 def implies(premise: Formula, conclusion: Formula) -> Formula:
-    """For a single premise the two cases are made disjoint, so that a search visits no run twice."""
+    """For a single premise the two cases are disjoint, so that a search visits no run twice."""
     case = all_of([premise, conclusion]) if isinstance(premise, Atom) else conclusion
     return any_of([negate(premise), case])
 

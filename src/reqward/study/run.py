@@ -14,13 +14,15 @@ from typing import Any
 from reqward import files
 from reqward.errors import InputError
 from reqward.evaluate.environment import completed
-from reqward.evaluate.proof import Prover, has_claim
+from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
 from reqward.evidence.certificate import digest, write_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.policy.file import Policy
 from reqward.report.page import write_report
 from reqward.spec.load import load_task
+from reqward.spec.property import load_property
+from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.stages import Source, open_task, try_environment
 
@@ -73,7 +75,7 @@ def run_task(
     with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, prover):
         if not (result := folder.read("result")):
             progress("proving", 0, 0)
-            proof = prover.prove(Policy.load(folder.policy)) if has_claim(prover.task) else None
+            proof = prover.prove(Policy.load(folder.policy)) if prover.has_claim else None
             if proof and proof.certificate:
                 proof.certificate["task"]["path"] = folder.task
                 write_certificate(folder.certificate, proof.certificate)
@@ -82,7 +84,7 @@ def run_task(
                 "seconds": time.monotonic() - started,
                 "eval": (folder.read("episodes") or {})["eval"],
                 "proof": proof and proof.to_json(),
-                "note": "" if proof else prover.obstacle,
+                "note": "" if prover.closed_loop else prover.obstacle,
                 "tube": proof and proof.tube,
             }
             folder.write("result", result)
@@ -106,28 +108,31 @@ def _trained(
     """Hold the run's folder, with a policy in it that is trained and evaluated."""
     if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
         raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
-    identity = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
+    identity: dict[str, Any] = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
+    identity["property_sha256"] = [
+        digest(load_property(task.folder / n).text) for n in task.properties
+    ]
     folder = RunFolder(out) if out else _default_folder(identity)
     resume = _may_resume(folder, identity, overwrite)
     progress("checking the task", 0, 0)
-    task = load_task(folder.task) if resume and folder.task.exists() else completed(task)
+    stored = folder.read("run") if resume else None
+    task = load_task(folder.task) if stored and folder.task.exists() else completed(task)
     try_environment(task)
     prover = Prover(task)
-    if has_claim(task) and prover.obstacle:
+    if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
     done = folder.read("training") if resume else None
     trainer = None
     if not done or (steps or 0) > done["budget"]:
         from reqward.train.loop import Trainer  # torch is slow to import
 
-        stored = folder.read("run") if resume else None
         trainer = Trainer(prover, seed, steps or (stored or {}).get("steps"), progress)
     with folder.claimed():
         _may_resume(folder, identity, overwrite)  # another run may have come and gone meanwhile
         if trainer:
             _clear(folder, keep_checkpoint=resume)
             folder.write("run", identity | {"steps": trainer.budget})
-            files.write(folder.task, task.text)
+            prover = _store(prover, folder)
             policy, training = trainer.train(folder)
             files.write(folder.policy, policy.content)
             folder.write("training", training)
@@ -137,9 +142,21 @@ def _trained(
         yield folder, prover
 
 
+def _store(prover: Prover, folder: RunFolder) -> Prover:
+    """Copy the task and its property files into the folder, so that it stands alone."""
+    names = [Path(name).name.removesuffix(".gz") for name in prover.task.properties]
+    if len(set(names)) < len(names):
+        names = [f"{position}-{name}" for position, name in enumerate(names)]
+    for name, prop in zip(names, prover.properties, strict=True):
+        files.write(folder.properties / name, prop.text)
+    places = [f"{folder.properties.name}/{name}" for name in names]
+    files.write(folder.task, revise(prover.task, properties=places).text)
+    return Prover(load_task(folder.task)) if names else prover
+
+
 def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
     stored = folder.read("run")
-    if not stored or stored["seed"] != identity["seed"]:
+    if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
         return False
     copy = digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
     return identity["task_sha256"] in (stored["task_sha256"], copy)
@@ -179,4 +196,5 @@ def _clear(folder: RunFolder, keep_checkpoint: bool) -> None:
     if not keep_checkpoint:
         for path in (folder.checkpoint, folder.policy, folder.task):
             path.unlink(missing_ok=True)
-        shutil.rmtree(folder.tensorboard, ignore_errors=True)
+        for path in (folder.tensorboard, folder.properties):
+            shutil.rmtree(path, ignore_errors=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from reqward.errors import InputError
 from reqward.evaluate.environment import completed, task_env, with_horizon
-from reqward.evaluate.proof import Prover, has_claim
+from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
@@ -99,10 +99,12 @@ def prove_policy(
     `timeout` is in seconds and defaults to the task's. If the verdict is proven and
     `certificate` is a path, the certificate is written there.
     """
-    task = with_horizon(load_task(task))
-    if task.plant and not has_claim(task):
+    task = load_task(task)
+    task = with_horizon(task) if task.plant else task
+    prover = Prover(task)
+    if task.plant and not prover.has_claim:
         raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
-    proof = Prover(task).prove(load_policy(policy), timeout)
+    proof = prover.prove(load_policy(policy), timeout)
     if certificate and proof.certificate:
         write_certificate(certificate, proof.certificate)
     return proof

@@ -18,7 +18,7 @@ class _Fixed(RunningMeanStd):
         pass
 
 
-def normalised(env: VecEnv, task: Task, gamma: float, seed: int) -> VecEnv:
+def normalised(env: VecEnv, task: Task, gamma: float, seed: int) -> Any:
     """Use running statistics or, by default for a task with a start set, fixed ones.
 
     Running statistics suit proofs badly. A settled state has a tiny variance, and dividing by
@@ -32,6 +32,6 @@ def normalised(env: VecEnv, task: Task, gamma: float, seed: int) -> VecEnv:
     least = np.clip(2 * np.abs(starts).max(), 1e-4, 1)
     fixed = _Fixed()
     fixed.mean, fixed.var = starts.mean(axis=0), np.maximum(starts.var(axis=0), least**2)
-    result = VecNormalize(env, gamma=gamma, clip_obs=100)
+    result: Any = VecNormalize(env, gamma=gamma, clip_obs=100)
     result.obs_rms = fixed
     return result

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from reqward.evaluate.proof import Prover, has_claim
+from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts
 from reqward.policy.file import Policy
 
@@ -40,14 +40,13 @@ class Selector:
     def __init__(self, prover: Prover, rollouts: Rollouts, history: History) -> None:
         self.prover, self.rollouts, self.history = prover, rollouts, history
         self.own_reward = prover.task.reward.method == "env"
-        self.provable = has_claim(prover.task) and not prover.obstacle
 
     @property
     def finished(self) -> bool:
         """A proven policy ends training once its score is full or has stopped rising. The
         environment's own reward has no known best, so it gets the whole budget."""
         history = self.history
-        if self.own_reward or not history.proven:
+        if self.own_reward or not history.proven or not self.prover.closed_loop:
             return False
         return history.stale >= PATIENCE or history.best_merit[3] >= 0.99
 
@@ -63,7 +62,12 @@ class Selector:
         affordable = (
             history.proof_seconds <= history.seconds - history.proof_seconds + 2 * _PROOF_SECONDS
         )
-        if self.provable and rates["S+T"] == 1 and merit > history.best_merit and affordable:
+        if (
+            self.prover.can_succeed
+            and (rates["S+T"] == 1 or not self.prover.closed_loop)
+            and merit > history.best_merit
+            and affordable
+        ):
             started = time.monotonic()
             seconds = min(_PROOF_SECONDS, self.prover.task.timeout)
             verdict = self.prover.prove(policy, seconds, thorough=False).verdict

@@ -105,7 +105,9 @@ class Checker:
                 return Answer(
                     "unknown", depth, reason=f"at depth {depth}, {finding.reason or 'time ran out'}"
                 )
-        reason = f"some runs may not get there within {limit} steps, and none was found to loop; raise the depth"
+        reason = (
+            f"some runs may need over {limit} steps, and none was found to loop; raise the depth"
+        )
         return Answer("unknown", limit, reason=reason)
 
     def _lasso(self, claim: Claim, query: Query) -> Counterexample | None:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reqward.errors import InputError, did_you_mean
+from reqward.evidence.certificate import text_entry
 from reqward.evidence.verdict import Answer, overall
 from reqward.policy.file import Policy
 from reqward.spec.drlp.claim import MAX_DEPTH, Claim
@@ -43,8 +47,7 @@ def verify_property(
     if not timeout > 0 or (depth is not None and not 1 <= depth <= MAX_DEPTH):
         raise InputError(f"the timeout must be above 0, and the depth from 1 to {MAX_DEPTH}.")
     started = time.monotonic()
-    fitted = fit(prop, policy.network, given or {})
-    claims: list[Claim] | list[Query] = [fitted] if isinstance(fitted, Query) else fitted
+    claims = fit(prop, policy.network, given or {})
     _check_depth(claims[0], method, depth, prop.file)
     reading = time.monotonic() - started
     kernel()  # compiling it, the first time, is not the query's time
@@ -68,7 +71,17 @@ def verify_property(
     assumptions = {"network_sha256": policy.sha256} | (
         {"network_note": policy.note} if policy.note else {}
     )
-    return replace(_joined(answers), seconds=time.monotonic() - started, assumptions=assumptions)
+    answer, path = _joined(answers), Path(prop.file)
+    certificate = answer.certificate and {
+        "name": path.name,
+        "property": text_entry(prop.text, path if path.is_file() else None),
+        "variables": {
+            name: np.asarray(value, float).tolist() for name, value in (given or {}).items()
+        },
+        **answer.certificate,
+    }
+    seconds = time.monotonic() - started
+    return replace(answer, seconds=seconds, assumptions=assumptions, certificate=certificate)
 
 
 def _check_depth(claim: Claim | Query, method: str, depth: int | None, file: str) -> None:

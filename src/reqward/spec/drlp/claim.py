@@ -44,9 +44,10 @@ def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dic
             raise InputError(
                 f'the property has no variable "{name}".', did_you_mean(name, known), drlp.file
             )
-    evaluator = Evaluator(
-        {name: np.asarray(value, float).tolist() for name, value in given.items()}
-    )
+    try:
+        evaluator = Evaluator({name: np.asarray(x, float).tolist() for name, x in given.items()})
+    except (TypeError, ValueError):
+        raise InputError("a variable's value must be a number or a list of them.") from None
     for statement in drlp.assignments:
         if not {statement.name, statement.name.removeprefix("_")} & set(given):
             with located(drlp.file, statement.line):
@@ -155,7 +156,8 @@ class Claim:
 
         pre, exp = self._at(k + 1)
         assumed = sliding(self._exp, self._at(k)[1])
-        new = [p for p in conjuncts(sliding(self._exp, exp)) if p not in set(conjuncts(assumed))]
+        known = set(conjuncts(assumed))
+        new = [part for part in conjuncts(sliding(self._exp, exp)) if part not in known]
         return Query(k + 1, all_of([sliding(self._pre, pre), assumed]), negate(all_of(new)))
 
     def _at(self, depth: int) -> tuple[list[Formula], list[Formula]]:

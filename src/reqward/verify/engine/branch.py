@@ -41,7 +41,7 @@ class Branches:
         self._net, self._case, self._witness, self._pieces = net, case, witness, pieces
         rows, bounds = case.rows(net.network.outputs)
         self._strict = np.array([atom.relation == "<" for atom in case.atoms], bool)
-        self._on_outputs = rows[:, net.network.inputs :].any(axis=1)
+        self._on_outputs: Any = rows[:, net.network.inputs :].any(axis=1)
         self._twin = [
             case.atoms.get(flipped(a, "<=")) if a.relation == "<=" else None for a in case.atoms
         ]
@@ -165,7 +165,9 @@ class Branches:
             node.pending[position].parts,
             node.pending[:position] + node.pending[position + 1 :],
         )
-        children = self._children(replace(node, pending=rest), {"or": position}, len(parts))
+        children = self._children(
+            replace(node, pending=rest), {"or": position, "parts": len(parts)}, len(parts)
+        )
         order = sorted(range(len(parts)), key=lambda k: -self._shortfall(parts[k], solution))
         self._stack += [self._assume(children[k], parts[k]) for k in order]
         return True

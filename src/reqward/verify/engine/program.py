@@ -48,9 +48,8 @@ class Program:
         self._highs = highs = highspy.Highs()
         for option, setting in _OPTIONS.items():
             highs.setOptionValue(option, setting)
-        low, high = np.hstack(
-            [net.box, np.full((2, 2 * bent), [[-np.inf], [np.inf]]), [[-1], [np.inf]]]
-        )
+        low, high = np.hstack([net.box, np.full((2, 2 * bent + 1), [[-np.inf], [np.inf]])])
+        low[-1] = -1
         highs.addVars(len(low), low, high)
         highs.changeColCost(self._excess, 1.0)
         self._add_rows(np.hstack([sums[:, :-1], -np.eye(bent)]), -sums[:, -1], -sums[:, -1])
@@ -65,7 +64,7 @@ class Program:
                     -np.inf,
                     np.inf,
                     2,
-                    np.int32([inputs + i, inputs + bent + i]),
+                    np.array([inputs + i, inputs + bent + i], np.int32),
                     np.array([1, -slope]),
                 )
         self._ends: list[Range | None] = [None] * bent

@@ -114,7 +114,7 @@ class _Search:
         return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]))
 
     def _pace(self) -> tuple[float, float]:
-        """Return the head start of input splitting, and then branching's seconds for each of its."""
+        """Return input splitting's head start, and then branching's seconds for each of its."""
         case = self._case
         weak = (set(clause) for clause in case.clauses)
         if not case.exact or any(

@@ -22,7 +22,9 @@ def _pack(network: Network) -> dict[str, Any]:
     padded = -(-size // LANES) * LANES
     start = np.append(0, np.cumsum(padded))
     neurons = int(start[-1])
-    packed = {key: np.zeros(neurons, np.int64) for key in ("weight_at", "column_at", "kind")}
+    packed: dict[str, Any] = {
+        key: np.zeros(neurons, np.int64) for key in ("weight_at", "column_at", "kind")
+    }
     packed |= {key: np.zeros(neurons) for key in ("bias", "low", "high", "leak")}
     weights, columns, used = [], [], 0
     for position, layer in enumerate(network.layers, 1):
@@ -48,7 +50,7 @@ class Workspace:
     def __init__(self, network: Network, case: Case, stop: Any) -> None:
         packed, (rows, bounds) = _pack(network), case.rows(network.outputs)
         neurons, self.inputs = packed["neurons"], network.inputs
-        self._shared = packed | {
+        self._shared: dict[str, Any] = packed | {
             "atoms": len(rows),
             "clauses": len(case.clauses),
             "row": HEAD + 2 * neurons + len(case.clauses),
@@ -70,7 +72,7 @@ class Workspace:
     def _allocate(self) -> None:
         shared, inputs = self._shared, self.inputs
         neurons, atoms = shared["neurons"], shared["atoms"]
-        integers = dict.fromkeys(("live", "live_count", "picks"), neurons + 1)
+        integers: dict[str, Any] = dict.fromkeys(("live", "live_count", "picks"), neurons + 1)
         integers |= {"known": atoms, "control": layout.CONTROLS}
         floats: dict[str, Any] = dict.fromkeys(
             ("factors", "gap", "coefficients", "sums", "values"), neurons + 1
@@ -78,10 +80,11 @@ class Workspace:
         floats |= {"lines": 4 * neurons, "first_lines": 4 * neurons, "pull": neurons * inputs}
         floats |= {"atom_lines": atoms * (inputs + 1), "atom_values": atoms, "mix": atoms + 1}
         floats |= {"vectors": 8 * shared["start"][1], "best": layout.POINT + inputs}
+        own: dict[str, Any] = {key: np.zeros(size, np.int64) for key, size in integers.items()}
+        own |= {key: np.zeros(size) for key, size in floats.items()}
         self.memory = Memory(
             **shared,
-            **{key: np.zeros(size, np.int64) for key, size in integers.items()},
-            **{key: np.zeros(size) for key, size in floats.items()},
+            **own,
             stack=np.empty((layout.STACK_ROWS, shared["row"])),
             log=np.empty((layout.LOG_ROWS, 4)),
         )

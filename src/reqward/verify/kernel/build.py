@@ -34,7 +34,7 @@ def compile_kernel(machine: Any, entry: str) -> bytes:
     module.get_function(function.native_name).name = entry
     # numba's wrapper refers to Python and to numba's runtime in order to report exceptions.
     # The kernel raises none, so those references become traps.
-    stubs = []
+    stubs: list[str] = []
     for symbol in [*module.functions, *module.global_variables]:
         if symbol.is_declaration and symbol.name.startswith(("numba_", "NRT_", "Py", "_Py")):
             symbol.name = f"reqward_trap_{len(stubs)}"

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-Floats = Ints = Any  # arrays here, and pointers to them in the compiled code
+# Arrays here, and pointers to them in the compiled code.
+Floats: TypeAlias = Any
+Ints: TypeAlias = Any
 
 LANES = 4  # every layer is padded to a multiple of this
 

@@ -89,7 +89,9 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
         pieces=splitter.pieces.leaves,
         assumptions=_assumptions(task, policy),
         tube=_tube(splitter) if verdict != "falsified" else None,
-        certificate={"pieces": splitter.pieces.listed()} if verdict == "proven" else None,
+        certificate={"plant_sha256": attack.loop.plant.sha256, "pieces": splitter.pieces.listed()}
+        if verdict == "proven"
+        else None,
     )
 
 

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from enclosures import FORMULAS, compiled, random_loop
+from support import ACTIVATIONS, random_policy
+
+from reqward.audit.forms import Arithmetic, padded
+from reqward.audit.linear import Bounds
+from reqward.audit.loop import _Loop
+from reqward.expr.numeric import ARRAYS
+from reqward.spec.load import parse_task
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.simulate import Loop
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.mark.parametrize("op", FORMULAS)
+def test_each_operation_encloses_its_samples(op):
+    rng, do = np.random.default_rng(0), Arithmetic()
+    centre, radius = (
+        rng.normal(size=(2, 200)) * rng.choice([0.3, 3], 200),
+        10 ** rng.uniform(-9, 0.8, (2, 200)),
+    )
+    do.restart(200, 1)
+    [result] = compiled(FORMULAS[op], do.backend())(
+        [do.between(c - r, c + r) for c, r in zip(centre, radius, strict=True)]
+    )[0]
+    known, on_arrays = np.isfinite(result.low + result.high), compiled(FORMULAS[op], ARRAYS)
+    assert known.sum() > 40
+    for shares in [(-1, -1), (1, 1), (1, -1), *rng.uniform(-1, 1, (40, 2))]:
+        [value] = on_arrays((centre + np.array(shares)[:, None] * radius).T)[0]
+        assert np.all(((result.low <= value) & (value <= result.high))[known])
+        off_line = np.abs(value - result.terms[0] - shares @ padded(result.terms, 99)[1:3])
+        assert np.all((off_line <= np.abs(result.terms[3:]).sum(axis=0) + result.slack)[known])
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_linear_bounds_enclose_samples(activation):
+    rng = np.random.default_rng(0)
+    net = random_policy(rng, [3, 9, 7, 2], activation, 3).network
+    boxes = np.sort(rng.normal(size=(30, 2, 3)) * 10 ** rng.uniform(-3, 1, (30, 1, 1)), axis=1)
+    bounds = Bounds(net, [boxes, *(np.tile([[-np.inf], [np.inf]], (30, 1, n)) for n in (9, 7, 2))])
+    x = np.clip(
+        boxes[:, 0] + rng.uniform(-0.5, 1.5, (500, 30, 3)) * np.diff(boxes, axis=1)[:, 0],
+        boxes[:, 0],
+        boxes[:, 1],
+    )
+    for z, ends in zip(net.sums(x), bounds.ranges[1:], strict=True):
+        assert np.all((ends[:, 0] <= z) & (z <= ends[:, 1]))
+    rows = rng.normal(size=(2, 5))
+    levels = np.concatenate([x, net(x)], axis=2) @ rows.T
+    assert np.all(bounds.each_atom(rows, np.zeros(2)) <= levels)
+    for box in range(30):  # the first sample meets these atoms, so they must not be refuted
+        assert not bounds.members([box]).refutes(
+            rows, levels[levels[:, box].sum(1).argmin(), box], 30
+        )
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
+    loop_task, net = random_loop(seed)
+    loop = Loop(loop_task)
+    attack = Attack(loop, net, np.inf)
+    final = loop.run(attack.act, attack._draw(loop.start[None]), record=True).states[-1][:, 0]
+
+    def accepted(spec):
+        changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
+        return _Loop(changed, net.network).holds(loop.start.T[None])[0]
+
+    assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
+    assert not accepted(f"conquer s0 < {final.max()}")
+    assert not accepted(f"conquer s0 > {final.min()}")

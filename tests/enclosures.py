@@ -1,0 +1,68 @@
+"""The expressions and closed loops on which both the prover's and the audit's bounds are tested."""
+
+import json
+
+import numpy as np
+from support import random_policy, task
+
+from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.parse import parse
+from reqward.expr.program import Program
+from reqward.expr.resolve import Scope
+from reqward.expr.tree import REDUCERS
+
+SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
+
+
+def compiled(text, backend):
+    tree = SCOPE.quantity(parse(text.replace("X", "obs[0]").replace("Y", "obs[1]")))
+    return Program(("obs",), {}, (tree,)).function(backend)
+
+
+FORMULAS = {
+    "add": "X + Y + 0.1", "sub": "X - Y", "mul": "X * Y * 3 + X * X", "div": "X / Y + X / 3",
+    "mod": "X % 1.5 + X % Y", "pow": "X**2 + X**3 + Y**-2 + abs(X)**0.7 + 2**Y + Y**-1",
+    "neg": "-X", "atan2": "atan2(Y, X)", "min": "min(X, Y, 0.3)", "max": "max(X, Y, 0.3)",
+    "clip": "clip(X, -0.3, 0.4) + clip(X, Y, 1)", "where": "X if Y > 0 else -X",
+    "and": "X > 0 and Y > 0", "or": "X > 0 or Y > 0", "not": "not X > Y",
+    "lt": "X < Y", "le": "X <= 0.2", "gt": "X > Y", "ge": "0.2 >= Y", "eq": "floor(X) == 0",
+    "ne": "sign(X) != 1",
+}  # fmt: skip
+FORMULAS = {op: FORMULAS.get(op, f"{op}(X)") for op in ARRAY_RULES if op not in REDUCERS}
+
+
+TERMS = [
+    "sin({a})", "{a} * {b}", "tanh({a} + u)", "clip(u, -0.5, 0.5)", "abs({a})", "max({a}, {b})",
+    "({a} if {b} > 0 else u)", "{a}**2", "m * u", "cos({a}) / (2 + {b}**2)", "({a} + 1) % 2 - 1",
+]  # fmt: skip
+
+
+def random_loop(seed):
+    rng = np.random.default_rng(seed)
+    names = [f"s{i}" for i in range(rng.integers(1, 5))]
+
+    def term():
+        return rng.choice(TERMS).format(a=rng.choice(names), b=rng.choice(names))
+
+    discrete, stack = seed % 5 == 0, 1 + (seed % 4 == 0)
+    plant = {
+        "state": names,
+        "action": ["u"],
+        "uncertain": {"m": [0.9, 1.1]},
+        "observe": [*names, f"sin({names[0]})"],
+        "next": {
+            n: f"0.8 * {n} + 0.15 * {rng.choice(names)} + 0.1 * ({term()}) - 0.1 * u" for n in names
+        },
+        "noise": {names[0]: [-0.001, 0.002]} if seed % 2 else {},
+        "sensor_noise": [[-0.01, 0.01]] * (len(names) + 1) if seed % 3 == 0 else None,
+        "choices": {"u": [-0.2, 0, 0.3]} if discrete else {},
+    }
+    ends = rng.normal(size=(len(names), 1)) * 0.5 + 10 ** rng.uniform(-3, -0.5) * np.array([-1, 1])
+    document = {
+        "horizon": 60, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
+        "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
+        "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
+    }  # fmt: skip
+    sizes = [(len(names) + 1) * stack, 8, 6, 3 if discrete else 1]
+    activation = rng.choice(["relu", "tanh", "sigmoid", "leaky", "clip"])
+    return task(json.dumps(document)), random_policy(rng, sizes, activation)

@@ -1,0 +1,193 @@
+import io
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from support import DATA, drlp, needs_data, small_network
+from torch import nn
+
+from reqward import InputError, verify_network
+from reqward.policy.file import Policy
+from reqward.policy.write import write_network
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.a, self.b, self.c, self.function = (
+            nn.Linear(6, 6),
+            nn.Linear(6, 6),
+            nn.Linear(6, 3),
+            function,
+        )
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def normalised():
+    layer = nn.BatchNorm1d(6)
+    layer.running_mean.normal_(), layer.running_var.uniform_(0.5, 2)
+    return nn.Sequential(nn.Linear(6, 6), layer, nn.LeakyReLU(0.2), nn.Linear(6, 2), nn.Sigmoid())
+
+
+def gaussian_policy(m, x):
+    """As Stable-Baselines3 exports itself: the action, and other outputs that we need not read."""
+    mean = m.c(m.a(x).tanh())
+    normal = torch.distributions.Normal(mean, torch.ones_like(mean), validate_args=False)
+    return normal.mean, normal.log_prob(mean).sum(1)
+
+
+MODULES = {
+    "batch norm": normalised,
+    "conv": lambda: nn.Sequential(
+        nn.Unflatten(1, (1, 2, 3)),
+        nn.Conv2d(1, 2, 2, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(2, 2, 2, stride=2, groups=2),
+        nn.Flatten(),
+        nn.Linear(4, 2),
+    ),
+    "skip": lambda: Function(lambda m, x: m.c(x + m.b(m.a(x).relu()) + m.a(x))),
+    "branches": lambda: Function(
+        lambda m, x: torch.cat([m.a(x).tanh()[:, 1:5:2], m.b(x).relu() - x], 1)
+    ),
+    "split": lambda: Function(lambda m, x: torch.sub(*m.a(x).split(3, 1)).abs()[:, [2, 0, 0]]),
+    "scaled": lambda: Function(lambda m, x: m.c(((x - 0.3) / 7).clamp(-0.2, 0.1)).tanh() * 2 + 0.5),
+    "view": lambda: Function(
+        lambda m, x: m.c(x.view(x.size(0), 2, 3).transpose(1, 2).reshape(x.size(0), -1))
+    ),
+    "argmax": lambda: Function(lambda m, x: m.c(x).softmax(1).argmax(1)),
+    "softmax": lambda: Function(lambda m, x: m.c(x).softmax(-1)),
+    "several outputs": lambda: Function(gaussian_policy),
+}
+
+
+def exported(module, opset=17):
+    stream = io.BytesIO()
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "opset_version": opset}
+    torch.onnx.export(module.eval(), torch.zeros(1, 6), stream, dynamo=False, **options)
+    return Policy(stream.getvalue())
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+@pytest.mark.parametrize("name", MODULES)
+def test_torch_exports_are_read_as_torch_runs_them(name, opset):
+    torch.manual_seed(0)
+    module, x = MODULES[name](), torch.randn(40, 6) * 2
+    network = exported(module, opset).network
+    expected = module(x)[0] if name == "several outputs" else module(x)
+    np.testing.assert_allclose(
+        network.with_head(x.double().numpy()), expected.detach().reshape(40, -1), atol=1e-5
+    )
+    portable = Policy(write_network(network, portable=True))
+    np.testing.assert_allclose(portable.run(x), network(x.double().numpy()), atol=1e-5)
+
+
+def graph(nodes, weights, shape=(1, 2)):
+    tensors = [numpy_helper.from_array(np.float32(value), name) for name, value in weights.items()]
+    inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)]
+    outputs = [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)]
+    body = helper.make_graph(nodes, "g", inputs, outputs, tensors)
+    return helper.make_model(body, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+
+
+def read(*args):
+    return Policy(graph(*args).SerializeToString()).network
+
+
+def test_the_forms_that_keras_and_matlab_write():
+    node, weight = helper.make_node, [[1, 2], [3, 4]]
+    keras = read(
+        [node("MatMul", ["x", "w"], ["m"]), node("Add", ["b", "m"], ["y"])],
+        {"w": weight, "b": [1, 0]},
+        ("n", 2),
+    )
+    assert keras(np.array([1.0, 1.0])).tolist() == [5, 6]
+    columns = read([node("MatMul", ["w", "x"], ["y"])], {"w": weight}, (2, 1))
+    assert columns(np.array([1.0, 1.0])).tolist() == [3, 7]
+    matlab = [
+        node("Sub", ["x", "mean"], ["s"]),
+        node("Conv", ["s", "w", "b"], ["c"]),
+        node("Flatten", ["c"], ["y"]),
+    ]
+    weights = {"mean": [[[[1, 0]]]], "w": np.reshape(weight, (2, 1, 1, 2)), "b": [1, 0]}
+    assert read(matlab, weights, (1, 1, 1, 2))(np.array([2.0, 1.0])).tolist() == [4, 7]
+    gemm = node("Gemm", ["x", "w", "b"], ["y"], alpha=2.0, beta=0.5, transA=1)
+    assert read([gemm], {"w": weight, "b": [2, 0]}, (2, 1))(np.array([1.0, 1.0])).tolist() == [
+        9,
+        12,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "weight", "message"),
+    [
+        ("Elu", ["x"], 0, 'Elu node "culprit": this operator is not supported'),
+        ("Mul", ["x", "x"], 0, "must be a constant"),
+        ("Div", ["w", "x"], 1, "must be a constant"),
+        ("Div", ["x", "w"], 0, "divides by zero"),
+        ("MatMul", ["x", "w"], [[np.nan], [1]], "NaN"),
+        ("Add", ["x", "w"], np.inf, "infinity"),
+        ("MatMul", ["x", "w"], [[1], [1], [1]], "malformed"),
+    ],
+)
+def test_refusals_name_the_node(op, inputs, weight, message):
+    with pytest.raises(InputError, match=message):
+        read([helper.make_node(op, inputs, ["y"], "culprit")], {"w": weight})
+
+
+def test_a_random_number_is_not_taken_for_a_constant():
+    nodes = [
+        helper.make_node("RandomNormal", [], ["r"], shape=[1, 2], scale=1e-9),
+        helper.make_node("Add", ["x", "r"], ["y"]),
+    ]
+    with pytest.raises(InputError, match="RandomNormal"):
+        read(nodes, {})
+
+
+def test_every_truncation_of_a_file_is_refused():
+    content = small_network().content
+    for length in range(0, len(content), 7):
+        with pytest.raises(InputError):
+            Policy(content[:length]).network  # noqa: B018
+
+
+def test_the_hash_covers_external_weights(tmp_path):
+    model = graph([helper.make_node("MatMul", ["x", "w"], ["y"])], {"w": [[1], [2]]})
+    onnx.save(
+        model, tmp_path / "n.onnx", save_as_external_data=True, location="n.data", size_threshold=0
+    )
+    before = Policy.load(tmp_path / "n.onnx")
+    assert before.network(np.ones(2)) == 3
+    (tmp_path / "n.data").write_bytes(np.float32([1, 5]).tobytes())
+    assert Policy.load(tmp_path / "n.onnx").sha256 != before.sha256
+    (tmp_path / "n.data").unlink()
+    with pytest.raises(InputError, match="external weights"):
+        Policy.load(tmp_path / "n.onnx")
+
+
+def test_properties_see_through_a_final_argmax_or_softmax():
+    def verdict(function, claim):
+        return verify_network(
+            exported(Function(function)),
+            drlp(f"[0,1,2,0,0,0] <= x[0] <= [1.5,2,3,0,0,0]\n@Exp\n{claim}"),
+        ).verdict
+
+    assert verdict(lambda m, x: x[:, :3].argmax(1), "y[0] >= 1") == "proven"
+    assert verdict(lambda m, x: x[:, :2].argmax(1), "y[0] == 1") == "falsified"
+    assert verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] > y[0][0]") == "proven"
+    assert (
+        verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] >= 2") == "unknown"
+    )  # true of the score
+
+
+@needs_data
+def test_every_outside_network_is_read():
+    paths = sorted(DATA.rglob("*.onnx"))
+    assert len(paths) > 50
+    assert all(Policy.load(path).network.layers for path in paths)
