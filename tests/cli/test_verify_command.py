@@ -69,7 +69,7 @@ def test_bad_options_exit_with_2(args, tmp_path):
 
 def test_verifying_needs_no_heavy_library(tmp_path):
     native.kernel()
-    heavy = ["torch", "numba", "gymnasium", "pydantic"]
+    heavy = ["torch", "numba", "gymnasium", "pydantic", "onnx"]
     code = "import sys, reqward; reqward.verify_network(*sys.argv[1:]); "
     code += f"print(set({heavy}) & set(sys.modules))"
     assert (

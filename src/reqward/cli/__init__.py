@@ -8,9 +8,11 @@ import traceback
 import warnings
 from typing import Any
 
+import click
+
 from reqward.errors import InputError
 
-BAD_INPUT, CRASHED = 2, 4
+BAD_INPUT, CRASHED, INTERRUPTED = 2, 4, 130
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -24,7 +26,13 @@ def main() -> None:
 
     warnings.showwarning = _show_warning
     try:
-        app(prog_name="reqward")
+        app(prog_name="reqward", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(BAD_INPUT)
+    except click.Abort:
+        print("Stopped. A run resumes if it is started again.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -5,43 +5,51 @@ from __future__ import annotations
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, command, option
 
 import reqward
 from reqward import files
 from reqward.cli import BAD_INPUT, describe
-from reqward.cli.output import STATUS, Json, Overwrite, check_free, finish, working
+from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
+from reqward.cli.output import STATUS, check_free, finish, working
 from reqward.errors import InputError
 
 
+@command
+@argument("net", type=Path, required=False)
+@argument("prop", type=Path, required=False)
+@option("--method", default="induction", help="For DRLP: induction (default), bmc, fixed or reach.")
+@option("--depth", type=int, help="The most steps to unroll; by default 10, or 1 for fixed.")
+@option("--timeout", type=SECONDS, help="Seconds; by default 300.")
+@option("--set", "set_", metavar="NAME=VALUE", multiple=True, help="Set a DRLP variable.")
+@option("--search", help="Go on through the variables' combinations: linear or hypercubic.")
+@option("--instances", metavar="FILE.csv", type=Path, help="Verify a suite.")
+@CERTIFICATE
+@option("--result", type=Path, help="Write VNN-COMP's result file here.")
+@option("--export", metavar="DIR", type=Path, help="Write the query as ONNX and VNN-LIB, and stop.")
+@OVERWRITE
+@JSON
 def verify(
-    net: Annotated[Path | None, Argument(help="An ONNX file, or a Stable-Baselines3 zip.")] = None,
-    prop: Annotated[Path | None, Argument(help="A .vnnlib or .drlp file.")] = None,
-    method: Annotated[str, Option(help="For DRLP: induction, bmc, fixed or reach.")] = "induction",
-    depth: Annotated[
-        int | None, Option(help="The most steps to unroll; by default 10, or 1 for fixed.")
-    ] = None,
-    timeout: Annotated[float | None, Option(min=0.001, help="Seconds; by default 300.")] = None,
-    set_: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a DRLP variable.")
-    ] = None,
-    search: Annotated[
-        str | None, Option(help="Go through the variables' combinations: linear or hypercubic.")
-    ] = None,
-    instances: Annotated[Path | None, Option(metavar="FILE.csv", help="Verify a suite.")] = None,
-    certificate: Annotated[
-        Path | None, Option(help="Write the proof here, if there is one.")
-    ] = None,
-    result: Annotated[Path | None, Option(help="Write VNN-COMP's result file here.")] = None,
-    export: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the query as ONNX and VNN-LIB, and stop.")
-    ] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    net: Path | None,
+    prop: Path | None,
+    method: str,
+    depth: int | None,
+    timeout: float | None,
+    set_: tuple[str, ...],
+    search: str | None,
+    instances: Path | None,
+    certificate: Path | None,
+    result: Path | None,
+    export: Path | None,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
-    """Prove a property of a network, or find an input that violates it."""
+    """Prove a property of a network, or find an input that violates it.
+
+    NET is an ONNX file or a Stable-Baselines3 zip, and PROP a .vnnlib or .drlp file.
+    """
     if instances:
         if net or set_ or search or certificate or result or export:
             raise InputError("--instances goes only with --method, --depth, --timeout and --json.")
@@ -54,7 +62,7 @@ def verify(
         *(export / f"query.{end}" for end in ("onnx", "vnnlib") if export),
     ):
         check_free(path, overwrite)
-    variables = dict(map(_assignment, set_ or []))
+    variables = dict(map(_assignment, set_))
     if export:
         reqward.export_query(net, prop, export, depth=depth, variables=variables)
         finish({"out": str(export)}, [f"Wrote query.onnx and query.vnnlib in {export}."], as_json)
@@ -108,11 +116,11 @@ def _suite(
     )
 
 
-def audit(
-    certificate: Annotated[Path, Argument(help="Written by run, prove or verify.")],
-    network: Annotated[Path | None, Option(help="The ONNX file, if it has moved.")] = None,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("certificate", type=Path)
+@option("--network", type=Path, help="The ONNX file, if it has moved.")
+@JSON
+def audit(certificate: Path, network: Path | None, as_json: bool) -> None:
     """Recheck a proof with independent code."""
     result = reqward.audit_certificate(certificate, network=network)
     lines = [f"Rejected: {result.reason}."]

@@ -8,15 +8,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
-
-import typer
+from typing import Any, NoReturn
 
 from reqward.errors import InputError
 
 STATUS = {None: 0, "proven": 0, "falsified": 1, "unknown": 3}
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is there.")]
 _LOG_SECONDS = 5
 
 
@@ -24,7 +20,7 @@ def finish(
     record: dict[str, Any], lines: Iterable[str], as_json: bool, status: int = 0
 ) -> NoReturn:
     print(json.dumps(record) if as_json else "\n".join(lines))
-    raise typer.Exit(status)
+    sys.exit(status)
 
 
 def check_free(path: Path | None, overwrite: bool) -> None:

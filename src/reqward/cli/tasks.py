@@ -3,41 +3,44 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, command, option
 
 import reqward
 from reqward import files
 from reqward.cli import describe
-from reqward.cli.output import STATUS, Json, Overwrite, check_free, finish, working
+from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
+from reqward.cli.output import STATUS, check_free, finish, working
 from reqward.errors import InputError, did_you_mean
 
-TaskName = Annotated[
-    str, Argument(metavar="TASK", help="A task file, or a bundled example's name.")
-]
-PolicyPath = Annotated[Path, Option(help="An ONNX file, or a Stable-Baselines3 zip.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="The run folder; by default under runs/.")]
-Seed = Annotated[int, Option(help="The random seed.")]
-Steps = Annotated[int | None, Option(help="The training budget, in place of the task's.")]
-Env = Annotated[str | None, Option(metavar="ID", help="A Gymnasium id, in place of the task's.")]
+TASK = argument("task")
+POLICY = option(
+    "--policy", type=Path, required=True, help="An ONNX file or a Stable-Baselines3 zip."
+)
+SEED = option("--seed", default=0, help="The random seed.")
+ENV = option("--env", metavar="ID", help="A Gymnasium id, in place of the task's.")
 
 
-def run(
-    task: TaskName,
-    out: Out = None,
-    seed: Seed = 0,
-    steps: Steps = None,
-    env: Env = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Check, train, evaluate, prove and report. Resumes an unfinished run."""
+def _training(function: Callable[..., None]) -> Callable[..., None]:
+    out = option("--out", metavar="DIR", type=Path, help="The run folder; by default under runs/.")
+    steps = option("--steps", type=int, help="The training budget, in place of the task's.")
+    for decorate in (JSON, OVERWRITE, ENV, steps, SEED, out, TASK):
+        function = decorate(function)
+    return function
+
+
+@command
+@_training
+def run(task: str, as_json: bool, **options: Any) -> None:
+    """Check, train, evaluate, prove and report.
+
+    TASK is a task file, or the name of a bundled example. An unfinished run resumes.
+    """
     with working() as progress:
-        result = reqward.run_task(
-            task, out=out, seed=seed, steps=steps, env=env, overwrite=overwrite, progress=progress
-        )
+        result = reqward.run_task(task, progress=progress, **options)
     lines = [*describe.evaluation(result["eval"])]
     if result["proof"]:
         lines += describe.proof(result["proof"])
@@ -47,24 +50,20 @@ def run(
     finish(result, lines, as_json, STATUS[result["verdict"]])
 
 
-def train(
-    task: TaskName,
-    out: Out = None,
-    seed: Seed = 0,
-    steps: Steps = None,
-    env: Env = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
+@command
+@_training
+def train(task: str, as_json: bool, **options: Any) -> None:
     """Train a policy, and write it as policy.onnx in a run folder."""
     with working() as progress:
-        result = reqward.train_task(
-            task, out=out, seed=seed, steps=steps, env=env, overwrite=overwrite, progress=progress
-        )
+        result = reqward.train_task(task, progress=progress, **options)
     finish(result, [*describe.evaluation(result["eval"]), f"Policy: {result['policy']}"], as_json)
 
 
-def check(task: TaskName, env: Env = None, as_json: Json = False) -> None:
+@command
+@TASK
+@ENV
+@JSON
+def check(task: str, env: str | None, as_json: bool) -> None:
     """Validate a task, and compare its plant with its environment."""
     with working(bar=False):
         result = reqward.check_task(task, env=env)
@@ -82,13 +81,15 @@ def check(task: TaskName, env: Env = None, as_json: Json = False) -> None:
     finish(result.to_json(), lines, as_json, 0 if result.ok else 1)
 
 
+@command("eval")
+@TASK
+@POLICY
+@option("--episodes", default=100, help="How many episodes to run.")
+@SEED
+@ENV
+@JSON
 def eval_(
-    task: TaskName,
-    policy: PolicyPath,
-    episodes: Annotated[int, Option(help="How many episodes to run.")] = 100,
-    seed: Seed = 0,
-    env: Env = None,
-    as_json: Json = False,
+    task: str, policy: Path, episodes: int, seed: int, env: str | None, as_json: bool
 ) -> None:
     """Measure a policy on sampled episodes."""
     with working(bar=False):
@@ -98,17 +99,20 @@ def eval_(
     finish(result, describe.evaluation(result), as_json)
 
 
+@command
+@TASK
+@POLICY
+@option("--timeout", type=SECONDS, help="Seconds, in place of the task's.")
+@CERTIFICATE
+@OVERWRITE
+@JSON
 def prove(
-    task: TaskName,
-    policy: PolicyPath,
-    timeout: Annotated[
-        float | None, Option(min=0.001, help="Seconds, in place of the task's.")
-    ] = None,
-    certificate: Annotated[
-        Path | None, Option(help="Write the proof here, if there is one.")
-    ] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    task: str,
+    policy: Path,
+    timeout: float | None,
+    certificate: Path | None,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Prove a task's requirements from every start, or find a run that fails."""
     check_free(certificate, overwrite)
@@ -119,17 +123,19 @@ def prove(
     finish(result, describe.proof(result), as_json, STATUS[result["verdict"]])
 
 
-def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A run folder.")], as_json: Json = False
-) -> None:
+@command
+@argument("folder", metavar="DIR", type=Path)
+@JSON
+def report(folder: Path, as_json: bool) -> None:
     """Write report.html from a run folder."""
     path = reqward.write_report(folder)
     finish({"report": str(path)}, [f"Report: {path}"], as_json)
 
 
-def examples(
-    name: Annotated[str | None, Argument(help="The one to print.")] = None, as_json: Json = False
-) -> None:
+@command
+@argument("name", required=False)
+@JSON
+def examples(name: str | None, as_json: bool) -> None:
     """List the bundled tasks, or print one."""
     from reqward.spec.load import examples as bundled
 
@@ -142,14 +148,12 @@ def examples(
     finish({"name": name, "text": texts[name]}, texts[name].splitlines(), as_json)
 
 
-def init(
-    env: Annotated[str, Option(metavar="ID", help="A Gymnasium id, or module:Id.")],
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Write it here, not to stdout.")
-    ] = None,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
+@command
+@option("--env", metavar="ID", required=True, help="A Gymnasium id, or module:Id.")
+@option("--out", metavar="FILE", type=Path, help="Write it here, not to stdout.")
+@OVERWRITE
+@JSON
+def init(env: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
     """Draft a task for an environment, with ranges from random episodes."""
     check_free(out, overwrite)
     with working(bar=False):
@@ -163,6 +167,7 @@ def init(
     )
 
 
+@command
 def schema() -> None:
     """Print the JSON Schema of a task file, for editors."""
     from reqward.spec.schema import TaskFile

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import external_data_helper
 
 from reqward.errors import InputError, located
 from reqward.expr.curves import Array
 from reqward.files import MEGABYTE, read_bytes
 from reqward.policy.network import Network
+from reqward.policy.proto import messages
 from reqward.policy.read import input_shapes, read_network
 from reqward.policy.session import open_session, run_session
 
@@ -30,9 +29,9 @@ class Policy:
         self.path, self.note = path, note
         with located(path):
             self._model = _parse(content, path)
-            external = self._load_external_weights()
+            self.external = self._load_external_weights()
             self._shapes = input_shapes(self._model)
-        self.content: bytes = self._model.SerializeToString() if external else content
+        self.content: bytes = self._model.SerializeToString() if self.external else content
         self.sha256 = hashlib.sha256(self.content).hexdigest()
         self.inputs = sum(map(math.prod, self._shapes.values()))
 
@@ -43,15 +42,20 @@ class Policy:
 
     @staticmethod
     def load(path: str | Path) -> Policy:
-        return Policy(read_bytes(path, MAX_BYTES), Path(path))
+        """Read the file each time, but parse and check an unchanged one only once."""
+        content = read_bytes(path, MAX_BYTES)
+        policy = _remembered(content, Path(path))
+        return Policy(content, Path(path)) if policy.external else policy
 
     def _load_external_weights(self) -> bool:
         graph = self._model.graph
         tensors = [*graph.initializer, *(a.t for node in graph.node for a in node.attribute)]
-        if not any(map(external_data_helper.uses_external_data, tensors)):
+        if not any(tensor.data_location == tensor.EXTERNAL for tensor in tensors):
             return False
         if self.path is None:
             raise InputError("the network's weights are in another file.", "Load it by its path.")
+        import onnx  # slow to import
+
         try:
             onnx.load_external_data_for_model(self._model, str(self.path.resolve().parent))
         except (OSError, ValueError, onnx.checker.ValidationError) as error:
@@ -116,9 +120,12 @@ class Policy:
         return network
 
 
-def _parse(content: bytes, path: Path | None) -> onnx.ModelProto:
+_remembered = lru_cache(maxsize=4)(Policy)
+
+
+def _parse(content: bytes, path: Path | None) -> messages.ModelProto:
     try:
-        return onnx.load_model_from_string(content)
+        return messages.ModelProto.FromString(content)
     except DecodeError:
         raise InputError(
             "the file is not an ONNX network, or is cut short.", "Export or copy it again.", path

@@ -7,13 +7,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from reqward.errors import InputError
 from reqward.policy.builder import Builder
 from reqward.policy.network import Network
 from reqward.policy.operators import AFTER_HEAD, RULES, Node, Tensor
+from reqward.policy.proto import TYPES, attribute_value, messages, to_array
 from reqward.policy.session import open_session, run_session
 
 # What exporters use to work out shapes and fixed weights. Anything else, such as a random
@@ -24,7 +23,7 @@ _CONSTANT_ONLY = (
 )  # fmt: skip
 
 
-def input_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
+def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
     """Return the shape of each true input, with an open batch size set to 1."""
     weights = {tensor.name for tensor in model.graph.initializer}
     shapes = {}
@@ -42,18 +41,20 @@ def input_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def read_network(model: onnx.ModelProto) -> Network:
+def read_network(model: messages.ModelProto) -> Network:
     """Return the function from all inputs, flattened in order, to the first output."""
     shapes = input_shapes(model)
     builder = Builder(sum(map(math.prod, shapes.values())))
-    values: dict[str, Any] = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    values: dict[str, Any] = {"": None}
     start = 0
     for name, shape in shapes.items():
         elements = np.arange(start, start := start + math.prod(shape))
         values[name] = Tensor(builder.input.take(elements), shape)
     for node in _needed(model.graph):
         try:
-            results = _apply(model, node, [values[n] if n else None for n in node.input], builder)
+            inputs = [values[n] if n in values else to_array(stored[n]) for n in node.input]
+            results = _apply(model, node, inputs, builder)
         except (ValueError, KeyError, IndexError, TypeError, AttributeError) as error:
             known = (
                 error
@@ -69,7 +70,7 @@ def read_network(model: onnx.ModelProto) -> Network:
     return builder.finish(output.value, output.head)
 
 
-def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def _needed(graph: messages.GraphProto) -> list[messages.NodeProto]:
     wanted, nodes = {graph.output[0].name}, []
     for node in reversed(graph.node):
         if wanted.intersection(node.output):
@@ -79,7 +80,7 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
 
 def _apply(
-    model: onnx.ModelProto, node: onnx.NodeProto, inputs: list[Any], builder: Builder
+    model: messages.ModelProto, node: messages.NodeProto, inputs: list[Any], builder: Builder
 ) -> list[Any]:
     op = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
     if op == "Shape":
@@ -93,23 +94,22 @@ def _apply(
         )
     if op not in AFTER_HEAD and (head := next((x.head for x in varying if x.head), None)):
         raise InputError(f"it follows a {head}, which is supported only as the last operator.")
-    attributes = {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    attributes = {entry.name: attribute_value(entry) for entry in node.attribute}
     result = RULES[op](Node(inputs, attributes, builder, partial(_run, model, node)))
     return result if isinstance(result, list) else [result]
 
 
-def _run(model: onnx.ModelProto, node: onnx.NodeProto, inputs: list[Any]) -> list[Any]:
+def _run(model: messages.ModelProto, node: messages.NodeProto, inputs: list[Any]) -> list[Any]:
     """Run one node in onnxruntime, which knows what it means in every opset."""
-    alone = onnx.NodeProto()
+    single = messages.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
+    alone, feeds = single.graph.node.add(), {}
     alone.CopyFrom(node)
-    del alone.input[:]
-    alone.input.extend("" if x is None else f"reqward_input_{i}" for i, x in enumerate(inputs))
-    feeds = {name: np.asarray(x) for name, x in zip(alone.input, inputs, strict=True) if name}
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-        for name, x in feeds.items()
-    ]
-    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
-    graph = helper.make_graph([alone], "node", declared, outputs)
-    single = helper.make_model(graph, ir_version=model.ir_version, opset_imports=model.opset_import)
+    numbers = {kind: number for number, (kind, _) in TYPES.items()}
+    for position, value in enumerate(inputs):
+        if value is not None:
+            name = alone.input[position] = f"reqward_input_{position}"
+            feeds[name] = np.asarray(value)
+            single.graph.input.add(name=name).type.tensor_type.elem_type = numbers[value.dtype.name]
+    for name in node.output:
+        single.graph.output.add(name=name)
     return run_session(open_session(single.SerializeToString()), None, feeds)

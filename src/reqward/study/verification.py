@@ -12,7 +12,6 @@ from reqward.errors import InputError
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.evidence.verdict import Answer
 from reqward.policy.file import Policy
-from reqward.policy.write import write_network
 from reqward.spec.export import to_vnnlib
 from reqward.spec.instances import locate, read_instances
 from reqward.spec.problem import UnsupportedError, lower
@@ -91,6 +90,8 @@ def export_query(
     variables: Mapping[str, Any] | None = None,
 ) -> None:
     """Write the query at one depth as query.onnx and query.vnnlib in the folder `out`."""
+    from reqward.policy.write import write_network  # onnx is slow to import
+
     policy, loaded = load_policy(network), load_property(prop)
     claim, *others = fit(loaded, policy.network, variables or {})
     if others:

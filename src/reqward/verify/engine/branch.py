@@ -92,7 +92,7 @@ class Branches:
             self.undecided += 1
 
     def _refuted(self, node: _Node, solution: Solution) -> bool:
-        entry = self._dual.refutation(solution.lam, solution.nu, node.ends, exactly=True)
+        entry = self._dual.refutation(solution.lam, solution.nu, node.ends, solution.excess)
         if entry and self._pieces:
             self._pieces.close(node.number, entry)
         return entry is not None

@@ -18,7 +18,7 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.verify.engine.linearised import Linearised, Range
 
-MAX_EXACT = 600_000  # multiplications of fractions for one refutation
+MAX_EXACT = 300_000  # multiplications of fractions for one refutation
 _fractions: Any = np.frompyfunc(Fraction, 1, 1)
 
 
@@ -32,32 +32,23 @@ class Dual:
     def _backward(self, lam: Any, nu: Any) -> tuple[Any, Any, Any, Any]:
         """Return the coefficients of the inputs and of the bent neurons' values, the constant,
         and the magnitude that rounding acts on. The multipliers may have several rows."""
-        net, exact = self.net, lam.dtype == object
-        convert = _fractions if exact else np.asarray
-        used = np.flatnonzero((lam != 0).any(axis=0))
-        lam, rows, inputs = lam[:, used], self.rows[used], net.network.inputs
-        direct, constant = lam @ convert(rows), -(lam @ convert(self.bounds[used]))
-        size = np.abs(lam).astype(float)
-        handled = size @ np.abs(self.bounds[used]) + _weighed(
-            size @ np.abs(rows), np.append(net.scales[0], net.scales[-1])
-        )
+        net, inputs, size = self.net, self.net.network.inputs, np.abs(lam.astype(float))
+        direct, constant = _product(lam, self.rows), -_product(lam, self.bounds[:, None])
+        handled = size @ np.abs(self.bounds)
+        handled += _weighed(size @ np.abs(self.rows), np.append(net.scales[0], net.scales[-1]))
         c, bent_c = direct[:, inputs:], nu.copy()
         for position in reversed(range(len(net.network.layers))):
             layer, bent = net.network.layers[position], net.by_layer[position]
-            slope, places = convert(net.slopes[position]), [net.neurons[i].index for i in bent]
-            passed = c * slope
+            slope, places = net.slopes[position], [net.neurons[i].index for i in bent]
+            passed = _product(c, np.diag(slope)) if c.dtype == object else c * slope
+            if (edges := net.edges[position][:, None]).any():
+                constant = constant + _product(c, edges) - _product(passed, edges)
             bent_c[:, bent], passed[:, places] = c[:, places], nu[:, bent]
-            constant = (
-                constant
-                + c @ (convert(net.edges[position]) * (1 - slope))
-                + passed @ convert(layer.bias)
-            )
-            handled = handled + _weighed(
-                (np.abs(c) + np.abs(passed)).astype(float), net.scales[position + 1]
-            )
-            live = np.flatnonzero((passed != 0).any(axis=0))
-            c = passed[:, live] @ convert(layer.weight[live])
-        return c + direct[:, :inputs], bent_c, constant, handled
+            constant = constant + _product(passed, layer.bias[:, None])
+            size = np.abs(c.astype(float)) + np.abs(passed.astype(float))
+            handled += _weighed(size, net.scales[position + 1])
+            c = _product(passed, layer.weight)
+        return c + direct[:, :inputs], bent_c, constant[:, 0], handled
 
     def bound(self, lam: Any, nu: Any, ends: Sequence[Range]) -> tuple[Any, Any]:
         """Return the lower bound, and each bent neuron's coefficient."""
@@ -79,16 +70,17 @@ class Dual:
         return total, on_neurons
 
     def refutation(
-        self, lam: Array, nu: Array, ends: Sequence[Range], exactly: bool
+        self, lam: Array, nu: Array, ends: Sequence[Range], excess: float
     ) -> dict[str, Any] | None:
         """Return the certificate's entry, if the multipliers refute the atoms.
 
-        With `exactly`, a failure in floats is tried again in fractions. That decides a limit
-        which is attained but not passed, and inputs without bounds.
+        A failure in floats is tried again in fractions, which decides inputs without bounds, and
+        a strict limit that is attained but not passed: one where the program's `excess` is 0.
         """
         lam = np.maximum(lam, 0)
         proven = self.bound(lam, nu, ends)[0] > 0
-        if not proven and exactly and (repaired := self._repaired(lam, nu)):
+        hopeful = excess > 1e-12 or (excess > -1e-12 and lam[self.strict].any())
+        if not proven and hopeful and (repaired := self._repaired(lam, nu)):
             lam, nu = repaired
             total = self.bound(lam, nu, ends)[0]
             proven = np.all(lam >= 0) and (
@@ -108,19 +100,34 @@ class Dual:
         """Return nearby fractions for which every coefficient that was nearly 0 is exactly 0."""
         hints, net = np.append(lam, nu), self.net
         unknowns = np.flatnonzero(np.abs(hints) > 1e-11 * np.abs(hints).max(initial=0))
-        weights = sum(layer.weight.size for layer in net.network.layers)
+        weights = sum(np.count_nonzero(layer.weight) for layer in net.network.layers)
         if not 0 < len(unknowns) * weights <= MAX_EXACT:
             return None
-        units = _fractions(np.eye(len(hints))[unknowns])
+        units = np.eye(len(hints), dtype=int)[unknowns].astype(object)
         on_inputs, on_neurons, _, _ = self._backward(
             units[:, : len(lam)], passed := units[:, len(lam) :]
         )
-        leaks = _fractions(np.array([neuron.leak for neuron in net.neurons]))
-        forms = np.hstack([on_inputs, on_neurons - passed, on_neurons * leaks - passed]).T
+        outside = _product(on_neurons, np.diag([neuron.leak for neuron in net.neurons]))
+        forms = np.hstack([on_inputs, on_neurons - passed, outside - passed]).T
         terms = forms.astype(float) * hints[unknowns]
         nearly_zero = np.abs(terms.sum(axis=1)) < 1e-7 * np.abs(terms).sum(axis=1)
-        solved = _nearest_solution(list(forms[nearly_zero]), _fractions(hints[unknowns])) @ units
+        solved = np.zeros(len(hints), object)
+        solved[unknowns] = _nearest_solution(list(forms[nearly_zero]), _fractions(hints[unknowns]))
         return solved[: len(lam)], solved[len(lam) :]
+
+
+def _product(left: Any, matrix: Array) -> Any:
+    """Return left @ matrix: exactly if `left` holds fractions, which are slow, so skip zeros."""
+    if left.dtype != object:
+        return left @ matrix
+    result = np.zeros((len(left), matrix.shape[1]), object)
+    for i in np.flatnonzero(matrix.any(axis=1)).tolist():
+        if rows := left[:, i].nonzero()[0].tolist():
+            for j in matrix[i].nonzero()[0].tolist():
+                factor = Fraction(matrix[i, j])
+                for row in rows:
+                    result[row, j] += left[row, i] * factor
+    return result
 
 
 def _weighed(sizes: Array, scales: Array) -> Any:
@@ -135,7 +142,7 @@ def _nearest_solution(equations: list[Any], guess: Any) -> Any:
             row = row - pivot * row[column] if row[column] else row
         if row.any():
             column = int(np.argmax(np.abs(row * guess)))
-            pivots.append((column, row / row[column]))
+            pivots.append((column, row / Fraction(row[column])))
     solution = guess.copy()
     for column, pivot in reversed(pivots):
         solution[column] -= pivot @ solution
