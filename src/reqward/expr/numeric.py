@@ -65,7 +65,12 @@ def _float_reader(path: tuple[Step, ...], vector: bool) -> Reader:
     if vector:
         return lambda source: np.array(follow(source, path), dtype=np.float64).ravel()
     if len(path) == 2 and isinstance(index := path[1], int):
-        return lambda source: _one(source[index])
+
+        def element(source: Any) -> float:  # the usual read, kept to one call
+            value = source[index]
+            return float(value.item() if type(value) is np.ndarray else value)
+
+        return element
     return lambda source: _one(follow(source, path))
 
 

@@ -63,6 +63,18 @@ class Expr:
         """Return this node with `change` applied to each argument."""
         return Expr(self.op, tuple(map(change, self.args)), self.value)
 
+    def __add__(self, other: Expr | float) -> Expr:
+        return call("add", self, other)
+
+    def __mul__(self, other: Expr | float) -> Expr:
+        return call("mul", self, other)
+
+    def __radd__(self, other: float) -> Expr:
+        return self if other == 0 else self + other
+
+    def __rmul__(self, other: float) -> Expr:
+        return self if other == 1 else self * other
+
     def __str__(self) -> str:
         if self.op == "number":
             return repr(self.value).removesuffix(".0")

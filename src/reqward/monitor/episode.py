@@ -6,6 +6,7 @@ shaping, scoring and the search for counterexamples cannot disagree about them.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,7 @@ from reqward.monitor import scores
 from reqward.monitor.outcome import Outcome
 from reqward.spec.task import INPUTS, Task
 
+Summarise = Callable[[list[Expr]], Expr]
 _READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 
@@ -29,20 +31,32 @@ class Monitor:
     longer change its outcome. With `batched`, every value is an array with an entry per member.
     """
 
-    values: tuple[Any, ...]  # of each variable in `names`
-    truths: tuple[Any, ...]  # of each requirement's condition
     grades: tuple[Any, ...]  # each requirement's score, or its margin if `graded` is false
     on_target: Any  # the paper's sparse reward: f >= 0 for the target
+    summary: Any  # what `summarise` makes of the grades' trees, compiled in with them
     decided: Any
     time: Any
 
-    def __init__(self, task: Task, *, on_plant: bool, batched: bool, graded: bool = True) -> None:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        on_plant: bool,
+        batched: bool,
+        graded: bool = True,
+        summarise: Summarise | None = None,
+    ) -> None:
         self.task, self.batched = task, batched
-        self._options = {"on_plant": on_plant, "batched": batched, "graded": graded}
+        self._options = {
+            "on_plant": on_plant,
+            "batched": batched,
+            "graded": graded,
+            "summarise": summarise,
+        }
         self._signals = task.true_signals if on_plant else task.signals
         used = needed(self._signals, [r.condition for r in task.requirements])
         self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
-        program = _program(task, dict(self._signals), self.names, graded)
+        program = _program(task, dict(self._signals), self.names, graded, summarise)
         self.reads = inputs_used(program.definitions, program.outputs)
         if "true" in self.reads and not on_plant:
             hidden = [n for n in task.used_variables() if "true" in task.signals[n].inputs()]
@@ -54,9 +68,9 @@ class Monitor:
             )
         self._run = program.function(ARRAYS if batched else FLOATS)
         self._memory: tuple[Any, ...] | None = None
-        count, first = len(task.requirements), 4 + len(self.names)
+        count, first = len(task.requirements), 5 + len(self.names)
         self._parts = (
-            slice(4, first),
+            slice(5, first),
             *(slice(first + i * count, first + (i + 1) * count) for i in range(4)),
         )
 
@@ -71,32 +85,52 @@ class Monitor:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _run=Monitor(state["task"], **state["_options"])._run)
 
-    def start(self, *inputs: Any, members: Any = None) -> None:
-        """Begin an episode from (obs, action, info, env, true), or begin it for some `members`.
+    def start(
+        self, obs: Any, action: Any, info: Any, env: Any, true: Any, members: Any = None
+    ) -> None:
+        """Begin an episode, or begin it for some `members`.
 
         After a partial start, the attributes hold for those members only.
         """
         before, self._memory = self._memory, None
-        self.step(*inputs, checked=members)
+        self.step(obs, action, info, env, true, checked=True if members is None else members)
         if members is not None and before is not None:
             self._memory = tuple(map(partial(np.where, members), self._memory or (), before))
 
-    def step(self, *inputs: Any, fresh: Any = False, checked: Any = None) -> None:
+    def step(
+        self,
+        obs: Any,
+        action: Any,
+        info: Any,
+        env: Any,
+        true: Any,
+        fresh: Any = False,
+        checked: Any = True,
+    ) -> None:
         """Take the next state. Members that are `fresh` begin a new episode with it.
 
         A NaN variable is an error, in the `checked` members if those are given.
         """
         try:
-            outputs, self._memory = self._run(*inputs, self._memory, fresh)
+            outputs, self._memory = self._run(obs, action, info, env, true, self._memory, fresh)
         except _READ_FAULTS:
-            self._explain_read(inputs)
+            self._explain_read((obs, action, info, env, true))
             raise
         self._outputs = outputs
-        total, self.time, self.decided, self.on_target = outputs[:4]
-        values, truths, grades, _, _ = self._parts
-        self.values, self.truths, self.grades = outputs[values], outputs[truths], outputs[grades]
+        total, self.time, self.decided, self.on_target, self.summary = outputs[:5]
+        self.grades = outputs[self._parts[2]]
         if np.isnan(total).any() if self.batched else total != total:
-            self._explain_nan(inputs, True if checked is None else checked)
+            self._explain_nan(info, checked)
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """The value of each variable in `names`."""
+        return self._outputs[self._parts[0]]
+
+    @property
+    def truths(self) -> tuple[Any, ...]:
+        """Whether each requirement's condition holds."""
+        return self._outputs[self._parts[1]]
 
     def results(self) -> list[Any]:
         """Return for each requirement whether it is satisfied so far, or for comfort its share.
@@ -133,12 +167,12 @@ class Monitor:
                     "It must come to one number: check its indices, keys and attributes.",
                 ) from None
 
-    def _explain_nan(self, inputs: tuple[Any, ...], checked: Any) -> None:
+    def _explain_nan(self, info: Any, checked: Any) -> None:
         values = dict(zip(self.names, self.values, strict=True))
         for variable in needed(self._signals, map(name, self.names)):
             if not np.any(np.isnan(values.get(variable, 0.0)) & checked):
                 continue
-            info, fix = inputs[2], f"It is {self._signals[variable]}: check what that reads."
+            fix = f"It is {self._signals[variable]}: check what that reads."
             for node in self._signals[variable].walk():
                 if node.op == "read" and node.path[0] == "info" and node.path[1] not in info:
                     keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))
@@ -157,7 +191,13 @@ def _last(key: str, initial: Expr) -> Expr:
     return Expr("last", (initial,), key)
 
 
-def _program(task: Task, definitions: dict[str, Expr], names: list[str], graded: bool) -> Program:
+def _program(
+    task: Task,
+    definitions: dict[str, Expr],
+    names: list[str],
+    graded: bool,
+    summarise: Summarise | None,
+) -> Program:
     for variable in names:
         if (initial := task.variables[variable].initial) is not None:
             value = definitions[variable]
@@ -185,7 +225,13 @@ def _program(task: Task, definitions: dict[str, Expr], names: list[str], graded:
     ranges = {n: (v.low or 0.0, v.high or 0.0) for n, v in task.variables.items()}
     grades = [scores.score(r, ranges) for r in task.requirements] if graded else margins
     total = call("add", 0, *map(name, names), *margins)  # NaN if any part is
-    head = (total, TIME, name("$decided"), call("and", *targets))
+    head = (
+        total,
+        TIME,
+        name("$decided"),
+        call("and", *targets),
+        summarise(grades) if summarise else number(0),
+    )
     return Program(
         INPUTS,
         definitions,

@@ -1,1 +1,1 @@
-"""Rewards as pure functions of scores. They take floats, or arrays with an entry per member."""
+"""Rewards as pure functions of scores. They take floats, arrays, or expression trees."""

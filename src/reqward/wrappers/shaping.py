@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
+from reqward.expr.tree import Expr
 from reqward.monitor.episode import Monitor
 from reqward.reward.hprs import potential
 from reqward.spec.task import Task
@@ -13,7 +15,7 @@ METHODS = ("hprs", "env")
 
 
 class Shaping:
-    """A monitor, and the potential of its latest state."""
+    """A monitor whose `summary` is the potential."""
 
     def __init__(self, task: Task, method: str, base: Any, batched: bool) -> None:
         if method not in METHODS:
@@ -21,19 +23,17 @@ class Shaping:
                 f'unknown method "{method}".', did_you_mean(method, METHODS, "Methods")
             )
         self.on_plant = task.plant is not None and getattr(base, "plant", None) == task.plant
-        self.monitor = Monitor(task, on_plant=self.on_plant, batched=batched)
         self.horizon = task.horizon or float("inf")
         self.shaped = method == "hprs"
         self.texts = [r.text for r in task.requirements]
-        self._target = task.target() if self.shaped else 0
-        self._safety, self._comfort = (
-            [position for position, r in enumerate(task.requirements) if r.kind == kind]
-            for kind in ("ensure", "encourage")
-        )
+        kinds = [r.kind for r in task.requirements]
+        psi = partial(_potential, kinds, task.target()) if self.shaped else None
+        self.monitor = Monitor(task, on_plant=self.on_plant, batched=batched, summarise=psi)
 
-    def potential(self) -> Any:
-        if not self.shaped:
-            return 0.0
-        scores = self.monitor.grades
-        safety, comfort = [scores[i] for i in self._safety], [scores[i] for i in self._comfort]
-        return potential(safety, scores[self._target], comfort)
+
+def _potential(kinds: list[str], target: int, scores: list[Expr]) -> Any:
+    safety, comfort = (
+        [score for score, kind in zip(scores, kinds, strict=True) if kind == wanted]
+        for wanted in ("ensure", "encourage")
+    )
+    return potential(safety, scores[target], comfort)

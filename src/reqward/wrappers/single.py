@@ -36,7 +36,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         obs, info = self.env.reset(seed=seed, options=options)
         true = self._base.plant_state if self._shaping.on_plant else None
         self.monitor.start(obs, np.zeros(self.action_space.shape or ()), info, self.env, true)
-        self._potential = self._shaping.potential()
+        self._potential = self.monitor.summary
         scores = dict(zip(self._shaping.texts, self.monitor.grades, strict=True))
         return obs, {**info, "reqward": {"scores": scores}}
 
@@ -48,7 +48,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         truncated = bool(truncated or monitor.time >= shaping.horizon)
         ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905
         if shaping.shaped:
-            before, self._potential = self._potential, shaping.potential()
+            before, self._potential = self._potential, monitor.summary
             reward = shaped_reward(
                 monitor.on_target, before, self._potential, terminated, self._gamma
             )

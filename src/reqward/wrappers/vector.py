@@ -47,7 +47,7 @@ class ShapedVectorEnv(VectorWrapper):
         self._ended = np.zeros(self.num_envs, bool)  # to be reset by the next step
         self._ended_by_task = np.zeros(self.num_envs, bool)  # ... which env does not know
 
-    def _inputs(self, obs: Any, action: Any, info: Info) -> tuple[Any, ...]:
+    def _inputs(self, obs: Any, action: Any, info: Info) -> tuple[Any, Any, Any, Any, Any]:
         true = self._base.plant_state if self._shaping.on_plant else None
         return obs, action, info, self._members, true
 
@@ -59,7 +59,7 @@ class ShapedVectorEnv(VectorWrapper):
 
     def _begin(self, obs: Any, info: Info, members: Any) -> None:
         self.monitor.start(*self._inputs(obs, self._no_action, info), members=members)
-        self._potential = np.where(members, self._shaping.potential(), self._potential)
+        self._potential = np.where(members, self.monitor.summary, self._potential)
         self._ended, self._ended_by_task = self._ended & ~members, self._ended_by_task & ~members
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
@@ -82,7 +82,7 @@ class ShapedVectorEnv(VectorWrapper):
         terminated = (terminated | monitor.decided) & ~fresh
         truncated = (truncated | (monitor.time >= shaping.horizon)) & ~fresh
         if shaping.shaped:
-            before, self._potential = self._potential, shaping.potential()
+            before, self._potential = self._potential, monitor.summary
             reward = shaped_reward(
                 monitor.on_target, before, self._potential, terminated, self._gamma
             )

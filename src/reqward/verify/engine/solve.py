@@ -121,7 +121,8 @@ class _Search:
             flipped(a, "<=") in c for c in weak for a in c if a.relation == "<="
         ):
             return 0.0, 9.0  # boxes cannot follow disjunctions that were left out, or equations
-        return (0.02, 2.0) if np.count_nonzero(case.low < case.high) > FEW_INPUTS else (2.0, 0.125)
+        inputs = int(np.count_nonzero(case.low < case.high))
+        return (0.02, min(inputs / FEW_INPUTS, 9.0)) if inputs > FEW_INPUTS else (2.0, 0.125)
 
     def steps(self) -> Iterator[bool]:
         """Yield after each slice of work, until the case is proven or given up."""

@@ -1,0 +1,28 @@
+"""`reqward run cartpole` on five seeds, and the audit of each certificate."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from common import REQWARD, table, timed
+
+rows = []
+for seed in range(5):
+    with tempfile.TemporaryDirectory() as folder:
+        run = timed([*REQWARD, "run", "cartpole", "--seed", seed, "--out", folder, "--json"])
+        audit = timed([*REQWARD, "audit", Path(folder, "certificate.json"), "--json"]).json
+        steps = json.loads(Path(folder, "training.json").read_text())["steps"]
+    rates, proof = run.json["eval"]["rates"], run.json["proof"]
+    rows.append(
+        [
+            seed,
+            proof["verdict"],
+            f"{rates['S+T']:.2f}",
+            f"{rates['S+T+C']:.2f}",
+            f"{steps:,}",
+            f"{run.wall:.0f}",
+            f"{proof['seconds']:.1f}",
+            f"{audit['seconds']:.1f}" if audit["valid"] else "rejected",
+        ]
+    )
+table(["Seed", "Verdict", "S+T", "S+T+C", "Steps", "Whole run, s", "Proof, s", "Audit, s"], rows)

@@ -1,0 +1,101 @@
+"""What shaping adds to a step, and how quickly the command starts.
+
+Set AUTO_SHAPING_PYTHON to an interpreter that has auto-shaping installed to time it alongside.
+"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from common import REQWARD, machine, table, timed
+
+# In the spelling that both tools read. The angle's limit is inside CartPole's own, so that the
+# task, and not only the environment, ends episodes.
+TASK = """
+specs:
+  - 'ensure abs "x" <= 2.4'
+  - 'ensure abs "theta" <= 0.2'
+  - 'conquer abs "x" <= 0.25'
+  - 'encourage abs "theta" <= 0.1'
+variables:
+  - {name: x, fn: "state[0]", min: -2.4, max: 2.4}
+  - {name: v, fn: "state[1]", min: -5.0, max: 5.0}
+  - {name: theta, fn: "state[2]", min: -0.21, max: 0.21}
+  - {name: omega, fn: "state[3]", min: -5.0, max: 5.0}
+"""
+ROUNDS = 15
+
+
+def single(env, steps=5000):
+    """Microseconds per step, resets included, under a controller that keeps the pole up."""
+    obs, _ = env.reset(seed=0)
+    started = time.perf_counter()
+    for _ in range(steps):
+        obs, _, terminated, truncated, _ = env.step(int(obs[2] + 0.3 * obs[3] > 0))
+        if terminated or truncated:
+            obs, _ = env.reset()
+    return (time.perf_counter() - started) / steps * 1e6
+
+
+def vector(env, steps=300):
+    """Microseconds per member and step, under random actions, so that some always restart."""
+    actions = np.random.default_rng(0).integers(2, size=(steps, env.num_envs))
+    env.reset(seed=0)
+    started = time.perf_counter()
+    for row in actions:
+        env.step(row)
+    return (time.perf_counter() - started) / actions.size * 1e6
+
+
+def compare(measure, make, shape):
+    bare, shaped = make(), shape(make())
+    pairs = [(measure(bare), measure(shaped)) for _ in range(ROUNDS)]
+    columns = (*zip(*pairs, strict=True), [b - a for a, b in pairs])
+    return [round(statistics.median(column), 2) for column in columns]
+
+
+def cartpole():
+    return gym.make("CartPole-v1")
+
+
+def peer(path):
+    import auto_shaping
+
+    print(json.dumps(compare(single, cartpole, lambda env: auto_shaping.wrap(env, "HPRS", path))))
+
+
+def main():
+    import reqward
+
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "task.yaml")).write_text(TASK)
+        rows = [
+            [
+                "Reqward, one environment",
+                *compare(single, cartpole, lambda env: reqward.shape(env, path)),
+            ],
+            [
+                "Reqward, 256 vectorised",
+                *compare(
+                    vector,
+                    lambda: gym.make_vec("CartPole-v1", 256),
+                    lambda env: reqward.shape(env, path),
+                ),
+            ],
+        ]
+        if python := os.environ.get("AUTO_SHAPING_PYTHON"):
+            rows.append(["auto-shaping, one environment", *timed([python, __file__, path]).json])
+    print(machine(), "\n")
+    table(["CartPole-v1, µs per environment step", "Bare", "Shaped", "Added"], rows)
+    seconds = statistics.median(timed([*REQWARD, "--help"]).wall for _ in range(9))
+    print(f"reqward --help: {seconds:.2f} s\n")
+
+
+if __name__ == "__main__":
+    peer(sys.argv[1]) if sys.argv[1:] else main()
