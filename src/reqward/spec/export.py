@@ -1,37 +1,54 @@
-"""Writes a lowered query as VNN-LIB 1.0, for other verifiers."""
+"""Restates a lowered query in the plain form of VNN-LIB 1.0 that other verifiers read."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from reqward.expr.curves import Array
+from reqward.policy.builder import Builder, concatenate
+from reqward.policy.network import Network
 from reqward.spec.cases import Case
 from reqward.spec.problem import Problem
-from reqward.spec.query import Atom, Formula, Sum, Var, all_of, any_of, compare, conjuncts
+from reqward.spec.query import (
+    Atom,
+    Formula,
+    Sum,
+    Var,
+    all_of,
+    any_of,
+    atoms,
+    compare,
+    conjuncts,
+    rewrite,
+)
 
 _HEADER = """; unsat means that the property holds.
 ; VNN-LIB 1.0 has no strict inequalities, so any are written as weak ones: a solution that only
 ; touches such a limit is no violation."""
 
 
-def to_vnnlib(problem: Problem) -> str:
-    inputs, cases = problem.network.inputs, problem.cases
-    lines = [_HEADER, *(f"(declare-const X_{i} Real)" for i in range(inputs))]
-    lines += [f"(declare-const Y_{i} Real)" for i in range(problem.network.outputs)]
-    if not cases:
-        return "\n".join([*lines, "(assert (<= X_0 0.0))", "(assert (>= X_0 1.0))", ""])
-    # Most tools want a box at the top level, whatever follows.
-    low, high = np.min([case.low for case in cases], 0), np.max([case.high for case in cases], 0)
-    hull = _box(low, high)
-    whole = all_of([hull, any_of(_clauses(case, boxed=len(cases) > 1) for case in cases)])
-    return "\n".join([*lines, *(f"(assert {_text(part)})" for part in conjuncts(whole)), ""])
+def to_vnnlib(problem: Problem) -> tuple[Network, str]:
+    """Return a network and its property. Each sum in a constraint becomes one more output."""
+    network, cases = problem.network, problem.cases
+    if cases:  # most tools want a box at the top level, whatever follows
+        hull = _box(np.min([c.low for c in cases], 0), np.max([c.high for c in cases], 0))
+        formula = all_of([hull, any_of(_clauses(case, boxed=len(cases) > 1) for case in cases)])
+    else:
+        formula = _box(np.ones(network.inputs), np.zeros(network.inputs))
+    sums = list(dict.fromkeys(atom.terms for atom in atoms(formula) if not _is_plain(atom)))
+    extra = {terms: ((Var(0, "y", i), 1.0),) for i, terms in enumerate(sums, network.outputs)}
+    formula = rewrite(formula, lambda atom: atom._replace(terms=extra.get(atom.terms, atom.terms)))
+    network = _with_sums(network, sums) if sums else network
+    lines = [_HEADER, *(f"(declare-const X_{i} Real)" for i in range(network.inputs))]
+    lines += [f"(declare-const Y_{i} Real)" for i in range(network.outputs)]
+    return network, "\n".join([*lines, *(f"(assert {_text(p)})" for p in conjuncts(formula)), ""])
 
 
-def _box(low: np.ndarray, high: np.ndarray) -> Formula:
-    ends = enumerate(zip(low.tolist(), high.tolist(), strict=True))
+def _box(low: Array, high: Array) -> Formula:
     return all_of(
-        compare(Sum({Var(0, "x", i): 1.0}), relation, Sum({}, end))
-        for i, pair in ends
-        for relation, end in zip((">=", "<="), pair, strict=True)
+        compare(Sum({Var(0, "x", i): 1.0}), relation, Sum({}, float(ends[i])))
+        for i in range(len(low))
+        for relation, ends in ((">=", low), ("<=", high))
     )
 
 
@@ -42,24 +59,33 @@ def _clauses(case: Case, boxed: bool) -> Formula:
     return any_of(all_of([*box, *clause]) for clause in case.clauses)
 
 
+def _is_plain(atom: Atom) -> bool:
+    """Whether it bounds one variable, or compares two outputs."""
+    factors = sorted(c for _, c in atom.terms)
+    outputs = all(var.side == "y" for var, _ in atom.terms)
+    return factors in ([1], [-1]) or (factors == [-1, 1] and outputs and not atom.bound)
+
+
+def _with_sums(network: Network, sums: list[tuple[tuple[Var, float], ...]]) -> Network:
+    rows = np.zeros((len(sums), network.inputs + network.outputs))
+    for row, terms in zip(rows, sums, strict=True):
+        for var, coefficient in terms:
+            row[var.item + (network.inputs if var.side == "y" else 0)] = coefficient
+    builder = Builder(network.inputs)
+    outputs = builder.network(network, builder.input)
+    added = builder.apply(rows, concatenate([builder.input, outputs]))
+    return builder.finish(concatenate([outputs, added]))
+
+
 def _text(formula: Formula) -> str:
     if not isinstance(formula, Atom):
         parts = [_text(part) for part in formula.parts]
         if formula.either:
             return f"(or {' '.join(p if p.startswith('(and') else f'(and {p})' for p in parts)})"
         return f"(and {' '.join(parts)})"
-    names = [f"{var.side.upper()}_{var.item}" for var, _ in formula.terms]
-    factors = [c for _, c in formula.terms]
-    if factors in ([1], [-1]):
-        return (
-            f"({'<=' if factors[0] > 0 else '>='} {names[0]} {_number(factors[0] * formula.bound)})"
-        )
-    if sorted(factors) == [-1, 1] and not formula.bound:
-        return f"(<= {names[factors.index(1)]} {names[factors.index(-1)]})"
-    terms = [f"(* {_number(c)} {name})" for c, name in zip(factors, names, strict=True)]
-    total = f"(+ {' '.join(terms)})" if terms[1:] else terms[0]
-    return f"(<= {total} {_number(formula.bound)})"
-
-
-def _number(value: float) -> str:
-    return np.format_float_positional(value + 0.0, trim="0")
+    names = {c: f"{var.side.upper()}_{var.item}" for var, c in formula.terms}
+    if len(names) == 2:
+        return f"(<= {names[1]} {names[-1]})"
+    [(sign, name)] = names.items()
+    limit = np.format_float_positional(sign * formula.bound + 0.0, trim="0")
+    return f"({'<=' if sign > 0 else '>='} {name} {limit})"

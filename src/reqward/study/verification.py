@@ -98,8 +98,8 @@ def export_query(
         raise InputError("the variables have several combinations.", "Choose one with --set.", prop)
     query = claim if isinstance(claim, Query) else claim.query(depth or claim.first_depth)
     try:
-        problem = lower(query, policy.network)
+        layers, text = to_vnnlib(lower(query, policy.network))
     except UnsupportedError as error:
         raise InputError(f"{error}.", file=prop) from None
-    files.write(Path(out, "query.onnx"), write_network(problem.network, portable=True))
-    files.write(Path(out, "query.vnnlib"), to_vnnlib(problem))
+    files.write(Path(out, "query.onnx"), write_network(layers, portable=True))
+    files.write(Path(out, "query.vnnlib"), text)

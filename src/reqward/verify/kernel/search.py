@@ -80,7 +80,7 @@ def _examine(m: Memory, lower: Floats, upper: Floats, is_open: Floats) -> tuple[
     for clause in range(m.clauses):
         if not is_open[clause]:
             continue
-        bound, margin, constant = tighten(m, clause, lower, upper, 5 if inputs < 16 else 25)
+        bound, margin, constant = tighten(m, clause, lower, upper, 14 if inputs < 16 else 30)
         copy(part_low, lower, inputs)
         copy(part_high, upper, inputs)
         if bound > 0 or (
