@@ -44,7 +44,9 @@ class Zonotope:
         row `used` on: one for each neuron or, if `fold`, one for each output."""
         count, rows, _ = self.terms.shape
         terms = np.concatenate([self.terms, np.zeros((count, used - rows, network.inputs))], axis=1)
-        current, errors = Zonotope(terms, self.slack, self.low, self.high), np.zeros_like(self.low)
+        # Tight bounds are no larger than the terms, so the margin on those covers them too.
+        low, high, _ = self._bounds()
+        current, errors = Zonotope(terms, self.slack, low, high), np.zeros_like(low)
         for layer in network.layers:
             current, errors = current._linear(layer, errors)._activate(layer)
         terms = current.terms
