@@ -94,3 +94,27 @@ def test_a_draft_is_a_working_task(env_id):
     draft = task(draft_task(env_id))
     assert check_task(draft).ok
     assert draft.without_range() == []
+
+
+def test_an_end_that_only_the_policy_reaches_blocks_the_proof():
+    """The environment ends at 0.45, where random actions never get."""
+    hill = """
+        env: MountainCarContinuous-v0
+        horizon: 150
+        plant:
+          state: [p, v]
+          action: [u]
+          let:
+            speed: clip(v + 0.0015 * clip(u, -1, 1) - 0.0025 * cos(3 * p), -0.07, 0.07)
+            place: clip(p + speed, -1.2, 0.6)
+          next: {p: place, v: 0 if place <= -1.2 and speed < 0 else speed}
+        specs: [achieve p >= GOAL]
+        prove: {start: {p: -0.5, v: 0}}
+    """
+    swing = policy(([[0, 2000]], [0.5], "tanh"))
+    assert prove_policy(task(hill.replace("GOAL", "0.45")), swing).verdict == "proven"
+    assert "ends the episode" in prove_policy(task(hill.replace("GOAL", "0.55")), swing).reason
+    assert (
+        evaluate_policy(task(hill.replace("GOAL", "0.45")), swing, episodes=1).environment
+        == "the plant"
+    )

@@ -191,3 +191,13 @@ def test_every_outside_network_is_read():
     paths = sorted(DATA.rglob("*.onnx"))
     assert len(paths) > 50
     assert all(Policy.load(path).network.layers for path in paths)
+
+
+def test_a_batch_that_does_not_stay_first_and_an_empty_output():
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["t"]),
+        helper.make_node("MatMul", ["w", "t"], ["y"]),
+    ]
+    assert read(nodes, {"w": [[1, 2], [3, 4]]}, ("n", 2))(np.ones(2)).tolist() == [3, 7]
+    with pytest.raises(InputError, match="does not depend"):
+        exported(Function(lambda m, x: x[:, 3:3])).network  # noqa: B018

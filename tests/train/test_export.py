@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from support import Rover
 
@@ -75,6 +76,35 @@ def test_what_cannot_be_exported_is_refused(tmp_path):
     with pytest.raises(InputError, match="differs from predict"):
         export(model, tmp_path / "p.onnx")
     assert not (tmp_path / "p.onnx").exists()
+
+
+def test_a_zip_gives_its_exact_action_box(tmp_path):
+    limits = np.float32([0.000123454, 0.454])
+    env = gym.wrappers.TransformAction(Rover(), lambda a: a, gym.spaces.Box(-limits, limits))
+    with np.printoptions(precision=2):
+        PPO("MultiInputPolicy", env).save(tmp_path / "p.zip")
+    assert (
+        load_policy(tmp_path / "p.zip").network.layers[-1].activation.high.tolist()
+        == limits.tolist()
+    )
+
+
+class Custom(ActorCriticPolicy):
+    def __init__(self, *args, **kwargs):
+        super().__init__(*args, **kwargs, **RELU)
+
+
+class Tanh(torch.nn.ReLU):
+    """Named as torch's own, but another function."""
+
+
+def test_a_zip_with_custom_code_is_refused(tmp_path):
+    PPO(Custom, "Pendulum-v1").save(tmp_path / "class.zip")
+    PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"activation_fn": Tanh}).save(tmp_path / "f.zip")
+    with pytest.raises(InputError, match="custom class"):
+        load_policy(tmp_path / "class.zip")
+    with pytest.raises(InputError, match="is not supported"):
+        load_policy(tmp_path / "f.zip")
 
 
 class Trap:

@@ -96,3 +96,10 @@ def test_bad_settings_are_refused_before_anything_is_written(train, message, tmp
     with pytest.raises(InputError, match=message):
         train_task(task(HALVING + f"train: {train}"), out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_divergence_is_named(tmp_path):
+    with pytest.raises(InputError, match="diverged"):
+        train_task(
+            task(HALVING + "train: {options: {learning_rate: 1e30}}"), out=tmp_path, steps=64
+        )

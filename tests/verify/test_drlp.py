@@ -265,3 +265,18 @@ def test_a_tasks_properties_are_proven_with_it(tmp_path):
         "steer.drlp holds at every depth." in audit_certificate(moved / "certificate.json").claims
     )
     assert prove_policy(moved / "task.yaml", moved / "policy.onnx").verdict == "proven"
+
+
+def test_the_default_depth_reaches_what_is_claimed():
+    late = drlp(f"x[0] == 0\n{COUNTING}@Exp\nfor i in range(12, k):\n y[i] <= 5")
+    for method in ("fixed", "bmc"):
+        assert verify_network(IDENTITY, late, method=method).depth == 13
+    assert "asks for nothing" in verify_network(IDENTITY, late, method="fixed", depth=3).reason
+
+
+def test_without_a_plant_the_verdict_says_that_it_leaves_the_specs_out(tmp_path):
+    saved(tmp_path / "p.drlp", "0 <= x[0] <= 1\n@Exp\ny[0] <= 1")
+    path = saved(tmp_path / "t.yaml", "specs: ['ensure obs[0] > 9']\nproperties: [p.drlp]")
+    proof = prove_policy(path, linear_policy(0.5))
+    assert [r.verdict for r in proof.requirements] == ["measured", "proven"]
+    assert "no part of this verdict" in proof.reason

@@ -198,3 +198,8 @@ def test_every_competition_instance_gets_its_verdict(suite):
 def test_a_property_needs_a_known_ending():
     with pytest.raises(InputError, match="must end in"):
         parse_property("", "p.txt")
+
+
+def test_a_limit_that_tanh_reaches_only_by_rounding_is_no_violation():
+    prop = vnnlib(1, 1, "(assert (<= 0 X_0 50)) (assert (>= Y_0 1))")
+    assert verify_network(policy(([[1]], [0], "tanh")), prop, timeout=2).verdict != "falsified"

@@ -13,15 +13,17 @@ def numbers(values: Sequence[float]) -> str:
 def evaluation(result: dict[str, Any]) -> Iterator[str]:
     rates = ", ".join(f"{key} {rate:.2f}" for key, rate in result["rates"].items())
     yield (
-        f"Over {result['episodes']} episodes: {rates}; score {result['score']:.3f} of 1.75; "
-        f"environment's return {result['env_return']:.6g}"
+        f"Over {result['episodes']} episodes in {result['environment']}: {rates}; "
+        f"score {result['score']:.3f} of 1.75; own return {result['env_return']:.6g}"
     )
     for text, share in result["requirements"].items():
         yield f"  {share:>9.1%}  {text}"
 
 
 def proof(result: dict[str, Any]) -> Iterator[str]:
-    yield f"{result['verdict'].capitalize()}, in {result['seconds']:.1f} s"
+    partly = result["verdict"] == "proven" and result["reason"]
+    headline = "The properties are proven" if partly else result["verdict"].capitalize()
+    yield f"{headline}, in {result['seconds']:.1f} s"
     for answer in result["requirements"]:
         since = (
             "" if answer["holds_from"] is None else f"  (holds from step {answer['holds_from']})"
@@ -38,7 +40,7 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
         start = ", ".join(f"{name} in {numbers(ends)}" for name, ends in given["start"].items())
         yield f"In the plant, this holds for {given['horizon']} steps from every start: {start}."
     if result["reason"]:
-        yield f"Reason: {result['reason']}."
+        yield f"{'But' if partly else 'Reason:'} {result['reason']}."
     if "network_note" in given:
         yield f"The policy was {given['network_note']}."
 

@@ -44,7 +44,7 @@ def run(task: str, as_json: bool, **options: Any) -> None:
     lines = [*describe.evaluation(result["eval"])]
     if result["proof"]:
         lines += describe.proof(result["proof"])
-    if result["note"]:
+    elif result["note"]:
         lines.append(f"The specs were measured, not proven: {result['note']}.")
     lines.append(f"Report: {Path(result['out'], 'report.html')}")
     finish(result, lines, as_json, STATUS[result["verdict"]])

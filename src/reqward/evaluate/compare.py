@@ -9,13 +9,14 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.evaluate.environment import named_env
+from reqward.evaluate.environment import named_env, to_actions
 from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import Array
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor
 from reqward.plant.model import Range, Simulator
+from reqward.policy.file import Policy
 from reqward.spec.task import Task
 from reqward.wrappers.starts import FromStartSet
 
@@ -25,10 +26,14 @@ _SAMPLES, _BISECTIONS = 1500, 10
 
 @dataclass(frozen=True)
 class Comparison:
-    """The answer of `check`."""
-
     transitions: int
     mismatches: list[str]
+
+    @property
+    def obstacle(self) -> str:
+        return "".join(
+            f"the plant does not match the environment: {x}" for x in self.mismatches[:1]
+        )
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,9 @@ class _Transition:
     ended: bool
 
 
-def compare(task: Task) -> Comparison:
-    """Return each way in which the plant was seen to differ from the environment."""
+def compare(task: Task, policy: Policy | None = None) -> Comparison:
+    """Return each way in which the plant was seen to differ from the environment: under random
+    actions, or along the episodes of a `policy`, which may go where those never do."""
     plant = task.plant
     if not plant or not task.env:
         return Comparison(0, [])
@@ -52,8 +58,8 @@ def compare(task: Task) -> Comparison:
             advice = "name the attribute that holds the state in env_state"
             return Comparison(0, [f"the environment does not show {hidden[0]}; {advice}"])
         sampler = _Sampler(task, env)
-        transitions = list(sampler.along_episodes())
-        if plant.env_state:
+        transitions = list(sampler.along_episodes(policy))
+        if plant.env_state and not policy:
             transitions += sampler.anywhere(transitions)
     faults = [*_dynamics(task, transitions), *_early_ends(task, sampler, transitions)]
     return Comparison(len(transitions), faults)
@@ -81,11 +87,13 @@ class _Sampler:
             self.monitor.step(None, action, {}, None, np.append(after, self.nominal))
         return bool(self.monitor.decided)
 
+    def _flat(self, obs: Any) -> Array:
+        return np.asarray(gym.spaces.flatten(self.env.observation_space, obs), np.float64)
+
     def _state(self, obs: Any) -> Array:
         if isinstance(self.env, FromStartSet):
             return self.env.true_state
-        flat = np.asarray(gym.spaces.flatten(self.env.observation_space, obs), np.float64)
-        return flat[[self.plant.observe.index(name(n)) for n in self.plant.state]]
+        return self._flat(obs)[[self.plant.observe.index(name(n)) for n in self.plant.state]]
 
     def _action(self) -> Any:
         """Return an action inside its range, at an end of it, or beyond."""
@@ -105,21 +113,25 @@ class _Sampler:
             if not isinstance(space, gym.spaces.Box) or space.contains(action):
                 raise
             return self._step(state, action.clip(space.low, space.high))  # it takes no others
-        flat = np.asarray(gym.spaces.flatten(self.env.observation_space, obs), np.float64)
-        return _Transition(state, action, self._state(obs), flat, terminated or truncated)
-
-    def along_episodes(self) -> Iterator[_Transition]:
-        state, action, left = (
-            self._state(self.env.reset(seed=0)[0]),
-            self._action(),
-            self.task.horizon or 200,
+        return _Transition(
+            state, action, self._state(obs), self._flat(obs), terminated or truncated
         )
-        for _ in range(_SAMPLES):
-            action = self._action() if self.rng.random() < 0.5 else action
-            yield (step := self._step(state, action))
-            state, left = step.after, left - 1
-            if step.ended or not left or not np.abs(state).max() < 1e6 or self.decided(state):
-                state, left = self._state(self.env.reset()[0]), self.task.horizon or 200
+
+    def along_episodes(self, policy: Policy | None) -> Iterator[_Transition]:
+        horizon, taken, seed = self.task.horizon or 200, 0, 0
+        while taken < _SAMPLES:
+            obs, seed = self.env.reset(seed=seed)[0], seed + 1
+            state, action = self._state(obs), self._action()
+            seen = [self._flat(obs)] * self.task.stack
+            for _ in range(horizon if policy else min(horizon, _SAMPLES)):
+                if policy:
+                    [action] = to_actions(self.env.action_space, policy.run(np.hstack(seen)))
+                elif self.rng.random() < 0.5:
+                    action = self._action()
+                yield (step := self._step(state, action))
+                state, seen, taken = step.after, [*seen[1:], step.obs], taken + 1
+                if step.ended or not np.abs(state).max() < 1e6 or self.decided(state):
+                    break
 
     def _from(self, state: Array, action: Any) -> _Transition:
         self.env.reset(options={"state": state})

@@ -20,7 +20,8 @@ from reqward.verify.properties import verify_property
 
 
 class Prover:
-    """Proves policies of one task. The plant is compared with the environment once."""
+    """Proves policies of one task. The plant is compared with the environment once under
+    random actions, and again under each policy that is proven."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -30,9 +31,7 @@ class Prover:
             r.kind != "encourage" for r in task.requirements
         )
         self.has_claim = self.closed_loop or bool(self.properties)
-        self.obstacle = obstacle(task)  # what keeps the specs from being proven
-        if mismatches := self.comparison.mismatches:
-            self.obstacle = f"the plant does not match the environment: {mismatches[0]}"
+        self.obstacle = self.comparison.obstacle or obstacle(task)  # to proving the specs
 
     @property
     def can_succeed(self) -> bool:
@@ -81,10 +80,16 @@ class Prover:
         task = self.task
         if not self.closed_loop:
             measured = [RequirementVerdict(r.text, "measured") for r in task.requirements]
-            return Proof("proven", measured, assumptions={"network_sha256": policy.sha256})
+            left_out = any(r.kind != "encourage" for r in task.requirements)
+            reason = f"the specs are measured only, and no part of this verdict: {self.obstacle}"
+            return Proof(
+                "proven", measured, reason * left_out, assumptions={"network_sha256": policy.sha256}
+            )
         if self.obstacle:
             return undecided(task, self.obstacle)
         proof = self._replayed(prove_loop(task, policy, timeout, thorough), policy)
+        if proof.verdict == "proven" and (mismatch := compare(task, policy).obstacle):
+            return undecided(task, mismatch)
         return replace(
             proof,
             assumptions=proof.assumptions | {"compared_transitions": self.comparison.transitions},

@@ -40,7 +40,7 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
         )
     film = filmable and not runs_on_plant(task)
     return {
-        "eval": Evaluation.of(episodes).to_json(),
+        "eval": Evaluation.of(task, episodes).to_json(),
         "samples": samples,
         "frames": _frames(task, policy, seeds[0], len(episodes[0].values)) if film else {},
     }

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evaluate.environment import output_count, task_env, to_actions
+from reqward.evaluate.environment import output_count, runs_on_plant, task_env, to_actions
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.policy.file import Policy
@@ -36,6 +36,7 @@ class Episode:
 class Evaluation:
     """The answer of `eval`. S+T+C is the S+T rate weighted by the comfort share."""
 
+    environment: str  # where the episodes ran
     episodes: int
     rates: dict[str, float]
     score: float
@@ -44,9 +45,10 @@ class Evaluation:
     requirements: dict[str, float]
 
     @staticmethod
-    def of(episodes: Sequence[Episode]) -> Evaluation:
+    def of(task: Task, episodes: Sequence[Episode]) -> Evaluation:
         outcomes = [episode.outcome for episode in episodes if episode.outcome]
         return Evaluation(
+            environment=task.env.id if task.env and not runs_on_plant(task) else "the plant",
             episodes=len(outcomes),
             rates={
                 "S": fmean(o.safe for o in outcomes),

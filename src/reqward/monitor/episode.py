@@ -173,6 +173,8 @@ class Monitor:
             if not np.any(np.isnan(values.get(variable, 0.0)) & checked):
                 continue
             fix = f"It is {self._signals[variable]}: check what that reads."
+            if "true" in self._signals[variable].inputs():
+                fix = "The plant's equations give NaN here: look for a root, log or division."
             for node in self._signals[variable].walk():
                 if node.op == "read" and node.path[0] == "info" and node.path[1] not in info:
                     keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))

@@ -76,7 +76,8 @@ class Policy:
         types = {"tensor(float)": np.float32, "tensor(double)": np.float64}
         if any(entry.type not in types for entry in entries):
             raise InputError("the network's input must be float32 or float64.")
-        batched = not any(isinstance(entry.shape[0], int) for entry in entries)
+        ends = [*entries, self._session.get_outputs()[0]]
+        batched = all(end.shape and not isinstance(end.shape[0], int) for end in ends)
         return {entry.name: types[entry.type] for entry in entries}, batched
 
     def run(self, batch: Any) -> Array:

@@ -65,7 +65,7 @@ def read_network(model: messages.ModelProto) -> Network:
             raise InputError(f'{node.op_type} node "{label}": {known.cause}', known.fix) from None
         values.update(zip(node.output, results, strict=False))
     output = values.get(model.graph.output[0].name)
-    if not isinstance(output, Tensor):
+    if not isinstance(output, Tensor) or not output.value.size:
         raise InputError("the network's output does not depend on its input.")
     return builder.finish(output.value, output.head)
 
@@ -104,6 +104,7 @@ def _run(model: messages.ModelProto, node: messages.NodeProto, inputs: list[Any]
     single = messages.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     alone, feeds = single.graph.node.add(), {}
     alone.CopyFrom(node)
+    del alone.input[len(inputs) :]
     numbers = {kind: number for number, (kind, _) in TYPES.items()}
     for position, value in enumerate(inputs):
         if value is not None:

@@ -60,6 +60,7 @@ def _figures(
     failing = [n for n in shown if failure and n in failure["variables"]]
     return {
         "proof": proof,
+        "ran_in": episodes["eval"]["environment"],
         "verdicts": {r["spec"]: r for r in proof["requirements"]} if proof else {},
         "failure": failure,
         "has_tube": bool(result.get("tube")),

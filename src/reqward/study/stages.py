@@ -69,6 +69,8 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
             notes.append(f"it cannot be trained on as it is: {error.cause} {error.fix}")
     prover = Prover(task)
     comparison = prover.comparison
+    if task.env and task.plant and not task.plant.env_state:
+        notes.append("with no env_state, the two were compared only where random actions lead")
     if prover.obstacle and not comparison.mismatches:
         notes.append(prover.obstacle)
     return Check(not comparison.mismatches, comparison.transitions, comparison.mismatches, notes)
@@ -84,7 +86,7 @@ def evaluate_policy(
     if loaded.note:
         warnings.warn(f"the policy was {loaded.note}", stacklevel=2)
     with Rollouts(task) as rollouts:
-        return Evaluation.of(rollouts.run(loaded, evaluation_seeds(seed, episodes)))
+        return Evaluation.of(task, rollouts.run(loaded, evaluation_seeds(seed, episodes)))
 
 
 def prove_policy(

@@ -100,4 +100,5 @@ def _each(factor: Any, offset: Any, **limits: Any) -> Layer:
 
 
 def _class_name(printed: Any) -> str:
-    return str(printed).removesuffix("'>").rpartition(".")[2]
+    name = re.fullmatch(r"<class '(?:torch|stable_baselines3)\.[\w.]*?(\w+)'>", str(printed))
+    return name[1] if name else str(printed)

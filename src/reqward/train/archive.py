@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import io
 import json
+import math
 import pickle
+import pickletools
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -38,12 +42,7 @@ def read_zip(path: Path) -> Policy:
                 data = json.loads(archive.read("data"))
                 packed = io.BytesIO(archive.read("policy.pth"))
             weights = torch.load(packed, map_location="cpu", weights_only=True)
-            if any(
-                "uint8" in str(x)
-                for k, x in data["observation_space"].items()
-                if k != ":serialized:"
-            ):
-                raise InputError("image observations are not supported.")
+            _check_plain(data)
             arrays = {key: value.numpy() for key, value in weights.items()}
             network = actor_network(arrays, data["policy_kwargs"], _bounds(data["action_space"]))
         except InputError:
@@ -58,14 +57,31 @@ def read_zip(path: Path) -> Policy:
     return Policy(write_network(network), path, NOTE)
 
 
+def _check_plain(data: dict[str, Any]) -> None:
+    """There is no `predict` to compare with, so refuse whatever could differ from the default."""
+    if not str(data["policy_class"].get("__module__")).startswith("stable_baselines3."):
+        raise InputError(
+            "the policy is of a custom class, whose behaviour a zip does not describe.",
+            "Load the model, and write it with reqward.export or torch.onnx.export.",
+        )
+    space = {k: v for k, v in data["observation_space"].items() if k != ":serialized:"}
+    shapes = re.findall(r"\(\d+, \d+, \d+\), uint8", str(space))
+    if shapes or (space.get("dtype") == "uint8" and len(space["_shape"]) == 3):
+        raise InputError("image observations are not supported.")
+
+
 def _bounds(space: dict[str, Any]) -> Bounds | None:
-    """The zip holds the action box as numpy printed it, which is exact to 8 decimals."""
+    """The zip's printout of the action box is rounded. The exact bytes are in its pickle, which
+    is listed here opcode by opcode, and never run."""
     if "Discrete" in space[":type:"]:
         return None
-    low, high = (
-        np.array(space[end].replace("[", " ").replace("]", " ").split(), np.float32).astype(
-            np.float64
-        )
-        for end in ("low", "high")
-    )
-    return low, high
+    if "Box" not in space[":type:"]:
+        raise InputError(f"actions of the kind {space[':type:']} are not supported.")
+    kind = np.dtype(space["dtype"])
+    size, key, found = math.prod(space["_shape"]) * kind.itemsize, "", {}
+    for _, argument, _ in pickletools.genops(base64.b64decode(space[":serialized:"])):
+        if argument in ("low", "high"):
+            key = str(argument)
+        elif key and isinstance(argument, bytes | bytearray) and len(argument) == size:
+            found[key], key = np.frombuffer(argument, kind).astype(np.float64), ""
+    return found["low"], found["high"]

@@ -55,6 +55,11 @@ class Trainer(BaseCallback):
                     model.learn(left, self, reset_num_timesteps=False)
                 if not history.curve or (self._since_evaluation() and not self._selector.finished):
                     self._evaluate()
+        except ValueError as error:  # torch refuses a distribution whose parameters are NaN
+            if not str(error).startswith("Expected parameter"):
+                raise
+            fix = "Lower the learning rate, and check that observations and rewards are finite."
+            raise self._prover.task.error("train", "training has diverged.", fix) from None
         finally:
             torch.set_num_threads(threads)
             model.logger.close()

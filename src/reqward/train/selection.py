@@ -53,7 +53,7 @@ class Selector:
     def consider(self, policy: Policy, step: int) -> dict[str, Any]:
         """Evaluate a policy, try to prove it if it could become the best, and keep it if it is."""
         history = self.history
-        result = Evaluation.of(self.rollouts.run(policy, _EPISODES))
+        result = Evaluation.of(self.prover.task, self.rollouts.run(policy, _EPISODES))
         rates, verdict = result.rates, None
         comfort = 0.0 if self.own_reward else round(rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return

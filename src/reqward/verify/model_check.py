@@ -11,7 +11,18 @@ import numpy as np
 from reqward.evidence.verdict import Answer, Counterexample, Scope
 from reqward.policy.file import Policy
 from reqward.spec.drlp.claim import Claim
-from reqward.spec.query import TRUE, Atom, Query, Sum, Var, all_of, any_of, compare, conjuncts
+from reqward.spec.query import (
+    FALSE,
+    TRUE,
+    Atom,
+    Query,
+    Sum,
+    Var,
+    all_of,
+    any_of,
+    compare,
+    conjuncts,
+)
 from reqward.verify.engine.replay import replay
 from reqward.verify.engine.solve import Finding, solve
 
@@ -48,14 +59,16 @@ class Checker:
                 reason = "; ".join(
                     filter(None, [reason, "no input was found that meets the precondition"])
                 )
+        if runs.bad == FALSE and reason and argument != "induction":
+            reason += ", where @Exp asks for nothing"
         scope: Scope = "unbounded" if argument in ("induction", "eventually") else "bounded"
         record = {"argument": argument, "depth": depth, "proofs": self._proofs}
         return Answer("proven", depth, scope, reason, certificate=record if self._certify else None)
 
-    def single(self, query: Query) -> Answer:
+    def single(self, query: Query, reason: str = "") -> Answer:
         finding = self._ask(query)
         if finding.verdict == "proven":
-            return self._proven(query, query.depth, "fixed", "")
+            return self._proven(query, query.depth, "fixed", reason)
         return Answer(
             finding.verdict, query.depth, "bounded", finding.reason, finding.counterexample
         )
@@ -79,7 +92,7 @@ class Checker:
                 reason = f"it holds at every depth, by induction over {depth} step(s)"
                 return self._proven(claim.query(depth + 1), depth, "induction", reason)
         held = f"it holds up to depth {limit}"
-        answer = self._proven(claim.query(limit), limit, "bmc", f"{held}, and says nothing beyond")
+        answer = self._proven(claim.query(limit), limit, "bmc", held)
         if not induction or answer.verdict != "proven":
             return answer
         if line := claim.against_induction():

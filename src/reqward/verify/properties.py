@@ -96,7 +96,12 @@ def _check_depth(claim: Claim | Query, method: str, depth: int | None, file: str
 
 
 def _limit(claim: Claim, method: str, depth: int | None) -> int:
-    return depth or max(claim.first_depth, 1 if method == "fixed" else DEPTH)
+    """By default, go at least as deep as @Exp needs in order to say anything."""
+    if depth:
+        return depth
+    depths = range(claim.first_depth, MAX_DEPTH + 1)
+    least = next(filter(claim.claims_something, depths), claim.first_depth)
+    return least if method == "fixed" else max(least, DEPTH)
 
 
 def _decide(
@@ -114,7 +119,7 @@ def _decide(
     else:
         limit = _limit(claim, method, depth)
         if method == "fixed":
-            return checker.single(claim.query(limit))
+            return checker.single(claim.query(limit), f"it holds at depth {limit}")
         answer = checker.deepening(claim, limit, method == "induction")
         queries = [claim.query(d) for d in range(claim.first_depth, limit + 1) if method == "reach"]
     return (

@@ -28,7 +28,7 @@ class FromStartSet(gym.Wrapper[Any, Any, Any, Any]):
         try:
             state = np.array(self.env.get_wrapper_attr(self._attribute), np.float64).ravel()
         except (AttributeError, TypeError, ValueError):
-            public = [name for name in vars(self.env.unwrapped) if not name.startswith("_")]
+            public = [n for n in vars(self.env.unwrapped) if n[0] != "_" and n != self._attribute]
             raise self._task.error(
                 "plant",
                 f'env_state: the environment has no attribute "{self._attribute}" with numbers.',

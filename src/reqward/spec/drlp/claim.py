@@ -134,12 +134,17 @@ class Claim:
     def _line_outside(part: list[tuple[Statement, str]], *also: str) -> int | None:
         return next((rule.line for rule, kind in part if kind not in (FIXED, SLIDING, *also)), None)
 
+    def claims_something(self, depth: int) -> bool:
+        """Whether every loop of @Exp over the steps has an iteration at this depth."""
+        return self._loops_run(self._exp, depth)
+
     def loops_run(self, depth: int) -> bool:
-        """Whether every loop over the steps has at least one iteration at this depth."""
+        """Whether every loop over the steps, in both parts, has an iteration at this depth."""
+        return self._loops_run([*self._pre, *self._exp], depth)
+
+    def _loops_run(self, part: list[tuple[Statement, str]], depth: int) -> bool:
         evaluator = Evaluator({**self._values, "k": float(depth)})
-        loops = (
-            rule for rule, kind in (*self._pre, *self._exp) if rule.kind == "for" and kind != FIXED
-        )
+        loops = (rule for rule, kind in part if rule.kind == "for" and kind != FIXED)
         return all(evaluator.span(loop.expr.args) for loop in loops)
 
     def step(self, k: int) -> Query | None:

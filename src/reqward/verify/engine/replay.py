@@ -9,6 +9,7 @@ import numpy as np
 from reqward.evidence.verdict import Counterexample
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
+from reqward.policy.network import LINEAR
 from reqward.spec.problem import Problem
 from reqward.spec.query import Atom, Query, all_of, holds
 
@@ -20,6 +21,11 @@ EQUAL_FLOAT64, EQUAL_FLOAT32 = 1e-9, 1e-5
 def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
     """Return the run with the inputs `x`, one row per step, if it is a violation."""
     formula, deployed = all_of([query.pre, query.bad]), policy.run(x)
+    # Far out, tanh rounds to a limit that it never reaches: touching a limit then shows nothing.
+    layers = zip(policy.network.layers, policy.network.sums(x), strict=True)
+    saturated = any(
+        (np.abs(z[:, layer.activation.kind != LINEAR]) > 15).any() for layer, z in layers
+    )
     for y, tolerance in ((policy.network.with_head(x), EQUAL_FLOAT64), (deployed, EQUAL_FLOAT32)):
         values = {"x": x.tolist(), "y": y.tolist()}
 
@@ -30,7 +36,10 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
             excess = math.fsum([*terms, -atom.bound])
             if atom.relation == "==":
                 return abs(excess) <= tolerance * (sum(map(abs, terms)) + 1e-3)
-            return excess < 0 if atom.relation == "<" else excess <= 0
+            touching = atom.relation == "<=" and not (
+                saturated and any(var.side == "y" for var, _ in atom.terms)
+            )
+            return excess < 0 or (excess == 0 and touching)
 
         if not (np.isfinite(x).all() and np.isfinite(y).all() and holds(formula, met)):
             return None

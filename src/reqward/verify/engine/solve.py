@@ -77,7 +77,7 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
         return Finding(
             "proven", trees=[s.pieces.listed() for s in searches if s.pieces] if certify else None
         )
-    if not turns:
+    if time.monotonic() < deadline:
         return Finding("unknown", ROUNDING)
     share = np.floor(1000 * np.mean([search.share() for search in searches])) / 10
     return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; raise the timeout")
@@ -136,7 +136,8 @@ class _Search:
         part: Branches | None = None
         spent, undecided = [0.0, 0.0], 0  # seconds of splitting, and of branching on the whole
         head_start, ratio = self._pace()
-        while undecided + (whole.undecided if whole else 0) < _MAX_UNDECIDED:
+        # After an undecided leaf no proof is possible, but a clear violation may yet turn up.
+        while undecided + (whole.undecided if whole else 0) < _MAX_UNDECIDED or sum(spent) < 1:
             started = time.monotonic()
             branching = spent[1] < ratio * (spent[0] - head_start)
             if branching or not boxes:
