@@ -126,7 +126,8 @@ _remembered = lru_cache(maxsize=4)(Policy)
 
 def _parse(content: bytes, path: Path | None) -> messages.ModelProto:
     try:
-        return messages.ModelProto.FromString(content)
+        model: messages.ModelProto = messages.ModelProto.FromString(content)
+        return model
     except DecodeError:
         raise InputError(
             "the file is not an ONNX network, or is cut short.", "Export or copy it again.", path
