@@ -34,15 +34,19 @@ def timed(command, cap=None, **environment):
             resource.setrlimit(resource.RLIMIT_CPU, (cap, cap))
 
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)),
-        capture_output=True,
-        text=True,
-        env=os.environ | ONE_THREAD | environment,
-        preexec_fn=limit,
-    )
+    try:
+        output = subprocess.run(
+            list(map(str, command)),
+            capture_output=True,
+            text=True,
+            env=os.environ | ONE_THREAD | environment,
+            preexec_fn=limit,
+            timeout=cap and 3 * cap,  # a process that hangs uses no CPU time
+        ).stdout
+    except subprocess.TimeoutExpired:
+        output = ""
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Finished(done.stdout, wall, sum(after[:2]) - sum(before[:2]))
+    return Finished(output, wall, sum(after[:2]) - sum(before[:2]))
 
 
 def table(header, rows):
