@@ -1,11 +1,14 @@
 """What the benchmarks share."""
 
+import contextlib
 import json
 import os
 import platform
 import resource
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,17 +37,23 @@ def timed(command, cap=None, **environment):
             resource.setrlimit(resource.RLIMIT_CPU, (cap, cap))
 
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    try:
-        output = subprocess.run(
+    # A peer that is stopped can leave helpers behind, which would hold a pipe open for ever.
+    with tempfile.TemporaryFile("w+") as stream:
+        process = subprocess.Popen(
             list(map(str, command)),
-            capture_output=True,
-            text=True,
+            stdout=stream,
+            stderr=subprocess.DEVNULL,
             env=os.environ | ONE_THREAD | environment,
             preexec_fn=limit,
-            timeout=cap and 3 * cap,  # a process that hangs uses no CPU time
-        ).stdout
-    except subprocess.TimeoutExpired:
-        output = ""
+            start_new_session=True,
+        )
+        try:
+            process.wait()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        stream.seek(0)
+        output = stream.read()
     wall, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     return Finished(output, wall, sum(after[:2]) - sum(before[:2]))
 
