@@ -1,4 +1,4 @@
-"""`reqward run cartpole` on five seeds, and the audit of each certificate."""
+"""`reqward run cartpole` on five seeds."""
 
 import json
 import tempfile
@@ -10,7 +10,6 @@ rows = []
 for seed in range(5):
     with tempfile.TemporaryDirectory() as folder:
         run = timed([*REQWARD, "run", "cartpole", "--seed", seed, "--out", folder, "--json"])
-        audit = timed([*REQWARD, "audit", Path(folder, "certificate.json"), "--json"]).json
         steps = json.loads(Path(folder, "training.json").read_text())["steps"]
     rates, proof = run.json["eval"]["rates"], run.json["proof"]
     rows.append(
@@ -22,7 +21,6 @@ for seed in range(5):
             f"{steps:,}",
             f"{run.wall:.0f}",
             f"{proof['seconds']:.1f}",
-            f"{audit['seconds']:.1f}" if audit["valid"] else "rejected",
         ]
     )
-table(["Seed", "Verdict", "S+T", "S+T+C", "Steps", "Whole run, s", "Proof, s", "Audit, s"], rows)
+table(["Seed", "Verdict", "S+T", "S+T+C", "Steps", "Whole run, s", "Proof, s"], rows)
