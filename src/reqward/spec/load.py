@@ -77,6 +77,7 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
         plant=plant,
         start=_start(sections, constants, plant, document),
         timeout=sections.prove.timeout,
+        forever=sections.prove.forever,
         stack=sections.stack,
         fallback=fallback,
         lines={key: document.line(key) for key in document.data},

@@ -143,6 +143,8 @@ class ProveSection(Section):
     """The start set: a range for every state of the plant."""
     timeout: float = Field(default=120.0, gt=0)
     """Seconds."""
+    forever: bool | None = None
+    """true: the specs must hold for all time; false: do not try. By default, try briefly."""
 
 
 class _NamedVariable(VariableSection):

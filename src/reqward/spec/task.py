@@ -50,6 +50,7 @@ class Task:
     plant: Plant | None
     start: Mapping[str, Range]
     timeout: float
+    forever: bool | None
     stack: int
     fallback: tuple[float, ...]
     lines: Mapping[str, int] = field(default_factory=dict)  # of the top-level keys

@@ -1,4 +1,4 @@
-"""Reinfier's verification interface: `import reqward.compat.reinfier as rf`.
+"""Reinfier's verification interface.
 
 A result is (True, False or None; the depth; a violating input or None). Unlike in Reinfier,
 None stands for every kind of unknown, and every combination of `_` variables counts.
@@ -18,11 +18,6 @@ from reqward.policy.file import Policy
 from reqward.spec.drlp.syntax import parse_drlp
 from reqward.study.policies import load_policy
 from reqward.study.verification import verify_network
-
-__all__ = [
-    "DRLP", "NN", "bmc", "k_induction", "reachability", "verify", "verify_hypercubic",
-    "verify_linear",
-]  # fmt: skip
 
 Result = tuple[bool | None, int, np.ndarray | None]
 _TRUTH = {"proven": True, "falsified": False, "unknown": None}
