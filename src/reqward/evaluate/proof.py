@@ -38,7 +38,8 @@ class Prover:
         return not self.obstacle if self.closed_loop else self.has_claim
 
     def prove(self, policy: Policy, timeout: float | None = None, thorough: bool = True) -> Proof:
-        """Unless `thorough`, stop at the first counterexample and make no certificate."""
+        """Unless `thorough`, stop at the first counterexample, and try all time only if the
+        task demands it."""
         task, started, timeout = self.task, time.monotonic(), timeout or self.task.timeout
         if not self.has_claim:
             return undecided(task, self.obstacle)
@@ -49,7 +50,7 @@ class Prover:
             left = max(started + timeout - time.monotonic(), 1e-3) / (
                 len(self.properties) - position
             )
-            answer = verify_property(policy, prop, timeout=left, certify=thorough)
+            answer = verify_property(policy, prop, timeout=left, certify=True)
             requirements.append(RequirementVerdict(name, answer.verdict, detail=answer.to_json()))
             verdicts.append(answer.verdict)
             reasons.append(f"{name}: {answer.reason}" if answer.verdict == "unknown" else "")
@@ -61,11 +62,13 @@ class Prover:
             requirements=requirements,
             reason="; ".join(filter(None, reasons)),
             assumptions=proof.assumptions | ({"network_note": policy.note} if policy.note else {}),
-            certificate=self._certificate(policy, proof, parts)
-            if verdict == "proven" and thorough
-            else None,
+            certificate=self._certificate(policy, proof, parts) if verdict == "proven" else None,
             seconds=time.monotonic() - started,
         )
+
+    def finish(self, policy: Policy, proof: Proof) -> Proof:
+        """Add to a proof that was not `thorough` what a thorough one has more."""
+        return proof if proof.verdict == "proven" else self.prove(policy)
 
     def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
         return {
