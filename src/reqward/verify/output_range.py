@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from reqward.policy.file import Policy
+from reqward.spec.problem import UnsupportedError
 from reqward.spec.property import shown_outputs
 from reqward.spec.query import TRUE, Query, Sum, Var, compare
-from reqward.verify.engine.solve import Finding, solve
+from reqward.verify.engine.family import Family, parameter
+from reqward.verify.engine.optimise import minimise
+from reqward.verify.engine.solve import solve
 
 PRECISION = 1e-3  # times 1 + |value|
 _FAR = 1e12
@@ -25,39 +27,30 @@ def output_ranges(
     if not (run := solve(replace(queries[0], bad=TRUE), policy, deadline).counterexample):
         return None
     ranges: list[dict[str, float | None]] = []
-    for item in range(shown_outputs(policy.network)):
-        (least, lower), (most, upper) = (
-            _highest(queries, policy, deadline, item, sign, sign * run.y[-1][item])
-            for sign in (-1, 1)
-        )
-        proven = {"lower": -lower, "upper": upper}
-        finite = {key: end if math.isfinite(end) else None for key, end in proven.items()}
-        ranges.append(finite | {"least_seen": -least, "most_seen": most})
+    count = shown_outputs(policy.network)
+    for item in range(count):
+        ends: dict[str, float | None] = {}
+        for sign, proven, seen in ((1, "lower", "least_seen"), (-1, "upper", "most_seen")):
+            left = 2 * (count - item) - (sign < 0)
+            until = time.monotonic() + (deadline - time.monotonic()) / min(left, 3)
+            bound, reached = _least(queries, policy, until, item, sign, sign * run.y[-1][item])
+            ends |= {proven: sign * bound if math.isfinite(bound) else None, seen: sign * reached}
+        ranges.append(ends)
     return ranges
 
 
-def _highest(
+def _least(
     queries: Sequence[Query], policy: Policy, deadline: float, item: int, sign: int, seen: float
 ) -> tuple[float, float]:
-    """Return the largest value of sign * output that was witnessed, and a proven bound on it."""
-
-    def exceeds(level: float) -> Finding:
-        for query in reversed(queries):
-            output = Sum({Var(query.depth - 1, "y", item): float(sign)})
-            finding = solve(
-                replace(query, bad=compare(output, ">", Sum({}, level))), policy, deadline
-            )
-            if finding.verdict != "proven":
-                break
-        return finding
-
-    bound, floor, stride = math.inf, seen, PRECISION * (1 + abs(seen))
-    while bound - floor > PRECISION * (1 + abs(floor)) and stride < _FAR:
-        finding = exceeds(level := min(floor + stride, (floor + bound) / 2))
-        if finding.verdict == "proven":
-            bound = level
-        else:  # an unknown moves the search on, but is never taken for a witness
-            if finding.counterexample:
-                seen = max(seen, sign * np.array(finding.counterexample.y)[-1, item].item())
-            floor, stride = max(seen, level), 4 * stride
-    return seen, bound
+    """Return a proven bound on sign * output, and its least value that was witnessed."""
+    bound = math.inf
+    for query in reversed(queries):
+        output = Sum({Var(query.depth - 1, "y", item): float(sign)})
+        lowered = replace(query, bad=compare(output, "<=", parameter(policy)))
+        try:
+            high = seen - PRECISION / 2
+            found = minimise(Family(lowered, policy), -_FAR, high, PRECISION, deadline, PRECISION)
+        except UnsupportedError:
+            return -math.inf, seen
+        bound, seen = min(bound, found.lower), min(seen, found.upper)
+    return bound, seen

@@ -12,7 +12,7 @@ import numpy as np
 from reqward.evidence.pieces import Pieces
 from reqward.expr.curves import Array
 from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import Workspace
+from reqward.verify.engine.workspace import Workspace, narrow
 from reqward.verify.kernel import layout
 from reqward.verify.kernel.layout import HEIGHT, LOSS, POINT, WANTED
 
@@ -54,6 +54,21 @@ class Boxes:
         return float(
             sum(np.prod(np.diff(box(row), axis=0)[whole > 0] / whole[whole > 0]) for row in rows)
         )
+
+    def narrow(self, ends: Array, pin: int) -> None:
+        """Tighten the query, as `workspace.narrow` does a box. What is closed stays closed."""
+        box, scale = self._searchers[0].box, self._searchers[0].memory.scale
+        scale[pin], self._wanted = max(scale[pin], abs(ends[0, pin])), 0.0
+        narrow(box(self._root), ends, pin)
+        self.stalled = [row for row in self.stalled if narrow(box(row), ends, pin)]
+        for space in self._searchers:
+            stack = space.memory.stack
+            kept = [i for i in range(space.control[HEIGHT]) if narrow(box(stack[i]), ends, pin)]
+            stack[: len(kept)], space.control[HEIGHT] = stack[kept], len(kept)
+            space.restart(None)
+        for space in self._attackers:
+            space.memory.stack[0] = self._root
+            space.restart(space.best[POINT:])
 
     def advance(self) -> None:
         """Attack, then search. The attack's share of the work shrinks as it keeps failing."""

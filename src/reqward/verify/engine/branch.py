@@ -13,13 +13,17 @@ from typing import Any
 import numpy as np
 
 from reqward.evidence.pieces import Pieces
+from reqward.expr.curves import Array
+from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
 from reqward.spec.cases import Case
 from reqward.spec.query import Atom, Formula, Junction, conjuncts, flipped, holds
+from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.dual import Dual
-from reqward.verify.engine.linearised import Linearised, Range
+from reqward.verify.engine.linearised import Linearised
 from reqward.verify.engine.program import Program, Solution
 from reqward.verify.engine.replay import Witness
+from reqward.verify.engine.workspace import narrow
 
 _TIGHT = 1e-7
 
@@ -36,7 +40,13 @@ class Branches:
     """`undecided` counts the leaves that could be neither refuted nor replayed."""
 
     def __init__(
-        self, net: Linearised, case: Case, witness: Witness, pieces: Pieces | None, root: int
+        self,
+        net: Linearised,
+        case: Case,
+        witness: Witness,
+        pieces: Pieces | None,
+        root: int,
+        ball: Ball | None,
     ) -> None:
         self._net, self._case, self._witness, self._pieces = net, case, witness, pieces
         rows, bounds = case.rows(net.network.outputs)
@@ -47,7 +57,7 @@ class Branches:
         ]
         self._dual, self._program = (
             Dual(net, rows, bounds, self._strict),
-            Program(net, rows, bounds),
+            Program(net, rows, bounds, ball),
         )
         self._stack = [self._assume(_Node(root, frozenset(), (), tuple(net.ends)), case.formula)]
         self.undecided = 0
@@ -55,6 +65,15 @@ class Branches:
     @property
     def done(self) -> bool:
         return not self._stack
+
+    def narrow(self, ends: Array, pin: int) -> None:
+        """Tighten the query, as `workspace.narrow` does a box. What is closed stays closed."""
+        scale = self._net.scales[0]
+        scale[pin] = max(scale[pin], abs(ends[0, pin]))
+        if narrow(self._net.box, ends, pin):
+            self._program.follow()
+        else:
+            self._stack.clear()
 
     def _assume(self, node: _Node, formula: Formula) -> _Node:
         parts = conjuncts(formula)
@@ -66,6 +85,8 @@ class Branches:
 
     def advance(self, deadline: float) -> None:
         """Decide or split one node."""
+        if not self._stack:
+            return
         node = self._stack.pop()
         inequalities = [i for i in node.active if self._twin[i] not in node.active]
         soft = [i for i in inequalities if self._strict[i] or self._on_outputs[i]]
@@ -87,12 +108,16 @@ class Branches:
             if other and other.excess > -_TIGHT and self._refuted(node, other):
                 return
         if solution.excess <= _TIGHT and self._violated(node, solution, inequalities, deadline):
+            self._stack.append(node)  # it is still open, should the query be tightened
             return
         if not self._split(node, solution):
             self.undecided += 1
 
     def _refuted(self, node: _Node, solution: Solution) -> bool:
-        entry = self._dual.refutation(solution.lam, solution.nu, node.ends, solution.excess)
+        dual, lam = self._dual, solution.lam
+        if solution.cut:
+            dual, lam = dual.with_cut(*solution.cut), np.append(lam, 1.0)
+        entry = dual.refutation(lam, solution.nu, node.ends, solution.excess)
         if entry and self._pieces:
             self._pieces.close(node.number, entry)
         return entry is not None

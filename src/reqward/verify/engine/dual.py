@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.curves import Array
-from reqward.verify.engine.linearised import Linearised, Range
+from reqward.plant.model import Range
+from reqward.verify.engine.linearised import Linearised
 
 MAX_EXACT = 300_000  # multiplications of fractions for one refutation
 _fractions: Any = np.frompyfunc(Fraction, 1, 1)
@@ -28,6 +29,11 @@ class Dual:
     rows: Array  # the atoms, rows @ [inputs, outputs] <= bounds
     bounds: Array
     strict: Any
+
+    def with_cut(self, row: Array, bound: float) -> Dual:
+        """Return this with one more atom, row . inputs <= bound."""
+        rows = np.vstack([self.rows, np.pad(row, (0, self.net.network.outputs))])
+        return Dual(self.net, rows, np.append(self.bounds, bound), np.append(self.strict, False))
 
     def _backward(self, lam: Any, nu: Any) -> tuple[Any, Any, Any, Any]:
         """Return the coefficients of the inputs and of the bent neurons' values, the constant,

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.curves import CURVES, MARGIN, Array
+from reqward.plant.model import Range
 from reqward.policy.network import LINEAR, TANH, Network
-
-Range = tuple[float, float]
 
 
 @dataclass(frozen=True)

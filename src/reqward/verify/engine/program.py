@@ -11,8 +11,10 @@ import highspy
 import numpy as np
 
 from reqward.expr.curves import Array
+from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
-from reqward.verify.engine.linearised import Linearised, Range
+from reqward.verify.engine.ball import Ball, BallRows
+from reqward.verify.engine.linearised import Linearised
 
 _OPTIONS = {
     "output_flag": False, "threads": 1, "presolve": "off", "solver": "simplex",
@@ -32,13 +34,14 @@ class Solution:
     values: Array  # of the bent neurons
     sums: Array
     atoms: Array  # a . v - b
+    cut: tuple[Array, float] | None  # a . x <= b on the ball; its multiplier is 1
 
 
 class Program:
     """Columns: the inputs, the bent neurons' values, their sums, and the excess. Rows: each
     sum's equation, the atoms, and the lines around each neuron. Changes keep the basis."""
 
-    def __init__(self, net: Linearised, rows: Array, bounds: Array) -> None:
+    def __init__(self, net: Linearised, rows: Array, bounds: Array, ball: Ball | None) -> None:
         self._net, inputs, bent = net, net.network.inputs, len(net.neurons)
         sums, outputs = net.expand()
         atoms = rows[:, inputs:] @ outputs
@@ -69,6 +72,14 @@ class Program:
                 )
         self._ends: list[Range | None] = [None] * bent
         self._active, self._soft = set[int](), set[int]()
+        self._ball = ball and BallRows(highs, ball)
+
+    def follow(self) -> None:
+        """Take up the network's box and the ball's radius, which have changed."""
+        columns = np.arange(self._inputs, dtype=np.int32)
+        self._highs.changeColsBounds(self._inputs, columns, *self._net.box)
+        if self._ball:
+            self._ball.follow()
 
     def _add_rows(self, matrix: Array, low: Array, high: Array) -> None:
         rows, columns = np.nonzero(matrix)
@@ -113,6 +124,13 @@ class Program:
         for atom in self._soft.symmetric_difference(soft):
             highs.changeCoeff(bent + atom, self._excess, -1.0 if atom in soft else 0.0)
         self._active, self._soft = set(active), set(soft)
+        while (solution := self._run(deadline)) and self._ball and solution.excess < 0:
+            if not self._ball.refine(np.array(highs.getSolution().col_value)):
+                break
+        return solution
+
+    def _run(self, deadline: float) -> Solution | None:
+        highs = self._highs
         for _ in range(2):  # a warm start can go wrong where a cold one does not
             # The limit counts every run of this object.
             highs.setOptionValue(
@@ -138,7 +156,7 @@ class Program:
         lam = np.where(
             np.isin(np.arange(count), list(self._active)), -duals[bent : bent + count], 0.0
         )
-        x, values, sums, [excess] = np.split(point, [inputs, inputs + bent, self._excess])
+        x, values, sums, [excess, *_] = np.split(point, [inputs, inputs + bent, self._excess])
         return Solution(
             excess,
             lam,
@@ -147,4 +165,5 @@ class Program:
             values,
             sums,
             self._atoms @ np.append(x, values) - self._limits,
+            self._ball.cut(duals) if self._ball else None,
         )

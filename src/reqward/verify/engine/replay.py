@@ -19,7 +19,11 @@ EQUAL_FLOAT64, EQUAL_FLOAT32 = 1e-9, 1e-5
 
 
 def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
-    """Return the run with the inputs `x`, one row per step, if it is a violation."""
+    """Return the run with the inputs `x`, one row per step, if it is a violation.
+
+    Numbers beyond the network's inputs are the values of the query's parameters.
+    """
+    given, x = x, x[:, : policy.inputs]
     formula, deployed = all_of([query.pre, query.bad]), policy.run(x)
     # Far out, tanh rounds to a limit that it never reaches: touching a limit then shows nothing.
     layers = zip(policy.network.layers, policy.network.sums(x), strict=True)
@@ -27,7 +31,7 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
         (np.abs(z[:, layer.activation.kind != LINEAR]) > 15).any() for layer, z in layers
     )
     for y, tolerance in ((policy.network.with_head(x), EQUAL_FLOAT64), (deployed, EQUAL_FLOAT32)):
-        values = {"x": x.tolist(), "y": y.tolist()}
+        values = {"x": given.tolist(), "y": y.tolist()}
 
         def met(
             atom: Atom, values: dict[str, list[list[float]]] = values, tolerance: float = tolerance
@@ -50,7 +54,7 @@ class Witness:
     """Is offered inputs of a problem's network, and keeps the first that is a violation."""
 
     def __init__(self, query: Query, policy: Policy, problem: Problem) -> None:
-        self._query, self._policy, self._problem = query, policy, problem
+        self._query, self._policy, self.problem = query, policy, problem
         self.found: Counterexample | None = None
 
     def offer(self, point: Array, low: Array, high: Array) -> bool:
@@ -60,8 +64,9 @@ class Witness:
             single = point.astype(np.float32)
         single = np.where(single < low, np.nextafter(single, np.float32(np.inf)), single)
         single = np.where(single > high, np.nextafter(single, np.float32(-np.inf)), single)
-        for candidate in (np.where((low <= single) & (single <= high), single, point), point):
-            self.found = self.found or replay(
-                self._query, self._policy, self._problem.run(candidate)
-            )
+        near = np.where((low <= single) & (single <= high), single, point)
+        return self._accepts(near) or self._accepts(point)
+
+    def _accepts(self, point: Array) -> bool:
+        self.found = self.found or replay(self._query, self._policy, self.problem.run(point))
         return self.found is not None

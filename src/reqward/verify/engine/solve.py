@@ -6,8 +6,9 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,10 +21,11 @@ from reqward.policy.network import Network
 from reqward.spec.cases import Case
 from reqward.spec.problem import UnsupportedError, lower
 from reqward.spec.query import Query, flipped
+from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.boxes import Boxes
 from reqward.verify.engine.linearised import Linearised
 from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import Workspace
+from reqward.verify.engine.workspace import Workspace, narrow
 from reqward.verify.kernel import layout
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ ROUNDING = (
     "the property holds or fails by less than the rounding band: there are inputs at its very "
     "edge, and none of them violates it both exactly and in float32; move the limit slightly"
 )
-_SIDE_BY_SIDE = 16  # cases
+SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
 
 
@@ -54,23 +56,15 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
         problem = lower(query, policy.network)
     except UnsupportedError as error:
         return Finding("unknown", str(error))
-    witness, stop = Witness(query, policy, problem), np.zeros(1, np.int64)
-    searches = [
-        _Search(problem.network, case, witness, certify, deadline, stop) for case in problem.cases
-    ]
-    # One box of a large network can outlast the time limit, so the kernel watches this flag.
-    alarm = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), stop.fill, [1])
-    alarm.start()
-    try:
-        waiting = (search.steps() for search in searches)
-        turns = deque(itertools.islice(waiting, _SIDE_BY_SIDE))
-        while turns and not witness.found and time.monotonic() < deadline:
-            if next(turn := turns.popleft(), None):
-                turns.append(turn)
-            else:
-                turns.extend(itertools.islice(waiting, 1))
-    finally:
-        alarm.cancel()
+    witness = Witness(query, policy, problem)
+    with alarm(deadline) as stop:
+        searches = [
+            Search(problem.network, case, witness, certify, deadline, stop)
+            for case in problem.cases
+        ]
+        for _ in in_turns(searches, deadline):
+            if witness.found:
+                break
     if witness.found:
         return Finding("falsified", counterexample=witness.found)
     if all(search.proven for search in searches):
@@ -83,7 +77,32 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
     return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; raise the timeout")
 
 
-class _Search:
+@contextmanager
+def alarm(deadline: float) -> Iterator[Any]:
+    """Give a flag that is raised at the deadline. One box of a large network can outlast the time
+    limit, so the kernel watches it."""
+    stop = np.zeros(1, np.int64)
+    timer = threading.Timer(min(deadline - time.monotonic(), threading.TIMEOUT_MAX), stop.fill, [1])
+    timer.start()
+    try:
+        yield stop
+    finally:
+        timer.cancel()
+
+
+def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
+    """Yield after each slice of work, until all searches have ended or the time is up."""
+    waiting = (search.steps() for search in searches)
+    turns = deque(itertools.islice(waiting, SIDE_BY_SIDE))
+    while turns and time.monotonic() < deadline:
+        if next(turn := turns.popleft(), None):
+            turns.append(turn)
+        else:
+            turns.extend(itertools.islice(waiting, 1))
+        yield
+
+
+class Search:
     """The work on one case. Input splitting and branching race; either can finish it."""
 
     def __init__(
@@ -94,24 +113,38 @@ class _Search:
         certify: bool,
         deadline: float,
         stop: Any,
+        ball: Ball | None = None,
     ) -> None:
         self._network, self._case, self._witness = network, case, witness
-        self._deadline, self._stop = deadline, stop
+        self._deadline, self._stop, self._ball = deadline, stop, ball
         self._boxes: Boxes | None = None
+        self._whole: Branches | None = None  # branching on the whole box
+        self._part: Branches | None = None  # and on one that halving cannot settle
+        self._floor, self._root = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
         self.proven = False
 
     def share(self) -> float:
         return 1.0 if self.proven else max(1 - self._boxes.open_share(), 0) if self._boxes else 0.0
 
+    def narrow(self, ends: Array, pin: int) -> None:
+        """Tighten the query, as `workspace.narrow` does a box, and keep the work done so far."""
+        if ends[0, pin] < self._floor[pin] or not narrow(self._root, ends, pin):
+            self.proven = True
+            return
+        for method in (self._boxes, self._whole, self._part):
+            if method:
+                method.narrow(ends, pin)
+
     def _branches(self, space: Workspace, row: Array, pieces: Pieces | None) -> Branches:
         from reqward.verify.engine.branch import Branches  # most queries need no solver
 
         scales = space.by_layer(space.memory.scale)
+        scales[0] = np.maximum(scales[0], np.abs(space.box(row)).max(axis=0))
         net = Linearised(
             self._network, space.by_layer(space.bounds(row)), scales, space.memory.margin[0]
         )
-        return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]))
+        return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]), self._ball)
 
     def _pace(self) -> tuple[float, float]:
         """Return input splitting's head start, and then branching's seconds for each of its."""
@@ -121,41 +154,46 @@ class _Search:
             flipped(a, "<=") in c for c in weak for a in c if a.relation == "<="
         ):
             return 0.0, 9.0  # boxes cannot follow disjunctions that were left out, or equations
-        inputs = int(np.count_nonzero(case.low < case.high))
+        inputs = int(np.count_nonzero(self._root[0] < self._root[1]))
         return (0.02, min(inputs / FEW_INPUTS, 9.0)) if inputs > FEW_INPUTS else (2.0, 0.125)
 
     def steps(self) -> Iterator[bool]:
         """Yield after each slice of work, until the case is proven or given up."""
-        space = Workspace(self._network, self._case, self._stop)
+        if self.proven:
+            return
+        case = replace(self._case, low=self._root[0], high=self._root[1])
+        space = Workspace(self._network, case, self._stop, self._ball)
         space.run(layout.BOUND)
         root = space.memory.stack[0].copy()
+        self._root = space.box(root)
         if np.isfinite(space.memory.scale).all():
             self._boxes = Boxes(space, self._witness, self.pieces)
         boxes, whole_pieces = self._boxes, self.pieces and Pieces()
-        whole: Branches | None = None
-        part: Branches | None = None
         spent, undecided = [0.0, 0.0], 0  # seconds of splitting, and of branching on the whole
         head_start, ratio = self._pace()
-        # After an undecided leaf no proof is possible, but a clear violation may yet turn up.
-        while undecided + (whole.undecided if whole else 0) < _MAX_UNDECIDED or sum(spent) < 1:
+        while not self.proven:
             started = time.monotonic()
             branching = spent[1] < ratio * (spent[0] - head_start)
             if branching or not boxes:
-                whole = whole or self._branches(space, root, whole_pieces)
-                whole.advance(self._deadline)
-            elif part or boxes.stalled:
-                part = part or self._branches(space, boxes.stalled.pop(), self.pieces)
+                self._whole = self._whole or self._branches(space, root, whole_pieces)
+                self._whole.advance(self._deadline)
+            elif self._part or boxes.stalled:
+                part = self._part or self._branches(space, boxes.stalled.pop(), self.pieces)
                 part.advance(self._deadline)
                 undecided, part.undecided = undecided + part.undecided, 0
-                part = None if part.done else part
+                self._part = None if part.done else part
             else:
                 boxes.advance()
             spent[branching] += time.monotonic() - started
             yield True
+            whole = self._whole
             if whole and whole.done:
-                self.proven, self.pieces = not whole.undecided, whole_pieces
+                self.proven, self.pieces = self.proven or not whole.undecided, whole_pieces
                 break
-            if boxes and boxes.done and not boxes.stalled and not part:
-                self.proven = not undecided
+            if boxes and boxes.done and not boxes.stalled and not self._part:
+                self.proven = self.proven or not undecided
                 break
-        self._boxes = None
+            # After an undecided leaf no proof is possible, but a clear violation may yet turn up.
+            if undecided + (whole.undecided if whole else 0) >= _MAX_UNDECIDED and sum(spent) >= 1:
+                break
+        self._boxes = self._whole = self._part = None

@@ -11,6 +11,7 @@ import numpy as np
 from reqward.expr.curves import MARGIN, Array
 from reqward.policy.network import Network
 from reqward.spec.cases import Case
+from reqward.verify.engine.ball import Ball
 from reqward.verify.kernel import layout
 from reqward.verify.kernel.layout import HEAD, LANES, Memory
 from reqward.verify.kernel.native import kernel
@@ -44,10 +45,17 @@ def _pack(network: Network) -> dict[str, Any]:
     return packed | sizes | {"weights": np.concatenate(weights), "columns": np.concatenate(columns)}
 
 
+def narrow(box: Array, ends: Array, pin: int) -> bool:
+    """Cut a box down to `ends`, but move its input `pin` there. Return whether any is left."""
+    box[:, pin] = ends[:, pin]
+    box[:] = np.maximum(box[0], ends[0]), np.minimum(box[1], ends[1])
+    return bool(np.all(box[0] <= box[1]))
+
+
 class Workspace:
     """Starts with the case's whole box on its stack."""
 
-    def __init__(self, network: Network, case: Case, stop: Any) -> None:
+    def __init__(self, network: Network, case: Case, stop: Any, ball: Ball | None = None) -> None:
         packed, (rows, bounds) = _pack(network), case.rows(network.outputs)
         neurons, self.inputs = packed["neurons"], network.inputs
         self._shared: dict[str, Any] = packed | {
@@ -62,7 +70,11 @@ class Workspace:
             "atom_bounds": bounds,
             "clause_start": np.cumsum([0, *map(len, case.clauses)]),
             "clause_atoms": np.array([case.atoms[a] for c in case.clauses for a in c], np.int64),
+            "groups": ball.groups if ball else 0,
+            "power": ball.power if ball else 0,
         }
+        for key in ("edge", "rate", "group", "radius"):
+            self._shared[key] = getattr(ball, key) if ball else np.zeros(1)
         self._allocate()
         root = self.memory.stack[0]
         root[HEAD + 2 * neurons :] = 1
@@ -80,6 +92,7 @@ class Workspace:
         floats |= {"lines": 4 * neurons, "first_lines": 4 * neurons, "pull": neurons * inputs}
         floats |= {"atom_lines": atoms * (inputs + 1), "atom_values": atoms, "mix": atoms + 1}
         floats |= {"vectors": 8 * shared["start"][1], "best": layout.POINT + inputs}
+        floats |= {"radii": 14 * inputs}
         own: dict[str, Any] = {key: np.zeros(size, np.int64) for key, size in integers.items()}
         own |= {key: np.zeros(size) for key, size in floats.items()}
         self.memory = Memory(
@@ -101,6 +114,12 @@ class Workspace:
         other._allocate()
         other.control[[layout.SEED, layout.CLIP]] = seed, self.control[layout.CLIP]
         return other
+
+    def restart(self, point: Array | None) -> None:
+        """Forget the best loss. The next attack starts from `point`, in the bottom row's box."""
+        self.best[layout.LOSS] = np.inf if point is None else 1e300
+        if point is not None:
+            self.best[layout.POINT :] = np.clip(point, *self.box(self.memory.stack[0]))
 
     def run(self, command: int, work: int = 0) -> None:
         self.control[layout.COMMAND], self.control[layout.WORK] = command, work

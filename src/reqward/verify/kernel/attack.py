@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from reqward.verify.kernel.ball import in_ball
+from reqward.verify.kernel.bounds import lowest_at
 from reqward.verify.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Floats, Memory
 from reqward.verify.kernel.neuron import slope, value
 from reqward.verify.kernel.primitives import add_scaled, at, combine, copy, dot, fill, jit, vector
@@ -56,7 +58,7 @@ def try_point(m: Memory, x: Floats, target: int) -> tuple[float, int]:
             atom = m.clause_atoms[position]
             if not m.atom_values[atom] <= loss:
                 loss, worst = m.atom_values[atom], atom
-        if loss < m.best[LOSS]:
+        if loss < m.best[LOSS] and in_ball(m, x):
             m.best[LOSS] = loss
             copy(at(m.best, POINT), x, m.size[0])
         if clause == target or (target < 0 and loss < nearest):
@@ -98,6 +100,13 @@ def descend(m: Memory, x: Floats, lower: Floats, upper: Floats, target: int, ste
         if atom < 0 or m.stop[0]:
             return
         _gradient(m, atom)
+        if m.groups:  # Frank and Wolfe's step stays in the ball, and a full one returns to it
+            lowest_at(m, heading, m.coefficients, 0.0, lower, upper)
+            share = min(4 * step, 1.0) if in_ball(m, x) else 1.0
+            for i in range(inputs):
+                x[i] = min(max(x[i] + share * (heading[i] - x[i]), lower[i]), upper[i])
+            step *= 0.82
+            continue
         total = largest = 1e-300
         for i in range(inputs):
             total += abs(m.coefficients[i]) * (upper[i] - lower[i])
@@ -125,6 +134,10 @@ def attack(m: Memory, lower: Floats, upper: Floats) -> None:
                 share = _random(m)
                 share = 1.0 * (share < 0.5) if _random(m) < edge else share
                 x[i] = min(lower[i] + share * (upper[i] - lower[i]), upper[i])
+            if m.groups:
+                for i in range(inputs):
+                    m.coefficients[i] = _random(m) - 0.5
+                lowest_at(m, x, m.coefficients, 0.0, lower, upper)
             loss, _ = try_point(m, x, target)
             if loss < least or sample == 0:
                 least = loss

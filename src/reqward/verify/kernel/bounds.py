@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from reqward.policy.network import LINEAR
+from reqward.verify.kernel.ball import by_dual_norm, by_lagrange
 from reqward.verify.kernel.layout import WORK, Floats, Memory
 from reqward.verify.kernel.neuron import is_straight, relax, value
 from reqward.verify.kernel.primitives import at, combine, jit
@@ -55,6 +56,23 @@ def lowest(m: Memory, line: Floats, constant: float, lower: Floats, upper: Float
 
 
 @jit
+def corner(m: Memory, x: Floats, line: Floats, lower: Floats, upper: Floats) -> None:
+    """Set `x` to where the line is least on the box."""
+    for i in range(m.size[0]):
+        x[i] = lower[i] if line[i] > 0 else upper[i] if line[i] < 0 else (lower[i] + upper[i]) / 2
+
+
+@jit
+def lowest_at(
+    m: Memory, x: Floats, line: Floats, constant: float, lower: Floats, upper: Floats
+) -> float:
+    """As `lowest`, but within the ball too, if there is one. Set `x` to where that is."""
+    corner(m, x, line, lower, upper)
+    bound = lowest(m, line, constant, lower, upper)
+    return max(bound, by_lagrange(m, x, line, constant, lower, upper)) if m.groups else bound
+
+
+@jit
 def _narrow(m: Memory, layer: int, j: int, lower: Floats, upper: Floats) -> None:
     """Tighten one neuron's bounds, and note on which inputs they depend."""
     below, inputs = m.start[layer - 1], m.size[0]
@@ -65,7 +83,10 @@ def _narrow(m: Memory, layer: int, j: int, lower: Floats, upper: Floats) -> None
         for i in range(m.start[layer] - below):
             m.coefficients[below + i] = sign * m.weights[m.weight_at[j] + i]
         constant, handled = backward(m, layer - 1, sign * m.bias[j], m.scale[j])
-        bound = lowest(m, m.coefficients, with_margin(m, constant, handled)[0], lower, upper)
+        constant = with_margin(m, constant, handled)[0]
+        bound = lowest(m, m.coefficients, constant, lower, upper)
+        if m.groups:
+            bound = max(bound, by_dual_norm(m, m.coefficients, constant, lower, upper))
         if sign > 0 and bound > lower[j]:
             lower[j] = bound
         elif sign < 0 and -bound < upper[j]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from reqward.verify.kernel.attack import atom_row, atom_value, forward
-from reqward.verify.kernel.bounds import backward, lowest, with_margin
+from reqward.verify.kernel.bounds import backward, corner, lowest, lowest_at, with_margin
 from reqward.verify.kernel.layout import Floats, Memory
 from reqward.verify.kernel.neuron import turn
 from reqward.verify.kernel.primitives import add_scaled, at, copy, dot, fill, jit, vector
@@ -60,13 +60,6 @@ def refuted_by_one(m: Memory, clause: int, lower: Floats, upper: Floats) -> bool
 
 
 @jit
-def corner(m: Memory, x: Floats, line: Floats, lower: Floats, upper: Floats) -> None:
-    """Set `x` to where the line is least."""
-    for i in range(m.size[0]):
-        x[i] = lower[i] if line[i] > 0 else upper[i] if line[i] < 0 else (lower[i] + upper[i]) / 2
-
-
-@jit
 def _choose_mix(m: Memory, first: int, count: int, lower: Floats, upper: Floats) -> None:
     """Weigh the atoms so that the sum of their lines is high. This is a small linear program,
     which a few steps of line search solve well enough: any weights give a true bound."""
@@ -117,10 +110,9 @@ def tighten(
     best, step, attempt = -math.inf, 0.35, 0
     while True:
         constant, margin = _bound_mix(m, first, count)
-        best = max(best, lowest(m, m.coefficients, constant, lower, upper))
+        best = max(best, lowest_at(m, x, m.coefficients, constant, lower, upper))
         if best > 0 or attempt == rounds or m.stop[0]:
             return best, margin, constant
-        corner(m, x, m.coefficients, lower, upper)
         forward(m, x, True)
         gain = 0.0  # at most this much, by the bound's concavity
         for j in range(m.start[1], m.neurons):

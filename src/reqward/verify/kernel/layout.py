@@ -31,6 +31,8 @@ class Memory(NamedTuple):
     atoms: int
     clauses: int
     row: int  # the length of a row of `stack`
+    groups: int  # of the ball; 0 if there is none
+    power: int  # of its norm
     # The network.
     start: Ints
     size: Ints
@@ -50,6 +52,11 @@ class Memory(NamedTuple):
     atom_bounds: Floats
     clause_start: Ints
     clause_atoms: Ints
+    # The ball that inputs must also lie in: per input, its lower wall and its upper.
+    edge: Floats
+    rate: Floats
+    group: Ints
+    radius: Floats  # one number
     # State.
     stop: Ints  # one number, which another thread sets when time is up
     control: Ints
@@ -73,3 +80,4 @@ class Memory(NamedTuple):
     atom_values: Floats
     mix: Floats  # per atom of a clause: its weight in the objective
     vectors: Floats  # 8 vectors, each as long as the padded input
+    radii: Floats  # 7 vectors for the ball, each with two numbers per input

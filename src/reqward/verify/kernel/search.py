@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from reqward.verify.kernel.attack import try_point
-from reqward.verify.kernel.bounds import bound_neurons
-from reqward.verify.kernel.clause import atom_line, clip, corner, refuted_by_one, tighten
+from reqward.verify.kernel.ball import clip_to_ball
+from reqward.verify.kernel.bounds import bound_neurons, lowest_at
+from reqward.verify.kernel.clause import atom_line, clip, refuted_by_one, tighten
 from reqward.verify.kernel.layout import (
     CLIP,
     FLAT_RUN,
@@ -37,6 +38,9 @@ def search(m: Memory) -> None:
     while control[HEIGHT] and control[WORK] > 0 and control[LOGGED] < LOG_ROWS:
         row = at(m.stack, (control[HEIGHT] - 1) * m.row)
         lower, upper = at(row, HEAD), at(row, HEAD + m.neurons)
+        if not clip_to_ball(m, lower, upper):
+            control[HEIGHT] -= 1
+            continue
         if not bound_neurons(m, lower, upper):
             return
         control[WORK] -= 30 * m.neurons
@@ -95,7 +99,7 @@ def _examine(m: Memory, lower: Floats, upper: Floats, is_open: Floats) -> tuple[
             )
         if bound < worst or not left:
             worst = bound
-            corner(m, promising, m.coefficients, part_low, part_high)
+            lowest_at(m, promising, m.coefficients, 0.0, part_low, part_high)
         left, hairline = True, hairline and bound > -3 * margin
         bent |= _blame(m, blame, part_low, part_high)
     if left:

@@ -1,0 +1,27 @@
+"""A network without its final ArgMax or Softmax."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from reqward.policy.file import Policy
+from reqward.policy.proto import messages
+
+_HEADS = ("ArgMax", "Softmax", "LogSoftmax")
+
+
+@lru_cache(maxsize=4)
+def scores(policy: Policy) -> Policy:
+    """Return the same graph, cut off before its head, so that onnxruntime shows the scores."""
+    if not policy.network.head:
+        return policy
+    model = messages.ModelProto.FromString(policy.content)
+    graph = model.graph
+    makers = {name: node for node in graph.node for name in node.output}
+    name = graph.output[0].name
+    while makers[name].op_type not in _HEADS:
+        name = makers[name].input[0]
+    name = makers[name].input[0]
+    del graph.output[:]
+    graph.output.add().name = name
+    return scores(Policy(model.SerializeToString(), policy.path, policy.note))

@@ -1,0 +1,156 @@
+"""A query with parameters, which gains solutions as they grow, and its lowering at one level."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+
+from reqward.evidence.verdict import Counterexample
+from reqward.expr.curves import Array
+from reqward.policy.file import Policy
+from reqward.policy.network import Network
+from reqward.spec.problem import Problem, UnsupportedError, lower
+from reqward.spec.query import Atom, Formula, Query, Sum, Var, all_of, atoms, conjuncts
+from reqward.verify.engine.ball import Ball
+from reqward.verify.engine.replay import EQUAL_FLOAT32, replay
+
+
+def parameter(policy: Policy, index: int = 0) -> Sum:
+    """Parameters are numbered after the first step's inputs."""
+    return Sum({Var(0, "x", policy.inputs + index): 1.0})
+
+
+@lru_cache(maxsize=4)
+def _with_level(network: Network) -> Network:
+    """Return the network with one more input, which it ignores."""
+    first, *rest = network.layers
+    wider = replace(first, weight=np.pad(first.weight, ((0, 0), (0, 1))))
+    return replace(network, layers=(wider, *rest))
+
+
+class Family:
+    """The level of a run is the least value of the parameter at which it meets the query.
+
+    Several parameters are at least 0, and the level is their norm, 1 or 2. They may stand only
+    in walls: bounds on single inputs, sign * x <= edge + rate * parameter, that must all hold.
+    Raises UnsupportedError for a query of any other form.
+    """
+
+    def __init__(self, query: Query, policy: Policy, count: int = 1, norm: int = 1) -> None:
+        self.query, self.policy, self.count, self.norm = query, policy, count, norm
+        self.pin = policy.inputs  # the level's place among a problem's inputs
+        formula = all_of([query.pre, query.bad])
+        for atom in atoms(formula):
+            if any(c > 0 or atom.relation == "==" for _, c in self._parameters(atom)):
+                raise UnsupportedError("the property does not change in one direction only")
+        computed = self._computed(formula)
+        walls = [a for a in conjuncts(formula) if isinstance(a, Atom) and self._wall(a, computed)]
+        self._rest = all_of(part for part in conjuncts(formula) if part not in set(walls))
+        if count > 1 and any(map(self._parameters, atoms(self._rest))):
+            raise UnsupportedError("several variables can be optimised only as bounds of inputs")
+        self.walled = bool(walls)
+        table = [
+            (var.step, var.item, sign, wall.bound, -slope, number.item - self.pin)
+            for wall in walls
+            for number, slope in self._parameters(wall)
+            for var, sign in wall.terms
+            if var != number
+        ]
+        steps, items, self._sign, self._edge, self._rate, groups = np.reshape(table, (-1, 6)).T
+        self._at, self._group = (steps.astype(int), items.astype(int)), groups.astype(int)
+
+    def _parameters(self, atom: Atom) -> list[tuple[Var, float]]:
+        return [(var, c) for var, c in atom.terms if var.side == "x" and var.item >= self.pin]
+
+    def _computed(self, formula: Formula) -> set[Var]:
+        """Return the inputs that earlier steps compute. No box bounds them, so no wall can."""
+        if self.query.depth == 1:
+            return set()
+        equations = (a for a in conjuncts(formula) if isinstance(a, Atom) and a.relation == "==")
+        problem = self._lowered(all_of(equations))
+        inside = np.argwhere(problem.places >= problem.network.inputs).tolist()
+        return {Var(step, "x", item) for step, item in inside}
+
+    def _wall(self, atom: Atom, computed: set[Var]) -> bool:
+        moving = self._parameters(atom)
+        if len(moving) != 1 or len(atom.terms) != 2 or atom.relation != "<=":
+            return False
+        [(var, c)] = set(atom.terms) - set(moving)
+        return var.side == "x" and abs(c) == 1 and var not in computed
+
+    def _lowered(self, formula: Formula) -> Problem:
+        levels = [Var(step, "x", self.pin) for step in range(self.query.depth)]
+        copies = (Atom(((levels[0], 1.0), (var, -1.0)), "==", 0.0) for var in levels[1:])
+        query = Query(self.query.depth, all_of(copies), formula)
+        return lower(query, _with_level(self.policy.network))
+
+    def _reach(self, level: float) -> Array:
+        """Return how far each wall stands at most, rounded outwards."""
+        moved = self._rate * level
+        return np.asarray(self._edge + moved + 1e-15 * (np.abs(self._edge) + np.abs(moved)))
+
+    def lower(self, level: float) -> Problem:
+        """Return a problem that, inside `box` and `ball`, serves this level and all below."""
+        walls = zip(*self._at, self._sign.tolist(), self._reach(level).tolist(), strict=True)
+        bounds = [
+            Atom(((Var(int(step), "x", int(item)), sign),), "<=", reach)
+            for step, item, sign, reach in [*walls, (0, self.pin, 1.0, level)]
+        ]
+        return self._lowered(all_of([*bounds, self._rest]))
+
+    def box(self, problem: Problem, level: float) -> Array:
+        """Return the bounds that a level sets on the problem's inputs, itself among them."""
+        ends = np.full((2, problem.network.inputs), np.inf)
+        sides = (self._sign > 0).astype(int)
+        np.minimum.at(ends, (sides, problem.places[self._at]), self._reach(level))
+        ends[0] *= -1
+        ends[:, self.pin] = level
+        return ends
+
+    def ball(self, problem: Problem, radius: Array, slack: float) -> Ball | None:
+        """Of several walls on one side of an input the last is kept, which only adds points."""
+        if self.count == 1 or not self.walled:
+            return None
+        shape = problem.network.inputs, 2
+        edge, rate, group = np.zeros(shape), np.ones(shape), np.full(shape, -1)
+        places = problem.places[self._at], (self._sign > 0).astype(int)
+        edge[places], rate[places], group[places] = self._sign * self._edge, self._rate, self._group
+        return Ball(edge, rate, group, self.norm, radius, slack)
+
+    def replay(self, x: Array, below: float) -> tuple[float, Array, Counterexample] | None:
+        """Return a run's level, its parameters and its replay, if the level is under `below`.
+
+        It must meet the query both in real numbers and in onnxruntime, so it gets the higher of
+        the two levels.
+        """
+        needs = np.full(self.count, -np.inf if self.count == 1 else 0.0)
+        ahead = self._sign * x[self._at] - self._edge
+        np.maximum.at(needs, self._group, (ahead + 1e-15 * np.abs(ahead)) / self._rate)
+        if self.count == 1:
+            for y in (self.policy.network.with_head(x), self.policy.run(x)):
+                needs[0] = max(needs[0], self._need(self._rest, x.tolist(), y.tolist()))
+        level = float(needs[0] if self.count == 1 else np.linalg.norm(needs, self.norm))
+        if not level < below:
+            return None
+        given = np.hstack([x, np.tile(np.maximum(needs, -1e300), (len(x), 1))])
+        found = replay(self.query, self.policy, given)
+        return (level, needs, found) if found else None
+
+    def _need(self, formula: Formula, x: list[list[float]], y: list[list[float]]) -> float:
+        if not isinstance(formula, Atom):
+            needs = [self._need(part, x, y) for part in formula.parts]
+            return min(needs, default=math.inf) if formula.either else max(needs, default=-math.inf)
+        moving = self._parameters(formula)
+        terms = [
+            c * (x if var.side == "x" else y)[var.step][var.item]
+            for var, c in formula.terms
+            if (var, c) not in moving
+        ]
+        excess, size = sum(terms) - formula.bound, sum(map(abs, terms)) + abs(formula.bound)
+        if moving:
+            return (excess + 1e-14 * size + 1e-300) / -moving[0][1]
+        equal = formula.relation == "==" and abs(excess) <= EQUAL_FLOAT32 * (size + 1e-3)
+        return -math.inf if equal or (formula.relation != "==" and excess <= 0) else math.inf

@@ -1,0 +1,209 @@
+"""Finds the least level at which a family of queries has a solution, in one search tree.
+
+The tree refutes the level just under the best run so far. What is refuted at one level is
+refuted at every lower one, so a better run only tightens the boxes that are still open.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reqward.evidence.verdict import Counterexample
+from reqward.expr.curves import Array
+from reqward.spec.problem import Problem
+from reqward.verify.engine.family import Family
+from reqward.verify.engine.replay import Witness
+from reqward.verify.engine.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns
+from reqward.verify.engine.workspace import Workspace
+from reqward.verify.kernel import layout
+
+ROUNDING = "the rest lies within the rounding band of float32"
+_ATTACK_WORK = 200_000
+_CRAWL = 3  # slight improvements, after which the level falls in growing strides
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """No run has a level of `lower` or less. The `witness` has the level `upper`, and meets the
+    query with the given `parameters`. `reason` says why the ends are further apart than asked."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    witness: Counterexample | None = None
+    parameters: tuple[float, ...] = ()
+    reason: str = ""
+
+
+def minimise(
+    family: Family, low: float, high: float, precision: float, deadline: float, share: float = 0.0
+) -> Optimum:
+    """Search the levels from `low`, which may be infinite, to `high`.
+
+    The answer is no wider than `precision` plus a `share` of its size, unless no run has a level
+    up to `high`, or one has a level down to `low`.
+    """
+    with alarm(deadline) as stop:
+        return _Optimiser(family, low, high, precision, share, deadline, stop).run()
+
+
+class _Best(Witness):
+    """Keeps the run with the least level."""
+
+    def __init__(self, family: Family, problem: Problem) -> None:
+        super().__init__(family.query, family.policy, problem)
+        self._family, self.optimum = family, Optimum()
+        self.point: Array | None = None
+
+    def _accepts(self, point: Array) -> bool:
+        x = self.problem.run(point)[:, : self._family.pin]
+        if found := self._family.replay(x, self.optimum.upper):
+            level, parameters, witness = found
+            self.optimum = Optimum(self.optimum.lower, level, witness, tuple(parameters.tolist()))
+            self.point = point.copy()
+        return found is not None
+
+
+class _Optimiser:
+    def __init__(
+        self,
+        family: Family,
+        low: float,
+        high: float,
+        precision: float,
+        share: float,
+        deadline: float,
+        stop: Array,
+    ) -> None:
+        self._family, self._low, self._high = family, low, high
+        self._precision, self._share, self._deadline, self._stop = precision, share, deadline, stop
+        self._widest = family.lower(high)
+        self._best = _Best(family, self._widest)
+        self._radius = np.zeros(1)
+        ball = family.ball(self._widest, self._radius, 0.0)
+        cases = self._widest.cases[:SIDE_BY_SIDE] if family.walled else []
+        self._attackers = [(c, Workspace(self._widest.network, c, stop, ball)) for c in cases]
+
+    @property
+    def _upper(self) -> float:
+        return self._best.optimum.upper
+
+    @property
+    def _width(self) -> float:
+        return self._precision + (self._share * abs(self._upper) if self._upper < math.inf else 0)
+
+    @property
+    def _target(self) -> float:
+        """The level whose refutation would end the search."""
+        return max(min(self._upper - 0.9 * self._width, self._high), self._low)
+
+    @property
+    def _settled(self) -> bool:
+        lower = self._best.optimum.lower
+        return self._upper <= self._low or lower >= self._high or self._upper - lower <= self._width
+
+    def run(self) -> Optimum:
+        """Aim at the target. If that is too hard, spend the rest of the time on lower levels."""
+        self._hunt()
+        hard, reason = math.inf, TIMEOUT  # the least level at which a tree was given up
+        while not self._settled and (left := self._deadline - time.monotonic()) > 0:
+            direct = self._target < hard
+            if (level := self._target if direct else self._below(hard)) is None:
+                break
+            until = self._deadline - left * (0.4 if direct else 0.75) if left < math.inf else left
+            before = self._upper
+            reached, proven = self._descend(level, until)
+            if proven:
+                lower = max(reached, self._best.optimum.lower)
+                self._best.optimum = replace(self._best.optimum, lower=lower)
+            elif (late := time.monotonic() >= until) or self._upper == before:
+                hard, reason = reached, TIMEOUT if late else ROUNDING
+        return replace(self._best.optimum, reason="" if self._settled else reason)
+
+    def _below(self, hard: float) -> float | None:
+        """Return an easier level to try, or None if there is little left to gain."""
+        floor = max(self._best.optimum.lower, self._low)
+        if floor == -math.inf or hard - floor > 1e6 * (1 + abs(hard)):
+            return hard - 1 - abs(hard)
+        if hard - floor < max(self._width, min(self._upper, self._high) - floor) / 32:
+            return floor if self._best.optimum.lower < floor < hard else None
+        near, far = floor - self._low + self._width, hard - self._low
+        return self._low + math.sqrt(near * far) if far > 4 * near else (floor + hard) / 2
+
+    def _move(self, problem: Problem, level: float) -> Array:
+        """Set the ball's radius, rounded outwards, and return the level's box."""
+        self._radius[0] = max(level, 0) * (1 + 1e-12) + 1e-100
+        return self._family.box(problem, level)
+
+    def _descend(self, level: float, until: float) -> tuple[float, bool]:
+        """Grow one tree. Return the level that it fell to, and whether that is refuted."""
+        family, first = self._family, level
+        problem = self._best.problem = family.lower(level) if family.walled else self._widest
+        ball = family.ball(problem, self._radius, min(self._width / (4 * abs(level) + 1e-99), 0.01))
+        with alarm(until) as stop:
+            searches = [
+                Search(problem.network, case, self._best, False, until, stop, ball)
+                for case in problem.cases
+            ]
+            turns = in_turns(searches, until)
+            for stride in self._strides():
+                box = self._move(problem, level)
+                for search in searches:
+                    search.narrow(box, family.pin)
+                before = self._upper
+                if not any(self._upper < before for _ in turns):
+                    break
+                self._dive()
+                if self._settled:
+                    break
+                level = max(min(level, self._target, self._upper - stride), self._low)
+                level = max(level, (self._best.optimum.lower + self._target) / 2 - self._width)
+                level = min(level, box[0, family.pin])
+                if family.walled and 0 <= level < first / 4:
+                    return level, False  # the root's bounds are stale, so a new tree is cheaper
+        return level, all(search.proven for search in searches)
+
+    def _strides(self) -> Iterator[float]:
+        """Yield how far below the next find to aim: further, if the finds gain little."""
+        slight, stride = 0, 0.0
+        while True:
+            before = self._upper
+            yield stride
+            slight += before - self._upper < 4 * max(stride, self._width)
+            stride = self._width * 2.0 ** min(slight - _CRAWL, 200) if slight > _CRAWL else 0.0
+
+    def _hunt(self) -> None:
+        """Attack ever wider boxes, so that the first tree starts near the answer."""
+        stride, failed = 4 * self._precision, self._low
+        while self._attackers and -math.inf < failed < self._high:
+            if self._attack(level := min(self._low + stride, self._high)):
+                self._dive(failed)
+                return
+            stride, failed = 4 * stride, level
+
+    def _dive(self, failed: float = -math.inf) -> None:
+        """Improve the best run by attacks alone. They end on the walls, so move those in."""
+        stride = self._width if failed == -math.inf else math.inf
+        while self._attackers and self._upper - max(failed, self._low) > self._width / 4:
+            level = max(self._upper - stride, (max(failed, self._low) + self._upper) / 2)
+            if self._attack(level):
+                stride *= 4
+            else:
+                failed = level
+
+    def _attack(self, level: float) -> bool:
+        box, before = self._move(self._widest, level), self._upper
+        for case, space in self._attackers:
+            ends = space.box(space.memory.stack[0])
+            ends[:] = np.maximum(case.low, box[0]), np.minimum(case.high, box[1])
+            if self._stop[0] or not (np.isfinite(ends).all() and np.all(ends[0] <= ends[1])):
+                continue
+            space.restart(self._best.point)
+            space.run(layout.ATTACK, _ATTACK_WORK)
+            if space.best[layout.LOSS] <= 0:
+                self._best.offer(space.best[layout.POINT :], *ends)
+        return self._upper < min(before, level + self._width / 8)
