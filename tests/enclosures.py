@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
+from scipy.integrate import solve_ivp
 from support import random_policy, task
 
-from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.numeric import ARRAY_RULES, FLOATS
 from reqward.expr.parse import parse
 from reqward.expr.program import Program
 from reqward.expr.resolve import Scope
@@ -29,6 +30,42 @@ FORMULAS = {
     "ne": "sign(X) != 1",
 }  # fmt: skip
 FORMULAS = {op: FORMULAS.get(op, f"{op}(X)") for op in ARRAY_RULES if op not in REDUCERS}
+
+
+def ode_case(op):
+    """Return a plant that uses the operation, and boxes of (x, y, u): narrow and wide ones, some
+    across its kinks and jumps. Both states rise, so that no run slides along a jump."""
+    formula = FORMULAS[op].replace("X", "x").replace("Y", "y")
+    plant = task(f"""
+        plant:
+          state: [x, y]
+          action: [u]
+          period: 0.25
+          let: {{term: "{formula}"}}
+          ode: {{x: 1.2 + 0.4 * tanh(term) - 0.2 * x + 0.1 * u * y, y: 0.5 + 0.1 * sin(term + u)}}
+        specs: [ensure x < 9]
+        prove: {{start: {{x: 0, y: 0}}}}
+    """).plant
+    rng = np.random.default_rng(0)
+    centres = np.vstack(
+        [
+            rng.uniform(0.25, 0.5, (4, 3)),
+            rng.uniform(-0.4, 0.1, (3, 3)),
+            [[-1, -0.05, 0], [0.9, 0.6, 0]],
+        ]
+    )
+    radii = 10 ** rng.uniform(-4, -1, (len(centres), 1))
+    return plant, np.stack([centres - radii, centres + radii], axis=2)
+
+
+def solved(plant, true, action):
+    """Return an ode's run over one period, as a function of time."""
+    rates = plant.program(*plant.dynamics).function(FLOATS)
+    constants = [0.0] * len(plant.uncertain)
+    return solve_ivp(
+        lambda _, x: [*rates(x, action)[0], *constants], (0, plant.period), true,
+        method="DOP853", rtol=1e-13, atol=1e-14, dense_output=True,
+    ).sol  # fmt: skip
 
 
 TERMS = [

@@ -61,7 +61,7 @@ def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
     loop_task, net = random_loop(seed)
     loop = Loop(loop_task)
     attack = Attack(loop, net, np.inf)
-    final = loop.run(attack.act, attack._draw(loop.start[None]), record=True).states[-1][:, 0]
+    final = loop.run(attack.act, attack.draw(loop.start[None]), record=True).states[-1][:, 0]
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))

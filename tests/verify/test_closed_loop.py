@@ -87,7 +87,6 @@ def test_a_saturated_action_is_proven_to_its_very_limit():
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
-        ("next: {x: x + u}", "period: 1\n  ode: {x: u}", "discrete time"),
         ("abs(x) <= 1.5", "info['heat'] <= 1", "reads info"),
         ("abs(x) <= 0.1", "abs(x) <= 0.015625", "no run was found to fail"),  # exactly attained
     ],
@@ -134,16 +133,15 @@ def test_simulated_states_never_leave_the_computed_sets(seed):
     loop_task, net = random_loop(seed)
     loop, reach = Loop(loop_task), Reach(loop_task, net.network)
     attack = Attack(loop, net, np.inf)
-    runs = loop.run(attack.act, attack._draw(loop.start[None]), record=True)
+    runs = loop.run(attack.act, attack.draw(loop.start[None]), record=True)
 
     low, high = reach.enclose(loop.start[None], np.ones((1, 1), bool), np.inf).tube[..., 0]
 
     known = np.isfinite(low + high).all(axis=1)
     assert known[:10].all()
     assert reach.names == loop.monitor.names
-    for step in np.flatnonzero(known):
-        values = np.array(np.broadcast_arrays(*runs.values[step])).T
-        assert np.all((low[step] <= values) & (values <= high[step]))
+    values = loop.values(runs.states, runs.actions)[np.flatnonzero(known)]
+    assert np.all((low[known, :, None] <= values) & (values <= high[known, :, None]))
 
 
 def test_a_rotating_loop_does_not_blow_up():

@@ -77,14 +77,13 @@ class _Sampler:
         self.monitor = Monitor(
             replace(task, requirements=ending), on_plant=True, batched=False, graded=False
         )
-        self.nominal = [np.mean(ends) for ends in self.plant.uncertain.values()]
 
     def decided(self, state: Array, action: Any = None, after: Array | None = None) -> bool:
         """Whether the task ends an episode at `state` or, if it is given, at `after`."""
         rest = np.zeros(self.env.action_space.shape or ())
-        self.monitor.start(None, rest, {}, None, np.append(state, self.nominal))
+        self.monitor.start(None, rest, {}, None, np.append(state, self.plant.nominal))
         if after is not None:
-            self.monitor.step(None, action, {}, None, np.append(after, self.nominal))
+            self.monitor.step(None, action, {}, None, np.append(after, self.plant.nominal))
         return bool(self.monitor.decided)
 
     def _flat(self, obs: Any) -> Array:
@@ -171,7 +170,7 @@ def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
         for part in ("state", "action", "after", "obs")
     )
     if plant.continuous:
-        nominal = np.tile([np.mean(ends) for ends in plant.uncertain.values()], (len(steps), 1))
+        nominal = np.tile(plant.nominal, (len(steps), 1))
         after = Simulator(plant, batched=True).step(np.hstack([states, nominal]), actions)[0].T
         reached = (
             np.stack([after, after], axis=1)[: len(plant.state)] + np.array(plant.noise)[..., None]

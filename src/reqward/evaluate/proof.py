@@ -15,8 +15,12 @@ from reqward.evidence.verdict import Proof, RequirementVerdict, overall
 from reqward.policy.file import Policy
 from reqward.spec.property import load_property
 from reqward.spec.task import Task
-from reqward.verify.loop.prove import obstacle, prove_loop, undecided
+from reqward.spec.timing import continued
+from reqward.verify.loop.prove import for_all_time, obstacle, prove_loop, undecided
+from reqward.verify.loop.survey import survey
 from reqward.verify.properties import verify_property
+
+_SURVEY_SECONDS = 3.0
 
 
 class Prover:
@@ -59,6 +63,7 @@ class Prover:
         return replace(
             proof,
             verdict=verdict,
+            scope=proof.scope if verdict == proof.verdict else "bounded",
             requirements=requirements,
             reason="; ".join(filter(None, reasons)),
             assumptions=proof.assumptions | ({"network_note": policy.note} if policy.note else {}),
@@ -68,7 +73,20 @@ class Prover:
 
     def finish(self, policy: Policy, proof: Proof) -> Proof:
         """Add to a proof that was not `thorough` what a thorough one has more."""
-        return proof if proof.verdict == "proven" else self.prove(policy)
+        if proof.verdict != "proven":
+            return self.prove(policy)
+        if not self.closed_loop:
+            return proof
+        started = time.monotonic()
+        lasting = for_all_time(self.task, policy, proof, self.task.timeout)
+        return replace(lasting, seconds=proof.seconds + time.monotonic() - started)
+
+    def mapped(self, policy: Policy, proof: Proof) -> Proof:
+        """Add to a counterexample a map of the proven, failing and open starts."""
+        if not (trace := proof.counterexample) or trace.step > (self.task.horizon or 0):
+            return proof
+        known = [*trace.states[0], *(trace.parameters or {}).values()]
+        return replace(proof, starts=survey(self.task, policy, _SURVEY_SECONDS, known))
 
     def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
         return {
@@ -103,6 +121,10 @@ class Prover:
         task, trace, plant = self.task, proof.counterexample, self.task.plant
         if not (trace and task.env and plant and plant.env_state and not plant.disturbed):
             return proof
+        if trace.time != round(trace.step * (plant.period or 1), 12):
+            return proof  # the environment shows nothing between its steps
+        task = continued(task, trace.step) if trace.step > (task.horizon or 0) else task
+        assert task.env
         with Rollouts(task, [task_env(task, base=named_env(task))]) as rollouts:
             [episode] = rollouts.run(policy, [0], options={"state": trace.states[0]})
         if episode.outcome and not episode.outcome.requirements[trace.spec]:

@@ -19,7 +19,10 @@ def overall(verdicts: Iterable[str]) -> Verdict:
 
 @dataclass(frozen=True)
 class Trace:
-    """An episode that breaks a requirement. `states` has one more row than `actions`."""
+    """An episode that breaks a requirement. `states` has one more row than `actions`.
+
+    If an ode breaks it between two samples, the last state is that at `time`, before `step` ends.
+    """
 
     spec: str
     step: int
@@ -56,6 +59,8 @@ class Proof:
     assumptions: dict[str, Any] = field(default_factory=dict)
     tube: dict[str, Any] | None = field(default=None, repr=False)
     certificate: dict[str, Any] | None = field(default=None, repr=False)
+    beyond_horizon: str = ""  # why a proof for all time was tried and not found
+    starts: dict[str, Any] | None = field(default=None, repr=False)  # a map of a partial proof
 
     def __post_init__(self) -> None:
         evidence = {
@@ -67,7 +72,8 @@ class Proof:
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `prove --json` prints."""
-        return {k: v for k, v in asdict(self).items() if k not in ("tube", "certificate")}
+        record = asdict(replace(self, tube=None, starts=None, certificate=None))
+        return {k: v for k, v in record.items() if k not in ("tube", "starts", "certificate")}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from reqward.expr.curves import MARGIN, Array, Curve, band, outward
+from reqward.expr.quadratic import Pairs, parabola
+from reqward.expr.switches import Switches
 
 _TINY = 1e-300  # covers underflow
 
@@ -16,6 +18,9 @@ class Symbols:
     """Hands out the rows of unknowns e_i in [-1, 1] that forms share. Row 0 is the centre."""
 
     used: int = 1
+    pairs: Pairs | None = None  # if the forms are of second order
+    switches: Switches | None = None  # if jumps may be taken case by case
+    lumped: bool = False  # errors join the slack and get no symbol, which is quicker
 
     def fresh(self) -> int:
         self.used += 1
@@ -30,41 +35,36 @@ class Affine:
     means that nothing is known: it spreads, and no comparison with it is ever sure.
     """
 
-    __slots__ = ("high", "low", "size", "slack", "symbols", "terms", "tight")
+    __slots__ = ("high", "low", "radius", "size", "slack", "symbols", "terms")
 
     def __init__(
         self, symbols: Symbols, terms: Array, slack: Array, size: Array, low: Array, high: Array
     ) -> None:
         self.symbols, self.terms, self.slack, self.size = symbols, terms, slack, size
-        self.low, self.high, self.tight = low, high, False
+        self.low, self.high = low, high
+        self.radius: Array | None = None  # about the centre; known once `bounds` has been called
 
     @staticmethod
     def between(symbols: Symbols, low: Array, high: Array) -> Affine:
         """Return any value in [low, high], independent of every other form."""
-        terms = np.zeros((symbols.fresh() + 1, len(low)))
-        terms[0], terms[-1] = (low + high) / 2, (high - low) / 2
-        size = np.maximum(np.abs(low), np.abs(high))
-        return Affine(symbols, terms, MARGIN * size, size, low, high)
+        size, middle = np.maximum(np.abs(low), np.abs(high)), (low + high) / 2
+        return _with_error(symbols, middle[None], (high - low) / 2, MARGIN * size, size, low, high)
 
-    def constant(self, value: float) -> Affine:
-        """Return one number, as a form of this batch."""
+    def constant(self, value: Array | float) -> Affine:
+        """Return one number, or one for each member, as a form of this batch."""
         level = np.full(len(self.low), value)
         return Affine(self.symbols, level[None], np.zeros_like(level), np.abs(level), level, level)
 
     def bounds(self) -> tuple[Array, Array]:
         """Return the tightest known (low, high)."""
-        if not self.tight:
-            radius, centre = self.radius(), self.terms[0]
+        if self.radius is None:
+            spread, centre = np.abs(self.terms[1:]).sum(axis=0), self.terms[0]
+            radius = self.radius = spread * (1 + len(self.terms) * 2.3e-16) + self.slack
             self.size = np.abs(centre) + radius
             radius = radius + MARGIN * self.size
             self.low = np.maximum(self.low, centre - radius)
             self.high = np.minimum(self.high, centre + radius)
-            self.tight = True
         return self.low, self.high
-
-    def radius(self) -> Array:
-        spread: Array = np.abs(self.terms[1:]).sum(axis=0)
-        return spread * (1 + len(self.terms) * 2.3e-16) + self.slack
 
     def __neg__(self) -> Affine:
         return Affine(self.symbols, -self.terms, self.slack, self.size, -self.high, -self.low)
@@ -96,28 +96,45 @@ class Affine:
         terms = _sum(other.terms * a, self.terms * b)
         terms[0] -= a * b
         corners = np.array([x_low * y_low, x_low * y_high, x_high * y_low, x_high * y_high])
-        return self._with_error(
-            terms,
-            (x_high - x_low) * (y_high - y_low) / 4,
-            np.abs(a) * other.slack + np.abs(b) * self.slack,
-            4 * self.size * other.size,
-            *outward(corners.min(axis=0), corners.max(axis=0)),
-        )
+        error, size = (x_high - x_low) * (y_high - y_low) / 4, 4 * self.size * other.size
+        if (pairs := self.symbols.pairs) and min(len(self.terms), len(other.terms)) >= pairs.rows:
+            (p, p_size, x_rest), (q, q_size, y_rest) = self._parts(a), other._parts(b)
+            closer = p_size * y_rest + (q_size + y_rest) * x_rest
+            pairs.add(terms, p * (closer < error), q)
+            error = np.minimum(closer, error)
+        slack = np.abs(a) * other.slack + np.abs(b) * self.slack + MARGIN * size + _TINY
+        ends = outward(corners.min(axis=0), corners.max(axis=0))
+        return _with_error(self.symbols, terms, error, slack, size, *ends)
+
+    def _parts(self, origin: Array) -> tuple[Array, Array, Array]:
+        """Split self - origin: its terms in the start symbols, their size, and the rest's size."""
+        assert self.symbols.pairs and self.radius is not None  # noqa: PT018
+        linear = self.terms[1 : 1 + self.symbols.pairs.count]
+        size = np.abs(linear).sum(axis=0)
+        return linear, size, self.radius - size + np.abs(self.terms[0] - origin)
 
     def through(self, curve: Curve) -> Affine:
         """Return curve(self)."""
         slope, middle, error, low, high = band(curve, *self.bounds())
-        terms = self.terms * slope
+        if curve.third and (pairs := self.symbols.pairs) and len(self.terms) >= pairs.rows:
+            assert self.radius is not None
+            p, p_size, _ = self._parts(self.terms[0])
+            closer = parabola(curve, self.low, self.high, self.terms[0], p_size, self.radius)
+            line = slope, middle, np.zeros_like(slope), error
+            slope, middle, bend, error = np.where(closer[3] < error, closer, line)
+            terms, size = self.terms * slope, np.abs(bend) * p_size**2
+            pairs.add(terms, p * bend, p)
+        else:
+            terms, size = self.terms * slope, 0.0
         terms[0] += middle
-        size = np.abs(slope) * self.size + np.abs(middle) + error
-        return self._with_error(terms, error, np.abs(slope) * self.slack, size, low, high)
+        size = size + np.abs(slope) * self.size + np.abs(middle) + error
+        slack = np.abs(slope) * self.slack + MARGIN * size + _TINY
+        return _with_error(self.symbols, terms, error, slack, size, low, high)
 
-    def _with_error(
-        self, terms: Array, error: Array, slack: Array, size: Array, low: Array, high: Array
-    ) -> Affine:
-        longer = np.zeros((self.symbols.fresh() + 1, len(error)))
-        longer[: len(terms)], longer[-1] = terms, error
-        return Affine(self.symbols, longer, slack + MARGIN * size + _TINY, size, low, high)
+    def named(self) -> Affine:
+        """Return this form with its slack as a symbol, which later steps can cancel."""
+        none = np.zeros_like(self.slack)
+        return _with_error(self.symbols, self.terms, self.slack, none, self.size, *self.bounds())
 
     def within(self, low: Array | float, high: Array | float) -> Affine:
         """Return this form, also known to lie in [low, high]."""
@@ -130,6 +147,16 @@ class Affine:
         parts = ("slack", "size", "low", "high")
         rest = (np.where(chosen, getattr(self, part), getattr(other, part)) for part in parts)
         return Affine(self.symbols, terms, *rest)
+
+
+def _with_error(
+    symbols: Symbols, terms: Array, error: Array, slack: Array, size: Array, low: Array, high: Array
+) -> Affine:
+    if symbols.lumped:
+        return Affine(symbols, terms, slack + error, size, low, high)
+    longer = np.zeros((symbols.fresh() + 1, len(error)))
+    longer[: len(terms)], longer[-1] = terms, error
+    return Affine(symbols, longer, slack, size, low, high)
 
 
 def _sum(first: Array, second: Array) -> Array:

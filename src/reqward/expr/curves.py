@@ -30,6 +30,7 @@ class Curve:
     exact: bool = False  # float64 computes it without rounding
     limits: tuple[float, float] = (-math.inf, math.inf)
     periodic: bool = False
+    third: Callable[[Array, Array], Any] | None = None  # bounds |f'''| on [l, u], if f is smooth
 
 
 def outward(low: Array, high: Array) -> tuple[Array, Array]:
@@ -92,6 +93,20 @@ def _tanh_turns(slope: Array, _: Array) -> list[Array]:
     return _both(np.arccosh(1 / np.sqrt(np.clip(slope, 0, 1))))
 
 
+def _nearest(low: Array, high: Array) -> Array:
+    """The least |x| in [low, high]."""
+    return np.asarray(np.maximum(np.maximum(low, -high), 0))
+
+
+def _tanh_third(low: Array, high: Array) -> Any:
+    """tanh''' = 2 (3 tanh^2 - 1) / cosh^2."""
+    return np.minimum(2, 4 / np.cosh(_nearest(low, high)) ** 2)
+
+
+def _wave(value: Callable[[Array], Array], turns: Callable[[Array, Array], Any]) -> Curve:
+    return Curve(value, turns, monotone=False, limits=(-1, 1), periodic=True, third=lambda *_: 1)
+
+
 def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
@@ -112,19 +127,29 @@ def power(exponent: float) -> Curve:
     def turns(slope: Array, _: Array) -> list[Any]:
         return [0.0, *_both(np.abs(slope / exponent) ** (1 / (exponent - 1)))]
 
-    return Curve(lambda x: np.power(x, exponent), turns, monotone=exponent % 2 != 0)
+    def third(low: Array, high: Array) -> Any:
+        factor = abs(exponent * (exponent - 1) * (exponent - 2))
+        sizes = np.array([_nearest(low, high), np.maximum(-low, high)])
+        return factor and factor * (sizes ** (exponent - 3)).max(axis=0)
+
+    return Curve(lambda x: np.power(x, exponent), turns, monotone=exponent % 2 != 0, third=third)
 
 
 CURVES = {
     "abs": Curve(np.abs, lambda *_: [0.0], monotone=False, exact=True),
-    "sqrt": Curve(np.sqrt, lambda s, _: [0.25 / (s * s)]),
-    "exp": Curve(np.exp, lambda s, _: [np.log(s)]),
-    "log": Curve(np.log, lambda s, _: [1 / s]),
-    "sin": Curve(np.sin, _sine_turns, monotone=False, limits=(-1, 1), periodic=True),
-    "cos": Curve(np.cos, _cosine_turns, monotone=False, limits=(-1, 1), periodic=True),
+    "sqrt": Curve(np.sqrt, lambda s, _: [0.25 / (s * s)], third=lambda low, _: 0.375 * low**-2.5),
+    "exp": Curve(np.exp, lambda s, _: [np.log(s)], third=lambda _, high: np.exp(high)),
+    "log": Curve(np.log, lambda s, _: [1 / s], third=lambda low, _: 2 / low**3),
+    "sin": _wave(np.sin, _sine_turns),
+    "cos": _wave(np.cos, _cosine_turns),
     "asin": Curve(np.arcsin, lambda s, _: _both(np.sqrt(1 - 1 / (s * s)))),
     "acos": Curve(np.arccos, lambda s, _: _both(np.sqrt(1 - 1 / (s * s)))),
-    "atan": Curve(np.arctan, lambda s, _: _both(np.sqrt(1 / s - 1))),
-    "tanh": Curve(np.tanh, _tanh_turns, limits=(-1, 1)),
-    "sigmoid": Curve(_sigmoid, lambda s, x: [2 * t for t in _tanh_turns(4 * s, x)], limits=(0, 1)),
+    "atan": Curve(np.arctan, lambda s, _: _both(np.sqrt(1 / s - 1)), third=lambda *_: 2),
+    "tanh": Curve(np.tanh, _tanh_turns, limits=(-1, 1), third=_tanh_third),
+    "sigmoid": Curve(
+        _sigmoid,
+        lambda s, x: [2 * t for t in _tanh_turns(4 * s, x)],
+        limits=(0, 1),
+        third=lambda low, high: _tanh_third(low / 2, high / 2) / 16,
+    ),
 }

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.expr.affine import Affine
-from reqward.expr.curves import CURVES, Array, power, saturation
+from reqward.expr.curves import CURVES, power, saturation
 from reqward.expr.numeric import ARRAY_RULES, follow
 from reqward.expr.program import Backend
 
 Value = Affine | float
+
+_LEAN = 0.75  # see `_step`
 
 
 class Truth(NamedTuple):
@@ -23,6 +25,7 @@ class Truth(NamedTuple):
     holds: Any
     fails: Any
     origin: Affine | None = None  # a form of the same batch, to make sets of plain numbers
+    guard: Affine | None = None  # at least 0 where the condition holds, and else at most 0
 
 
 def truth(condition: Truth | bool) -> Truth:
@@ -35,7 +38,8 @@ def bounds(value: Value) -> tuple[Any, Any]:
     return value.bounds() if isinstance(value, Affine) else (value, value)
 
 
-def _forms(*values: Value) -> list[Affine]:
+def as_forms(*values: Value) -> list[Affine]:
+    """Return the values, of which at least one is a form, as forms of that batch."""
     model = next(value for value in values if isinstance(value, Affine))
     return [value if isinstance(value, Affine) else model.constant(value) for value in values]
 
@@ -44,11 +48,21 @@ def _at_most(a: Value, b: Value, strict: bool = False) -> Truth:
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
     holds = a_high < b_low if strict else a_high <= b_low
     fails = a_low >= b_high if strict else a_low > b_high
-    if isinstance(a, Affine) and isinstance(b, Affine):
-        # Their difference cancels what they share; the bounds alone are exact at a saturation.
-        low, high = (a + -b).bounds()
-        holds, fails = holds | (high < 0), fails | (low > 0)
-    return Truth(holds, fails, next(x for x in (a, b) if isinstance(x, Affine)))
+    origin = next(x for x in (a, b) if isinstance(x, Affine))
+    both = isinstance(a, Affine) and isinstance(b, Affine)
+    if not (both or origin.symbols.switches or origin.symbols.lumped):
+        return Truth(holds, fails, origin)
+    # Their difference cancels what they share; the bounds alone are exact at a saturation.
+    [guard] = as_forms(b + -a)
+    low, high = guard.bounds()
+    return switch(guard, holds | (low > 0), fails | (high < 0))
+
+
+def switch(guard: Affine, holds: Any, fails: Any) -> Truth:
+    """Return a condition with this guard. Where it is open, a case may have been chosen."""
+    if guard.symbols.switches:
+        holds, fails = guard.symbols.switches.settle(guard, holds, fails)
+    return Truth(holds, fails, guard, guard)
 
 
 def _both(a: Truth | bool, b: Truth | bool) -> Truth:
@@ -57,8 +71,8 @@ def _both(a: Truth | bool, b: Truth | bool) -> Truth:
 
 
 def _negate(condition: Truth | bool) -> Truth:
-    holds, fails, origin = truth(condition)
-    return Truth(fails, holds, origin)
+    holds, fails, origin, guard = truth(condition)
+    return Truth(fails, holds, origin, guard and -guard)
 
 
 def _equal(a: Value, b: Value) -> Truth:
@@ -71,7 +85,7 @@ def _defined(x: Affine, defined: Any) -> Affine:
 
 def _power(base: Value, exponent: Value) -> Value:
     if isinstance(exponent, Affine):
-        base, exponent = _forms(base, exponent)
+        base, exponent = as_forms(base, exponent)
         return (exponent * base.through(CURVES["log"])).through(CURVES["exp"])
     assert isinstance(base, Affine)
     if exponent in (0, 1):
@@ -107,37 +121,72 @@ def _clip(x: Value, low: Value, high: Value) -> Value:
     return result
 
 
-def _stairs(function: Callable[[Array], Array]) -> Callable[[Affine], Affine]:
-    return lambda x: Affine.between(x.symbols, *map(function, x.bounds()))
+def _floor(x: Affine) -> Affine:
+    least, most = np.floor(x.bounds())
+    if x.symbols.switches:
+        level = x.symbols.switches.level(most)
+        above = switch(x + -x.constant(level), least >= level, most < level)
+        least = np.where(above.holds, np.clip(level, least, most), least)
+        most = np.where(above.fails, np.clip(level - 1, least, most), most)
+    return Affine.between(x.symbols, least, most)
+
+
+def _sign(x: Affine) -> Affine:
+    least, most = np.sign(x.bounds())
+    if not x.symbols.switches:
+        return Affine.between(x.symbols, least, most)
+    above, below = _at_most(0.0, x, strict=True), _at_most(x, 0.0, strict=True)
+    return as_forms(choose(above, 1.0, choose(below, -1.0, 0.0)))[0].within(least, most)
 
 
 def _remainder(a: Value, b: Value) -> Affine:
-    a, divisor = _forms(a, b)
-    result = a + -(_stairs(np.floor)(_forms(_divide(a, b))[0]) * b)
+    a, divisor = as_forms(a, b)
+    result = a + -(_floor(as_forms(_divide(a, b))[0]) * b)
     low, high = divisor.bounds()
     return result.within(np.minimum(low, 0), np.maximum(high, 0))
 
 
 def _angle(y: Value, x: Value) -> Affine:
     """atan2, through whichever quotient is defined on the whole set."""
-    y, x = _forms(y, x)
+    y, x = as_forms(y, x)
     (y_low, y_high), (x_low, x_high) = y.bounds(), x.bounds()
-    across = -_forms(_divide(x, y))[0].through(CURVES["atan"])
+    across = -as_forms(_divide(x, y))[0].through(CURVES["atan"])
     turn = np.where(np.isnan(y_low + y_high + x_low + x_high), math.nan, math.pi + 1e-15)
     result = Affine.between(x.symbols, -turn, turn)
+    level, behind = as_forms(_divide(y, x))[0].through(CURVES["atan"]), x_high < 0
+    upper = switch(y, (y_low > 0) | ~behind, (y_high < 0) & behind)
+    result = (level + choose(upper, math.pi, -math.pi)).within(-turn, turn).where(behind, result)
     result = (across + math.pi / 2).where(y_low > 0, result)
     result = (across + -math.pi / 2).where(y_high < 0, result)
-    return _forms(_divide(y, x))[0].through(CURVES["atan"]).where(x_low > 0, result)
+    return level.where(x_low > 0, result)
 
 
-def _choose(condition: Truth | bool, a: Value, b: Value) -> Value:
+def choose(condition: Truth | bool, a: Value, b: Value) -> Value:
     if not isinstance(condition, Truth):
         return a if condition else b
     assert condition.origin
-    _, a, b = _forms(condition.origin, a, b)
+    _, a, b = as_forms(condition.origin, a, b)
+    if np.all(condition.holds | condition.fails):
+        return a.where(condition.holds, b)
     (a_low, a_high), (b_low, b_high) = a.bounds(), b.bounds()
-    either = Affine.between(a.symbols, np.minimum(a_low, b_low), np.maximum(a_high, b_high))
+    hull = np.minimum(a_low, b_low), np.maximum(a_high, b_high)
+    if condition.guard:
+        either = (b + (a + -b) * _step(condition.guard)).within(*hull)
+    else:
+        either = Affine.between(a.symbols, *hull)
     return a.where(condition.holds, b.where(condition.fails, either))
+
+
+def _step(guard: Affine) -> Affine:
+    """Enclose 1 where the guard is at least 0, and 0 where it is at most 0.
+
+    That is s * guard + [0, 1] for any s up to 1 / max |guard|. The slope costs no error, and keeps
+    the feedback of a controller that switches at every step.
+    """
+    low, high = guard.bounds()
+    slope = _LEAN / np.maximum(np.maximum(-low, high), 1e-150)
+    noise = Affine.between(guard.symbols, np.zeros_like(low), np.ones_like(low))
+    return (guard * guard.constant(slope) + noise).within(0.0, 1.0)
 
 
 def _curve(name: str) -> Callable[[Affine], Affine]:
@@ -167,13 +216,13 @@ _SET_RULES: dict[str, Callable[..., Any]] = {
     "pow": _power,
     "tan": lambda x: _divide(x.through(CURVES["sin"]), x.through(CURVES["cos"])),
     "atan2": _angle,
-    "sign": _stairs(np.sign),
-    "floor": _stairs(np.floor),
-    "ceil": _stairs(np.ceil),
+    "sign": _sign,
+    "floor": _floor,
+    "ceil": lambda x: -_floor(-x),
     "max": _greater,
     "min": lambda a, b: -_greater(-a, -b),
     "clip": _clip,
-    "where": _choose,
+    "where": choose,
     "le": _at_most,
     "lt": lambda a, b: _at_most(a, b, strict=True),
     "ge": lambda a, b: _at_most(b, a),

@@ -39,9 +39,14 @@ def met(requirement: Requirement) -> Expr:
     return _windowed(requirement, _combine(requirement.condition, relaxed, "and", "or"))
 
 
-def margin(requirement: Requirement) -> Expr:
+def room(condition: Expr) -> Expr:
     """Return f, which is positive where the condition holds with room to spare."""
-    least = _combine(requirement.condition, _margin, "min", "max")
+    return _combine(condition, _margin, "min", "max")
+
+
+def margin(requirement: Requirement) -> Expr:
+    """Return the requirement's f, which is infinite where it does not apply."""
+    least = room(requirement.condition)
     return call("where", in_window(requirement), least, math.inf) if requirement.during else least
 
 

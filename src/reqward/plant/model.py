@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,15 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.program import Program
-from reqward.expr.tree import Expr, number
+from reqward.expr.tree import Expr, name, number, read
 
 Range = tuple[float, float]
 
 DIVERGED = 1e12
 """A state this large ends a simulated episode, and no proof goes beyond it."""
 
-_ODE_STEPS = 20
+ODE_GRID = np.linspace(0, 1, 21)
+"""The shares of a period at which a simulated ode is looked at."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,24 @@ class Plant:
     @property
     def disturbed(self) -> bool:
         return bool(self.uncertain) or bool(np.any([*self.noise, *self.sensor_noise]))
+
+    @property
+    def nominal(self) -> list[float]:
+        """The middle of each uncertain constant's range."""
+        return [(low + high) / 2 for low, high in self.uncertain.values()]
+
+    @property
+    def constant(self) -> list[bool]:
+        """Which entries of "true" never change."""
+        same = (number(0) if self.continuous else name(n) for n in self.state)
+        rows = zip(self.dynamics, same, self.noise, strict=True)
+        states = [tree == still and not any(noise) for tree, still, noise in rows]
+        return states + [True] * len(self.uncertain)
+
+    def by_value(self) -> Plant:
+        """Return the plant whose "action" holds the chosen value itself, and not its index."""
+        actions = {n: read("action", position) for position, n in enumerate(self.action)}
+        return replace(self, definitions={**self.definitions, **actions})
 
     @property
     def sha256(self) -> str:
@@ -86,25 +105,26 @@ class Simulator:
         """Return the next true state, and the plant's own reward for this state and action."""
         result = self._gather(self._step(true, action)[0], true)
         if self.plant.continuous:
-            return self._integrate(true, action), result[..., -1]
+            return self.path(true, action, ODE_GRID)[-1], result[..., -1]
         after = true.copy()
         after[..., : len(self.plant.state)] = result[..., :-1]
         return after, result[..., -1]
 
-    def _integrate(self, true: Array, action: Any) -> Array:
-        """Classical Runge-Kutta steps, with the action held."""
+    def path(self, true: Array, action: Any, grid: Array, repeats: int = 1) -> list[Array]:
+        """Return an ode's state at each share of the period in `grid`, after the first. There are
+        `repeats` classical Runge-Kutta steps from one to the next, with the action held."""
         assert self.plant.period
+        constants, states = (0.0,) * len(self.plant.uncertain), []
 
         def slope(at: Array) -> Array:
-            rates = np.zeros_like(at)
-            rates[..., : len(self.plant.state)] = self._gather(self._step(at, action)[0][:-1], at)
-            return rates
+            return self._gather(self._step(at, action)[0][:-1] + constants, at)
 
-        h = self.plant.period / _ODE_STEPS
         with np.errstate(all="ignore"):
-            for _ in range(_ODE_STEPS):
-                k1 = slope(true)
-                k2 = slope(true + h / 2 * k1)
-                k3 = slope(true + h / 2 * k2)
-                true = true + h / 6 * (k1 + 2 * k2 + 2 * k3 + slope(true + h * k3))
-        return true
+            for h in np.diff(grid) * self.plant.period / repeats:
+                for _ in range(repeats):
+                    k1 = slope(true)
+                    k2 = slope(true + h / 2 * k1)
+                    k3 = slope(true + h / 2 * k2)
+                    true = true + h / 6 * (k1 + 2 * (k2 + k3) + slope(true + h * k3))
+                states.append(true)
+        return states

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from reqward.evidence.verdict import Trace
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.verify.loop.simulate import Loop
+from reqward.policy.network import Activation
+from reqward.verify.loop.replay import replay
+from reqward.verify.loop.simulate import Loop, Runs
 
 _POPULATION, _ELITE, _REPLAYS = 384, 6, 4
 
@@ -34,15 +37,10 @@ class Attack:
         """Try corners, faces and random points of the start set, or of `boxes` (n, size, 2)
         within it, and then move the closest calls about."""
         loop, rng = self.loop, self._rng
-        scenarios = self._draw(loop.start[None] if boxes is None else boxes)
+        scenarios = self.draw(loop.start[None] if boxes is None else boxes)
         for attempt in range(rounds):
             runs = loop.run(self.act, scenarios, self.deadline)
-            for position in set(wanted) - set(self.found):
-                failing = np.flatnonzero(runs.failed[position])
-                for member in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:
-                    if trace := self._replay(scenarios[member], position):
-                        self.found[position] = trace
-                        break
+            self.collect(runs, scenarios, wanted)
             if not (left := sorted(set(wanted) - set(self.found))):
                 return
             elite = scenarios[np.argsort(runs.room[left], axis=1)[:, :_ELITE].ravel()]
@@ -51,7 +49,17 @@ class Attack:
             moves = rng.normal(size=parents.shape) * (rng.random(parents.shape) < 0.6)
             scenarios = np.clip(parents + reach * moves, loop.low, loop.high)
 
-    def _draw(self, boxes: Array) -> Array:
+    def collect(self, runs: Runs, scenarios: Array, wanted: Collection[int]) -> None:
+        """Replay the worst of the runs that fail."""
+        for position in set(wanted) - set(self.found):
+            failing = np.flatnonzero(runs.failed[position])
+            for member in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:
+                if trace := replay(self.loop, self.policy, scenarios[member], position):
+                    self.found[position] = trace
+                    break
+
+    def draw(self, boxes: Array) -> Array:
+        """Return scenarios that start in `boxes`: corners first, and many on faces."""
         loop, rng, count, size = self.loop, self._rng, self._size, len(self.loop.start)
         shares = rng.random((count, len(loop.low)))
         shares = np.where(rng.random(shares.shape) < rng.random((count, 1)), shares.round(), shares)
@@ -68,28 +76,28 @@ class Attack:
         )
         return np.where(shares == 1, high, np.minimum(low + shares * (high - low), high))
 
-    def _replay(self, scenario: Array, position: int) -> Trace | None:
-        """Return the episode if it fails too when onnxruntime runs the network."""
-        loop, plant = self.loop, self.loop.plant
-        act = self.policy.choose if plant.choices else self.policy.run
-        runs = loop.run(act, scenario[None], record=True)
-        if not runs.failed[position, 0]:
-            return None
-        steps, size = int(runs.steps[0]), len(plant.state)
-        noise, sensor_noise = (
-            part[0, :steps].tolist() for part in loop.disturbances(scenario[None])
-        )
-        values = np.array([[np.ravel(value)[0] for value in row] for row in runs.values])
-        return Trace(
-            spec=loop.task.requirements[position].text,
-            step=steps,
-            time=round(steps * (plant.period or 1), 12),
-            states=[state[0, :size].tolist() for state in runs.states],
-            actions=[
-                [plant.choices[a[0]]] if plant.choices else a[0].tolist() for a in runs.actions
-            ],
-            variables=dict(zip(loop.monitor.names, values.T.tolist(), strict=True)),
-            parameters=dict(zip(plant.uncertain, scenario[size:].tolist(), strict=False)) or None,
-            noise=noise if np.any(plant.noise) else None,
-            sensor_noise=sensor_noise if np.any(plant.sensor_noise) else None,
-        )
+    @cached_property
+    def influence(self) -> Array:
+        """How far a unit of each start coordinate moves the first neurons, over a whole run."""
+        loop, network = self.loop, self.policy.network
+        width = np.maximum(loop.start[:, 1] - loop.start[:, 0], 1e-300)
+        scenarios = np.tile((loop.low + loop.high) / 2, (len(width) + 1, 1))
+        scenarios[1:, : len(width)] += np.diag(width / 64)
+        first = next((i for i, x in enumerate(network.layers) if _curved(x.activation)), 0)
+        moved = np.zeros(len(width))
+
+        def act(observations: Array) -> Any:
+            sums = network.sums(observations)[first]
+            np.maximum(moved, np.abs(sums[1:] - sums[0]).sum(axis=1), out=moved)
+            return self.act(observations)
+
+        loop.run(act, scenarios, self.deadline)
+        # The floor gives a turn to coordinates that only the plant or the specs feel.
+        return np.asarray((np.nan_to_num(moved / moved.max(initial=1e-300)) + 0.02) / width)
+
+
+def _curved(activation: Activation) -> bool:
+    """Whether this is a hidden layer, and not just the clipping of an observation."""
+    return bool(
+        np.any(activation.bends & ~(np.isfinite(activation.low) & np.isfinite(activation.high)))
+    )

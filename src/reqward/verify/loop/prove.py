@@ -12,12 +12,16 @@ from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
+from reqward.spec.timing import claimed, outlasts
 from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.forever import prove_forever
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
+from reqward.verify.loop.survey import start_map
 
 _AFTER_FALSIFIED = 3.0  # seconds for the other requirements, once the verdict is settled
+_BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all time not asked for
 
 
 def obstacle(task: Task) -> str:
@@ -29,8 +33,8 @@ def obstacle(task: Task) -> str:
         )
     if not task.start:
         return 'a proof needs a start set: give each state a range under "prove: {start: ...}"'
-    if task.plant.continuous:
-        return 'proofs cover discrete time ("next"); an "ode" can be trained on and measured only'
+    if task.forever and any(r.kind == "achieve" for r in task.requirements):
+        return 'an "achieve" ends the episode, so nothing holds forever; write "conquer" instead'
     for requirement in task.requirements:
         if requirement.kind != "encourage" and (beyond := task.beyond_plant(requirement.condition)):
             return (
@@ -49,17 +53,54 @@ def undecided(task: Task, reason: str) -> Proof:
 
 
 def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True) -> Proof:
-    """Return the verdict for every start. Unless `thorough`, stop at the first counterexample."""
+    """Return the verdict for every start. Unless `thorough`, stop at the first counterexample, and
+    try all time only if the task demands it."""
     if reason := obstacle(task):
         return undecided(task, reason)
-    deadline = time.monotonic() + timeout
     _check_fit(task, policy)
-    everything = task.requirements
-    task = replace(task, requirements=tuple(r for r in everything if r.kind != "encourage"))
+    started = time.monotonic()
+    proof = _bounded(task, policy, timeout, thorough)
+    proof = replace(proof, seconds=time.monotonic() - started)
+    return for_all_time(task, policy, proof, timeout) if thorough or task.forever else proof
+
+
+def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
+    """Try to extend a proof up to the horizon, in what is left of `timeout`."""
+    ends = any(r.kind == "achieve" for r in task.requirements)
+    lasts = not ends and any(outlasts(task, r) for r in task.requirements)
+    if not proof.certificate or proof.scope == "unbounded" or task.forever is False or not lasts:
+        return proof
+    brief = timeout if task.forever else _BRIEF + 2 * proof.seconds
+    deadline = time.monotonic() + min(brief, timeout - proof.seconds)
+    found = prove_forever(task, policy, proof.certificate["pieces"], deadline)
+    if found.certificate:
+        return replace(proof, scope="unbounded", certificate=proof.certificate | found.certificate)
+    if not task.forever:
+        return replace(proof, beyond_horizon=found.reason)
+    trace, lasting = found.counterexample, [r.text for r in task.requirements if outlasts(task, r)]
+    verdicts = [
+        RequirementVerdict(r.spec, "falsified" if trace and trace.spec == r.spec else "unknown")
+        if r.spec in lasting
+        else r
+        for r in proof.requirements
+    ]
+    return replace(
+        proof,
+        verdict="falsified" if trace else "unknown",
+        scope="unbounded" if trace else "bounded",
+        requirements=verdicts,
+        reason="" if trace else f"it is proven for {task.horizon} steps, but {found.reason}",
+        counterexample=trace,
+        proven_share=0.0,
+        certificate=None,
+    )
+
+
+def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
+    deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
     attack = Attack(Loop(task), policy, deadline)
-    positions = range(len(task.requirements))
-    attack.search(positions)
-    splitter = Splitter(Reach(task, policy.network), attack, positions)
+    attack.search(range(len(task.requirements)), rounds=1)
+    splitter = Splitter(Reach(task, policy.network), attack)
     while True:
         if attack.found:
             splitter.wanted[list(attack.found)] = False
@@ -82,13 +123,14 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
         reason=_reason(splitter, share, timeout) if verdict == "unknown" else "",
         counterexample=min(
             attack.found.items(),
-            key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].step),
+            key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].time),
             default=(0, None),
         )[1],
         proven_share=share,
         pieces=splitter.pieces.leaves,
         assumptions=_assumptions(task, policy),
         tube=_tube(splitter) if verdict != "falsified" else None,
+        starts=start_map(splitter) if verdict == "unknown" else None,
         certificate={"plant_sha256": attack.loop.plant.sha256, "pieces": splitter.pieces.listed()}
         if verdict == "proven"
         else None,

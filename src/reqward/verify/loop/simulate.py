@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from reqward.expr.curves import Array
 from reqward.monitor.episode import Monitor
 from reqward.plant.model import DIVERGED, Simulator
 from reqward.spec.task import Task
+from reqward.verify.loop.between import Between
 
 
 @dataclass
@@ -22,9 +23,10 @@ class Runs:
     failed: Any
     room: Array
     steps: Any
+    breaks: Array  # the time, in steps, at which it first failed between two samples, or inf
     states: list[Array] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
-    values: list[tuple[Any, ...]] = field(default_factory=list)
+    seen: list[Array] = field(default_factory=list)  # the observations that are used again
 
 
 class Loop:
@@ -57,16 +59,20 @@ class Loop:
         scenarios: Array,
         deadline: float = np.inf,
         record: bool = False,
+        repeats: int = 1,
     ) -> Runs:
-        """Run every scenario to its episode's end. `act` maps observations to actions."""
+        """Run every scenario to its episode's end. `act` maps observations to actions, and an ode
+        is integrated in steps that are `repeats` times shorter than usual."""
         count, monitor, size = len(scenarios), self.monitor, len(self.plant.state)
         kinds = np.array([r.kind for r in self.task.requirements])[:, None]
         noise, sensor_noise = self.disturbances(scenarios)
         true = scenarios[:, : len(self.start)].copy()
         action = np.zeros(count if self.plant.choices else (count, len(self.plant.action)))
+        shape = len(kinds), count
         runs = Runs(
-            np.zeros((len(kinds), count), bool), np.zeros((len(kinds), count)), np.zeros(count, int)
+            np.zeros(shape, bool), np.zeros(shape), np.zeros(count, int), np.full(shape, np.inf)
         )
+        between = Between(self.task, self.simulator, repeats) if self.plant.continuous else None
         live, seen = np.ones(count, bool), list[Array]()
         monitor.start(None, action, {}, None, true)
         for step in range(self.horizon + 1):
@@ -84,20 +90,35 @@ class Loop:
                 runs.steps[ending] = step
             if record:
                 runs.states.append(true)
-                runs.values.append(monitor.values)
             live &= ~ending
             if not live.any() or time.monotonic() > deadline:
                 break
             observed = self.simulator.observe(true) + sensor_noise[:, step]
             seen = [*seen[1:], observed] if seen else [observed] * self.task.stack
             action = act(np.hstack(seen))
-            after, _ = self.simulator.step(true, action)
+            if between:
+                after, room, breaks = between.step(step, true, action)
+                runs.room = np.where(live, np.minimum(runs.room, room), runs.room)
+                runs.breaks = np.where(live, np.minimum(runs.breaks, breaks), runs.breaks)
+            else:
+                after, _ = self.simulator.step(true, action)
             after[:, :size] += noise[:, step]
             true = np.where(live[:, None], after.clip(-DIVERGED, DIVERGED), true)
             monitor.step(None, action, {}, None, true, checked=live)
             if record:
                 runs.actions.append(action)
+                runs.seen.append(np.hstack(seen)[:, observed.shape[1] :])
+        runs.failed |= np.isfinite(runs.breaks)
         return runs
+
+    def values(self, states: Sequence[Array], actions: Sequence[Any]) -> Array:
+        """Return (step, variable, member) the monitor's variables along runs."""
+        rows, count = [], len(states[0])
+        idle = np.zeros(count if self.plant.choices else (count, len(self.plant.action)))
+        for step, (true, action) in enumerate(zip(states, [idle, *actions], strict=True)):
+            (self.monitor.step if step else self.monitor.start)(None, action, {}, None, true)
+            rows.append(_table(self.monitor.values, count))
+        return np.array(rows)
 
 
 def _table(rows: Any, count: int) -> Array:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from reqward.evidence.pieces import Pieces
+from reqward.evidence.pieces import LEAF, Pieces
 from reqward.expr.curves import Array
-from reqward.policy.network import Activation
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
@@ -22,7 +21,7 @@ _NARROWEST = 2.0**-24  # of the start set's width
 
 
 @dataclass(frozen=True)
-class _Piece:
+class Piece:
     node: int
     box: Array  # (item, 2)
     share: float
@@ -30,21 +29,36 @@ class _Piece:
 
 
 class Splitter:
-    def __init__(self, reach: Reach, attack: Attack, wanted: Collection[int]) -> None:
-        self.reach, self.attack, self.start = reach, attack, attack.loop.start
+    """The `attack`, if any, is tried on the pieces that fail, and says along what to cut."""
+
+    def __init__(self, reach: Reach, attack: Attack | None = None) -> None:
+        self.reach, self.attack, self.start = reach, attack, reach.start
         self.pieces = Pieces()
-        self.wanted = np.isin(np.arange(len(reach.task.requirements)), list(wanted))
+        self.wanted = np.ones(len(reach.task.requirements), bool)
         self.settled = np.zeros(len(self.wanted), int)
         self.tube: Array | None = None
-        self.queue = deque([_Piece(0, self.start, 1.0, self.wanted.copy())])
-        self.stuck: list[_Piece] = []
-        self._influence: Array | None = None
+        self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
+        self.stuck: list[Piece] = []
         widths = [len(layer.bias) for layer in reach.network.layers]
         self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 100)), 2, _MOST_BATCH))
 
+    def cut_as(self, entries: Iterable[Any]) -> None:
+        """Begin with the pieces of an earlier proof, given in pre-order."""
+        pending, self.queue = list(self.queue), deque()
+        for entry in entries:
+            piece = pending.pop()
+            if entry == LEAF:
+                self.queue.append(piece)
+            else:
+                pending += reversed(self._cut(piece, *entry))
+
+    def left(self) -> list[Piece]:
+        """Return the pieces on which a wanted requirement is open."""
+        return [piece for piece in (*self.queue, *self.stuck) if (piece.open & self.wanted).any()]
+
     def unproven(self) -> tuple[Any, float]:
         """Return the wanted requirements that are open somewhere, and the volume where any is."""
-        left = [piece for piece in (*self.queue, *self.stuck) if (piece.open & self.wanted).any()]
+        left = self.left()
         still_open = np.any([piece.open for piece in left], axis=0) & self.wanted
         return still_open, sum(piece.share for piece in left)
 
@@ -57,14 +71,14 @@ class Splitter:
         left = wanted & ~result.proven
         self._extend_tube(result.tube[..., wanted.any(axis=0) & ~left.any(axis=0)])
         failed = [
-            _Piece(p.node, p.box, p.share, o) for p, o in zip(batch, left.T, strict=True) if o.any()
+            Piece(p.node, p.box, p.share, o) for p, o in zip(batch, left.T, strict=True) if o.any()
         ]
         if time.monotonic() > deadline or self.pieces.leaves > MAX_PIECES:
             self.queue.extend(failed)
             return False
-        if failed and batch[0].node:
-            boxes = np.array([piece.box for piece in failed])
-            self.attack.search(np.flatnonzero(left.any(axis=1)).tolist(), boxes, rounds=1)
+        if failed and self.attack:
+            boxes, rounds = np.array([piece.box for piece in failed]), 1 if batch[0].node else 3
+            self.attack.search(np.flatnonzero(left.any(axis=1)).tolist(), boxes, rounds)
         failed = self._halve(failed)
         # A small batch costs almost as much as a full one, so cut deeper while there is room.
         while failed and 2 * len(failed) + len(self.queue) <= min(_LEAST_BATCH, self._batch):
@@ -73,7 +87,7 @@ class Splitter:
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
 
-    def _halve(self, pieces: list[_Piece]) -> list[_Piece]:
+    def _halve(self, pieces: list[Piece]) -> list[Piece]:
         halves = []
         for piece in pieces:
             width = piece.box[:, 1] - piece.box[:, 0]
@@ -81,43 +95,25 @@ class Splitter:
             if not room.any():
                 self.stuck.append(piece)
                 continue
-            axis = int(np.argmax(np.where(room, width * self.influence(), -1)))
-            at = float(piece.box[axis].mean())
-            for side, node in enumerate(self.pieces.split(piece.node, [axis, at])):
-                box = piece.box.copy()
-                box[axis, 1 - side] = at
-                halves.append(_Piece(node, box, piece.share / 2, piece.open))
+            weight = (
+                self.attack.influence
+                if self.attack
+                else 1 / np.ptp(self.start, axis=1).clip(1e-300)
+            )
+            axis = int(np.argmax(np.where(room, width * weight, -1)))
+            halves += self._cut(piece, axis, float(piece.box[axis].mean()))
         return halves
 
-    def influence(self) -> Array:
-        """How far a unit of each start coordinate moves the first neurons, over a whole run."""
-        if self._influence is None:
-            loop, network = self.attack.loop, self.reach.network
-            width = np.maximum(self.start[:, 1] - self.start[:, 0], 1e-300)
-            scenarios = np.tile((loop.low + loop.high) / 2, (len(width) + 1, 1))
-            scenarios[1:, : len(width)] += np.diag(width / 64)
-            first = next((i for i, x in enumerate(network.layers) if _curved(x.activation)), 0)
-            moved = np.zeros(len(width))
-
-            def act(observations: Array) -> Any:
-                sums = network.sums(observations)[first]
-                np.maximum(moved, np.abs(sums[1:] - sums[0]).sum(axis=1), out=moved)
-                return self.attack.act(observations)
-
-            loop.run(act, scenarios, self.attack.deadline)
-            # The floor gives a turn to coordinates that only the plant or the specs feel.
-            self._influence = (np.nan_to_num(moved / moved.max(initial=1e-300)) + 0.02) / width
-        return self._influence
+    def _cut(self, piece: Piece, axis: int, at: float) -> list[Piece]:
+        halves = []
+        for side, node in enumerate(self.pieces.split(piece.node, [axis, at])):
+            box = piece.box.copy()
+            box[axis, 1 - side] = at
+            halves.append(Piece(node, box, piece.share / 2, piece.open))
+        return halves
 
     def _extend_tube(self, tubes: Array) -> None:
         if self.tube is not None:
             tubes = np.concatenate([tubes, self.tube[..., None]], axis=-1)
         if tubes.shape[-1]:
             self.tube = np.array([np.fmin.reduce(tubes[0], -1), np.fmax.reduce(tubes[1], -1)])
-
-
-def _curved(activation: Activation) -> bool:
-    """Whether this is a hidden layer, and not just the clipping of an observation."""
-    return bool(
-        np.any(activation.bends & ~(np.isfinite(activation.low) & np.isfinite(activation.high)))
-    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import MARGIN, Array, band
+from reqward.expr.quadratic import Pairs, parabola
 from reqward.policy.network import Layer, Network
 
 
@@ -30,6 +31,27 @@ class Zonotope:
         parts = ("slack", "low", "high")
         return Zonotope(terms, *(np.array([getattr(x, part) for x in forms]).T for part in parts))
 
+    @staticmethod
+    def box(boxes: Array, wide: Any, rows: int) -> Zonotope:
+        """Return boxes (member, item, 2), with the first symbols given to the `wide` items."""
+        low, high = boxes[..., 0], boxes[..., 1]
+        terms, radius = np.zeros((len(boxes), rows, len(wide))), (high - low) / 2
+        terms[:, 0] = (low + high) / 2
+        terms[:, 1 : 1 + wide.sum()] = _diagonal(radius)[:, wide]
+        return Zonotope(terms, MARGIN * np.maximum(-low, high) + radius * ~wide, low, high)
+
+    @staticmethod
+    def joined(parts: Sequence[Zonotope]) -> Zonotope:
+        """Return the members of all the parts."""
+        rows = max(part.terms.shape[1] for part in parts)
+        terms = np.concatenate([part.padded(rows) for part in parts])
+        rest = ([getattr(part, key) for part in parts] for key in ("slack", "low", "high"))
+        return Zonotope(terms, *map(np.concatenate, rest))
+
+    def padded(self, rows: int) -> Array:
+        count, present, items = self.terms.shape
+        return np.concatenate([self.terms, np.zeros((count, rows - present, items))], axis=1)
+
     def forms(self, symbols: Symbols) -> list[Affine]:
         terms = np.ascontiguousarray(self.terms.transpose(2, 1, 0))
         size = np.abs(terms).sum(axis=1) + self.slack.T
@@ -39,45 +61,100 @@ class Zonotope:
     def members(self, kept: Any) -> Zonotope:
         return Zonotope(self.terms[kept], self.slack[kept], self.low[kept], self.high[kept])
 
-    def through(self, network: Network, used: int, fold: bool) -> Zonotope:
-        """Return the network's outputs. The errors of its relaxations become new symbols from
-        row `used` on: one for each neuron or, if `fold`, one for each output."""
-        count, rows, _ = self.terms.shape
-        terms = np.concatenate([self.terms, np.zeros((count, used - rows, network.inputs))], axis=1)
-        # Tight bounds are no larger than the terms, so the margin on those covers them too.
-        low, high, _ = self._bounds()
-        current, errors = Zonotope(terms, self.slack, low, high), np.zeros_like(low)
+    def tightened(self) -> Zonotope:
+        """Tight bounds are no larger than the terms, so the margin on those covers them too."""
+        return Zonotope(self.terms, self.slack, *self._bounds()[:2])
+
+    def mapped(self, weight: Array, bias: Array | float = 0.0) -> Zonotope:
+        """Return weight @ x + bias, with tight bounds."""
+        return self.tightened()._linear(weight, bias, np.zeros_like(self.low)).tightened()
+
+    def narrowed(self, sides: Array) -> Zonotope:
+        """Return the leading items, given the sign in `sides` (member, item) of each last one.
+
+        A guard g lies in a range of which its sign leaves a part. With a new symbol for that
+        part as g', x = x - gain (g - g') for any gain; the gain that removes most of x is taken.
+        """
+        current = self.tightened()
+        for side in sides.T[::-1]:
+            terms, slack = current.terms[..., :-1], current.slack[:, :-1]
+            guard, guard_slack = current.terms[..., -1:], current.slack[:, -1:]
+            low, high, side = current.low[:, -1:], current.high[:, -1:], side[:, None]
+            low, high = (
+                np.where(side > 0, np.clip(0, low, high), low),
+                np.where(side < 0, np.clip(0, low, high), high),
+            )
+            gain = (terms[:, 1:] * guard[:, 1:]).sum(axis=1) / np.square(guard[:, 1:]).sum(axis=1)
+            size = np.abs(terms).sum(axis=1) + 2 * np.abs(gain) * (
+                np.abs(guard).sum(axis=1) + guard_slack
+            )
+            cut = np.concatenate(
+                [terms - gain[:, None] * guard, (gain * (high - low) / 2)[:, None]], axis=1
+            )
+            cut[:, 0] += gain * (low + high) / 2
+            ends = current.low[:, :-1], current.high[:, :-1]
+            whole = Zonotope(terms, slack, *ends)
+            part = Zonotope(
+                cut, slack + np.abs(gain) * guard_slack + MARGIN * size, *ends
+            ).tightened()
+            usable = ((side != 0) & np.isfinite(part.slack)).all(axis=1, keepdims=True)
+            # The new symbol forgets how g arose, which only a deep cut is worth.
+            deep = usable & (high - low < 1.6 * np.abs(guard[:, 1:]).sum(axis=1))
+            current = Zonotope(
+                np.where(deep[:, None], cut, whole.padded(cut.shape[1])),
+                np.where(deep, part.slack, slack),
+                np.where(usable, part.low, whole.low),
+                np.where(usable, part.high, whole.high),
+            )
+        return current
+
+    def through(self, network: Network, symbols: Symbols, fold: bool) -> Zonotope:
+        """Return the network's outputs. The errors of its relaxations become new symbols: one for
+        each neuron or, if `fold`, one for each output."""
+        used, errors = symbols.used, np.zeros_like(self.low)
+        current = Zonotope(self.padded(used), self.slack, self.low, self.high).tightened()
         for layer in network.layers:
-            current, errors = current._linear(layer, errors)._activate(layer)
+            current = current._linear(layer.weight, layer.bias, errors)
+            current, errors = current._activate(layer, symbols.pairs)
         terms = current.terms
         if fold:
             errors = (errors + np.abs(terms[:, used:]).sum(axis=1)) * (1 + _margin(terms.shape[1]))
             terms = terms[:, :used]
         terms = np.concatenate([terms, _diagonal(errors)], axis=1)
+        symbols.used = terms.shape[1]
         return Zonotope(terms, current.slack, current.low, current.high)
 
-    def _linear(self, layer: Layer, errors: Array) -> Zonotope:
-        weight, magnitude = layer.weight.T, np.abs(layer.weight.T)
+    def _linear(self, weight: Array, bias: Array | float, errors: Array) -> Zonotope:
+        weight, magnitude = weight.T, np.abs(weight.T)
         loose = errors.any(axis=0)
         terms = np.concatenate(
             [self.terms @ weight, errors[:, loose, None] * weight[loose]], axis=1
         )
-        terms[:, 0] += layer.bias
+        terms[:, 0] += bias
         size = np.abs(self.terms).sum(axis=1) + self.slack + errors
-        rounding = _margin(len(weight)) * (size @ magnitude + np.abs(layer.bias))
-        middle = (self.low + self.high) / 2 @ weight + layer.bias
+        rounding = _margin(len(weight)) * (size @ magnitude + np.abs(bias))
+        middle = (self.low + self.high) / 2 @ weight + bias
         reach = (self.high - self.low) / 2 @ magnitude + rounding
         return Zonotope(terms, self.slack @ magnitude + rounding, middle - reach, middle + reach)
 
-    def _activate(self, layer: Layer) -> tuple[Zonotope, Array]:
+    def _activate(self, layer: Layer, pairs: Pairs | None) -> tuple[Zonotope, Array]:
         low, high, size = self._bounds()
-        slope, shift, errors = np.ones_like(low), np.zeros_like(low), np.zeros_like(low)
+        relaxed = np.zeros((4, *low.shape))
+        (slope, shift, bend, errors), centre = relaxed, self.terms[:, 0]
+        slope += 1
+        linear = self.terms[:, 1 : 1 + (pairs.count if pairs else 0)].transpose(1, 0, 2)
         for at, curve in layer.activation.groups():
-            slope[:, at], shift[:, at], errors[:, at], low[:, at], high[:, at] = band(
-                curve, low[:, at], high[:, at]
-            )
+            ends = low[:, at], high[:, at]
+            slope[:, at], shift[:, at], errors[:, at], least, most = band(curve, *ends)
+            if pairs and curve.third:
+                parts = centre, np.abs(linear).sum(axis=0), size - np.abs(centre) + MARGIN * size
+                closer = parabola(curve, *ends, *(part[:, at] for part in parts))
+                relaxed[..., at] = np.where(closer[3] < errors[:, at], closer, relaxed[..., at])
+            low[:, at], high[:, at] = least, most
         terms = self.terms * slope[:, None]
         terms[:, 0] += shift
+        if pairs and bend.any():
+            pairs.add(terms.transpose(1, 0, 2), linear * bend, linear)
         scale = np.abs(slope)
         slack = scale * self.slack + MARGIN * (scale * size + np.abs(shift))
         # A stable ReLU leaves only rounding, which is not worth a symbol.
@@ -90,9 +167,9 @@ class Zonotope:
         radius += _margin(self.terms.shape[1]) * size
         return np.maximum(self.low, centre - radius), np.minimum(self.high, centre + radius), size
 
-    def reduced(self, old: int) -> Zonotope:
-        """Return an enclosure with no slack and a bounded number of symbols. Rows from `old` on
-        are the errors of the latest step.
+    def reduced(self, fixed: int, old: int) -> Zonotope:
+        """Return an enclosure with no slack and a bounded number of symbols. The first `fixed`
+        rows keep their meaning, and those from `old` on are the errors of the latest step.
 
         Boxing generators makes a set a little larger, and boxing the box at every step would
         make it grow exponentially. So each step boxes only its own minor errors, and the older
@@ -107,12 +184,12 @@ class Zonotope:
             kept = (items + 1) // 2  # those furthest from an axis lose most by boxing
             slack = (slack + np.abs(new[:, kept:]).sum(axis=1)) * (1 + _margin(new.shape[1]))
             terms = np.concatenate([terms[:, :old], new[:, :kept]], axis=1)
-        if terms.shape[1] > max(100, 12 * items):
-            ranked = _ranked(terms[:, 1:], np.square(terms[:, 1:] / scale).sum(axis=2))
+        if terms.shape[1] > fixed + max(100, 12 * items):
+            ranked = _ranked(terms[:, fixed:], np.square(terms[:, fixed:] / scale).sum(axis=2))
             kept = max(32, 4 * items)
             boxed, missed = _principal_box(ranked[:, kept:], scale)
             slack = slack + missed + _margin(terms.shape[1]) * (size + np.abs(boxed).sum(axis=1))
-            terms = np.concatenate([terms[:, :1], ranked[:, :kept], boxed], axis=1)
+            terms = np.concatenate([terms[:, :fixed], ranked[:, :kept], boxed], axis=1)
         terms = np.concatenate([terms, _diagonal(slack)], axis=1)
         return Zonotope(terms, np.zeros_like(slack), low, high)
 

@@ -1,0 +1,97 @@
+"""Extends a proof to all time: finds a region to which every run from it returns, safely, and
+shows that every start gets there. The runs from the region make up a set that is never left."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from reqward.evidence.verdict import Trace
+from reqward.expr.curves import Array
+from reqward.policy.file import Policy
+from reqward.spec.task import Task
+from reqward.spec.timing import continued, settled, settles_from
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.reach import Goal, Reach
+from reqward.verify.loop.region import Region, regions_around
+from reqward.verify.loop.simulate import Loop
+from reqward.verify.loop.split import Splitter
+
+_LEAST_STEPS, _LONGER = 300, 3  # how far beyond the horizon runs are simulated, and then enclosed
+
+
+@dataclass(frozen=True)
+class Lasting:
+    """A proof's part of the certificate; or why there is none, and perhaps a run that fails."""
+
+    certificate: dict[str, Any] | None = None
+    reason: str = ""
+    counterexample: Trace | None = None
+
+
+def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
+    """`pieces` are those on which the task is proven up to its horizon."""
+    assert task.horizon
+    steps = max(_LEAST_STEPS, _LONGER * task.horizon)
+    attack = Attack(Loop(continued(task, steps)), policy, deadline)
+    scenarios = attack.draw(attack.loop.start[None])[:96]
+    runs = attack.loop.run(attack.act, scenarios, deadline, record=True)
+    attack.collect(runs, scenarios, range(len(runs.failed)))
+    if attack.found:
+        return _broken(attack)
+    if runs.failed.any() or np.any(runs.steps < steps):
+        slow = time.monotonic() > deadline
+        return Lasting(reason="time ran out" if slow else "some runs diverge after the horizon")
+    steps *= _LONGER
+    history = np.concatenate([runs.states[1:], runs.seen], axis=2)
+    found = _safe_region(settled(task, steps), policy, _guesses(attack.loop, history), deadline)
+    if not found:
+        return Lasting(reason="no region was found in time to which the loop provably returns")
+    region, returns = found
+    entry = Splitter(
+        Reach(continued(task, steps), policy.network, Goal(region, settles_from(task))), attack
+    )
+    entry.cut_as(pieces)
+    while not attack.found and entry.advance(deadline):
+        pass
+    if attack.found:
+        return _broken(attack)
+    if entry.left():
+        return Lasting(reason="a safe region was found, but not in time that every start enters it")
+    shape = {"weight": region.weight.tolist(), "bias": region.bias.tolist()}
+    lasting = {"steps": steps, **shape, "pieces": returns.pieces.listed()}
+    return Lasting({"pieces": entry.pieces.listed(), "region": lasting})
+
+
+def _broken(attack: Attack) -> Lasting:
+    trace = min(attack.found.values(), key=lambda trace: trace.time)
+    return Lasting(reason=f'"{trace.spec}" fails at step {trace.step}', counterexample=trace)
+
+
+def _guesses(loop: Loop, history: Array) -> list[Region]:
+    """`history` is (step, run, item)."""
+    items = history.shape[2]
+    moving = np.ones(items, bool)
+    moving[: len(loop.start)] = np.logical_not(loop.plant.constant)
+    late, ranges = history[-len(history) // 3 :].reshape(-1, items), np.ptp(history, axis=(0, 1))
+    return regions_around(late, ranges, loop.start, moving) if moving.any() else []
+
+
+def _safe_region(
+    task: Task, policy: Policy, guesses: list[Region], deadline: float
+) -> tuple[Region, Splitter] | None:
+    """Give the guesses turns: a large one may be unsafe, and a small one too small to return to."""
+    turns = deque(
+        (x, Splitter(Reach(task, policy.network, Goal(x, 1, inside=True)))) for x in guesses
+    )
+    while turns and time.monotonic() < deadline:
+        region, splitter = turns.popleft()
+        if splitter.advance(deadline):
+            turns.append((region, splitter))
+        elif not splitter.left():
+            return region, splitter
+    return None

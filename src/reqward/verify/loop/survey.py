@@ -1,0 +1,71 @@
+"""Maps which starts are proven, which fail and which are open, when a proof is partial."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from reqward.policy.file import Policy
+from reqward.spec.task import Task
+from reqward.spec.timing import claimed
+from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.simulate import Loop
+from reqward.verify.loop.split import Splitter
+
+CELLS, SAMPLES = 64, 600
+
+
+def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
+    """Project the start set on the one or two coordinates along which it is least alike.
+
+    `proven` has, for each cell, the share of the starts behind it that are proven, and `failing`
+    the sampled starts that fail.
+    """
+    start, plant = splitter.start, splitter.reach.plant
+    if not len(wide := np.flatnonzero(start[:, 0] < start[:, 1])):
+        return None
+    left, ends = splitter.left(), start[wide]
+    shares = np.array([piece.share for piece in left])
+    boxes = np.reshape([piece.box[wide] for piece in left], (len(left), len(wide), 2))
+    boxes = CELLS * (boxes - ends[:, :1]) / (ends[:, 1:] - ends[:, :1])
+
+    def density(axis: int) -> Any:
+        """Return (piece, cell) the share of the piece in that cell, times the number of cells."""
+        low, high = boxes[:, axis, :1], boxes[:, axis, 1:]
+        return CELLS * np.diff(np.clip(np.arange(CELLS + 1), low, high)) / (high - low)
+
+    points = np.reshape(failing, (-1, len(start)))[:, wide]
+    lean = np.abs((points - ends.mean(axis=1)) / np.ptp(ends, axis=1)).sum(axis=0) / max(
+        len(points), 1
+    )
+    uneven = [
+        np.std(shares @ density(axis)) + abs(lean[axis] - 0.25) * bool(len(points))
+        for axis in range(len(wide))
+    ]
+    axes = sorted(np.argsort(uneven)[::-1][:2])
+    second = density(axes[1]) if axes[1:] else np.ones((len(left), 1))
+    unproven = (density(axes[0]) * shares[:, None]).T @ second
+    names = [*plant.state, *plant.uncertain]
+    return {
+        "names": [names[wide[axis]] for axis in axes],
+        "ranges": ends[axes].tolist(),
+        "hidden": [names[item] for axis, item in enumerate(wide) if axis not in axes],
+        "proven": np.clip(1 - unproven, 0, 1).round(3).tolist(),
+        "failing": points[:, axes].tolist(),
+    }
+
+
+def survey(task: Task, policy: Policy, seconds: float, known: Any) -> dict[str, Any] | None:
+    """Map a falsified task: prove what can be in some seconds, and sample the failures beside the
+    `known` one."""
+    deadline, loop = time.monotonic() + seconds, Loop(claimed(task))
+    count = int(np.clip(4e6 // len(loop.low), 8, SAMPLES))
+    scenarios = np.random.default_rng(0).uniform(loop.low, loop.high, (count, len(loop.low)))
+    runs = loop.run(policy.choose if loop.plant.choices else policy.run, scenarios, deadline)
+    failing = [known, *scenarios[runs.failed.any(axis=0), : len(loop.start)]]
+    splitter = Splitter(Reach(loop.task, policy.network))
+    while len(failing) <= count and splitter.advance(deadline):
+        pass
+    return start_map(splitter, failing)
