@@ -31,14 +31,18 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
         yield f"  {answer['verdict']:>9}  {answer['spec']}{since}"
     given = result["assumptions"]
     if trace := result["counterexample"]:
+        when = f"{trace['time']:g} s" if given["period"] else f"step {trace['step']}"
         yield (
-            f'From the start {numbers(trace["states"][0])}, "{trace["spec"]}" fails at step '
-            f"{trace['step']}, in the state {numbers(trace['states'][-1])}."
+            f'From the start {numbers(trace["states"][0])}, "{trace["spec"]}" fails at {when}, '
+            f"in the state {numbers(trace['states'][-1])}."
         )
         yield f"The run was replayed on {trace['replayed_on'].replace('plant', 'the plant')}."
     elif result["verdict"] == "proven" and "start" in given:
         start = ", ".join(f"{name} in {numbers(ends)}" for name, ends in given["start"].items())
-        yield f"In the plant, this holds for {given['horizon']} steps from every start: {start}."
+        extent = "all time" if result["scope"] == "unbounded" else f"{given['horizon']} steps"
+        yield f"In the plant, this holds for {extent} from every start: {start}."
+        if later := result.get("beyond_horizon"):
+            yield f"It is not proven beyond that: {later}."
     if result["reason"]:
         yield f"{'But' if partly else 'Reason:'} {result['reason']}."
     if "network_note" in given:

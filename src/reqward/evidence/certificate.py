@@ -11,7 +11,7 @@ from typing import Any
 
 from reqward import files
 
-FORMAT, VERSION = "reqward-certificate", 1
+FORMAT, VERSION = "reqward-certificate", 2
 
 
 def digest(text: str) -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 LEAF = "leaf"
+SECOND_ORDER, BRANCHING = "second order", "branching"
+"""The entries of a closed loop's pieces that plain sets do not settle."""
 
 
 class Pieces:

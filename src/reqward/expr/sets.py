@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.expr.affine import Affine
-from reqward.expr.curves import CURVES, power, saturation
+from reqward.expr.curves import CURVES, MARGIN, power, saturation
 from reqward.expr.numeric import ARRAY_RULES, follow
 from reqward.expr.program import Backend
 
 Value = Affine | float
-
-_LEAN = 0.75  # see `_step`
 
 
 class Truth(NamedTuple):
@@ -180,11 +178,11 @@ def choose(condition: Truth | bool, a: Value, b: Value) -> Value:
 def _step(guard: Affine) -> Affine:
     """Enclose 1 where the guard is at least 0, and 0 where it is at most 0.
 
-    That is s * guard + [0, 1] for any s up to 1 / max |guard|. The slope costs no error, and keeps
+    That is s * guard + [0, 1] for s = 1 / max |guard|. The slope costs no error, and keeps
     the feedback of a controller that switches at every step.
     """
     low, high = guard.bounds()
-    slope = _LEAN / np.maximum(np.maximum(-low, high), 1e-150)
+    slope = (1 - MARGIN) / np.maximum(np.maximum(-low, high), 1e-150)
     noise = Affine.between(guard.symbols, np.zeros_like(low), np.ones_like(low))
     return (guard * guard.constant(slope) + noise).within(0.0, 1.0)
 

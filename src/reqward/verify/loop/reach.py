@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER
 from reqward.expr.affine import Symbols
 from reqward.expr.curves import Array
 from reqward.expr.quadratic import Pairs
@@ -23,6 +24,7 @@ from reqward.verify.loop.zonotope import Zonotope
 
 TUBE_POINTS = 500
 _MOST_PAIRED = 12  # start symbols
+_BRANCHES = 32  # the most members that one box may become
 
 
 @dataclass
@@ -51,27 +53,35 @@ class Reach:
         self.names, self.stride = self._judge.names, -(-(self.horizon + 1) // TUBE_POINTS)
         self.start = goal.region.box if goal and goal.inside else np.array(task.start_box())
         self._wide = self.start[:, 0] < self.start[:, 1]
-        self._pairs = Pairs(self._wide.sum()) if 0 < self._wide.sum() <= _MOST_PAIRED else None
         # A run from the region has no past yet. The run that led there is judged for that long.
         self._overlap = looks_back(task) if goal else 0
         self._unjudged = self._overlap if goal and goal.inside else -1
 
-    def _begin(self, boxes: Array) -> Sets:
-        rows = self._pairs.rows if self._pairs else 1 + self._wide.sum()
+    def aids(self) -> list[str]:
+        """Return the dearer kinds of set that may succeed where plain ones have failed."""
+        useful = {
+            BRANCHING: self._stepper.has_switched,
+            SECOND_ORDER: 0 < self._wide.sum() <= _MOST_PAIRED,
+        }
+        return [aid for aid in useful if useful[aid]]
+
+    def _begin(self, boxes: Array, aid: str) -> Sets:
+        pairs = Pairs(self._wide.sum()) if aid == SECOND_ORDER else None
+        rows = pairs.rows if pairs else 1 + self._wide.sum()
         zonotope = Zonotope.box(boxes, self._wide, rows)
         if self._goal and self._goal.inside:
             zonotope = self._goal.region.states(zonotope)
-        forms, size = zonotope.forms(Symbols(rows, self._pairs)), len(self.plant.constant)
+        forms, size = zonotope.forms(Symbols(rows, pairs)), len(self.plant.constant)
         return Sets(forms[:size], forms[size:], [0.0] * len(self.plant.action), ())
 
     @np.errstate(all="ignore")
-    def enclose(self, boxes: Array, wanted: Any, deadline: float) -> Enclosure:
+    def enclose(self, boxes: Array, wanted: Any, deadline: float, aid: str = LEAF) -> Enclosure:
         """Follow `boxes` (box, item, 2) while any `wanted` (requirement, box) can be proven."""
         kinds = np.array([r.kind for r in self.task.requirements])
         achieve, ensure = kinds == "achieve", kinds == "ensure"
         tube = np.full((2, self.horizon // self.stride + 1, len(self.names), len(boxes)), np.nan)
         result = Enclosure(wanted.copy(), np.zeros(wanted.shape, int), tube)
-        sets, owners = self._begin(boxes), np.arange(len(boxes))
+        sets, owners = self._begin(boxes, aid), np.arange(len(boxes))
         fixed = old = sets.true[0].symbols.used
         leaving = np.full(len(boxes), np.inf)  # the step at which a member has reached the goal
 
@@ -107,7 +117,8 @@ class Reach:
             owners, leaving = owners[going], leaving[going]
             zonotope = zonotope.members(going).reduced(fixed, old)
             sets, old = sets.refilled(zonotope, sets.true[0].symbols), zonotope.terms.shape[1]
-            stepped = self._stepper.step(sets, owners, partial(self._judge.between, step), deadline)
+            most, watch = _BRANCHES if aid == BRANCHING else 1, partial(self._judge.between, step)
+            stepped = self._stepper.step(sets, owners, most, watch, deadline)
             doubt(stepped.held | (step < self._unjudged))
             sets, owners, leaving = stepped.sets, owners[stepped.parents], leaving[stepped.parents]
         return result

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from reqward.evidence.pieces import LEAF, Pieces
+from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER, Pieces
 from reqward.expr.curves import Array
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
 MAX_PIECES = 500_000
 _LEAST_BATCH, _MOST_BATCH = 16, 128
+_PAUSES = {BRANCHING: 2, SECOND_ORDER: 5}  # batches without an aid, after it proved too little
 _NARROWEST = 2.0**-24  # of the start set's width
 
 
@@ -39,6 +40,7 @@ class Splitter:
         self.tube: Array | None = None
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
+        self._pauses = Counter[str]()
         widths = [len(layer.bias) for layer in reach.network.layers]
         self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 100)), 2, _MOST_BATCH))
 
@@ -47,10 +49,10 @@ class Splitter:
         pending, self.queue = list(self.queue), deque()
         for entry in entries:
             piece = pending.pop()
-            if entry == LEAF:
-                self.queue.append(piece)
-            else:
+            if isinstance(entry, list):
                 pending += reversed(self._cut(piece, *entry))
+            else:
+                self.queue.append(piece)
 
     def left(self) -> list[Piece]:
         """Return the pieces on which a wanted requirement is open."""
@@ -65,20 +67,19 @@ class Splitter:
     def advance(self, deadline: float) -> bool:
         """Work on one batch of pieces. Return whether there is any point in another."""
         batch = [self.queue.popleft() for _ in range(min(self._batch, len(self.queue)))]
-        wanted = np.array([piece.open & self.wanted for piece in batch]).T
-        result = self.reach.enclose(np.array([piece.box for piece in batch]), wanted, deadline)
-        self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=1))
-        left = wanted & ~result.proven
-        self._extend_tube(result.tube[..., wanted.any(axis=0) & ~left.any(axis=0)])
-        failed = [
-            Piece(p.node, p.box, p.share, o) for p, o in zip(batch, left.T, strict=True) if o.any()
-        ]
+        failed = self._bound(batch, deadline, LEAF)
         if time.monotonic() > deadline or self.pieces.leaves > MAX_PIECES:
             self.queue.extend(failed)
             return False
         if failed and self.attack:
             boxes, rounds = np.array([piece.box for piece in failed]), 1 if batch[0].node else 3
-            self.attack.search(np.flatnonzero(left.any(axis=1)).tolist(), boxes, rounds)
+            left = np.flatnonzero(np.any([piece.open for piece in failed], axis=0)).tolist()
+            self.attack.search(left, boxes, rounds)
+        for aid in self.reach.aids():
+            self._pauses[aid] -= 1
+            if failed and self._pauses[aid] <= 0 and not (self.attack and self.attack.found):
+                tried, failed = len(failed), self._bound(failed, deadline, aid)
+                self._pauses[aid] = _PAUSES[aid] if len(failed) > 0.7 * tried else 0
         failed = self._halve(failed)
         # A small batch costs almost as much as a full one, so cut deeper while there is room.
         while failed and 2 * len(failed) + len(self.queue) <= min(_LEAST_BATCH, self._batch):
@@ -86,6 +87,22 @@ class Splitter:
         self.queue.extend(failed)
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
+
+    def _bound(self, batch: list[Piece], deadline: float, aid: str) -> list[Piece]:
+        """Return the pieces that stay open."""
+        wanted = np.array([(piece.open | (aid != LEAF)) & self.wanted for piece in batch]).T
+        result = self.reach.enclose(np.array([p.box for p in batch]), wanted, deadline, aid)
+        self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=1))
+        # The audit rechecks a piece with one kind of set, so an aid must settle all of it.
+        left = wanted & (~result.proven if aid == LEAF else ~result.proven[self.wanted].all(axis=0))
+        self._extend_tube(result.tube[..., wanted.any(axis=0) & ~left.any(axis=0)])
+        failed = []
+        for piece, still_open in zip(batch, left.T, strict=True):
+            if still_open.any():
+                failed.append(replace(piece, open=still_open & piece.open))
+            else:
+                self.pieces.close(piece.node, aid)
+        return failed
 
     def _halve(self, pieces: list[Piece]) -> list[Piece]:
         halves = []
@@ -109,7 +126,7 @@ class Splitter:
         for side, node in enumerate(self.pieces.split(piece.node, [axis, at])):
             box = piece.box.copy()
             box[axis, 1 - side] = at
-            halves.append(Piece(node, box, piece.share / 2, piece.open))
+            halves.append(replace(piece, node=node, box=box, share=piece.share / 2))
         return halves
 
     def _extend_tube(self, tubes: Array) -> None:

@@ -17,7 +17,6 @@ from reqward.spec.task import Task
 from reqward.verify.loop.flow import Flow, Segment
 from reqward.verify.loop.zonotope import Zonotope
 
-BRANCHES = 16  # the most members that one box may become
 _DEPTH = 3  # the most switches that one step takes case by case
 
 
@@ -58,19 +57,21 @@ class Stepper:
         self._task, self._network, self._plant = task, network, task.plant.by_value()
         self._observe = self._plant.program(*self._plant.observe).function(SETS)
         self._advance = self._plant.program(*self._plant.dynamics).function(SETS)
+        self.has_switched = False
         self._flow = Flow(self._plant) if self._plant.continuous else None
 
-    def step(self, sets: Sets, owners: Any, watch: Watch, deadline: float) -> Stepped:
+    def step(self, sets: Sets, owners: Any, most: int, watch: Watch, deadline: float) -> Stepped:
         """`owners` numbers the box that each member belongs to.
 
-        A member with an open switch is replaced by its cases. If that gave its box too many, it
-        stays one member, whose bounds the cases only tighten.
+        A member with an open switch is replaced by its cases. If that gave its box over `most`
+        members, it stays one, whose bounds the cases only tighten.
         """
         before, switches = sets.true[0].symbols, Switches()
         rows, everyone = before.used, np.arange(len(owners))
         whole, held = self._once(sets, switches, watch, deadline)
         if not np.any(switches.open):
             return Stepped(whole, everyone, held)
+        self.has_switched = True
         start, parents, found, sources = sets.zonotope(), everyone, [], []
         start = replace(start, terms=start.padded(rows))
         pending = np.any(switches.open, axis=0)
@@ -91,7 +92,7 @@ class Stepper:
         cases, source = Zonotope.joined(found), np.concatenate(sources)
         sizes = np.bincount(owners[np.append(everyone[kept], source)])
         merged = _tightened(whole.zonotope(), cases, source, ~kept)
-        kept |= sizes[owners] > BRANCHES
+        kept |= sizes[owners] > most
         result = Zonotope.joined([merged.members(kept), cases.members(~kept[source])])
         parents = np.append(everyone[kept], source[~kept[source]])
         return Stepped(whole.refilled(result, before), parents, held | cases_held)

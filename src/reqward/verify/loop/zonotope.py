@@ -168,34 +168,25 @@ class Zonotope:
         return np.maximum(self.low, centre - radius), np.minimum(self.high, centre + radius), size
 
     def reduced(self, fixed: int, old: int) -> Zonotope:
-        """Return an enclosure with no slack and a bounded number of symbols. The first `fixed`
+        """Return an enclosure with little slack and a bounded number of symbols. The first `fixed`
         rows keep their meaning, and those from `old` on are the errors of the latest step.
 
         Boxing generators makes a set a little larger, and boxing the box at every step would
-        make it grow exponentially. So each step boxes only its own minor errors, and the older
+        make it grow exponentially. So each step boxes only its own errors, and the older
         generators are cut back rarely, and then by much.
         """
         low, high, size = self._bounds()
-        terms, slack, items = self.terms, self.slack, self.terms.shape[2]
+        terms, items = np.concatenate([self.terms, _diagonal(self.slack)], axis=1), low.shape[1]
         scale = np.maximum(np.abs(terms[:, 1:]).sum(axis=1, keepdims=True), 1e-150)
-        if terms.shape[1] > old + items:
-            relative = np.abs(terms[:, old:]) / scale
-            new = _ranked(terms[:, old:], relative.sum(axis=2) - relative.max(axis=2))
-            kept = (items + 1) // 2  # those furthest from an axis lose most by boxing
-            slack = (slack + np.abs(new[:, kept:]).sum(axis=1)) * (1 + _margin(new.shape[1]))
-            terms = np.concatenate([terms[:, :old], new[:, :kept]], axis=1)
-        if terms.shape[1] > fixed + max(100, 12 * items):
-            ranked = _ranked(terms[:, fixed:], np.square(terms[:, fixed:] / scale).sum(axis=2))
-            kept = max(32, 4 * items)
-            boxed, missed = _principal_box(ranked[:, kept:], scale)
-            slack = slack + missed + _margin(terms.shape[1]) * (size + np.abs(boxed).sum(axis=1))
-            terms = np.concatenate([terms[:, :fixed], ranked[:, :kept], boxed], axis=1)
-        terms = np.concatenate([terms, _diagonal(slack)], axis=1)
-        return Zonotope(terms, np.zeros_like(slack), low, high)
-
-
-def _ranked(generators: Array, merit: Array) -> Array:
-    return generators[np.arange(len(merit))[:, None], np.argsort(-merit, axis=1)]
+        if old > fixed + max(100, 12 * items):
+            merit = np.square(terms[:, fixed:] / scale).sum(axis=2)
+            terms[:, fixed:] = np.take_along_axis(
+                terms[:, fixed:], np.argsort(-merit)[..., None], 1
+            )
+            old = fixed + max(32, 4 * items)
+        boxed, missed = _principal_box(terms[:, old:], scale)
+        slack = missed + _margin(terms.shape[1]) * (size + np.abs(boxed).sum(axis=1))
+        return Zonotope(np.concatenate([terms[:, :old], boxed], axis=1), slack, low, high)
 
 
 def _principal_box(generators: Array, scale: Array) -> tuple[Array, Array]:
