@@ -20,7 +20,7 @@ def test_prove_and_eval_keep_the_contract(gain, status, verdict, tmp_path):
     assert (done.returncode, done.json["verdict"], done.json["scope"]) == (
         status,
         verdict,
-        "bounded",
+        "bounded" if status else "unbounded",
     )
     assert (
         done.json["requirements"][0].items()
