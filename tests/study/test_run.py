@@ -49,7 +49,8 @@ def test_without_a_plant_it_trains_and_says_what_a_proof_needs(tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes(stop, tmp_path):
-    path = saved(tmp_path / "t.yaml", HALVING.replace("abs(x) <= 0.1", "x > 5"))
+    hopeless = HALVING.replace("abs(x) <= 0.1", "x > 5") + "train: {repair: false}"
+    path = saved(tmp_path / "t.yaml", hopeless)
     args = ("run", path, "--out", tmp_path / "run", "--steps", 16000, "--json")
     with subprocess.Popen(reqward_command(*args), stderr=subprocess.PIPE) as process:
         while not (tmp_path / "run/checkpoint.pt").exists():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,14 @@ def _training(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def _lessons(result: dict[str, Any]) -> Iterator[str]:
+    if violations := result.get("violations"):
+        yield "Violations during training:"
+        yield from (f"  {count:>9,}  {name}" for name, count in violations.items())
+    if (repaired := result.get("repair")) and repaired["kept"]:
+        yield f"The policy of step {repaired['step']:,} was repaired."
+
+
 @command
 @_training
 def run(task: str, as_json: bool, **options: Any) -> None:
@@ -41,7 +49,7 @@ def run(task: str, as_json: bool, **options: Any) -> None:
     """
     with working() as progress:
         result = reqward.run_task(task, progress=progress, **options)
-    lines = [*describe.evaluation(result["eval"])]
+    lines = [*_lessons(result), *describe.evaluation(result["eval"])]
     if result["proof"]:
         lines += describe.proof(result["proof"])
     elif result["note"]:
@@ -56,7 +64,8 @@ def train(task: str, as_json: bool, **options: Any) -> None:
     """Train a policy, and write it as policy.onnx in a run folder."""
     with working() as progress:
         result = reqward.train_task(task, progress=progress, **options)
-    finish(result, [*describe.evaluation(result["eval"]), f"Policy: {result['policy']}"], as_json)
+    lines = [*_lessons(result), *describe.evaluation(result["eval"])]
+    finish(result, [*lines, f"Policy: {result['policy']}"], as_json)
 
 
 @command
@@ -124,6 +133,34 @@ def prove(
 
 
 @command
+@TASK
+@POLICY
+@option(
+    "--out", metavar="FILE", type=Path, help="By default NAME-repaired.onnx, beside the policy."
+)
+@option("--timeout", type=SECONDS, help="Seconds for the whole search, in place of the task's.")
+@SEED
+@CERTIFICATE
+@OVERWRITE
+@JSON
+def repair(task: str, policy: Path, as_json: bool, **options: Any) -> None:
+    """Change a policy's weights, as little as it takes, until the task is proven."""
+    from reqward.study.repair import repair_policy
+
+    with working() as progress:
+        result = repair_policy(task, policy, progress=progress, **options)
+    lines = [*describe.evaluation(result["eval"]), *describe.proof(result["proof"])]
+    if not result["out"]:
+        lines.append(f"{result['rounds']} round(s) of repair did not prove it; nothing is written.")
+    elif result["rounds"]:
+        lines.append(f"Before the repair, its own return was {result['before']['env_return']:.6g}.")
+        lines.append(f"Repaired policy: {result['out']}")
+    else:
+        lines.append(f"It needed no repair, and is written unchanged: {result['out']}")
+    finish(result, lines, as_json, STATUS[result["verdict"]])
+
+
+@command
 @argument("folder", metavar="DIR", type=Path)
 @JSON
 def report(folder: Path, as_json: bool) -> None:
@@ -136,13 +173,15 @@ def report(folder: Path, as_json: bool) -> None:
 @argument("name", required=False)
 @JSON
 def examples(name: str | None, as_json: bool) -> None:
-    """List the bundled tasks, or print one."""
+    """List the bundled tasks, or print one, or a property file that one names."""
+    from reqward.spec.load import example_properties
     from reqward.spec.load import examples as bundled
 
     texts = bundled()
     if name is None:
         about = {key: reqward.load_task(key).description for key in texts}
-        finish({"examples": about}, (f"{key:12}{text}" for key, text in about.items()), as_json)
+        finish({"examples": about}, (f"{key:18}{text}" for key, text in about.items()), as_json)
+    texts |= {key: path.read_text("utf-8") for key, path in example_properties().items()}
     if name not in texts:
         raise InputError(f'there is no example "{name}".', did_you_mean(name, texts, "Examples"))
     finish({"name": name, "text": texts[name]}, texts[name].splitlines(), as_json)
@@ -175,4 +214,4 @@ def schema() -> None:
     print(json.dumps(TaskFile.model_json_schema(), indent=1))
 
 
-COMMANDS = (run, check, train, eval_, prove, report, examples, init, schema)
+COMMANDS = (run, check, train, eval_, prove, repair, report, examples, init, schema)

@@ -23,13 +23,15 @@ _SIDE_BY_SIDE = 10
 
 @dataclass
 class Episode:
-    """`values` and `truths` have a row for each state, of variables and of requirements."""
+    """`values` and `truths` have a row for each state, of variables and of requirements;
+    so has `observations`."""
 
     outcome: Outcome | None = None
     env_return: float = 0.0
     shaped_return: float = 0.0
     values: list[tuple[float, ...]] = field(default_factory=list)
     truths: list[tuple[bool, ...]] = field(default_factory=list)
+    observations: list[Any] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Rollouts:
         self.task = task
         self.envs = envs or [task_env(task) for _ in range(_SIDE_BY_SIDE)]
         self.monitors: list[Monitor] = [env.get_wrapper_attr("monitor") for env in self.envs]
+        self.discrete = not isinstance(self.envs[0].action_space, gym.spaces.Box)
 
     def __enter__(self) -> Rollouts:
         return self
@@ -97,11 +100,12 @@ class Rollouts:
         episodes = [Episode() for _ in seeds]
         space, width = self.envs[0].action_space, len(self.envs)
 
-        def note(number: int) -> bool:
+        def note(number: int, obs: Any) -> bool:
             monitor, episode = self.monitors[number % width], episodes[number]
             if number < record:
                 episode.values.append(tuple(map(float, monitor.values)))
                 episode.truths.append(tuple(map(bool, monitor.truths)))
+                episode.observations.append(np.array(obs))
             if on_state:
                 on_state()
             return bool(monitor.decided)
@@ -111,14 +115,14 @@ class Rollouts:
             seen = {
                 n: self.envs[n % width].reset(seed=seeds[n], options=options)[0] for n in numbers
             }
-            seen = {n: obs for n, obs in seen.items() if not note(n)}
+            seen = {n: obs for n, obs in seen.items() if not note(n, obs)}
             while seen:
                 actions = to_actions(space, policy.run(np.array(list(seen.values()))))
                 for n, action in zip(list(seen), actions, strict=True):
                     seen[n], reward, terminated, truncated, info = self.envs[n % width].step(action)
                     episodes[n].shaped_return += float(reward)
                     episodes[n].env_return += float(info["reqward"]["env_reward"])
-                    if note(n) or terminated or truncated:
+                    if note(n, seen[n]) or terminated or truncated:
                         del seen[n]
             for n in numbers:
                 episodes[n].outcome = self.monitors[n % width].outcome()

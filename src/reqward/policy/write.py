@@ -10,9 +10,11 @@ from onnx import helper, numpy_helper
 
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
 
+_HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
 
-def write_network(network: Network, portable: bool = False) -> bytes:
-    """Return float32 ONNX that maps "observation" to "action", less any head.
+
+def write_network(network: Network, portable: bool = False, with_head: bool = False) -> bytes:
+    """Return float32 ONNX that maps "observation" to "action", less any head unless asked.
 
     It takes any batch size. For other verifiers, `portable` fixes the size at 1, and uses only
     Gemm, Add, Relu, Tanh and Sigmoid.
@@ -20,20 +22,21 @@ def write_network(network: Network, portable: bool = False) -> bytes:
     graph = _Graph()
     value = "observation"
     for layer in network.layers:
-        if portable:
+        if portable or not _is_one_operator(layer.activation):
             value = graph.portable(value, layer)
         else:
             value = graph.activation(
                 graph.linear(value, layer.weight, layer.bias), layer.activation
             )
+    kinds, sizes = [onnx.TensorProto.FLOAT] * 2, [network.inputs, network.outputs]
+    if with_head and network.head:
+        graph.add(_HEADS[network.head], value, axis=1)
+        if network.head == "argmax":
+            kinds[1], sizes[1] = onnx.TensorProto.INT64, 1
     graph.nodes[-1].output[0] = "action"
     ends = [
-        [
-            helper.make_tensor_value_info(
-                name, onnx.TensorProto.FLOAT, [1 if portable else "batch", size]
-            )
-        ]
-        for name, size in (("observation", network.inputs), ("action", network.outputs))
+        [helper.make_tensor_value_info(name, kind, [1 if portable else "batch", size])]
+        for name, kind, size in zip(("observation", "action"), kinds, sizes, strict=True)
     ]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", ends[0], ends[1], graph.weights),
@@ -42,6 +45,12 @@ def write_network(network: Network, portable: bool = False) -> bytes:
         producer_name="reqward",
     )
     return bytes(model.SerializeToString())
+
+
+def _is_one_operator(f: Activation) -> bool:
+    """Whether all neurons are alike, as they are unless a skip connection passes through."""
+    relu = bool(not f.low.any() and np.isinf(f.high).all())
+    return len(set(f.kind.tolist())) == 1 and (relu or not f.leak)
 
 
 class _Graph:
@@ -110,14 +119,12 @@ class _Graph:
         kinds, low, high = set(activation.kind.tolist()), activation.low, activation.high
         if kinds in ({TANH}, {SIGMOID}):
             return self.add("Tanh" if TANH in kinds else "Sigmoid", value)
-        assert kinds == {LINEAR}, "a layer mixes activations"
         if not low.any() and np.isinf(high).all():
             if activation.leak:
                 return self.add("LeakyRelu", value, alpha=activation.leak)
             return self.add("Relu", value)
         if not activation.bends.any():
             return value
-        assert not activation.leak, "a leaky layer is not a leaky ReLU"
         if np.ptp(low) == np.ptp(high) == 0:
             return self.add("Clip", value, low[0], high[0])
         return self.add("Min", self.add("Max", value, low), high)

@@ -11,7 +11,18 @@ from functools import cached_property
 import numpy as np
 
 from reqward.expr.curves import Array
-from reqward.spec.query import FALSE, TRUE, Atom, Formula, Junction, all_of, any_of, atoms, rewrite
+from reqward.spec.query import (
+    FALSE,
+    TRUE,
+    Atom,
+    Formula,
+    Junction,
+    all_of,
+    any_of,
+    atoms,
+    flipped,
+    rewrite,
+)
 
 Box = tuple[list[float], list[float]]
 Clause = tuple[Atom, ...]
@@ -64,6 +75,20 @@ def split_cases(formula: Formula, inputs: int) -> list[Case]:
         Case(np.array(low), np.array(high), rest, tuple(_clauses(rest, limit)[0]), True)
         for (low, high), rest in joined.items()
     ]
+
+
+def implied_box(formula: Formula, step: int, inputs: int) -> Box:
+    """Return a box that holds one step's inputs in every solution."""
+
+    def on_step(atom: Atom) -> Formula:
+        return inequalities(atom) if all(var.step == step for var, _ in atom.terms) else TRUE
+
+    return _narrowed(rewrite(formula, on_step), ([-math.inf] * inputs, [math.inf] * inputs))[0]
+
+
+def inequalities(atom: Atom) -> Formula:
+    both = [atom._replace(relation="<="), flipped(atom, "<=")]
+    return all_of(both) if atom.relation == "==" else atom
 
 
 def _clauses(formula: Formula, limit: int) -> tuple[list[Clause], bool]:
@@ -137,7 +162,7 @@ def _cut(atom: Atom, box: Box) -> Box | None:
         limit = atom.bound * coefficient
         if others or abs(coefficient) != 1:
             room = Fraction(atom.bound) - sum(Fraction(c) * Fraction(end) for c, end in others)
-            limit = _outwards(room / Fraction(coefficient), coefficient)
+            limit = outwards(room / Fraction(coefficient), coefficient)
         if coefficient > 0:
             high[var.item] = min(high[var.item], limit)
         else:
@@ -147,7 +172,7 @@ def _cut(atom: Atom, box: Box) -> Box | None:
     return box
 
 
-def _outwards(exact: Fraction, direction: float) -> float:
+def outwards(exact: Fraction, direction: float) -> float:
     """Round up if `direction` is positive, and down otherwise."""
     far = math.copysign(math.inf, direction)
     if abs(exact) > 1e300:

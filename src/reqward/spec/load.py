@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from importlib import resources
 from pathlib import Path
 
 from reqward.errors import InputError, did_you_mean
@@ -18,16 +17,22 @@ from reqward.spec.task import Task
 from reqward.spec.values import check_name, read_number, read_range
 from reqward.spec.variables import Variables
 
+Source = Task | str | Path
 PLANT_HORIZON = 200
+_BUNDLED = Path(__file__).parents[1] / "examples"
 
 
 def examples() -> dict[str, str]:
     """Return the text of each bundled task, by name."""
-    files = sorted((resources.files("reqward") / "examples").iterdir(), key=lambda f: f.name)
-    return {f.name[:-5]: f.read_text("utf-8") for f in files if f.name.endswith(".yaml")}
+    return {path.stem: path.read_text("utf-8") for path in sorted(_BUNDLED.glob("*.yaml"))}
 
 
-def load_task(source: str | Path | Task) -> Task:
+def example_properties() -> dict[str, Path]:
+    """Return the place of each property file that the bundled tasks name."""
+    return {path.name: path for path in _BUNDLED.glob("*.drlp")}
+
+
+def load_task(source: Source) -> Task:
     """Return the task in a file, or the bundled example of that name.
 
     Raises `InputError`, with file and line, for the first fault found.
@@ -40,7 +45,7 @@ def load_task(source: str | Path | Task) -> Task:
             hint = did_you_mean(str(source), bundled, "Bundled examples")
             raise InputError("there is no such file or bundled example.", hint, source)
         return parse_task(read_text(path, MEGABYTE), str(path), path.parent)
-    return parse_task(bundled[str(source)], f"{source}.yaml")
+    return parse_task(bundled[str(source)], f"{source}.yaml", _BUNDLED)
 
 
 def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Task:
@@ -57,6 +62,7 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
     table = Variables(sections, constants, plant, document)
     requirements = _requirements(sections, table, horizon)
     table.add_plant_names(requirements)
+    _check_weights(sections, requirements, document)
     with document.at("fallback"):
         fallback = tuple(read_number(value, constants) for value in sections.fallback)
     return Task(
@@ -71,7 +77,7 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
         signals=table.signals,
         true_signals=table.true_signals,
         requirements=requirements,
-        properties=tuple(sections.properties),
+        properties=tuple(_property_place(name, folder) for name in sections.properties),
         reward=sections.reward,
         train=sections.train,
         plant=plant,
@@ -82,6 +88,24 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
         fallback=fallback,
         lines={key: document.line(key) for key in document.data},
     )
+
+
+def _property_place(name: str, folder: Path) -> str:
+    """As with tasks, a name that is no file may be that of a bundled one."""
+    bundled = example_properties().get(name)
+    return str(bundled) if bundled and not (folder / name).exists() else name
+
+
+def _check_weights(
+    sections: TaskFile, requirements: tuple[Requirement, ...], document: Document
+) -> None:
+    known = [*sections.properties, *(r.text for r in requirements if r.kind != "encourage")]
+    for key in sections.train.reintrainer.weights:
+        if key not in known:
+            with document.at("train", "reintrainer", "weights", key):
+                raise InputError(
+                    f'there is no property or spec "{key}" to weigh.', did_you_mean(key, known)
+                )
 
 
 def _requirements(

@@ -13,7 +13,7 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.policy.builder import Builder, Linear
 from reqward.policy.network import Activation, Network
-from reqward.spec.cases import Case, split_cases
+from reqward.spec.cases import Case, inequalities, split_cases
 from reqward.spec.query import (
     Atom,
     Formula,
@@ -25,9 +25,9 @@ from reqward.spec.query import (
     atoms,
     compare,
     conjuncts,
-    flipped,
     rewrite,
 )
+from reqward.spec.saturation import within_saturation
 
 
 class UnsupportedError(Exception):
@@ -39,6 +39,7 @@ class Problem:
     network: Network
     cases: list[Case]
     places: np.ndarray  # of each step's inputs, within [inputs, outputs] of the network
+    definitions: dict[Var, Atom]  # the equation of each input that is wired in
 
     def run(self, point: Array) -> Array:
         """Return the query's inputs, one row per step, for an input of the network."""
@@ -47,9 +48,7 @@ class Problem:
 
 
 def lower(query: Query, network: Network) -> Problem:
-    formula = all_of([query.pre, query.bad])
-    if network.head:
-        formula = rewrite(formula, lambda atom: _through_head(atom, network))
+    formula = over_scores(all_of([query.pre, query.bad]), network)
     definitions = _definitions(formula) if query.depth > 1 else {}
     formula = all_of(part for part in conjuncts(formula) if part not in definitions.values())
     inputs = [Var(step, "x", item) for step in range(query.depth) for item in range(network.inputs)]
@@ -63,14 +62,16 @@ def lower(query: Query, network: Network) -> Problem:
             return rewrite(compare(total, atom.relation, Sum({}, atom.bound)), inequalities)
         return inequalities(atom)
 
-    def inequalities(atom: Atom) -> Formula:
-        both = [atom._replace(relation="<="), flipped(atom, "<=")]
-        return all_of(both) if atom.relation == "==" else atom
-
     renamed = [names.get(var, var) for var in inputs]
     places = [var.item + (network.inputs if var.side == "y" else 0) for var in renamed]
     cases = split_cases(rewrite(formula, rename), network.inputs)
-    return Problem(network, cases, np.reshape(places, (query.depth, -1)))
+    cases = [within_saturation(case, network) for case in cases]
+    return Problem(network, cases, np.reshape(places, (query.depth, -1)), definitions)
+
+
+def over_scores(formula: Formula, network: Network) -> Formula:
+    """Return the formula over the network's last layer, not over its head."""
+    return rewrite(formula, lambda atom: _through_head(atom, network)) if network.head else formula
 
 
 def _definitions(formula: Formula) -> dict[Var, Atom]:

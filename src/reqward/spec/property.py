@@ -37,7 +37,14 @@ def shown_outputs(network: Network) -> int:
 
 def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Sequence[Query | Claim]:
     """Return VNN-LIB's one query, or DRLP's claims."""
-    sizes = network.inputs, shown_outputs(network)
+    return sized(prop, network.inputs, shown_outputs(network), given)
+
+
+def sized(
+    prop: Property, inputs: int, outputs: int, given: Mapping[str, Any]
+) -> Sequence[Query | Claim]:
+    """As `fit`, for a network of which only the sizes are known."""
+    sizes = inputs, outputs
     if isinstance(prop, Drlp):
         return claims(prop, *sizes, given)
     if given:

@@ -26,7 +26,7 @@ def revise(
     def change(data: Any) -> None:
         data.update(settings)
         if properties:
-            data["properties"] = inline(list(properties))
+            _rename_properties(data, properties)
         for name, (low, high) in (ranges or {}).items():
             _set_range(data, name, low, high)
 
@@ -37,6 +37,14 @@ def revise(
         for name, variable in revised.variables.items()
     }
     return replace(revised, variables=variables, lines=task.lines)
+
+
+def _rename_properties(data: Any, names: Sequence[str]) -> None:
+    reintrainer = (data.get("train") or {}).get("reintrainer") or {}
+    if weights := reintrainer.get("weights"):
+        renamed = dict(zip(data["properties"], names, strict=True))
+        reintrainer["weights"] = inline({renamed.get(key, key): weights[key] for key in weights})
+    data["properties"] = inline(list(names))
 
 
 def _set_range(data: Any, name: str, low: float, high: float) -> None:

@@ -98,12 +98,32 @@ class RewardSection(Section):
     """Shape with the learner's gamma, and zero potential at a true end."""
 
 
+Penalty = Literal["none", "constant", "raw_distance", "distance", "density", "gap"]
+_Layers = Annotated[list[Annotated[Count, Field(le=4096)]], Field(max_length=32)]
+_Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class ReintrainerSection(Section):
+    penalty: Annotated[Penalty, LowerCase] = "gap"
+    """How a violation is priced. distance, density and gap each build on the one before."""
+    scale: _Weight = 1.0
+    """The factor on all that is added to the reward."""
+    weights: dict[str, _Weight] = {}
+    """A factor for single properties or specs, as the task spells them. By default 1."""
+    traceback: float = Field(default=0.5, ge=0, lt=1)
+    """The share of a multi-step penalty or bonus that each earlier step inherits."""
+    counterexamples: bool = True
+    """Feed counterexamples back, as starts and as experience."""
+
+
 class TrainSection(Section):
     algorithm: Annotated[Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn"], LowerCase] = "ppo"
     steps: Count | None = None
     """The budget of environment steps."""
-    net: list[Annotated[Count, Field(le=4096)]] = Field(default=[32, 32], max_length=32)
+    net: _Layers = [32, 32]
     """The sizes of the hidden layers."""
+    critic: _Layers | None = None
+    """The critic's hidden layers. By default the same, but at least 64 wide."""
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
     envs: Annotated[Count, Field(le=1024)] | None = None
     """How many environments are stepped side by side."""
@@ -111,6 +131,11 @@ class TrainSection(Section):
     """Normalise observations and rewards with running statistics."""
     options: dict[str, Any] = {}
     """Arguments of the Stable-Baselines3 algorithm."""
+    plain: bool = False
+    """Only learn and evaluate: no proofs during training, no Reintrainer and no repair."""
+    reintrainer: ReintrainerSection = ReintrainerSection()
+    repair: bool = True
+    """Repair the best policy at the end, if it is not proven."""
 
 
 class PlantSection(Section):

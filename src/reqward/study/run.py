@@ -6,8 +6,9 @@ import itertools
 import shutil
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,17 @@ from reqward.errors import InputError
 from reqward.evaluate.environment import completed
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
-from reqward.evidence.certificate import digest, write_certificate
+from reqward.evidence.certificate import digest, network_entry, write_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
+from reqward.progress import Progress, silent
 from reqward.report.page import write_report
-from reqward.spec.load import load_task
+from reqward.spec.load import Source, load_task
 from reqward.spec.property import load_property
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
-from reqward.study.stages import Source, open_task, try_environment
-
-Progress = Callable[[str, int, int], None]
-
-
-def _silent(message: str, done: int, total: int) -> None:
-    pass
+from reqward.study.stages import open_task, try_environment
 
 
 def train_task(
@@ -41,16 +38,17 @@ def train_task(
     steps: int | None = None,
     env: str | None = None,
     overwrite: bool = False,
-    progress: Progress = _silent,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """Train and evaluate, as `run_task` does. Return the object that `train --json` prints."""
-    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, _):
+    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, *_):
         training, episodes = folder.read("training") or {}, folder.read("episodes") or {}
     summary = {key: training[key] for key in ("steps", "best_step", "seconds")}
     return {
         "out": str(folder.path),
         "policy": str(folder.policy),
         **summary,
+        **_lessons(training),
         "eval": episodes["eval"],
     }
 
@@ -63,7 +61,7 @@ def run_task(
     steps: int | None = None,
     env: str | None = None,
     overwrite: bool = False,
-    progress: Progress = _silent,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
     """Check, train, evaluate, prove and report. Return the object that `run --json` prints.
 
@@ -72,19 +70,18 @@ def run_task(
     other run there is replaced only if `overwrite` is set.
     """
     started = time.monotonic()
-    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, prover):
+    with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as trained:
+        folder, prover, known = trained
         if not (result := folder.read("result")):
             progress("proving", 0, 0)
-            proof = prover.prove(Policy.load(folder.policy)) if prover.has_claim else None
-            if proof and proof.certificate:
-                proof.certificate["task"]["path"] = folder.task
-                write_certificate(folder.certificate, proof.certificate)
+            proof = _final_proof(folder, prover, known) if prover.has_claim else None
             result = {
                 "verdict": proof and proof.verdict,
                 "seconds": time.monotonic() - started,
                 "eval": (folder.read("episodes") or {})["eval"],
                 "proof": proof and proof.to_json(),
                 "note": "" if prover.closed_loop else prover.obstacle,
+                **_lessons(folder.read("training") or {}),
                 "tube": proof and proof.tube,
             }
             folder.write("result", result)
@@ -96,6 +93,24 @@ def run_task(
     }
 
 
+def _lessons(training: dict[str, Any]) -> dict[str, Any]:
+    """A run of the first release recorded neither."""
+    return {key: training.get(key) for key in ("violations", "repair")}
+
+
+def _final_proof(folder: RunFolder, prover: Prover, known: Proof | None) -> Proof:
+    """Build on training's own proof of the policy, and write the certificate."""
+    policy = Policy.load(folder.policy)
+    proof = prover.finish(policy, known) if known else prover.prove(policy)
+    if proof.certificate:
+        proof.certificate["task"]["path"] = folder.task
+        proof.certificate["network"] = network_entry(policy.content, folder.policy)
+        for name, part in zip(prover.task.properties, proof.certificate["properties"], strict=True):
+            part["property"]["path"] = folder.path / name
+        write_certificate(folder.certificate, proof.certificate)
+    return proof
+
+
 @contextmanager
 def _trained(
     task: Task,
@@ -104,8 +119,9 @@ def _trained(
     steps: int | None,
     overwrite: bool,
     progress: Progress,
-) -> Iterator[tuple[RunFolder, Prover]]:
-    """Hold the run's folder, with a policy in it that is trained and evaluated."""
+) -> Iterator[tuple[RunFolder, Prover, Proof | None]]:
+    """Hold the run's folder, with a policy in it that is trained and evaluated. With it
+    comes the policy's proof, if training has just tried one."""
     if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
         raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
     identity: dict[str, Any] = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
@@ -122,44 +138,45 @@ def _trained(
     if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
     done = folder.read("training") if resume else None
-    trainer = None
+    trainer, proof, budget = None, None, steps or (stored or {}).get("steps")
     if not done or (steps or 0) > done["budget"]:
         from reqward.train.loop import Trainer  # torch is slow to import
 
-        trainer = Trainer(prover, seed, steps or (stored or {}).get("steps"), progress)
+        prover = _as_stored(prover, folder)
+        trainer = Trainer(prover, seed, budget, progress)
     with folder.claimed():
         _may_resume(folder, identity, overwrite)  # another run may have come and gone meanwhile
         if trainer:
             _clear(folder, keep_checkpoint=resume)
             folder.write("run", identity | {"steps": trainer.budget})
-            prover = _store(prover, folder)
-            policy, training = trainer.train(folder)
+            for name, prop in zip(prover.task.properties, prover.properties, strict=True):
+                files.write(folder.path / name, prop.text)
+            files.write(folder.task, prover.task.text)
+            policy, proof, training = trainer.train(folder)
             files.write(folder.policy, policy.content)
             folder.write("training", training)
         if not folder.record("episodes").exists():
             progress("evaluating", 0, 0)
             folder.write("episodes", record(task, Policy.load(folder.policy), seed))
-        yield folder, prover
+        yield folder, prover, proof
 
 
-def _store(prover: Prover, folder: RunFolder) -> Prover:
-    """Copy the task and its property files into the folder, so that it stands alone."""
+def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
+    """Return the prover of the task's copy, which names its property files within the folder."""
     names = [Path(name).name.removesuffix(".gz") for name in prover.task.properties]
     if len(set(names)) < len(names):
         names = [f"{position}-{name}" for position, name in enumerate(names)]
-    for name, prop in zip(names, prover.properties, strict=True):
-        files.write(folder.properties / name, prop.text)
-    places = [f"{folder.properties.name}/{name}" for name in names]
-    files.write(folder.task, revise(prover.task, properties=places).text)
-    return Prover(load_task(folder.task)) if names else prover
+    stored = copy(prover)
+    stored.task = revise(prover.task, properties=[f"{folder.properties.name}/{n}" for n in names])
+    return stored
 
 
 def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
     stored = folder.read("run")
     if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
         return False
-    copy = digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
-    return identity["task_sha256"] in (stored["task_sha256"], copy)
+    kept = digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
+    return identity["task_sha256"] in (stored["task_sha256"], kept)
 
 
 def _default_folder(identity: dict[str, Any]) -> RunFolder:

@@ -13,12 +13,10 @@ from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
-from reqward.spec.load import load_task
+from reqward.spec.load import Source, load_task
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.policies import load_policy
-
-Source = Task | str | Path
 
 
 @dataclass(frozen=True)

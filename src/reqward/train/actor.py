@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,22 +59,15 @@ def actor_network(
             f"the policy is not a plain MLP: it has {foreign[0] if foreign else extractor}.",
             "Export it with torch.onnx.export, and pass the ONNX file.",
         )
-    found = [
-        family for family in _FAMILIES if any(key.startswith(family[0][-1]) for key in weights)
-    ]
-    if not found:
-        raise InputError("the policy is not one of PPO, A2C, SAC, TD3, DDPG or DQN.")
-    prefixes, default, squashed = found[0]
+    _, default, squashed = _family(weights)
     squashed |= bool(settings.get("squash_output"))
     if (activation := _class_name(settings.get("activation_fn", default))) not in ACTIVATIONS:
         raise InputError(
             f"the activation {activation} is not supported.", f"Use {', '.join(ACTIVATIONS)}."
         )
     *hidden, (weight, bias) = (
-        (np.asarray(weights[key], np.float64), np.asarray(weights[key[:-6] + "bias"], np.float64))
-        for prefix in prefixes
-        for key in weights
-        if re.fullmatch(rf"{prefix}(\.\d+)?\.weight", key)
+        [np.asarray(weights[f"{name}.{part}"], np.float64) for part in ("weight", "bias")]
+        for name in layer_names(weights)
     )
     layers = [Layer(w, b, Activation.of(len(b), **ACTIVATIONS[activation])) for w, b in hidden]
     if normaliser:
@@ -92,6 +85,23 @@ def actor_network(
         weight, bias, Activation.of(len(bias), TANH) if squashed else Activation.of(len(bias))
     )
     return Network((*layers, last, _each((high - low) / 2, (high + low) / 2, low=low, high=high)))
+
+
+def layer_names(keys: Collection[str]) -> list[str]:
+    """Return the actor's linear layers in order, from the names of a policy's weights."""
+    return [
+        key.removesuffix(".weight")
+        for prefix in _family(keys)[0]
+        for key in keys
+        if re.fullmatch(rf"{prefix}(\.\d+)?\.weight", key)
+    ]
+
+
+def _family(keys: Collection[str]) -> tuple[tuple[str, ...], str, bool]:
+    for family in _FAMILIES:
+        if any(key.startswith(family[0][-1]) for key in keys):
+            return family
+    raise InputError("the policy is not one of PPO, A2C, SAC, TD3, DDPG or DQN.")
 
 
 def _each(factor: Any, offset: Any, **limits: Any) -> Layer:

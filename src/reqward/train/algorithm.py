@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -52,8 +53,13 @@ def default_steps(task: Task) -> int:
     )
 
 
-def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
-    """Return the model, and the action box to which its actions in [-1, 1] are stretched."""
+def build(
+    task: Task, seed: int, wrap: Callable[[Env], Env] = lambda env: env
+) -> tuple[BaseAlgorithm, Bounds | None]:
+    """Return the model, and the action box to which its actions in [-1, 1] are stretched.
+
+    `wrap` is given each environment, with its real actions.
+    """
     settings = task.train
     if task.reward.method != "env":
         task.target()
@@ -74,7 +80,8 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
     members = [task_env(task, gamma if task.reward.invariant else None) for _ in range(count)]
     space = members[0].action_space
     _check_actions(task, space)
-    env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: _unit_actions(x) for x in members]))  # type: ignore[misc]
+    members = [_unit_actions(wrap(member)) for member in members]
+    env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: x for x in members]))  # type: ignore[misc]
     if on_policy(task) if settings.normalize is None else settings.normalize:
         env = normalised(env, task, gamma, seed)
     try:
@@ -88,9 +95,11 @@ def build(task: Task, seed: int) -> tuple[BaseAlgorithm, Bounds | None]:
 
 def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
     settings, arguments = task.train, dict(options)
-    critic = [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
+    critic = settings.critic or [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
     shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic}
     policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
+    if settings.algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
+        policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if on_policy(task) else 1e-8}
     policy |= {"net_arch": settings.net if settings.algorithm == "dqn" else shapes}
     arguments["policy_kwargs"] = policy | options.get("policy_kwargs", {})
     arguments["policy_kwargs"]["activation_fn"] = _ACTIVATIONS[settings.activation]

@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from reqward import files
 from reqward.errors import InputError
 
-VERSION = 1
+VERSION = 2  # adds the leader, the repair and the lessons to the history
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 

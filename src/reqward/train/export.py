@@ -15,6 +15,7 @@ from reqward import files
 from reqward.errors import InputError
 from reqward.evaluate.environment import to_actions
 from reqward.policy.file import Policy
+from reqward.policy.network import Network
 from reqward.policy.write import write_network
 from reqward.train.actor import Bounds, Normaliser, actor_network
 
@@ -37,8 +38,15 @@ def export(
 def to_policy(
     model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
 ) -> Policy:
-    normalizer = normalizer or model.get_vec_normalize_env()
-    normalizer = normalizer if normalizer and normalizer.norm_obs else None
+    policy = Policy(write_network(to_network(model, stretched_to, normalizer)))
+    _check(policy, model, _in_use(model, normalizer), stretched_to)
+    return policy
+
+
+def to_network(
+    model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
+) -> Network:
+    normalizer = _in_use(model, normalizer)
     actions = model.action_space
     if not isinstance(actions, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         raise InputError(f"actions of the kind {actions} are not supported.")
@@ -47,10 +55,12 @@ def to_policy(
         raise InputError("training has diverged: the weights are NaN.", "Lower the learning rate.")
     bounds = box_bounds(actions) if isinstance(actions, spaces.Box) else None
     statistics = _statistics(model.observation_space, normalizer) if normalizer else None
-    network = actor_network(weights, model.policy_kwargs, bounds, statistics, stretched_to)
-    policy = Policy(write_network(network))
-    _check(policy, model, normalizer, statistics, stretched_to)
-    return policy
+    return actor_network(weights, model.policy_kwargs, bounds, statistics, stretched_to)
+
+
+def _in_use(model: BaseAlgorithm, normalizer: VecNormalize | None) -> VecNormalize | None:
+    normalizer = normalizer or model.get_vec_normalize_env()
+    return normalizer if normalizer and normalizer.norm_obs else None
 
 
 def box_bounds(space: spaces.Box) -> Bounds:
@@ -75,13 +85,13 @@ def _check(
     policy: Policy,
     model: BaseAlgorithm,
     normalizer: VecNormalize | None,
-    statistics: Normaliser | None,
     stretched_to: Bounds | None,
 ) -> None:
     """Compare on inputs from the middle of the data to far enough out to saturate every clip."""
     space, rng = model.observation_space, np.random.default_rng(0)
     raw = rng.normal(size=(_CHECKS, policy.inputs)) * np.geomspace(0.1, 30, _CHECKS)[:, None]
-    if statistics:
+    if normalizer:
+        statistics = _statistics(space, normalizer)
         raw = statistics.mean + statistics.deviation * raw
     obs, flat = _observations(space, raw.astype(np.float32))
     theirs = model.predict(

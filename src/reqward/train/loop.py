@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -11,19 +10,23 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
+from reqward.evaluate.environment import task_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.run_folder import RunFolder
+from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
+from reqward.progress import Progress
 from reqward.train import checkpoint
 from reqward.train.algorithm import build, default_steps, on_policy
 from reqward.train.export import to_policy
+from reqward.train.feedback import Coach, Coached, trace_back
+from reqward.train.repair.search import repair
+from reqward.train.repair.steering import Steering
 from reqward.train.selection import History, Selector
 
-Progress = Callable[[str, int, int], None]
-"""Called with what is going on, and how much of how many is done."""
-
 _CHECKPOINT_SECONDS = 60
+_STAGES = 5  # of verification, in a run that uses its whole budget
 
 
 class Trainer(BaseCallback):
@@ -33,28 +36,39 @@ class Trainer(BaseCallback):
         super().__init__()
         self._prover, self._seed, self._progress = prover, seed, progress
         self.budget = steps or default_steps(prover.task)
-        self.model, self._bounds = build(prover.task, seed)
+        with task_env(prover.task) as env:
+            self._coach = coach = Coach(prover, env, seed)
+        self.model, self._bounds = build(prover.task, seed, lambda env: Coached(env, coach))
+        settings = prover.task.train
+        steers = prover.properties and settings.repair and not settings.plain
+        self._steering = Steering(self.model, self._bounds, seed) if steers else None
         usual = 10_000 if on_policy(prover.task) else 2_000
         self._interval = max(min(usual, self.budget // 4), self.budget // 50, 1)
         self._status = "training"
 
-    def train(self, folder: RunFolder) -> tuple[Policy, dict[str, Any]]:
-        """Train from the folder's checkpoint, if any. Return the best policy and the record."""
+    def train(self, folder: RunFolder) -> tuple[Policy, Proof | None, dict[str, Any]]:
+        """Train from the folder's checkpoint, if any. Return the best policy, its proof if one
+        was tried, and the record."""
         model, history, threads = self.model, History(), torch.get_num_threads()
         if folder.checkpoint.exists():
-            history = History(**checkpoint.restore(folder.checkpoint, model))
+            saved = checkpoint.restore(folder.checkpoint, model)
+            if "lessons" in saved:
+                self._coach.restore(saved.pop("lessons"))
+            history = History(**saved)
             model.set_random_seed(self._seed + model.num_timesteps)
+            self._steer()
         model.set_logger(configure(str(folder.tensorboard), ["tensorboard"]))
         self._folder, self._history = folder, history
         self._clock = self._saved = time.monotonic()
         torch.set_num_threads(1)  # small networks run slower on more
         try:
             with Rollouts(self._prover.task) as rollouts:
-                self._selector = Selector(self._prover, rollouts, history)
+                self._selector = Selector(self._prover, rollouts, history, self.budget // _STAGES)
                 if (left := self.budget - model.num_timesteps) > 0 and not self._selector.finished:
                     model.learn(left, self, reset_num_timesteps=False)
                 if not history.curve or (self._since_evaluation() and not self._selector.finished):
                     self._evaluate()
+                self._conclude()
         except ValueError as error:  # torch refuses a distribution whose parameters are NaN
             if not str(error).startswith("Expected parameter"):
                 raise
@@ -64,14 +78,31 @@ class Trainer(BaseCallback):
             torch.set_num_threads(threads)
             model.logger.close()
             model.get_env().close()  # type: ignore[union-attr]
-        return history.policy(), {
-            "algorithm": self._prover.task.train.algorithm,
-            "budget": self.budget,
-            "steps": model.num_timesteps,
-            "best_step": history.best_step,
-            "seconds": history.seconds,
-            "curve": history.curve,
-        }
+        return (
+            history.policy(),
+            self._selector.best_proof,
+            {
+                "algorithm": self._prover.task.train.algorithm,
+                "budget": self.budget,
+                "steps": model.num_timesteps,
+                "best_step": history.best_step,
+                "seconds": history.seconds,
+                "violations": self._coach.lessons.violations,
+                "fed_back": self._coach.lessons.fed_back,
+                "measures": self._coach.lessons.measures,
+                "repair": history.repair,
+                "curve": history.curve,
+            },
+        )
+
+    def _conclude(self) -> None:
+        prover = self._prover
+        self._selector.conclude(
+            lambda policy, proof: repair(
+                prover, policy, prover.task.timeout, self._seed, self._progress, proof
+            )
+        )
+        self._save()
 
     def _since_evaluation(self) -> int:
         curve = self._history.curve
@@ -86,6 +117,7 @@ class Trainer(BaseCallback):
         self._progress(self._status, self.model.num_timesteps, self.budget)
 
     def _on_step(self) -> bool:
+        trace_back(self.model, self.locals["infos"], self._coach.settings.traceback)
         return not self._selector.finished
 
     def _tick(self) -> None:
@@ -96,7 +128,11 @@ class Trainer(BaseCallback):
     def _evaluate(self) -> None:
         step = self.model.num_timesteps
         self._tick()
-        point = self._selector.consider(to_policy(self.model, self._bounds), step)
+        policy = to_policy(self.model, self._bounds)
+        point = self._selector.consider(policy, step)
+        if self._selector.latest and step < self.budget:
+            self._coach.heed(policy, self._selector.latest)
+        self._steer()
         figures = point["rates"] | {k: point[k] for k in ("score", "env_return", "shaped_return")}
         for key, value in figures.items():
             self.model.logger.record(f"eval/{key}", value)
@@ -105,7 +141,12 @@ class Trainer(BaseCallback):
         self._status += f", {point['proof']}" if point["proof"] else ""
         self._save()
 
+    def _steer(self) -> None:
+        if self._steering:
+            self._steering.aim(self._coach.reintrainer.falsified())
+
     def _save(self) -> None:
         self._tick()
-        checkpoint.save(self._folder.checkpoint, self.model, asdict(self._history))
+        history = asdict(self._history) | {"lessons": asdict(self._coach.lessons)}
+        checkpoint.save(self._folder.checkpoint, self.model, history)
         self._saved = time.monotonic()

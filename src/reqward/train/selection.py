@@ -4,29 +4,40 @@ from __future__ import annotations
 
 import base64
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts
+from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
+from reqward.train.repair.search import PROOF_SECONDS, Attempt
 
 PATIENCE = 3  # evaluations without a better score, after which a proven policy is final
 _EPISODES = range(10_000, 10_020)
-_PROOF_SECONDS = 10.0
+_CLEARLY = 0.005  # the share by which a return must be better to be worth a repair
 
 
 @dataclass
 class History:
-    """Plain values, saved with each checkpoint."""
+    """Plain values, saved with each checkpoint.
+
+    A merit is [proven, S, S+T, S+T+C, return]. The best policy has the greatest; the leader
+    would have, if it were proven.
+    """
 
     curve: list[dict[str, Any]] = field(default_factory=list)
     best: str = ""  # ONNX, in base 64
     best_step: int = 0
     best_merit: list[float] = field(default_factory=list)
+    leader: str = ""
+    leader_step: int = 0
+    leader_merit: list[float] = field(default_factory=list)
     stale: int = 0
     seconds: float = 0.0
     proof_seconds: float = 0.0
+    repair: dict[str, Any] | None = None
 
     @property
     def proven(self) -> bool:
@@ -35,51 +46,113 @@ class History:
     def policy(self) -> Policy:
         return Policy(base64.b64decode(self.best))
 
+    def leading(self) -> Policy:
+        return Policy(base64.b64decode(self.leader))
+
 
 class Selector:
-    def __init__(self, prover: Prover, rollouts: Rollouts, history: History) -> None:
+    """`spacing` is the least number of steps between proofs that cannot end training."""
+
+    def __init__(
+        self, prover: Prover, rollouts: Rollouts, history: History, spacing: int = 0
+    ) -> None:
         self.prover, self.rollouts, self.history = prover, rollouts, history
         self.own_reward = prover.task.reward.method == "env"
+        self._proves = prover.can_succeed and not prover.task.train.plain
+        # Only hprs on a closed loop has a known best; all else gets the whole budget.
+        self._can_end = prover.closed_loop and not self.own_reward
+        self._spacing = spacing
+        self.latest: Proof | None = None  # of the policy last considered
+        self.best_proof: Proof | None = None
+        self._leader_proof: Proof | None = None
 
     @property
     def finished(self) -> bool:
-        """A proven policy ends training once its score is full or has stopped rising. The
-        environment's own reward has no known best, so it gets the whole budget."""
+        """A proven policy ends training once its score is full or has stopped rising."""
         history = self.history
-        if self.own_reward or not history.proven or not self.prover.closed_loop:
+        if not self._can_end or not history.proven:
             return False
         return history.stale >= PATIENCE or history.best_merit[3] >= 0.99
 
     def consider(self, policy: Policy, step: int) -> dict[str, Any]:
         """Evaluate a policy, try to prove it if it could become the best, and keep it if it is."""
         history = self.history
+        result, merit = self._measure(policy)
+        self.latest = proof = self._prove(policy) if self._worth_a_proof(merit, step) else None
+        if merit >= history.leader_merit:
+            history.leader, self._leader_proof = base64.b64encode(policy.content).decode(), proof
+            history.leader_step, history.leader_merit = step, merit
+        before = history.best_merit
+        merit = self._offer(policy, step, merit, proof)
+        history.stale = 0 if merit[:4] > before[:4] else history.stale + 1
+        point = {"step": step, "rates": result.rates, "score": result.score}
+        point |= {"proof": proof and proof.verdict, "env_return": result.env_return}
+        history.curve.append(point | {"shaped_return": result.shaped_return})
+        return history.curve[-1]
+
+    def conclude(self, repair: Callable[[Policy, Proof], Attempt]) -> None:
+        """If the leader is clearly ahead of all that is proven, prove it or have it repaired."""
+        history = self.history
+        if not self._proves or not history.leader or (history.proven and not self._leader_ahead()):
+            return
+        policy, merit = history.leading(), history.leader_merit
+        proof = self._leader_proof or self._prove(policy)
+        if proof.verdict != "proven" and self.prover.task.train.repair:
+            started, before = time.monotonic(), merit[-1]
+            attempt = repair(policy, proof)
+            if attempt.proof.verdict == "proven":
+                policy, proof = attempt.policy, attempt.proof
+                merit = self._measure(policy)[1]
+            history.repair = {
+                "step": history.leader_step,
+                "verdict": attempt.proof.verdict,
+                "rounds": attempt.rounds,
+                "seconds": time.monotonic() - started,
+                "return_before": before,
+                "return_after": merit[-1],
+                "kept": proof.verdict == "proven" and merit > history.best_merit,
+            }
+        self._offer(policy, history.leader_step, merit, proof)
+
+    def _leader_ahead(self) -> bool:
+        *rates, earned = self.history.best_merit
+        return not self._can_end and self.history.leader_merit > [
+            *rates,
+            earned + _CLEARLY * abs(earned),
+        ]
+
+    def _measure(self, policy: Policy) -> tuple[Evaluation, list[float]]:
         result = Evaluation.of(self.prover.task, self.rollouts.run(policy, _EPISODES))
-        rates, verdict = result.rates, None
-        comfort = 0.0 if self.own_reward else round(rates["S+T+C"], 2)
+        comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return
-        merit = [True, rates["S"], rates["S+T"], comfort, earned]
+        return result, [True, result.rates["S"], result.rates["S+T"], comfort, earned]
+
+    def _worth_a_proof(self, merit: list[float], step: int) -> bool:
+        history, closed_loop = self.history, self.prover.closed_loop
+        if not self._proves or merit <= history.best_merit or (closed_loop and merit[2] < 1):
+            return False
         # Proofs that only time out must not crowd out the training that would make them easy.
-        affordable = (
-            history.proof_seconds <= history.seconds - history.proof_seconds + 2 * _PROOF_SECONDS
-        )
-        if (
-            self.prover.can_succeed
-            and (rates["S+T"] == 1 or not self.prover.closed_loop)
-            and merit > history.best_merit
-            and affordable
-        ):
-            started = time.monotonic()
-            seconds = min(_PROOF_SECONDS, self.prover.task.timeout)
-            verdict = self.prover.prove(policy, seconds, thorough=False).verdict
-            history.proof_seconds += time.monotonic() - started
-        merit[0] = verdict == "proven"
+        if history.proof_seconds > history.seconds - history.proof_seconds + 2 * PROOF_SECONDS:
+            return False
+        last = max((point["step"] for point in history.curve if point["proof"]), default=0)
+        urgent = self._can_end or (closed_loop and not history.proven)
+        return urgent or step - last >= self._spacing
+
+    def _prove(self, policy: Policy) -> Proof:
+        seconds = min(PROOF_SECONDS, self.prover.task.timeout)
+        proof = self.prover.prove(policy, seconds, thorough=False)
+        self.history.proof_seconds += proof.seconds
+        return proof
+
+    def _offer(
+        self, policy: Policy, step: int, merit: list[float], proof: Proof | None
+    ) -> list[float]:
+        """Keep the policy if, in the light of its proof, it is the best. Return that merit."""
+        history, verdict = self.history, proof and proof.verdict
+        merit = [verdict == "proven", *merit[1:]]
         if verdict == "falsified":  # it is known to fail somewhere, whatever the sample says
             merit[2] -= 0.5 / len(_EPISODES)
-        history.stale = 0 if merit[:4] > history.best_merit[:4] else history.stale + 1
         if merit > history.best_merit:
-            history.best = base64.b64encode(policy.content).decode()
+            history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof
             history.best_step, history.best_merit = step, merit
-        point = {"step": step, "rates": rates, "score": result.score, "proof": verdict}
-        point |= {"env_return": result.env_return, "shaped_return": result.shaped_return}
-        history.curve.append(point)
-        return point
+        return merit

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any, overload
 
 import gymnasium as gym
@@ -10,13 +9,10 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from reqward.errors import InputError
-from reqward.spec.load import load_task
-from reqward.spec.task import Task
+from reqward.spec.load import Source, load_task
 from reqward.wrappers.ranges import with_ranges
 from reqward.wrappers.single import Env, ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv, Vector
-
-Source = Task | str | Path
 
 
 @overload

@@ -1,0 +1,26 @@
+version: 1
+description: The task of tora, with a network twice as wide.
+horizon: 500
+reward: env
+constants: {dt: 0.02}
+plant:
+  state: {x0: [-1.5, 1.5], x1: [-2, 2], x2: [-1.5, 1.5], x3: [-2, 2]}
+  action: [u]
+  period: dt
+  next:
+    x0: x0 + dt * x1
+    x1: x1 + dt * (0.1 * sin(x2) - x0)
+    x2: x2 + dt * x3
+    x3: x3 + dt * clip(u, -2, 2)
+  reward: 1
+specs:
+  - ensure abs(x0) <= 1.5
+  - ensure abs(x2) <= 1.5
+prove:
+  start: {x0: [-0.77, -0.75], x1: [-0.45, -0.43], x2: [0.51, 0.54], x3: [-0.3, -0.28]}
+train:
+  algorithm: ddpg
+  steps: 9600
+  net: [200, 200, 200]
+  critic: [64, 64]
+  options: {n_steps: 10, batch_size: 32, tau: 0.02, train_freq: 2}

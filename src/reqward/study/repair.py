@@ -1,0 +1,83 @@
+"""Repairs a policy that a user already has."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+from reqward import files
+from reqward.errors import InputError
+from reqward.evaluate.environment import completed
+from reqward.evaluate.proof import Prover
+from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evidence.certificate import network_entry, write_certificate
+from reqward.progress import Progress, silent
+from reqward.spec.load import Source, load_task
+from reqward.study.policies import load_policy
+
+_EPISODES = 100
+
+
+def repair_policy(
+    task: Source,
+    policy: str | Path,
+    *,
+    out: str | Path | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    certificate: str | Path | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Change a policy's weights until the task is proven. Return what `repair --json` prints.
+
+    Only a proven network is written: to `out`, by default NAME-repaired.onnx beside the policy,
+    with its proof at `certificate` if that is a path. Neither replaces a file unless `overwrite`
+    is set. `timeout` is in seconds, for the whole search, and defaults to the task's.
+    """
+    started = time.monotonic()
+    if not 0 <= seed < 2**31 or (timeout is not None and not timeout > 0):
+        raise InputError("the seed must be from 0 to 2**31 - 1, and the timeout above 0.")
+    task, original = completed(load_task(task)), load_policy(policy)
+    out = Path(out) if out else Path(policy).with_name(f"{Path(policy).stem}-repaired.onnx")
+    _check_places([out, Path(certificate)] if certificate else [out], overwrite)
+    prover = Prover(task)
+    if not prover.can_succeed:
+        reason = prover.obstacle or '"encourage" is only measured'
+        raise task.error("specs", f"there is nothing to repair towards: {reason}.")
+    from reqward.train.repair.search import repair  # torch is slow to import
+
+    with Rollouts(task) as rollouts:
+        seeds = evaluation_seeds(seed, _EPISODES)
+        before = after = Evaluation.of(task, rollouts.run(original, seeds))
+        attempt = repair(prover, original, timeout or task.timeout, seed, progress)
+        if attempt.policy is not original:
+            after = Evaluation.of(task, rollouts.run(attempt.policy, seeds))
+    proof = attempt.proof
+    if proven := proof.verdict == "proven":
+        proof = prover.finish(attempt.policy, proof)
+        files.write(out, attempt.policy.content)
+        if certificate and proof.certificate:
+            about = {"network": network_entry(attempt.policy.content, out)}
+            write_certificate(certificate, proof.certificate | about)
+    return {
+        "out": str(out) if proven else None,
+        "verdict": proof.verdict,
+        "rounds": attempt.rounds,
+        "seconds": time.monotonic() - started,
+        "before": before.to_json(),
+        "eval": after.to_json(),
+        "proof": proof.to_json(),
+    }
+
+
+def _check_places(paths: list[Path], overwrite: bool) -> None:
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("the network and its certificate need a file each.", file=paths[0])
+    for path in paths:
+        if path.is_dir():
+            raise InputError("this is a folder.", "Name a file in it.", path)
+        if path.exists() and not overwrite:
+            fix = "Choose another name, or pass --overwrite."
+            raise InputError("this already exists.", fix, path)

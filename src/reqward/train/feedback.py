@@ -1,0 +1,201 @@
+"""Carries what verification found back to the learner: in rewards, in starts, as experience."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from reqward.evaluate.environment import runs_on_plant
+from reqward.evaluate.proof import Prover
+from reqward.evidence.verdict import Proof
+from reqward.expr.tree import name as named
+from reqward.policy.file import Policy
+from reqward.reward.reintrainer import inherited
+from reqward.spec.property import sized
+from reqward.spec.schema import ReintrainerSection
+from reqward.train.reintrainer import Reintrainer
+from reqward.train.rules import Rule
+from reqward.wrappers.single import Env
+
+_STARTS, _START_SHARE = 16, 0.25
+_DRILLS, _FEW = 64, 8
+_OFF = ReintrainerSection(penalty="none", counterexamples=False)
+
+
+@dataclass
+class Lessons:
+    """Plain values, saved with each checkpoint."""
+
+    violations: dict[str, int] = field(default_factory=dict)
+    verified_at: dict[str, int] = field(default_factory=dict)  # those counts, at the last proof
+    starts: list[list[float]] = field(default_factory=list)
+    drills: list[list[float]] = field(default_factory=list)  # observations still to be shown
+    fed_back: dict[str, int] = field(default_factory=lambda: {"starts": 0, "experiences": 0})
+    measures: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Coach:
+    """What the environments of one training run share."""
+
+    reintrainer: Reintrainer
+
+    def __init__(self, prover: Prover, env: Env, seed: int) -> None:
+        self.task = task = prover.task
+        self.settings = _OFF if task.train.plain else task.train.reintrainer
+        self.rng = np.random.default_rng([seed, 2])
+        # Under hprs the specs are the reward already.
+        self.shapes_specs = prover.closed_loop and task.reward.method == "env"
+        self.specs = [r for r in task.requirements if r.kind != "encourage"]
+        self.lessons = Lessons(dict.fromkeys([*task.properties, *(r.text for r in self.specs)], 0))
+        observations: Any = env.observation_space
+        sizes = gym.spaces.flatdim(observations), gym.spaces.flatdim(env.action_space)
+        claims = {
+            name: sized(prop, *sizes, {})
+            for name, prop in zip(task.properties, prover.properties, strict=True)
+        }
+        # float32's 0.07 is above 0.07, so a region that ends there would seem to stop short.
+        limits = np.array([observations.low, observations.high]).astype(str).astype(float)
+        discrete = not isinstance(env.action_space, gym.spaces.Box)
+        self.reintrainer = Reintrainer(claims, self.settings, limits, discrete)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.lessons = Lessons(**saved)
+        self.reintrainer.restore(self.lessons.measures)
+
+    def heed(self, policy: Policy, proof: Proof) -> None:
+        """The interpretation stage, after a verification."""
+        lessons, starts = self.lessons, []
+        if trace := proof.counterexample:
+            starts.append([*trace.states[0], *(trace.parameters or {}).values()])
+        for answer in (answer for answer in proof.requirements if answer.detail):
+            assert answer.detail
+            if rule := self.reintrainer.heed(policy, answer.spec, answer.detail):
+                first = answer.detail["counterexample"]["x"][0]
+                starts += self._state_of(first)
+                seen = lessons.violations[answer.spec] - lessons.verified_at.get(answer.spec, 0)
+                if self.settings.counterexamples and rule.query.depth == 1 and seen < _FEW:
+                    lessons.drills = [*lessons.drills, *self._around(first, rule)][-4 * _DRILLS :]
+        if self.settings.counterexamples and self._can_set_starts():
+            kept = [] if proof.verdict == "proven" else lessons.starts
+            lessons.starts = [*kept, *starts][-_STARTS:]
+        lessons.verified_at = dict(lessons.violations)
+        lessons.measures = self.reintrainer.measures()
+
+    def _can_set_starts(self) -> bool:
+        return runs_on_plant(self.task) or bool(self.task.plant and self.task.plant.env_state)
+
+    def _state_of(self, observation: list[float]) -> list[list[float]]:
+        """Return the state that is observed so, if the observation shows all of it."""
+        plant = self.task.plant
+        if not plant or any(named(name) not in plant.observe for name in plant.state):
+            return []
+        return [[observation[plant.observe.index(named(name))] for name in plant.state]]
+
+    def _around(self, point: list[float], rule: Rule) -> list[list[float]]:
+        """Return points between a counterexample and others of its region, most near to it."""
+        low, high = np.where(np.isfinite(rule.box), rule.box, point)
+        others = self.rng.uniform(low, high, (_DRILLS, len(point)))
+        return list((point + (others - point) * self.rng.random((_DRILLS, 1)) ** 2).tolist())
+
+
+class Coached(gym.Wrapper[Any, Any, Any, Any]):
+    """Counts violations, adds Reintrainer's terms to the reward, and starts at counterexamples.
+
+    A drill is an episode of one step that shows the learner a counterexample, prices its action,
+    and is cut off in the same place. It thus suits on-policy learners as well as a replay buffer.
+    """
+
+    def __init__(self, env: Env, coach: Coach) -> None:
+        super().__init__(env)
+        self._coach, self._drill = coach, False
+        self._usual = 0.0  # the reward of a step
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        coach, lessons = self._coach, self._coach.lessons
+        self._steps: deque[tuple[list[float], list[float], list[float]]] = deque()
+        self._age, self._drill = 0, seed is None and bool(lessons.drills)
+        if self._drill:
+            lessons.fed_back["experiences"] += 1
+            self._obs = np.array(lessons.drills.pop(), self.observation_space.dtype)
+            return self._obs, {}
+        if lessons.starts and coach.rng.random() < _START_SHARE:
+            lessons.fed_back["starts"] += 1
+            start, plant = lessons.starts[coach.rng.integers(len(lessons.starts))], coach.task.plant
+            assert plant
+            options = {"state": start if runs_on_plant(coach.task) else start[: len(plant.state)]}
+        self._obs, info = self.env.reset(seed=seed, options=options)
+        self._scores = info["reqward"]["scores"]
+        return self._obs, {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """`info` holds only what earlier steps inherit, since the learner copies all of it."""
+        own, traced = self._properties(action)
+        if self._drill:
+            return self._obs, self._usual + own, False, True, {}
+        self._obs, reward, terminated, truncated, info = self.env.step(action)
+        self._usual += 0.01 * (float(reward) - self._usual)
+        traced += self._specs(info["reqward"])
+        ours = {"traced": (traced, self._age)} if traced else {}
+        self._age += 1
+        return self._obs, float(reward) + own + traced, terminated, truncated, ours
+
+    def _properties(self, action: Any) -> tuple[float, float]:
+        """Return the penalties of single steps, and those of runs, which are traced back."""
+        reintrainer, steps = self._coach.reintrainer, self._steps
+        if not (depth := reintrainer.depth):
+            return 0.0, 0.0
+        steps.append((observation := self._obs.tolist(), *self._outputs(action)))
+        while len(steps) > depth:
+            steps.popleft()
+        totals, names = [0.0, 0.0], set()
+        for name, rule in reintrainer.violations(*zip(*steps, strict=True)):
+            totals[rule.query.depth > 1] += reintrainer.penalty(name, rule, observation)
+            names.add(name)
+        for name in () if self._drill else names:
+            self._coach.lessons.violations[name] += 1
+        return totals[0], totals[1]
+
+    def _outputs(self, action: Any) -> tuple[list[float], list[float]]:
+        """Return two readings of an action as a network's outputs. A discrete one has the
+        largest score; the order of the others is unknown, so it is read both ways."""
+        outputs = np.asarray(gym.spaces.flatten(self.action_space, action), float)
+        if isinstance(self.action_space, gym.spaces.Box):
+            return outputs.tolist(), outputs.tolist()
+        order = np.arange(len(outputs)) * 1e-9
+        return (outputs + order).tolist(), (outputs - order).tolist()
+
+    def _specs(self, report: dict[str, Any]) -> float:
+        """Return -1 for a broken `ensure`, and the rise in a target's score."""
+        coach, before, after, total = self._coach, self._scores, report["scores"], 0.0
+        self._scores = after
+        for spec in coach.specs:
+            if "outcome" in report and not report["outcome"]["requirements"][spec.text]:
+                coach.lessons.violations[spec.text] += 1
+            if coach.shapes_specs:
+                old, new = before[spec.text], after[spec.text]
+                if coach.settings.penalty == "constant":
+                    old, new = old >= 1, new >= 1
+                term = float(new) - old if spec.is_target else new - 1
+                total += coach.reintrainer.weight(spec.text) * term
+        return total
+
+
+def trace_back(model: BaseAlgorithm, infos: list[dict[str, Any]], traceback: float) -> None:
+    """Pass this step's multi-step terms on to its episode's earlier steps, which are in the
+    learner's buffer. An on-policy buffer holds only this rollout, and scaled rewards."""
+    rollout = getattr(model, "rollout_buffer", None)
+    buffer: Any = rollout or model.replay_buffer  # type: ignore[attr-defined]
+    for member, info in enumerate(infos):
+        if "traced" in info:
+            amount, age = info["traced"]
+            shares = inherited(amount, min(age, buffer.size()), traceback)
+            if rollout and (normalizer := model.get_vec_normalize_env()):
+                shares = normalizer.normalize_reward(shares)
+            buffer.rewards[buffer.pos - 1 - np.arange(len(shares)), member] += shares

@@ -1,0 +1,100 @@
+"""Reintrainer (Yang, Zheng and Chen): prices violations of properties, and revises those prices
+after each verification. It needs no torch, and knows nothing of the learner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.curves import Array
+from reqward.policy.file import Policy
+from reqward.spec.drlp.claim import Claim
+from reqward.spec.query import Query
+from reqward.spec.schema import ReintrainerSection
+from reqward.train.rules import Rows, Rule, failing
+
+_CLAIMS = 16  # of a property's combinations are watched from the start; others once they fail
+
+
+class Reintrainer:
+    """`claims` has those of each property, by name, and `limits` the observations' own range."""
+
+    def __init__(
+        self,
+        claims: Mapping[str, Sequence[Claim | Query]],
+        settings: ReintrainerSection,
+        limits: Array,
+        discrete: bool,
+    ) -> None:
+        self._claims, self._settings = claims, settings
+        self._limits, self.discrete = limits, discrete
+        self._rules = {
+            (name, position): Rule(claim, limits)
+            for name, group in claims.items()
+            for position, claim in enumerate(group[:_CLAIMS])
+        }
+
+    @property
+    def depth(self) -> int:
+        """How many of the last steps the rules look at."""
+        return max((rule.query.depth for rule in self._rules.values()), default=0)
+
+    def falsified(self) -> list[Query]:
+        """Return the violations that have been found at some time."""
+        return [rule.query for rule in self._rules.values() if rule.falsified]
+
+    def weight(self, name: str) -> float:
+        """Return beta * w (Eq. 18), for a property or a spec."""
+        settings = self._settings
+        return settings.scale * settings.weights.get(name, 1.0) * (settings.penalty != "none")
+
+    def applies(self, x: Rows, y: Rows) -> bool:
+        """Whether the last steps meet the precondition of some rule."""
+        return any(rule.meets(rule.query.pre, x, y) for rule in self._rules.values())
+
+    def violations(self, x: Rows, *readings: Rows) -> Iterator[tuple[str, Rule]]:
+        """Yield each rule that the last steps violate, in all `readings` of their outputs."""
+        for (name, _), rule in self._rules.items():
+            if all(rule.meets(rule.violation, x, y) for y in readings):
+                yield name, rule
+
+    def penalty(self, name: str, rule: Rule, observation: Sequence[float]) -> float:
+        """Return what a violation there adds to the reward."""
+        return -self.weight(name) * rule.magnitude(self._settings.penalty, observation)
+
+    def heed(self, policy: Policy, name: str, answer: Mapping[str, Any]) -> Rule | None:
+        """Revise a property's prices by the verifier's answer. Return the rule that failed."""
+        if answer["verdict"] == "proven":
+            for (other, _), rule in self._rules.items():
+                rule.gap *= other != name
+        if not answer["counterexample"]:
+            return None
+        rule = self._rule(name, failing(self._claims[name], answer), answer["depth"])
+        rule.falsified = True
+        if self._settings.penalty in ("density", "gap"):
+            rule.measure_density(policy)
+        if self._settings.penalty == "gap":
+            rule.measure_gap(policy, self.discrete)
+        return rule
+
+    def _rule(self, name: str, position: int, depth: int) -> Rule:
+        if (name, position) not in self._rules:
+            self._rules[name, position] = Rule(self._claims[name][position], self._limits)
+        self._rules[name, position].focus(depth)
+        return self._rules[name, position]
+
+    def measures(self) -> list[dict[str, Any]]:
+        """Return, as plain values, all that has been measured."""
+        return [
+            {"property": name, "claim": position, "depth": rule.query.depth, "gap": rule.gap}
+            | {"density": rule.density.tolist(), "falsified": rule.falsified}
+            for (name, position), rule in self._rules.items()
+        ]
+
+    def restore(self, measures: Sequence[Mapping[str, Any]]) -> None:
+        for entry in measures:
+            rule = self._rule(entry["property"], entry["claim"], entry["depth"])
+            rule.gap, rule.density = entry["gap"], np.array(entry["density"])
+            rule.falsified = entry["falsified"]

@@ -1,0 +1,1 @@
+"""Changes a network directly, and as little as it can, until it is proven."""

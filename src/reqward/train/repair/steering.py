@@ -1,0 +1,60 @@
+"""Repairs a policy while it learns, so that it finds its best way round what is forbidden."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from torch.nn.utils import get_total_norm
+
+from reqward.spec.query import Query
+from reqward.train.actor import Bounds, layer_names
+from reqward.train.export import to_network
+from reqward.train.repair.regions import Region
+from reqward.train.tensors import TensorNetwork
+
+_EVERY, _STRENGTH = 10, 2.0  # one in so many updates is steered, by so many times its length
+_SAMPLES = 256
+_MARGIN = 0.1  # of half the action's range
+
+
+class Steering:
+    """Adds the slope of the properties' hinge loss to the learner's own."""
+
+    def __init__(self, model: BaseAlgorithm, bounds: Bounds | None, seed: int) -> None:
+        self._model, self._bounds, self._rng = model, bounds, np.random.default_rng([seed, 3])
+        self._margin = _MARGIN * (float(np.ptp(bounds, axis=0).min()) / 2 if bounds else 0.1)
+        named = dict(model.policy.named_parameters())
+        self._layers = [(named[f"{n}.weight"], named[f"{n}.bias"]) for n in layer_names(named)]
+        self._regions: dict[Query, Region] = {}
+        self._updates = 0
+        learner: Any = getattr(model.policy, "actor", model.policy)
+        learner.optimizer.register_step_pre_hook(self._before_update)
+
+    def aim(self, queries: Iterable[Query]) -> None:
+        """Steer clear of these violations from now on, with the present normalisation."""
+        network = to_network(self._model, self._bounds)
+        self._network = TensorNetwork(network)
+        self._network.share(self._layers)
+        self._regions = {
+            query: self._regions.get(query) or Region(query, network, self._rng, _SAMPLES)
+            for query in queries
+        }
+
+    def _before_update(self, *_: object) -> None:
+        self._updates += 1
+        if self._updates % _EVERY or not self._regions:
+            return
+        losses = [region.loss(self._network, self._margin)[0] for region in self._regions.values()]
+        if not (loss := torch.stack(losses).sum()):
+            return
+        parameters = [parameter for layer in self._layers for parameter in layer]
+        slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        own = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        if (length := get_total_norm(slopes)) > 0:
+            factor = _STRENGTH * float(get_total_norm(own) / length)
+            for total, slope in zip(own, slopes, strict=True):
+                total.add_(slope, alpha=factor)

@@ -1,0 +1,135 @@
+"""A property as training sees it: is this step a violation, and how bad a one?"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reqward.explain.search import find_breakpoint
+from reqward.explain.sensitivity import largest_change
+from reqward.expr.curves import Array
+from reqward.policy.file import Policy
+from reqward.reward.reintrainer import distance, middle, rate, raw_distance
+from reqward.spec.cases import implied_box
+from reqward.spec.drlp.claim import Claim
+from reqward.spec.query import Atom, Formula, Query, Sum, Var, all_of, compare, holds, rewrite
+from reqward.verify.properties import DEPTH
+
+Rows = Sequence[Sequence[float]]
+_EQUAL = 1e-5  # of an equation's terms, since observations are float32
+_NUDGE = 0.1  # of a feature's range: the perturbation that measures its density
+_SECONDS = 2.0  # for the densities, and again for the gap
+
+
+def query_at(claim: Claim | Query, depth: int | None = None) -> Query:
+    """Ask for a violation that shows at the last of `depth` steps, by default the fewest."""
+    if isinstance(claim, Query):
+        return claim
+    if claim.is_eventually:
+        return claim.query(depth or max(DEPTH, claim.first_depth))
+    depths = range(claim.first_depth, claim.first_depth + DEPTH)
+    least = next(filter(claim.claims_something, depths), claim.first_depth)
+    return claim.query(depth or least, after_shallower=True)
+
+
+def failing(claims: Sequence[Claim | Query], answer: Mapping[str, Any]) -> int:
+    """Return the position of the claim that the verifier's answer is about."""
+    chosen = [claim.parameters if isinstance(claim, Claim) else {} for claim in claims]
+    return chosen.index(answer["parameters"])
+
+
+class Rule:
+    """One claim of a property. `limits` has the environment's least and greatest observation."""
+
+    def __init__(self, claim: Claim | Query, limits: Array) -> None:
+        self._claim, self._limits = claim, limits
+        self.gap, self.falsified = 0.0, False
+        self.focus(None)
+
+    def focus(self, depth: int | None) -> None:
+        """Look for violations at this depth from now on."""
+        self.query = query = query_at(self._claim, depth)
+        self.violation = all_of([query.pre, query.bad])
+        self.box = np.array(implied_box(query.pre, query.depth - 1, self._limits.shape[1]))
+        low, high = self._within = self.box.clip(*self._limits)
+        # A feature says how deep a state lies only if it has a range, and a way out of it.
+        closed = (low <= self._limits[0]) & (high >= self._limits[1])
+        self._features = np.flatnonzero(np.isfinite(high - low) & (low < high) & ~closed)
+        self.density = np.ones((2, len(self._features)))
+
+    def meets(self, formula: Formula, x: Rows, y: Rows) -> bool:
+        """Whether the last steps of a run, with the inputs `x` and outputs `y`, meet it."""
+        if (first := len(x) - self.query.depth) < 0:
+            return False
+
+        def met(atom: Atom) -> bool:
+            terms = [c * (x if v.side == "x" else y)[first + v.step][v.item] for v, c in atom.terms]
+            excess = sum(terms) - atom.bound
+            if atom.relation == "==":
+                return abs(excess) <= _EQUAL * (1 + sum(map(abs, terms)))
+            return excess < 0 or (excess == 0 and atom.relation == "<=")
+
+        return holds(formula, met)
+
+    def magnitude(self, penalty: str, observation: Sequence[float]) -> float:
+        """Return the size of a violation there. The action's share is fixed at 1 (Eq. 6)."""
+        features, size = self._features, 1.0
+        state, (low, high) = np.array(observation)[features], self._within[:, features]
+        if penalty == "raw_distance" and len(features):
+            size = raw_distance(state, low, high)
+        elif penalty != "constant" and len(features):
+            deepest = middle(low, high, self.density, self._limits[:, features])
+            size = distance(state, low, high, deepest, self.density)
+        return size * rate(self.gap) if penalty == "gap" else size
+
+    def measure_density(self, policy: Policy) -> None:
+        """Find how far the output moves as each feature leaves the lower or the upper corner of
+        the region (Eq. 2). Only the densities' ratios are kept."""
+        if not len(self._features):
+            return
+        ends = self._within
+        corners = np.where(np.isfinite(ends), ends, np.nan_to_num(ends[::-1], posinf=0, neginf=0))
+        precision = 1e-2 * _NUDGE * float(np.abs(policy.network(corners)).max() + 1e-6)
+        changes = np.zeros_like(self.density)
+        for side, column in np.ndindex(changes.shape):
+            item, moved = self._features[column], corners[side].copy()
+            moved[item] += _NUDGE * (corners[1 - side, item] - corners[side, item])
+            low, high = np.sort([corners[side], moved], axis=0)
+            deadline = time.monotonic() + _SECONDS / changes.size
+            changes[side, column] = largest_change(
+                policy, corners[side], low, high, precision=precision, deadline=deadline
+            ).lower
+        self.density = (changes + precision) / (changes + precision).mean()
+
+    def measure_gap(self, policy: Policy, discrete: bool) -> None:
+        """Find how far the property must be relaxed to hold (Eq. 7 and D.2): in its limits on
+        the action or, for a discrete one, in the lower end of its first feature."""
+        query = self.query
+
+        def looser_action(by: float) -> Query:
+            def moved(atom: Atom) -> Atom:
+                size = max((abs(c) for var, c in atom.terms if var.side == "y"), default=0)
+                return atom._replace(bound=atom.bound - by * size)
+
+            return replace(query, bad=rewrite(query.bad, moved))
+
+        def smaller_region(by: float) -> Query:
+            item = int(self._features[0])
+            feature = Sum({Var(query.depth - 1, "x", item): 1.0})
+            above = compare(feature, ">=", Sum({}, float(self._within[0, item]) + by))
+            return replace(query, pre=all_of([query.pre, above]))
+
+        if discrete and len(self._features):
+            ask, end = smaller_region, float(np.ptp(self._within[:, self._features[0]]))
+            limit = end
+        else:
+            ask, end, limit = looser_action, 1.0, 16.0  # Lr(16) is 1 to seven digits
+        deadline = time.monotonic() + _SECONDS
+        found = find_breakpoint(
+            ask, 0.0, end, precision=end / 4, deadline=deadline, policy=policy, limit=limit
+        )
+        self.gap = max(found.falsified or 0.0, found.proven or 0.0)

@@ -1,0 +1,182 @@
+import numpy as np
+import pytest
+import torch
+from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
+
+from reqward import InputError, audit_certificate, prove_policy, run_task
+from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.tree import REDUCERS
+from reqward.monitor.scores import margin
+from reqward.policy.file import Policy
+from reqward.policy.network import TANH, Activation, Layer, Network
+from reqward.policy.write import write_network
+from reqward.study.repair import repair_policy
+from reqward.train.repair.adjoint import Adjoint
+from reqward.train.tensors import TENSORS, TensorNetwork, over_time, tensor
+
+STILL = """
+horizon: 3
+reward: env
+plant: {state: [x, v], ACTION, next: {x: x, v: v}, reward: 0}
+properties: [p.drlp]
+prove: {start: {x: [-1, 1], v: [-1, 1]}}
+"""
+CORNER = "@Pre\n[0.6, 0.6] <= x[0] <= [1, 1]\n@Exp\n"
+
+
+@pytest.mark.parametrize("op", sorted(set(ARRAY_RULES) - REDUCERS))
+def test_tensors_follow_the_rules_of_arrays(op):
+    arity = getattr(ARRAY_RULES[op], "nin", 3)
+    args = np.random.default_rng(0).integers(-4, 5, (arity, 50)) / 2
+    with np.errstate(all="ignore"):
+        expected = ARRAY_RULES[op](*args)
+    np.testing.assert_allclose(TENSORS.rules[op](*args).float(), expected, atol=1e-6, rtol=1e-6)
+
+
+def test_the_past_and_windows_over_a_whole_run():
+    timed = task(HALVING.replace("abs(x) <= 1.5", "x - prev(x) <= 9 during [0, 1]"))
+    margins = over_time(timed, [margin(timed.requirements[0])])
+    assert margins(tensor([[[1]], [[3]], [[7]]]), None).ravel().tolist() == [9, 9 - 2, np.inf]
+
+
+@pytest.mark.parametrize("head", [None, "argmax", "softmax", "logsoftmax"])
+def test_any_network_survives_the_round_trip(head):
+    rng, leaky = np.random.default_rng(0), Activation.of(2, low=0.0, leak=0.125)
+    skips = [Activation.of(2, TANH).padded(1), leaky.padded(1), Activation.of(3)]
+    layers = (Layer(rng.normal(size=(3, 3)), rng.normal(size=3), f) for f in skips)
+    original, x = Network(tuple(layers), head), rng.normal(size=(20, 3))
+    tuned = TensorNetwork(original)
+    np.testing.assert_allclose(tuned(tensor(x)), original(x), atol=1e-5)
+    np.testing.assert_allclose(tuned.policy().run(x), original.with_head(x), atol=1e-5)
+    assert tuned.policy().network.head == head
+
+
+@pytest.mark.parametrize(
+    ("dynamics", "stack"),
+    [("next: {x: x + 0.1*v, v: v + 0.1*(k*u - sin(x))}", 2), ("ode: {x: v, v: k*u - sin(x)}", 1)],
+)
+def test_the_slope_through_the_plant_is_that_of_finite_differences(dynamics, stack):
+    swing = task(f"""
+        horizon: 8
+        stack: {stack}
+        plant:
+          state: [x, v]
+          action: [u]
+          observe: [sin(x), v]
+          uncertain: {{k: [1, 2]}}
+          period: 0.1
+          {dynamics}
+        specs: [ensure x <= 9]
+        prove: {{start: {{x: [0, 1], v: [0, 1]}}}}
+    """)
+    adjoint, rng = Adjoint(swing), np.random.default_rng(0)
+    weights, direction = rng.normal(size=(2, 1, 2 * stack))
+
+    def loss(at):
+        tuned = TensorNetwork(network((at, [0.1], "tanh"), ([[0.5]], [0], "linear")))
+        [group] = tuned.parameter_groups(1)
+        run = adjoint.run(tuned, np.array([[0.2, 0.1, 1.5]]), np.zeros((8, 1, 4)))
+        return tuned, run, run.true[-1, :, 0].sum() + run.actions.square().sum(), group["params"][0]
+
+    tuned, run, value, weight = loss(weights / 4)
+    with torch.no_grad():
+        up, down = (loss(weights / 4 + step * direction)[2] for step in (1e-2, -1e-2))
+    tuned_slope = torch.autograd.grad(adjoint.surrogate(tuned, run, value, rng), weight)[0]
+    assert (tuned_slope.numpy() * direction).sum() == pytest.approx(
+        float(up - down) / 2e-2, rel=0.01
+    )
+
+
+def repaired(folder, text, before, prop=""):
+    saved(folder / "p.drlp", prop)
+    path, old = saved(folder / "task.yaml", text), saved(folder / "old.onnx", before)
+    assert prove_policy(path, old).verdict == "falsified"
+    result = repair_policy(path, old, certificate=folder / "proof.json")
+    assert (result["verdict"], result["out"]) == ("proven", str(folder / "old-repaired.onnx"))
+    assert audit_certificate(folder / "proof.json").valid
+    return Policy.load(result["out"])
+
+
+def test_a_property_is_repaired_where_it_fails_and_the_rest_is_kept(tmp_path):
+    old = random_policy(np.random.default_rng(1), [2, 32, 32, 1], "relu")
+    limit = old.run([1, 1]).item() - 0.2
+    new = repaired(
+        tmp_path, STILL.replace("ACTION", "action: [u]"), old, CORNER + f"y[0][0] <= {limit}"
+    )
+    far = np.random.default_rng(0).uniform(-1, 0, (200, 2))
+    assert np.abs(new.run(far) - old.run(far)).mean() < 0.02
+
+
+def test_a_saturated_action_comes_back_and_keeps_its_limits(tmp_path):
+    old = policy(([[3, 3]], [0], "clip"))
+    new = repaired(tmp_path, STILL.replace("ACTION", "action: [u]"), old, CORNER + "y[0][0] <= 0")
+    assert np.ptp(new.run(np.random.default_rng(0).normal(size=(99, 2)) * 1e3)) == 0.75
+
+
+def test_a_network_that_gives_the_action_itself(tmp_path):
+    scores = network(([[1, 0], [0, 1]], [0, 0], "relu"), ([[1, 1], [-1, 0]], [0, 1], "linear"))
+    old = Policy(write_network(Network(scores.layers, "argmax"), with_head=True))
+    text = STILL.replace("ACTION", "choices: {u: [0, 1]}")
+    assert repaired(tmp_path, text, old, CORNER + "y[0][0] == 1").gives_index
+
+
+def test_a_property_of_several_steps(tmp_path):
+    prop = """
+        @Pre
+        [0, 0] <= x[0] <= [1, 0]
+        x[1] == [x[0][0] + y[0][0], 0]
+        x[2] == [x[1][0] + y[1][0], 0]
+        @Exp
+        x[2][0] <= 0.5
+    """
+    repaired(tmp_path, STILL.replace("ACTION", "action: [u]"), linear_policy(-0.2, 0), prop)
+
+
+@pytest.mark.parametrize(
+    ("text", "old"),
+    [
+        (HALVING, linear_policy(0.1)),
+        (
+            HALVING.replace("conquer", "achieve").replace(
+                "  next", "  noise: {x: [-0.01, 0.01]}\n  next"
+            ),
+            linear_policy(-0.1),
+        ),
+        (
+            HALVING.replace("action: [u]", "choices: {u: [-0.25, 0.25]}").replace("0.1", "0.4"),
+            policy(([[1], [-1]], [0, 0.8], "linear")),
+        ),
+    ],
+)
+def test_a_closed_loop_is_repaired(text, old, tmp_path):
+    repaired(tmp_path, text, old)
+
+
+def test_the_command_writes_only_what_is_proven_and_replaces_nothing_unasked(tmp_path):
+    saved(tmp_path / "t.yaml", HALVING.replace("abs(x) <= 1.5", "x <= 0.5"))  # not at the start
+    saved(tmp_path / "p.onnx", good := linear_policy(-0.5))
+    done = cli(
+        "repair", "t.yaml", "--policy", "p.onnx", "--out", "new.onnx", "--json", cwd=tmp_path
+    )
+    assert (done.returncode, done.json["verdict"], done.json["out"]) == (1, "falsified", None)
+    assert not (tmp_path / "new.onnx").exists()
+    with pytest.raises(InputError, match="already exists"):
+        repair_policy(task(HALVING), tmp_path / "p.onnx", out=tmp_path / "t.yaml")
+    result = repair_policy(
+        task(HALVING), tmp_path / "p.onnx", out=tmp_path / "t.yaml", overwrite=True
+    )
+    assert (result["rounds"], (tmp_path / "t.yaml").read_bytes()) == (0, good.content)
+    with pytest.raises(InputError, match="nothing to repair towards"):
+        repair_policy(task("env: Pendulum-v1\nspecs: ['ensure obs[0] > 0']"), tmp_path / "p.onnx")
+
+
+@pytest.mark.parametrize(
+    ("train", "verdict"),
+    [("", "proven"), ("repair: false", "falsified"), ("plain: true", "falsified")],
+)
+def test_a_run_ends_with_a_repair(train, verdict, tmp_path, monkeypatch):
+    monkeypatch.setattr("reqward.study.run.write_report", lambda folder: None)
+    brief = task(HALVING + f"train: {{envs: 1, options: {{n_steps: 8, batch_size: 8}}, {train}}}")
+    result = run_task(brief, out=tmp_path, steps=8)
+    assert (result["verdict"], bool(result["repair"])) == (verdict, verdict == "proven")
+    assert verdict != "proven" or audit_certificate(tmp_path / "certificate.json").valid
