@@ -32,15 +32,15 @@ class Run:
 
 class Adjoint:
     def __init__(self, task: Task) -> None:
-        assert task.plant and task.horizon  # noqa: PT018
-        self._plant, self._horizon, self._stack = task.plant, task.horizon, task.stack
+        assert task.plant
+        self._plant, self._stack = task.plant, task.stack
         self._simulator = Simulator(task.plant, batched=True)
         self._observe = over_time(task, task.plant.observe)
         self._dynamics = over_time(task, task.plant.dynamics)
 
     @np.errstate(all="ignore")
     def run(self, network: TensorNetwork, starts: Array, pushes: Array) -> Run:
-        """Run to the horizon. `pushes` has each step's process noise, then its sensor noise."""
+        """Take a step for each row of `pushes`: its process noise, then its sensor noise."""
         plant, size = self._plant, len(self._plant.state)
         states, actions, inputs, seen = [starts], [], [], list[Array]()
         for push in pushes:
@@ -93,7 +93,7 @@ class Adjoint:
         sensors = _numbers(_jacobian(self._observe(true, None), true))
         plant = _numbers(self._linearised(run))
         lags = list(enumerate(reversed(np.split(gains, self._stack, axis=-1))))
-        for step in reversed(range(self._horizon)):
+        for step in reversed(range(len(plant))):
             both = by_state[step + 1] @ plant[step]
             by_state[step] += both[..., :size]
             by_action[step] += both[..., size:]

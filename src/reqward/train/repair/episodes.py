@@ -17,6 +17,7 @@ from reqward.train.tensors import TensorNetwork, over_time, tensor
 
 _MEMBERS, _KEPT = 32, 6
 _AFTER_VIOLATION = 10  # steps that still show which way is better
+_LONGEST = 10  # horizons, for a spec that must hold for all time
 _APART = 0.02  # of the start set's width, between twin starts
 
 
@@ -26,6 +27,7 @@ class Episodes:
     def __init__(self, task: Task, rng: np.random.Generator) -> None:
         assert task.plant and task.horizon  # noqa: PT018
         self._adjoint, self._horizon, self._rng = Adjoint(task), task.horizon, rng
+        self._steps = task.horizon * (2 if task.forever else 1)
         requirements = [r for r in task.requirements if r.kind != "encourage"]
         self._kinds = np.array([r.kind for r in requirements])
         self._margins = over_time(task, [margin(r) for r in requirements])
@@ -38,6 +40,7 @@ class Episodes:
     def remember(self, trace: Trace) -> None:
         start = [*trace.states[0], *(trace.parameters or {}).values()]
         self._known = np.vstack([self._known[-_KEPT:], start])
+        self._steps = max(self._steps, min(trace.step, _LONGEST * self._horizon))
 
     def loss(
         self, network: TensorNetwork, share: float, contraction: float
@@ -54,8 +57,9 @@ class Episodes:
         margins = self._margins(run.true, before).nan_to_num(0.0, math.inf, -1e30)
         live = self._live(margins.detach(), share)
         units = self._calibrate(margins.detach(), live)
+        wanted = share * self._most / units
         parts = [
-            _shortfall(kind, margins[..., i] / units[i], live, share * self._most[i] / units[i])
+            self._shortfall(kind, margins[..., i] / units[i], live, wanted[i])
             for i, kind in enumerate(self._kinds)
         ]
         room, short, detour = (torch.stack(part) for part in zip(*parts, strict=True))
@@ -74,7 +78,7 @@ class Episodes:
 
     def _pushes(self, count: int) -> Array:
         """Return each step's disturbances, at their ends and held for a while."""
-        rng, horizon = self._rng, self._horizon
+        rng, horizon = self._rng, self._steps
         ends = rng.integers(0, 2, (horizon, count, self._disturbance.shape[1]))
         held = np.arange(horizon)[:, None] // (2 * horizon) ** rng.random(count)
         sides = np.take_along_axis(ends, held.astype(int)[..., None], axis=0)
@@ -96,22 +100,24 @@ class Episodes:
             self._units = typical.where(typical > 0, 1)
         return self._units
 
-
-def _shortfall(kind: str, margins: Tensor, live: Tensor, wanted: Tensor) -> tuple[Tensor, ...]:
-    """Return, for each member, the room by which a spec holds, how far that is from `wanted`,
-    and how far a target is from it all along, which leads to it where the best step does not."""
-    steps = live.sum(0)
-    if kind == "ensure":  # no action can add to the room at the start
-        room = margins.where(live, math.inf).amin(0).clamp(max=1e30)
-        short = (torch.minimum(wanted, margins[0].detach() / 2) - room).relu()
-        return room, short, torch.zeros_like(room)
-    if kind == "achieve":
-        room, way = margins.where(live, -math.inf).amax(0), live
-    else:
-        room = margins.gather(0, steps[None] - 1)[0]
-        way = live & (torch.arange(len(live))[:, None] >= steps // 2)
-    detour = ((wanted - margins).relu().log1p() * way).sum(0) / way.sum(0)
-    return room, (wanted - room).relu(), detour * (room < wanted)
+    def _shortfall(
+        self, kind: str, margins: Tensor, live: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Return, for each member, the room by which a spec holds, how far that is from `wanted`,
+        and how far a target is from it all along: the best step alone may not lead there."""
+        steps, last = torch.arange(len(live))[:, None], (live.sum(0) - 1).clamp(max=self._horizon)
+        if kind == "ensure":  # no action can add to the room at the start
+            room = margins.where(live, math.inf).amin(0).clamp(max=1e30)
+            short = (torch.minimum(wanted, margins[0].detach() / 2) - room).relu()
+            return room, short, torch.zeros_like(room)
+        if kind == "achieve":
+            way = steps <= last
+            room = margins.where(way, -math.inf).amax(0)
+        else:
+            way = live & (steps >= last // 2)
+            room = margins.where(live & (steps >= last), math.inf).amin(0)
+        detour = ((wanted - margins).relu().log1p() * way).sum(0) / way.sum(0)
+        return room, (wanted - room).relu(), detour * (room < wanted)
 
 
 def _spreading(run: Run, live: Tensor) -> Tensor:
