@@ -6,12 +6,14 @@ import numpy as np
 from scipy.integrate import solve_ivp
 from support import random_policy, task
 
+from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER
 from reqward.expr.numeric import ARRAY_RULES, FLOATS
 from reqward.expr.parse import parse
 from reqward.expr.program import Program
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import REDUCERS
 
+AIDS = (LEAF, SECOND_ORDER, BRANCHING)
 SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
 
 
@@ -58,23 +60,24 @@ def ode_case(op):
     return plant, np.stack([centres - radii, centres + radii], axis=2)
 
 
-def solved(plant, true, action):
+def solved(plant, true, action, tolerance=1e-13):
     """Return an ode's run over one period, as a function of time."""
     rates = plant.program(*plant.dynamics).function(FLOATS)
     constants = [0.0] * len(plant.uncertain)
     return solve_ivp(
         lambda _, x: [*rates(x, action)[0], *constants], (0, plant.period), true,
-        method="DOP853", rtol=1e-13, atol=1e-14, dense_output=True,
+        method="DOP853", rtol=tolerance, atol=tolerance / 10, dense_output=True,
     ).sol  # fmt: skip
 
 
 TERMS = [
     "sin({a})", "{a} * {b}", "tanh({a} + u)", "clip(u, -0.5, 0.5)", "abs({a})", "max({a}, {b})",
     "({a} if {b} > 0 else u)", "{a}**2", "m * u", "cos({a}) / (2 + {b}**2)", "({a} + 1) % 2 - 1",
+    "sign({a})", "floor(3 * {a})", "atan2({a}, -1 - {b}**2)",
 ]  # fmt: skip
 
 
-def random_loop(seed):
+def random_loop(seed, ode=False):
     rng = np.random.default_rng(seed)
     names = [f"s{i}" for i in range(rng.integers(1, 5))]
 
@@ -94,9 +97,11 @@ def random_loop(seed):
         "sensor_noise": [[-0.01, 0.01]] * (len(names) + 1) if seed % 3 == 0 else None,
         "choices": {"u": [-0.2, 0, 0.3]} if discrete else {},
     }
+    if ode:
+        plant |= {"period": 0.5, "ode": {n: f"{x} - {n}" for n, x in plant.pop("next").items()}}
     ends = rng.normal(size=(len(names), 1)) * 0.5 + 10 ** rng.uniform(-3, -0.5) * np.array([-1, 1])
     document = {
-        "horizon": 60, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
+        "horizon": 10 if ode else 40, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
         "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
         "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
     }  # fmt: skip

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
-from enclosures import FORMULAS, compiled, random_loop
+from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, solved
 from support import ACTIVATIONS, random_policy
 
-from reqward.audit.forms import Arithmetic, padded
+from reqward.audit.episode import HULLS, Episodes
+from reqward.audit.flow import Flow
+from reqward.audit.forms import Arithmetic
 from reqward.audit.linear import Bounds
-from reqward.audit.loop import _Loop
+from reqward.audit.rules import backend
+from reqward.audit.values import padded
 from reqward.expr.numeric import ARRAYS
 from reqward.spec.load import parse_task
 from reqward.verify.loop.attack import Attack
@@ -22,7 +25,7 @@ def test_each_operation_encloses_its_samples(op):
         10 ** rng.uniform(-9, 0.8, (2, 200)),
     )
     do.restart(200, 1)
-    [result] = compiled(FORMULAS[op], do.backend())(
+    [result] = compiled(FORMULAS[op], backend(do))(
         [do.between(c - r, c + r) for c, r in zip(centre, radius, strict=True)]
     )[0]
     known, on_arrays = np.isfinite(result.low + result.high), compiled(FORMULAS[op], ARRAYS)
@@ -32,6 +35,20 @@ def test_each_operation_encloses_its_samples(op):
         assert np.all(((result.low <= value) & (value <= result.high))[known])
         off_line = np.abs(value - result.terms[0] - shares @ padded(result.terms, 99)[1:3])
         assert np.all((off_line <= np.abs(result.terms[3:]).sum(axis=0) + result.slack)[known])
+
+
+@pytest.mark.parametrize("op", ["mul", "pow", "sin", "div", "abs", "clip", "where", "floor"])
+def test_the_flow_encloses_solved_runs(op):
+    (plant, boxes), do = ode_case(op), Arithmetic()
+    boxes = boxes[:1] if op in ("pow", "div") else boxes
+    do.restart(len(boxes), 1)
+    *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
+    runs = [[solved(plant, c[:2], c[2:], 1e-11) for c in box.T] for box in boxes]
+    for stretch in Flow(do, plant).stretches(true, [action]):
+        for share in (stretch.first + stretch.last) / 2, stretch.last:
+            states = np.array([[run(share * plant.period) for run in pair] for pair in runs])
+            for x, solution in zip(stretch.states(share, share), states.T, strict=True):
+                assert np.all((x.low - 1e-8 <= solution) & (solution <= x.high + 1e-8))
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -56,16 +73,18 @@ def test_linear_bounds_enclose_samples(activation):
         )
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(16))
 def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
-    loop_task, net = random_loop(seed)
+    loop_task, net = random_loop(seed, ode=seed > 12)
     loop = Loop(loop_task)
     attack = Attack(loop, net, np.inf)
     final = loop.run(attack.act, attack.draw(loop.start[None]), record=True).states[-1][:, 0]
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return _Loop(changed, net.network).holds(loop.start.T[None])[0]
+        return Episodes(changed, net.network).holds(
+            loop.start.T[None], (*AIDS, HULLS)[seed % 4 - (seed == 15)]
+        )[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")

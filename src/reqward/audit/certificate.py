@@ -100,9 +100,12 @@ class _Checker:
         if task.plant and specs:
             if task.plant.sha256 != record["plant_sha256"]:
                 raise RejectedError("the plant is not the one that the certificate is about")
-            self.pieces += check_loop(task, policy.network, record["pieces"])
+            self.pieces += check_loop(task, policy.network, record)
             start = ", ".join(f"{name} in [{a:g}, {b:g}]" for name, (a, b) in task.start.items())
-            self.claims += [f"{spec}: for {task.horizon} steps, from {start}." for spec in specs]
+            extent = "all time" if "region" in record else f"{task.horizon} steps"
+            self.claims += [f"{spec}: for {extent}, from {start}." for spec in specs]
+            if task.plant.continuous:
+                self.trusted.append("the rules of differentiation that give an ode's Taylor series")
             self.trusted.append(
                 "that the plant describes the real system; nothing was compared with it"
             )

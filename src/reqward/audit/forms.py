@@ -3,50 +3,32 @@ second derivative between its points."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from reqward.audit.common import ROUNDING, rounding
-from reqward.expr.numeric import ARRAY_RULES, follow
-from reqward.expr.program import Backend
+from reqward.audit.squares import add_product, parabola
+from reqward.audit.values import Cases, Form, Logic, negated, padded, within
+from reqward.expr.numeric import ARRAY_RULES
 
 _GRID = np.linspace(0, 1, 33)[:, None]
 
 
-@dataclass(frozen=True)
-class Form:
-    """Per box: terms[0] + sum(terms[i] * e_i) ± slack with each e_i in [-1, 1], and within
-    [low, high]. NaN means that nothing is known."""
-
-    terms: Any
-    slack: Any
-    low: Any
-    high: Any
-
-
-@dataclass(frozen=True)
-class Logic:
-    true: Any
-    false: Any
-
-
-def padded(terms: Any, rows: int) -> Any:
-    return np.concatenate([terms, np.zeros((rows - len(terms), *terms.shape[1:]))])
-
-
 class Arithmetic:
-    """The rules for a batch of `count` boxes. `symbols` numbers the rows not yet in use."""
+    """The rules for a batch of `count` boxes. `symbols` is the first row not yet in use."""
 
     count: int
-    symbols: Iterator[int]
+    symbols: int
+    paired = 0  # the first symbols, whose products have the rows after them
+    cases: Cases | None = None
+    leaning = False  # an open choice follows its guard, and is not just its hull
+    lumping = False  # errors go to the slack
 
     def restart(self, count: int, rows: int) -> None:
-        self.count, self.symbols = count, itertools.count(rows)
+        self.count, self.symbols = count, rows
 
     def form(self, value: Any) -> Form:
         if isinstance(value, Form):
@@ -59,15 +41,17 @@ class Arithmetic:
 
     def linear(self, parts: list[tuple[Any, Form]], shift: Any, error: Any, ends: Any) -> Form:
         """Return sum(factor * form) + shift ± error, also known to lie within `ends`."""
-        fresh = [] if error is None else [next(self.symbols) + 1]
+        fresh = [] if error is None or self.lumping else [self.symbols + 1]
+        self.symbols += len(fresh)
         terms = np.zeros((max([1, *fresh, *(len(x.terms) for _, x in parts)]), self.count))
         terms[0], slack, size = shift, np.zeros(self.count), np.abs(shift)
         for factor, x in parts:
             terms[: len(x.terms)] += factor * x.terms
             slack = slack + np.abs(factor) * x.slack
             size = size + np.abs(factor) * (np.abs(x.terms).sum(axis=0) + x.slack)
-        if fresh:
-            terms[-1], size = error, size + error
+        if error is not None:
+            size = size + error
+            terms[-1], slack = (error, slack) if fresh else (terms[-1], slack + error)
         slack = slack + ROUNDING * size + 1e-300
         radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (
             1 + rounding(len(terms))
@@ -97,7 +81,25 @@ class Arithmetic:
             (a.high - a.low) * (b.high - b.low) / 4,
         )
         ends = _hull([x * y for x in (a.low, a.high) for y in (b.low, b.high)])
-        return self.linear([(q, a), (p, b)], -p * q, error if np.any(error != 0) else None, ends)
+        parts = [(q, a), (p, b)]
+        if self.paired and not (_fixed(a) or _fixed(b)):
+            (first, a_size, a_rest), (second, b_size, b_rest) = self._split(a, p), self._split(b, q)
+            closer = a_size * b_rest + a_rest * b_size + a_rest * b_rest
+            parts.append((closer < error, self._product(first, second)))
+            error = np.minimum(error, closer)
+        return self.linear(parts, -p * q, error if np.any(error != 0) else None, ends)
+
+    def _split(self, x: Form, origin: Any) -> tuple[Any, Any, Any]:
+        """Return the terms of x - origin in the paired symbols, their size, and the rest's."""
+        terms = padded(x.terms, max(len(x.terms), 1 + self.paired))
+        first, others = terms[1 : 1 + self.paired], np.abs(terms[1 + self.paired :]).sum(axis=0)
+        rest = (others + x.slack + np.abs(terms[0] - origin)) * (1 + rounding(len(terms)))
+        return first, np.abs(first).sum(axis=0), rest
+
+    def _product(self, first: Any, second: Any) -> Form:
+        terms = np.zeros((1 + self.paired * (self.paired + 3) // 2, self.count))
+        size = add_product(terms, first, second)
+        return Form(terms, ROUNDING * size, -2 * size, 2 * size)
 
     def curve(
         self, f: Callable[[Any], Any], x: Form, bend: Any, kinks: Any = (), rising: bool = True
@@ -117,17 +119,25 @@ class Arithmetic:
         low, high = (values.min(axis=0), values.max(axis=0)) if np.all(bend == 0) else _hull(values)
         ends = (low, high) if rising else (low - between, high + between)
         error = np.ptp(rest, axis=0) / 2 + between + ROUNDING * np.abs(values).max(axis=0)
-        return self.linear([(slope, x)], (rest.max(axis=0) + rest.min(axis=0)) / 2, error, ends)
+        parts, shift = [(slope, x)], (rest.max(axis=0) + rest.min(axis=0)) / 2
+        if self.paired and np.any(bend != 0):
+            first, *sizes = self._split(x, (x.low + x.high) / 2)
+            square, level, closer = parabola(f, slope, x.low, x.high, bend, *sizes)
+            parts.append(
+                (np.where(better := closer < error, square, 0), self._product(first, first))
+            )
+            shift, error = np.where(better, level, shift), np.where(better, closer, error)
+        return self.linear(parts, shift, error, ends)
 
     def smooth(self, op: str, x: Form) -> Form:
         edge = np.maximum(np.abs(x.low), np.abs(x.high))
         bend = {"exp": np.exp(x.high), "log": x.low**-2.0, "sqrt": x.low**-1.5 / 4}.get(op, 1.0)
         bend = edge / (1 - edge**2) ** 1.5 if op in ("asin", "acos") else bend
         result = self.curve(ARRAY_RULES[op], x, bend, rising=op not in ("sin", "cos"))
-        return _within(result, -1, 1) if op in ("sin", "cos", "tanh") else result
+        return within(result, -1, 1) if op in ("sin", "cos", "tanh") else result
 
     def pow(self, base: Form, exponent: Form) -> Form:
-        if len(exponent.terms) > 1:
+        if not _fixed(exponent):
             return self.smooth("exp", self.mul(exponent, self.smooth("log", base)))
         p, crosses = exponent.low[0], (base.low <= 0) & (base.high >= 0)
         sizes = np.abs([np.where(crosses, 0, base.low), base.low, base.high])
@@ -141,31 +151,65 @@ class Arithmetic:
 
     def max(self, a: Form, b: Form) -> Form:
         result = self.add(b, self.curve(lambda x: np.maximum(x, 0), self.sub(a, b), 0.0, [0.0]))
-        return _within(result, np.maximum(a.low, b.low), np.maximum(a.high, b.high))
+        return within(result, np.maximum(a.low, b.low), np.maximum(a.high, b.high))
 
     def min(self, a: Form, b: Form) -> Form:
         return self.neg(self.max(self.neg(a), self.neg(b)))
 
     def clip(self, x: Form, low: Form, high: Form) -> Form:
-        if len(low.terms) > 1 or len(high.terms) > 1:
+        if not (_fixed(low) and _fixed(high)):
             return self.min(self.max(x, low), high)
         return self.curve(
             lambda z: ARRAY_RULES["clip"](z, low.low, high.low), x, 0.0, [low.low, high.low]
         )
 
-    def stairs(self, op: str, x: Form) -> Form:
-        return self.between(ARRAY_RULES[op](x.low), ARRAY_RULES[op](x.high))
+    def jump(self, guard: Form, true: Any, false: Any, stair: Any = 0.0) -> Logic:
+        if self.cases and self.cases.taken is not None:
+            side = self.cases.taken[0, len(self.cases.jumps)]
+            true, false = np.where(side, side > 0, true), np.where(side, side < 0, false)
+        if self.cases:
+            self.cases.jumps.append(Logic(true, false, guard))
+            self.cases.stairs.append(np.broadcast_to(stair, self.count))
+        return Logic(true, false, guard)
+
+    def floor(self, x: Form) -> Form:
+        low, high = np.floor(x.low), np.floor(x.high)
+        if not self.cases:
+            return self.between(low, high)
+        stair = high
+        if self.cases.taken is not None:
+            side, earlier = self.cases.taken[:, len(self.cases.jumps)]
+            stair = np.where(side, earlier, high)
+        at = Form(stair[None], 0 * stair, stair, stair)
+        above = self.jump(self.sub(x, at), low >= stair, high < stair, stair)
+        return self.between(
+            np.where(above.true, np.clip(stair, low, high), low),
+            np.where(above.false, np.clip(stair - 1, low, high), high),
+        )
+
+    def sign(self, x: Form) -> Form:
+        if not self.cases:
+            return self.between(np.sign(x.low), np.sign(x.high))
+        above, below = negated(self.le(x, self.form(0))), negated(self.le(self.form(0), x))
+        return within(
+            self.where(above, 1, self.where(below, -1, 0)), np.sign(x.low), np.sign(x.high)
+        )
 
     def mod(self, a: Form, b: Form) -> Form:
-        result = self.sub(a, self.mul(self.stairs("floor", self.div(a, b)), b))
-        return _within(result, np.minimum(b.low, 0), np.maximum(b.high, 0))
+        result = self.sub(a, self.mul(self.floor(self.div(a, b)), b))
+        return within(result, np.minimum(b.low, 0), np.maximum(b.high, 0))
 
     def atan2(self, y: Form, x: Form) -> Form:
         turn = 3.1415926535898 + 0 * (x.low + x.high + y.low + y.high)
         result, across = self.between(-turn, turn), self.smooth("atan", self.div(x, y))
+        level, behind = self.smooth("atan", self.div(y, x)), x.high < 0
+        half = self.where(
+            self.jump(y, (y.low > 0) | ~behind, (y.high < 0) & behind), math.pi, -math.pi
+        )
+        result = self.select(behind, within(self.add(level, half), -turn, turn), result)
         for side, angle in ((y.low > 0, math.pi / 2), (y.high < 0, -math.pi / 2)):
             result = self.select(side, self.sub(self.form(angle), across), result)
-        return self.select(x.low > 0, self.smooth("atan", self.div(y, x)), result)
+        return self.select(x.low > 0, level, result)
 
     def select(self, first: Any, a: Form, b: Form) -> Form:
         rows = max(len(a.terms), len(b.terms))
@@ -181,73 +225,28 @@ class Arithmetic:
         if not isinstance(test, Logic):
             return a if test else b
         a, b = self.form(a), self.form(b)
-        either = self.between(np.minimum(a.low, b.low), np.maximum(a.high, b.high))
+        hull = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
+        if self.leaning and test.guard and not np.all(test.true | test.false):
+            # Whether the test is 1 or 0, it is slope * guard plus something in [0, 1].
+            slope = 0.999999 / (np.maximum(-test.guard.low, test.guard.high) + 1e-150)
+            share = self.linear([(slope, test.guard)], 0.5, 0.5, (0.0, 1.0))
+            either = within(self.add(b, self.mul(self.sub(a, b), share)), *hull)
+        else:
+            either = self.between(*hull)
         return self.select(test.true, a, self.select(test.false, b, either))
 
     def le(self, a: Form, b: Form) -> Logic:
-        apart = self.sub(a, b)
-        return Logic((a.high <= b.low) | (apart.high < 0), (a.low > b.high) | (apart.low > 0))
-
-    def backend(self) -> Backend:
-        def on_forms(op: str, rule: Callable[..., Any]) -> Callable[..., Any]:
-            def apply(*args: Any) -> Any:
-                if not any(isinstance(arg, Form | Logic) for arg in args):
-                    return ARRAY_RULES[op](*args).item()
-                return rule(*map(logic if op in ("and", "or", "not") else self.form, args))
-
-            return apply
-
-        named = (
-            "add",
-            "sub",
-            "neg",
-            "mul",
-            "div",
-            "mod",
-            "pow",
-            "max",
-            "min",
-            "clip",
-            "atan2",
-            "le",
+        room = self.sub(b, a)
+        return self.jump(
+            room, (a.high <= b.low) | (room.low > 0), (a.low > b.high) | (room.high < 0)
         )
-        rules: dict[str, Callable[..., Any]] = {op: getattr(self, op) for op in named}
-        for op in ("sqrt", "exp", "log", "sin", "cos", "asin", "acos", "atan", "tanh"):
-            rules[op] = lambda x, op=op: self.smooth(op, x)
-        for op in ("sign", "floor", "ceil"):
-            rules[op] = lambda x, op=op: self.stairs(op, x)
-        rules |= {
-            "abs": lambda x: self.curve(np.abs, x, 0.0, [0.0]),
-            "tan": lambda x: self.div(self.smooth("sin", x), self.smooth("cos", x)),
-            "ge": lambda a, b: self.le(b, a),
-            "gt": lambda a, b: _not(self.le(a, b)),
-            "lt": lambda a, b: _not(self.le(b, a)),
-            "eq": lambda a, b: _and(self.le(a, b), self.le(b, a)),
-            "ne": lambda a, b: _not(_and(self.le(a, b), self.le(b, a))),
-            "and": _and,
-            "or": lambda a, b: _not(_and(_not(a), _not(b))),
-            "not": _not,
-        }
-        table = {op: on_forms(op, rule) for op, rule in rules.items()} | {"where": self.where}
-        return Backend(table, {}, lambda path, _: lambda source: follow(source, path))
 
 
-def logic(value: Any) -> Logic:
-    return value if isinstance(value, Logic) else Logic(np.bool_(value), np.bool_(not value))
-
-
-def _not(a: Logic) -> Logic:
-    return Logic(a.false, a.true)
-
-
-def _and(a: Logic, b: Logic) -> Logic:
-    return Logic(a.true & b.true, a.false | b.false)
+def _fixed(x: Form) -> bool:
+    """Whether it is a plain number."""
+    return len(x.terms) == 1 and not x.slack.any()
 
 
 def _hull(values: Any) -> tuple[Any, Any]:
     low, high = np.min(values, axis=0), np.max(values, axis=0)
     return low - ROUNDING * np.abs(low), high + ROUNDING * np.abs(high)
-
-
-def _within(x: Form, low: Any, high: Any) -> Form:
-    return Form(x.terms, x.slack, np.maximum(x.low, low), np.minimum(x.high, high))

@@ -1,0 +1,140 @@
+"""Follows every episode from a batch of boxes, in the audit's arithmetic, and judges it."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reqward.audit.flow import Stretch
+from reqward.audit.forms import Arithmetic
+from reqward.audit.region import Region
+from reqward.audit.rules import backend
+from reqward.audit.step import Step
+from reqward.audit.symbols import carried
+from reqward.audit.values import Form, Logic, logic, picked
+from reqward.evidence.pieces import BRANCHING, SECOND_ORDER
+from reqward.expr.program import Program
+from reqward.plant.model import DIVERGED
+from reqward.policy.network import Network
+from reqward.spec.task import INPUTS, Task
+from reqward.spec.timing import between_samples, looks_back
+
+HULLS = "hulls"  # the sets of version 1, which follow no case of an open jump
+_BRANCHES, _HALVINGS = 32, 8
+
+
+class Episodes:
+    """With a `region`, each run must be in it at some step from `first` on. If the runs start
+    `inside` it, the boxes are parts of its own."""
+
+    def __init__(
+        self,
+        task: Task,
+        network: Network,
+        region: Region | None = None,
+        first: int = 1,
+        inside: bool = False,
+    ) -> None:
+        assert task.plant and task.horizon  # noqa: PT018
+        self.task, self.plant, self.horizon = task, task.plant, task.horizon
+        self.region, self.first, self.inside = region, first, inside
+        self.start = region.box if region and inside else np.array(task.start_box()).T
+        self.do = Arithmetic()
+        self.step = Step(self.do, task, network)
+        conditions = tuple(r.condition for r in task.requirements)
+        self.program = Program(INPUTS, task.true_signals, conditions).function(backend(self.do))
+        # A run from the region has no past: the run that led there is judged until it has one.
+        self.overlap = looks_back(task)
+        self.judged_from = self.overlap + 1 if inside else 0
+
+    def _begin(self, boxes: Any, kind: str) -> list[Any]:
+        do, wide = self.do, self.start[0] < self.start[1]
+        do.paired, do.leaning = int(wide.sum()) * (kind == SECOND_ORDER), kind != HULLS
+        do.restart(len(boxes), 1)
+        forms = {
+            i: do.between(*boxes[..., i].T) for i in np.argsort(~wide, kind="stable")[: wide.sum()]
+        }
+        do.symbols += do.paired * (do.paired + 1) // 2
+        start = [forms.get(i) or do.between(*boxes[..., i].T) for i in range(len(wide))]
+        start = self.region.states(do, start) if self.region and self.inside else start
+        return [*start, *[None] * (self.step.seen - len(start)), *[0.0] * len(self.plant.action)]
+
+    def _judge(self, values: list[Any]) -> tuple[list[Logic], Any]:
+        step = self.step
+        action = values[step.seen] if self.plant.choices else values[step.seen : step.acted]
+        truths, memory = self.program(
+            None, action, None, None, values[: step.true], values[step.acted :] or None
+        )
+        return [logic(truth) for truth in truths], memory
+
+    def holds(self, boxes: Any, kind: str) -> Any:
+        """Return for each box whether every episode from it meets every requirement."""
+        do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
+        owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
+        most = {HULLS: 0, BRANCHING: _BRANCHES}.get(kind, 1)
+        for step in range(self.horizon + 1):
+            truths, memory = self._judge(values)
+            state = [x for x in values[: self.step.seen] if x]
+            values = [*values[: self.step.seen], *[0.0] * len(self.plant.action), *memory]
+            sizes = [np.abs(x.terms).sum(axis=0) + x.slack for x in values if isinstance(x, Form)]
+            fine, over = self._verdict(truths, step)
+            fine = (fine | (step < self.judged_from)) & np.isfinite(sizes).all(axis=0)
+            fine &= np.max([np.maximum(-x.low, x.high) for x in state], axis=0) < DIVERGED
+            if self.region and step >= self.first:
+                entered = np.where(self.region.holds(do, state), step + self.overlap, np.inf)
+                leaving = np.minimum(leaving, entered)
+            over = over | (leaving <= step)
+            good[owners[~(fine & (over | (step < self.horizon) | (not self.region)))]] = False
+            if step == self.horizon or not (going := good[owners] & ~over).any():
+                break
+            owners, leaving = owners[going], leaving[going]
+            values = carried(do, [picked(x, going) for x in values], None if kind == HULLS else old)
+            old = do.symbols
+            values, parents, fine = self.step.take(
+                values, owners, most, partial(self._between, step)
+            )
+            good[owners[~fine]] = False
+            owners, leaving = owners[parents], leaving[parents]
+        return good
+
+    def _verdict(self, truths: list[Logic], step: int) -> tuple[Any, Any]:
+        """Return the members on which all is well at this step, and those whose episode is over."""
+        pairs = list(zip(self.task.requirements, truths, strict=True))
+        fine = np.ones(self.do.count, bool)
+        for requirement, truth in pairs:
+            if requirement.kind == "ensure":
+                fine &= truth.true | (not requirement.steps[0] <= step <= requirement.steps[1])
+            else:  # a target must hold wherever something else may end the episode
+                others = [
+                    ~t.false for r, t in pairs if r.kind == "achieve" and r is not requirement
+                ]
+                fine &= truth.true | (sum(others, 0) + (step == self.horizon) == 0)
+        return fine, sum((t.true for r, t in pairs if r.kind == "achieve"), 0) > 0
+
+    def _between(self, step: int, stretch: Stretch, rest: list[Any]) -> Any:
+        """Return the members on which each `ensure` holds throughout a stretch of an ode."""
+        do, fine = self.do, np.ones(self.do.count, bool)
+        windows = between_samples(self.task, step) if step + 1 >= self.judged_from else {}
+        clipped = {
+            p: (max(a, stretch.first), min(b, stretch.last)) for p, (a, b) in windows.items()
+        }
+        for window in {(a, b) for a, b in clipped.values() if a <= b}:
+            pending = [(*window, fine.copy(), 0)]
+            while pending:
+                a, b, doubted, halvings = pending.pop()
+                if not (doubted := doubted & fine).any():
+                    continue
+                rows = do.symbols
+                truths = self._judge([*stretch.states(a, b), *rest])[0]
+                do.symbols = rows
+                sure = np.ones_like(fine)
+                for position in (p for p in clipped if clipped[p] == window):
+                    sure &= truths[position].true
+                doubted &= ~sure
+                fine &= ~doubted | (halvings < _HALVINGS)
+                pending += [
+                    (*half, doubted, halvings + 1) for half in ((a, (a + b) / 2), ((a + b) / 2, b))
+                ]
+        return fine

@@ -1,0 +1,59 @@
+"""The region of a proof for all time: the x with weight @ x + bias in a box."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reqward.audit.common import RejectedError, rounding
+from reqward.audit.forms import Arithmetic
+from reqward.audit.values import Form
+from reqward.spec.task import Task
+
+_ANYTHING = (-np.inf, np.inf)
+
+
+class Region:
+    """x is the true state, then the stacked observations. An entry that never changes keeps its
+    range from the start, whatever the certificate says; the others' rows must lie in [-1, 1]."""
+
+    def __init__(self, task: Task, record: dict[str, Any]) -> None:
+        assert task.plant
+        stacked = len(task.plant.observe) * (task.stack - 1)
+        self.moving = ~np.array(task.plant.constant + [False] * stacked)
+        self.weight = np.where(
+            self.moving[:, None], np.array(record["weight"], float), np.eye(len(self.moving))
+        )
+        self.bias = np.where(self.moving, np.array(record["bias"], float), 0.0)
+        self.box = np.where(
+            self.moving, [[-1.0], [1.0]], np.array([*task.start_box(), *[(0, 0)] * stacked]).T
+        )
+        if self.weight.shape != (len(self.moving),) * 2 or self.bias.shape != self.moving.shape:
+            raise RejectedError("the region does not fit the plant")
+        self.inverse = np.linalg.pinv(self.weight)
+        sizes = np.abs(self.inverse) @ np.abs(self.weight) + 1
+        self.residual = np.abs(np.eye(len(sizes)) - self.inverse @ self.weight).sum(axis=1)
+        self.residual += rounding(len(sizes)) * sizes.sum(axis=1)
+        if not self.residual.max() < 0.4:
+            raise RejectedError("the region is unbounded, or too thin to compute with")
+
+    def holds(self, do: Arithmetic, x: list[Form]) -> Any:
+        rows = zip(self.weight[self.moving], self.bias[self.moving], strict=True)
+        sums = [
+            do.linear(list(zip(row, x, strict=True)), bias, None, _ANYTHING) for row, bias in rows
+        ]
+        return np.all([(y.low >= -1) & (y.high <= 1) for y in sums], axis=0)
+
+    def states(self, do: Arithmetic, y: list[Form]) -> list[Form]:
+        """x = G (y - bias) + (I - G weight) x, and |x| is under twice the first term's largest."""
+        shifted = [do.sub(item, do.form(bias)) for item, bias in zip(y, self.bias, strict=True)]
+        near = [
+            do.linear(list(zip(row, shifted, strict=True)), 0.0, None, _ANYTHING)
+            for row in self.inverse
+        ]
+        size = 2 * np.max([np.maximum(-x.low, x.high) for x in near], axis=0)
+        return [
+            do.linear([(1, x)], 0.0, share * size, _ANYTHING)
+            for x, share in zip(near, self.residual, strict=True)
+        ]
