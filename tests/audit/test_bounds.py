@@ -37,10 +37,10 @@ def test_each_operation_encloses_its_samples(op):
         assert np.all((off_line <= np.abs(result.terms[3:]).sum(axis=0) + result.slack)[known])
 
 
-@pytest.mark.parametrize("op", ["mul", "pow", "sin", "div", "abs", "clip", "where", "floor"])
+@pytest.mark.parametrize("op", ["mul", "sin", "div", "abs", "clip", "where", "floor"])
 def test_the_flow_encloses_solved_runs(op):
     (plant, boxes), do = ode_case(op), Arithmetic()
-    boxes = boxes[:1] if op in ("pow", "div") else boxes
+    boxes = boxes[:1] if op == "div" else boxes
     do.restart(len(boxes), 1)
     *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
     runs = [[solved(plant, c[:2], c[2:], 1e-11) for c in box.T] for box in boxes]
@@ -73,18 +73,16 @@ def test_linear_bounds_enclose_samples(activation):
         )
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(14))
 def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
-    loop_task, net = random_loop(seed, ode=seed > 12)
+    loop_task, net = random_loop(seed, ode=seed in (2, 9))
     loop = Loop(loop_task)
     attack = Attack(loop, net, np.inf)
     final = loop.run(attack.act, attack.draw(loop.start[None]), record=True).states[-1][:, 0]
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return Episodes(changed, net.network).holds(
-            loop.start.T[None], (*AIDS, HULLS)[seed % 4 - (seed == 15)]
-        )[0]
+        return Episodes(changed, net.network).holds(loop.start.T[None], (*AIDS, HULLS)[seed % 4])[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")

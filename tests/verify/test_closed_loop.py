@@ -8,6 +8,7 @@ from enclosures import AIDS, random_loop, solved
 from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, random_policy, task
 
 from reqward import InputError, prove_policy
+from reqward.plant.model import DIVERGED
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.simulate import Loop
@@ -138,7 +139,7 @@ def test_simulated_states_never_leave_the_computed_sets(seed):
     aid = AIDS[seed // 15]
     low, high = reach.enclose(loop.start[None], np.ones((1, 1), bool), np.inf, aid).tube[..., 0]
 
-    known = np.isfinite(low + high).all(axis=1)
+    known = (np.maximum(-low, high) < DIVERGED).all(axis=1)
     assert known[:10].all()
     assert reach.names == loop.monitor.names
     values = loop.values(runs.states, runs.actions)[np.flatnonzero(known)]

@@ -24,7 +24,7 @@ from reqward.verify.loop.zonotope import Zonotope
 ORDER = 5
 _ORDERS = np.array([ORDER, 2, 1])
 _TICKS = 4096  # per period; every step is a power of two of them
-_ROUGH_TICKS = _TICKS // 16  # across a kink or jump, shorter steps gain too little
+_ROUGH_TICKS = _TICKS // 16  # shorter steps gain little across a kink or jump, or on a wide set
 _TOLERANCE = 4e-3  # of a set's radius, per period
 _GUESSES = 3
 
@@ -99,20 +99,21 @@ class Flow:
         while done < _TICKS:
             symbols.lumped = True
             start = Zonotope.of(as_forms(*states, *self._start(states, held)[0])).tightened()
-            late = time.monotonic() > deadline
-            if late or not np.isfinite(start.slack[:, : self._size]).all(axis=1).any():
+            alive = np.isfinite(start.slack[:, : 2 * self._size]).all(axis=1)
+            if time.monotonic() > deadline or not alive.any():
                 symbols.lumped = False
                 return [x.constant(np.nan) for x in states]
-            voters = self._nearly_linear(start)
             while True:
                 ticks = min(self._ticks, done & -done or _TICKS)
                 h = self._period * (ticks / _TICKS)
                 series, drift, orders = self._enclose(states, held, start, h)
-                excess = _median(self._excess(series, orders, ticks)[voters])
+                excess = np.sort(self._excess(start, series, orders, ticks)[alive])[
+                    alive.sum() // 2
+                ]
                 if excess <= 1 or ticks == 1:
                     break
                 self._ticks = ticks // 2
-            if voters.any() and excess < 2.0**-ORDER and ticks == self._ticks:
+            if excess < 2.0**-ORDER and ticks == self._ticks:
                 self._ticks = min(2 * ticks, _TICKS)
             symbols.lumped, used = False, symbols.used
             segment = Segment(done / _TICKS, (done + ticks) / _TICKS, h, symbols, series, drift)
@@ -121,22 +122,21 @@ class Flow:
             states, done = segment.end(), done + ticks
         return states
 
-    def _nearly_linear(self, start: Zonotope) -> Any:
-        """Return the members that choose the step. For the others, too wide, none would do."""
-        rates = slice(self._size, 2 * self._size)
-        size = np.maximum(-start.low[:, rates], start.high[:, rates]).max(axis=1)
-        return start.slack[:, rates].max(axis=1) <= 0.25 * size
-
-    def _excess(self, series: Zonotope, orders: Any, ticks: int) -> Array:
+    def _excess(self, start: Zonotope, series: Zonotope, orders: Any, ticks: int) -> Array:
         """Return each member's remainder, as a multiple of what is tolerated."""
         share, shape = ticks / _TICKS, (len(orders), ORDER + 1, self._size)
         error = series.slack.reshape(shape)[np.arange(len(orders)), orders]
         error = error * (self._period * share) ** orders[:, None]
-        low, high = series.low[:, : self._size], series.high[:, : self._size]
+        low, high = start.low[:, : self._size], start.high[:, : self._size]
         scale = (high - low) / 2 + 1e-6 * np.maximum(-low, high) + 1e-12
         scale += 0.05 * scale.max(axis=1, keepdims=True)
         excess = (error / scale).max(axis=1) / (_TOLERANCE * share)
-        excess = np.where((orders < ORDER) & (ticks <= _ROUGH_TICKS), np.minimum(excess, 1), excess)
+        if ticks <= _ROUGH_TICKS:
+            rates = slice(self._size, 2 * self._size)
+            size = np.maximum(-start.low[:, rates], start.high[:, rates]).max(axis=1)
+            wide = start.slack[:, rates].max(axis=1) > 0.25 * size
+            excess = np.where(orders < ORDER, np.minimum(excess, 1), excess)
+            excess = np.where(wide, np.fmin(excess, 1), excess)
         return np.where(np.isnan(excess), np.inf, excess)
 
     def _enclose(
@@ -174,10 +174,6 @@ class Flow:
         for row, flag in zip(steady, flags, strict=True):
             row &= np.equal(*bounds(flag))
         return np.array([steady[first:].all(axis=0) for first in (0, self._kinks, len(flags))]).T
-
-
-def _median(values: Array) -> float:
-    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
 
 
 def _reach(series: Zonotope, h: float, size: int, first: int) -> Array:

@@ -16,12 +16,13 @@ from reqward.policy.file import Policy
 from reqward.spec.task import Task
 from reqward.spec.timing import continued, settled, settles_from
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.reach import Goal, Reach
-from reqward.verify.loop.region import Region, regions_around
+from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.region import Goal, Region, regions_around
 from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
 
 _LEAST_STEPS, _LONGER = 300, 3  # how far beyond the horizon runs are simulated, and then enclosed
+_WIDENINGS = 3
 
 
 @dataclass(frozen=True)
@@ -84,14 +85,23 @@ def _guesses(loop: Loop, history: Array) -> list[Region]:
 def _safe_region(
     task: Task, policy: Policy, guesses: list[Region], deadline: float
 ) -> tuple[Region, Splitter] | None:
-    """Give the guesses turns: a large one may be unsafe, and a small one too small to return to."""
-    turns = deque(
-        (x, Splitter(Reach(task, policy.network, Goal(x, 1, inside=True)))) for x in guesses
-    )
+    """Give the guesses turns. A large one may be unsafe; one that runs stay just outside of is
+    widened to hold them."""
+    assert task.horizon
+    patience = task.horizon // (5 * _LONGER)
+
+    def attempt(region: Region, widenings: int) -> tuple[Goal, Splitter, int]:
+        goal = Goal(region, inside=True, patience=patience)
+        return goal, Splitter(Reach(task, policy.network, goal)), widenings
+
+    turns = deque(attempt(region, _WIDENINGS) for region in guesses)
     while turns and time.monotonic() < deadline:
-        region, splitter = turns.popleft()
+        goal, splitter, widenings = turns.popleft()
         if splitter.advance(deadline):
-            turns.append((region, splitter))
+            turns.append((goal, splitter, 0))
         elif not splitter.left():
-            return region, splitter
+            return goal.region, splitter
+        if widenings and goal.stalled and goal.closest.max() < 4:
+            wider = goal.region.widened(np.maximum(1.15 * goal.closest, 1))
+            turns.appendleft(attempt(wider, widenings - 1))
     return None

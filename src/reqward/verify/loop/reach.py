@@ -18,7 +18,7 @@ from reqward.policy.network import Network
 from reqward.spec.task import Task
 from reqward.spec.timing import looks_back
 from reqward.verify.loop.judge import Judge
-from reqward.verify.loop.region import Region
+from reqward.verify.loop.region import Goal
 from reqward.verify.loop.step import Sets, Stepper
 from reqward.verify.loop.zonotope import Zonotope
 
@@ -34,15 +34,6 @@ class Enclosure:
     proven: Any  # (requirement, box)
     settled: Any  # (requirement, box): the step from which the condition surely holds
     tube: Array  # (low or high, point in time, variable, box); NaN once the episode is over
-
-
-@dataclass(frozen=True)
-class Goal:
-    """Runs must be in `region` at some step from `first` on, and are followed no further."""
-
-    region: Region
-    first: int
-    inside: bool = False  # they start in the region, and the boxes are parts of its box
 
 
 class Reach:
@@ -105,13 +96,15 @@ class Reach:
             doubt(sound & (holds | ~(may_end | ensure[:, None])))
             doubt(holds, result.settled, step + 1)
             if self._goal and step >= self._goal.first:
-                inside = self._goal.region.holds(Zonotope.of([*sets.true, *sets.seen]))
+                inside = self._goal.reached(Zonotope.of([*sets.true, *sets.seen]), step)
+                result.proven &= (result.proven | ~wanted).all(axis=0)  # only all of them count
                 leaving = np.where(inside, np.minimum(leaving, step + self._overlap), leaving)
             over = holds[achieve].any(axis=0) | fails[ensure].any(axis=0) | (leaving <= step)
             going = ~over & result.proven[:, owners].any(axis=0)
             if not going.any() or (step == self.horizon and not self._goal):
                 break
-            if step == self.horizon or time.monotonic() > deadline:
+            stalled = self._goal and step >= self._goal.first and self._goal.stalled
+            if step == self.horizon or stalled or time.monotonic() > deadline:
                 result.proven[:, owners[going]] = False
                 break
             owners, leaving = owners[going], leaving[going]

@@ -24,10 +24,16 @@ class Region:
     box: Array  # (item, 2)
     moving: Any
 
-    def holds(self, sets: Zonotope) -> Any:
-        """Return the members that lie inside. The sets are mapped as they are, not as boxes."""
+    def extent(self, sets: Zonotope) -> Array:
+        """Return how far each member reaches along each moving row: it is inside if none is over
+        1. The sets are mapped as they are, not as boxes."""
         mapped = sets.mapped(self.weight[self.moving], self.bias[self.moving])
-        return ((mapped.low >= -1) & (mapped.high <= 1)).all(axis=1)
+        return np.asarray(np.maximum(-mapped.low, mapped.high))
+
+    def widened(self, factors: Array) -> Region:
+        scale = np.ones(len(self.bias))
+        scale[self.moving] = factors
+        return replace(self, weight=self.weight / scale[:, None], bias=self.bias / scale)
 
     def states(self, parts: Zonotope) -> Zonotope:
         """Enclose the states in parts of `box`. With G near the inverse of the weight W,
@@ -41,6 +47,28 @@ class Region:
         return replace(
             near, slack=near.slack + missed, low=near.low - missed, high=near.high + missed
         )
+
+
+class Goal:
+    """Runs must be in `region` at some step from `first` on, and are followed no further.
+
+    If they start `inside` it, they are given up once they have come no closer for `patience`
+    steps; `closest` is then their extent when they were closest.
+    """
+
+    def __init__(
+        self, region: Region, first: int = 1, inside: bool = False, patience: float = np.inf
+    ) -> None:
+        self.region, self.first, self.inside, self._patience = region, first, inside, patience
+        self.closest, self._closest_step, self.stalled = np.array([np.inf]), first, False
+
+    def reached(self, sets: Zonotope, step: int) -> Any:
+        """Return the members that are in the region."""
+        extent = self.region.extent(sets)
+        if step == self.first or extent.max() < 0.99 * self.closest.max():
+            self.closest, self._closest_step = extent.max(axis=0), step
+        self.stalled = step - self._closest_step > self._patience
+        return (extent <= 1).all(axis=1)
 
 
 def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> list[Region]:

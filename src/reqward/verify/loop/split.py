@@ -40,7 +40,8 @@ class Splitter:
         self.tube: Array | None = None
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
-        self._pauses = Counter[str]()
+        # Second-order sets seldom save a whole set that no attack has looked at.
+        self._pauses = Counter({SECOND_ORDER: 0 if attack else 2})
         widths = [len(layer.bias) for layer in reach.network.layers]
         self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 100)), 2, _MOST_BATCH))
 
