@@ -49,7 +49,7 @@ def test_verdicts_by_hand(specs, verdict):
 
 @pytest.mark.parametrize(("specs", "verdict"), CASES, ids=str)
 def test_bounds_alone_never_prove_what_is_false(specs, verdict, monkeypatch):
-    monkeypatch.setattr(Attack, "search", lambda *args, **kwargs: None)
+    monkeypatch.setattr(Attack, "collect", lambda *args, **kwargs: None)
     assert (halving(*specs, timeout=0.5).verdict == "proven") == (verdict == "proven")
 
 

@@ -66,7 +66,7 @@ BETWEEN = [
 @pytest.mark.parametrize(("spec", "verdict"), BETWEEN)
 def test_safety_holds_between_samples(spec, verdict, proved, monkeypatch):
     assert proved(*thrown(spec)).verdict == verdict
-    monkeypatch.setattr(Attack, "search", lambda *args, **kwargs: None)
+    monkeypatch.setattr(Attack, "collect", lambda *args, **kwargs: None)
     assert verdict == "proven" or proved(*thrown(spec), timeout=0.3).verdict == "unknown"
 
 

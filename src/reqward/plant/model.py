@@ -20,8 +20,9 @@ Range = tuple[float, float]
 DIVERGED = 1e12
 """A state this large ends a simulated episode, and no proof goes beyond it."""
 
-ODE_GRID = np.linspace(0, 1, 21)
-"""The shares of a period at which a simulated ode is looked at."""
+ODE_STEPS = 20
+"""The Runge-Kutta steps in each period of a simulated ode."""
+_GRID = np.linspace(0, 1, ODE_STEPS + 1)
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Simulator:
         """Return the next true state, and the plant's own reward for this state and action."""
         result = self._gather(self._step(true, action)[0], true)
         if self.plant.continuous:
-            return self.path(true, action, ODE_GRID)[-1], result[..., -1]
+            return self.path(true, action, _GRID)[-1], result[..., -1]
         after = true.copy()
         after[..., : len(self.plant.state)] = result[..., :-1]
         return after, result[..., -1]

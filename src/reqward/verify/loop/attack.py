@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Collection
 from functools import cached_property
@@ -9,14 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
 from reqward.expr.curves import Array
+from reqward.plant.model import ODE_STEPS
 from reqward.policy.file import Policy
 from reqward.policy.network import Activation
 from reqward.verify.loop.replay import replay
 from reqward.verify.loop.simulate import Loop, Runs
 
 _POPULATION, _ELITE, _REPLAYS = 384, 6, 4
+_LONG_STEPS = 4  # per period
 
 
 class Attack:
@@ -33,13 +37,31 @@ class Attack:
         outputs = self.policy.network(observations)
         return outputs.argmax(axis=1) if self.loop.plant.choices else outputs
 
+    def simulate(self, scenarios: Array, quick: bool = True, record: bool = False) -> Runs:
+        """If `quick`, an ode takes long steps, which the replay makes good."""
+        if quick and self._takes_long_steps:
+            with contextlib.suppress(InputError):  # a NaN may be the long steps' fault
+                return self.loop.run(self.act, scenarios, self.deadline, record, _LONG_STEPS)
+        return self.loop.run(self.act, scenarios, self.deadline, record)
+
+    @cached_property
+    def _takes_long_steps(self) -> bool:
+        loop = self.loop
+        if not loop.plant.continuous:
+            return False
+        true = self.draw(loop.start[None])[:, : len(loop.start)]
+        action = self.act(np.tile(loop.simulator.observe(true), loop.task.stack))
+        long = loop.simulator.path(true, action, np.linspace(0, 1, _LONG_STEPS + 1))[-1]
+        usual = loop.simulator.step(true, action)[0]
+        return bool(np.abs(long - usual).max() <= 1e-4 * np.abs(usual - true).max())
+
     def search(self, wanted: Collection[int], boxes: Array | None = None, rounds: int = 3) -> None:
         """Try corners, faces and random points of the start set, or of `boxes` (n, size, 2)
         within it, and then move the closest calls about."""
         loop, rng = self.loop, self._rng
         scenarios = self.draw(loop.start[None] if boxes is None else boxes)
         for attempt in range(rounds):
-            runs = loop.run(self.act, scenarios, self.deadline)
+            runs = self.simulate(scenarios, quick=boxes is None)
             self.collect(runs, scenarios, wanted)
             if not (left := sorted(set(wanted) - set(self.found))):
                 return
@@ -91,7 +113,12 @@ class Attack:
             np.maximum(moved, np.abs(sums[1:] - sums[0]).sum(axis=1), out=moved)
             return self.act(observations)
 
-        loop.run(act, scenarios, self.deadline)
+        loop.run(
+            act,
+            scenarios,
+            self.deadline,
+            ode_steps=_LONG_STEPS if self._takes_long_steps else ODE_STEPS,
+        )
         # The floor gives a turn to coordinates that only the plant or the specs feel.
         return np.asarray((np.nan_to_num(moved / moved.max(initial=1e-300)) + 0.02) / width)
 

@@ -10,7 +10,7 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAYS
 from reqward.expr.program import Program
 from reqward.monitor import scores
-from reqward.plant.model import ODE_GRID, Simulator
+from reqward.plant.model import ODE_STEPS, Simulator
 from reqward.spec.task import INPUTS, Task
 from reqward.spec.timing import between_samples
 
@@ -18,26 +18,26 @@ from reqward.spec.timing import between_samples
 class Between:
     """Follows one batch of runs from their start. prev(x) is x at the sample before."""
 
-    def __init__(self, task: Task, simulator: Simulator, repeats: int) -> None:
-        self._task, self._simulator, self._repeats = task, simulator, repeats
+    def __init__(self, task: Task, simulator: Simulator, steps: int) -> None:
+        self._task, self._simulator = task, simulator
+        looks = min(steps, ODE_STEPS)
+        self._grid, self._repeats = np.linspace(0, 1, looks + 1), steps // looks
         conditions = [r.condition for r in task.requirements]
         outputs = (*conditions, *map(scores.room, conditions))
         self._run = Program(INPUTS, task.true_signals, outputs).function(ARRAYS)
         self._memory: Any = None
         self._action: Any = None
 
-    def grid(self, step: int) -> Array:
-        return np.union1d(ODE_GRID, np.ravel(list(between_samples(self._task, step).values())))
-
     def step(self, step: int, true: Array, action: Any) -> tuple[Array, Array, Array]:
         """Return the state one period on, and for each requirement and member its least room on
         the way, and the time in steps at which it first failed."""
         before, self._action = np.zeros_like(action) if step == 0 else self._action, action
         _, self._memory = self._run(None, before, None, None, true, self._memory)
-        count, grid = len(self._task.requirements), self.grid(step)
+        count, windows = len(self._task.requirements), between_samples(self._task, step)
+        grid = np.union1d(self._grid, np.ravel(list(windows.values())))
         path = self._simulator.path(true, action, grid, self._repeats)
         room, breaks = np.full((2, count, len(true)), np.inf)
-        if windows := between_samples(self._task, step):
+        if windows:
             states, shares = np.concatenate([true, *path]), grid[:, None]
             memory = [np.tile(x, len(grid)) if np.size(x) > 1 else x for x in self._memory]
             actions = np.concatenate([action] * len(grid))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
@@ -36,11 +37,18 @@ class Lasting:
 
 def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
     """`pieces` are those on which the task is proven up to its horizon."""
+    try:
+        return _search(task, policy, pieces, deadline)
+    except InputError as error:  # a run meets a NaN, which is no fault of the task as written
+        return Lasting(reason=error.cause.removesuffix("."))
+
+
+def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
     assert task.horizon
     steps = max(_LEAST_STEPS, _LONGER * task.horizon)
     attack = Attack(Loop(continued(task, steps)), policy, deadline)
     scenarios = attack.draw(attack.loop.start[None])[:96]
-    runs = attack.loop.run(attack.act, scenarios, deadline, record=True)
+    runs = attack.simulate(scenarios, record=True)
     attack.collect(runs, scenarios, range(len(runs.failed)))
     if attack.found:
         return _broken(attack)

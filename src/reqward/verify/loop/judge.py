@@ -15,8 +15,8 @@ from reqward.expr.sets import SETS, bounds, truth
 from reqward.expr.tree import name
 from reqward.spec.task import INPUTS, Task
 from reqward.spec.timing import between_samples
-from reqward.verify.loop.flow import Segment
 from reqward.verify.loop.step import Sets
+from reqward.verify.loop.taylor import Segment
 
 _HALVINGS = 6  # of a segment's time
 

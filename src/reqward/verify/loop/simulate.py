@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.expr.curves import Array
 from reqward.monitor.episode import Monitor
-from reqward.plant.model import DIVERGED, Simulator
+from reqward.plant.model import DIVERGED, ODE_STEPS, Simulator
 from reqward.spec.task import Task
 from reqward.verify.loop.between import Between
 
@@ -59,10 +59,9 @@ class Loop:
         scenarios: Array,
         deadline: float = np.inf,
         record: bool = False,
-        repeats: int = 1,
+        ode_steps: int = ODE_STEPS,
     ) -> Runs:
-        """Run every scenario to its episode's end. `act` maps observations to actions, and an ode
-        is integrated in steps that are `repeats` times shorter than usual."""
+        """Run every scenario to its episode's end. `act` maps observations to actions."""
         count, monitor, size = len(scenarios), self.monitor, len(self.plant.state)
         kinds = np.array([r.kind for r in self.task.requirements])[:, None]
         noise, sensor_noise = self.disturbances(scenarios)
@@ -72,7 +71,7 @@ class Loop:
         runs = Runs(
             np.zeros(shape, bool), np.zeros(shape), np.zeros(count, int), np.full(shape, np.inf)
         )
-        between = Between(self.task, self.simulator, repeats) if self.plant.continuous else None
+        between = Between(self.task, self.simulator, ode_steps) if self.plant.continuous else None
         live, seen = np.ones(count, bool), list[Array]()
         monitor.start(None, action, {}, None, true)
         for step in range(self.horizon + 1):

@@ -40,6 +40,7 @@ class Splitter:
         self.tube: Array | None = None
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
+        self._attacking = self._bounding = 0.0  # seconds
         # Second-order sets seldom save a whole set that no attack has looked at.
         self._pauses = Counter({SECOND_ORDER: 0 if attack else 2})
         widths = [len(layer.bias) for layer in reach.network.layers]
@@ -72,10 +73,14 @@ class Splitter:
         if time.monotonic() > deadline or self.pieces.leaves > MAX_PIECES:
             self.queue.extend(failed)
             return False
-        if failed and self.attack:
-            boxes, rounds = np.array([piece.box for piece in failed]), 1 if batch[0].node else 3
+        if failed and self.attack and self._attacking <= 0.5 * self._bounding:
+            started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
             left = np.flatnonzero(np.any([piece.open for piece in failed], axis=0)).tolist()
-            self.attack.search(left, boxes, rounds)
+            if batch[0].node:
+                self.attack.search(left, boxes, rounds=1)
+            else:
+                self.attack.search(left)
+            self._attacking += time.monotonic() - started
         for aid in self.reach.aids():
             self._pauses[aid] -= 1
             if failed and self._pauses[aid] <= 0 and not (self.attack and self.attack.found):
@@ -92,7 +97,9 @@ class Splitter:
     def _bound(self, batch: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Return the pieces that stay open."""
         wanted = np.array([(piece.open | (aid != LEAF)) & self.wanted for piece in batch]).T
+        started = time.monotonic()
         result = self.reach.enclose(np.array([p.box for p in batch]), wanted, deadline, aid)
+        self._bounding += time.monotonic() - started
         self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=1))
         # The audit rechecks a piece with one kind of set, so an aid must settle all of it.
         left = wanted & (~result.proven if aid == LEAF else ~result.proven[self.wanted].all(axis=0))

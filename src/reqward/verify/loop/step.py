@@ -14,7 +14,8 @@ from reqward.expr.switches import Switches
 from reqward.plant.model import Range
 from reqward.policy.network import Network
 from reqward.spec.task import Task
-from reqward.verify.loop.flow import Flow, Segment
+from reqward.verify.loop.flow import Flow
+from reqward.verify.loop.taylor import Segment
 from reqward.verify.loop.zonotope import Zonotope
 
 _DEPTH = 3  # the most switches that one step takes case by case
