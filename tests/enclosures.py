@@ -85,6 +85,7 @@ def random_loop(seed, ode=False):
         return rng.choice(TERMS).format(a=rng.choice(names), b=rng.choice(names))
 
     discrete, stack = seed % 5 == 0, 1 + (seed % 4 == 0)
+    choices = [-0.2, 0.3, 0, -0.1][: 2 + seed // 5 % 3]
     plant = {
         "state": names,
         "action": ["u"],
@@ -95,7 +96,7 @@ def random_loop(seed, ode=False):
         },
         "noise": {names[0]: [-0.001, 0.002]} if seed % 2 else {},
         "sensor_noise": [[-0.01, 0.01]] * (len(names) + 1) if seed % 3 == 0 else None,
-        "choices": {"u": [-0.2, 0, 0.3]} if discrete else {},
+        "choices": {"u": choices} if discrete else {},
     }
     if ode:
         plant |= {"period": 0.5, "ode": {n: f"{x} - {n}" for n, x in plant.pop("next").items()}}
@@ -105,6 +106,6 @@ def random_loop(seed, ode=False):
         "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
         "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
     }  # fmt: skip
-    sizes = [(len(names) + 1) * stack, 8, 6, 3 if discrete else 1]
+    sizes = [(len(names) + 1) * stack, 8, 6, len(choices) if discrete else 1]
     activation = rng.choice(["relu", "tanh", "sigmoid", "leaky", "clip"])
     return task(json.dumps(document)), random_policy(rng, sizes, activation)

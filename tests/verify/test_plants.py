@@ -139,7 +139,7 @@ def test_second_order_sets_prove_what_affine_ones_must_split(proved):
 
 
 def test_gymnasiums_cart_pole_stays_up_with_its_two_pushes(proved):
-    text = examples()["cartpole-discrete"] + "  forever: false\n"
+    text = examples()["cartpole-discrete"]
     proof = proved(text, policy(([[0] * 4, [0.6, 0.85, 5, 1.2]], [0, 0], "linear")), 120)
     assert (proof.verdict, proof.assumptions["horizon"]) == ("proven", 500)
 

@@ -21,8 +21,8 @@ from reqward.policy.network import Network
 from reqward.spec.task import INPUTS, Task
 from reqward.spec.timing import between_samples, looks_back
 
-HULLS = "hulls"  # the sets of version 1, which follow no case of an open jump
-_BRANCHES, _HALVINGS = 32, 8
+HULLS = "hulls"  # the sets of version 1, which take an open jump by its hull
+_HALVINGS = 8
 
 
 class Episodes:
@@ -73,7 +73,6 @@ class Episodes:
         """Return for each box whether every episode from it meets every requirement."""
         do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
         owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
-        most = {HULLS: 0, BRANCHING: _BRANCHES}.get(kind, 1)
         for step in range(self.horizon + 1):
             truths, memory = self._judge(values)
             state = [x for x in values[: self.step.seen] if x]
@@ -93,7 +92,7 @@ class Episodes:
             values = carried(do, [picked(x, going) for x in values], None if kind == HULLS else old)
             old = do.symbols
             values, parents, fine = self.step.take(
-                values, owners, most, partial(self._between, step)
+                values, owners, kind == BRANCHING, partial(self._between, step)
             )
             good[owners[~fine]] = False
             owners, leaving = owners[parents], leaving[parents]

@@ -15,7 +15,7 @@ from reqward.audit.values import Form, within
 from reqward.plant.model import Plant
 from reqward.plant.series import Series
 
-_ORDER, _SHORTEST, _ROUGH, _TOLERANCE = 5, 2.0**-13, 2.0**-5, 1e-3
+_ORDER, _SHORTEST, _ROUGH, _TOLERANCE = 5, 2.0**-13, 2.0**-4, 2e-3
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ class Flow:
             while done % self.share:
                 self.share /= 2
             do.lumping = True
-            terms, ends, rough = self._series(x, held, self.period * self.share)
+            early = [*x, *map(do.form, self.start(x, held)[0])]
+            terms, ends, order = self._series(early, held, self.period * self.share)
             do.lumping = False
-            excess = self._excess(x, terms, rough)
+            excess = self._excess(early, terms, order)
             if excess > 1 and self.share > _SHORTEST:
                 self.share /= 2
                 continue
@@ -58,13 +59,12 @@ class Flow:
                 )
                 for v in x
             ]
-            self.share = min(1.0, self.share * (2 if excess < 0.03 else 1))
+            self.share = min(1.0, self.share * (2 if excess < 0.5 ** order.max() else 1))
 
-    def _series(self, x: list[Form], held: Any, h: float) -> tuple[list[list[Form]], Any, Any]:
+    def _series(self, early: list[Form], held: Any, h: float) -> tuple[list[list[Form]], Any, Any]:
         """Return each state's terms, the last being the remainder; its bounds over the h seconds;
         and the boxes on which a kink or jump lowers the order."""
-        do, size = self.do, self.size
-        early = [*x, *map(do.form, self.start(x, held)[0])]
+        do, size, x = self.do, self.size, early[: self.size]
         sums = np.cumsum(_swept(early[size:], size, h), axis=1)
         guess = np.where(np.isfinite(sums[:, -1]), sums[:, -1], sums[:, 0])
         floor = np.array([1e-13 * np.maximum(-v.low, v.high) + 1e-200 for v in x])
@@ -103,16 +103,23 @@ class Flow:
             terms[position % size].append(term)
         return terms, ends, order
 
-    def _excess(self, x: list[Form], terms: list[list[Form]], order: Any) -> float:
+    def _excess(self, early: list[Form], terms: list[list[Form]], order: Any) -> float:
         """Return the largest remainder, as a multiple of what is tolerated."""
         h, boxes = self.period * self.share, np.arange(self.do.count)
+        x, rates = early[: self.size], early[self.size : 2 * self.size]
         error = np.array([[v.slack for v in row] for row in terms])[:, order, boxes] * h**order
         scale = (
             np.array([(v.high - v.low) / 2 + 1e-6 * np.maximum(-v.low, v.high) for v in x]) + 1e-12
         )
-        excess = (error / (scale + 0.05 * scale.max(axis=0))).max(axis=0) / _TOLERANCE / self.share
+        tolerated = (
+            _TOLERANCE * (scale + 0.05 * scale.max(axis=0)) * np.where(order < _ORDER, 10, 1)
+        )
+        tolerated += (
+            np.array([v.slack for v in rates]) * self.period * np.where(order == 1, 1.1, 0.05)
+        )
+        excess = (error / tolerated).max(axis=0) / self.share
         # Across a kink or jump, or on a very wide set, still shorter steps would gain little.
-        enough = np.where(order < _ORDER, _ROUGH, _ROUGH / 32) >= self.share
+        enough = np.where(order < _ORDER, _ROUGH, _ROUGH / 64) >= self.share
         excess = np.where(
             np.isnan(terms[0][0].low), np.inf, np.where(enough, np.fmin(excess, 1), excess)
         )

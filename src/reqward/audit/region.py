@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,11 @@ from reqward.audit.values import Form
 from reqward.spec.task import Task
 
 _ANYTHING = (-np.inf, np.inf)
+
+
+def _sum(do: Arithmetic, weights: Any, x: list[Form], bias: float) -> Form:
+    products = (do.mul(do.form(weight), item) for weight, item in zip(weights, x, strict=True))
+    return reduce(do.add, products, do.form(bias))
 
 
 class Region:
@@ -40,18 +46,13 @@ class Region:
 
     def holds(self, do: Arithmetic, x: list[Form]) -> Any:
         rows = zip(self.weight[self.moving], self.bias[self.moving], strict=True)
-        sums = [
-            do.linear(list(zip(row, x, strict=True)), bias, None, _ANYTHING) for row, bias in rows
-        ]
+        sums = [_sum(do, row, x, bias) for row, bias in rows]
         return np.all([(y.low >= -1) & (y.high <= 1) for y in sums], axis=0)
 
     def states(self, do: Arithmetic, y: list[Form]) -> list[Form]:
         """x = G (y - bias) + (I - G weight) x, and |x| is under twice the first term's largest."""
         shifted = [do.sub(item, do.form(bias)) for item, bias in zip(y, self.bias, strict=True)]
-        near = [
-            do.linear(list(zip(row, shifted, strict=True)), 0.0, None, _ANYTHING)
-            for row in self.inverse
-        ]
+        near = [_sum(do, row, shifted, 0.0) for row in self.inverse]
         size = 2 * np.max([np.maximum(-x.low, x.high) for x in near], axis=0)
         return [
             do.linear([(1, x)], 0.0, share * size, _ANYTHING)

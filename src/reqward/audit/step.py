@@ -17,7 +17,7 @@ from reqward.policy.network import Network
 from reqward.spec.task import Task
 
 Watch = Callable[[Stretch, list[Any]], Any]
-_DEPTH = 3
+_BRANCHES, _DEPTH = 32, 3
 
 
 class Step:
@@ -35,12 +35,12 @@ class Step:
         self.flow = Flow(do, self.plant) if self.plant.continuous else None
 
     def take(
-        self, values: list[Any], owners: Any, most: int, watch: Watch
+        self, values: list[Any], owners: Any, branch: bool, watch: Watch
     ) -> tuple[list[Any], Any, Any]:
         """Return the next values, the member that each came from, and the old members on which
-        `watch` was content. No owner gets over `most` members; with 0, no case is followed."""
+        `watch` was content. Cases are followed only if `branch`."""
         do, everyone, rows = self.do, np.arange(len(owners)), self.do.symbols
-        whole, fine = self._once(values, cases := Cases() if most else None, watch)
+        whole, fine = self._once(values, cases := Cases() if branch else None, watch)
         if not cases or not (unsure := _open(cases, len(owners))).any():
             return whole, everyone, fine
         used, parents, split = do.symbols, everyone, unsure.any(axis=0)
@@ -56,10 +56,6 @@ class Step:
             after, good = self._once(
                 [picked(x, parents) for x in values], cases := Cases(taken), watch
             )
-            numbers = np.flatnonzero(taken[0].any(axis=1))
-            after += [cases.jumps[number].guard for number in numbers]
-            for number in reversed(numbers):
-                after = given(do, after[:-1], after[-1], taken[0, number])
             unsure = _open(cases, len(twice)) & (depth < _DEPTH)
             done, used = ~unsure.any(axis=0), max(used, do.symbols)
             leaves.append([picked(x, done) for x in after])
@@ -68,7 +64,9 @@ class Step:
             if done.all():
                 break
         source = np.concatenate(sources)
-        merged = ~split | (np.bincount(owners[np.append(everyone[~split], source)])[owners] > most)
+        merged = ~split | (
+            np.bincount(owners[np.append(everyone[~split], source)])[owners] > _BRANCHES
+        )
         result = []
         for x, *parts in zip(whole, *leaves, strict=True):
             if isinstance(x, Form):
@@ -91,7 +89,10 @@ class Step:
         action = applied = outputs(do, self.network, inputs, fold=not plant.choices)
         if plant.choices:
             action, applied = ([x] for x in choice(do, action, plant.choices))
-        rest = [*true[len(plant.state) :], *inputs[len(observed) :], *action, *values[self.acted :]]
+        values = [*true, *inputs[len(observed) :], *action, *values[self.acted :], *applied]
+        values, met = self._narrowed(values, cases, 0), len(cases.jumps) if cases else 0
+        true, applied = values[: self.true], values[-len(applied) :]
+        rest = values[len(plant.state) : -len(applied)]
         if self.flow:
             for stretch in self.flow.stretches(true, applied):
                 fine &= watch(stretch, rest)
@@ -99,7 +100,17 @@ class Step:
         else:
             moved = self.advance(true, applied)[0]
         do.cases = None
-        return [*self._disturbed(moved, plant.noise), *rest], fine
+        return self._narrowed([*self._disturbed(moved, plant.noise), *rest], cases, met), fine
+
+    def _narrowed(self, values: list[Any], cases: Cases | None, first: int) -> list[Any]:
+        """Narrow the values to the cases that are taken, from the jump numbered `first` on."""
+        if not cases or cases.taken is None:
+            return values
+        numbers = [n for n in range(first, len(cases.jumps)) if cases.taken[0, n].any()]
+        values = values + [cases.jumps[number].guard for number in numbers]
+        for number in reversed(numbers):
+            values = given(self.do, values[:-1], values[-1], cases.taken[0, number])
+        return values
 
     def _disturbed(self, values: Any, noise: Any) -> list[Form]:
         do, forms = self.do, [self.do.form(value) for value in values]

@@ -27,3 +27,4 @@ plant:
     omega: omega + dt * spin
 prove:
   start: {x: [-0.05, 0.05], v: [-0.05, 0.05], theta: [-0.05, 0.05], omega: [-0.05, 0.05]}
+  forever: false

@@ -134,7 +134,7 @@ def _sign(x: Affine) -> Affine:
     if not x.symbols.switches:
         return Affine.between(x.symbols, least, most)
     above, below = _at_most(0.0, x, strict=True), _at_most(x, 0.0, strict=True)
-    return as_forms(choose(above, 1.0, choose(below, -1.0, 0.0)))[0].within(least, most)
+    return as_forms(_choose(above, 1.0, _choose(below, -1.0, 0.0)))[0].within(least, most)
 
 
 def _remainder(a: Value, b: Value) -> Affine:
@@ -153,13 +153,13 @@ def _angle(y: Value, x: Value) -> Affine:
     result = Affine.between(x.symbols, -turn, turn)
     level, behind = as_forms(_divide(y, x))[0].through(CURVES["atan"]), x_high < 0
     upper = switch(y, (y_low > 0) | ~behind, (y_high < 0) & behind)
-    result = (level + choose(upper, math.pi, -math.pi)).within(-turn, turn).where(behind, result)
+    result = (level + _choose(upper, math.pi, -math.pi)).within(-turn, turn).where(behind, result)
     result = (across + math.pi / 2).where(y_low > 0, result)
     result = (across + -math.pi / 2).where(y_high < 0, result)
     return level.where(x_low > 0, result)
 
 
-def choose(condition: Truth | bool, a: Value, b: Value) -> Value:
+def _choose(condition: Truth | bool, a: Value, b: Value) -> Value:
     if not isinstance(condition, Truth):
         return a if condition else b
     assert condition.origin
@@ -220,7 +220,7 @@ _SET_RULES: dict[str, Callable[..., Any]] = {
     "max": _greater,
     "min": lambda a, b: -_greater(-a, -b),
     "clip": _clip,
-    "where": choose,
+    "where": _choose,
     "le": _at_most,
     "lt": lambda a, b: _at_most(a, b, strict=True),
     "ge": lambda a, b: _at_most(b, a),

@@ -21,6 +21,13 @@ class Switches:
         self.sides, self.levels = sides, levels or {}
         self.guards: list[Affine] = []
         self.open: list[Any] = []
+        self._reported = 0
+
+    def newly_taken(self) -> list[tuple[Affine, Any]]:
+        """Return the guard and sides of each switch since the last call that some member takes."""
+        first, self._reported = self._reported, len(self.guards)
+        sides = () if self.sides is None else self.sides[first:]
+        return [pair for pair in zip(self.guards[first:], sides, strict=False) if pair[1].any()]
 
     def level(self, chosen: Any) -> Any:
         """Return the stair at which the next switch lies: both its cases must take the same."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from reqward.plant.model import Plant
 from reqward.verify.loop.taylor import Segment, Taylor
 from reqward.verify.loop.zonotope import Zonotope
 
-_LOW, _HIGH = 3, 5  # the low order serves for as long as it takes a whole period at once
+_LOW, _HIGH = 3, 5  # the low order serves until a smooth step has to be shortened
 _TICKS = 4096  # per period; every step is a power of two of them
 _ROUGH_TICKS = _TICKS // 16  # shorter steps gain little across a kink or jump, or on a wide set
 _TOLERANCE = 4e-3  # of a set's radius, per period
@@ -24,8 +25,9 @@ _TOLERANCE = 4e-3  # of a set's radius, per period
 class Flow:
     def __init__(self, plant: Plant) -> None:
         assert plant.period
-        self._plant, self._period, self._size = plant, plant.period, len(plant.state)
-        self._taylor, self._ticks = Taylor(plant, _LOW), _TICKS
+        self._period, self._size = plant.period, len(plant.state)
+        self._of_order = cache(partial(Taylor, plant))
+        self._taylor, self._ticks = self._of_order(_LOW), _TICKS
 
     def advance(
         self,
@@ -61,12 +63,14 @@ class Flow:
             excess = np.sort(self._excess(start, series, orders, ticks)[alive])[alive.sum() // 2]
             if excess <= 1 or ticks == 1:
                 break
-            if self._taylor.order == _LOW:
-                self._taylor = Taylor(self._plant, _HIGH)
+            if self._taylor.order == _LOW and np.mean(orders[alive] == _LOW) > 0.5:
+                self._taylor = self._of_order(_HIGH)
                 start = self._taylor.start(states, held)
             else:
                 self._ticks = ticks // 2
-        if excess < 2.0**-_HIGH and ticks == self._ticks:
+        if np.all(orders[alive] < _LOW):
+            self._taylor = self._of_order(_LOW)
+        if excess < 2.0 ** -orders[alive].max() and ticks == self._ticks:
             self._ticks = min(2 * ticks, _TICKS)
         return Segment(done / _TICKS, (done + ticks) / _TICKS, h, states[0].symbols, series, drift)
 
@@ -78,11 +82,16 @@ class Flow:
         low, high = start.low[:, : self._size], start.high[:, : self._size]
         scale = (high - low) / 2 + 1e-6 * np.maximum(-low, high) + 1e-12
         scale += 0.05 * scale.max(axis=1, keepdims=True)
-        excess = (error / scale).max(axis=1) / (_TOLERANCE * share)
+        # The rates' own error stays however short the step. At order 1 it is in the remainder.
+        rates, rough = slice(self._size, 2 * self._size), orders[:, None] < self._taylor.order
+        unavoidable = (
+            start.slack[:, rates] * self._period * np.where(orders[:, None] == 1, 1.2, 0.1)
+        )
+        tolerated = (_TOLERANCE * np.where(rough, 5, 1) * scale + unavoidable) * share
+        excess = (error / tolerated).max(axis=1)
         if ticks <= _ROUGH_TICKS:
-            rates = slice(self._size, 2 * self._size)
             size = np.maximum(-start.low[:, rates], start.high[:, rates]).max(axis=1)
             wide = start.slack[:, rates].max(axis=1) > 0.25 * size
-            excess = np.where(orders < self._taylor.order, np.minimum(excess, 1), excess)
+            excess = np.where(rough[:, 0], np.minimum(excess, 1), excess)
             excess = np.where(wide, np.fmin(excess, 1), excess)
         return np.where(np.isnan(excess), np.inf, excess)

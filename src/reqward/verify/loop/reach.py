@@ -24,7 +24,6 @@ from reqward.verify.loop.zonotope import Zonotope
 
 TUBE_POINTS = 500
 _MOST_PAIRED = 12  # start symbols
-_BRANCHES = 32  # the most members that one box may become
 
 
 @dataclass
@@ -110,8 +109,8 @@ class Reach:
             owners, leaving = owners[going], leaving[going]
             zonotope = zonotope.members(going).reduced(fixed, old)
             sets, old = sets.refilled(zonotope, sets.true[0].symbols), zonotope.terms.shape[1]
-            most, watch = _BRANCHES if aid == BRANCHING else 1, partial(self._judge.between, step)
-            stepped = self._stepper.step(sets, owners, most, watch, deadline)
+            watch = partial(self._judge.between, step)
+            stepped = self._stepper.step(sets, owners, aid == BRANCHING, watch, deadline)
             doubt(stepped.held | (step < self._unjudged))
             sets, owners, leaving = stepped.sets, owners[stepped.parents], leaving[stepped.parents]
         return result

@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.sets import SETS, Truth, Value, as_forms, choose, switch
+from reqward.expr.sets import SETS, Value, as_forms
 from reqward.expr.switches import Switches
 from reqward.plant.model import Range
 from reqward.policy.network import Network
 from reqward.spec.task import Task
+from reqward.verify.loop.choice import chosen
 from reqward.verify.loop.flow import Flow
 from reqward.verify.loop.taylor import Segment
 from reqward.verify.loop.zonotope import Zonotope
 
+_BRANCHES = 32  # the most members that one box may become
 _DEPTH = 3  # the most switches that one step takes case by case
 
 
@@ -36,9 +38,12 @@ class Sets:
 
     def refilled(self, zonotope: Zonotope, like: Symbols) -> Sets:
         """Return the sets in `zonotope`, which is laid out as these are."""
-        forms = iter(zonotope.forms(Symbols(zonotope.terms.shape[1], like.pairs)))
+        return self.filled(zonotope.forms(Symbols(zonotope.terms.shape[1], like.pairs)))
+
+    def filled(self, forms: Sequence[Affine]) -> Sets:
+        source = iter(forms)
         parts: Any = (self.true, self.seen, self.action, self.memory)
-        return Sets(*([next(forms) if isinstance(x, Affine) else x for x in p] for p in parts))
+        return Sets(*([next(source) if isinstance(x, Affine) else x for x in p] for p in parts))
 
 
 Watch = Callable[[Segment, Sets], Any]
@@ -61,18 +66,18 @@ class Stepper:
         self.has_switched = False
         self._flow = Flow(self._plant) if self._plant.continuous else None
 
-    def step(self, sets: Sets, owners: Any, most: int, watch: Watch, deadline: float) -> Stepped:
+    def step(self, sets: Sets, owners: Any, branch: bool, watch: Watch, deadline: float) -> Stepped:
         """`owners` numbers the box that each member belongs to.
 
-        A member with an open switch is replaced by its cases. If that gave its box over `most`
-        members, it stays one, whose bounds the cases only tighten.
+        If `branch`, a member with an open switch is replaced by its cases. If that gave its box too
+        many members, it stays one, whose bounds the cases only tighten.
         """
         before, switches = sets.true[0].symbols, Switches()
         rows, everyone = before.used, np.arange(len(owners))
         whole, held = self._once(sets, switches, watch, deadline)
-        if not np.any(switches.open):
+        self.has_switched |= (unsure := bool(np.any(switches.open)))
+        if not (branch and unsure):
             return Stepped(whole, everyone, held)
-        self.has_switched = True
         start, parents, found, sources = sets.zonotope(), everyone, [], []
         start = replace(start, terms=start.padded(rows))
         pending = np.any(switches.open, axis=0)
@@ -83,9 +88,7 @@ class Stepper:
             again = sets.refilled(start.members(parents), before)
             after, fine = self._once(again, switches, watch, deadline)
             pending = np.any(switches.open, axis=0) & (depth < _DEPTH)
-            taken = np.flatnonzero(switches.sides.any(axis=1))
-            zonotope = after.zonotope(*(switches.guards[number] for number in taken))
-            found.append(zonotope.members(~pending).narrowed(switches.sides[taken].T[~pending]))
+            found.append(after.zonotope().members(~pending))
             sources.append(parents[~pending])
             np.logical_and.at(cases_held.T, parents[~pending], fine.T[~pending])
             if not pending.any():
@@ -93,7 +96,7 @@ class Stepper:
         cases, source = Zonotope.joined(found), np.concatenate(sources)
         sizes = np.bincount(owners[np.append(everyone[kept], source)])
         merged = _tightened(whole.zonotope(), cases, source, ~kept)
-        kept |= sizes[owners] > most
+        kept |= sizes[owners] > _BRANCHES
         result = Zonotope.joined([merged.members(kept), cases.members(~kept[source])])
         parents = np.append(everyone[kept], source[~kept[source]])
         return Stepped(whole.refilled(result, before), parents, held | cases_held)
@@ -108,12 +111,13 @@ class Stepper:
         outputs = Zonotope.of(inputs).through(self._network, model.symbols, not plant.choices)
         action = applied = outputs.forms(model.symbols)
         if plant.choices:
-            action, applied = _largest(action, plant.choices)
-        acting = replace(sets, action=action)
+            action, applied = ([x] for x in chosen(action, plant.choices))
+        sets = Sets(sets.true, inputs[len(observed) :], action, sets.memory)
+        sets, applied = _given(switches, sets, *applied)
         held = np.ones((len(self._task.requirements), len(model.low)), bool)
 
         def look(segment: Segment) -> None:
-            held[:] &= watch(segment, acting)
+            held[:] &= watch(segment, sets)
 
         if self._flow:
             moved: Sequence[Value] = self._flow.advance(sets.true, applied, look, deadline)
@@ -121,7 +125,7 @@ class Stepper:
             moved = self._advance(sets.true, applied)[0]
         model.symbols.switches = None
         after = [*_disturbed(moved, plant.noise, model), *sets.true[len(moved) :]]
-        return Sets(after, inputs[len(observed) :], action, sets.memory), held
+        return _given(switches, replace(sets, true=after))[0], held
 
 
 def _tightened(whole: Zonotope, cases: Zonotope, source: Any, split: Any) -> Zonotope:
@@ -143,27 +147,13 @@ def _disturbed(values: Sequence[Value], noise: Sequence[Range], model: Affine) -
     return forms
 
 
-def _largest(scores: list[Affine], choices: Sequence[float]) -> tuple[list[Affine], list[Affine]]:
-    """Enclose the index of the largest score, and its value. A tie counts as either."""
-    beaten = np.zeros((len(scores), len(scores[0].low)), bool)
-    for i, first in enumerate(scores):
-        for j, second in enumerate(scores[:i]):
-            low, high = (first + -second).bounds()
-            beaten[i] |= high < 0
-            beaten[j] |= low > 0
-    rivals = [scores[-1]]  # the best score after each one
-    for score in scores[-2:0:-1]:
-        rivals.insert(0, SETS.rules["max"](score, rivals[0]))
-    wins: list[Truth] = []
-    settled = np.zeros_like(beaten[0])
-    for i, rival in enumerate(rivals):
-        out = beaten[i] | settled
-        wins.append(switch(scores[i] + -rival, beaten[i + 1 :].all(axis=0) & ~out, out))
-        beaten[i], settled = wins[i].fails, settled | wins[i].holds
-    beaten[-1] = settled
-    value: Value = choices[-1]
-    for win, choice in zip(wins[::-1], choices[-2::-1], strict=True):
-        value = choose(win, choice, value)
-    least, most = beaten.argmin(axis=0), len(scores) - 1 - beaten[::-1].argmin(axis=0)
-    index = Affine.between(scores[0].symbols, least.astype(float), most.astype(float))
-    return [index], as_forms(index, value)[1:]
+def _given(switches: Switches, sets: Sets, *more: Affine) -> tuple[Sets, list[Affine]]:
+    """Narrow the sets, and some more forms, to the cases taken since the last call."""
+    if not (taken := switches.newly_taken()):
+        return sets, list(more)
+    guards, sides = zip(*taken, strict=True)
+    zonotope, symbols = sets.zonotope(*more, *guards), sets.true[0].symbols
+    zonotope = replace(zonotope, terms=zonotope.padded(symbols.used)).narrowed(np.array(sides).T)
+    symbols.used = zonotope.terms.shape[1]
+    forms = zonotope.forms(symbols)
+    return sets.filled(forms), forms[len(forms) - len(more) :]

@@ -61,6 +61,11 @@ class Zonotope:
     def members(self, kept: Any) -> Zonotope:
         return Zonotope(self.terms[kept], self.slack[kept], self.low[kept], self.high[kept])
 
+    def items(self, kept: Any) -> Zonotope:
+        """Return for each member its own choice of items, given as (member, item)."""
+        rest = (np.take_along_axis(x, kept, 1) for x in (self.slack, self.low, self.high))
+        return Zonotope(np.take_along_axis(self.terms, kept[:, None], 2), *rest)
+
     def tightened(self) -> Zonotope:
         """Tight bounds are no larger than the terms, so the margin on those covers them too."""
         return Zonotope(self.terms, self.slack, *self._bounds()[:2])
