@@ -50,22 +50,23 @@ class Activation:
         """Which neurons are not the identity."""
         return np.asarray((self.kind != LINEAR) | np.isfinite(self.low) | np.isfinite(self.high))
 
-    def groups(self) -> list[tuple[NDArray[np.intp], Curve]]:
-        """Return each curve in use, with the neurons that use it."""
-        groups = []
+    @cached_property
+    def groups(self) -> list[tuple[NDArray[np.intp] | slice, Curve]]:
+        """Each curve in use, with the neurons that use it."""
+        groups: list[tuple[NDArray[np.intp] | slice, Curve]] = []
         for kind in set(self.kind[self.bends].tolist()):
             neurons = np.flatnonzero((self.kind == kind) & self.bends)
             if kind == LINEAR:
                 curve = saturation(self.low[neurons], self.high[neurons], self.leak)
             else:
                 curve = CURVES["tanh" if kind == TANH else "sigmoid"]
-            groups.append((neurons, curve))
+            groups.append((neurons if len(neurons) < len(self.kind) else slice(None), curve))
         return groups
 
     def __call__(self, z: Array) -> Array:
         h = z.copy()
         with np.errstate(over="ignore"):
-            for neurons, curve in self.groups():
+            for neurons, curve in self.groups:
                 h[..., neurons] = curve.value(z[..., neurons])
         return h
 

@@ -19,7 +19,7 @@ from reqward.policy.network import Activation
 from reqward.verify.loop.replay import replay
 from reqward.verify.loop.simulate import Loop, Runs
 
-_POPULATION, _ELITE, _REPLAYS = 384, 6, 4
+_POPULATION, _FEW, _ELITE, _REPLAYS = 384, 48, 6, 4
 _LONG_STEPS = 4  # per period
 
 
@@ -31,6 +31,11 @@ class Attack:
         self.found: dict[int, Trace] = {}
         self._rng = np.random.default_rng(0)
         self._size = int(np.clip(4e6 // len(loop.low), 8, _POPULATION))
+
+    def glance(self) -> None:
+        """Try a few starts, corners first: most loops that fail at all fail there."""
+        scenarios = self.draw(self.loop.start[None])[:_FEW]
+        self.collect(runs := self.simulate(scenarios), scenarios, range(len(runs.failed)))
 
     def act(self, observations: Array) -> Any:
         """The real-number network's action."""

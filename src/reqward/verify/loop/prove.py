@@ -99,7 +99,7 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
 def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
     deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
     attack = Attack(Loop(task), policy, deadline)
-    attack.search(range(len(task.requirements)), rounds=1)
+    attack.glance()
     splitter = Splitter(Reach(task, policy.network), attack)
     while True:
         if attack.found:

@@ -148,7 +148,7 @@ class Zonotope:
         (slope, shift, bend, errors), centre = relaxed, self.terms[:, 0]
         slope += 1
         linear = self.terms[:, 1 : 1 + (pairs.count if pairs else 0)].transpose(1, 0, 2)
-        for at, curve in layer.activation.groups():
+        for at, curve in layer.activation.groups:
             ends = low[:, at], high[:, at]
             slope[:, at], shift[:, at], errors[:, at], least, most = band(curve, *ends)
             if pairs and curve.third:
