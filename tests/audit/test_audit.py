@@ -142,8 +142,18 @@ def test_an_argument_cannot_be_shortened(tmp_path):
     assert "malformed" in proof.reason()
 
 
-@pytest.mark.parametrize("name", ["run-v1/certificate.json", "boxes-v1.json", "induction-v1.json"])
-def test_stored_certificates_of_version_1_are_accepted(name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "run-v1/certificate.json",
+        "boxes-v1.json",
+        "induction-v1.json",
+        "ode-forever-v2.json",
+        "branching-v2.json",
+        "second-order-v2.json",
+    ],
+)
+def test_stored_certificates_are_accepted(name):
     assert audit_certificate(ROOT / "tests" / "fixtures" / name).reason == ""
 
 
