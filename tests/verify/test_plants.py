@@ -78,6 +78,12 @@ def test_a_violation_between_samples_has_its_time_and_state(proved):
     assert trace.states[1] == pytest.approx([speed * t - t * t, speed - 2 * t])
 
 
+def test_the_counterexample_to_a_limit_on_the_action_holds_that_action(proved):
+    text = loop({"period": 1, "ode": {"x": "u"}}, ["ensure abs(u) <= 0.4"], {"x": [0, 1]}, 3)
+    trace = proved(text, linear_policy(-0.5)).counterexample
+    assert (trace.time, trace.actions) == (1, [[-0.5]])
+
+
 def test_an_integrator_that_diverges_on_a_stiff_plant_gives_no_counterexample(proved):
     stiff = loop(
         {"period": 0.1, "ode": {"x": "u - 900 * x"}}, ["ensure abs(x) <= 2"], {"x": [-1, 1]}, 1

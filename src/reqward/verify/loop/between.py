@@ -38,13 +38,13 @@ class Between:
         path = self._simulator.path(true, action, grid, self._repeats)
         room, breaks = np.full((2, count, len(true)), np.inf)
         if windows:
-            states, shares = np.concatenate([true, *path]), grid[:, None]
-            memory = [np.tile(x, len(grid)) if np.size(x) > 1 else x for x in self._memory]
-            actions = np.concatenate([action] * len(grid))
+            states, shares = np.concatenate(path[:-1]), grid[1:-1, None]
+            memory = [np.tile(x, len(shares)) if np.size(x) > 1 else x for x in self._memory]
+            actions = np.concatenate([action] * len(shares))
             outputs, _ = self._run(None, actions, None, None, states, memory)
             for position, (first, last) in windows.items():
                 holds, margin = (
-                    np.broadcast_to(outputs[row], len(states)).reshape(len(grid), -1)
+                    np.broadcast_to(outputs[row], len(states)).reshape(len(shares), -1)
                     for row in (position, count + position)
                 )
                 applies = (first <= shares) & (shares <= last) & ~np.isnan(margin)

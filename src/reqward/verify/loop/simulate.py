@@ -23,7 +23,7 @@ class Runs:
     failed: Any
     room: Array
     steps: Any
-    breaks: Array  # the time, in steps, at which it first failed between two samples, or inf
+    breaks: Array  # the time, in steps, at which it first failed, if only between samples
     states: list[Array] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
     seen: list[Array] = field(default_factory=list)  # the observations that are used again
@@ -107,6 +107,7 @@ class Loop:
             if record:
                 runs.actions.append(action)
                 runs.seen.append(np.hstack(seen)[:, observed.shape[1] :])
+        runs.breaks[runs.failed] = np.inf  # a failure at a sample can be replayed anywhere
         runs.failed |= np.isfinite(runs.breaks)
         return runs
 
