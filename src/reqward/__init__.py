@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from reqward.audit.certificate import audit_certificate
     from reqward.errors import InputError
     from reqward.evaluate.draft import draft_task
+    from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
     from reqward.spec.load import load_task
     from reqward.spec.task import Task
+    from reqward.study.explanation import explain_network
+    from reqward.study.margins import explain_margins
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
     from reqward.study.verification import export_query, verify_instances, verify_network
@@ -31,9 +34,12 @@ _HOMES = {
     "check_task": "study.stages",
     "draft_task": "evaluate.draft",
     "evaluate_policy": "study.stages",
+    "explain_margins": "study.margins",
+    "explain_network": "study.explanation",
     "export": "train.export",
     "export_query": "study.verification",
     "load_task": "spec.load",
+    "plot_explanation": "report.explanations",
     "prove_policy": "study.stages",
     "run_task": "study.run",
     "shape": "wrappers.shape",
@@ -49,9 +55,12 @@ __all__ = [
     "check_task",
     "draft_task",
     "evaluate_policy",
+    "explain_margins",
+    "explain_network",
     "export",
     "export_query",
     "load_task",
+    "plot_explanation",
     "prove_policy",
     "run_task",
     "shape",

@@ -62,7 +62,7 @@ def verify(
         *(export / f"query.{end}" for end in ("onnx", "vnnlib") if export),
     ):
         check_free(path, overwrite)
-    variables = dict(map(_assignment, set_))
+    variables = dict(map(assignment, set_))
     if export:
         reqward.export_query(net, prop, export, depth=depth, variables=variables)
         finish({"out": str(export)}, [f"Wrote query.onnx and query.vnnlib in {export}."], as_json)
@@ -82,7 +82,7 @@ def verify(
     finish(answer, describe.answer(answer), as_json, STATUS[answer["verdict"]])
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     try:
         parsed = json.loads(value if value.lstrip().startswith("[") else str(float(value)))

@@ -14,7 +14,7 @@ from reqward import files
 from reqward.errors import InputError
 
 VERSION = 1
-RECORDS = ("run", "training", "episodes", "result")
+RECORDS = ("run", "training", "episodes", "result", "explanation")
 
 
 class RunFolder:
@@ -43,7 +43,7 @@ class RunFolder:
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         record = {"format": f"reqward-{name}", "version": VERSION, **content}
-        indent = None if name == "episodes" else 1
+        indent = None if name in ("episodes", "explanation") else 1
         files.write(self.record(name), json.dumps(record, indent=indent))
 
     @property

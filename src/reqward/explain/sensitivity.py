@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reqward.explain.bracket import Bracket
+from reqward.explain.actions import Actions
+from reqward.explain.bracket import Bracket, Record
+from reqward.explain.point import Point, inside
 from reqward.explain.scores import scores
 from reqward.policy.file import Policy
-from reqward.spec.query import Query, Sum, Var, all_of, any_of, compare
+from reqward.spec.query import Query, Sum, Var, any_of, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import minimise
+from reqward.verify.engine.solve import sharing
 
 
 def largest_change(
@@ -33,21 +37,51 @@ def largest_change(
     """
     policy, point = scores(policy), np.asarray(at, float)
     [before] = policy.network.with_head(point[None]).tolist()
-    box = [
-        compare(Sum({Var(0, "x", item): 1.0}), relation, Sum({}, end))
-        for relation, ends in ((">=", low), ("<=", high))
-        for item, end in enumerate(np.asarray(ends, float).tolist())
-    ]
+    box = inside(np.asarray(low, float), np.asarray(high, float))
     # The level is minus the change.
     moved = [
         compare(Sum({Var(0, "y", item): sign}, -sign * before[item]), "<=", parameter(policy))
         for item in (range(len(before)) if outputs is None else outputs)
         for sign in (1.0, -1.0)
     ]
-    family = Family(Query(1, all_of(box), any_of(moved)), policy)
+    family = Family(Query(1, box, any_of(moved)), policy)
     found = minimise(family, -math.inf, -0.9 * precision, precision, deadline)
     if not found.witness or found.upper > 0:
         return Bracket(
             0.0, -found.lower, point.tolist(), policy.run(point)[0].tolist(), found.reason
         )
     return Bracket(-found.upper, -found.lower, found.witness.x[0], found.witness.y[0], found.reason)
+
+
+def sensitivity(
+    point: Point, actions: Actions, *, radius: float, precision: float, deadline: float
+) -> Record:
+    """Let each feature alone change by up to `radius`. The top-level bracket is the largest."""
+    found = [
+        (
+            f,
+            largest_change(
+                actions.policy,
+                point.at,
+                *point.box([f], radius),
+                precision=precision,
+                deadline=until,
+                outputs=actions.outputs,
+            ),
+        )
+        for f, until in sharing(point.features, deadline)
+    ]
+    ranked = sorted(found, key=lambda pair: -pair[1].lower)
+    return {
+        **replace(ranked[0][1], upper=max(bracket.upper for _, bracket in found)).to_json(),
+        "radius": radius,
+        "features": [{"name": f.name, "scale": f.scale, **b.to_json()} for f, b in found],
+        "complete": not any(bracket.reason for _, bracket in found),
+        "sentences": [
+            b.said(
+                f"A change of up to {radius * f.scale:.4g} in {f.name} "
+                f"can move {actions.subject} by {b}"
+            )
+            for f, b in ranked
+        ],
+    }

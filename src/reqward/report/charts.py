@@ -39,10 +39,11 @@ class Chart:
 
 
 @contextmanager
-def _axes(chart: Chart, label: str) -> Iterator[Axes]:
+def drawn(title: str, label: str, size: tuple[float, float] = (4.8, 3.2)) -> Iterator[Axes]:
+    """Give axes in the report's style, and then add the legend."""
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=(4.8, 3.2), layout="constrained")
-        axes = figure.add_subplot(title=chart.title, xlabel=label)
+        figure = Figure(figsize=size, layout="constrained")
+        axes = figure.add_subplot(title=title, xlabel=label)
         yield axes
         entries = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
         if entries:
@@ -54,21 +55,34 @@ def _axes(chart: Chart, label: str) -> Iterator[Axes]:
                 frameon=False,
                 fontsize=9,
             )
-        figure.savefig(
-            image := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None}
-        )
-    chart.uri = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def image(axes: Axes, kind: str) -> bytes:
+    """Return the figure as "svg", "png" or "pdf"."""
+    figure, stream = axes.get_figure(root=True), io.BytesIO()
+    assert figure
+    with mpl.rc_context(_STYLE):
+        undated = {"Date": None, "Creator": None} if kind == "svg" else None
+        figure.savefig(stream, format=kind, dpi=150, metadata=undated)
+    return stream.getvalue()
+
+
+@contextmanager
+def embedded(chart: Chart, label: str) -> Iterator[Axes]:
+    with drawn(chart.title, label) as axes:
+        yield axes
+    chart.uri = "data:image/svg+xml;base64," + base64.b64encode(image(axes, "svg")).decode()
 
 
 def learning_curves(training: dict[str, Any], own_reward: bool) -> list[Chart]:
     curve, charts = training["curve"], [Chart("Requirements met"), Chart("Return per episode")]
     steps = [point["step"] for point in curve]
-    with _axes(charts[0], "training steps") as axes:
+    with embedded(charts[0], "training steps") as axes:
         for key, colour, width in (("S", RED, 4), ("S+T", GREEN, 2.5), ("S+T+C", AMBER, 1.2)):
             axes.plot(steps, [p["rates"][key] for p in curve], ".-", c=colour, lw=width, label=key)
         axes.set_ylim(-0.04, 1.04)
         _mark_kept(axes, training)
-    with _axes(charts[1], "training steps") as axes:
+    with embedded(charts[1], "training steps") as axes:
         axes.plot(steps, [p["env_return"] for p in curve], ".-", c=GREY, label="environment's own")
         if not own_reward:
             axes.plot(steps, [p["shaped_return"] for p in curve], ".-", c=BLUE, label="shaped")
@@ -91,7 +105,7 @@ def variable_chart(
 ) -> Chart:
     """Plot a variable over time against its limits: its tube and sample runs, or a failing run."""
     period, chart = (task.plant and task.plant.period) or 1, Chart(variable)
-    with _axes(chart, "seconds" if task.plant and task.plant.period else "steps") as axes:
+    with embedded(chart, "seconds" if task.plant and task.plant.period else "steps") as axes:
         if tube and variable in tube["bounds"]:
             low, high = tube["bounds"][variable]
             times = np.arange(len(low)) * tube["stride"] * period

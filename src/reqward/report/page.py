@@ -10,7 +10,9 @@ import jinja2
 from reqward import files
 from reqward.errors import InputError
 from reqward.evidence.run_folder import RunFolder
+from reqward.explain.bracket import rounded
 from reqward.report.charts import learning_curves, variable_chart
+from reqward.report.explanations import explanation_chart
 from reqward.spec.load import load_task
 from reqward.spec.task import Task
 
@@ -37,11 +39,13 @@ def write_report(out: str | Path) -> Path:
     templates.filters |= {
         "g": lambda x: f"{x:.6g}",
         "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
+        "rounded": rounded,
     }
     try:
         page = templates.get_template("report.html").render(
             run=run, task=task, training=training, result=result, eval=episodes["eval"],
             **_figures(task, training, episodes, result or {}),
+            **_explanation(folder.read("explanation") or {}),
         )  # fmt: skip
     except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
         raise InputError(f"the run's files do not fit together ({error!r}).", file=out) from None
@@ -75,3 +79,11 @@ def _figures(
             "period": task.plant and task.plant.period,
         },
     }
+
+
+def _explanation(record: dict[str, Any]) -> dict[str, Any]:
+    titles = {"importance": "Importance: shorter matters more", "boundary": "Decision map"}
+    drawn = [
+        explanation_chart(title, record[key]) for key, title in titles.items() if record.get(key)
+    ]
+    return {"explanation": record, "explanation_charts": drawn}

@@ -16,15 +16,12 @@ from reqward.spec.query import (
     TRUE,
     Atom,
     Query,
-    Sum,
     Var,
-    all_of,
-    any_of,
-    compare,
     conjuncts,
 )
 from reqward.verify.engine.replay import replay
 from reqward.verify.engine.solve import Finding, solve
+from reqward.verify.lasso import find_loop
 
 
 class Checker:
@@ -124,20 +121,10 @@ class Checker:
         return Answer("unknown", limit, reason=reason)
 
     def _lasso(self, claim: Claim, query: Query) -> Counterexample | None:
-        last, items = query.depth - 1, range(self._policy.inputs)
-
-        def state(step: int) -> list[Sum]:
-            return [Sum({Var(step, "x", item): 1.0}) for item in items]
-
-        returns = any_of(
-            all_of(compare(a, "==", b) for a, b in zip(state(step), state(last), strict=True))
-            for step in range(last)
-        )
-        looping = replace(query, bad=all_of([query.bad, returns]))
-        if not (found := solve(looping, self._policy, self._within(0.3)).counterexample):
+        if not (loop := find_loop(query, self._policy, self._within(0.3))):
             return None
+        (first, found), last = loop, query.depth - 1
         x = np.array(found.x)
-        first = int(np.abs(x[:last] - x[last]).max(axis=1).argmin())
         # Go round again, far enough for every rule to see every part of the loop.
         if not (
             settled := next((d for d in range(claim.first_depth, 51) if claim.loops_run(d)), 0)

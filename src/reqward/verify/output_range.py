@@ -7,13 +7,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from reqward.policy.file import Policy
 from reqward.spec.problem import UnsupportedError
 from reqward.spec.property import shown_outputs
 from reqward.spec.query import TRUE, Query, Sum, Var, compare
 from reqward.verify.engine.family import Family, parameter
-from reqward.verify.engine.optimise import minimise
-from reqward.verify.engine.solve import solve
+from reqward.verify.engine.optimise import Optimum, minimise
+from reqward.verify.engine.solve import sharing, solve
 
 PRECISION = 1e-3  # times 1 + |value|
 _FAR = 1e12
@@ -24,33 +26,43 @@ def output_ranges(
 ) -> list[dict[str, float | None]] | None:
     """Range over the last step of each query's runs. Every output stays within `lower` and
     `upper` (None if no bound was proven), and comes as far as `least_seen` and `most_seen`."""
-    if not (run := solve(replace(queries[0], bad=TRUE), policy, deadline).counterexample):
-        return None
     ranges: list[dict[str, float | None]] = []
-    count = shown_outputs(policy.network)
-    for item in range(count):
-        ends: dict[str, float | None] = {}
-        for sign, proven, seen in ((1, "lower", "least_seen"), (-1, "upper", "most_seen")):
-            left = 2 * (count - item) - (sign < 0)
-            until = time.monotonic() + (deadline - time.monotonic()) / min(left, 3)
-            bound, reached = _least(queries, policy, until, item, sign, sign * run.y[-1][item])
-            ends |= {proven: sign * bound if math.isfinite(bound) else None, seen: sign * reached}
-        ranges.append(ends)
+    for item, until in sharing(range(shown_outputs(policy.network)), deadline):
+        least, most = (
+            least_output(queries, policy, item, sign, PRECISION, end, PRECISION)
+            for sign, end in sharing((1, -1), until)
+        )
+        if not least.witness or not most.witness:
+            return None
+        proven = {"lower": least.lower, "upper": -most.lower}
+        finite = {key: end if math.isfinite(end) else None for key, end in proven.items()}
+        ranges.append(finite | {"least_seen": least.upper, "most_seen": -most.upper})
     return ranges
 
 
-def _least(
-    queries: Sequence[Query], policy: Policy, deadline: float, item: int, sign: int, seen: float
-) -> tuple[float, float]:
-    """Return a proven bound on sign * output, and its least value that was witnessed."""
-    bound = math.inf
-    for query in reversed(queries):
+def least_output(
+    queries: Sequence[Query],
+    policy: Policy,
+    item: int,
+    sign: int,
+    precision: float,
+    deadline: float,
+    share: float = 0.0,
+) -> Optimum:
+    """Minimise sign * output at the last step of the runs that meet any query's precondition."""
+    any_run = solve(replace(queries[0], bad=TRUE), policy, max(deadline, time.monotonic() + 1))
+    if not (run := any_run.counterexample):
+        return Optimum(reason=any_run.reason)
+    real = policy.network.with_head(np.array(run.x))[-1, item]
+    best = Optimum(math.inf, max(sign * run.y[-1][item], sign * float(real)), run)
+    for query, until in sharing(queries[::-1], deadline):
         output = Sum({Var(query.depth - 1, "y", item): float(sign)})
-        lowered = replace(query, bad=compare(output, "<=", parameter(policy)))
+        below = replace(query, bad=compare(output, "<=", parameter(policy)))
         try:
-            high = seen - PRECISION / 2
-            found = minimise(Family(lowered, policy), -_FAR, high, PRECISION, deadline, PRECISION)
-        except UnsupportedError:
-            return -math.inf, seen
-        bound, seen = min(bound, found.lower), min(seen, found.upper)
-    return bound, seen
+            high = best.upper - 0.9 * precision
+            found = minimise(Family(below, policy), -_FAR, high, precision, until, share)
+        except UnsupportedError as error:
+            return replace(best, lower=-math.inf, reason=str(error))
+        better, lower = found if found.witness else best, min(found.lower, best.lower)
+        best = replace(better, lower=lower, reason=found.reason or best.reason)
+    return best

@@ -44,11 +44,11 @@ def verify_property(
     for value, known in ((method, METHODS), (search or SEARCHES[0], SEARCHES)):
         if value not in known:
             raise InputError(f'there is no method or search "{value}".', did_you_mean(value, known))
-    if not timeout > 0 or (depth is not None and not 1 <= depth <= MAX_DEPTH):
-        raise InputError(f"the timeout must be above 0, and the depth from 1 to {MAX_DEPTH}.")
+    if not timeout > 0:
+        raise InputError("the timeout must be above 0.")
     started = time.monotonic()
     claims = fit(prop, policy.network, given or {})
-    _check_depth(claims[0], method, depth, prop.file)
+    check_request(claims[0], method, depth, prop.file)
     reading = time.monotonic() - started
     kernel()  # compiling it, the first time, is not the query's time
     started = time.monotonic() - reading
@@ -84,18 +84,20 @@ def verify_property(
     return replace(answer, seconds=seconds, assumptions=assumptions, certificate=certificate)
 
 
-def _check_depth(claim: Claim | Query, method: str, depth: int | None, file: str) -> None:
+def check_request(claim: Claim | Query, method: str, depth: int | None, file: str) -> None:
     """Refuse what cannot be unrolled, before any work."""
+    if depth is not None and not 1 <= depth <= MAX_DEPTH:
+        raise InputError(f"the depth must be from 1 to {MAX_DEPTH}.")
     if isinstance(claim, Query):
         if (depth or 1) > 1:
             raise InputError("VNN-LIB describes one step, so it takes no depth.", file=file)
     elif depth and depth < claim.first_depth:
         raise InputError(f"the property names {claim.first_depth} steps.", "Raise the depth.", file)
     else:
-        claim.query(_limit(claim, method, depth))
+        claim.query(depth_limit(claim, method, depth))
 
 
-def _limit(claim: Claim, method: str, depth: int | None) -> int:
+def depth_limit(claim: Claim, method: str, depth: int | None) -> int:
     """By default, go at least as deep as @Exp needs in order to say anything."""
     if depth:
         return depth
@@ -117,7 +119,7 @@ def _decide(
         answer = checker.single(claim)
         queries = [claim]
     else:
-        limit = _limit(claim, method, depth)
+        limit = depth_limit(claim, method, depth)
         if method == "fixed":
             return checker.single(claim.query(limit), f"it holds at depth {limit}")
         answer = checker.deepening(claim, limit, method == "induction")

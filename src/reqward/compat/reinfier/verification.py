@@ -20,7 +20,7 @@ from reqward.study.policies import load_policy
 from reqward.study.verification import verify_network
 
 Result = tuple[bool | None, int, np.ndarray | None]
-_TRUTH = {"proven": True, "falsified": False, "unknown": None}
+TRUTH = {"proven": True, "falsified": False, "unknown": None}
 
 
 class NN:
@@ -78,7 +78,7 @@ def _ask(
 
 def _result(answer: Answer) -> Result:
     violation = np.array(answer.counterexample.x) if answer.counterexample else None
-    return _TRUTH[answer.verdict], answer.depth, violation
+    return TRUTH[answer.verdict], answer.depth, violation
 
 
 def k_induction(
@@ -110,7 +110,7 @@ def _search(
 ) -> list[tuple[DRLP, int, bool | None]]:
     answer = _ask(network, prop, "induction", k_max, k_min, search)
     rows = answer.combinations or [answer.to_json()]
-    return [(DRLP(prop, row["parameters"]), row["depth"], _TRUTH[row["verdict"]]) for row in rows]
+    return [(DRLP(prop, row["parameters"]), row["depth"], TRUTH[row["verdict"]]) for row in rows]
 
 
 def verify_linear(

@@ -30,6 +30,13 @@ from reqward.spec.query import (
 MAX_COMBINATIONS, MAX_DEPTH = 10_000, 1000
 
 
+def _value(given: Any) -> Any:
+    """A `Sum` leaves a variable open. It then takes part in arithmetic as x and y do."""
+    return (
+        np.asarray(given, object) if isinstance(given, Sum) else np.asarray(given, float).tolist()
+    )
+
+
 def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """Return the plain variables, and the alternatives of those written `_name`."""
     used = {
@@ -45,14 +52,14 @@ def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dic
                 f'the property has no variable "{name}".', did_you_mean(name, known), drlp.file
             )
     try:
-        evaluator = Evaluator({name: np.asarray(x, float).tolist() for name, x in given.items()})
+        evaluator = Evaluator({name: _value(x) for name, x in given.items()})
     except (TypeError, ValueError):
         raise InputError("a variable's value must be a number or a list of them.") from None
     for statement in drlp.assignments:
         if not {statement.name, statement.name.removeprefix("_")} & set(given):
             with located(drlp.file, statement.line):
                 value = evaluator.names[statement.name] = evaluator.value(statement.expr)
-                if not isinstance(value, float | list):
+                if not isinstance(value, float | list | np.ndarray):
                     raise InputError("a variable is a number or a list.")
     lists = {name[1:]: values for name, values in evaluator.names.items() if name.startswith("_")}
     if not all(isinstance(values, list) and values for values in lists.values()):
@@ -120,6 +127,11 @@ class Claim:
         return [kind for _, kind in self._exp] == [EVENTUALLY] and not self._line_outside(
             self._pre, GROWING
         )
+
+    @property
+    def ignores_depth(self) -> bool:
+        """Whether it says the same at every depth."""
+        return all(kind == FIXED for _, kind in (*self._pre, *self._exp))
 
     @property
     def repeats(self) -> bool:

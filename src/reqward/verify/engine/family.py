@@ -34,12 +34,12 @@ def _with_level(network: Network) -> Network:
 class Family:
     """The level of a run is the least value of the parameter at which it meets the query.
 
-    Several parameters are at least 0, and the level is their norm, 1 or 2. They may stand only
-    in walls: bounds on single inputs, sign * x <= edge + rate * parameter, that must all hold.
-    Raises UnsupportedError for a query of any other form.
+    Several parameters are at least 0, and the level is their norm: 1, 2 or infinity. They may
+    stand only in walls: bounds on single inputs, sign * x <= edge + rate * parameter, that must
+    all hold. Raises UnsupportedError for a query of any other form.
     """
 
-    def __init__(self, query: Query, policy: Policy, count: int = 1, norm: int = 1) -> None:
+    def __init__(self, query: Query, policy: Policy, count: int = 1, norm: float = 1) -> None:
         self.query, self.policy, self.count, self.norm = query, policy, count, norm
         self.pin = policy.inputs  # the level's place among a problem's inputs
         formula = all_of([query.pre, query.bad])
@@ -48,7 +48,8 @@ class Family:
                 raise UnsupportedError("the property does not change in one direction only")
         computed = self._computed(formula)
         walls = [a for a in conjuncts(formula) if isinstance(a, Atom) and self._wall(a, computed)]
-        self._rest = all_of(part for part in conjuncts(formula) if part not in set(walls))
+        standing = set(walls)
+        self._rest = all_of(part for part in conjuncts(formula) if part not in standing)
         if count > 1 and any(map(self._parameters, atoms(self._rest))):
             raise UnsupportedError("several variables can be optimised only as bounds of inputs")
         self.walled = bool(walls)
@@ -112,13 +113,13 @@ class Family:
 
     def ball(self, problem: Problem, radius: Array, slack: float) -> Ball | None:
         """Of several walls on one side of an input the last is kept, which only adds points."""
-        if self.count == 1 or not self.walled:
+        if self.count == 1 or self.norm == math.inf or not self.walled:
             return None
         shape = problem.network.inputs, 2
         edge, rate, group = np.zeros(shape), np.ones(shape), np.full(shape, -1)
         places = problem.places[self._at], (self._sign > 0).astype(int)
         edge[places], rate[places], group[places] = self._sign * self._edge, self._rate, self._group
-        return Ball(edge, rate, group, self.norm, radius, slack)
+        return Ball(edge, rate, group, int(self.norm), radius, slack)
 
     def replay(self, x: Array, below: float) -> tuple[float, Array, Counterexample] | None:
         """Return a run's level, its parameters and its replay, if the level is under `below`.

@@ -6,10 +6,10 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -39,6 +39,7 @@ ROUNDING = (
 )
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ def alarm(deadline: float) -> Iterator[Any]:
         yield stop
     finally:
         timer.cancel()
+
+
+def sharing(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
+    """Give each item a deadline. Most are quick, so each may take more than an even share."""
+    for position, item in enumerate(items):
+        now = time.monotonic()
+        yield item, now + (deadline - now) * 2 / (len(items) - position + 1)
 
 
 def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:

@@ -1,0 +1,96 @@
+"""Reinfier's breakpoint search. Unlike in Reinfier, an unknown never makes a breakpoint."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reqward.compat.reinfier.verification import DRLP, NN, TRUTH, Result
+from reqward.errors import InputError
+from reqward.study.explanation import explain_network
+from reqward.verify.properties import TIMEOUT
+
+Values = dict[str, Any]
+Change = tuple[bool, bool, Values]
+
+
+@dataclass
+class BatchConfig:
+    """One variable's search, in place of a dict. `default` and `skip` are ignored."""
+
+    BINARY, LINEAR, ITERATIVE = "binary", "linear", "iterative"
+
+    lower: float
+    upper: float
+    default: float = 0
+    precise: float = 1e-2
+    step_method: str = "linear"
+    skip: bool = False
+
+
+class Breakpoint(NamedTuple):
+    property: DRLP
+    ans: Result
+
+
+def search_breakpoints(
+    network: Any,
+    property: Any,
+    kwargs: Mapping[str, Any],
+    verifier: Any = None,
+    k_max: int = 10,
+    k_min: int = 1,
+    to_induct: bool = True,
+) -> list[Breakpoint]:
+    """For each line along the last variable, return its first value, the first value after each
+    change of result, and its last value."""
+    if not 1 <= k_min <= k_max:
+        raise InputError("depths need 1 <= k_min <= k_max.")
+    prop = DRLP(property)
+    given = {name: value for name, value in prop.variables.items() if name not in kwargs}
+    answer = explain_network(
+        "breakpoints",
+        NN(network)._policy,
+        prop._parsed,
+        search={name: _search(config) for name, config in kwargs.items()},
+        variables=given,
+        method="induction" if to_induct else "bmc",
+        depth=k_max,
+        timeout=TIMEOUT,
+    )
+    found, last = [], [*kwargs][-1]
+    for line in answer["lines"]:
+        stops = {stretch["range"][0]: stretch for stretch in line["stretches"]}
+        stops[line["stretches"][-1]["range"][1]] = line["stretches"][-1]
+        for value, stretch in stops.items():
+            run = stretch["witness"]
+            result = TRUTH[stretch["verdict"]], len(run) if run else k_max, run and np.array(run)
+            values = given | line["values"] | {last: value}
+            found.append(Breakpoint(DRLP(prop.obj, values), result))
+    return found
+
+
+def _search(config: Any) -> Any:
+    if isinstance(config, BatchConfig):
+        return config.lower, config.upper, config.precise, config.step_method
+    if not isinstance(config, Mapping):
+        return config
+    return {"precise": 1e-2, "method": "linear"} | {
+        k: v for k, v in config.items() if not k.startswith("default")
+    }
+
+
+def analyze_breakpoints(
+    breakpoints: Sequence[Breakpoint],
+) -> tuple[list[list[Change]], list[list[tuple[bool, bool, Values, Values]]]]:
+    """Return, line by line, the changes as (result before, result after, values after), and all
+    steps between neighbours as (result before, result after, values before, values after)."""
+    steps = []
+    for _, line in itertools.groupby(breakpoints, lambda point: [*point[0].variables.items()][:-1]):
+        decided = [(prop.variables, ans[0]) for prop, ans in line if ans[0] is not None]
+        steps.append([(a, b, start, end) for (start, a), (end, b) in itertools.pairwise(decided)])
+    return [[(a, b, end) for a, b, _, end in line if a != b] for line in steps], steps

@@ -1,0 +1,210 @@
+"""Where a property's verdict changes as its variables do (Reinfier, Algorithm 2 and C.5.1-2)."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.explain.bracket import Bracket, Record
+from reqward.explain.search import Breakpoint, Line
+from reqward.explain.template import Template, Values, Variable
+from reqward.verify.engine.solve import Finding, sharing
+
+MAX_STEPS = 10_000
+_OUTER_STEPS, _LINEAR_STEPS, _CHECKS = 10, 100, 9
+_VACUOUS = "where it holds, nothing meets the precondition"
+
+
+def _steps(name: str, variable: Variable, count: int) -> list[float]:
+    """Return the values of a linear search, or of an iterative one, whose steps double."""
+    low, high = variable.lower_bound, variable.upper_bound
+    step = variable.precise or (high - low) / count or 1.0
+    steps = (high - low) / step
+    if variable.method == "iterative":
+        offsets = 2.0 ** np.arange(math.ceil(math.log2(steps + 1))) - 1
+    elif steps > MAX_STEPS:
+        raise InputError(f'"{name}" would take over {MAX_STEPS:,} steps.', "Raise its step.")
+    else:
+        offsets = np.arange(math.ceil(steps - 1e-9))
+    return [*(float(f"{low + step * offset:.14g}") for offset in offsets), high]
+
+
+def search_lines(
+    template: Template, method: str, precision: float, deadline: float
+) -> list[Record]:
+    """Step through all variables but the last, and search along that, by default by `method`."""
+    if not template.variables:
+        raise InputError("no variable is given to search.", "Add --var NAME=LOW:HIGH.")
+    *outer, last = template.variables
+    grids = [_steps(name, template.variables[name], _OUTER_STEPS) for name in outer]
+    if math.prod(map(len, grids)) > MAX_STEPS:
+        raise InputError(f"the variables make over {MAX_STEPS:,} lines.", "Raise their steps.")
+    starts = [dict(zip(outer, values, strict=True)) for values in itertools.product(*grids)]
+    return [
+        _line(template, values, last, method, precision, until)
+        for values, until in sharing(starts, deadline)
+    ]
+
+
+def _line(
+    template: Template, values: Values, name: str, method: str, precision: float, deadline: float
+) -> Record:
+    variable = template.variables[name]
+    low, high, method = variable.lower_bound, variable.upper_bound, variable.method or method
+    grid = _steps(name, variable, _LINEAR_STEPS) if method == "linear" else []
+    width = variable.precise or precision
+
+    def ask(value: float) -> Finding:
+        now, calls = time.monotonic(), max(len(grid) - len(line.findings), 0)
+        return template.decide({**values, name: value}, now + (deadline - now) / (4 + calls / 3))
+
+    line, in_time = Line(ask, deadline), time.monotonic() < deadline
+    monotone = in_time and template.is_monotone({**values, name: low}, name)
+    if method == "iterative":
+        line.grow(low, min(low + max(abs(low), width), high), high, 2)
+        high = max(line.findings)
+    if monotone and _optimised(template, line, values, name, (low, high), width, deadline):
+        pass
+    elif grid:
+        line.visit(grid)
+        width = variable.precise or (high - low) / _LINEAR_STEPS
+    else:
+        line.visit(
+            [low, high] if monotone else [low, high, *np.linspace(low, high, _CHECKS).tolist()]
+        )
+        line.refine(width)
+    return _analysed(line, values, monotone, width * (1 + 1e-9))
+
+
+def _optimised(
+    template: Template,
+    line: Line,
+    values: Values,
+    name: str,
+    ends: tuple[float, float],
+    precision: float,
+    deadline: float,
+) -> bool:
+    """Fill the line in from one tree, starting at the end at which the property asks least."""
+    for start, end in (ends, ends[::-1]):
+        origin, sign = {**values, name: start}, math.copysign(1, end - start)
+        if found := template.first_violation(origin, {name: end}, 1, 0.999 * precision, deadline):
+            break
+    else:
+        return False
+    span, findings = abs(end - start), line.findings
+    # The variable's own arithmetic rounds, so both values give way a little.
+    slack = min(1e-13 * (abs(start) + abs(found.lower) if found.lower > 0 else 0), precision / 4000)
+    proven = end if found.lower >= span else start + sign * (found.lower - slack)
+    falsified = end if found.upper >= span else start + sign * (max(found.upper, 0) + slack)
+    findings.clear()
+    unknown = Finding("unknown", found.reason)
+    findings |= {start: unknown, end: unknown}
+    if found.lower >= 0:
+        vacuous = template.is_vacuous({**values, name: proven}, max(deadline, time.monotonic() + 1))
+        held = Finding("unknown", _VACUOUS) if vacuous else Finding("proven")
+        findings |= {start: held, proven: held}
+    if found.witness:
+        findings |= dict.fromkeys((falsified, end), Finding("falsified", "", found.witness))
+        if found.reason and found.lower >= 0:
+            findings[(proven + falsified) / 2] = unknown
+    return True
+
+
+def _bracket(point: Breakpoint) -> Bracket:
+    assert point.proven is not None and point.falsified is not None  # noqa: PT018
+    lower, upper = sorted((point.proven, point.falsified))
+    return Bracket.of_run(lower, upper, point.counterexample, point.reason)
+
+
+def _analysed(line: Line, values: Values, monotone: bool, precision: float) -> Record:
+    stretches: list[Record] = []
+    for verdict, run in itertools.groupby(sorted(line.findings.items()), lambda p: p[1].verdict):
+        members = list(run)
+        stretch: Record = {"verdict": verdict, "range": [members[0][0], members[-1][0]]}
+        example = members[0][1].counterexample
+        stretch["reason"] = members[0][1].reason if verdict == "unknown" else ""
+        stretches.append(stretch | {"witness": example.x if example else None})
+    points: list[Record] = [
+        {**_bracket(point).to_json(), "proven": point.proven, "falsified": point.falsified}
+        for point in line.breakpoints(precision)
+    ]
+    narrow = [(p["lower"], p["upper"]) for p in points if not p["reason"]]
+    open_ = [
+        s["reason"] or "some values could not be decided"
+        for s in stretches
+        if s["verdict"] == "unknown" and not any(a < s["range"][0] < b for a, b in narrow)
+    ]
+    return {
+        "values": dict(values),
+        "monotone": monotone,
+        "stretches": stretches,
+        "breakpoints": points,
+        "reason": next(iter([*open_, *(p["reason"] for p in points if p["reason"])]), ""),
+    }
+
+
+def _sentence(line: Record, name: str, scope: str) -> str:
+    words = {"proven": f"holds{scope}", "falsified": "fails"}
+    decided = [s for s in line["stretches"] if s["verdict"] != "unknown"]
+    parts = [
+        f"{words['proven' if p['proven'] < p['falsified'] else 'falsified']} until {name} reaches "
+        f"{Bracket(p['lower'], p['upper'])}"
+        for p in line["breakpoints"]
+    ]
+    if parts:
+        told = f"{', then '.join(parts)}, and then {words[decided[-1]['verdict']]}"
+    elif decided:
+        first, last = decided[0]["range"][0], decided[-1]["range"][1]
+        told = f"{words[decided[0]['verdict']]} for {name} from {first:.6g} to {last:.6g}"
+    else:
+        told = f"is undecided for every {name} that was tried"
+    where = ", ".join(f"{key} = {value:g}" for key, value in line["values"].items())
+    rest = f" (the rest is open: {line['reason']})" if line["reason"] else ""
+    return f"{f'At {where}, the' if where else 'The'} property {told}{rest}."
+
+
+def breakpoints(
+    template: Template, *, precision: float, deadline: float, method: str = "binary"
+) -> Record:
+    """The top-level bracket is the first breakpoint that was found."""
+    lines, name = search_lines(template, method, precision, deadline), [*template.variables][-1]
+    sentences = [_sentence(line, name, template.scope) for line in lines]
+    if not all(line["monotone"] for line in lines):
+        sentences.append(
+            f"The property's form does not show that it is monotone in {name}, so it may also "
+            "change between the values that were tried."
+        )
+    first = next((p for line in lines for p in line["breakpoints"]), None)
+    return {
+        **(first or Bracket(-math.inf, math.inf).to_json()),
+        "variables": list(template.variables),
+        "lines": lines,
+        "complete": not any(line["reason"] for line in lines),
+        "sentences": sentences,
+    }
+
+
+def boundary(template: Template, *, precision: float, deadline: float) -> Record:
+    if len(template.variables) != 2:
+        raise InputError("a property's boundary needs two variables.", "Give --var twice.")
+    return breakpoints(template, precision=precision, deadline=deadline)
+
+
+def intuitiveness(template: Template, *, precision: float, deadline: float) -> Record:
+    """It passes if no line has more than one breakpoint."""
+    record = breakpoints(template, precision=precision, deadline=deadline, method="linear")
+    lines = record["lines"]
+    most = max(len(line["breakpoints"]) for line in lines)
+    settled = all(line["monotone"] or not line["reason"] for line in lines)
+    intuitive = False if most > 1 else True if settled else None
+    verdict = {
+        True: "Intuitive: the verdict changes at most once.",
+        False: f"Not intuitive: the verdict changes {most} times.",
+        None: "Undecided: no second change was found, but some values are open.",
+    }[intuitive]
+    return record | {"intuitive": intuitive, "sentences": [verdict, *record["sentences"]]}

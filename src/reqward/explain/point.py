@@ -1,0 +1,146 @@
+"""The input that a question is about, and the ways in which it may change."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reqward.errors import InputError, did_you_mean
+from reqward.expr.curves import Array
+from reqward.expr.tree import read
+from reqward.spec.query import Formula, Sum, Var, all_of, compare
+from reqward.spec.task import Task
+
+LARGEST = 1e9
+Reference = str | int  # an input's or group's name, an index, or a slice such as "0::3"
+_SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """Inputs that each change freely. The largest change, over `scale`, is the feature's."""
+
+    name: str
+    items: tuple[int, ...]
+    scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Only `features` change, and every input stays from `low` to `high`."""
+
+    at: Array
+    names: Sequence[str]
+    features: Sequence[Feature]
+    low: Array
+    high: Array
+
+    def box(self, features: Iterable[Feature], radius: float = np.inf) -> tuple[Array, Array]:
+        """Return where the inputs lie if these features change by at most `radius`."""
+        reach = np.zeros(len(self.at))
+        for feature in features:
+            reach[list(feature.items)] = radius * feature.scale
+        return np.maximum(self.at - reach, self.low), np.minimum(self.at + reach, self.high)
+
+
+def inside(low: Array, high: Array) -> Formula:
+    return all_of(
+        compare(Sum({Var(0, "x", item): 1.0}), relation, Sum({}, end))
+        for relation, ends in ((">=", low), ("<=", high))
+        for item, end in enumerate(ends.tolist())
+    )
+
+
+def input_names(count: int, task: Task | None) -> list[str]:
+    """Name the inputs after the task's variables, or else after what its plant observes."""
+    if not task:
+        return [f"x{item}" for item in range(count)]
+    size = len(task.plant.observe) if task.plant else count // task.stack
+    if size * task.stack != count:
+        raise task.error("plant", f"the task's observations do not fit the {count} inputs.")
+    names = [*map(str, task.plant.observe)] if task.plant else [f"obs[{i}]" for i in range(size)]
+    for name, signal in reversed(list(task.signals.items())):
+        for item in range(size):
+            if signal in (read("obs", item), read("obs", item - size)) and name.isidentifier():
+                names[item] = name
+    names = [f"{n}#{i}" if names.count(n) > 1 else n for i, n in enumerate(names)]
+    return [f"{n}[t-{age}]" if age else n for age in reversed(range(task.stack)) for n in names]
+
+
+def read_point(
+    at: Sequence[float],
+    names: Sequence[str],
+    *,
+    groups: Mapping[str, Sequence[Reference]],
+    chosen: Sequence[Reference],
+    fixed: Sequence[Reference],
+    bounds: Mapping[Reference, Sequence[float]],
+    scales: Mapping[Reference, float],
+) -> Point:
+    """Check a question's settings. Each input outside the groups is a feature of its own."""
+    point, known = numbers(at, "--at"), {name: [item] for item, name in enumerate(names)}
+    if len(point) != len(names):
+        listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+        raise InputError(
+            f"--at has {len(point)} number(s), but the network has {len(names)} input(s).",
+            f"Give one for each of {listed}.",
+        )
+
+    def items(*references: Reference) -> list[int]:
+        return [item for each in references for item in _items(str(each), known, len(names))]
+
+    owner = dict(enumerate(names))
+    for name, members in groups.items():
+        inputs = items(*([members] if isinstance(members, str) else members))
+        if name in known or any(owner[item] != names[item] for item in inputs):
+            raise InputError(f'the group "{name}" takes a name or an input that is in use.')
+        known[name] = inputs
+        owner |= dict.fromkeys(inputs, name)
+    low, high, scale = np.full(len(names), -np.inf), np.full(len(names), np.inf), dict[str, float]()
+    for reference, ends in bounds.items():
+        inputs = items(reference)
+        if len(ends) != 2 or not np.all((ends[0] <= point[inputs]) & (point[inputs] <= ends[1])):
+            raise InputError(f'--at lies outside the bounds of "{reference}".', "Write LOW:HIGH.")
+        low[inputs], high[inputs] = ends
+    for reference, unit in scales.items():
+        scale |= {owner[item]: positive(unit, "--scale") for item in items(reference)}
+    held, free = set(items(*fixed)), dict[str, list[int]]()
+    for item in dict.fromkeys(items(*chosen) if chosen else range(len(names))):
+        if item not in held and low[item] < high[item]:
+            free.setdefault(owner[item], []).append(item)
+    if not free:
+        raise InputError("every input is held fixed.", "Leave at least one free.")
+    features = [Feature(name, tuple(inputs), scale.get(name, 1.0)) for name, inputs in free.items()]
+    return Point(point, names, features, low, high)
+
+
+def _items(text: str, known: Mapping[str, list[int]], count: int) -> list[int]:
+    if text in known:
+        return known[text]
+    if re.fullmatch(r"\d{1,9}", text) and int(text) < count:
+        return [int(text)]
+    if (match := _SLICE.fullmatch(text)) and (
+        picked := list(range(count)[slice(*(int(n) if n else None for n in match.groups()))])
+    ):
+        return picked
+    hint = did_you_mean(text, known, "Names")
+    raise InputError(f'there is no input "{text}".', f"{hint} Or count from 0 to {count - 1}.")
+
+
+def numbers(values: object, option: str) -> Array:
+    try:
+        flat = np.asarray(values, float).ravel()
+    except (TypeError, ValueError):
+        raise InputError(f"{option} takes numbers.") from None
+    if not np.all(np.abs(flat) <= LARGEST):
+        raise InputError(f"{option} takes numbers between -{LARGEST:g} and {LARGEST:g}.")
+    return flat
+
+
+def positive(value: float, option: str) -> float:
+    if not 1e-12 <= value <= LARGEST:
+        raise InputError(f"{option} must be from 1e-12 to {LARGEST:g}.")
+    return float(value)

@@ -1,0 +1,192 @@
+"""Draws the answers of `explain`, for the report or into a file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+
+from reqward import files
+from reqward.explain.settings import plot_format
+from reqward.report.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, drawn, embedded, image
+
+MAX_ROWS = 16
+Answer = Mapping[str, Any]
+_VERDICTS = {"proven": (GREEN, "holds"), "falsified": (RED, "fails"), "unknown": (AMBER, "unknown")}
+
+
+def plot_explanation(answer: Answer, path: str | Path) -> None:
+    """Draw an answer of `explain_network` or `explain_margins` in a .png, .svg or .pdf file."""
+    with drawn(answer["question"].capitalize(), "", (6.4, 4.4)) as axes:
+        draw(axes, answer)
+    files.write(path, image(axes, plot_format(path)))
+
+
+def boundary_figure(lines: Sequence[Sequence[Answer]], path: str | Path | None) -> Any:
+    """Join the first breakpoints of all lines, then the second ones, and so on."""
+    with drawn("Decision boundary", "", (6.4, 4.4)) as axes:
+        for rank in range(max(map(len, lines), default=0)):
+            points = [line[rank] for line in lines if line[rank:]]
+            *outer, last = points[0]
+            heights = [point[outer[-1]] if outer else 0 for point in points]
+            axes.plot([point[last] for point in points], heights, "-o", c=BLUE, label="breakpoints")
+            axes.set(xlabel=last, ylabel=outer[-1] if outer else "")
+    if path:
+        files.write(path, image(axes, plot_format(path)))
+    return axes.figure
+
+
+def explanation_chart(title: str, answer: Answer) -> Chart:
+    with embedded(chart := Chart(title), "") as axes:
+        draw(axes, answer)
+    return chart
+
+
+def draw(axes: Axes, answer: Answer) -> None:
+    if "cells" in answer:
+        _map(axes, answer)
+    elif "lines" in answer:
+        _lines(axes, answer)
+    elif "margins" in answer:
+        _margins(axes, answer["margins"])
+    elif answer["question"] == "intuitiveness":
+        _stretches(axes, answer)
+    elif answer["question"] == "counterfactual":
+        _moves(axes, answer)
+    elif answer["question"] == "sensitivity":
+        _bars(axes, sorted(answer["features"], key=lambda f: -f["lower"]), "witnessed")
+        radius = (
+            f" when one feature changes by up to {answer['radius']:g}" if "radius" in answer else ""
+        )
+        axes.set_xlabel(f"change of the output{radius}")
+    else:
+        ranked = sorted(answer["features"], key=lambda f: (f["upper"] is None, f["upper"] or 0))
+        _bars(axes, ranked, "proven too little")
+        axes.set_xlabel(f"change before {answer['change']}")
+
+
+def _rows(axes: Axes, names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), [n if len(n) < 34 else f"{n[:31]}..." for n in names])
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+
+
+def _bars(axes: Axes, features: Sequence[Answer], sure: str) -> None:
+    """Each bar is solid up to the lower end, and pale from there to the upper."""
+    features = features[:MAX_ROWS]
+    ends = [f[end] for f in features for end in ("lower", "upper") if f[end]]
+    far = 1.25 * max(ends, default=1)
+    for row, feature in enumerate(features):
+        lower, upper = feature["lower"], feature["upper"]
+        axes.barh(row, lower, color=BLUE, label=sure)
+        if feature["reason"]:
+            open_ = (far if upper is None else upper) - lower
+            axes.barh(row, open_, left=lower, color=BLUE, alpha=0.25, label="open")
+        text = f" over {lower:.3g}" if upper is None else f" {upper:.3g}"
+        axes.text(lower if upper is None else upper, row, text, va="center", fontsize=9)
+    axes.set_xlim(0, far)
+    _rows(axes, [feature["name"] for feature in features])
+
+
+def _moves(axes: Axes, answer: Answer) -> None:
+    moves = sorted(answer["moves"].items(), key=lambda move: -abs(move[1]))[:MAX_ROWS]
+    axes.barh(range(len(moves)), [by for _, by in moves], color=BLUE)
+    axes.axvline(0, c=GREY, lw=0.8)
+    axes.set_xlabel(f"nearest change at which {answer['change']}" if moves else "no change to show")
+    _rows(axes, [name for name, _ in moves])
+
+
+def _colours(count: int) -> list[Any]:
+    if count > 2:
+        return list(mpl.colormaps["viridis"](np.linspace(0.15, 1, count)))
+    return ["#8fb4dc", "#f2c879"]
+
+
+def _map(axes: Axes, answer: Answer) -> None:
+    first, *second = answer["axes"]
+    names = [region["name"] for region in answer["regions"]]
+    shown = [
+        *zip(range(len(names)), names, _colours(len(names)), strict=False),
+        (None, "border", GREY),
+    ]
+    for region, name, colour in shown:
+        boxes = [[*cell[:-1], 0, 1][:4] for cell in answer["cells"] if cell[-1] == region]
+        if boxes:
+            corners = [[(a, c), (b, c), (b, d), (a, d)] for a, b, c, d in boxes]
+            cells = PolyCollection(corners, facecolors=colour, lw=0, antialiased=False, label=name)
+            axes.add_collection(cells).set_rasterized(True)
+    height = second[0]["at"] if second else 0.5
+    axes.plot(first["at"], height, "o", c="white", mec="black", clip_on=False, label="the input")
+    axes.set(xlabel=first["name"], xlim=first["range"])
+    axes.set(
+        **{"ylabel": second[0]["name"], "ylim": second[0]["range"]} if second else {"yticks": []}
+    )
+
+
+def _stretches(axes: Axes, answer: Answer) -> None:
+    features, names = answer["features"][:MAX_ROWS], answer["regions"]
+    colours = dict(zip(names, _colours(len(names)), strict=False))
+    for row, feature in enumerate(features):
+        low, high = feature["range"]
+        axes.barh(row, 1, color=GREY)
+        for stretch in feature["stretches"]:
+            left, right = (np.array(stretch["range"]) - low) / (high - low)
+            action = stretch["action"]
+            axes.barh(row, right - left, left=left, color=colours[action], label=action)
+        for x, end, side in ((0.01, low, "left"), (0.99, high, "right")):
+            axes.text(x, row, f"{end:.3g}", ha=side, va="center", fontsize=9)
+    axes.set(xlim=(0, 1), xticks=[], xlabel="each feature alone, over its range")
+    _rows(axes, [feature["name"] for feature in features])
+
+
+def _lines(axes: Axes, answer: Answer) -> None:
+    """Each line is a row: at the value of the one other variable, or else in turn."""
+    *outer, last = answer["variables"]
+    lines = answer["lines"]
+    heights = [line["values"][outer[0]] for line in lines] if len(outer) == 1 else range(len(lines))
+    for height, line in zip(heights, lines, strict=True):
+        for stretch in line["stretches"]:
+            colour, label = _VERDICTS[stretch["verdict"]]
+            width = min(10, 120 / len(lines))
+            axes.plot(
+                stretch["range"],
+                [height] * 2,
+                "-|",
+                c=colour,
+                lw=width,
+                solid_capstyle="butt",
+                label=label,
+            )
+        for point in line["breakpoints"]:
+            ends = [point["lower"], point["upper"]]
+            axes.plot(ends, [height] * 2, "-o", c="black", ms=4, lw=1, label="breakpoint")
+    axes.set_xlabel(last)
+    if len(outer) == 1:
+        axes.set_ylabel(outer[0])
+    else:
+        _rows(
+            axes, [", ".join(f"{n} = {v:g}" for n, v in line["values"].items()) for line in lines]
+        )
+
+
+def _margins(axes: Axes, margins: Sequence[Answer]) -> None:
+    """Each row has its own scale, from the least of its three numbers to the largest."""
+    marks = (
+        ("now", GREY, "now", 0.4),
+        ("proven", GREEN, "proven", -0.15),
+        ("falsified", RED, "a run fails", 0.4),
+    )
+    for row, margin in enumerate(margins):
+        values = [margin[key] for key, *_ in marks if margin[key] is not None]
+        axes.axhline(row, c="#e2e8f0", zorder=0)
+        for key, colour, label, offset in marks:
+            if margin[key] is not None:
+                x = abs(margin[key] - margin["now"]) / (np.ptp(values) or 1)
+                axes.plot(x, row, "o", c=colour, label=label)
+                axes.text(x, row + offset, f"{margin[key]:.3g}", c=colour, ha="center", fontsize=9)
+    axes.set(xlim=(-0.1, 1.1), xticks=[])
+    _rows(axes, [margin["label"] for margin in margins])
