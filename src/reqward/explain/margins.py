@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from reqward.evidence.verdict import Trace, Verdict
 from reqward.explain.bracket import Bracket, Record, rounded
+from reqward.explain.dials import Dial, dials
 from reqward.explain.search import find_breakpoint
-from reqward.expr.tree import Expr, number
-from reqward.plant.model import Range
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
 from reqward.verify.engine.solve import sharing
@@ -19,24 +17,13 @@ from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop
 from reqward.verify.loop.simulate import Loop
 
-MAX_LIMITS = 12
-_FAR = 256  # the furthest that a search goes, in first steps
-
 
 @dataclass
 class _Margin:
-    """`task(v)` gets harder as v grows, and is the given task at `now`. The user's number is
-    `offset + sign * v`. A proof is sought between `proven`, or else `easiest`, and `hard`."""
+    """What is known along one dial. A proof is sought from `proven`, or else from the dial's
+    easiest value, up to `hard`."""
 
-    kind: str
-    label: str
-    name: str
-    task: Callable[[float], Task]
-    now: float
-    step: float
-    easiest: float = 0.0
-    offset: float = 0.0
-    sign: float = 1.0
+    dial: Dial
     proven: float = -math.inf
     falsified: float = math.inf
     hard: float = math.inf
@@ -48,118 +35,48 @@ class _Margin:
 
     def width(self, precision: float) -> float:
         """The precision is a share of the user's number."""
-        edge = abs(self.offset + self.sign * min(self.hard, self.now + _FAR * self.step))
-        return precision * max(edge, self.step / 16)
+        edge = abs(self.dial.offset + self.dial.sign * min(self.hard, self.dial.hardest))
+        return precision * max(edge, self.dial.step / 16)
 
     def next_value(self, precision: float) -> float | None:
-        floor = max(self.proven, self.easiest)
+        floor = max(self.proven, self.dial.easiest)
         if self.falsified - self.proven <= self.width(precision) or self.hard <= floor:
             return None
         if self.hard - floor <= self.width(precision) / 4:
-            untried = self.falsified == math.inf and self.hard == self.now + _FAR * self.step
+            untried = self.falsified == math.inf and self.hard == self.dial.hardest
             return self.hard if untried else None
-        if self.proven == -math.inf and self.easiest < 0:  # loosen a limit in growing steps
-            return max(self.hard - max(self.step, self.now - self.hard), (floor + self.hard) / 2)
+        if self.proven == -math.inf and self.dial.easiest < 0:  # loosen a limit in growing steps
+            return max(
+                self.hard - max(self.dial.step, self.dial.now - self.hard), (floor + self.hard) / 2
+            )
         return (floor + self.hard) / 2
 
 
-def _scaled(ends: Range, factor: float) -> Range:
-    """Stretch a range about its middle."""
-    extra = (factor - 1) * (ends[1] - ends[0]) / 2
-    low, high = ends[0] - extra, ends[1] + extra
-    return min(low, high), high
+class _QuickAttack(Attack):
+    """A small population finds most failures, and the proofs' own attacks find the rest."""
 
-
-def _limits(condition: Expr, sign: int = 1) -> Iterator[tuple[Expr, int, int]]:
-    """Yield each comparison with a constant, the constant's place, and the way that is stricter."""
-    if condition.op in ("and", "or", "not"):
-        for part in condition.args:
-            yield from _limits(part, -sign if condition.op == "not" else sign)
-    elif condition.op in ("lt", "le", "gt", "ge"):
-        for place, side in enumerate(condition.args):
-            if side.op == "number" and math.isfinite(side.number):
-                is_ceiling = (place == 1) == (condition.op in ("lt", "le"))
-                yield condition, place, -sign if is_ceiling else sign
-
-
-def _limit_margin(task: Task, position: int, comparison: Expr, place: int, sign: int) -> _Margin:
-    requirement, limit = task.requirements[position], comparison.args[place].number
-
-    def changed(by: float) -> Task:
-        def move(tree: Expr) -> Expr:
-            if tree is not comparison:
-                return tree.map(move)
-            args = list(tree.args)
-            args[place] = number(limit + sign * by)
-            return replace(tree, args=tuple(args))
-
-        requirements = list(task.requirements)
-        requirements[position] = replace(requirement, condition=move(requirement.condition))
-        return replace(task, requirements=tuple(requirements))
-
-    step = abs(limit) or 1.0
-    name = f'the limit {limit:g} in "{requirement.text}"'
-    return _Margin("limit", requirement.text, name, changed, 0.0, step, -_FAR * step, limit, sign)
-
-
-def _margins(task: Task) -> list[_Margin]:
-    plant = task.plant
-    assert plant
-
-    def wider(factor: float) -> Task:
-        return replace(
-            task, start={name: _scaled(ends, factor) for name, ends in task.start.items()}
-        )
-
-    def noisier(factor: float) -> Task:
-        noise, sensors = (
-            tuple(_scaled(ends, factor) for ends in part)
-            for part in (plant.noise, plant.sensor_noise)
-        )
-        return replace(task, plant=replace(plant, noise=noise, sensor_noise=sensors))
-
-    def blurred(size: float) -> Task:
-        sensors = tuple((low - size, high + size) for low, high in plant.sensor_noise)
-        return replace(task, plant=replace(plant, sensor_noise=sensors))
-
-    found = []
-    if any(low < high for low, high in task.start.values()):
-        found.append(
-            _Margin("start", "start set ×", "the start set's size, as a multiple", wider, 1.0, 1.0)
-        )
-    if any(low < high for low, high in (*plant.noise, *plant.sensor_noise)):
-        found.append(
-            _Margin("noise", "noise ×", "the declared noise, as a multiple", noisier, 1.0, 1.0)
-        )
-    else:
-        found.append(
-            _Margin("noise", "sensor noise", "the noise on each observation", blurred, 0.0, 0.01)
-        )
-    limits = [
-        _limit_margin(task, position, *limit)
-        for position, requirement in enumerate(task.requirements)
-        for limit in _limits(requirement.condition)
-    ]
-    return found + limits[:MAX_LIMITS]
+    def __init__(self, task: Task, policy: Policy, deadline: float) -> None:
+        super().__init__(Loop(task), policy, deadline)
+        self._size = min(self._size, 48)
 
 
 def _simulate(
-    margin: _Margin, policy: Policy, verdict: Verdict, precision: float, deadline: float
+    margin: _Margin, task: Task, policy: Policy, verdict: Verdict, precision: float, deadline: float
 ) -> None:
     """Close in on the falsified end by simulation alone, which is far cheaper than a proof."""
 
     def survives(value: float) -> Verdict:
-        if value == margin.now and verdict != "unknown":
+        if value == margin.dial.now and verdict != "unknown":
             return verdict
-        attack = Attack(Loop(changed := margin.task(value)), policy, deadline)
-        attack.search(range(len(changed.requirements)), rounds=1)
+        attack = _QuickAttack(margin.dial.turn(task, value), policy, deadline)
+        attack.search(range(len(task.requirements)), rounds=1)
         if attack.found:
             margin.fails(value, min(attack.found.values(), key=lambda trace: trace.step))
         return "falsified" if attack.found else "proven"
 
-    now, failing = margin.now, verdict == "falsified"
-    limit = margin.easiest if failing else now + _FAR * margin.step
-    first = max(now - margin.step, limit) if failing else now + margin.step
+    now, failing = margin.dial.now, verdict == "falsified"
+    limit = margin.dial.easiest if failing else margin.dial.hardest
+    first = max(now - margin.dial.step, limit) if failing else now + margin.dial.step
     margin.hard = min(margin.hard, max(limit, now))
     coarse = find_breakpoint(
         survives, now, first, precision=math.inf, deadline=deadline, limit=limit
@@ -171,14 +88,31 @@ def _simulate(
                 low = middle
 
 
+def _all_limits(
+    found: list[_Margin], task: Task, policy: Policy, precision: float, timeout: float
+) -> None:
+    """Try all limits at once, each a little short of its failure. That proves each alone."""
+    tries = [
+        (margin, value)
+        for margin in found
+        if margin.dial.kind == "limit"
+        and margin.proven < (value := margin.falsified - 2 * margin.width(precision)) < math.inf
+    ]
+    for margin, value in tries:
+        task = margin.dial.turn(task, value)
+    if tries and timeout > 0 and prove_loop(task, policy, timeout, False).verdict == "proven":
+        for margin, value in tries:
+            margin.proven = value
+
+
 def margins(
     task: Task, policy: Policy, *, precision: float, deadline: float, proven_in: float | None = None
 ) -> Record:
     """Bracket each margin to a share `precision` of its size.
 
     The task itself is tried first, unless it was `proven_in` so many seconds. Simulation gets up
-    to half of the time. Proofs then take turns, with a time limit that
-    starts at thrice the task's own, and grows whenever no margin is left to try.
+    to half of the time. Proofs then take turns, with a time limit that starts at thrice the
+    task's own, and grows whenever no margin is left to try.
     """
     claims = tuple(r for r in task.requirements if r.kind != "encourage")
     task, started = replace(task, requirements=claims, forever=False), time.monotonic()
@@ -186,20 +120,24 @@ def margins(
     if proven_in is None:
         proof = prove_loop(task, policy, (deadline - started) / 4, thorough=False)
         verdict, proven_in = proof.verdict, time.monotonic() - started
-    found, now = _margins(task), time.monotonic()
+    found, now = [_Margin(dial) for dial in dials(task)], time.monotonic()
     for margin, until in sharing(found, now + (deadline - now) / 2):
         if verdict == "proven":
-            margin.proven = margin.now
+            margin.proven = margin.dial.now
         elif verdict == "falsified":
-            margin.fails(margin.now, proof.counterexample)
-        _simulate(margin, policy, verdict, precision, until)
+            margin.fails(margin.dial.now, proof.counterexample)
+        _simulate(margin, task, policy, verdict, precision, until)
     allowed, slow = 3 * proven_in + 0.2, list[_Margin]()
+    if verdict == "proven":
+        _all_limits(found, task, policy, precision, min(allowed, deadline - time.monotonic()))
     while time.monotonic() < deadline:
         turns = [(m, value) for m in found if (value := m.next_value(precision)) is not None]
         for margin, value in turns:
             if (left := deadline - (started := time.monotonic())) <= 0:
                 break
-            answer = prove_loop(margin.task(value), policy, min(allowed, left), thorough=False)
+            answer = prove_loop(
+                margin.dial.turn(task, value), policy, min(allowed, left), thorough=False
+            )
             if answer.verdict == "proven":
                 margin.proven = value
             elif answer.verdict == "falsified":
@@ -211,7 +149,7 @@ def margins(
             if not slow:
                 break
             for margin in slow:
-                margin.hard = min(margin.falsified, margin.now + _FAR * margin.step)
+                margin.hard = min(margin.falsified, margin.dial.hardest)
             allowed, slow = 4 * allowed, []
     late = time.monotonic() >= deadline
     rows = [_row(margin, precision, late) for margin in found]
@@ -224,34 +162,38 @@ def margins(
 
 
 def _row(margin: _Margin, precision: float, late: bool) -> Record:
-    proven, falsified = (margin.offset + margin.sign * v for v in (margin.proven, margin.falsified))
+    proven, falsified = (
+        margin.dial.offset + margin.dial.sign * v for v in (margin.proven, margin.falsified)
+    )
     width = margin.width(precision)
-    settled = margin.falsified - max(margin.proven, margin.easiest) <= width
-    settled |= margin.proven >= margin.now + _FAR * margin.step
+    settled = margin.falsified - max(margin.proven, margin.dial.easiest) <= width
+    settled |= margin.proven >= margin.dial.hardest
     reason = "the time limit was reached" if late else "the prover's bounds are too wide in between"
     bracket = Bracket(
         min(proven, falsified), max(proven, falsified), reason="" if settled else reason
     )
     holds = (
-        f"is proven at {rounded(proven, margin.sign < 0)}"
+        f"is proven at {rounded(proven, margin.dial.sign < 0)}"
         if math.isfinite(proven)
         else "has no proof"
     )
     fails = (
-        f"a run fails at {rounded(falsified, margin.sign > 0)}"
+        f"a run fails at {rounded(falsified, margin.dial.sign > 0)}"
         if math.isfinite(falsified)
         else "no run was found to fail"
     )
-    now = margin.offset + margin.sign * margin.now
+    now = margin.dial.offset + margin.dial.sign * margin.dial.now
     return {
-        "kind": margin.kind,
-        "label": margin.label,
-        "name": margin.name,
+        "kind": margin.dial.kind,
+        "label": margin.dial.label,
+        "name": margin.dial.name,
         "now": now,
-        "harder": "higher" if margin.sign > 0 else "lower",
+        "harder": "higher" if margin.dial.sign > 0 else "lower",
         **bracket.to_json(),
         "proven": proven if math.isfinite(proven) else None,
         "falsified": falsified if math.isfinite(falsified) else None,
         "witness": margin.trace and asdict(margin.trace),
-        "sentence": bracket.said(f"For {margin.name} (now {now:g}), the task {holds}, and {fails}"),
+        "sentence": bracket.said(
+            f"For {margin.dial.name} (now {now:g}), the task {holds}, and {fails}"
+        ),
     }

@@ -1,4 +1,4 @@
-"""The margins of a task's proof, and the explanation that a run stores for its report."""
+"""The margins of a task's proof."""
 
 from __future__ import annotations
 
@@ -6,27 +6,16 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from reqward.errors import InputError
 from reqward.evaluate.environment import with_horizon
 from reqward.evaluate.proof import Prover
-from reqward.evidence.run_folder import RunFolder
-from reqward.explain.bracket import Record
 from reqward.explain.margins import margins
-from reqward.explain.point import LARGEST, positive
+from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
 from reqward.policy.file import Policy
 from reqward.spec.load import load_task
 from reqward.spec.task import Task
-from reqward.study.explanation import explain_network
 from reqward.study.policies import load_policy
-from reqward.study.situation import situation, visited
-
-# What a run may spend, in seconds: on margins at most, and on each question.
-RUN_MARGINS, RUN_QUESTION = 20.0, 3.0
-_PROOFS = 8  # the margins get no more than this many times the run's own proof, and a second
-_RUN_PRECISION, _BANDS = 0.05, 5
 
 
 def explain_margins(
@@ -48,65 +37,3 @@ def explain_margins(
     loaded, started = load_policy(policy), time.monotonic()
     answer = margins(prover.task, loaded, precision=precision, deadline=started + timeout)
     return {"question": "margins", **answer, "seconds": time.monotonic() - started}
-
-
-def explain_run(folder: RunFolder, prover: Prover) -> None:
-    """Store the record "explanation" for a run that has its result, unless it is there."""
-    if folder.record("explanation").exists():
-        return
-    task, policy, started = prover.task, Policy.load(folder.policy), time.monotonic()
-    record: Record = {"margins": None, "importance": None, "boundary": None, "note": ""}
-    proof = (folder.read("result") or {}).get("proof")
-    if proof and prover.closed_loop and not prover.obstacle:
-        specs = [r["verdict"] for r in proof["requirements"] if not r["detail"]]
-        proven = set(specs) <= {"proven", "measured"}
-        budget = min(RUN_MARGINS, 1 + _PROOFS * proof["seconds"])
-        record["margins"] = {"budget": budget} | margins(
-            task,
-            policy,
-            precision=_RUN_PRECISION,
-            deadline=started + budget,
-            proven_in=proof["seconds"] if proven else None,
-        )
-    try:
-        record |= _questions(task, policy)
-    except InputError as error:  # a network that trains need not be one that the verifier reads
-        record["note"] = error.cause
-    folder.write("explanation", record | {"seconds": time.monotonic() - started})
-
-
-def _questions(task: Task, policy: Policy) -> Record:
-    """Measure each input by its range in episodes, and map the two that matter most."""
-    seen = np.clip(np.nan_to_num(visited(task, policy)), -LARGEST / 4, LARGEST / 4)
-    at, discrete, _ = situation(task, policy, None)
-    assert at is not None
-    low, high = np.minimum(seen.min(axis=0), at), np.maximum(seen.max(axis=0), at)
-    moving = np.flatnonzero(high - low > 1e-9).tolist()
-    if not moving:
-        raise InputError("no input changes during an episode.")
-    outputs = policy.run(seen)
-    swing = float(np.ptp(outputs, axis=0).max())
-    common: Record = {"at": at, "task": task, "timeout": RUN_QUESTION}
-    importance = explain_network(
-        "importance",
-        policy,
-        features=moving,
-        scales={item: high[item] - low[item] for item in moving},
-        tolerance=None if discrete else float(f"{max(swing / 10, 1e-3):.1g}"),
-        radius=2,
-        **common,
-    )
-    sizes = [np.inf if f["upper"] is None else f["upper"] for f in importance["features"]]
-    axes = [moving[place] for place in np.argsort(sizes, kind="stable")[:2]]
-    cuts = np.linspace(outputs[:, 0].min(), outputs[:, 0].max(), _BANDS + 1)[1:-1]
-    boundary = explain_network(
-        "boundary",
-        policy,
-        features=axes,
-        bounds={item: (low[item], high[item]) for item in axes},
-        levels=None
-        if discrete
-        else np.round(cuts, 1 - int(np.floor(np.log10(swing or 1)))).tolist(),
-        **common,
-    )
-    return {"importance": importance, "boundary": boundary}
