@@ -17,6 +17,8 @@ from reqward.spec.query import Atom, Formula, Query, Sum, Var, all_of, atoms, co
 from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.replay import EQUAL_FLOAT32, replay
 
+_OUTWARDS = 1e-15  # covers the rounding of a wall's place
+
 
 def parameter(policy: Policy, index: int = 0) -> Sum:
     """Parameters are numbered after the first step's inputs."""
@@ -88,10 +90,10 @@ class Family:
         query = Query(self.query.depth, all_of(copies), formula)
         return lower(query, _with_level(self.policy.network))
 
-    def _reach(self, level: float) -> Array:
-        """Return how far each wall stands at most, rounded outwards."""
+    def _reach(self, level: float, margin: float = _OUTWARDS) -> Array:
+        """Return how far each wall stands at most."""
         moved = self._rate * level
-        return np.asarray(self._edge + moved + 1e-15 * (np.abs(self._edge) + np.abs(moved)))
+        return np.asarray(self._edge + moved + margin * (np.abs(self._edge) + np.abs(moved)))
 
     def lower(self, level: float) -> Problem:
         """Return a problem that, inside `box` and `ball`, serves this level and all below."""
@@ -102,11 +104,11 @@ class Family:
         ]
         return self._lowered(all_of([*bounds, self._rest]))
 
-    def box(self, problem: Problem, level: float) -> Array:
+    def box(self, problem: Problem, level: float, margin: float = _OUTWARDS) -> Array:
         """Return the bounds that a level sets on the problem's inputs, itself among them."""
         ends = np.full((2, problem.network.inputs), np.inf)
         sides = (self._sign > 0).astype(int)
-        np.minimum.at(ends, (sides, problem.places[self._at]), self._reach(level))
+        np.minimum.at(ends, (sides, problem.places[self._at]), self._reach(level, margin))
         ends[0] *= -1
         ends[:, self.pin] = level
         return ends

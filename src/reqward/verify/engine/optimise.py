@@ -58,6 +58,12 @@ class _Best(Witness):
         super().__init__(family.query, family.policy, problem)
         self._family, self.optimum = family, Optimum()
         self.point: Array | None = None
+        self.level = math.inf  # at which the search is
+
+    def offer(self, point: Array, low: Array, high: Array) -> bool:
+        """The search's box is rounded outwards, so first take the point back inside the walls."""
+        inner = self._family.box(self.problem, self.level, margin=0.0)
+        return super().offer(point, np.maximum(low, inner[0]), np.minimum(high, inner[1]))
 
     def _accepts(self, point: Array) -> bool:
         x = self.problem.run(point)[:, : self._family.pin]
@@ -136,6 +142,7 @@ class _Optimiser:
 
     def _move(self, problem: Problem, level: float) -> Array:
         """Set the ball's radius, rounded outwards, and return the level's box."""
+        self._best.level = level
         self._radius[0] = max(level, 0) * (1 + 1e-12) + 1e-100
         return self._family.box(problem, level)
 
