@@ -1,6 +1,6 @@
 import onnx
 import pytest
-from support import saved, small_network
+from support import linear_policy, saved, small_network
 
 import reqward.compat.reinfier as rf
 
@@ -45,3 +45,29 @@ def test_every_combination_counts(tmp_path):
 def test_a_mistyped_file_name_is_not_taken_for_text():
     with pytest.raises(ValueError, match="cannot read the file"):
         rf.DRLP("propertie.drlp")
+
+
+def test_breakpoints_and_the_interpreter(tmp_path):
+    """The output reaches a + 2 b, so the property fails beyond b = (1 - a) / 2."""
+    network = rf.NN(saved(tmp_path / "sum.onnx", linear_policy(1, 2)))
+    prop = rf.DRLP("@Pre\n[0, 0] <= x[0] <= [a, b]\n@Exp\ny[0] <= 1\n")
+    kwargs = {
+        "a": {"lower_bound": 0, "upper_bound": 0.4, "precise": 0.2, "method": "linear"},
+        "b": rf.BatchConfig(0, 1, precise=0.001, step_method=rf.BatchConfig.BINARY),
+    }
+
+    breakpoints = rf.search_breakpoints(network, prop, kwargs)
+    points, lines = rf.analyze_breakpoints(breakpoints)
+
+    assert [ans[0] for _, ans in breakpoints] == [True, False, False] * 3
+    assert [len(line) for line in lines] == [2] * 3
+    for [(before, after, values)], a in zip(points, (0, 0.2, 0.4), strict=True):
+        assert (before, after, values["a"]) == (True, False, a)
+        assert 0 < values["b"] - (1 - a) / 2 <= 0.001
+    assert rf.interpreter.answer_intuitiveness_examination(points) == (True, [True] * 3)
+    values, distance, _ = rf.interpreter.answer_counterfactual_explanation(points)
+    assert [*values, distance] == pytest.approx([0.2, 0.4, 0.2**0.5], abs=0.001)
+    assert rf.interpreter.answer_importance_analysis(points, "cityblock")[0][0] == 0
+    assert rf.interpreter.answer_sensitivity_analysis(points, [1, 0])[0][0] == 0.4
+    rf.interpreter.draw_decision_boundary(points, tmp_path / "boundary.png")
+    assert (tmp_path / "boundary.png").read_bytes().startswith(b"\x89PNG")

@@ -113,7 +113,7 @@ def _read(name: str, text: Any) -> Any:
     except ValueError:
         shown = text if isinstance(text, str) else " ".join(text)
         raise InputError(
-            f'cannot read {FLAGS[name]} "{shown}".', f"Write {FLAGS[name]} {form}."
+            f'cannot read {FLAGS[name]} "{shown}".', f"The form is {FLAGS[name]} {form}"
         ) from None
 
 

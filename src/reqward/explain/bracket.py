@@ -40,7 +40,8 @@ class Bracket:
         """Return the ends, rounded outwards, with enough digits to tell them apart."""
         lower, upper = self.lower, self.upper
         if not math.isfinite(upper):
-            return f"at least {rounded(lower, up=False)}" if math.isfinite(lower) else "any amount"
+            known = math.isfinite(lower) and lower
+            return f"at least {rounded(lower, up=False)}" if known else "an unknown amount"
         if not math.isfinite(lower):
             return f"at most {rounded(upper, up=True)}"
         if not (size := max(abs(lower), abs(upper))):

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from reqward.explain.actions import Actions, Change
-from reqward.explain.bracket import Bracket, Record, rounded
+from reqward.explain.bracket import Bracket, Record
 from reqward.explain.point import Feature, Point, inside
 from reqward.spec.query import Query, Sum, Var, all_of, compare
 from reqward.verify.engine.family import Family, parameter
@@ -58,15 +58,14 @@ def nearest(
     return replace(bracket, witness=x, output=actions.given.run(x)[0].tolist())
 
 
-def _sentence(subject: str, bracket: Bracket, change: Change) -> str:
-    if bracket.witness is None:
-        within = rounded(bracket.lower, up=False)
-        return bracket.said(
-            f"{subject} can change by {within} and it never happens that {change.words}"
-        )
+def sentence(subject: str, bracket: Bracket, change: str, point: Point) -> str:
     if bracket.upper == 0:
-        return f"{subject} need not change: {change.words} already."
-    return bracket.said(f"{subject} must change by {bracket} before {change.words}")
+        return f"{subject} need not change: {change} already."
+    if bracket.witness or bracket.reason:
+        return bracket.said(f"{subject} must change by {bracket} before {change}")
+    bounded = np.isfinite([point.low, point.high]).any()
+    within = f"{bracket.lower:g}{', within the bounds,' * bool(bounded)}"
+    return f"{subject} can change by up to {within} and it never happens that {change}."
 
 
 def _subject(feature: Feature) -> str:
@@ -105,7 +104,7 @@ def importance(
         "features": [{"name": f.name, "scale": f.scale, **b.to_json()} for f, b in found],
         "change": change.words,
         "complete": not any(bracket.reason for _, bracket in found),
-        "sentences": [_sentence(_subject(f), bracket, change) for f, bracket in ranked],
+        "sentences": [sentence(_subject(f), bracket, change.words, point) for f, bracket in ranked],
     }
 
 
@@ -132,7 +131,7 @@ def counterfactual(
         deadline=deadline,
     )
     subject = f"In the {NORMS[norm]} norm, the input" if features[1:] else _subject(features[0])
-    sentences, moves = [_sentence(subject, found, change)], {}
+    sentences, moves = [sentence(subject, found, change.words, point)], {}
     if found.witness:
         steps, ways = np.array(found.witness) - point.at, {}
         for feature in features:

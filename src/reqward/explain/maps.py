@@ -5,16 +5,19 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.explain.actions import Actions
+from reqward.explain.actions import Actions, Change
 from reqward.explain.bracket import Bracket, Record
+from reqward.explain.distance import nearest
 from reqward.explain.point import Feature, Point
+from reqward.explain.settings import PRECISION
 from reqward.expr.curves import Array
-from reqward.spec.query import Atom, Formula, holds
+from reqward.spec.query import Atom, Formula, holds, negate
 from reqward.verify.engine.cells import Cell, paint
 from reqward.verify.engine.solve import TIMEOUT, sharing
 
@@ -29,15 +32,18 @@ def _window(point: Point, features: Sequence[Feature], radius: float) -> Array:
     return np.where(np.isfinite(bounded), bounded, near)
 
 
+def _within(region: Formula, y: Array) -> bool:
+    def met(atom: Atom) -> bool:
+        excess = sum(c * y[var.item] for var, c in atom.terms) - atom.bound
+        return bool(excess < 0 or (excess == 0 and atom.relation == "<="))
+
+    return holds(region, met)
+
+
 def _witness(actions: Actions, region: Formula, cells: Sequence[Cell]) -> tuple[Any, Any]:
     """Return the middle of the largest cell that onnxruntime puts in the region too."""
     for cell in sorted(cells, key=lambda cell: -np.ptp(cell.box, axis=0).sum())[:5]:
-        [y] = actions.policy.run(x := cell.box.mean(axis=0))
-
-        def met(atom: Atom, y: Array = y) -> bool:
-            return bool(sum(c * y[var.item] for var, c in atom.terms) <= atom.bound)
-
-        if holds(region, met):
+        if _within(region, actions.policy.run(x := cell.box.mean(axis=0))[0]):
             return x.tolist(), actions.given.run(x)[0].tolist()
     return None, None
 
@@ -56,13 +62,19 @@ def intuitiveness(
     precision: float,
     deadline: float,
 ) -> Record:
-    """A feature is intuitive if, as it grows, the policy never returns to an earlier action."""
+    """A feature is intuitive if, as it grows, the policy never returns to an earlier action.
+
+    Each bracket is of the number of changes, and its witness has an input for each stretch.
+    """
     features = [
         _along(point, feature, actions, regions, radius, precision, until)
         for feature, until in sharing(point.features, deadline)
     ]
     answers = [feature["intuitive"] for feature in features]
+    busiest = max(features, key=lambda feature: feature["lower"])
     return {
+        **{key: busiest[key] for key in ("lower", "witness", "output", "reason")},
+        "upper": None if any(feature["reason"] for feature in features) else busiest["upper"],
         "intuitive": False if False in answers else None if None in answers else True,
         "features": features,
         "regions": list(regions),
@@ -97,10 +109,11 @@ def _along(
     changes = [Bracket(a["range"][1], b["range"][0], b["witness"]) for a, b in pairs]
     visits = [*stretches[:1], *(after for _, after in pairs)]
     returns = len({stretch["action"] for stretch in visits}) < len(visits)
-    story = [f"{s['action']}" for s in visits[:1]] + [
-        f"from {change} on, {after['action']}"
-        for change, after in zip(changes[:6], visits[1:], strict=False)
+    story = [
+        f"{visit['action']} until {change}, then"
+        for visit, change in zip(visits, changes[:6], strict=False)
     ]
+    story += ["more changes"] if changes[6:] else [visit["action"] for visit in visits[-1:]]
     count = Bracket(
         len(changes),
         np.inf if reason else len(changes),
@@ -109,7 +122,7 @@ def _along(
         reason,
     )
     verdict = "not intuitive" if returns else "undecided" if reason else "intuitive"
-    told = "; ".join(story + ["and so on"] * bool(changes[6:])) or "nothing is proven"
+    told = " ".join(story) or "nothing is proven"
     return {
         "name": feature.name,
         **count.to_json(),
@@ -124,6 +137,27 @@ def _along(
     }
 
 
+def _nearest_border(
+    point: Point,
+    actions: Actions,
+    regions: Sequence[Formula],
+    precision: float | None,
+    deadline: float,
+) -> Bracket:
+    here = next(region for region in regions if _within(region, actions.policy.network(point.at)))
+    elsewhere, halfway = Change(negate(here), ""), (time.monotonic() + deadline) / 2
+    return nearest(
+        point,
+        point.features[:2],
+        actions,
+        elsewhere,
+        norm=2,
+        radius=None,
+        precision=precision or PRECISION,
+        deadline=halfway,
+    )
+
+
 def boundary(
     point: Point,
     actions: Actions,
@@ -133,12 +167,16 @@ def boundary(
     precision: float | None,
     deadline: float,
 ) -> Record:
-    """Map the first two features. Each action's share of the map is bracketed."""
+    """Map the first two features. Bracket each action's share of the map, and, at the top level,
+    the L2 distance to the nearest border on it."""
     axes, formulas = point.features[:2], [*regions.values()]
     box, items = _window(point, axes, radius), [feature.items[0] for feature in axes]
     finest = np.ones(len(point.at))
     sides = np.ptp(box[:, items], axis=0)
     finest[items] = [precision * f.scale for f in axes] if precision else sides / CELLS * 1.001
+    border = _nearest_border(
+        replace(point, low=box[0], high=box[1]), actions, formulas, precision, deadline
+    )
     cells = paint(actions.policy.network, formulas, box, finest, deadline)
     areas = np.array([np.prod(np.ptp(cell.box[:, items], axis=0) / sides) for cell in cells])
     coarse = any(c.regions[1:] and np.any(np.ptp(c.box, axis=0) > finest) for c in cells)
@@ -156,7 +194,10 @@ def boundary(
         if maybe.any():
             percent = Bracket(100 * share.lower, 100 * share.upper, reason=reason)
             sentences.append(percent.said(f"{name} on {percent} percent of the map of {names}"))
+    if border.witness or border.reason:
+        sentences.append(border.said(f"The nearest border is {border} from the input"))
     return {
+        **border.to_json(),
         "axes": [
             {"name": feature.name, "range": box[:, item].tolist(), "at": float(point.at[item])}
             for feature, item in zip(axes, items, strict=True)
@@ -166,6 +207,6 @@ def boundary(
             [*cell.box[:, items].T.ravel().tolist(), None if cell.regions[1:] else cell.regions[0]]
             for cell in cells
         ],
-        "complete": not reason,
+        "complete": not reason and not border.reason,
         "sentences": sentences,
     }

@@ -114,13 +114,16 @@ class Family:
         return ends
 
     def ball(self, problem: Problem, radius: Array, slack: float) -> Ball | None:
-        """Of several walls on one side of an input the last is kept, which only adds points."""
+        """Return the ball that the walls make, unless it is their box."""
         if self.count == 1 or self.norm == math.inf or not self.walled:
             return None
         shape = problem.network.inputs, 2
         edge, rate, group = np.zeros(shape), np.ones(shape), np.full(shape, -1)
         places = problem.places[self._at], (self._sign > 0).astype(int)
         edge[places], rate[places], group[places] = self._sign * self._edge, self._rate, self._group
+        kept = np.array([edge[places] * self._sign, rate[places], group[places]])
+        if np.any(kept != [self._edge, self._rate, self._group]):
+            raise UnsupportedError("an input has several moving bounds on one side")
         return Ball(edge, rate, group, int(self.norm), radius, slack)
 
     def replay(self, x: Array, below: float) -> tuple[float, Array, Counterexample] | None:

@@ -6,10 +6,12 @@ refuted at every lower one, so a better run only tightens the boxes that are sti
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from reqward.verify.kernel import layout
 
 ROUNDING = "the rest lies within the rounding band of float32"
 _ATTACK_WORK = 200_000
-_CRAWL = 3  # slight improvements, after which the level falls in growing strides
+_CRAWL = 4  # finds in one tree, after which the level falls in growing strides
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ def minimise(
     """
     with alarm(deadline) as stop:
         return _Optimiser(family, low, high, precision, share, deadline, stop).run()
+
+
+class _Hit(NamedTuple):
+    """An attack's find, not yet replayed."""
+
+    level: float
+    point: Array
+    box: Array
 
 
 class _Best(Witness):
@@ -157,60 +167,60 @@ class _Optimiser:
                 for case in problem.cases
             ]
             turns = in_turns(searches, until)
-            for stride in self._strides():
+            for finds in itertools.count():
                 box = self._move(problem, level)
                 for search in searches:
                     search.narrow(box, family.pin)
                 before = self._upper
                 if not any(self._upper < before for _ in turns):
                     break
-                self._dive()
+                self._dive(max(self._low, self._best.optimum.lower), self._width, [])
                 if self._settled:
                     break
-                level = max(min(level, self._target, self._upper - stride), self._low)
-                level = max(level, (self._best.optimum.lower + self._target) / 2 - self._width)
-                level = min(level, box[0, family.pin])
+                # After many finds the next is likely to be slight too, so aim well past it.
+                stride = 2 * (before - self._upper) if finds >= _CRAWL else 0.0
+                floor = max(self._low, (self._best.optimum.lower + self._target) / 2)
+                level = min(level, self._target, max(self._upper - stride, floor))
                 if family.walled and 0 <= level < first / 4:
                     return level, False  # the root's bounds are stale, so a new tree is cheaper
         return level, all(search.proven for search in searches)
-
-    def _strides(self) -> Iterator[float]:
-        """Yield how far below the next find to aim: further, if the finds gain little."""
-        slight, stride = 0, 0.0
-        while True:
-            before = self._upper
-            yield stride
-            slight += before - self._upper < 4 * max(stride, self._width)
-            stride = self._width * 2.0 ** min(slight - _CRAWL, 200) if slight > _CRAWL else 0.0
 
     def _hunt(self) -> None:
         """Attack ever wider boxes, so that the first tree starts near the answer."""
         stride, failed = 4 * self._precision, self._low
         while self._attackers and -math.inf < failed < self._high:
-            if self._attack(level := min(self._low + stride, self._high)):
-                self._dive(failed)
+            if hit := self._attack(level := min(self._low + stride, self._high), None):
+                self._dive(failed, math.inf, [hit])
                 return
             stride, failed = 4 * stride, level
 
-    def _dive(self, failed: float = -math.inf) -> None:
-        """Improve the best run by attacks alone. They end on the walls, so move those in."""
-        stride = self._width if failed == -math.inf else math.inf
-        while self._attackers and self._upper - max(failed, self._low) > self._width / 4:
-            level = max(self._upper - stride, (max(failed, self._low) + self._upper) / 2)
-            if self._attack(level):
-                stride *= 4
+    def _dive(self, failed: float, stride: float, hits: list[_Hit]) -> None:
+        """Improve on the last hit, or the best run, by attacks alone. They end on the walls, so
+        move those in. A replay costs more than an attack, so it waits until the end."""
+        top = hits[-1].level if hits else self._upper
+        while self._attackers and top - failed > self._width / 4:
+            level = max(top - stride, (failed + top) / 2)
+            if not failed < level < top:
+                break
+            if hit := self._attack(level, hits[-1].point if hits else self._best.point):
+                hits.append(hit)
+                top, stride = level, 4 * stride
             else:
                 failed = level
+        for hit in reversed(hits):
+            self._best.level = hit.level
+            if self._best.offer(hit.point, *hit.box):
+                return
 
-    def _attack(self, level: float) -> bool:
-        box, before = self._move(self._widest, level), self._upper
+    def _attack(self, level: float, start: Array | None) -> _Hit | None:
+        box = self._move(self._widest, level)
         for case, space in self._attackers:
             ends = space.box(space.memory.stack[0])
             ends[:] = np.maximum(case.low, box[0]), np.minimum(case.high, box[1])
             if self._stop[0] or not (np.isfinite(ends).all() and np.all(ends[0] <= ends[1])):
                 continue
-            space.restart(self._best.point)
+            space.restart(start)
             space.run(layout.ATTACK, _ATTACK_WORK)
             if space.best[layout.LOSS] <= 0:
-                self._best.offer(space.best[layout.POINT :], *ends)
-        return self._upper < min(before, level + self._width / 8)
+                return _Hit(level, space.best[layout.POINT :].copy(), ends.copy())
+        return None
