@@ -27,6 +27,9 @@ QUESTIONS = {
     "counterfactual, L1": ("counterfactual", {"radius": 1, "norm": "1"}),
 }
 FIVE = ("sensitivity", "importance", "counterfactual", "intuitiveness", "boundary")
+TOGETHER = f"""import sys, reqward
+settings = dict(task="cartpole", at=[0.1, 0, 0.05, 0])
+print(sum(reqward.explain_network(q, sys.argv[1], **settings)["seconds"] for q in {FIVE}))"""
 
 
 def marabou(questions):
@@ -98,9 +101,11 @@ def all_five(policy):
     runs = [timed([*REQWARD, "explain", question, policy, *options], CAP) for question in FIVE]
     assert all(run.json["complete"] for run in runs)
     figures = [(run.json["seconds"], run.cpu, run.wall) for run in runs]
-    rows = zip((*FIVE, "all five"), [*figures, np.sum(figures, axis=0)], strict=True)
+    together = timed([sys.executable, "-c", TOGETHER, policy], CAP)
+    figures += [np.sum(figures, axis=0), (together.json, together.cpu, together.wall)]
+    rows = zip((*FIVE, "all five commands", "all five in one program"), figures, strict=True)
     table(
-        ["Question", "Answering, s", "Whole command, CPU s", "Whole command, wall s"],
+        ["Question", "Answering, s", "Whole process, CPU s", "Whole process, wall s"],
         [[name, *(f"{seconds:.2f}" for seconds in times)] for name, times in rows],
     )
 

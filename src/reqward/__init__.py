@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from reqward.spec.task import Task
     from reqward.study.explanation import explain_network
     from reqward.study.margins import explain_margins
+    from reqward.study.repair import repair_policy
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
     from reqward.study.verification import export_query, verify_instances, verify_network
@@ -41,6 +42,7 @@ _HOMES = {
     "load_task": "spec.load",
     "plot_explanation": "report.explanations",
     "prove_policy": "study.stages",
+    "repair_policy": "study.repair",
     "run_task": "study.run",
     "shape": "wrappers.shape",
     "train_task": "study.run",
@@ -62,6 +64,7 @@ __all__ = [
     "load_task",
     "plot_explanation",
     "prove_policy",
+    "repair_policy",
     "run_task",
     "shape",
     "train_task",

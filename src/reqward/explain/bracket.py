@@ -44,9 +44,9 @@ class Bracket:
             return f"at least {rounded(lower, up=False)}" if known else "an unknown amount"
         if not math.isfinite(lower):
             return f"at most {rounded(upper, up=True)}"
-        if not (size := max(abs(lower), abs(upper))):
-            return "0"
-        width = max(upper - lower, 1e-9 * size)
+        size, width = max(abs(lower), abs(upper)), upper - lower
+        if width <= 1e-11 * size:
+            return f"{lower + 0.0:.10g}"
         last = min(math.floor(math.log10(width / 2)), math.floor(math.log10(size)) - 2)
         ends = (
             Decimal(f"{end:.12g}").quantize(Decimal(1).scaleb(last), way) + 0

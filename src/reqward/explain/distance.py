@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from reqward.explain.point import Feature, Point, inside
 from reqward.spec.query import Query, Sum, Var, all_of, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import minimise
-from reqward.verify.engine.solve import sharing
+from reqward.verify.engine.solve import TIMEOUT, sharing
 
 NORMS = {1.0: "L1", 2.0: "L2", math.inf: "L-infinity"}
 _FURTHEST = 1000  # times the input's own size
@@ -35,6 +36,8 @@ def nearest(
 
     The witness attains the upper end. If there is none within `radius`, that is the lower end.
     """
+    if time.monotonic() >= deadline:
+        return Bracket(0.0, math.inf, reason=TIMEOUT)
     policy, at = actions.policy, point.at.tolist()
     walls = [
         compare(

@@ -12,6 +12,7 @@ from reqward.explain.dials import Dial, dials
 from reqward.explain.search import find_breakpoint
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
+from reqward.spec.timing import claimed
 from reqward.verify.engine.solve import sharing
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop
@@ -114,8 +115,7 @@ def margins(
     to half of the time. Proofs then take turns, with a time limit that starts at thrice the
     task's own, and grows whenever no margin is left to try.
     """
-    claims = tuple(r for r in task.requirements if r.kind != "encourage")
-    task, started = replace(task, requirements=claims, forever=False), time.monotonic()
+    task, started = replace(claimed(task), forever=False), time.monotonic()
     verdict: Verdict = "proven"
     if proven_in is None:
         proof = prove_loop(task, policy, (deadline - started) / 4, thorough=False)
@@ -155,9 +155,13 @@ def margins(
     rows = [_row(margin, precision, late) for margin in found]
     return {
         "verdict": verdict,
+        "horizon": task.horizon,
         "margins": rows,
         "complete": not any(row["reason"] for row in rows),
-        "sentences": [row.pop("sentence") for row in rows],
+        "sentences": [
+            *(row.pop("sentence") for row in rows),
+            f"All of this is about the first {task.horizon} steps.",
+        ],
     }
 
 

@@ -14,7 +14,7 @@ from reqward.expr.tree import read
 from reqward.spec.query import Formula, Sum, Var, all_of, compare
 from reqward.spec.task import Task
 
-LARGEST = 1e9
+LARGEST, MAX_INPUTS = 1e9, 2000
 Reference = str | int  # an input's or group's name, an index, or a slice such as "0::3"
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?")
 
@@ -56,6 +56,10 @@ def inside(low: Array, high: Array) -> Formula:
 
 def input_names(count: int, task: Task | None) -> list[str]:
     """Name the inputs after the task's variables, or else after what its plant observes."""
+    if count > MAX_INPUTS:
+        raise InputError(
+            f"the network has {count:,} inputs; the limit for a question is {MAX_INPUTS:,}."
+        )
     if not task:
         return [f"x{item}" for item in range(count)]
     size = len(task.plant.observe) if task.plant else count // task.stack

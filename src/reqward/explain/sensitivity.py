@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from reqward.policy.file import Policy
 from reqward.spec.query import Query, Sum, Var, any_of, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import minimise
-from reqward.verify.engine.solve import sharing
+from reqward.verify.engine.solve import TIMEOUT, sharing
 
 
 def largest_change(
@@ -35,6 +36,8 @@ def largest_change(
     The box must hold `at`, perhaps on a face. The witness attains the lower end. A final ArgMax
     or Softmax is left off, and `deadline` is a value of `time.monotonic()`.
     """
+    if time.monotonic() >= deadline:
+        return Bracket(0.0, math.inf, reason=TIMEOUT)
     policy, point = scores(policy), np.asarray(at, float)
     [before] = policy.network.with_head(point[None]).tolist()
     box = inside(np.asarray(low, float), np.asarray(high, float))

@@ -66,7 +66,7 @@ def draw(axes: Axes, answer: Answer) -> None:
         axes.set_xlabel(f"change of the output{radius}")
     else:
         ranked = sorted(answer["features"], key=lambda f: (f["upper"] is None, f["upper"] or 0))
-        _bars(axes, ranked, "proven too little")
+        _bars(axes, ranked, "proven to be too little")
         axes.set_xlabel(f"change before {answer['change']}")
 
 
@@ -78,16 +78,16 @@ def _rows(axes: Axes, names: Sequence[str]) -> None:
 def _bars(axes: Axes, features: Sequence[Answer], sure: str) -> None:
     """Each bar is solid up to the lower end, and pale from there to the upper."""
     features = features[:MAX_ROWS]
-    ends = [f[end] for f in features for end in ("lower", "upper") if f[end]]
-    far = 1.25 * max(ends, default=1)
+    ends = [f["upper"] for f in features if f["upper"]] or [f["lower"] or 1 for f in features]
+    far = 1.25 * max(ends)
     for row, feature in enumerate(features):
         lower, upper = feature["lower"], feature["upper"]
-        axes.barh(row, lower, color=BLUE, label=sure)
+        axes.barh(row, shown := min(lower, 0.85 * far), color=BLUE, label=sure)
         if feature["reason"]:
-            open_ = (far if upper is None else upper) - lower
-            axes.barh(row, open_, left=lower, color=BLUE, alpha=0.25, label="open")
+            open_ = (far if upper is None else upper) - shown
+            axes.barh(row, open_, left=shown, color=BLUE, alpha=0.25, label="open")
         text = f" over {lower:.3g}" if upper is None else f" {upper:.3g}"
-        axes.text(lower if upper is None else upper, row, text, va="center", fontsize=9)
+        axes.text(shown if upper is None else upper, row, text, va="center", fontsize=9)
     axes.set_xlim(0, far)
     _rows(axes, [feature["name"] for feature in features])
 
@@ -137,8 +137,8 @@ def _stretches(axes: Axes, answer: Answer) -> None:
             left, right = (np.array(stretch["range"]) - low) / (high - low)
             action = stretch["action"]
             axes.barh(row, right - left, left=left, color=colours[action], label=action)
-        for x, end, side in ((0.01, low, "left"), (0.99, high, "right")):
-            axes.text(x, row, f"{end:.3g}", ha=side, va="center", fontsize=9)
+        for x, end, side in ((0.02, low, "left"), (0.98, high, "right")):
+            axes.text(x, row, f"{end:.3g}", ha=side, va="center", size=9, backgroundcolor="white")
     axes.set(xlim=(0, 1), xticks=[], xlabel="each feature alone, over its range")
     _rows(axes, [feature["name"] for feature in features])
 
@@ -151,6 +151,7 @@ def _lines(axes: Axes, answer: Answer) -> None:
     for height, line in zip(heights, lines, strict=True):
         for stretch in line["stretches"]:
             colour, label = _VERDICTS[stretch["verdict"]]
+            sampled = not line["monotone"] and stretch["verdict"] != "unknown"
             width = min(10, 120 / len(lines))
             axes.plot(
                 stretch["range"],
@@ -159,7 +160,8 @@ def _lines(axes: Axes, answer: Answer) -> None:
                 c=colour,
                 lw=width,
                 solid_capstyle="butt",
-                label=label,
+                label=f"{label} where tried" if sampled else label,
+                alpha=0.55 if sampled else 1,
             )
         for point in line["breakpoints"]:
             ends = [point["lower"], point["upper"]]

@@ -12,7 +12,7 @@ from reqward.evaluate.proof import Prover
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import Record
 from reqward.explain.margins import margins
-from reqward.explain.point import LARGEST
+from reqward.explain.point import LARGEST, input_names
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
@@ -53,6 +53,7 @@ def explain_run(folder: RunFolder, prover: Prover) -> None:
 
 def _questions(task: Task, policy: Policy) -> Record:
     """Measure each input by its range in episodes, and map the two that matter most."""
+    input_names(policy.inputs, task)  # refuses a network that is too wide
     seen = np.clip(np.nan_to_num(_visited(task, policy)), -LARGEST / 4, LARGEST / 4)
     at, discrete, _ = situation(task, policy, None)
     assert at is not None

@@ -8,6 +8,7 @@ from reqward.compat.reinfier.breakpoints import (
     search_breakpoints,
 )
 from reqward.compat.reinfier.interpreter import draw_decision_boundary
+from reqward.compat.reinfier.reintrainer import Reintrainer
 from reqward.compat.reinfier.verification import (
     DRLP,
     NN,
@@ -22,7 +23,7 @@ from reqward.compat.reinfier.verification import (
 interpretor = interpreter  # Reinfier's paper spells it one way, and its package the other
 
 __all__ = [
-    "DRLP", "NN", "BatchConfig", "Breakpoint", "analyze_breakpoints", "bmc",
+    "DRLP", "NN", "BatchConfig", "Breakpoint", "Reintrainer", "analyze_breakpoints", "bmc",
     "draw_decision_boundary", "interpreter", "interpretor", "k_induction", "reachability",
     "search_breakpoints", "verify", "verify_hypercubic", "verify_linear",
 ]  # fmt: skip

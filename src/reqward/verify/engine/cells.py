@@ -34,6 +34,8 @@ def paint(
 
     Each region is a conjunction, and together they must cover all outputs.
     """
+    if time.monotonic() >= deadline:
+        return [Cell(box, tuple(range(len(regions))))]
     clauses = tuple(tuple(atoms(region)) for region in regions)
     with alarm(deadline) as stop:
         space = Workspace(network, Case(box[0], box[1], any_of(regions), clauses, True), stop)

@@ -39,6 +39,7 @@ ROUNDING = (
 )
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
+_LEAST_SHARE = 0.2  # seconds: it is better to finish some items than to start them all
 T = TypeVar("T")
 
 
@@ -95,7 +96,8 @@ def sharing(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
     """Give each item a deadline. Most are quick, so each may take more than an even share."""
     for position, item in enumerate(items):
         now = time.monotonic()
-        yield item, now + (deadline - now) * 2 / (len(items) - position + 1)
+        share = (deadline - now) * 2 / (len(items) - position + 1)
+        yield item, min(now + max(share, _LEAST_SHARE), deadline)
 
 
 def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
