@@ -50,6 +50,10 @@ class _Margin:
             return max(
                 self.hard - max(self.dial.step, self.dial.now - self.hard), (floor + self.hard) / 2
             )
+        if (
+            floor == 0 and self.dial.kind == "noise"
+        ):  # noise widens the bounds far more than the runs
+            return self.hard / 8
         return (floor + self.hard) / 2
 
 
