@@ -131,7 +131,11 @@ class Program:
 
     def _run(self, deadline: float) -> Solution | None:
         highs = self._highs
-        for _ in range(2):  # a warm start can go wrong where a cold one does not
+        # A warm start can go wrong where a cold one does not, and the solver can go round in
+        # circles with its scaling (2) where it does not without (0).
+        highs.setOptionValue("simplex_iteration_limit", 1000 + 3 * highs.getNumRow())
+        for scaling in (2, 2, 0):
+            highs.setOptionValue("simplex_scale_strategy", scaling)
             # The limit counts every run of this object.
             highs.setOptionValue(
                 "time_limit", highs.getRunTime() + max(deadline - time.monotonic(), 0)

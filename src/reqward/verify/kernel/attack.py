@@ -92,7 +92,7 @@ def _random(m: Memory) -> float:
 @jit
 def descend(m: Memory, x: Floats, lower: Floats, upper: Floats, target: int, step: float) -> None:
     """Follow the gradient, with momentum so that it can travel along a ridge."""
-    inputs, heading = m.size[0], vector(m, 2)
+    inputs, heading, goal = m.size[0], vector(m, 2), vector(m, 3)
     by_sign = _random(m) < 0.5
     fill(heading, 0.0, inputs)
     for _attempt in range(_STEPS):
@@ -101,10 +101,12 @@ def descend(m: Memory, x: Floats, lower: Floats, upper: Floats, target: int, ste
             return
         _gradient(m, atom)
         if m.groups:  # Frank and Wolfe's step stays in the ball, and a full one returns to it
-            lowest_at(m, heading, m.coefficients, 0.0, lower, upper)
+            for i in range(inputs):
+                heading[i] = 0.7 * heading[i] + m.coefficients[i]
+            lowest_at(m, goal, heading, 0.0, lower, upper)
             share = min(4 * step, 1.0) if in_ball(m, x) else 1.0
             for i in range(inputs):
-                x[i] = min(max(x[i] + share * (heading[i] - x[i]), lower[i]), upper[i])
+                x[i] = min(max(x[i] + share * (goal[i] - x[i]), lower[i]), upper[i])
             step *= 0.82
             continue
         total = largest = 1e-300
