@@ -165,3 +165,14 @@ def test_the_spread_of_an_output():
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         explain_network("breakpoints", IDENTITY, GROWING, **{"variables": {"limit": 1}} | settings)
+
+
+def test_alternatives_that_name_later_steps_count():
+    prop = drlp("_n = [0, 1]\n@Pre\n0 <= x[n] <= a * (1 + n)\n@Exp\ny[n] <= 1")
+    check(explain_network("breakpoints", IDENTITY, prop, search={"a": (0, 2)}), 0.5)
+
+
+def test_a_variable_that_repeats_a_list_is_not_taken_for_a_factor():
+    prop = drlp("0 <= x[0] <= [1] * a\n@Exp\ny[0] <= 1.5")
+    with pytest.raises(InputError, match="on lists|different sizes"):
+        explain_network("breakpoints", IDENTITY, prop, search={"a": (1, 2)})

@@ -280,3 +280,15 @@ def test_without_a_plant_the_verdict_says_that_it_leaves_the_specs_out(tmp_path)
     proof = prove_policy(path, linear_policy(0.5))
     assert [r.verdict for r in proof.requirements] == ["measured", "proven"]
     assert "no part of this verdict" in proof.reason
+
+
+def test_a_loop_through_a_shifting_history_is_found():
+    """y is at least 0 only if neighbours differ by 1, so the shortest loop has two steps."""
+    net = policy(([[1, -1, 0], [-1, 1, 0]], [0, 0], "relu"), ([[1, 1]], [-1], "linear"))
+    shift = "for i in range(k-1):\n x[i+1][0:2] == x[i][1:3]"
+    answer = verify_network(
+        net, drlp(f"0 <= x <= 2\n{shift}\n@Exp\nfor i in orange(k):\n y[i] < 0")
+    )
+    first, second, third = answer.counterexample.x
+    assert (answer.verdict, answer.scope) == ("falsified", "unbounded")
+    assert first == third != second

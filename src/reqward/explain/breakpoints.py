@@ -30,12 +30,11 @@ def _steps(name: str, variable: Variable, count: int) -> list[float]:
         raise InputError(f'"{name}" would take over {MAX_STEPS:,} steps.', "Raise its step.")
     else:
         offsets = np.arange(math.ceil(steps - 1e-9))
-    return [*(float(f"{low + step * offset:.14g}") for offset in offsets), high]
+    digits = 13 - math.floor(math.log10(max(abs(low), abs(high), 1e-12)))
+    return [*(round(low + step * offset, digits) + 0.0 for offset in offsets.tolist()), high]
 
 
-def search_lines(
-    template: Template, method: str, precision: float, deadline: float
-) -> list[Record]:
+def _lines(template: Template, method: str, precision: float, deadline: float) -> list[Record]:
     """Step through all variables but the last, and search along that, by default by `method`."""
     if not template.variables:
         raise InputError("no variable is given to search.", "Add --var NAME=LOW:HIGH.")
@@ -62,20 +61,21 @@ def _line(
         now, calls = time.monotonic(), max(len(grid) - len(line.findings), 0)
         return template.decide({**values, name: value}, now + (deadline - now) / (4 + calls / 3))
 
-    line, in_time = Line(ask, deadline), time.monotonic() < deadline
-    monotone = in_time and template.is_monotone({**values, name: low}, name)
+    line = Line(ask, deadline)
+    if time.monotonic() >= deadline:
+        line.visit([low, high])
+        return _analysed(line, values, None, width)
+    monotone = template.is_monotone({**values, name: low}, name)
     if method == "iterative":
         line.grow(low, min(low + max(abs(low), width), high), high, 2)
         high = max(line.findings)
     if monotone and _optimised(template, line, values, name, (low, high), width, deadline):
-        pass
-    elif grid:
+        return _analysed(line, values, True, width)
+    if grid:
         line.visit(grid)
         width = variable.precise or (high - low) / _LINEAR_STEPS
     else:
-        line.visit(
-            [low, high] if monotone else [low, high, *np.linspace(low, high, _CHECKS).tolist()]
-        )
+        line.visit([low, high, *np.linspace(low, high, 0 if monotone else _CHECKS).tolist()])
         line.refine(width)
     return _analysed(line, values, monotone, width * (1 + 1e-9))
 
@@ -121,7 +121,7 @@ def _bracket(point: Breakpoint) -> Bracket:
     return Bracket.of_run(lower, upper, point.counterexample, point.reason)
 
 
-def _analysed(line: Line, values: Values, monotone: bool, precision: float) -> Record:
+def _analysed(line: Line, values: Values, monotone: bool | None, precision: float) -> Record:
     stretches: list[Record] = []
     for verdict, run in itertools.groupby(sorted(line.findings.items()), lambda p: p[1].verdict):
         members = list(run)
@@ -172,9 +172,9 @@ def breakpoints(
     template: Template, *, precision: float, deadline: float, method: str = "binary"
 ) -> Record:
     """The top-level bracket is the first breakpoint that was found."""
-    lines, name = search_lines(template, method, precision, deadline), [*template.variables][-1]
+    lines, name = _lines(template, method, precision, deadline), [*template.variables][-1]
     sentences = [_sentence(line, name, template.scope) for line in lines]
-    if not all(line["monotone"] for line in lines):
+    if any(line["monotone"] is False for line in lines):
         sentences.append(
             f"The property's form does not show that it is monotone in {name}, so it may also "
             "change between the values that were tried."

@@ -81,7 +81,7 @@ class Template:
         self._given, self._method, self._depth = given, method, depth
         self.origin = {name: variable.lower_bound for name, variable in variables.items()}
         self.far = {name: variable.upper_bound for name, variable in variables.items()}
-        claim = self._claims(self.origin)[0]
+        claim = max(self._claims(self.origin), key=lambda claim: claim.first_depth)
         check_request(claim, method, depth, drlp.file)
         self._one_depth = method != "fixed" and claim.ignores_depth
         self.depth = claim.first_depth if self._one_depth else depth_limit(claim, method, depth)
@@ -134,6 +134,8 @@ class Template:
             for position, (name, end) in enumerate(ends.items())
         }
         try:
+            # `[1] * a` repeats a list, which a fraction cannot do and an open variable must not.
+            self._claims({**start, **dict.fromkeys(ends, 1 / math.pi)})[0].query(self.depth)
             queries = self.runs({**start, **moving})
             if len(ends) > 1:  # the level does not keep each of several within its own range
                 pairs = zip(queries, self.runs({**start, **ends}), strict=True)
