@@ -174,5 +174,5 @@ def test_alternatives_that_name_later_steps_count():
 
 def test_a_variable_that_repeats_a_list_is_not_taken_for_a_factor():
     prop = drlp("0 <= x[0] <= [1] * a\n@Exp\ny[0] <= 1.5")
-    with pytest.raises(InputError, match="on lists|different sizes"):
+    with pytest.raises(InputError, match=r"on lists|different sizes"):
         explain_network("breakpoints", IDENTITY, prop, search={"a": (1, 2)})
