@@ -150,6 +150,20 @@ def test_gymnasiums_cart_pole_stays_up_with_its_two_pushes(proved):
     assert (proof.verdict, proof.assumptions["horizon"]) == ("proven", 500)
 
 
+def test_scores_that_bend_sharply_still_give_a_linear_rule(proved):
+    text = examples()["cartpole-discrete"].replace("horizon: 500", "horizon: 70")
+    rule = np.array([0.6, 0.85, 5, 1.2])
+    net = policy(([rule, -rule], [0, 0], "relu"), ([[0, 1], [1, 0]], [0, 0], "linear"))
+    assert proved(text, net).pieces == 1
+
+
+def test_three_actions_with_a_dead_zone_keep_their_feedback(proved):
+    plant = {"choices": {"u": [-1, 0, 1]}, "next": {"x": "x + 0.1 * v", "v": "v + 0.1 * u"}}
+    text = loop(plant, ["conquer abs(x) <= 0.3"], {"x": [-1, 1], "v": [-0.2, 0.2]}, 100)
+    net = policy(([[1, 1.5], [0, 0], [-1, -1.5]], [0, 0.05, 0], "linear"))
+    assert proved(text, net).pieces == 1
+
+
 def test_cartpole_is_proven_for_all_time_with_noisy_sensors(proved):
     noisy = CARTPOLE.replace("  period", f"  sensor_noise: {[[-0.001, 0.001]] * 4}\n  period")
     proof = proved(noisy + "  forever: true\n", balancing_policy(), 90)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reqward.audit.controller import choice, outputs
+from reqward.audit.choice import choice
+from reqward.audit.controller import outputs
 from reqward.audit.flow import Flow, Stretch
 from reqward.audit.forms import Arithmetic
 from reqward.audit.rules import backend
@@ -86,9 +87,10 @@ class Step:
         observed = self._disturbed(self.observe(true, None)[0], plant.sensor_noise)
         earlier = values[self.true : self.seen]
         inputs = [*earlier, *observed] if None not in earlier else observed * self.stack
-        action = applied = outputs(do, self.network, inputs, fold=not plant.choices)
         if plant.choices:
-            action, applied = ([x] for x in choice(do, action, plant.choices))
+            action, applied = ([x] for x in choice(do, self.network, inputs, plant.choices))
+        else:
+            action = applied = outputs(do, self.network, inputs, fold=True)
         values = [*true, *inputs[len(observed) :], *action, *values[self.acted :], *applied]
         values, met = self._narrowed(values, cases, 0), len(cases.jumps) if cases else 0
         true, applied = values[: self.true], values[-len(applied) :]
@@ -109,7 +111,9 @@ class Step:
         numbers = [n for n in range(first, len(cases.jumps)) if cases.taken[0, n].any()]
         values = values + [cases.jumps[number].guard for number in numbers]
         for number in reversed(numbers):
-            values = given(self.do, values[:-1], values[-1], cases.taken[0, number])
+            side = cases.taken[0, number]
+            limits = np.where(side > 0, 0, -np.inf), np.where(side < 0, 0, np.inf)
+            values = given(self.do, values[:-1], values[-1], *limits)
         return values
 
     def _disturbed(self, values: Any, noise: Any) -> list[Form]:

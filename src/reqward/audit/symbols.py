@@ -1,4 +1,4 @@
-"""Rewrites the forms that a loop carries: with fewer symbols, or given the sign of another."""
+"""Rewrites the forms that a loop carries: with fewer symbols, or given limits on another."""
 
 from __future__ import annotations
 
@@ -44,14 +44,13 @@ def _boxed(terms: Any, first: int, scale: Any) -> tuple[Any, Any]:
     return np.concatenate([terms[:, :first], boxed], axis=1), missed
 
 
-def given(do: Arithmetic, values: list[Any], guard: Form, side: Any) -> list[Any]:
-    """Narrow the values of the boxes on which the guard is at least 0 (`side` 1), or at most (-1).
+def given(do: Arithmetic, values: list[Any], guard: Form, least: Any, most: Any) -> list[Any]:
+    """Narrow the values to where the guard is from `least` to `most`.
 
     What is left of the guard's range is a new form equal to it, so any multiple of their
     difference may be added.
     """
-    zero = np.clip(0, guard.low, guard.high)
-    part = do.between(np.where(side > 0, zero, guard.low), np.where(side < 0, zero, guard.high))
+    part = do.between(*(np.clip(limit, guard.low, guard.high) for limit in (least, most)))
     spread = padded(guard.terms, do.symbols)[1:]
     deep = part.high - part.low < 1.6 * np.abs(spread).sum(axis=0)
 
@@ -60,7 +59,7 @@ def given(do: Arithmetic, values: list[Any], guard: Form, side: Any) -> list[Any
             axis=0
         )
         cut = do.linear([(1, x), (-gain, guard), (gain, part)], 0.0, None, (x.low, x.high))
-        usable = (side != 0) & np.isfinite(cut.slack)
+        usable = (np.isfinite(least) | np.isfinite(most)) & np.isfinite(cut.slack)
         return do.select(usable, do.select(deep, cut, within(x, cut.low, cut.high)), x)
 
     return [narrowed(x) if isinstance(x, Form) else x for x in values]

@@ -83,9 +83,8 @@ class Splitter:
             self._attacking += time.monotonic() - started
         for aid in self.reach.aids():
             self._pauses[aid] -= 1
-            if failed and self._pauses[aid] <= 0 and not (self.attack and self.attack.found):
-                tried, failed = len(failed), self._bound(failed, deadline, aid)
-                self._pauses[aid] = _PAUSES[aid] if len(failed) > 0.7 * tried else 0
+            if not (self.attack and self.attack.found):
+                failed = self._aided(failed, deadline, aid)
         failed = self._halve(failed)
         # A small batch costs almost as much as a full one, so cut deeper while there is room.
         while failed and 2 * len(failed) + len(self.queue) <= min(_LEAST_BATCH, self._batch):
@@ -93,6 +92,15 @@ class Splitter:
         self.queue.extend(failed)
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
+
+    def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
+        """Try the pieces again for as long as that pays. Return those that stay open."""
+        failed, size = list[Piece](), max(2, self._batch // 8) if aid == BRANCHING else self._batch
+        while pieces and self._pauses[aid] <= 0:
+            tried, pieces = pieces[:size], pieces[size:]
+            failed += (left := self._bound(tried, deadline, aid))
+            self._pauses[aid] = _PAUSES[aid] if len(left) > 0.7 * len(tried) else 0
+        return failed + pieces
 
     def _bound(self, batch: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Return the pieces that stay open."""

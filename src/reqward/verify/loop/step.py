@@ -108,10 +108,11 @@ class Stepper:
         model.symbols.switches = switches
         observed = _disturbed(self._observe(sets.true, None)[0], plant.sensor_noise, model)
         inputs = [*sets.seen, *observed] if sets.seen else observed * self._task.stack
-        outputs = Zonotope.of(inputs).through(self._network, model.symbols, not plant.choices)
-        action = applied = outputs.forms(model.symbols)
         if plant.choices:
-            action, applied = ([x] for x in chosen(action, plant.choices))
+            action, applied = ([x] for x in chosen(inputs, self._network, plant.choices))
+        else:
+            outputs = Zonotope.of(inputs).through(self._network, model.symbols, fold=True)
+            action = applied = outputs.forms(model.symbols)
         sets = Sets(sets.true, inputs[len(observed) :], action, sets.memory)
         sets, applied = _given(switches, sets, *applied)
         held = np.ones((len(self._task.requirements), len(model.low)), bool)
@@ -153,7 +154,8 @@ def _given(switches: Switches, sets: Sets, *more: Affine) -> tuple[Sets, list[Af
         return sets, list(more)
     guards, sides = zip(*taken, strict=True)
     zonotope, symbols = sets.zonotope(*more, *guards), sets.true[0].symbols
-    zonotope = replace(zonotope, terms=zonotope.padded(symbols.used)).narrowed(np.array(sides).T)
+    limits = (np.where(side == np.array(sides).T, 0, -side * np.inf) for side in (1, -1))
+    zonotope = replace(zonotope, terms=zonotope.padded(symbols.used)).narrowed(*limits)
     symbols.used = zonotope.terms.shape[1]
     forms = zonotope.forms(symbols)
     return sets.filled(forms), forms[len(forms) - len(more) :]

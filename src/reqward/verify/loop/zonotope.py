@@ -41,12 +41,26 @@ class Zonotope:
         return Zonotope(terms, MARGIN * np.maximum(-low, high) + radius * ~wide, low, high)
 
     @staticmethod
+    def spanned(terms: Array) -> Zonotope:
+        """Return the values that these terms are, exactly."""
+        anything = np.full_like(terms[:, 0], np.inf)
+        return Zonotope(terms, np.zeros_like(anything), -anything, anything).tightened()
+
+    @staticmethod
     def joined(parts: Sequence[Zonotope]) -> Zonotope:
         """Return the members of all the parts."""
         rows = max(part.terms.shape[1] for part in parts)
         terms = np.concatenate([part.padded(rows) for part in parts])
         rest = ([getattr(part, key) for part in parts] for key in ("slack", "low", "high"))
         return Zonotope(terms, *map(np.concatenate, rest))
+
+    def beside(self, other: Zonotope) -> Zonotope:
+        """Return the items of both."""
+        rows = max(x.terms.shape[1] for x in (self, other))
+        pairs = zip(
+            (self.slack, self.low, self.high), (other.slack, other.low, other.high), strict=True
+        )
+        return Zonotope(np.dstack([self.padded(rows), other.padded(rows)]), *map(np.hstack, pairs))
 
     def padded(self, rows: int) -> Array:
         count, present, items = self.terms.shape
@@ -74,44 +88,42 @@ class Zonotope:
         """Return weight @ x + bias, with tight bounds."""
         return self.tightened()._linear(weight, bias, np.zeros_like(self.low)).tightened()
 
-    def narrowed(self, sides: Array) -> Zonotope:
-        """Return the leading items, given the sign in `sides` (member, item) of each last one.
-
-        A guard g lies in a range of which its sign leaves a part. With a new symbol for that
-        part as g', x = x - gain (g - g') for any gain; the gain that removes most of x is taken.
-        """
+    def narrowed(self, least: Array, most: Array) -> Zonotope:
+        """Return the leading items, given limits (member, guard) on each of the last ones."""
         current = self.tightened()
-        for side in sides.T[::-1]:
-            terms, slack = current.terms[..., :-1], current.slack[:, :-1]
-            guard, guard_slack = current.terms[..., -1:], current.slack[:, -1:]
-            low, high, side = current.low[:, -1:], current.high[:, -1:], side[:, None]
-            low, high = (
-                np.where(side > 0, np.clip(0, low, high), low),
-                np.where(side < 0, np.clip(0, low, high), high),
-            )
-            gain = (terms[:, 1:] * guard[:, 1:]).sum(axis=1) / np.square(guard[:, 1:]).sum(axis=1)
-            size = np.abs(terms).sum(axis=1) + 2 * np.abs(gain) * (
-                np.abs(guard).sum(axis=1) + guard_slack
-            )
-            cut = np.concatenate(
-                [terms - gain[:, None] * guard, (gain * (high - low) / 2)[:, None]], axis=1
-            )
-            cut[:, 0] += gain * (low + high) / 2
-            ends = current.low[:, :-1], current.high[:, :-1]
-            whole = Zonotope(terms, slack, *ends)
-            part = Zonotope(
-                cut, slack + np.abs(gain) * guard_slack + MARGIN * size, *ends
-            ).tightened()
-            usable = ((side != 0) & np.isfinite(part.slack)).all(axis=1, keepdims=True)
-            # The new symbol forgets how g arose, which only a deep cut is worth.
-            deep = usable & (high - low < 1.6 * np.abs(guard[:, 1:]).sum(axis=1))
-            current = Zonotope(
-                np.where(deep[:, None], cut, whole.padded(cut.shape[1])),
-                np.where(deep, part.slack, slack),
-                np.where(usable, part.low, whole.low),
-                np.where(usable, part.high, whole.high),
-            )
+        for limits in zip(least.T[::-1, :, None], most.T[::-1, :, None], strict=True):
+            current = current._given(*limits)
         return current
+
+    def _given(self, least: Array, most: Array) -> Zonotope:
+        """The last item, g, lies in a range of which the limits leave a part. With a new symbol
+        for that part as g', x = x - gain (g - g') for any gain; that which removes most is taken.
+        """
+        terms, slack, ends = (
+            self.terms[..., :-1],
+            self.slack[:, :-1],
+            (self.low[:, :-1], self.high[:, :-1]),
+        )
+        guard, guard_slack = self.terms[..., -1:], self.slack[:, -1:]
+        low, high = np.clip([least, most], self.low[:, -1:], self.high[:, -1:])
+        gain = (terms[:, 1:] * guard[:, 1:]).sum(axis=1) / np.square(guard[:, 1:]).sum(axis=1)
+        size = np.abs(terms).sum(axis=1) + 2 * np.abs(gain) * (
+            np.abs(guard).sum(axis=1) + guard_slack
+        )
+        cut = np.concatenate(
+            [terms - gain[:, None] * guard, (gain * (high - low) / 2)[:, None]], axis=1
+        )
+        cut[:, 0] += gain * (low + high) / 2
+        part = Zonotope(cut, slack + np.abs(gain) * guard_slack + MARGIN * size, *ends).tightened()
+        limited = np.isfinite(least) | np.isfinite(most)
+        usable = limited & np.isfinite(part.slack).all(axis=1, keepdims=True)
+        # The new symbol forgets how g arose, which only a deep cut is worth.
+        deep = usable & (high - low < 1.6 * np.abs(guard[:, 1:]).sum(axis=1))
+        return Zonotope(
+            np.where(deep[:, None], cut, Zonotope(terms, slack, *ends).padded(cut.shape[1])),
+            np.where(deep, part.slack, slack),
+            *np.where(usable, [part.low, part.high], ends),
+        )
 
     def through(self, network: Network, symbols: Symbols, fold: bool) -> Zonotope:
         """Return the network's outputs. The errors of its relaxations become new symbols: one for
