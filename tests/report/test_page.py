@@ -24,3 +24,16 @@ def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
     headings = re.findall(r"<h2[^>]*>(.*?)</h2>", page)
     assert headings[:4] == ["Proven", "What this assumes", "Requirements", "Reachable states"]
     assert "float32 is not covered" in page
+    assert "Nothing is claimed after that" in page
+
+
+def test_a_proof_for_all_time_says_so(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v1", tmp_path / "run")
+    result = json.loads((out / "result.json").read_text())
+    result["proof"]["scope"] = "unbounded"
+    (out / "result.json").write_text(json.dumps(result))
+
+    page = write_report(out).read_text()
+
+    assert "All time" in page
+    assert "Nothing is claimed after that" not in page

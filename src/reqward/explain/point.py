@@ -93,12 +93,13 @@ def read_point(
             f"Give one for each of {listed}.",
         )
 
-    def items(*references: Reference) -> list[int]:
+    def items(given: Reference | Sequence[Reference]) -> list[int]:
+        references = [given] if isinstance(given, str | int | np.integer) else given
         return [item for each in references for item in _items(str(each), known, len(names))]
 
     owner = dict(enumerate(names))
     for name, members in groups.items():
-        inputs = items(*([members] if isinstance(members, str) else members))
+        inputs = items(members)
         if name in known or any(owner[item] != names[item] for item in inputs):
             raise InputError(f'the group "{name}" takes a name or an input that is in use.')
         known[name] = inputs
@@ -111,8 +112,8 @@ def read_point(
         low[inputs], high[inputs] = ends
     for reference, unit in scales.items():
         scale |= {owner[item]: positive(unit, "--scale") for item in items(reference)}
-    held, free = set(items(*fixed)), dict[str, list[int]]()
-    for item in dict.fromkeys(items(*chosen) if chosen else range(len(names))):
+    held, free = set(items(fixed)), dict[str, list[int]]()
+    for item in dict.fromkeys(items(chosen) or range(len(names))):
         if item not in held and low[item] < high[item]:
             free.setdefault(owner[item], []).append(item)
     if not free:

@@ -74,16 +74,15 @@ def explain_network(
     positive(timeout, "--timeout")
     precision = precision if precision is None else positive(precision, "--precision")
     policy = load_policy(network)
-    kernel()  # compiling it, the first time, is not the question's time
     if prop is None:
         about, ask = _about_an_input(question, policy, given, precision)
     else:
         about, ask = _about_a_property(question, policy, prop, given, precision or PRECISION)
+    kernel()  # compiling it, the first time, is not the question's time
     started = time.monotonic()
     answer = ask(deadline=started + timeout)
-    notes = {"network_sha256": policy.sha256} | (
-        {"network_note": policy.note} if policy.note else {}
-    )
+    notes = {"network_sha256": policy.sha256}
+    notes |= {"network_note": policy.note} if policy.note else {}
     seconds = time.monotonic() - started
     return {"question": question, **about, **answer, "seconds": seconds, "assumptions": notes}
 
@@ -95,10 +94,8 @@ def _checked(question: str, of_property: bool, settings: Mapping[str, Any]) -> _
         )
     if not of_property and question not in ABOUT_AN_INPUT:
         raise InputError(f"{question} are those of a property.", "Name a .drlp file.")
-    known, allowed = (
-        [f.name for f in fields(_Settings)],
-        ABOUT_A_PROPERTY if of_property else ABOUT_AN_INPUT,
-    )
+    known = [field.name for field in fields(_Settings)]
+    allowed = ABOUT_A_PROPERTY if of_property else ABOUT_AN_INPUT
     for name, value in settings.items():
         if name not in known:
             raise InputError(f'there is no setting "{name}".', did_you_mean(name, known))
@@ -134,8 +131,8 @@ def _about_an_input(
         at,
         input_names(policy.inputs, task),
         groups=given.groups or {},
-        chosen=given.features or (),
-        fixed=given.fixed or (),
+        chosen=() if given.features is None else given.features,
+        fixed=() if given.fixed is None else given.fixed,
         bounds=given.bounds or {},
         scales=given.scales or {},
     )
@@ -144,38 +141,24 @@ def _about_an_input(
     actions = Actions(policy, discrete, outputs, given.output)
     radius = given.radius if given.radius is None else positive(given.radius, "--radius")
     about = {"at": point.at.tolist(), "at_output": policy.run(point.at)[0].tolist()}
+    limits = {"radius": radius, "precision": precision or PRECISION}
+    ask: Ask
     if question == "sensitivity":
-        return about, partial(
-            sensitivity.sensitivity,
-            point,
-            actions,
-            radius=radius or 0.1,
-            precision=precision or PRECISION,
+        ask, limits["radius"] = partial(sensitivity.sensitivity, point, actions), radius or 0.1
+    elif question in ("boundary", "intuitiveness"):
+        draw = maps.boundary if question == "boundary" else maps.intuitiveness
+        ask, limits["radius"] = (
+            partial(draw, point, actions, actions.regions(given.levels)),
+            radius or 1,
         )
-    if question == "boundary":
-        regions = actions.regions(given.levels)
-        return about, partial(
-            maps.boundary, point, actions, regions, radius=radius or 1, precision=precision
-        )
-    if question == "intuitiveness":
-        regions = actions.regions(given.levels)
-        return about, partial(
-            maps.intuitiveness,
-            point,
-            actions,
-            regions,
-            radius=radius or 1,
-            precision=precision or PRECISION,
-        )
-    change = actions.change(point.at, given.target, given.tolerance)
-    ask = (
-        distance.importance
-        if question == "importance"
-        else partial(distance.counterfactual, norm=_norm(given.norm))
-    )
-    return about, partial(
-        ask, point, actions, change, radius=radius, precision=precision or PRECISION
-    )
+        if question == "boundary":  # by default its cells are a share of the map
+            limits["precision"] = precision
+    else:
+        change = actions.change(point.at, given.target, given.tolerance)
+        ask = partial(distance.importance, point, actions, change)
+        if question == "counterfactual":
+            ask = partial(distance.counterfactual, point, actions, change, norm=_norm(given.norm))
+    return about, partial(ask, **limits)
 
 
 def _about_a_property(
