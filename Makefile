@@ -32,5 +32,7 @@ $(PEERS)/bin/Marabou:
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/shaping.py
 	$(BIN)/python benchmarks/end_to_end.py
+	$(BIN)/python benchmarks/closed_loop.py
 	-$(MAKE) $(PEERS)/bin/Marabou
 	$(BIN)/python benchmarks/verifier.py
+	$(BIN)/python benchmarks/explain.py

@@ -2,9 +2,10 @@ import json
 import re
 import shutil
 
-from support import ROOT
+from support import HALVING, ROOT, linear_policy, task
 
-from reqward import write_report
+from reqward import prove_policy, write_report
+from reqward.evaluate.proof import Prover
 
 
 def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
@@ -25,6 +26,18 @@ def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
     assert headings[:4] == ["Proven", "What this assumes", "Requirements", "Reachable states"]
     assert "float32 is not covered" in page
     assert "Nothing is claimed after that" in page
+
+
+def test_a_partial_proof_is_drawn(tmp_path):
+    failing, net = task(HALVING.replace("<= 0.1", "<= 0.01")), linear_policy(-0.5)
+    prove_policy(task(HALVING), net, plot=tmp_path / "starts.svg")
+    assert "proven" in (tmp_path / "starts.svg").read_text()
+    prover = Prover(failing)
+    starts = prover.mapped(net, prover.prove(net)).starts
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v1", tmp_path / "run")
+    result = json.loads((out / "result.json").read_text())
+    (out / "result.json").write_text(json.dumps(result | {"starts": starts}))
+    assert 'alt="Chart: The start set"' in write_report(out).read_text()
 
 
 def test_a_proof_for_all_time_says_so(tmp_path):

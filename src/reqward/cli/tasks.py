@@ -113,6 +113,7 @@ def eval_(
 @POLICY
 @option("--timeout", type=SECONDS, help="Seconds, in place of the task's.")
 @CERTIFICATE
+@option("--plot", metavar="FILE", type=Path, help="Draw the proven, falsified and open starts.")
 @OVERWRITE
 @JSON
 def prove(
@@ -120,14 +121,16 @@ def prove(
     policy: Path,
     timeout: float | None,
     certificate: Path | None,
+    plot: Path | None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
     """Prove a task's requirements from every start, or find a run that fails."""
     check_free(certificate, overwrite)
+    check_free(plot, overwrite)
     with working(bar=False):
         result = reqward.prove_policy(
-            task, policy, timeout=timeout, certificate=certificate
+            task, policy, timeout=timeout, certificate=certificate, plot=plot
         ).to_json()
     finish(result, describe.proof(result), as_json, STATUS[result["verdict"]])
 

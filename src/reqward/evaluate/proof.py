@@ -20,7 +20,7 @@ from reqward.verify.loop.prove import for_all_time, obstacle, prove_loop, undeci
 from reqward.verify.loop.survey import survey
 from reqward.verify.properties import verify_property
 
-_SURVEY_SECONDS = 3.0
+_SURVEY_SECONDS = 6.0
 
 
 class Prover:

@@ -60,7 +60,7 @@ class Proof:
     tube: dict[str, Any] | None = field(default=None, repr=False)
     certificate: dict[str, Any] | None = field(default=None, repr=False)
     beyond_horizon: str = ""  # why a proof for all time was tried and not found
-    starts: dict[str, Any] | None = field(default=None, repr=False)  # a map of a partial proof
+    starts: dict[str, Any] | None = field(default=None, repr=False)  # see `start_map`
 
     def __post_init__(self) -> None:
         evidence = {

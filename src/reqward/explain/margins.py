@@ -57,14 +57,6 @@ class _Margin:
         return (floor + self.hard) / 2
 
 
-class _QuickAttack(Attack):
-    """A small population finds most failures, and the proofs' own attacks find the rest."""
-
-    def __init__(self, task: Task, policy: Policy, deadline: float) -> None:
-        super().__init__(Loop(task), policy, deadline)
-        self._size = min(self._size, 48)
-
-
 def _simulate(
     margin: _Margin, task: Task, policy: Policy, verdict: Verdict, precision: float, deadline: float
 ) -> None:
@@ -73,8 +65,8 @@ def _simulate(
     def survives(value: float) -> Verdict:
         if value == margin.dial.now and verdict != "unknown":
             return verdict
-        attack = _QuickAttack(margin.dial.turn(task, value), policy, deadline)
-        attack.search(range(len(task.requirements)), rounds=1)
+        attack = Attack(Loop(margin.dial.turn(task, value)), policy, deadline)
+        attack.glance()  # the proofs' own attacks find what this misses
         if attack.found:
             margin.fails(value, min(attack.found.values(), key=lambda trace: trace.step))
         return "falsified" if attack.found else "proven"

@@ -118,7 +118,7 @@ def variable_chart(
             axes.plot(times, sample["variables"][variable], c=BLUE, lw=0.8, label="sample runs")
         if failure:
             values = failure["variables"][variable]
-            times = np.arange(len(values)) * period
+            times = np.minimum(np.arange(len(values)) * period, failure["time"])
             axes.plot(times, values, "-o", markevery=[-1], c=GREY, label="failing run")
         end = axes.dataLim.x1 or 1.0
         for requirement in task.requirements:

@@ -13,6 +13,7 @@ from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import rounded
 from reqward.report.charts import learning_curves, variable_chart
 from reqward.report.explanations import explanation_chart
+from reqward.report.starts import start_chart
 from reqward.spec.load import load_task
 from reqward.spec.task import Task
 
@@ -67,6 +68,7 @@ def _figures(
         "ran_in": episodes["eval"]["environment"],
         "verdicts": {r["spec"]: r for r in proof["requirements"]} if proof else {},
         "failure": failure,
+        "starts": [start_chart(result["starts"])] if result.get("starts") else [],
         "has_tube": bool(result.get("tube")),
         "curves": learning_curves(training, task.reward.method == "env"),
         "runs": [variable_chart(task, n, samples, result.get("tube")) for n in shown],

@@ -27,6 +27,7 @@ from reqward.spec.load import Source, load_task
 from reqward.spec.property import load_property
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
+from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment
 
 
@@ -83,13 +84,16 @@ def run_task(
                 "note": "" if prover.closed_loop else prover.obstacle,
                 **_lessons(folder.read("training") or {}),
                 "tube": proof and proof.tube,
+                "starts": proof.starts if proof and proof.verdict != "proven" else None,
             }
             folder.write("result", result)
         if not folder.report.exists():
+            progress("explaining", 0, 0)
+            explain_run(folder, prover)
             progress("writing the report", 0, 0)
             write_report(folder.path)
     return {"out": str(folder.path)} | {
-        key: value for key, value in result.items() if key != "tube"
+        key: value for key, value in result.items() if key not in ("tube", "starts")
     }
 
 
@@ -108,7 +112,7 @@ def _final_proof(folder: RunFolder, prover: Prover, known: Proof | None) -> Proo
         for name, part in zip(prover.task.properties, proof.certificate["properties"], strict=True):
             part["property"]["path"] = folder.path / name
         write_certificate(folder.certificate, proof.certificate)
-    return proof
+    return prover.mapped(policy, proof)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
+from reqward.explain.settings import plot_format
 from reqward.spec.load import Source, load_task
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
@@ -93,18 +94,28 @@ def prove_policy(
     *,
     timeout: float | None = None,
     certificate: str | Path | None = None,
+    plot: str | Path | None = None,
 ) -> Proof:
     """Prove a task's requirements for a policy, from every start, or find a run that fails.
 
     `timeout` is in seconds and defaults to the task's. If the verdict is proven and
-    `certificate` is a path, the certificate is written there.
+    `certificate` is a path, the certificate is written there. `plot` names a .png, .svg or .pdf
+    file in which to draw the starts that are proven, falsified and open.
     """
+    if plot:
+        plot_format(plot)
     task = load_task(task)
     task = with_horizon(task) if task.plant else task
     prover = Prover(task)
     if task.plant and not prover.has_claim:
         raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
-    proof = prover.prove(load_policy(policy), timeout)
+    proof = prover.prove(loaded := load_policy(policy), timeout)
     if certificate and proof.certificate:
         write_certificate(certificate, proof.certificate)
+    if plot and (starts := prover.mapped(loaded, proof).starts):
+        from reqward.report.starts import plot_starts  # matplotlib is slow to import
+
+        plot_starts(starts, plot)
+    elif plot:
+        warnings.warn(f"{plot} was not written: no range of starts was searched", stacklevel=2)
     return proof

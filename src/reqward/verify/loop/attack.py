@@ -34,7 +34,7 @@ class Attack:
 
     def glance(self) -> None:
         """Try a few starts, corners first: most loops that fail at all fail there."""
-        scenarios = self.draw(self.loop.start[None])[:_FEW]
+        scenarios = self.draw(self.loop.start[None], _FEW)
         self.collect(runs := self.simulate(scenarios), scenarios, range(len(runs.failed)))
 
     def act(self, observations: Array) -> Any:
@@ -85,9 +85,9 @@ class Attack:
                     self.found[position] = trace
                     break
 
-    def draw(self, boxes: Array) -> Array:
+    def draw(self, boxes: Array, most: int = _POPULATION) -> Array:
         """Return scenarios that start in `boxes`: corners first, and many on faces."""
-        loop, rng, count, size = self.loop, self._rng, self._size, len(self.loop.start)
+        loop, rng, count, size = self.loop, self._rng, min(most, self._size), len(self.loop.start)
         shares = rng.random((count, len(loop.low)))
         shares = np.where(rng.random(shares.shape) < rng.random((count, 1)), shares.round(), shares)
         corners = list(itertools.islice(itertools.product((0, 1), repeat=size), count // 3))

@@ -23,7 +23,7 @@ from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
 
 _LEAST_STEPS, _LONGER = 300, 3  # how far beyond the horizon runs are simulated, and then enclosed
-_WIDENINGS = 3
+_RUNS, _WIDENINGS = 96, 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> L
     assert task.horizon
     steps = max(_LEAST_STEPS, _LONGER * task.horizon)
     attack = Attack(Loop(continued(task, steps)), policy, deadline)
-    scenarios = attack.draw(attack.loop.start[None])[:96]
+    scenarios = attack.draw(attack.loop.start[None], _RUNS)
     runs = attack.simulate(scenarios, record=True)
     attack.collect(runs, scenarios, range(len(runs.failed)))
     if attack.found:

@@ -92,6 +92,7 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
         reason="" if trace else f"it is proven for {task.horizon} steps, but {found.reason}",
         counterexample=trace,
         proven_share=0.0,
+        starts=None,
         certificate=None,
     )
 
@@ -130,7 +131,7 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         pieces=splitter.pieces.leaves,
         assumptions=_assumptions(task, policy),
         tube=_tube(splitter) if verdict != "falsified" else None,
-        starts=start_map(splitter) if verdict == "unknown" else None,
+        starts=start_map(splitter) if verdict != "falsified" else None,
         certificate={"plant_sha256": attack.loop.plant.sha256, "pieces": splitter.pieces.listed()}
         if verdict == "proven"
         else None,

@@ -30,10 +30,10 @@ class Piece:
 
 
 class Splitter:
-    """The `attack`, if any, is tried on the pieces that fail, and says along what to cut."""
+    """The `attack`, if any, says along what to cut; if `probe`, it tries the pieces that fail."""
 
-    def __init__(self, reach: Reach, attack: Attack | None = None) -> None:
-        self.reach, self.attack, self.start = reach, attack, reach.start
+    def __init__(self, reach: Reach, attack: Attack | None = None, probe: bool = True) -> None:
+        self.reach, self.attack, self.start, self._probe = reach, attack, reach.start, probe
         self.pieces = Pieces()
         self.wanted = np.ones(len(reach.task.requirements), bool)
         self.settled = np.zeros(len(self.wanted), int)
@@ -73,7 +73,7 @@ class Splitter:
         if time.monotonic() > deadline or self.pieces.leaves > MAX_PIECES:
             self.queue.extend(failed)
             return False
-        if failed and self.attack and self._attacking <= 0.5 * self._bounding:
+        if failed and self.attack and self._probe and self._attacking <= 0.5 * self._bounding:
             started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
             left = np.flatnonzero(np.any([piece.open for piece in failed], axis=0)).tolist()
             if batch[0].node:

@@ -10,6 +10,7 @@ import numpy as np
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
 from reqward.spec.timing import claimed
+from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
@@ -37,13 +38,11 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
         return CELLS * np.diff(np.clip(np.arange(CELLS + 1), low, high)) / (high - low)
 
     points = np.reshape(failing, (-1, len(start)))[:, wide]
-    lean = np.abs((points - ends.mean(axis=1)) / np.ptp(ends, axis=1)).sum(axis=0) / max(
-        len(points), 1
-    )
-    uneven = [
-        np.std(shares @ density(axis)) + abs(lean[axis] - 0.25) * bool(len(points))
-        for axis in range(len(wide))
-    ]
+    uneven = np.array([np.std(shares @ density(axis)) for axis in range(len(wide))])
+    if len(points):  # how far their first two moments are from those of evenly spread points
+        centred = (points - ends.mean(axis=1)) / np.ptp(ends, axis=1)
+        moments = centred.T @ centred / len(points) - np.eye(len(wide)) / 12
+        uneven += np.abs(centred.mean(axis=0)) + 4 * np.abs(moments).sum(axis=1)
     axes = sorted(np.argsort(uneven)[::-1][:2])
     second = density(axes[1]) if axes[1:] else np.ones((len(left), 1))
     unproven = (density(axes[0]) * shares[:, None]).T @ second
@@ -65,7 +64,12 @@ def survey(task: Task, policy: Policy, seconds: float, known: Any) -> dict[str, 
     scenarios = np.random.default_rng(0).uniform(loop.low, loop.high, (count, len(loop.low)))
     runs = loop.run(policy.choose if loop.plant.choices else policy.run, scenarios, deadline)
     failing = [known, *scenarios[runs.failed.any(axis=0), : len(loop.start)]]
-    splitter = Splitter(Reach(loop.task, policy.network))
-    while len(failing) <= count and splitter.advance(deadline):
+    splitter = Splitter(
+        Reach(loop.task, policy.network), Attack(loop, policy, deadline), probe=False
+    )
+    finest = float(CELLS) ** -np.count_nonzero(np.ptp(loop.start, axis=1))
+    while (
+        len(failing) <= count and splitter.advance(deadline) and splitter.queue[0].share >= finest
+    ):
         pass
     return start_map(splitter, failing)
