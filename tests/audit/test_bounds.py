@@ -51,6 +51,14 @@ def test_the_flow_encloses_solved_runs(op):
                 assert np.all((x.low - 1e-8 <= solution) & (solution <= x.high + 1e-8))
 
 
+def test_an_exponent_that_differs_between_boxes_is_no_constant():
+    do = Arithmetic()
+    do.restart(2, 1)
+    do.lumping, sides = True, np.array([1.0, -1.0])
+    [power] = compiled("2**(1 if X > 0 else 3)", backend(do))([do.between(sides, sides)])[0]
+    np.testing.assert_allclose([power.low, power.high], [[2, 8], [2, 8]])
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_linear_bounds_enclose_samples(activation):
     rng = np.random.default_rng(0)

@@ -19,6 +19,7 @@ from support import (
 
 from reqward import audit_certificate, prove_policy
 from reqward.evaluate.proof import Prover
+from reqward.plant.model import Simulator
 from reqward.policy.file import Policy
 from reqward.spec.load import examples
 from reqward.verify.loop.attack import Attack
@@ -84,11 +85,43 @@ def test_the_counterexample_to_a_limit_on_the_action_holds_that_action(proved):
     assert (trace.time, trace.actions) == (1, [[-0.5]])
 
 
-def test_an_integrator_that_diverges_on_a_stiff_plant_gives_no_counterexample(proved):
+def test_a_stiff_plant_is_proven(proved):
     stiff = loop(
-        {"period": 0.1, "ode": {"x": "u - 900 * x"}}, ["ensure abs(x) <= 2"], {"x": [-1, 1]}, 1
+        {"period": 0.1, "ode": {"x": "u - 300 * x"}}, ["ensure abs(x) <= 2"], {"x": [-1, 1]}, 1
     )
     assert proved(stiff, linear_policy(0)).verdict == "proven"
+
+
+MISLEADING = {
+    "stiffer than the simulator": ("u - 1e5 * x", [0.5, 1]),
+    "friction that the stages cancel": ("u - 5 * sign(x)", 0.02),
+}
+
+
+@pytest.mark.parametrize("name", MISLEADING)
+def test_an_error_of_the_simulator_is_no_counterexample(name, proved):
+    rate, start = MISLEADING[name]
+    text = loop({"period": 1, "ode": {"x": rate}}, ["conquer abs(x) <= 0.01"], {"x": start}, 1)
+    assert proved(text, linear_policy(0), timeout=0.3).verdict != "falsified"
+
+
+def test_a_ripple_that_the_steps_alias_is_no_counterexample(proved):
+    plant = {"period": 1, "ode": {"x": "u + cos(240 * pi * t)", "t": 1}}
+    text = loop(plant, ["conquer x <= 0.5"], {"x": 0, "t": 0}, 1)
+    assert proved(text, linear_policy(0, 0), timeout=0.3).verdict != "falsified"
+
+
+@pytest.mark.parametrize(("rate", "end"), [("-2000 * x", 0), ("-500 * x**3", 101**-0.5)])
+def test_a_stiff_plant_is_simulated_rightly(rate, end):
+    plant = task(loop({"period": 0.1, "ode": {"x": rate}}, ["ensure x < 9"], {"x": 1}, 1)).plant
+    after, _ = Simulator(plant, batched=False).step(np.ones(1), [0.0])
+    assert after[0] == pytest.approx(end, abs=3e-3)
+
+
+def test_a_limit_that_is_passed_on_the_way_to_infinity_is_falsified(proved):
+    text = loop({"period": 2, "ode": {"x": "x**2 + u"}}, ["ensure x <= 5"], {"x": [0.9, 1]}, 1)
+    trace = proved(text, linear_policy(0), timeout=10).counterexample
+    assert trace.states[-1][0] == pytest.approx(1 / (1 / trace.states[0][0] - trace.time), rel=0.01)
 
 
 def test_a_run_that_escapes_in_finite_time_is_not_proven(proved):
@@ -196,7 +229,7 @@ def test_a_failure_too_late_to_simulate_is_not_proven_either(dynamics, proved):
     text = loop({"next": dynamics}, ["ensure abs(x) <= 1"], {"x": [0, 0.1], "y": [0, 0.1]}, 5, True)
     proof = proved(text, linear_policy(0, 0), timeout=1.5)
     assert proof.verdict == "unknown"
-    assert "proven for 5 steps" in proof.reason
+    assert "proven for 5 steps only" in proof.reason
 
 
 LASTING = {
@@ -212,6 +245,7 @@ LASTING = {
         {"x": [-1, 1]},
         (-0.5,),
     ),
+    "nothing moves": ({"next": {"x": "x"}}, ["ensure abs(x) <= 2"], {"x": [-1, 1]}, (0,)),
     "an ode": (
         {"period": 0.5, "ode": {"x": "sin(x) + u"}},
         ["ensure abs(x) <= 1.1"],

@@ -243,8 +243,8 @@ class Arithmetic:
 
 
 def _fixed(x: Form) -> bool:
-    """Whether it is a plain number."""
-    return len(x.terms) == 1 and not x.slack.any()
+    """Whether it is a plain number, the same for every box."""
+    return len(x.terms) == 1 and not x.slack.any() and bool(np.all(x.terms == x.terms[0, 0]))
 
 
 def _hull(values: Any) -> tuple[Any, Any]:

@@ -14,14 +14,13 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.program import Program
 from reqward.expr.tree import Expr, name, number, read
+from reqward.plant.runge_kutta import DIVERGED as DIVERGED
+from reqward.plant.runge_kutta import integrate
 
 Range = tuple[float, float]
 
-DIVERGED = 1e12
-"""A state this large ends a simulated episode, and no proof goes beyond it."""
-
 ODE_STEPS = 20
-"""The Runge-Kutta steps in each period of a simulated ode."""
+"""The Runge-Kutta steps in each period of a simulated ode, unless it is stiff."""
 _GRID = np.linspace(0, 1, ODE_STEPS + 1)
 
 
@@ -111,21 +110,12 @@ class Simulator:
         after[..., : len(self.plant.state)] = result[..., :-1]
         return after, result[..., -1]
 
-    def path(self, true: Array, action: Any, grid: Array, repeats: int = 1) -> list[Array]:
-        """Return an ode's state at each share of the period in `grid`, after the first. There are
-        `repeats` classical Runge-Kutta steps from one to the next, with the action held."""
+    def path(self, true: Array, action: Any, grid: Array) -> list[Array]:
+        """Return an ode's state at each share of the period in `grid` but the first."""
         assert self.plant.period
-        constants, states = (0.0,) * len(self.plant.uncertain), []
+        constants = (0.0,) * len(self.plant.uncertain)
 
         def slope(at: Array) -> Array:
             return self._gather(self._step(at, action)[0][:-1] + constants, at)
 
-        with np.errstate(all="ignore"):
-            for h in np.diff(grid) * self.plant.period / repeats:
-                for _ in range(repeats):
-                    k1 = slope(true)
-                    k2 = slope(true + h / 2 * k1)
-                    k3 = slope(true + h / 2 * k2)
-                    true = true + h / 6 * (k1 + 2 * (k2 + k3) + slope(true + h * k3))
-                states.append(true)
-        return states
+        return integrate(slope, true, grid * self.plant.period)

@@ -81,7 +81,9 @@ class Attack:
         for position in set(wanted) - set(self.found):
             failing = np.flatnonzero(runs.failed[position])
             for member in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:
-                if trace := replay(self.loop, self.policy, scenarios[member], position):
+                if trace := replay(
+                    self.loop, self.policy, scenarios[member], position, self.deadline
+                ):
                     self.found[position] = trace
                     break
 

@@ -10,7 +10,7 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAYS
 from reqward.expr.program import Program
 from reqward.monitor import scores
-from reqward.plant.model import ODE_STEPS, Simulator
+from reqward.plant.model import Simulator
 from reqward.spec.task import INPUTS, Task
 from reqward.spec.timing import between_samples
 
@@ -20,8 +20,9 @@ class Between:
 
     def __init__(self, task: Task, simulator: Simulator, steps: int) -> None:
         self._task, self._simulator = task, simulator
-        looks = min(steps, ODE_STEPS)
-        self._grid, self._repeats = np.linspace(0, 1, looks + 1), steps // looks
+        self._grid = np.linspace(0, 1, steps + 1)
+        if np.any(simulator.plant.noise):  # the sample shows the state only after the noise
+            self._grid = np.append(self._grid, 1 - 1e-6)
         conditions = [r.condition for r in task.requirements]
         outputs = (*conditions, *map(scores.room, conditions))
         self._run = Program(INPUTS, task.true_signals, outputs).function(ARRAYS)
@@ -35,7 +36,7 @@ class Between:
         _, self._memory = self._run(None, before, None, None, true, self._memory)
         count, windows = len(self._task.requirements), between_samples(self._task, step)
         grid = np.union1d(self._grid, np.ravel(list(windows.values())))
-        path = self._simulator.path(true, action, grid, self._repeats)
+        path = self._simulator.path(true, action, grid)
         room, breaks = np.full((2, count, len(true)), np.inf)
         if windows:
             states, shares = np.concatenate(path[:-1]), grid[1:-1, None]

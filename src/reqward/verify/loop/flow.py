@@ -20,6 +20,7 @@ _LOW, _HIGH = 3, 5  # the low order serves until a smooth step has to be shorten
 _TICKS = 4096  # per period; every step is a power of two of them
 _ROUGH_TICKS = _TICKS // 16  # shorter steps gain little across a kink or jump, or on a wide set
 _TOLERANCE = 4e-3  # of a set's radius, per period
+_LEAST_RADIUS = 3e-5  # of its size: thinner sets get no shorter steps
 
 
 class Flow:
@@ -80,7 +81,7 @@ class Flow:
         error = series.slack.reshape(shape)[np.arange(len(orders)), orders]
         error = error * (self._period * share) ** orders[:, None]
         low, high = start.low[:, : self._size], start.high[:, : self._size]
-        scale = (high - low) / 2 + 1e-6 * np.maximum(-low, high) + 1e-12
+        scale = (high - low) / 2 + _LEAST_RADIUS * np.maximum(-low, high) + 1e-12
         scale += 0.05 * scale.max(axis=1, keepdims=True)
         # The rates' own error stays however short the step. At order 1 it is in the remainder.
         rates, rough = slice(self._size, 2 * self._size), orders[:, None] < self._taylor.order

@@ -59,7 +59,7 @@ def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> L
     history = np.concatenate([runs.states[1:], runs.seen], axis=2)
     found = _safe_region(settled(task, steps), policy, _guesses(attack.loop, history), deadline)
     if not found:
-        return Lasting(reason="no region was found in time to which the loop provably returns")
+        return Lasting(reason="no safe region was found in time to which the loop provably returns")
     region, returns = found
     entry = Splitter(
         Reach(continued(task, steps), policy.network, Goal(region, settles_from(task))), attack
@@ -70,7 +70,7 @@ def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> L
     if attack.found:
         return _broken(attack)
     if entry.left():
-        return Lasting(reason="a safe region was found, but not in time that every start enters it")
+        return Lasting(reason="time ran out before every start was shown to enter the safe region")
     shape = {"weight": region.weight.tolist(), "bias": region.bias.tolist()}
     lasting = {"steps": steps, **shape, "pieces": returns.pieces.listed()}
     return Lasting({"pieces": entry.pieces.listed(), "region": lasting})
@@ -87,7 +87,9 @@ def _guesses(loop: Loop, history: Array) -> list[Region]:
     moving = np.ones(items, bool)
     moving[: len(loop.start)] = np.logical_not(loop.plant.constant)
     late, ranges = history[-len(history) // 3 :].reshape(-1, items), np.ptp(history, axis=(0, 1))
-    return regions_around(late, ranges, loop.start, moving) if moving.any() else []
+    if not moving.any():
+        return [Region(np.eye(items), np.zeros(items), loop.start, moving)]
+    return regions_around(late, ranges, loop.start, moving)
 
 
 def _safe_region(

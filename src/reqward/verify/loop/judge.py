@@ -48,6 +48,13 @@ class Judge:
             ends[0, row], ends[1, row] = bounds(value)
         return holds | ~applies, fails & applies, ends, replace(sets, memory=memory)
 
+    def fails_at(self, states: Sequence[Affine], sets: Sets) -> Any:
+        """Return (requirement, member) what surely fails in states between two samples."""
+        return self._at(states, sets)[1]
+
+    def _at(self, states: Sequence[Affine], sets: Sets) -> tuple[Any, Any]:
+        return self._evaluate(replace(sets, true=[*states, *sets.true[len(states) :]]))[:2]
+
     def between(self, step: int, segment: Segment, sets: Sets) -> Any:
         """Return (requirement, member) what holds on a segment of the period after `step`."""
         held = np.ones((self._count, len(sets.true[0].low)), bool)
@@ -57,11 +64,7 @@ class Judge:
                 windows.setdefault((first, last), []).append(position)
         if not windows:
             return held
-
-        def on(states: Sequence[Affine]) -> tuple[Any, Any]:
-            return self._evaluate(replace(sets, true=[*states, *sets.true[len(states) :]]))[:2]
-
-        roughly = on(segment.hull())[0]
+        roughly = self._at(segment.hull(), sets)[0]
         for window, positions in windows.items():
             doubted = np.zeros_like(held)
             doubted[positions] = ~roughly[positions]
@@ -71,7 +74,7 @@ class Judge:
                 if not (doubted := doubted & held).any():
                     continue
                 used = segment.symbols.used
-                holds, fails = on(segment.part(first, last))
+                holds, fails = self._at(segment.part(first, last), sets)
                 segment.symbols.used = used  # nothing of the part is kept
                 doubted &= ~holds
                 held &= ~(doubted & (fails | (halvings == _HALVINGS) | (first == last)))

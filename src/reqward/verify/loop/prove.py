@@ -89,7 +89,7 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
         verdict="falsified" if trace else "unknown",
         scope="unbounded" if trace else "bounded",
         requirements=verdicts,
-        reason="" if trace else f"it is proven for {task.horizon} steps, but {found.reason}",
+        reason="" if trace else f"it is proven for {task.horizon} steps only: {found.reason}",
         counterexample=trace,
         proven_share=0.0,
         starts=None,

@@ -65,7 +65,7 @@ class Goal:
     def reached(self, sets: Zonotope, step: int) -> Any:
         """Return the members that are in the region."""
         extent = self.region.extent(sets)
-        if step == self.first or extent.max() < 0.99 * self.closest.max():
+        if step == self.first or extent.max(initial=0) < 0.99 * self.closest.max(initial=0):
             self.closest, self._closest_step = extent.max(axis=0), step
         self.stalled = step - self._closest_step > self._patience
         return (extent <= 1).all(axis=1)

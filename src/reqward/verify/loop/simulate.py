@@ -107,7 +107,8 @@ class Loop:
             if record:
                 runs.actions.append(action)
                 runs.seen.append(np.hstack(seen)[:, observed.shape[1] :])
-        runs.breaks[runs.failed] = np.inf  # a failure at a sample can be replayed anywhere
+        # A failure at a sample can be replayed anywhere, unless the state there has run away.
+        runs.breaks[runs.failed & (np.abs(true) < DIVERGED).all(axis=1)] = np.inf
         runs.failed |= np.isfinite(runs.breaks)
         return runs
 

@@ -64,6 +64,7 @@ class Stepper:
         self._observe = self._plant.program(*self._plant.observe).function(SETS)
         self._advance = self._plant.program(*self._plant.dynamics).function(SETS)
         self.has_switched = False
+        self.disturbance = [*self._plant.noise, *self._plant.sensor_noise]  # of the next step
         self._flow = Flow(self._plant) if self._plant.continuous else None
 
     def step(self, sets: Sets, owners: Any, branch: bool, watch: Watch, deadline: float) -> Stepped:
@@ -105,8 +106,12 @@ class Stepper:
         self, sets: Sets, switches: Switches, watch: Watch, deadline: float
     ) -> tuple[Sets, Any]:
         plant, model = self._plant, sets.true[0]
+        noise, sensor_noise = (
+            self.disturbance[: len(plant.state)],
+            self.disturbance[len(plant.state) :],
+        )
         model.symbols.switches = switches
-        observed = _disturbed(self._observe(sets.true, None)[0], plant.sensor_noise, model)
+        observed = _disturbed(self._observe(sets.true, None)[0], sensor_noise, model)
         inputs = [*sets.seen, *observed] if sets.seen else observed * self._task.stack
         if plant.choices:
             action, applied = ([x] for x in chosen(inputs, self._network, plant.choices))
@@ -125,7 +130,7 @@ class Stepper:
         else:
             moved = self._advance(sets.true, applied)[0]
         model.symbols.switches = None
-        after = [*_disturbed(moved, plant.noise, model), *sets.true[len(moved) :]]
+        after = [*_disturbed(moved, noise, model), *sets.true[len(moved) :]]
         return _given(switches, replace(sets, true=after))[0], held
 
 
