@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import contextlib
+import itertools
 import json
 import os
 import platform
@@ -59,8 +60,8 @@ def timed(command, cap=None, **environment):
 
 
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
     print(flush=True)
 
 

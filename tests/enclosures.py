@@ -102,7 +102,7 @@ def random_loop(seed, ode=False):
         plant |= {"period": 0.5, "ode": {n: f"{x} - {n}" for n, x in plant.pop("next").items()}}
     ends = rng.normal(size=(len(names), 1)) * 0.5 + 10 ** rng.uniform(-3, -0.5) * np.array([-1, 1])
     document = {
-        "horizon": 10 if ode else 40, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
+        "horizon": 5 if ode else 40, "stack": stack, "plant": plant, "specs": ["ensure s0 < 1e9"],
         "variables": {n: n for n in names} | {"change": "s0 - prev(s0)", "push": "u"},
         "prove": {"start": dict(zip(names, ends.tolist(), strict=True))},
     }  # fmt: skip

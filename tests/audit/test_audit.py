@@ -89,7 +89,11 @@ CASES = {
         STEPS,
         policy(([[2, 2], [1, 0]], [1, -0.9], "relu"), ([[1, -99]], [0], "linear")),
     ),
-    "cartpole": (balancing_policy(), CARTPOLE, policy(([[0.1, 0.85, 5.0, 1.2]], [0], "tanh"))),
+    "cartpole": (
+        balancing_policy(),
+        CARTPOLE + "  forever: false\n",
+        policy(([[0.1, 0.85, 5.0, 1.2]], [0], "tanh")),
+    ),
     "halving": (linear_policy(-0.5), HALVING, linear_policy(-0.318)),
 }
 

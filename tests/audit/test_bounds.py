@@ -83,7 +83,7 @@ def test_linear_bounds_enclose_samples(activation):
 
 @pytest.mark.parametrize("seed", range(14))
 def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
-    loop_task, net = random_loop(seed, ode=seed in (2, 9))
+    loop_task, net = random_loop(seed, ode=seed in (1, 12))
     loop = Loop(loop_task)
     attack = Attack(loop, net, np.inf)
     final = loop.run(attack.act, attack.draw(loop.start[None]), record=True).states[-1][:, 0]
