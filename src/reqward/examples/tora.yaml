@@ -18,6 +18,7 @@ specs:
   - ensure abs(x2) <= 1.5
 prove:
   start: {x0: [-0.77, -0.75], x1: [-0.45, -0.43], x2: [0.51, 0.54], x3: [-0.3, -0.28]}
+  forever: false
 train:
   algorithm: ddpg
   steps: 9600
