@@ -9,7 +9,8 @@ from reqward.evaluate.environment import task_env
 from reqward.evaluate.proof import Prover
 from reqward.spec.property import sized
 from reqward.train.algorithm import build
-from reqward.train.feedback import Coach, Coached, trace_back
+from reqward.train.coach import Coach
+from reqward.train.coached import Coached, trace_back
 from reqward.train.rules import Rule
 
 FREE = np.array([[-np.inf] * 2, [np.inf] * 2])

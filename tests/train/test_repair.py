@@ -4,14 +4,18 @@ import torch
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
 from reqward import InputError, audit_certificate, prove_policy, run_task
+from reqward.evaluate.proof import Prover
+from reqward.evidence.verdict import Proof
 from reqward.expr.numeric import ARRAY_RULES
 from reqward.expr.tree import REDUCERS
 from reqward.monitor.scores import margin
 from reqward.policy.file import Policy
 from reqward.policy.network import TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
+from reqward.progress import silent
 from reqward.study.repair import repair_policy
 from reqward.train.repair.adjoint import Adjoint
+from reqward.train.repair.search import repair
 from reqward.train.tensors import TENSORS, TensorNetwork, over_time, tensor
 
 STILL = """
@@ -181,3 +185,19 @@ def test_a_run_ends_with_a_repair(train, verdict, tmp_path, monkeypatch):
     result = run_task(brief, out=tmp_path, steps=8)
     assert (result["verdict"], bool(result["repair"])) == (verdict, verdict == "proven")
     assert verdict != "proven" or audit_certificate(tmp_path / "certificate.json").valid
+
+
+def test_a_property_that_nothing_meets_is_not_repaired(tmp_path):
+    saved(tmp_path / "p.drlp", "@Pre\n1 <= x[0][0] <= 0\n@Exp\ny[0][0] <= 0")
+    path = saved(tmp_path / "task.yaml", STILL.replace("ACTION", "action: [u]"))
+    result = repair_policy(path, saved(tmp_path / "p.onnx", linear_policy(1, 1)))
+    assert (result["verdict"], result["rounds"], result["out"]) == ("unknown", 0, None)
+
+
+def test_a_loop_that_is_hard_to_bound_is_made_to_contract():
+    """x' = -0.98 x keeps its spec from every start. The prover is said to have timed out."""
+    loose = task(HALVING.replace("  - conquer abs(x) <= 0.1\n", ""))
+    timed_out = Proof("unknown", [], "the time limit was reached")
+    attempt = repair(Prover(loose), linear_policy(-1.98), 60, 0, silent, timed_out)
+    assert attempt.proof.verdict == "proven"
+    assert abs(1 + attempt.policy.run([1]).item() - attempt.policy.run([0]).item()) < 0.8

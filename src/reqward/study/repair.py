@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.progress import Progress, silent
 from reqward.spec.load import Source, load_task
+from reqward.spec.problem import UnsupportedError
 from reqward.study.policies import load_policy
 
 _EPISODES = 100
@@ -46,12 +48,17 @@ def repair_policy(
     if not prover.can_succeed:
         reason = prover.obstacle or '"encourage" is only measured'
         raise task.error("specs", f"there is nothing to repair towards: {reason}.")
+    if original.note:
+        warnings.warn(f"the policy was {original.note}", stacklevel=2)
     from reqward.train.repair.search import repair  # torch is slow to import
 
     with Rollouts(task) as rollouts:
         seeds = evaluation_seeds(seed, _EPISODES)
         before = after = Evaluation.of(task, rollouts.run(original, seeds))
-        attempt = repair(prover, original, timeout or task.timeout, seed, progress)
+        try:
+            attempt = repair(prover, original, timeout or task.timeout, seed, progress)
+        except UnsupportedError as error:
+            raise InputError(f"{error}.", file=policy) from None
         if attempt.policy is not original:
             after = Evaluation.of(task, rollouts.run(attempt.policy, seeds))
     proof = attempt.proof

@@ -1,4 +1,5 @@
-"""The one training loop: a single `learn` call, with evaluation, proof and checkpoints inside."""
+"""The one training loop: a single `learn` call, with evaluation, proof, feedback and checkpoints
+inside, and a repair after it."""
 
 from __future__ import annotations
 
@@ -6,7 +7,6 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
@@ -19,11 +19,13 @@ from reqward.policy.file import Policy
 from reqward.progress import Progress
 from reqward.train import checkpoint
 from reqward.train.algorithm import build, default_steps, on_policy
+from reqward.train.coach import Coach
+from reqward.train.coached import Coached, trace_back
 from reqward.train.export import to_policy
-from reqward.train.feedback import Coach, Coached, trace_back
 from reqward.train.repair.search import repair
 from reqward.train.repair.steering import Steering
 from reqward.train.selection import History, Selector
+from reqward.train.tensors import one_thread
 
 _CHECKPOINT_SECONDS = 60
 _STAGES = 5  # of verification, in a run that uses its whole budget
@@ -49,7 +51,7 @@ class Trainer(BaseCallback):
     def train(self, folder: RunFolder) -> tuple[Policy, Proof | None, dict[str, Any]]:
         """Train from the folder's checkpoint, if any. Return the best policy, its proof if one
         was tried, and the record."""
-        model, history, threads = self.model, History(), torch.get_num_threads()
+        model, history = self.model, History()
         if folder.checkpoint.exists():
             saved = checkpoint.restore(folder.checkpoint, model)
             if "lessons" in saved:
@@ -60,9 +62,8 @@ class Trainer(BaseCallback):
         model.set_logger(configure(str(folder.tensorboard), ["tensorboard"]))
         self._folder, self._history = folder, history
         self._clock = self._saved = time.monotonic()
-        torch.set_num_threads(1)  # small networks run slower on more
         try:
-            with Rollouts(self._prover.task) as rollouts:
+            with one_thread(), Rollouts(self._prover.task) as rollouts:
                 self._selector = Selector(self._prover, rollouts, history, self.budget // _STAGES)
                 if (left := self.budget - model.num_timesteps) > 0 and not self._selector.finished:
                     model.learn(left, self, reset_num_timesteps=False)
@@ -75,7 +76,6 @@ class Trainer(BaseCallback):
             fix = "Lower the learning rate, and check that observations and rewards are finite."
             raise self._prover.task.error("train", "training has diverged.", fix) from None
         finally:
-            torch.set_num_threads(threads)
             model.logger.close()
             model.get_env().close()  # type: ignore[union-attr]
         return (

@@ -97,29 +97,28 @@ class Selector:
             return
         policy, merit = history.leading(), history.leader_merit
         proof = self._leader_proof or self._prove(policy)
-        if proof.verdict != "proven" and self.prover.task.train.repair:
-            started, before = time.monotonic(), merit[-1]
-            attempt = repair(policy, proof)
-            if attempt.proof.verdict == "proven":
-                policy, proof = attempt.policy, attempt.proof
-                merit = self._measure(policy)[1]
-            history.repair = {
-                "step": history.leader_step,
-                "verdict": attempt.proof.verdict,
-                "rounds": attempt.rounds,
-                "seconds": time.monotonic() - started,
-                "return_before": before,
-                "return_after": merit[-1],
-                "kept": proof.verdict == "proven" and merit > history.best_merit,
-            }
-        self._offer(policy, history.leader_step, merit, proof)
+        if proof.verdict == "proven" or not self.prover.task.train.repair:
+            self._offer(policy, history.leader_step, merit, proof)
+            return
+        started, before = time.monotonic(), merit[-1]
+        attempt = repair(policy, proof)
+        if attempt.proof.verdict == "proven":
+            merit = self._measure(attempt.policy)[1]
+            self._offer(attempt.policy, history.leader_step, merit, attempt.proof)
+        history.repair = {
+            "step": history.leader_step,
+            "verdict": attempt.proof.verdict,
+            "rounds": attempt.rounds,
+            "seconds": time.monotonic() - started,
+            "return_before": before,
+            "return_after": merit[-1],
+            "kept": history.proven and self.best_proof is attempt.proof,
+        }
 
     def _leader_ahead(self) -> bool:
         *rates, earned = self.history.best_merit
-        return not self._can_end and self.history.leader_merit > [
-            *rates,
-            earned + _CLEARLY * abs(earned),
-        ]
+        clearly_better = [*rates, earned + _CLEARLY * abs(earned)]
+        return not self._can_end and self.history.leader_merit > clearly_better
 
     def _measure(self, policy: Policy) -> tuple[Evaluation, list[float]]:
         result = Evaluation.of(self.prover.task, self.rollouts.run(policy, _EPISODES))
@@ -154,5 +153,5 @@ class Selector:
             merit[2] -= 0.5 / len(_EPISODES)
         if merit > history.best_merit:
             history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof
-            history.best_step, history.best_merit = step, merit
+            history.best_step, history.best_merit, history.repair = step, merit, None
         return merit

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,17 @@ from reqward.policy.write import write_network
 from reqward.spec.task import Task
 
 _WAY_BACK = 0.2  # the least slope on the way back from a saturated action
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small networks run slower on more."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def tensor(value: Any) -> Tensor:

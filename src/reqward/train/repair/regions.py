@@ -45,6 +45,8 @@ class Region:
     def loss(self, network: TensorNetwork, margin: float) -> tuple[Tensor, float]:
         """Return the mean of max(0, excess + margin) over the worst points of a sample, and the
         greatest excess. The violations are too rare for a mean over all points to remove them."""
+        if not len(self._boxes):  # nothing can violate it
+            return torch.zeros(()), -math.inf
         points = torch.cat([self._draw(), self._known, self._hard])
         with torch.no_grad():
             self._hard = points[self._excess(network, points).topk(_WORST).indices]
@@ -54,7 +56,7 @@ class Region:
 
     def covers(self, inputs: Array) -> NDArray[np.bool_]:
         """Return which inputs a query of one step is about."""
-        if len(self._steps) > 1:
+        if len(self._steps) > 1 or not len(self._boxes):
             return np.zeros(len(inputs), bool)
         low, high = self._boxes[:, :, None].transpose(1, 0, 2, 3)
         return np.asarray(((low <= inputs) & (inputs <= high)).all(axis=2).any(axis=0))

@@ -14,9 +14,9 @@ from reqward.policy.file import Policy
 from reqward.progress import Progress
 from reqward.train.repair.anchor import Anchor
 from reqward.train.repair.tuner import Tuner
+from reqward.train.tensors import one_thread
 
 PROOF_SECONDS = 10.0
-_PATIENCE = 3  # rounds in which the worst violation does not shrink
 _RETRIES = 2  # proven networks more, while the return is lower than it was
 _NEGLIGIBLE = 0.015  # of the return
 
@@ -39,28 +39,48 @@ def repair(
     """Return a proven policy, or else the last one tried. `proof` is what is known already."""
     deadline, limit = time.monotonic() + timeout, min(PROOF_SECONDS, timeout / 4)
     proof = proof or prover.prove(policy, limit, thorough=False)
-    if proof.verdict == "proven":
+    vacuous = any(answer.detail and answer.detail["vacuous"] for answer in proof.requirements)
+    if proof.verdict == "proven" or vacuous:
         return Attempt(policy, proof, 0)
     rng, proven = np.random.default_rng(seed), list[tuple[float, Attempt]]()
-    rounds, stalled, least = 0, 0, np.inf
-    with Rollouts(prover.task) as rollouts:
+    rounds, violation, open_share = 0, _Descent(patience=3), _Descent(patience=6)
+    with one_thread(), Rollouts(prover.task) as rollouts:
         anchor = Anchor(rollouts, policy, rng)
         tuner = Tuner(prover, policy, anchor, rng)
         tuner.heed(proof)
-        while stalled < _PATIENCE and time.monotonic() < deadline:
+        while not (violation.stalled or open_share.stalled) and time.monotonic() < deadline:
             rounds += 1
             progress(f"repairing, round {rounds}", 0, 0)
             if (worst := tuner.tune(deadline)) > 0:
-                stalled, least = (stalled + 1) * (worst > 0.95 * least), min(least, worst)
+                violation.note(worst)
                 continue
             policy, left = tuner.network.policy(), deadline - time.monotonic()
             proof = prover.prove(policy, max(min(limit, left), 1.0), thorough=False)
             limit *= 1.5 if proof.verdict == "unknown" else 1
             tuner.heed(proof)
-            if proof.verdict == "proven":
-                proven.append((anchor.return_lost(policy), Attempt(policy, proof, rounds)))
-                if proven[-1][0] <= _NEGLIGIBLE or len(proven) > _RETRIES:
-                    break
+            if proof.verdict != "proven":
+                open_share.note(1 - proof.proven_share)
+                continue
+            proven.append((anchor.return_lost(policy), Attempt(policy, proof, rounds)))
+            if proven[-1][0] <= _NEGLIGIBLE or len(proven) > _RETRIES:
+                break
     if not proven:
         return Attempt(policy, proof, rounds)
     return replace(min(proven, key=lambda pair: pair[0])[1], rounds=rounds)
+
+
+@dataclass
+class _Descent:
+    """Watches a number that should fall."""
+
+    patience: int
+    least: float = np.inf
+    misses: int = 0
+
+    def note(self, value: float) -> None:
+        self.misses = 0 if value < 0.95 * self.least else self.misses + 1
+        self.least = min(self.least, value)
+
+    @property
+    def stalled(self) -> bool:
+        return self.misses >= self.patience
