@@ -113,9 +113,10 @@ def test_traceback_reaches_the_earlier_steps_of_its_own_episode(algorithm):
 def test_specs_shape_the_environments_own_reward():
     own = task(HALVING.replace("  next:", "  reward: 0\n  next:") + "reward: env")
     _, coach, env = coached(own)
-    env.reset(options={"state": [1.05]})  # the target's score is 1 - (abs(x) - 0.1) / 1.9
-    assert env.step(np.float32([-0.95]))[1] == pytest.approx(0.95 / 1.9)
-    assert env.step(np.float32([1.9]))[1] == pytest.approx(-1 - 1.9 / 1.9)
+    # The target's score is 1 - (abs(x) - 0.1) / 1.9. The ensure's room is at its widest twice.
+    env.reset(options={"state": [1.05]})
+    assert env.step(np.float32([-0.95]))[1] == pytest.approx(0.95 / 1.9 + (1 - 1))
+    assert env.step(np.float32([1.9]))[1] == pytest.approx(-1.9 / 1.9 + (0 - 1) - 1)
     assert list(coach.lessons.violations.values()) == [1, 1]
 
 

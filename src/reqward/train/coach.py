@@ -45,7 +45,9 @@ class Coach:
         self.settings = _OFF if task.train.plain else task.train.reintrainer
         self.rng = np.random.default_rng([seed, 2])
         # Under hprs the specs are the reward already.
-        self.shapes_specs = prover.closed_loop and task.reward.method == "env"
+        self.shapes_specs = (
+            prover.closed_loop and task.reward.method == "env" and self.settings.penalty != "none"
+        )
         self.specs = [r for r in task.requirements if r.kind != "encourage"]
         self.lessons = Lessons(dict.fromkeys([*task.properties, *(r.text for r in self.specs)], 0))
         sizes = gym.spaces.flatdim(env.observation_space), output_count(env.action_space, task)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from typing import Any
 
@@ -10,6 +11,10 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from reqward.evaluate.environment import runs_on_plant
+from reqward.expr.numeric import FLOATS
+from reqward.expr.program import Program
+from reqward.expr.tree import read
+from reqward.monitor.scores import margin
 from reqward.reward.reintrainer import inherited
 from reqward.train.coach import Coach
 from reqward.wrappers.single import Env
@@ -27,6 +32,10 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, coach: Coach) -> None:
         super().__init__(env)
         self._coach, self._drill = coach, False
+        self._monitor = monitor = env.get_wrapper_attr("monitor")
+        values = {name: read("values", position) for position, name in enumerate(monitor.names)}
+        margins = Program(("values",), values, tuple(map(margin, coach.specs)))
+        self._margins, self._widest = margins.function(FLOATS), [1e-12] * len(coach.specs)
         self._usual = 0.0  # the reward of a step
 
     def reset(
@@ -45,7 +54,8 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
             assert plant
             options = {"state": start if runs_on_plant(coach.task) else start[: len(plant.state)]}
         self._obs, info = self.env.reset(seed=seed, options=options)
-        self._scores = info["reqward"]["scores"]
+        self._memory: Any = None
+        self._standing = self._standings(info["reqward"]) if coach.shapes_specs else []
         return self._obs, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -86,19 +96,33 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
         return (outputs + order).tolist(), (outputs - order).tolist()
 
     def _specs(self, report: dict[str, Any]) -> float:
-        """Return -1 for a broken `ensure`, and the rise in a target's score."""
-        coach, before, after, total = self._coach, self._scores, report["scores"], 0.0
-        self._scores = after
-        for spec in coach.specs:
-            if "outcome" in report and not report["outcome"]["requirements"][spec.text]:
-                coach.lessons.violations[spec.text] += 1
-            if coach.shapes_specs:
-                old, new = before[spec.text], after[spec.text]
-                if coach.settings.penalty == "constant":
-                    old, new = old >= 1, new >= 1
-                term = float(new) - old if spec.is_target else new - 1
-                total += coach.reintrainer.weight(spec.text) * term
+        """Return the rise in each spec's standing, and -1 for a broken `ensure`."""
+        coach, total = self._coach, 0.0
+        for spec in coach.specs if "outcome" in report else ():
+            coach.lessons.violations[spec.text] += not report["outcome"]["requirements"][spec.text]
+        if not coach.shapes_specs:
+            return total
+        before, self._standing = self._standing, self._standings(report)
+        for spec, old, new in zip(coach.specs, before, self._standing, strict=True):
+            broken = not spec.is_target and report["scores"][spec.text] < 1
+            total += coach.reintrainer.weight(spec.text) * (new - old - broken)
         return total
+
+    def _standings(self, report: dict[str, Any]) -> list[float]:
+        """Return a number from 0 to 1 for each spec: a target's score, or the distance to an
+        `ensure`'s boundary as a share of the widest so far. A constant penalty grades nothing."""
+        specs, scores = self._coach.specs, report["scores"]
+        if self._coach.settings.penalty == "constant":
+            return [float(spec.is_target and scores[spec.text] >= 1) for spec in specs]
+        margins, self._memory = self._margins(self._monitor.values, self._memory)
+        self._widest = [
+            max(widest, room if room < math.inf else 0)
+            for widest, room in zip(self._widest, margins, strict=True)
+        ]
+        return [
+            scores[spec.text] if spec.is_target else min(max(room / widest, 0), 1)
+            for spec, room, widest in zip(specs, margins, self._widest, strict=True)
+        ]
 
 
 def trace_back(model: BaseAlgorithm, infos: list[dict[str, Any]], traceback: float) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from reqward.expr.curves import Array
 from reqward.expr.program import Backend, Program, Reader
 from reqward.expr.tree import COMPARISONS, TIME, Expr, Step, call, read
 from reqward.policy.file import Policy
@@ -101,6 +102,14 @@ class TensorNetwork:
         [first, *_] = (i for i, (w, _) in enumerate(self._weights) if torch.equal(w, layers[0][0]))
         self._tuned = list(range(first, first + len(layers)))
         self._weights[first : first + len(layers)] = layers
+
+    def loosen(self, inputs: Array) -> None:
+        """Scale the last tuned layer down until it no longer saturates on these inputs."""
+        layers = self._network.layers[: self._tuned[-1] + 1]
+        if layers[-1].activation.bends.any():
+            sums = Network(layers).sums(inputs)[-1]
+            for parameter in self._weights[self._tuned[-1]]:
+                parameter.data /= max(2 * float(np.abs(sums).mean()), 1.0)
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         """Give each layer a learning rate at which a step moves its sums by a like share."""

@@ -87,13 +87,16 @@ class Adjoint:
         direct = torch.autograd.grad(loss, (run.true, run.actions), materialize_grads=True)
         by_state, by_action = (_numbers(part)[:, :, None] for part in direct)
         by_action = by_action[..., :count]
+        felt = by_state[1:].any(axis=(1, 2, 3)) | by_action.any(axis=(1, 2, 3))
+        steps = int(np.flatnonzero(felt).max(initial=0)) + 1  # later ones have no effect
+        run = Run(run.true[: steps + 1], run.actions[:steps], run.inputs[:steps])
         inputs = run.inputs.clone().requires_grad_()
         gains = _numbers(_jacobian(self._smooth(network(inputs)), inputs))
         true = run.true.detach().requires_grad_()
         sensors = _numbers(_jacobian(self._observe(true, None), true))
         plant = _numbers(self._linearised(run))
         lags = list(enumerate(reversed(np.split(gains, self._stack, axis=-1))))
-        for step in reversed(range(len(plant))):
+        for step in reversed(range(steps)):
             both = by_state[step + 1] @ plant[step]
             by_state[step] += both[..., :size]
             by_action[step] += both[..., size:]

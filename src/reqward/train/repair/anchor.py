@@ -18,7 +18,8 @@ _LOOSE = 0.01  # the weight of a point at which the old policy is no guide
 
 
 class Anchor:
-    """`scale` is the size of a typical output or, for discrete actions, of a typical lead."""
+    """`scale` is the size of a typical output or, for discrete actions, of a typical lead.
+    The old policy is `worthless` if it failed every episode."""
 
     def __init__(self, rollouts: Rollouts, policy: Policy, rng: np.random.Generator) -> None:
         self._rollouts, self._rng = rollouts, rng
@@ -30,12 +31,13 @@ class Anchor:
             for episode in episodes
             for _ in episode.observations
         ]
+        self.worthless = not any(good)
         chosen = rng.choice(len(visited), _POINTS, p=_rarity(visited))
         self._weights = np.where(np.take(good, chosen), 1.0, _LOOSE)
         # A changed policy goes elsewhere, so keep it the same nearby too.
         spread = visited.std(axis=0) * 0.2 * rng.random((_POINTS, 1)) ** 2
-        self._inputs = rng.normal(visited[chosen], spread)
-        self._outputs = outputs = policy.network(self._inputs)
+        self.inputs = rng.normal(visited[chosen], spread)
+        self._outputs = outputs = policy.network(self.inputs)
         if rollouts.discrete:
             self.scale = float(np.median(np.ptp(outputs, axis=1))) or 1.0
         else:
@@ -43,12 +45,12 @@ class Anchor:
 
     def release(self, region: Region) -> None:
         """Hold only loosely where a property has its say."""
-        self._weights[region.covers(self._inputs)] = _LOOSE
+        self._weights[region.covers(self.inputs)] = _LOOSE
 
     def loss(self, network: TensorNetwork) -> Tensor:
         """An absolute error, unlike a squared one, keeps a change from spreading."""
         rows = self._rng.integers(_POINTS, size=_BATCH)
-        new, old = network(tensor(self._inputs[rows])), tensor(self._outputs[rows])
+        new, old = network(tensor(self.inputs[rows])), tensor(self._outputs[rows])
         if self._rollouts.discrete:  # only the scores' order matters, and most where they are close
             new, old = ((scores * 4 / self.scale).softmax(1) for scores in (new, old))
         error = (new - old).abs().mean(1) / (1 if self._rollouts.discrete else self.scale)

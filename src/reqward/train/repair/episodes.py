@@ -57,9 +57,9 @@ class Episodes:
         margins = self._margins(run.true, before).nan_to_num(0.0, math.inf, -1e30)
         live = self._live(margins.detach(), share)
         units = self._calibrate(margins.detach(), live)
-        wanted = share * self._most / units
+        best = self._most / units
         parts = [
-            self._shortfall(kind, margins[..., i] / units[i], live, wanted[i])
+            self._shortfall(kind, margins[..., i] / units[i], live, best[i], share)
             for i, kind in enumerate(self._kinds)
         ]
         room, short, detour = (torch.stack(part) for part in zip(*parts, strict=True))
@@ -101,15 +101,19 @@ class Episodes:
         return self._units
 
     def _shortfall(
-        self, kind: str, margins: Tensor, live: Tensor, wanted: Tensor
+        self, kind: str, margins: Tensor, live: Tensor, best: Tensor, share: float
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return, for each member, the room by which a spec holds, how far that is from `wanted`,
-        and how far a target is from it all along: the best step alone may not lead there."""
+        """Return, for each member, the room by which a spec holds, how far that is from a share
+        of the `best`, and how far off a failing run is all along: its decisive step alone may
+        not lead to a better run."""
+        wanted = share * best
         steps, last = torch.arange(len(live))[:, None], (live.sum(0) - 1).clamp(max=self._horizon)
         if kind == "ensure":  # no action can add to the room at the start
             room = margins.where(live, math.inf).amin(0).clamp(max=1e30)
             short = (torch.minimum(wanted, margins[0].detach() / 2) - room).relu()
-            return room, short, torch.zeros_like(room)
+            counted = live & margins.isfinite()
+            inside = (best - margins.where(counted, best)).sum(0) / counted.sum(0).clamp(min=1)
+            return room, short, inside * (room < 0)
         if kind == "achieve":
             way = steps <= last
             room = margins.where(way, -math.inf).amax(0)

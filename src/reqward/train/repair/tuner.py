@@ -32,6 +32,8 @@ class Tuner:
         task, self._original, self._anchor, self._rng = prover.task, policy.network, anchor, rng
         self.network = TensorNetwork(policy.network)
         self._episodes = Episodes(task, rng) if prover.closed_loop else None
+        if self._episodes and anchor.worthless:
+            self.network.loosen(anchor.inputs)
         self._claims = {
             name: fit(prop, policy.network, {})
             for name, prop in zip(task.properties, prover.properties, strict=True)
