@@ -78,22 +78,22 @@ class Trainer(BaseCallback):
         finally:
             model.logger.close()
             model.get_env().close()  # type: ignore[union-attr]
-        return (
-            history.policy(),
-            self._selector.best_proof,
-            {
-                "algorithm": self._prover.task.train.algorithm,
-                "budget": self.budget,
-                "steps": model.num_timesteps,
-                "best_step": history.best_step,
-                "seconds": history.seconds,
-                "violations": self._coach.lessons.violations,
-                "fed_back": self._coach.lessons.fed_back,
-                "measures": self._coach.lessons.measures,
-                "repair": history.repair,
-                "curve": history.curve,
-            },
-        )
+        return history.policy(), self._selector.best_proof, self._record()
+
+    def _record(self) -> dict[str, Any]:
+        history, lessons = self._history, self._coach.lessons
+        return {
+            "algorithm": self._prover.task.train.algorithm,
+            "budget": self.budget,
+            "steps": self.model.num_timesteps,
+            "best_step": history.best_step,
+            "seconds": history.seconds,
+            "violations": lessons.violations,
+            "fed_back": lessons.fed_back,
+            "measures": lessons.measures,
+            "repair": history.repair,
+            "curve": history.curve,
+        }
 
     def _conclude(self) -> None:
         prover = self._prover
