@@ -47,7 +47,7 @@ def measure(folder, example, kind, seed):
         result = repair_policy(example, out / "policy.onnx", seed=seed, overwrite=True)
         clock("done")
     else:
-        ablation = {"repair": False, "reintrainer": {"penalty": kind}}
+        ablation = {"repair": False, "reintrainer": {"penalty": kind, "scale": 2}}  # as in E.2.2
         task = variant(example, **({"plain": True} if kind == "plain" else ablation))
         result, policy = reqward.train_task(task, **options), out / "leader.onnx"
         policy.write_bytes(leader(task, out).content)

@@ -16,3 +16,4 @@ train:
   envs: 8
   options: {gamma: 0.98, n_steps: 2, batch_size: 64, tau: 0.02, gradient_steps: 6,
     action_noise: 0.2, policy_kwargs: {n_critics: 1}}
+  reintrainer: {scale: 0.5}

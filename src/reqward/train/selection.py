@@ -15,7 +15,7 @@ from reqward.policy.file import Policy
 from reqward.train.repair.search import PROOF_SECONDS, Attempt
 
 PATIENCE = 3  # evaluations without a better score, after which a proven policy is final
-_EPISODES = range(10_000, 10_020)
+_EPISODES, _FRESH = range(10_000, 10_020), range(11_000, 11_100)
 _CLEARLY = 0.005  # the share by which a return must be better to be worth a repair
 
 
@@ -104,7 +104,8 @@ class Selector:
         attempt = repair(policy, proof)
         if attempt.proof.verdict == "proven":
             merit = self._measure(attempt.policy)[1]
-            self._offer(attempt.policy, history.leader_step, merit, attempt.proof)
+            if not history.proven or self._beats_the_best(attempt.policy):
+                self._offer(attempt.policy, history.leader_step, merit, attempt.proof)
         history.repair = {
             "step": history.leader_step,
             "verdict": attempt.proof.verdict,
@@ -120,8 +121,13 @@ class Selector:
         clearly_better = [*rates, earned + _CLEARLY * abs(earned)]
         return not self._can_end and self.history.leader_merit > clearly_better
 
-    def _measure(self, policy: Policy) -> tuple[Evaluation, list[float]]:
-        result = Evaluation.of(self.prover.task, self.rollouts.run(policy, _EPISODES))
+    def _beats_the_best(self, policy: Policy) -> bool:
+        """The leader may owe its lead to the few episodes that chose it, so use others."""
+        ours, theirs = (self._measure(p, _FRESH)[1] for p in (policy, self.history.policy()))
+        return ours > theirs
+
+    def _measure(self, policy: Policy, seeds: range = _EPISODES) -> tuple[Evaluation, list[float]]:
+        result = Evaluation.of(self.prover.task, self.rollouts.run(policy, seeds))
         comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return
         return result, [True, result.rates["S"], result.rates["S+T"], comfort, earned]
