@@ -7,7 +7,7 @@ import time
 import pytest
 from support import HALVING, ROOT, cli, reqward_command, saved, task
 
-from reqward import InputError, load_task, run_task, write_report
+from reqward import InputError, load_task, run_task, train_task, write_report
 from reqward.evidence.run_folder import RunFolder
 
 
@@ -93,3 +93,11 @@ def test_a_stored_run_of_version_1_opens(tmp_path):
     (out / "run.json").write_text('{"format": "reqward-run", "version": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         write_report(out)
+
+
+def test_a_checkpoint_of_version_2_resumes_with_its_lessons(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v2", tmp_path / "moved")
+    result = train_task(out / "task.yaml", out=out, steps=330)
+    stored = json.loads((out / "training.json").read_text())
+    assert (result["steps"], stored["measures"][0]["falsified"]) == (384, True)
+    assert result["violations"]["properties/gentle.drlp"] > 64  # more than one rollout could add

@@ -1,7 +1,6 @@
-import json
-
 import numpy as np
 import pytest
+import torch
 from support import HALVING, drlp, linear_policy, saved, task
 
 from reqward import InputError, load_task, train_task
@@ -11,7 +10,9 @@ from reqward.spec.property import sized
 from reqward.train.algorithm import build
 from reqward.train.coach import Coach
 from reqward.train.coached import Coached, trace_back
-from reqward.train.rules import Rule
+from reqward.train.export import to_policy
+from reqward.train.repair.steering import Steering
+from reqward.train.rules import Rule, query_at
 
 FREE = np.array([[-np.inf] * 2, [np.inf] * 2])
 GENTLE = "@Pre\n[0] <= x[0] <= [1]\n@Exp\ny[0][0] <= 0.25\n"
@@ -23,6 +24,10 @@ plant: {state: [x], action: [u], next: {x: x}, reward: u}
 properties: [gentle.drlp]
 prove: {start: {x: [-1, 1]}}
 """
+QUICK_TD3 = (
+    "algorithm: td3, envs: 4, options: {learning_starts: 100, batch_size: 32, "
+    "learning_rate: 0.01, gamma: 0.1, action_noise: 0.3}"
+)
 
 
 def rule(text, limits=FREE, outputs=1):
@@ -145,8 +150,7 @@ def test_a_failing_start_of_the_closed_loop_is_trained_on_until_it_is_proven():
     "learner",
     [
         "algorithm: ppo, steps: 3000, envs: 4, options: {n_steps: 64, learning_rate: 0.01}",
-        "algorithm: td3, steps: 2000, envs: 4, options: {learning_starts: 100, batch_size: 32, "
-        "learning_rate: 0.01, gamma: 0.1, action_noise: 0.3}",
+        f"steps: 1400, {QUICK_TD3}",
     ],
 )
 def test_the_penalty_alone_teaches_a_property_that_plain_training_breaks(learner, tmp_path):
@@ -158,19 +162,6 @@ def test_the_penalty_alone_teaches_a_property_that_plain_training_breaks(learner
         loaded = greedy(tmp_path, f"{{{learner}, net: [8], {mode}}}")
         [counts[name]] = train_task(loaded, out=tmp_path / name)["violations"].values()
     assert counts["ours"] < counts["plain"] / 2
-
-
-def test_training_resumes_with_what_it_had_learnt(tmp_path):
-    settings = "{net: [8], envs: 2, options: {n_steps: 32, batch_size: 64, learning_rate: 0.02}, "
-    loaded = greedy(tmp_path, settings + "reintrainer: {weights: {gentle.drlp: 0}}}")
-    records = []
-    for steps in (1280, 1281):
-        train_task(loaded, out=tmp_path / "run", steps=steps)
-        records.append(json.loads((tmp_path / "run/training.json").read_text()))
-    before, after = (sum(record["violations"].values()) for record in records)
-    assert before > 64 >= after - before >= 0  # one more rollout
-    assert records[1]["measures"] == records[0]["measures"]
-    assert records[0]["measures"][0]["falsified"]
 
 
 @pytest.mark.parametrize(
@@ -186,3 +177,15 @@ def test_bad_settings_are_refused_before_anything_is_written(train, prop, messag
     with pytest.raises(InputError, match=message):
         train_task(greedy(tmp_path, train, prop=prop), out=tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_steering_turns_the_learners_own_update_away_from_a_violation(tmp_path):
+    loaded = greedy(tmp_path, f"{{net: [8], {QUICK_TD3}}}", prop=GENTLE.replace("0.25", "-0.9"))
+    model, bounds = build(loaded, 0)
+    Steering(model, bounds, 0).aim([query_at(sized(Prover(loaded).properties[0], 1, 1, {})[0])])
+    before = to_policy(model, bounds).run([0.5]).item()
+    for _ in range(50):  # a learner that would all but stand still
+        for parameter in model.actor.parameters():
+            parameter.grad = torch.randn_like(parameter) * 1e-3
+        model.actor.optimizer.step()
+    assert to_policy(model, bounds).run([0.5]).item() < before - 0.1

@@ -20,8 +20,11 @@ prove:
   start: {x0: [-0.77, -0.75], x1: [-0.45, -0.43], x2: [0.51, 0.54], x3: [-0.3, -0.28]}
   forever: false
 train:
-  algorithm: ddpg
+  algorithm: sac
   steps: 9600
   net: [100, 100, 100]
   critic: [64, 64]
-  options: {n_steps: 10, batch_size: 32, tau: 0.02, train_freq: 2}
+  envs: 4
+  options: {n_steps: 10, batch_size: 64, tau: 0.02, learning_starts: 500}
+  # A step pays 1, and changes the distance to a limit by only about a hundredth.
+  reintrainer: {scale: 100}
