@@ -150,7 +150,7 @@ def test_a_failing_start_of_the_closed_loop_is_trained_on_until_it_is_proven():
     "learner",
     [
         "algorithm: ppo, steps: 3000, envs: 4, options: {n_steps: 64, learning_rate: 0.01}",
-        f"steps: 1400, {QUICK_TD3}",
+        f"steps: 2000, {QUICK_TD3}",
     ],
 )
 def test_the_penalty_alone_teaches_a_property_that_plain_training_breaks(learner, tmp_path):
