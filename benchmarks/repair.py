@@ -14,9 +14,8 @@ from trials import Rows, leader, variant, warm_up
 
 import reqward
 from reqward.spec.load import parse_task
-from reqward.study.repair import repair_policy
 
-CAP = 40  # CPU seconds
+CAP = 30  # CPU seconds
 TASKS = {
     "lane keeping": """
 horizon: 60
@@ -70,7 +69,7 @@ def measure(folder, name, way, seed):
     if way == WAYS[2] and not row["proven"]:
         (policy := out / "leader.onnx").write_bytes(leader(task, out).content)
         started = time.process_time()
-        verdict = repair_policy(task, policy, timeout=CAP, overwrite=True)["verdict"]
+        verdict = reqward.repair_policy(task, policy, timeout=CAP, overwrite=True)["verdict"]
         row.update(proven=verdict == "proven", cpu=time.process_time() - started)
     return {key: row[key] for key in ("first", "proven", "cpu")}
 

@@ -12,7 +12,6 @@ from common import machine, table
 from trials import Clock, Rows, leader, variant, warm_up
 
 import reqward
-from reqward.study.repair import repair_policy
 
 # Reintrainer's return (Table 2), and its training time over that of plain training (Table 12).
 PAPER = {
@@ -44,7 +43,7 @@ def measure(folder, example, kind, seed):
         result = reqward.run_task(example, **options)
     elif kind == "plain, then repair":
         clock("repairing")
-        result = repair_policy(example, out / "policy.onnx", seed=seed, overwrite=True)
+        result = reqward.repair_policy(example, out / "policy.onnx", seed=seed, overwrite=True)
         clock("done")
     else:
         ablation = {"repair": False, "reintrainer": {"penalty": kind, "scale": 2}}  # as in E.2.2

@@ -4,7 +4,7 @@ import pytest
 from support import linear_policy, saved
 
 from reqward import InputError
-from reqward.compat.reinfier.reintrainer import Reintrainer
+from reqward.compat.reinfier import Reintrainer
 
 GENTLE = "@Pre\n[0] <= x[0] <= [1]\n@Exp\ny[0][0] <= 0.25\n"
 

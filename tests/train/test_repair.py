@@ -3,7 +3,7 @@ import pytest
 import torch
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
-from reqward import InputError, audit_certificate, prove_policy, run_task
+from reqward import InputError, audit_certificate, prove_policy, repair_policy, run_task
 from reqward.evaluate.proof import Prover
 from reqward.evidence.verdict import Proof
 from reqward.expr.numeric import ARRAY_RULES
@@ -13,7 +13,6 @@ from reqward.policy.file import Policy
 from reqward.policy.network import TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
 from reqward.progress import silent
-from reqward.study.repair import repair_policy
 from reqward.train.repair.adjoint import Adjoint
 from reqward.train.repair.search import repair
 from reqward.train.tensors import TENSORS, TensorNetwork, over_time, tensor

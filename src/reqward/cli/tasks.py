@@ -148,10 +148,8 @@ def prove(
 @JSON
 def repair(task: str, policy: Path, as_json: bool, **options: Any) -> None:
     """Change a policy's weights, as little as it takes, until the task is proven."""
-    from reqward.study.repair import repair_policy
-
     with working() as progress:
-        result = repair_policy(task, policy, progress=progress, **options)
+        result = reqward.repair_policy(task, policy, progress=progress, **options)
     lines = [*describe.evaluation(result["eval"]), *describe.proof(result["proof"])]
     if not result["out"]:
         lines.append(f"{result['rounds']} round(s) of repair did not prove it; nothing is written.")

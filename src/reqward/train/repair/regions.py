@@ -64,9 +64,8 @@ class Region:
     def _draw(self) -> Tensor:
         """Sample inside the boxes and on their faces, and around the hardest points so far."""
         rng, shape = self._rng, (self._samples, len(self._free))
-        low, high = self._boxes[rng.integers(len(self._boxes), size=self._samples)].transpose(
-            1, 0, 2
-        )
+        boxes = self._boxes[rng.integers(len(self._boxes), size=self._samples)]
+        low, high = boxes[:, 0], boxes[:, 1]
         reach = 10 ** rng.uniform(-1, 3, shape)  # into an unbounded side
         least = np.where(np.isfinite(low), low, np.minimum(high, 0) - reach)
         most = np.where(np.isfinite(high), high, np.maximum(low, 0) + reach)
@@ -74,9 +73,8 @@ class Region:
         if len(centres := torch.cat([self._known, self._hard])):
             near = self._samples // 4
             spread = (most - least)[:near] * 10 ** rng.uniform(-3, -1, (near, 1))
-            points[:near] = rng.normal(
-                centres.numpy()[rng.integers(len(centres), size=near)], spread
-            )
+            chosen = centres.numpy()[rng.integers(len(centres), size=near)]
+            points[:near] = rng.normal(chosen, spread)
         return tensor(points.clip(low, high))
 
     def _movable(self, atom: Atom) -> bool:
