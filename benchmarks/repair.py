@@ -1,21 +1,23 @@
-"""Three ways on from a closed loop that passes its 20 test episodes, and yet is not proven.
+"""Three ways on from a closed loop that is falsified after a short training.
 
-Each starts from the first such policy of a run. Rows are kept in FOLDER/rows.jsonl.
+Rows are kept in FOLDER/rows.jsonl, so a stopped benchmark resumes.
 """
 
 import argparse
+import itertools
 import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import torch
 from common import machine, table
-from trials import Rows, leader, variant, warm_up
+from trials import Rows, variant, warm_up
 
 import reqward
 from reqward.spec.load import parse_task
 
-CAP = 30  # CPU seconds
+STEPS, CAP = 8000, 30  # of the short training; CPU seconds after it
 TASKS = {
     "lane keeping": """
 horizon: 60
@@ -29,7 +31,6 @@ plant:
   sensor_noise: [[-0.005, 0.005], [-0.005, 0.005], 0]
 specs: [ensure abs(y) <= 1.6, conquer abs(y) <= 0.1]
 prove: {start: {y: [-1, 1], heading: [-0.3, 0.3], wheel: 0}}
-train: {steps: 200000}
 """,
     "van der pol": """
 horizon: 100
@@ -40,7 +41,7 @@ plant:
   noise: {v: [-0.005, 0.005]}
 specs: [ensure abs(x) <= 2.5, conquer abs(x) <= 0.1 and abs(v) <= 0.1]
 prove: {start: {x: [-1.5, 1.5], v: [-1, 1]}}
-train: {steps: 200000, activation: relu}
+train: {activation: relu}
 """,
 }
 WAYS = ("training on", "training on, from failing starts too", "through the plant")
@@ -51,48 +52,48 @@ class StopError(Exception):
 
 
 def measure(folder, name, way, seed):
-    """Return the first verdict, and the CPU seconds from it to a proof."""
+    """Return the CPU seconds from the falsified policy to a proof, or None."""
     settings = {"repair": False, "reintrainer": {"counterexamples": way == WAYS[1]}}
-    task, out, row = variant(parse_task(TASKS[name]), **settings), folder / "run", {}
+    task, out = variant(parse_task(TASKS[name]), **settings), folder / "run"
+    reqward.train_task(task, out=out, seed=seed, steps=STEPS, overwrite=True)
+    failure = reqward.prove_policy(task, out / "policy.onnx").counterexample
+    if way == WAYS[1]:
+        state = torch.load(out / "checkpoint.pt")
+        state["history"]["lessons"]["starts"] = [failure.states[0]]
+        torch.save(state, out / "checkpoint.pt")
+    started, proven = time.process_time(), False
 
     def watch(message, *_):
-        verdict = message.rsplit(", ")[-1]
-        if not row and verdict in ("proven", "falsified", "unknown"):
-            row.update(first=verdict, at=time.process_time())
-        if row:
-            row.update(proven=verdict == "proven", cpu=time.process_time() - row["at"])
-            if row["proven"] or row["cpu"] > CAP or way == WAYS[2]:
-                raise StopError
+        nonlocal proven
+        if (proven := message.endswith("proven")) or time.process_time() - started > CAP:
+            raise StopError
 
-    with suppress(StopError):
-        reqward.train_task(task, out=out, seed=seed, overwrite=True, progress=watch)
-    if way == WAYS[2] and not row["proven"]:
-        (policy := out / "leader.onnx").write_bytes(leader(task, out).content)
-        started = time.process_time()
-        verdict = reqward.repair_policy(task, policy, timeout=CAP, overwrite=True)["verdict"]
-        row.update(proven=verdict == "proven", cpu=time.process_time() - started)
-    return {key: row[key] for key in ("first", "proven", "cpu")}
+    if way == WAYS[2]:
+        proven = reqward.repair_policy(task, out / "policy.onnx", timeout=2 * CAP, overwrite=True)[
+            "out"
+        ]
+    else:
+        with suppress(StopError):
+            reqward.train_task(task, out=out, seed=seed, steps=200_000, progress=watch)
+    return {"cpu": time.process_time() - started if proven else None}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("runs", "benchmark-repair"))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     args = parser.parse_args()
     kept, lines = Rows(args.folder / "rows.jsonl"), []
     warm_up(args.folder)
 
-    def row(name, way, seed):
-        return kept.get(f"{name}, {way}, {seed}", partial(measure, args.folder, name, way, seed))
-
-    for name in TASKS:
-        for seed in range(args.seeds):
-            if (first := row(name, WAYS[2], seed)["first"]) != "proven":
-                rows = (row(name, way, seed) for way in WAYS)
-                cells = (f"{r['cpu']:.1f}" if r["proven"] else "no proof" for r in rows)
-                lines.append([name, seed, first, *cells])
+    for name, seed in itertools.product(TASKS, range(args.seeds)):
+        rows = (
+            kept.get(f"{name}, {way}, {seed}", partial(measure, args.folder, name, way, seed))
+            for way in WAYS
+        )
+        lines.append([name, seed, *(f"{r['cpu']:.1f}" if r["cpu"] else "no proof" for r in rows)])
     print(f"\n{machine()}\n")
-    table(["Plant", "Seed", "First verdict", *WAYS], lines)
+    table(["Plant", "Seed", *WAYS], lines)
 
 
 if __name__ == "__main__":
