@@ -10,6 +10,8 @@ from pathlib import Path
 
 from common import REQWARD, machine, table, timed
 
+import reqward
+
 TASKS = Path(__file__).parent / "closed_loop"
 DEFAULT = Path(__file__).parents[2] / "shared" / "data" / "closed_loop"
 PUBLISHED = {
@@ -27,13 +29,13 @@ def row(name, folder, scratch):
     verdict, best, tool = PUBLISHED[name]
     task, bounded = TASKS / f"{name}.yaml", scratch / f"{name}.yaml"
     bounded.write_text(task.read_text() + "  forever: false\n")
-    options = ["--policy", folder / name / "controller.onnx", "--json"]
-    runs = [timed([*REQWARD, "prove", bounded, *options]) for _ in range(ROUNDS)]
-    default = timed([*REQWARD, "prove", task, *options])
-    assert {run.json["verdict"] for run in (*runs, default)} == {verdict}, name
-    seconds = statistics.median(run.json["seconds"] for run in runs)
-    whole = f"{default.wall:.1f} ({default.json['scope']})"
-    return name, verdict, runs[0].json["pieces"], f"{seconds:.2f}", f"{best} ({tool})", whole
+    policy = folder / name / "controller.onnx"
+    first, *proofs = (reqward.prove_policy(bounded, policy) for _ in range(1 + ROUNDS))
+    command = timed([*REQWARD, "prove", task, "--policy", policy, "--json"])
+    assert {command.json["verdict"], *(proof.verdict for proof in proofs)} == {verdict}, name
+    seconds = statistics.median(proof.seconds for proof in proofs)
+    whole = f"{command.wall:.1f} ({command.json['scope']})"
+    return name, verdict, first.pieces, f"{seconds:.2f}", f"{best} ({tool})", whole
 
 
 def main():
@@ -42,7 +44,14 @@ def main():
         print(f"Skipped: there is no folder {folder}.")
         return
     print(machine())
-    header = ["Case", "Verdict", "Pieces", "Ours, s", "Best published, s", "Whole command, s"]
+    header = [
+        "Case",
+        "Verdict",
+        "Pieces",
+        "After a warm-up, s",
+        "Best published, s",
+        "Whole command, s",
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         table(header, [row(name, folder, Path(scratch)) for name in PUBLISHED])
 

@@ -212,7 +212,7 @@ def drifting(forever):
 def test_a_loop_that_fails_after_its_horizon_is_not_proven_for_all_time(proved):
     proof = proved(*drifting(None))
     assert (proof.verdict, proof.scope) == ("proven", "bounded")
-    assert "fails at step" in proof.beyond_horizon
+    assert "fails by step 48" in proof.beyond_horizon
     proof = proved(*drifting(True))
     assert (proof.verdict, proof.scope) == ("falsified", "unbounded")
     assert proof.counterexample.step >= 48

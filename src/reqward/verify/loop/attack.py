@@ -20,7 +20,7 @@ from reqward.verify.loop.replay import replay
 from reqward.verify.loop.simulate import Loop, Runs
 
 _POPULATION, _FEW, _ELITE, _REPLAYS = 384, 48, 6, 4
-_LONG_STEPS = 4  # per period
+_FEWER_STEPS = 2, 4
 
 
 class Attack:
@@ -44,21 +44,23 @@ class Attack:
 
     def simulate(self, scenarios: Array, quick: bool = True, record: bool = False) -> Runs:
         """If `quick`, an ode takes long steps, which the replay makes good."""
-        if quick and self._takes_long_steps:
+        if quick and self._fewest_steps < ODE_STEPS:
             with contextlib.suppress(InputError):  # a NaN may be the long steps' fault
-                return self.loop.run(self.act, scenarios, self.deadline, record, _LONG_STEPS)
+                return self.loop.run(self.act, scenarios, self.deadline, record, self._fewest_steps)
         return self.loop.run(self.act, scenarios, self.deadline, record)
 
     @cached_property
-    def _takes_long_steps(self) -> bool:
+    def _fewest_steps(self) -> int:
+        """How many steps per period simulate the first one well enough."""
         loop = self.loop
-        if not loop.plant.continuous:
-            return False
-        true = self.draw(loop.start[None])[:, : len(loop.start)]
+        true = self.draw(loop.start[None], _FEW)[:, : len(loop.start)]
         action = self.act(np.tile(loop.simulator.observe(true), loop.task.stack))
-        long = loop.simulator.path(true, action, np.linspace(0, 1, _LONG_STEPS + 1))[-1]
         usual = loop.simulator.step(true, action)[0]
-        return bool(np.abs(long - usual).max() <= 1e-4 * np.abs(usual - true).max())
+        for steps in _FEWER_STEPS if loop.plant.continuous else ():
+            rough = loop.simulator.path(true, action, np.linspace(0, 1, steps + 1))[-1]
+            if np.abs(rough - usual).max() <= 1e-4 * np.abs(usual - true).max():
+                return steps
+        return ODE_STEPS
 
     def search(self, wanted: Collection[int], boxes: Array | None = None, rounds: int = 3) -> None:
         """Try corners, faces and random points of the start set, or of `boxes` (n, size, 2)
@@ -124,7 +126,7 @@ class Attack:
             act,
             scenarios,
             self.deadline,
-            ode_steps=_LONG_STEPS if self._takes_long_steps else ODE_STEPS,
+            ode_steps=self._fewest_steps,
         )
         # The floor gives a turn to coordinates that only the plant or the specs feel.
         return np.asarray((np.nan_to_num(moved / moved.max(initial=1e-300)) + 0.02) / width)

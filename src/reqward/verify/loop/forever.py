@@ -49,6 +49,13 @@ def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> L
     attack = Attack(Loop(continued(task, steps)), policy, deadline)
     scenarios = attack.draw(attack.loop.start[None], _RUNS)
     runs = attack.simulate(scenarios, record=True)
+    if runs.failed.any() and not task.forever:  # no verdict rests on it, so spare the replay
+        position = int(runs.failed.any(axis=1).argmax())
+        spec, step = (
+            attack.loop.task.requirements[position].text,
+            runs.steps[runs.failed[position]].min(),
+        )
+        return Lasting(reason=f'in simulation, "{spec}" fails by step {step}')
     attack.collect(runs, scenarios, range(len(runs.failed)))
     if attack.found:
         return _broken(attack)
