@@ -55,6 +55,5 @@ class FromStartSet(gym.Wrapper[Any, Any, Any, Any]):
             state = self.np_random.uniform(*np.array(self._task.start_box())[:size].T)
         shape = np.shape(self.env.get_wrapper_attr(self._attribute))
         self.env.set_wrapper_attr(self._attribute, np.array(state, np.float64).reshape(shape))
-        nominal = [np.mean(ends) for ends in self._plant.uncertain.values()]
-        observed = self._simulator.observe(np.append(state, nominal))
+        observed = self._simulator.observe(np.append(state, self._plant.nominal))
         return gym.spaces.unflatten(self.observation_space, observed), info
