@@ -97,6 +97,7 @@ def repaired(folder, text, before, prop=""):
     result = repair_policy(path, old, certificate=folder / "proof.json")
     assert (result["verdict"], result["out"]) == ("proven", str(folder / "old-repaired.onnx"))
     assert prove_policy(path, result["out"]).verdict == "proven"
+    assert audit_certificate(folder / "proof.json").reason == ""
     return Policy.load(result["out"])
 
 
@@ -106,7 +107,6 @@ def test_a_property_is_repaired_where_it_fails_and_the_rest_is_kept(tmp_path):
     new = repaired(
         tmp_path, STILL.replace("ACTION", "action: [u]"), old, CORNER + f"y[0][0] <= {limit}"
     )
-    assert audit_certificate(tmp_path / "proof.json").valid
     far = np.random.default_rng(0).uniform(-1, 0, (200, 2))
     assert np.abs(new.run(far) - old.run(far)).mean() < 0.02
 
