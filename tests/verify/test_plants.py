@@ -277,6 +277,12 @@ def test_the_audit_refuses_a_region_that_runs_leave(proved, tmp_path):
         assert not audit_certificate(path).valid
 
 
+def test_where_all_time_is_demanded_no_part_is_proven_for_less():
+    text = HALVING.replace("<= 0.1", "<= 0.01") + "  forever: true"
+    proof = prove_policy(task(text), linear_policy(-0.5))
+    assert [r.verdict for r in proof.requirements] == ["unknown", "falsified"]
+
+
 def test_an_achieve_cannot_hold_forever():
     proof = prove_policy(
         task(HALVING.replace("conquer", "achieve") + "  forever: true"), linear_policy(-0.5)

@@ -68,8 +68,10 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
     """Try to extend a proof up to the horizon, in what is left of `timeout`."""
     ends = any(r.kind == "achieve" for r in task.requirements)
     lasts = not ends and any(outlasts(task, r) for r in task.requirements)
-    if not proof.certificate or proof.scope == "unbounded" or task.forever is False or not lasts:
+    if proof.scope == "unbounded" or task.forever is False or not lasts:
         return proof
+    if not proof.certificate:
+        return _withdrawn(task, proof) if task.forever else proof
     brief = timeout if task.forever else _BRIEF + 2 * proof.seconds
     deadline = time.monotonic() + min(brief, timeout - proof.seconds)
     found = prove_forever(task, policy, proof.certificate["pieces"], deadline)
@@ -77,24 +79,31 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
         return replace(proof, scope="unbounded", certificate=proof.certificate | found.certificate)
     if not task.forever:
         return replace(proof, beyond_horizon=found.reason)
-    trace, lasting = found.counterexample, [r.text for r in task.requirements if outlasts(task, r)]
-    verdicts = [
-        RequirementVerdict(r.spec, "falsified" if trace and trace.spec == r.spec else "unknown")
-        if r.spec in lasting
-        else r
-        for r in proof.requirements
-    ]
-    return replace(
+    trace = found.counterexample
+    failed = replace(
         proof,
         verdict="falsified" if trace else "unknown",
         scope="unbounded" if trace else "bounded",
-        requirements=verdicts,
         reason="" if trace else f"it is proven for {task.horizon} steps only: {found.reason}",
         counterexample=trace,
         proven_share=0.0,
         starts=None,
         certificate=None,
     )
+    return _withdrawn(task, failed)
+
+
+def _withdrawn(task: Task, proof: Proof) -> Proof:
+    """Where all time is demanded, a requirement proven only up to the horizon is not proven."""
+    lasting = [r.text for r in task.requirements if outlasts(task, r)]
+    broken = proof.counterexample and proof.counterexample.spec
+    verdicts = [
+        RequirementVerdict(r.spec, "falsified" if r.spec == broken else "unknown")
+        if r.spec in lasting and r.verdict == "proven"
+        else r
+        for r in proof.requirements
+    ]
+    return replace(proof, requirements=verdicts)
 
 
 def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
