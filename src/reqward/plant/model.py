@@ -14,10 +14,12 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.program import Program
 from reqward.expr.tree import Expr, name, number, read
-from reqward.plant.runge_kutta import DIVERGED as DIVERGED
 from reqward.plant.runge_kutta import integrate
 
 Range = tuple[float, float]
+
+DIVERGED = 1e12
+"""A state this large ends a simulated episode, and no proof goes beyond it."""
 
 ODE_STEPS = 20
 """The Runge-Kutta steps in each period of a simulated ode, unless it is stiff."""
@@ -118,4 +120,4 @@ class Simulator:
         def slope(at: Array) -> Array:
             return self._gather(self._step(at, action)[0][:-1] + constants, at)
 
-        return integrate(slope, true, grid * self.plant.period)
+        return integrate(slope, true, grid * self.plant.period, DIVERGED)

@@ -8,16 +8,14 @@ import numpy as np
 
 from reqward.expr.curves import Array
 
-DIVERGED = 1e12
-"""A state this large ends a simulated episode, and no proof goes beyond it."""
-
 _STABLE = 2.2  # step times fastest rate: the method's limit is 2.78, and a jump looks like 2
 _MOST_PARTS = 256
 
 
 @np.errstate(all="ignore")
-def integrate(slope: Callable[[Array], Array], x: Array, times: Array) -> list[Array]:
-    """Return the state at each of the `times` after the first. x is one state, or one per row."""
+def integrate(slope: Callable[[Array], Array], x: Array, times: Array, limit: float) -> list[Array]:
+    """Return the state at each of the `times` after the first. x is one state, or one per row.
+    One that reaches `limit` in size stays there."""
     states, share = [], 1.0
     for span in np.diff(times):
         done = 0.0
@@ -29,12 +27,12 @@ def integrate(slope: Callable[[Array], Array], x: Array, times: Array) -> list[A
             # The second change of the slope is h / 2 times the Jacobian of the first.
             first, second = np.abs(k2 - k1).max(axis=-1), np.abs(k3 - k2).max(axis=-1)
             calm = 2 * second <= _STABLE * first + 1e-9 * np.abs(k1).max(axis=-1)
-            over = ~(np.abs(x).max(axis=-1) < DIVERGED)
+            over = ~(np.abs(x).max(axis=-1) < limit)
             if share > 1 / _MOST_PARTS and not np.all(calm | over):
                 share /= 2
                 continue
             after = x + h / 6 * (k1 + 2 * (k2 + k3) + slope(x + h * k3))
-            x, done = np.where(over[..., None], x, after.clip(-DIVERGED, DIVERGED)), done + share
+            x, done = np.where(over[..., None], x, after.clip(-limit, limit)), done + share
             if share < 1 and np.all((6 * second <= _STABLE * first) | over):
                 share *= 2
         states.append(x)

@@ -17,6 +17,7 @@ from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import MARGIN, Array
 from reqward.expr.sets import SETS, switch
 from reqward.policy.network import Network
+from reqward.verify.loop.narrow import narrowed
 from reqward.verify.loop.zonotope import Zonotope
 
 _LEANS = np.array([1.0, 0.7, 0.5, 0.0])[:, None]
@@ -88,7 +89,7 @@ def _where_ahead(lead: Zonotope, scores: Zonotope, ends: list[Any]) -> Array:
     both, items = scores.beside(lead), np.array([np.full(members, count), *ends]).T
     each = Zonotope.joined([both.items(np.insert(items, 1, i, axis=1)) for i in range(count)])
     margins = each.mapped(np.array([[1.0, 0, 0, 0], [0, 1, -1, 0], [0, 1, 0, -1]]))
-    ahead = margins.narrowed(np.zeros((count * members, 2)), np.full((count * members, 2), np.inf))
+    ahead = narrowed(margins, np.zeros((count * members, 2)), np.full((count * members, 2), np.inf))
     return np.reshape([ahead.low, ahead.high], (2, count, members))
 
 
@@ -98,7 +99,7 @@ def _where_possible(lead: Zonotope, fed: Zonotope, network: Network) -> tuple[Ar
     members = len(lead.low)
     edges = np.linspace(lead.low[:, 0], lead.high[:, 0], _SLABS + 1)
     slabs = fed.beside(lead).members(np.tile(np.arange(members), _SLABS))
-    slabs = slabs.narrowed(edges[:-1].reshape(-1, 1), edges[1:].reshape(-1, 1))
+    slabs = narrowed(slabs, edges[:-1].reshape(-1, 1), edges[1:].reshape(-1, 1))
     scores = slabs.through(network, Symbols(slabs.terms.shape[1]), fold=False)
     out = _beaten(scores).reshape(-1, _SLABS, members)
     return np.where(out, np.inf, edges[:-1]).min(axis=1), np.where(out, -np.inf, edges[1:]).max(

@@ -16,6 +16,7 @@ from reqward.policy.network import Network
 from reqward.spec.task import Task
 from reqward.verify.loop.choice import chosen
 from reqward.verify.loop.flow import Flow
+from reqward.verify.loop.narrow import narrowed
 from reqward.verify.loop.taylor import Segment
 from reqward.verify.loop.zonotope import Zonotope
 
@@ -160,7 +161,7 @@ def _given(switches: Switches, sets: Sets, *more: Affine) -> tuple[Sets, list[Af
     guards, sides = zip(*taken, strict=True)
     zonotope, symbols = sets.zonotope(*more, *guards), sets.true[0].symbols
     limits = (np.where(side == np.array(sides).T, 0, -side * np.inf) for side in (1, -1))
-    zonotope = replace(zonotope, terms=zonotope.padded(symbols.used)).narrowed(*limits)
+    zonotope = narrowed(replace(zonotope, terms=zonotope.padded(symbols.used)), *limits)
     symbols.used = zonotope.terms.shape[1]
     forms = zonotope.forms(symbols)
     return sets.filled(forms), forms[len(forms) - len(more) :]
