@@ -53,7 +53,7 @@ class Case:
         matrix = np.zeros((len(self.atoms), len(self.low) + outputs))
         for atom, row in self.atoms.items():
             for var, coefficient in atom.terms:
-                matrix[row, var.item + (len(self.low) if var.side == "y" else 0)] = coefficient
+                matrix[row, var.column(len(self.low))] = coefficient
         return matrix, np.array([atom.bound for atom in self.atoms])
 
 

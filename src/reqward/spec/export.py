@@ -70,7 +70,7 @@ def _with_sums(network: Network, sums: list[tuple[tuple[Var, float], ...]]) -> N
     rows = np.zeros((len(sums), network.inputs + network.outputs))
     for row, terms in zip(rows, sums, strict=True):
         for var, coefficient in terms:
-            row[var.item + (network.inputs if var.side == "y" else 0)] = coefficient
+            row[var.column(network.inputs)] = coefficient
     builder = Builder(network.inputs)
     outputs = builder.network(network, builder.input)
     added = builder.apply(rows, concatenate([builder.input, outputs]))

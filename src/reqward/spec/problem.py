@@ -63,7 +63,7 @@ def lower(query: Query, network: Network) -> Problem:
         return inequalities(atom)
 
     renamed = [names.get(var, var) for var in inputs]
-    places = [var.item + (network.inputs if var.side == "y" else 0) for var in renamed]
+    places = [var.column(network.inputs) for var in renamed]
     cases = split_cases(rewrite(formula, rename), network.inputs)
     cases = [within_saturation(case, network) for case in cases]
     return Problem(network, cases, np.reshape(places, (query.depth, -1)), definitions)

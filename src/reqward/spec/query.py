@@ -17,6 +17,10 @@ class Var(NamedTuple):
     side: Literal["x", "y"]
     item: int
 
+    def column(self, inputs: int) -> int:
+        """Return its place in [inputs, outputs] of a network with that many inputs."""
+        return self.item + (inputs if self.side == "y" else 0)
+
 
 class Atom(NamedTuple):
     """sum(coefficient * variable) `relation` bound, with the terms sorted."""

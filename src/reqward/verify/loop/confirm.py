@@ -39,8 +39,8 @@ def confirmed(
     """Whether the requirement surely fails at `moment`, in steps, in about the state `last`."""
     task, judge, stepper = loop.task, Judge(loop.task), Stepper(loop.task, network)
     kinds = np.array([r.kind for r in task.requirements])
-    start = Zonotope.spanned(scenario[None, None, : len(loop.start)])
-    start = replace(start, low=start.terms[:, 0], high=start.terms[:, 0])
+    point = scenario[None, : len(loop.start)]
+    start = Zonotope(point[:, None], np.zeros_like(point), point, point)
     sets, old = Sets(start.forms(Symbols()), (), [0.0] * len(loop.plant.action), ()), 1
     pushes = np.concatenate(loop.disturbances(scenario[None]), axis=2)[0]
     share = moment - math.floor(moment)
