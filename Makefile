@@ -9,7 +9,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[box2d,dev]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[box2d,clips,mujoco,ray,dev]"
 	$(BIN)/python -c "from reqward.verify.kernel.native import kernel; kernel()"
 	touch $@
 

@@ -8,16 +8,40 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+# Each id's time limit and, under `envs`, its class XEnv. A batched one has an XVectorEnv too.
+_ENVIRONMENTS: dict[str, tuple[str, int | None]] = {
+    "CartPole-v0": ("cartpole:CartPole", 500),
+    "Plant-v0": ("plant:Plant", None),
+    "CartPoleObstacle-v0": ("cartpole_obstacle:CartPoleObstacle", 400),
+    "LanderObstacle-v0": ("lander:LanderObstacle", 600),
+    "Walker-v0": ("walker:Walker", 1000),
+    "WalkerHardcore-v0": ("walker:WalkerHardcore", 1000),
+    "SafeDriving-v0": ("driving:SafeDriving", 300),
+    "FollowLeader-v0": ("driving:FollowLeader", 300),
+    "Ant-v0": ("runners:Ant", 1000),
+    "Humanoid-v0": ("runners:Humanoid", 1000),
+    "LetterWorld-v0": ("staged.letters:LetterWorld", 500),
+    "OfficeWorld-v0": ("staged.offices:OfficeWorld", 1000),
+    "MailOffice-v0": ("staged.offices:MailOffice", 500),
+    "PuckWorld-v0": ("staged.puck:PuckWorld", 500),
+    "GridWorld-v0": ("planning.grid:GridWorld", 100),
+    "GridTunnel-v0": ("planning.grid:GridTunnel", 100),
+    "Sailing-v0": ("planning.sailing:Sailing", 100),
+    "SailingBR-v0": ("planning.sailing:SailingBR", 100),
+    "Stickbug-v0": ("planning.stickbug:Stickbug", 100),
+}
+_BATCHED = ("Plant-v0", "CartPoleObstacle-v0", "SafeDriving-v0", "FollowLeader-v0")
+
 
 def _register(gymnasium: ModuleType) -> None:
-    gymnasium.register(
-        "reqward/CartPole-v0", "reqward.envs.cartpole:CartPole", max_episode_steps=500
-    )
-    gymnasium.register(
-        "reqward/Plant-v0",
-        "reqward.envs.plant:PlantEnv",
-        vector_entry_point="reqward.envs.plant:PlantVectorEnv",
-    )
+    for name, (place, limit) in _ENVIRONMENTS.items():
+        gymnasium.register(
+            f"reqward/{name}",
+            f"reqward.envs.{place}Env",
+            max_episode_steps=limit,
+            vector_entry_point=f"reqward.envs.{place}VectorEnv" if name in _BATCHED else None,
+        )
+    gymnasium.register("reqward/Symbolic-v0", "reqward.symbolic.env:SymbolicEnv")
 
 
 class _AfterGymnasium:

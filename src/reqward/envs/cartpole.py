@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.classic_control.cartpole import CartPoleEnv
+from gymnasium.envs.classic_control import cartpole
 
 FORCE = 10.0
 FALLEN = 0.42
 
 
-class CartPole(CartPoleEnv):
+class CartPoleEnv(cartpole.CartPoleEnv):
     """The action, clipped to [-1, 1], pushes with up to 10 N.
 
     An episode ends beyond 2.4 m or 0.42 rad, which leaves tighter limits to the task.

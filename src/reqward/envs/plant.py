@@ -6,15 +6,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
 
+from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.curves import Array
 from reqward.plant.model import DIVERGED, Plant, Simulator
 from reqward.spec.load import load_task
 from reqward.spec.task import Task
-
-Info = dict[str, Any]
 
 
 class _World:
@@ -84,39 +81,44 @@ class PlantEnv(gym.Env[Any, Any]):
         return self._world.observe(rng, self.plant_state), float(reward), bool(diverged), False, {}
 
 
-class PlantVectorEnv(VectorEnv[Any, Any, Any]):
-    """Steps all members in one pass over arrays. It resets on the next step, or by `reset_mask`."""
+class _Plants(Batch):
+    def __init__(self, task: Task, size: int) -> None:
+        self.size, self._world = size, _World(task, (size,))
+        self.plant = self._world.plant
+        self.observation_space, self.action_space = _spaces(self.plant)
 
-    metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}  # noqa: RUF012
+    def reset(self, rng: np.random.Generator, members: Any, options: Info) -> None:
+        state = self._world.start(rng)
+        obs = self._world.observe(rng, state)
+        if not members.all():
+            state = np.where(members[:, None], state, self.state)
+            obs = np.where(members[:, None], obs, self._obs)
+        self.state: Array = state
+        self._obs: Any = obs
+
+    def step(self, rng: np.random.Generator, actions: Any) -> tuple[Any, Any]:
+        self.state, reward, diverged = self._world.step(rng, self.state, actions)
+        self._obs = self._world.observe(rng, self.state)
+        return reward + np.zeros(self.size), diverged
+
+    def observe(self) -> tuple[Any, Info]:
+        return self._obs, {}
+
+
+class PlantVectorEnv(BatchVectorEnv):
+    """Many copies of a task's plant."""
+
+    metadata = BatchVectorEnv.metadata | {"render_modes": []}
 
     def __init__(self, task: Task | str, num_envs: int = 1) -> None:
-        self._world = _World(load_task(task), (num_envs,))
-        self.plant, self.num_envs = self._world.plant, num_envs
-        self.single_observation_space, self.single_action_space = _spaces(self.plant)
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
-        self._diverged = np.zeros(num_envs, bool)
+        self._plants = _Plants(load_task(task), num_envs)
+        super().__init__(self._plants)
+        self.plant = self._plants.plant
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        super().reset(seed=seed)
-        state = self._world.start(self.np_random)
-        obs = self._world.observe(self.np_random, state)
-        members = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        if not members.all():
-            state = np.where(members[:, None], state, self.plant_state)
-            obs = np.where(members[:, None], obs, self._obs)
-        self.plant_state: Array = state
-        self._obs: Any = obs
-        self._diverged = self._diverged & ~members
-        return obs, {}
+    @property
+    def plant_state(self) -> Array:
+        return self._plants.state
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        rng, fresh = self.np_random, self._diverged
-        self.plant_state, reward, diverged = self._world.step(
-            rng, self.plant_state, np.asarray(actions)
-        )
-        self._obs = self._world.observe(rng, self.plant_state)
-        if fresh.any():
-            self.reset(options={"reset_mask": fresh})
-        self._diverged = diverged & ~fresh
-        return self._obs, np.where(fresh, 0.0, reward), self._diverged, np.zeros_like(fresh), {}
+    @plant_state.setter
+    def plant_state(self, state: Array) -> None:
+        self._plants.state = state
