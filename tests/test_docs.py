@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 
+import pytest
 from support import ROOT, cli
 
 import reqward
@@ -13,13 +14,24 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
-def test_every_example_runs(tmp_path):
-    blocks = [block for page in PAGES for block in BLOCK.findall(page.read_text())]
+# These pages build on each other's files; every other page stands alone.
+CHAINED = ["README", "explain", "proofs", "tasks", "training", "tutorial", "usage", "verify"]
+GROUPS = {"chained": [page for page in PAGES if page.stem in CHAINED]}
+GROUPS |= {
+    page.stem: [page]
+    for page in PAGES
+    if page.stem not in CHAINED and BLOCK.search(page.read_text())
+}
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_every_example_runs(group, tmp_path):
+    blocks = [block for page in GROUPS[group] for block in BLOCK.findall(page.read_text())]
     for _, title, text in blocks:
         if title:
             (tmp_path / title).write_text(text)
     examples = [(kind, text) for kind, title, text in blocks if not title]
-    assert len(examples) >= 6
+    assert examples
     for kind, text in examples:
         if kind == "python":
             subprocess.run([sys.executable, "-c", text], cwd=tmp_path, check=True)

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from reqward.wrappers.shape import shape
 
 _HOMES = {
+    "CounterfactualBuffer": "train.counterfactual",
     "InputError": "errors",
+    "Machine": "machines.machine",
+    "Runtime": "runtime.guard",
     "Task": "spec.task",
     "audit_certificate": "audit.certificate",
     "check_task": "study.stages",
@@ -39,10 +42,14 @@ _HOMES = {
     "explain_network": "study.explanation",
     "export": "train.export",
     "export_query": "study.verification",
+    "load_machine": "spec.machine",
     "load_task": "spec.load",
+    "monitor_log": "study.logs",
     "plot_explanation": "report.explanations",
     "prove_policy": "study.stages",
+    "q_learning": "train.tabular",
     "repair_policy": "study.repair",
+    "run_study": "study.many.run",
     "run_task": "study.run",
     "shape": "wrappers.shape",
     "train_task": "study.run",

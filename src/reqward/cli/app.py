@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import click
 
-from reqward.cli import explain, networks, tasks
+from reqward.cli import explain, logs, networks, studies, tasks
 
 
 @click.group(
-    commands=[*tasks.COMMANDS, *networks.COMMANDS, explain.explain],
+    commands=[
+        *tasks.COMMANDS,
+        *studies.COMMANDS,
+        *logs.COMMANDS,
+        *networks.COMMANDS,
+        explain.explain,
+    ],
     epilog="Exit status: 0 done or proven, 1 falsified, 2 bad input, 3 unknown.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

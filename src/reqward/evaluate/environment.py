@@ -9,13 +9,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import FlattenObservation, FrameStackObservation
 
+from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
 from reqward.errors import InputError
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.wrappers.ranges import with_ranges
-from reqward.wrappers.single import Env, ShapedEnv
+from reqward.wrappers.shape import shaped
+from reqward.wrappers.single import Env
 from reqward.wrappers.starts import FromStartSet
+from reqward.wrappers.vector import Vector
 
 
 def make_gym(identifier: str, **kwargs: Any) -> Env:
@@ -80,13 +83,30 @@ def base_env(task: Task, **extra: Any) -> Env:
 
 def task_env(task: Task, gamma: float | None = None, base: Env | None = None) -> Env:
     """Return the shaped environment, with observations flat as the network is fed them."""
-    env: Env = ShapedEnv(base or base_env(task), task, _method(task), gamma)
+    env: Env = shaped(base or base_env(task), task, _method(task), gamma)
     space = env.observation_space
     if not space.is_np_flattenable:
         raise task.error("env", f"observations of the kind {space} cannot feed a network.")
     if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
         env = FlattenObservation(env)
     return FlattenObservation(FrameStackObservation(env, task.stack)) if task.stack > 1 else env
+
+
+def task_vector(task: Task, gamma: float | None, count: int) -> Vector | None:
+    """Return `count` shaped environments as one batch, if that gives just what `task_env` does."""
+    if not task.env or task.plant or task.stack > 1:
+        return None
+    with task_env(task) as env:
+        base, reads = env.unwrapped, env.get_wrapper_attr("monitor").reads
+        spaces = base.observation_space, base.action_space
+        flat = all(isinstance(x, gym.spaces.Box) and len(x.shape) == 1 for x in spaces)
+        if not (isinstance(base, BatchEnv) and flat and base.spec and base.spec.vector_entry_point):
+            return None
+    if "env" in reads:
+        return None
+    options: dict[str, Any] = task.env.kwargs | {"max_episode_steps": task.horizon}
+    vector: Vector = shaped(gym.make_vec(task.env.id, count, **options), task, _method(task), gamma)
+    return vector
 
 
 def _method(task: Task) -> str:

@@ -1,13 +1,10 @@
-"""Follows episodes state by state, one at a time or a batch at once.
-
-The episode rules are written once, as recurrences in the expression language, so that
-shaping, scoring and the search for counterexamples cannot disagree about them.
-"""
+"""Follows episodes state by state, one at a time or a batch at once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -15,12 +12,12 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.program import Program, inputs_used, needed
-from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
-from reqward.monitor import scores
+from reqward.expr.tree import TIME, Expr, call, name
 from reqward.monitor.outcome import Outcome
+from reqward.monitor.terms import Terms
 from reqward.spec.task import INPUTS, Task
 
-Summarise = Callable[[list[Expr]], Expr]
+Summarise = Callable[[Terms], list[Expr]]
 _READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 
@@ -28,12 +25,12 @@ class Monitor:
     """After `start` or `step`, the attributes describe the latest state.
 
     An episode is decided at its first violation or first achieved `achieve`; later states no
-    longer change its outcome. With `batched`, every value is an array with an entry per member.
+    longer change its outcome, unless `ends` is off. With `batched`, every value is an array with
+    an entry per member.
     """
 
     grades: tuple[Any, ...]  # each requirement's score, or its margin if `graded` is false
-    on_target: Any  # the paper's sparse reward: f >= 0 for the target
-    summary: Any  # what `summarise` makes of the grades' trees, compiled in with them
+    summary: tuple[Any, ...]  # the values of the trees that `summarise` gives
     decided: Any
     time: Any
 
@@ -44,6 +41,7 @@ class Monitor:
         on_plant: bool,
         batched: bool,
         graded: bool = True,
+        ends: bool = True,
         summarise: Summarise | None = None,
     ) -> None:
         self.task, self.batched = task, batched
@@ -51,12 +49,25 @@ class Monitor:
             "on_plant": on_plant,
             "batched": batched,
             "graded": graded,
+            "ends": ends,
             "summarise": summarise,
         }
         self._signals = task.true_signals if on_plant else task.signals
         used = needed(self._signals, [r.condition for r in task.requirements])
         self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
-        program = _program(task, dict(self._signals), self.names, graded, summarise)
+        terms = _terms(task, dict(self._signals), self.names, graded, ends)
+        margins = [term.margin for term in terms.each]
+        total = call("add", 0, *map(name, self.names), *margins)  # NaN if any part is
+        parts = {
+            "head": [total, TIME, terms.decided, terms.steps],
+            "values": list(map(name, self.names)),
+            "truths": [term.holds for term in terms.each],
+            "grades": [term.grade for term in terms.each],
+            "tallies": [term.tally for term in terms.each],
+            "margins": margins,
+            "summary": summarise(terms) if summarise else [],
+        }
+        program = Program(INPUTS, terms.definitions, tuple(chain(*parts.values())))
         self.reads = inputs_used(program.definitions, program.outputs)
         if "true" in self.reads and not on_plant:
             hidden = [n for n in task.used_variables() if "true" in task.signals[n].inputs()]
@@ -68,11 +79,8 @@ class Monitor:
             )
         self._run = program.function(ARRAYS if batched else FLOATS)
         self._memory: tuple[Any, ...] | None = None
-        count, first = len(task.requirements), 5 + len(self.names)
-        self._parts = (
-            slice(5, first),
-            *(slice(first + i * count, first + (i + 1) * count) for i in range(4)),
-        )
+        edges = pairwise(accumulate(map(len, parts.values()), initial=0))
+        self._parts = dict(zip(parts, starmap(slice, edges), strict=True))
 
     def _available(self, variable: str, on_plant: bool) -> bool:
         """Whether a variable that no requirement needs can be followed all the same."""
@@ -117,27 +125,27 @@ class Monitor:
             self._explain_read((obs, action, info, env, true))
             raise
         self._outputs = outputs
-        total, self.time, self.decided, self.on_target, self.summary = outputs[:5]
-        self.grades = outputs[self._parts[2]]
+        total, self.time, self.decided, self._steps = outputs[:4]
+        self.grades, self.summary = outputs[self._parts["grades"]], outputs[self._parts["summary"]]
         if np.isnan(total).any() if self.batched else total != total:
             self._explain_nan(info, checked)
 
     @property
     def values(self) -> tuple[Any, ...]:
         """The value of each variable in `names`."""
-        return self._outputs[self._parts[0]]
+        return self._outputs[self._parts["values"]]
 
     @property
     def truths(self) -> tuple[Any, ...]:
         """Whether each requirement's condition holds."""
-        return self._outputs[self._parts[1]]
+        return self._outputs[self._parts["truths"]]
 
     def results(self) -> list[Any]:
         """Return for each requirement whether it is satisfied so far, or for comfort its share.
 
         An episode that is decided in its start state has no step on which comfort failed.
         """
-        results, steps = list(self._outputs[self._parts[3]]), self._outputs[-1]
+        results, steps = list(self._outputs[self._parts["tallies"]]), self._steps
         for position, requirement in enumerate(self.task.requirements):
             if requirement.kind == "encourage":
                 results[position] = np.where(steps > 0, results[position] / np.maximum(steps, 1), 1)
@@ -147,7 +155,7 @@ class Monitor:
         """Return the verdict on the episode so far."""
         *results, steps = (
             x if member is None or not np.ndim(x) else x[member]
-            for x in (*self.results(), self._outputs[-1])
+            for x in (*self.results(), self._steps)
         )
         return Outcome.of(self.task.requirements, results, int(steps))
 
@@ -183,59 +191,16 @@ class Monitor:
                         'lacks it, give the variable a value for then, as in "initial: 0".'
                     )
             raise self._fault(variable, f"is NaN at step {np.max(self.time):.0f}", fix)
-        margins = self._outputs[self._parts[4]]
+        margins = self._outputs[self._parts["margins"]]
         for requirement, margin in zip(self.task.requirements, margins, strict=True):
             if np.any(np.isnan(margin) & checked):
                 raise self.task.error("specs", f'"{requirement.text}" evaluates to NaN.')
 
 
-def _last(key: str, initial: Expr) -> Expr:
-    return Expr("last", (initial,), key)
-
-
-def _program(
-    task: Task,
-    definitions: dict[str, Expr],
-    names: list[str],
-    graded: bool,
-    summarise: Summarise | None,
-) -> Program:
+def _terms(task: Task, definitions: dict[str, Expr], names: list[str], *options: bool) -> Terms:
     for variable in names:
         if (initial := task.variables[variable].initial) is not None:
             value = definitions[variable]
             absent = call("and", call("eq", TIME, 0), call("ne", value, value))
             definitions[variable] = call("where", absent, initial, value)
-    over = _last("$decided", FALSE)
-    counts = call("and", call("not", over), call("gt", TIME, 0))
-    truths, tallies, ends = [scores.truth(r) for r in task.requirements], [], [over]
-    for position, (requirement, holds) in enumerate(zip(task.requirements, truths, strict=True)):
-        key = f"$tally{position}"
-        if requirement.kind == "ensure":
-            definitions[key] = call("and", _last(key, TRUE), call("or", over, holds))
-            ends.append(call("not", holds))
-        elif requirement.kind == "encourage":
-            gain = call("and", counts, holds)
-            definitions[key] = call("add", _last(key, number(0)), gain)
-        else:  # the truth in the last state: an achieved target makes its state the last
-            definitions[key] = call("where", over, _last(key, FALSE), holds)
-            ends += [holds] * (requirement.kind == "achieve")
-        tallies.append(name(key))
-    definitions["$decided"] = call("or", *ends)
-    definitions["$steps"] = call("add", _last("$steps", number(0)), counts)
-    targets = [scores.met(r) for r in task.requirements if r.is_target]
-    margins = [scores.margin(r) for r in task.requirements]
-    ranges = {n: (v.low or 0.0, v.high or 0.0) for n, v in task.variables.items()}
-    grades = [scores.score(r, ranges) for r in task.requirements] if graded else margins
-    total = call("add", 0, *map(name, names), *margins)  # NaN if any part is
-    head = (
-        total,
-        TIME,
-        name("$decided"),
-        call("and", *targets),
-        summarise(grades) if summarise else number(0),
-    )
-    return Program(
-        INPUTS,
-        definitions,
-        (*head, *map(name, names), *truths, *grades, *tallies, *margins, name("$steps")),
-    )
+    return Terms(task, definitions, *options)

@@ -5,8 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from reqward.spec.requirement import Requirement
+
+
+def pam(safe: Any, target: Any, comfort: Any) -> Any:
+    """Return safe + target / 2 + comfort / 4: at least 1 if safe, 1.5 if also on target."""
+    return safe + 0.5 * target + 0.25 * comfort
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,7 @@ class Outcome:
 
     @property
     def score(self) -> float:
-        """PAM = safe + target / 2 + comfort / 4: at least 1 if safe, 1.5 if also on target."""
-        return self.safe + self.target / 2 + self.comfort / 4
+        return float(pam(self.safe, self.target, self.comfort))
 
     @property
     def rank(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -46,8 +47,23 @@ def room(condition: Expr) -> Expr:
 
 def margin(requirement: Requirement) -> Expr:
     """Return the requirement's f, which is infinite where it does not apply."""
-    least = room(requirement.condition)
-    return call("where", in_window(requirement), least, math.inf) if requirement.during else least
+    return _applying(requirement, room(requirement.condition))
+
+
+def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
+    """Return the margin that robustness counts: f, except for a flag.
+
+    A comparison such as "crashed <= 0", whose f cannot exceed 0 over the ranges, would cap the
+    robustness of every episode at 0. Where it holds it counts -l: the mirror of its worst case.
+    """
+
+    def counted(comparison: Expr) -> Expr:
+        f = _margin(comparison)
+        if None in _ends(f, ranges) or _below_zero(call("neg", f), ranges):
+            return f
+        return call("where", comparison, call("max", f, -_below_zero(f, ranges)), f)
+
+    return _applying(requirement, _combine(requirement.condition, counted, "min", "max"))
 
 
 def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
@@ -62,11 +78,15 @@ def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
         if comparison.op == "ne":
             return call("where", comparison, 1, 0)
         f = _margin(comparison)
-        if (least := _least(f, ranges)) < -1e-12 * max(map(abs, _ends(f, ranges)), default=1):
+        if least := _below_zero(f, ranges):
             return call("clip", call("sub", 1, call("div", f, least)), 0, 1)
         return call("where", call("ge", f, 0), 1, 0)
 
     return _combine(requirement.condition, graded, "min", "max")
+
+
+def _applying(requirement: Requirement, f: Expr) -> Expr:
+    return call("where", in_window(requirement), f, math.inf) if requirement.during else f
 
 
 def _windowed(requirement: Requirement, condition: Expr) -> Expr:
@@ -99,6 +119,12 @@ def _margin(comparison: Expr) -> Expr:
 
 def _ends(f: Expr, ranges: Mapping[str, Range]) -> list[float]:
     return [end for name in f.names() for end in ranges[name]]
+
+
+def _below_zero(f: Expr, ranges: Mapping[str, Range]) -> float:
+    """Return the least f over the ranges, or 0 if that is not below 0 by more than rounding."""
+    least = _least(f, ranges)
+    return least if least < -1e-12 * max(map(abs, _ends(f, ranges)), default=1) else 0.0
 
 
 def _least(f: Expr, ranges: Mapping[str, Range]) -> float:

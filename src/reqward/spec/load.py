@@ -11,6 +11,7 @@ from reqward.files import MEGABYTE, read_text
 from reqward.plant.model import Plant, Range
 from reqward.spec.document import Document, read_document
 from reqward.spec.plant import check_states, read_plant
+from reqward.spec.randomize import read_randomize
 from reqward.spec.requirement import Requirement, read_requirement
 from reqward.spec.schema import TaskFile, validate
 from reqward.spec.task import Task
@@ -79,6 +80,7 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
         requirements=requirements,
         properties=tuple(_property_place(name, folder) for name in sections.properties),
         reward=sections.reward,
+        randomize=read_randomize(sections.randomize, constants, document),
         train=sections.train,
         plant=plant,
         start=_start(sections, constants, plant, document),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as validator
@@ -49,6 +49,9 @@ Formula = Annotated[
     str, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
 ]
 Span = Annotated[list[Formula], _accepts(_pair, tuple[Formula, Formula] | Formula)]
+Formulas = Annotated[
+    list[Formula], _accepts(lambda x: x if isinstance(x, list) else [x], list[Formula] | Formula)
+]
 Names = Annotated[dict[str, Span | None], _accepts(_by_name, list[str] | dict[str, Span | None])]
 Count = Annotated[int, BeforeValidator(_whole), Field(ge=1)]
 LowerCase = BeforeValidator(lambda x: x.lower() if isinstance(x, str) else x)
@@ -91,11 +94,30 @@ class VariableSection(Section):
     description: str = ""
 
 
+Method = Literal[
+    "hprs", "tltl", "bhnr", "morl-uniform", "morl-decreasing", "pam", "rpr", "sparse", "env"
+]
+METHODS: tuple[str, ...] = get_args(Method)
+
+
 class RewardSection(Section):
-    method: Annotated[Literal["hprs", "env"], LowerCase] = "hprs"
-    """hprs shapes the specs; env keeps the environment's own reward."""
+    method: Annotated[Method, LowerCase] = "hprs"
+    """How the specs become a reward; env keeps the environment's own."""
     invariant: bool = False
     """Shape with the learner's gamma, and zero potential at a true end."""
+    comfort: bool = True
+    """false leaves "encourage" out of the reward. It is measured all the same."""
+    window: Annotated[Count, Field(le=MAX_HORIZON)] = 10
+    """How many of the last states bhnr looks at."""
+
+
+class RandomizeSection(Section):
+    parameters: dict[str, Span] = {}
+    """Attributes of the environment, each drawn from its range before every episode."""
+    sensor_noise: Formulas = []
+    """The standard deviation of noise on the observations: one for all, or one for each."""
+    action_delay: Span = ["0", "0"]
+    """Steps until an action takes effect, or a range from which each episode draws them."""
 
 
 Penalty = Literal["none", "constant", "raw_distance", "distance", "density", "gap"]
@@ -117,7 +139,9 @@ class ReintrainerSection(Section):
 
 
 class TrainSection(Section):
-    algorithm: Annotated[Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn"], LowerCase] = "ppo"
+    algorithm: Annotated[
+        Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn", "maskable-ppo"], LowerCase
+    ] = "ppo"
     steps: Count | None = None
     """The budget of environment steps."""
     net: _Layers = [32, 32]
@@ -127,6 +151,8 @@ class TrainSection(Section):
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
     envs: Annotated[Count, Field(le=1024)] | None = None
     """How many environments are stepped side by side."""
+    evaluate_every: Count | None = None
+    """Steps between evaluations. By default there are at most 50."""
     normalize: bool | None = None
     """Normalise observations and rewards with running statistics."""
     options: dict[str, Any] = {}
@@ -211,18 +237,14 @@ class TaskFile(Section):
     """Requirements: ensure, achieve, conquer or encourage, then a condition."""
     properties: list[str] = []
     """DRLP or VNN-LIB files with facts to prove about the network alone."""
-    reward: Annotated[
-        RewardSection, _short_for("method", RewardSection, Literal["hprs", "env"])
-    ] = RewardSection()
+    reward: Annotated[RewardSection, _short_for("method", RewardSection, Method)] = RewardSection()
+    randomize: RandomizeSection = RandomizeSection()
     train: TrainSection = TrainSection()
     plant: PlantSection | None = None
     prove: ProveSection = ProveSection()
     stack: Annotated[Count, Field(le=64)] = 1
     """How many of the last observations the network is fed, oldest first."""
-    fallback: Annotated[
-        list[Formula],
-        _accepts(lambda x: x if isinstance(x, list) else [x], list[Formula] | Formula),
-    ] = []
+    fallback: Formulas = []
     """The safe action for a runtime to fall back on."""
 
 

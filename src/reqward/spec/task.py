@@ -14,6 +14,7 @@ from reqward.plant.model import Plant, Range
 from reqward.spec.requirement import Requirement
 
 if TYPE_CHECKING:
+    from reqward.spec.randomize import Randomize
     from reqward.spec.schema import EnvSection, RewardSection, TrainSection
 
 INPUTS = ("obs", "action", "info", "env", "true")
@@ -46,6 +47,7 @@ class Task:
     requirements: tuple[Requirement, ...]
     properties: tuple[str, ...]
     reward: RewardSection
+    randomize: Randomize | None
     train: TrainSection
     plant: Plant | None
     start: Mapping[str, Range]

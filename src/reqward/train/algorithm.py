@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -13,12 +12,16 @@ from gymnasium.wrappers import TransformAction
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
-from reqward.evaluate.environment import output_count, task_env
+from reqward.evaluate.environment import output_count, task_env, task_vector
 from reqward.spec.task import Task
 from reqward.train.actor import Bounds
+from reqward.train.batched import Batched
+from reqward.train.coach import Coach
+from reqward.train.coached import Coached
 from reqward.train.export import box_bounds
 from reqward.train.normalise import normalised
 from reqward.wrappers.single import Env
@@ -53,13 +56,8 @@ def default_steps(task: Task) -> int:
     )
 
 
-def build(
-    task: Task, seed: int, wrap: Callable[[Env], Env] = lambda env: env
-) -> tuple[BaseAlgorithm, Bounds | None]:
-    """Return the model, and the action box to which its actions in [-1, 1] are stretched.
-
-    `wrap` is given each environment, with its real actions.
-    """
+def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgorithm, Bounds | None]:
+    """Return the model, and the action box to which its actions in [-1, 1] are stretched."""
     settings = task.train
     if task.reward.method != "env":
         task.target()
@@ -76,12 +74,7 @@ def build(
             raise task.error("train", f"the option {key} must be a number, not {value!r}.")
     options = defaults | settings.options
     gamma = options.get("gamma", 0.99)
-    count = settings.envs or (8 if on_policy(task) else 1)
-    members = [task_env(task, gamma if task.reward.invariant else None) for _ in range(count)]
-    space = members[0].action_space
-    _check_actions(task, space)
-    members = [_unit_actions(wrap(member)) for member in members]
-    env: VecEnv = VecMonitor(DummyVecEnv([lambda x=x: x for x in members]))  # type: ignore[misc]
+    env, space = _environments(task, gamma if task.reward.invariant else None, coach)
     if on_policy(task) if settings.normalize is None else settings.normalize:
         env = normalised(env, task, gamma, seed)
     try:
@@ -91,6 +84,20 @@ def build(
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
+
+
+def _environments(
+    task: Task, gamma: float | None, coach: Coach | None
+) -> tuple[VecEnv, gym.Space[Any]]:
+    """Return what the learner steps, and the real actions of one environment."""
+    count = task.train.envs or (8 if on_policy(task) else 1)
+    if coach and not task.properties and (vector := task_vector(task, gamma, count)):
+        _check_actions(task, vector.single_action_space)
+        return VecMonitor(Batched(vector, coach)), vector.single_action_space
+    members = [task_env(task, gamma) for _ in range(count)]
+    _check_actions(task, space := members[0].action_space)
+    members = [_unit_actions(Coached(member, coach) if coach else member) for member in members]
+    return VecMonitor(DummyVecEnv([lambda x=x: x for x in members])), space  # type: ignore[misc]
 
 
 def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
@@ -106,6 +113,9 @@ def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> di
     if (deviation := options.get("action_noise")) is not None:
         ones = np.ones(gym.spaces.flatdim(space))
         arguments["action_noise"] = NormalActionNoise(0 * ones, np.multiply(deviation, ones))
+    if isinstance(rates := options.get("learning_rate"), list):
+        first, last = map(float, rates)
+        arguments["learning_rate"] = LinearSchedule(first, last, 1.0)
     if isinstance(options.get("train_freq"), list):
         arguments["train_freq"] = tuple(options["train_freq"])
     return arguments

@@ -20,7 +20,7 @@ from reqward.progress import Progress
 from reqward.train import checkpoint
 from reqward.train.algorithm import build, default_steps, on_policy
 from reqward.train.coach import Coach
-from reqward.train.coached import Coached, trace_back
+from reqward.train.coached import trace_back
 from reqward.train.export import to_policy
 from reqward.train.repair.search import repair
 from reqward.train.repair.steering import Steering
@@ -40,12 +40,13 @@ class Trainer(BaseCallback):
         self.budget = steps or default_steps(prover.task)
         with task_env(prover.task) as env:
             self._coach = coach = Coach(prover, env, seed)
-        self.model, self._bounds = build(prover.task, seed, lambda env: Coached(env, coach))
+        self.model, self._bounds = build(prover.task, seed, coach)
         settings = prover.task.train
         steers = prover.properties and settings.repair and not settings.plain
         self._steering = Steering(self.model, self._bounds, seed) if steers else None
         usual = 10_000 if on_policy(prover.task) else 2_000
-        self._interval = max(min(usual, self.budget // 4), self.budget // 50, 1)
+        usual = max(min(usual, self.budget // 4), self.budget // 50, 1)
+        self._interval = settings.evaluate_every or usual
         self._status = "training"
 
     def train(self, folder: RunFolder) -> tuple[Policy, Proof | None, dict[str, Any]]:

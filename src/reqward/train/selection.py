@@ -24,7 +24,8 @@ class History:
     """Plain values, saved with each checkpoint.
 
     A merit is [proven, S, S+T, S+T+C, return]. The best policy has the greatest; the leader
-    would have, if it were proven.
+    would have, if it were proven. With nothing to prove, S + (S+T) / 2 stands for S, as in PAM,
+    or a policy that stands still would beat one that succeeds in all episodes but one.
     """
 
     curve: list[dict[str, Any]] = field(default_factory=list)
@@ -59,7 +60,7 @@ class Selector:
         self.prover, self.rollouts, self.history = prover, rollouts, history
         self.own_reward = prover.task.reward.method == "env"
         self._proves = prover.can_succeed and not prover.task.train.plain
-        # Only hprs on a closed loop has a known best; all else gets the whole budget.
+        # Only a shaped closed loop has a known best; all else gets the whole budget.
         self._can_end = prover.closed_loop and not self.own_reward
         self._spacing = spacing
         self.latest: Proof | None = None  # of the policy last considered
@@ -130,7 +131,9 @@ class Selector:
         result = Evaluation.of(self.prover.task, self.rollouts.run(policy, seeds))
         comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return
-        return result, [True, result.rates["S"], result.rates["S+T"], comfort, earned]
+        safe, succeeds = result.rates["S"], result.rates["S+T"]
+        safe += 0 if self.prover.has_claim else succeeds / 2
+        return result, [True, safe, succeeds, comfort, earned]
 
     def _worth_a_proof(self, merit: list[float], step: int) -> bool:
         history, closed_loop = self.history, self.prover.closed_loop

@@ -10,6 +10,8 @@ from gymnasium.vector import VectorEnv
 
 from reqward.errors import InputError
 from reqward.spec.load import Source, load_task
+from reqward.spec.task import Task
+from reqward.wrappers.randomize import RandomizedEnv, RandomizedVectorEnv
 from reqward.wrappers.ranges import with_ranges
 from reqward.wrappers.single import Env, ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv, Vector
@@ -43,9 +45,9 @@ def shape(
 ) -> Any:
     """Return `env`, an Env or a VectorEnv, with the task's reward and episode rules.
 
-    `method` ("hprs" or "env") and `invariant` default to the task's `reward`. `gamma` is the
-    learner's discount, which only the invariant form uses. `info["reqward"]` holds each
-    requirement's score. If the task leaves out a range, `env` is first stepped at random.
+    `method` and `invariant` default to the task's `reward`. `gamma` is the learner's discount,
+    which only the invariant form uses. `info["reqward"]` holds each requirement's score. The
+    task's `randomize` applies too. If it leaves out a range, `env` is first stepped at random.
     """
     if not isinstance(env, gym.Env | VectorEnv):
         raise InputError(
@@ -59,6 +61,11 @@ def shape(
         env.reset(seed=entropy)  # or every unseeded run would follow the sampler's seed
     discount = gamma if (task.reward.invariant if invariant is None else invariant) else None
     method = (method or task.reward.method).lower()
-    if isinstance(env, VectorEnv):
-        return ShapedVectorEnv(env, task, method, discount)
-    return ShapedEnv(env, task, method, discount)
+    return shaped(env, task, method, discount)
+
+
+def shaped(env: Any, task: Task, method: str, gamma: float | None) -> Any:
+    """Return `env` under a task that has all its ranges."""
+    vector = isinstance(env, VectorEnv)
+    env = (ShapedVectorEnv if vector else ShapedEnv)(env, task, method, gamma)
+    return (RandomizedVectorEnv if vector else RandomizedEnv)(env, task) if task.randomize else env

@@ -8,7 +8,6 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from reqward.reward.hprs import shaped_reward
 from reqward.spec.load import parse_task
 from reqward.spec.task import Task
 from reqward.wrappers.shaping import Shaping
@@ -26,9 +25,8 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         gym.utils.RecordConstructorArgs.__init__(self, task=task.text, method=method, gamma=gamma)
         gym.Wrapper.__init__(self, env)
         self._base: Any = env.unwrapped
-        self._shaping = Shaping(task, method, self._base, batched=False)
+        self._shaping = Shaping(task, method, gamma, self._base, batched=False)
         self.monitor = self._shaping.monitor
-        self._gamma, self._potential = gamma, 0.0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -36,7 +34,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         obs, info = self.env.reset(seed=seed, options=options)
         true = self._base.plant_state if self._shaping.on_plant else None
         self.monitor.start(obs, np.zeros(self.action_space.shape or ()), info, self.env, true)
-        self._potential = self.monitor.summary
+        self._shaping.begin()
         scores = dict(zip(self._shaping.texts, self.monitor.grades, strict=True))
         return obs, {**info, "reqward": {"scores": scores}}
 
@@ -47,11 +45,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         terminated = bool(terminated or monitor.decided)
         truncated = bool(truncated or monitor.time >= shaping.horizon)
         ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905
-        if shaping.shaped:
-            before, self._potential = self._potential, monitor.summary
-            reward = shaped_reward(
-                monitor.on_target, before, self._potential, terminated, self._gamma
-            )
+        reward, terminated = shaping.pay(reward, terminated, truncated)
         if terminated or truncated:
             outcome = monitor.outcome()
             ours["outcome"] = asdict(outcome) | {"score": outcome.score, "rank": outcome.rank}

@@ -12,13 +12,12 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrap
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from reqward.errors import InputError
-from reqward.reward.hprs import shaped_reward
 from reqward.spec.task import Task
 from reqward.wrappers.shaping import Shaping
 
 Vector = VectorEnv[Any, Any, Any]
 Info = dict[str, Any]
-_SHAPE_EACH = "Shape each environment beneath the vectoriser, with make_vec(..., wrappers=[...])."
+SHAPE_EACH = "Shape each environment beneath the vectoriser, with make_vec(..., wrappers=[...])."
 
 
 class ShapedVectorEnv(VectorWrapper):
@@ -29,7 +28,7 @@ class ShapedVectorEnv(VectorWrapper):
     ) -> None:
         super().__init__(env)
         self._base: Any = env.unwrapped
-        self._shaping = Shaping(task, method, self._base, batched=True)
+        self._shaping = Shaping(task, method, gamma, self._base, batched=True)
         self.monitor = self._shaping.monitor
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._members = self._base.envs if isinstance(self._base, SyncVectorEnv) else None
@@ -38,10 +37,8 @@ class ShapedVectorEnv(VectorWrapper):
         ):
             raise InputError(
                 "the task reads attributes of env, which this vector environment does not show.",
-                _SHAPE_EACH,
+                SHAPE_EACH,
             )
-        self._gamma = gamma
-        self._potential = np.zeros(self.num_envs)
         self._no_action = np.zeros((self.num_envs, *(self.single_action_space.shape or ())))
         self._everyone = np.ones(self.num_envs, bool)
         self._ended = np.zeros(self.num_envs, bool)  # to be reset by the next step
@@ -59,7 +56,7 @@ class ShapedVectorEnv(VectorWrapper):
 
     def _begin(self, obs: Any, info: Info, members: Any) -> None:
         self.monitor.start(*self._inputs(obs, self._no_action, info), members=members)
-        self._potential = np.where(members, self.monitor.summary, self._potential)
+        self._shaping.begin(members)
         self._ended, self._ended_by_task = self._ended & ~members, self._ended_by_task & ~members
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
@@ -81,11 +78,7 @@ class ShapedVectorEnv(VectorWrapper):
         ours = self._scores() | {"env_reward": reward, "_env_reward": self._everyone}
         terminated = (terminated | monitor.decided) & ~fresh
         truncated = (truncated | (monitor.time >= shaping.horizon)) & ~fresh
-        if shaping.shaped:
-            before, self._potential = self._potential, monitor.summary
-            reward = shaped_reward(
-                monitor.on_target, before, self._potential, terminated, self._gamma
-            )
+        reward, terminated = shaping.pay(reward, terminated, truncated)
         reward, done = np.where(fresh, 0.0, reward), terminated | truncated
         if self._mode == AutoresetMode.NEXT_STEP:
             self._ended, self._ended_by_task = done, done & ~env_done
@@ -124,7 +117,7 @@ class ShapedVectorEnv(VectorWrapper):
             raise InputError(
                 "the task ends one member's episode, but this vector environment cannot reset "
                 'one member alone (options={"reset_mask": ...}).',
-                _SHAPE_EACH,
+                SHAPE_EACH,
             )
         finals = {key: value for key, value in info.items() if key.lstrip("_").startswith("final_")}
         return obs, _merge(info, reset_info, members) | finals

@@ -1,0 +1,7 @@
+"""The command that compares rewards over many runs."""
+
+from __future__ import annotations
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,80 @@
+"""The episode rules, written once as recurrences in the expression language.
+
+Shaping, scoring and the search for counterexamples all run these trees, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
+from reqward.monitor import scores
+from reqward.spec.requirement import Requirement
+from reqward.spec.task import Task
+
+
+@dataclass(frozen=True)
+class Term:
+    """What is known of one requirement in the latest state."""
+
+    requirement: Requirement
+    holds: Expr  # exactly
+    met: Expr  # the paper's f >= 0
+    margin: Expr  # f
+    grade: Expr  # the score r, or the margin where scores are not wanted
+    tally: Expr  # whether it is satisfied so far; for comfort, on how many steps it held
+
+
+class Terms:
+    """A `Term` for each requirement, and a way to add more running values.
+
+    An episode is decided at its first violation or first achieved `achieve`, and no running
+    value changes after that. Without `ends`, it is never decided.
+    """
+
+    def __init__(self, task: Task, definitions: dict[str, Expr], graded: bool, ends: bool) -> None:
+        self.definitions, self._graded = definitions, graded
+        self.ranges = {n: (v.low, v.high) for n, v in task.variables.items()}
+        self._over = _last("$decided", FALSE)
+        self.each = [self._term(requirement) for requirement in task.requirements]
+        self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
+        violated = (call("not", term.holds) for term in self.of("ensure"))
+        achieved = (term.holds for term in self.of("achieve"))
+        definitions["$decided"] = call("or", self._over, *violated, *achieved) if ends else FALSE
+        self.decided = name("$decided")
+        self.on_target = call("and", *(term.met for term in self.targets))
+
+    def of(self, *kinds: str) -> list[Term]:
+        return [term for term in self.each if term.requirement.kind in kinds]
+
+    @property
+    def targets(self) -> list[Term]:
+        return self.of("achieve", "conquer")
+
+    def running(self, initial: Expr, update: Callable[[Expr], Expr]) -> Expr:
+        """Return the value v = update(v in the state before), which starts from `initial`."""
+        key = f"$running{len(self.definitions)}"
+        self.definitions[key] = before = _last(key, initial)
+        self.definitions[key] = call("where", self._over, before, update(before))
+        return name(key)
+
+    def _term(self, requirement: Requirement) -> Term:
+        holds, margin = scores.truth(requirement), scores.margin(requirement)
+        match requirement.kind:
+            case "ensure":
+                tally = self.running(TRUE, lambda safe: call("and", safe, holds))
+            case "achieve":
+                tally = self.running(FALSE, lambda done: call("or", done, holds))
+            case "conquer":
+                tally = self.running(FALSE, lambda _: holds)
+            case _:
+                counts = call("and", call("gt", TIME, 0), holds)
+                tally = self.running(number(0), lambda count: count + counts)
+        ranges = {n: (low or 0.0, high or 0.0) for n, (low, high) in self.ranges.items()}
+        grade = scores.score(requirement, ranges) if self._graded else margin
+        return Term(requirement, holds, scores.met(requirement), margin, grade, tally)
+
+
+def _last(key: str, initial: Expr) -> Expr:
+    return Expr("last", (initial,), key)

@@ -1,0 +1,179 @@
+"""Applies a task's `randomize` section: drawn parameters, sensor noise and action delay.
+
+It goes around the shaped environment, so requirements see the true observation and the action
+that takes effect.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorWrapper
+
+from reqward.errors import did_you_mean
+from reqward.expr.numeric import follow
+from reqward.expr.tree import Step, read
+from reqward.spec.load import parse_task
+from reqward.spec.task import Task
+from reqward.wrappers.single import Env
+from reqward.wrappers.vector import SHAPE_EACH, Info, Vector
+
+Setter = Callable[[Any, Any], None]  # takes the members' mask, and a value for each of them
+
+
+class _Chance:
+    """The random effects on `size` environments. Actions have a row for each."""
+
+    def __init__(self, task: Task, env: Any, size: int, seen: Any, actions: Any) -> None:
+        assert task.randomize
+        self._settings, self._rng = task.randomize, np.random.default_rng()
+        self._setters = [_setter(task, env, path) for path in task.randomize.parameters]
+        self._noise = _deviations(task, seen)
+        self._idle = _idle(task, actions) if task.randomize.action_delay[1] else None
+        self._delays, self._members = np.zeros(size, int), np.arange(size)
+        if self._idle is not None:
+            shape = (task.randomize.action_delay[1] + 1, size, *self._idle.shape)
+            self._queue = np.zeros(shape, self._idle.dtype)  # the newest action first
+
+    def begin(self, members: Any, seed: Any = None) -> None:
+        if seed is not None:
+            self._rng = np.random.default_rng([*np.ravel(seed), 3])
+        count, (least, most) = int(members.sum()), self._settings.action_delay
+        for put, (low, high) in zip(self._setters, self._settings.parameters.values(), strict=True):
+            put(members, self._rng.uniform(low, high, count))
+        if self._idle is not None:
+            self._delays[members] = self._rng.integers(least, most + 1, count)
+        self.forget(members)
+
+    def forget(self, members: Any) -> None:
+        """Drop the actions that these members have under way."""
+        if self._idle is not None:
+            self._queue[:, members] = self._idle
+
+    def delayed(self, actions: Any) -> Any:
+        if self._idle is None:
+            return actions
+        self._queue[1:], self._queue[0] = self._queue[:-1].copy(), actions
+        return self._queue[self._delays, self._members]
+
+    def sensed(self, obs: Any) -> Any:
+        if self._noise is None:
+            return obs
+        deviations, space = self._noise
+        noisy = obs + deviations * self._rng.standard_normal(np.shape(obs))
+        return noisy.clip(space.low, space.high).astype(space.dtype)
+
+
+def _deviations(task: Task, space: Any) -> tuple[Any, Any] | None:
+    assert task.randomize
+    if not any(deviations := task.randomize.sensor_noise):
+        return None
+    if not isinstance(space, gym.spaces.Box) or space.dtype.kind != "f":
+        raise task.error(
+            "randomize",
+            f"sensor_noise needs observations that are an array of floats, not {space}.",
+        )
+    if len(deviations) not in (1, size := gym.spaces.flatdim(space)):
+        raise task.error(
+            "randomize",
+            f"sensor_noise has {len(deviations)} entries, but {size} numbers are observed.",
+            "Give one for all, or one for each.",
+        )
+    return np.broadcast_to(deviations, size).reshape(space.shape), space
+
+
+def _idle(task: Task, space: Any) -> Any:
+    """Return the action that is taken until the first arrives: the nearest to 0."""
+    if isinstance(space, gym.spaces.Box):
+        return np.zeros(space.shape).clip(space.low, space.high)
+    if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        count = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
+        return np.clip(np.zeros(space.shape or (), int), space.start, space.start + count - 1)
+    raise task.error("randomize", f"actions of the kind {space} cannot be delayed.")
+
+
+def _setter(task: Task, env: Any, path: tuple[Step, ...]) -> Setter:
+    """A parameter is a number that the environment already has; nothing else is ever set."""
+    batch, (_, *steps) = getattr(env.unwrapped, "batch", None), path
+    root = env.unwrapped if batch is None else batch
+    try:
+        if batch is None and isinstance(env, gym.Env):
+            holder = follow(env, path[:-1])
+            value = follow(env, path)
+            if isinstance(value, int | float | np.floating) and not isinstance(value, bool):
+                _put(holder, steps[-1], value, len(steps) == 1)
+                return lambda _, new: _put(holder, steps[-1], float(new[0]), len(steps) == 1)
+        elif batch is None:
+            cause = "this vector environment cannot draw parameters for one member."
+            raise task.error("randomize", cause, SHAPE_EACH)
+        elif len(steps) == 1 and np.shape(getattr(batch, str(steps[0]))) == (batch.size,):
+            return lambda members, new: np.place(getattr(batch, str(steps[0])), members, new)
+    except (AttributeError, LookupError, TypeError):
+        pass
+    numbers = [n for n, x in vars(root).items() if isinstance(x, float | np.ndarray)]
+    label = str(read(*path)).removeprefix("env.")
+    raise task.error(
+        "randomize",
+        f'the environment has no parameter "{label}" that is one number and can be set.',
+        did_you_mean(label, [n for n in numbers if n[0] != "_"], "Attributes"),
+    )
+
+
+def _put(holder: Any, step: Step, value: Any, is_env: bool) -> None:
+    if is_env:
+        holder.set_wrapper_attr(step, value)
+    elif isinstance(step, str) and not isinstance(holder, dict):
+        setattr(holder, step, value)
+    else:
+        holder[step] = value
+
+
+class RandomizedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    _ONE = np.ones(1, bool)
+
+    def __init__(self, env: Env, task: Task | str) -> None:
+        task = parse_task(task) if isinstance(task, str) else task
+        gym.utils.RecordConstructorArgs.__init__(self, task=task.text)
+        gym.Wrapper.__init__(self, env)
+        self._chance = _Chance(task, env, 1, env.observation_space, env.action_space)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._chance.begin(self._ONE, seed)
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._chance.sensed(obs), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+        obs, reward, terminated, truncated, info = self.env.step(self._chance.delayed([action])[0])
+        return self._chance.sensed(obs), reward, terminated, truncated, info
+
+
+class RandomizedVectorEnv(VectorWrapper):
+    def __init__(self, env: Vector, task: Task) -> None:
+        super().__init__(env)
+        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if mode == AutoresetMode.SAME_STEP:
+            cause = "a vector environment that resets in the same step cannot be randomised."
+            raise task.error("randomize", cause, SHAPE_EACH)
+        spaces = env.single_observation_space, env.single_action_space
+        self._chance = _Chance(task, env, env.num_envs, *spaces)
+        self._ended = np.zeros(env.num_envs, bool)
+        self.monitor = env.monitor  # type: ignore[attr-defined]
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        members = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        self._chance.begin(members, seed)
+        self._ended = self._ended & ~members
+        obs, info = self.env.reset(seed=seed, options=options)
+        return self._chance.sensed(obs), info
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        if restarting := self._ended.any():  # this step resets them, and ignores their actions
+            self._chance.begin(self._ended)
+        obs, reward, terminated, truncated, info = self.env.step(self._chance.delayed(actions))
+        if restarting:
+            self._chance.forget(self._ended)
+        self._ended = terminated | truncated
+        return self._chance.sensed(obs), reward, terminated, truncated, info
