@@ -1,0 +1,33 @@
+"""CSV files in which a user's text stays text when a spreadsheet opens them."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from reqward import files
+
+_FORMULA = ("=", "+", "-", "@")
+
+
+def text_cell(value: Any) -> Any:
+    """Put an apostrophe before text that would be read as a formula. Numbers pass unchanged."""
+    risky = isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
+    )
+    return f"'{value}" if risky else value
+
+
+def write_csv(path: str | Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write a table atomically. None is an empty cell; pass numbers as numbers, not as text."""
+    with files.atomic(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        try:
+            writer = csv.writer(text)
+            writer.writerow(map(text_cell, header))
+            writer.writerows(map(text_cell, row) for row in rows)
+        finally:
+            text.detach()  # flushes, and leaves the file to `atomic`
