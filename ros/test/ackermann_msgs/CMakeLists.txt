@@ -1,0 +1,14 @@
+cmake_minimum_required(VERSION 3.20)
+project(ackermann_msgs)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/AckermannDrive.msg
+  msg/AckermannDriveStamped.msg
+  DEPENDENCIES std_msgs
+)
+
+ament_package()

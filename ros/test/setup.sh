@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Make the ROS 2 environment that the tests use: setup.sh [VENV]
+# Each step is skipped while its inputs are unchanged. PROJECT_VENV (default .venv) need not
+# exist yet: it is only named, so both environments can be installed side by side.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+root=$(cd "$here/../.." && pwd)
+venv=$(realpath -m "${1:-${ROS_VENV:-$root/.ros-venv}}")
+project=$(realpath -m "${PROJECT_VENV:-$root/.venv}")
+trap 'echo "*** ROS COULD NOT BE SET UP in $venv. See ros/README.md for what it needs. ***" >&2' ERR
+
+digest() { (cd "$here" && find "$@" -type f | LC_ALL=C sort | xargs sha256sum | sha256sum); }
+is_built() { [ "$(cat "$venv/.$1" 2>/dev/null)" = "$2" ]; }
+
+inputs=$(digest requirements.txt)
+if ! is_built wheels "$inputs"; then
+  "${PYTHON:-python3}" -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --requirement "$here/requirements.txt"
+  echo "$inputs" >"$venv/.wheels"
+fi
+
+# Reqward's packages and source come last on the path: after PYTHONPATH and after the wheels.
+packages=$(cd "$venv" && echo lib/python3*/site-packages)
+printf '%s\n' "$project/$packages" "$root/src" >"$venv/$packages/reqward.pth"
+
+for source in ../cx_rl_interfaces ackermann_msgs; do
+  name=$(basename "$source")
+  inputs=$(digest requirements.txt wheels.cmake "$source")
+  if ! is_built "$name" "$inputs"; then
+    echo "Building $name" >&2
+    build=$venv/build/$name
+    rm -rf "$build"
+    mkdir -p "$build"
+    {
+      cmake -S "$here/$source" -B "$build" -G Ninja -DBUILD_TESTING=OFF \
+        -DCMAKE_C_FLAGS=-O0 -DCMAKE_CXX_FLAGS=-O0 -DCMAKE_PROJECT_INCLUDE="$here/wheels.cmake" \
+        -DCMAKE_PREFIX_PATH="$venv" -DCMAKE_INSTALL_PREFIX="$venv" \
+        -DPython3_EXECUTABLE="$venv/bin/python" &&
+        cmake --build "$build" --target install
+    } >"$build/log" 2>&1 || { tail -n 40 "$build/log" >&2 && false; }
+    echo "$inputs" >"$venv/.$name"
+  fi
+done
