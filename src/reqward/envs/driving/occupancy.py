@@ -1,0 +1,176 @@
+"""Reads a ROS occupancy map as a track: traces its walls, and finds its centre line."""
+
+from __future__ import annotations
+
+import io
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import contourpy
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+
+from reqward.envs.driving import kernel
+from reqward.envs.driving.track import (
+    SPACING,
+    Track,
+    check_length,
+    distances,
+    evenly,
+    length_of,
+    rows,
+    walls_of,
+)
+from reqward.errors import InputError, located
+from reqward.files import MEGABYTE, read_bytes, read_text
+from reqward.spec.document import read_document
+
+MAX_BYTES, MAX_PIXELS, MAX_EDGES = 64 * MEGABYTE, 4096 * 4096, 200_000
+_UNKNOWN = 205  # the grey of unexplored space, which Nav2's own free_thresh would count as free
+_KEYS = "A ROS map has the keys image, resolution and origin: [x, y, yaw]."
+
+
+class _Map(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    image: str
+    resolution: Annotated[float, Field(gt=0, le=0.5)]
+    origin: tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+    negate: bool = False
+    free_thresh: Annotated[float, Field(gt=0, le=1)] = 0.196
+    mode: Literal["trinary", "scale", "raw"] = "trinary"
+
+    @property
+    def pixel(self) -> complex:
+        """One step along the image's bottom row, in the world."""
+        return complex(self.resolution * np.exp(1j * self.origin[2]))
+
+    @property
+    def corner(self) -> complex:
+        """The middle of the lower left pixel."""
+        return complex(*self.origin[:2]) + self.pixel * (0.5 + 0.5j)
+
+
+def read_map(path: Path, line: Any = None) -> Track:
+    """Return the map's track, along `line` if its centre line is known."""
+    text = read_text(path, MEGABYTE)
+    if not re.search(r"""\bimage["']?\s*:""", text):
+        raise InputError("the file names no image.", _KEYS)
+    document = read_document(text, str(path))
+    try:
+        settings = _Map.model_validate(document.data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        key, cause = error["loc"][0], error["msg"].removeprefix("Input ").lower()
+        raise InputError(f"{key}: {cause}.", _KEYS, path, document.line(key)) from None
+    image = path.parent / settings.image
+    if not image.exists():  # map_saver writes the full path, which a copied map has left behind
+        image = path.parent / image.name
+    with located(image):
+        content = read_bytes(image, MAX_BYTES)
+        return _traced(content, settings, None if line is None else tuple(line))
+
+
+@lru_cache(4)  # evaluation makes many environments
+def _traced(content: bytes, settings: _Map, line: tuple[complex, ...] | None) -> Track:
+    free, tolerance = _free_space(content, settings), settings.resolution * 0.75
+    regions = _regions(free, settings)
+    if line:
+        centre = evenly(np.array(line), np.array(line))
+        column, row = rows((centre - settings.corner) / settings.pixel).round().astype(int).T
+        if (
+            np.pad(free, 1)[
+                (row + 1).clip(0, len(free) + 1), (column + 1).clip(0, free.shape[1] + 1)
+            ].mean()
+            < 0.95
+        ):
+            raise InputError(
+                "the centre line beside this map leaves its free space.",
+                "Check the map's resolution and origin, or move the centre line's file away.",
+            )
+        loops = [loop for region, _ in regions for loop in region]
+        return Track.of(np.array(line), walls_of(loops, tolerance))
+    rings = [region for region, enclosed in regions if enclosed and len(region) > 1]
+    if not rings:
+        raise InputError(
+            "the map has no free space that forms a loop between two closed walls.",
+            "Close the gaps in the walls and check negate, or save the centre line beside "
+            "NAME.yaml as NAME_centerline.csv.",
+        )
+    outer, *holes = max(rings, key=lambda ring: max(abs(_area(hole)) for hole in ring[1:]))
+    island = max(holes, key=lambda hole: abs(_area(hole)))
+    check_length(length_of(outer))
+    centre = _midway(outer, walls_of([outer], tolerance), walls_of([island], tolerance))
+    return Track.of(centre, walls_of([outer, *holes], tolerance))
+
+
+def _free_space(content: bytes, settings: _Map) -> Any:
+    """Return which pixels are free, with the bottom row first."""
+    try:
+        image = Image.open(io.BytesIO(content), formats=["PNG", "PPM", "BMP", "JPEG", "TIFF"])
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if image.mode.startswith("I"):  # 16 bits
+            grey, solid = np.asarray(image) >> 8, np.array(True)
+        else:
+            pixels = np.asarray(image.convert("RGBA").convert("LA"))
+            grey, solid = pixels[..., 0], pixels[..., 1] == 255
+    except Image.DecompressionBombError:
+        raise InputError("the image is over the limit of 4096 × 4096 pixels.", "Crop it.") from None
+    except (OSError, ValueError, SyntaxError):
+        fix = "Save it again as PGM or PNG."
+        raise InputError("the file is damaged, or not an image.", fix) from None
+    shades = np.arange(256)
+    occupancy = shades / 255 if settings.negate else 1 - shades / 255
+    is_free = (shades / 100 if settings.mode == "raw" else occupancy) < settings.free_thresh
+    is_free[_UNKNOWN] &= settings.mode != "trinary"
+    return (is_free[grey.clip(0, 255)] & solid)[::-1]
+
+
+def _regions(free: Any, settings: _Map) -> list[tuple[list[Any], bool]]:
+    """Return each free region's outline and holes, and whether it stays off the image's edge."""
+    if not free.any():
+        raise InputError("the map has no free space.", "Check negate and free_thresh.")
+    if np.count_nonzero(np.diff(free, axis=0)) + np.count_nonzero(np.diff(free)) > MAX_EDGES:
+        cause = f"the walls are over the limit of {MAX_EDGES} pixels long."
+        raise InputError(cause, "Erase specks, and what is not part of the track.")
+    height, width = free.shape
+    # Just above one half, so that wall pixels which touch at a corner are joined.
+    filled: Any = contourpy.contour_generator(z=np.pad(free, 1)).filled(0.501, 2)
+    regions = []
+    for points, ends in zip(*filled, strict=True):
+        enclosed = bool(np.all((points > 1) & (points < (width, height))))
+        world = settings.corner + settings.pixel * ((points - 1) @ (1, 1j))
+        regions.append(([loop[:-1] for loop in np.split(world, ends[1:-1])], enclosed))
+    return regions
+
+
+def _area(loop: Any) -> float:
+    """Positive for a loop that runs counter-clockwise."""
+    return float(((loop - loop[0]).conj() * (np.roll(loop, -1) - loop[0])).imag.sum() / 2)
+
+
+def _midway(outline: Any, outer: Any, inner: Any) -> Any:
+    """Return the loop that is equally far from both walls. It runs counter-clockwise, from its
+    point nearest the world's origin, which is where mapping began."""
+    step = max(SPACING, np.sqrt(np.ptp(outline.real) * np.ptp(outline.imag)) / 400)
+    xs, ys = (np.arange(x.min() - step, x.max() + 2 * step, step) for x in rows(outline).T)
+    grid = (xs + 1j * ys[:, None]).ravel()
+    lead = (distances(grid, outer) - distances(grid, inner)).reshape(len(ys), -1)
+    found: Any = contourpy.contour_generator(xs, ys, lead).lines(0)
+    loop = max((points @ (1, 1j) for points in found), key=len, default=np.zeros(1, complex))
+    loop = evenly(loop, loop)
+    for _ in range(4):
+        loop = (np.roll(loop, 1) + 2 * loop + np.roll(loop, -1)) / 4
+    room = np.minimum(distances(loop, outer), distances(loop, inner))
+    if room.min() < kernel.WIDTH / 2:
+        x, y = rows(loop)[room.argmin()]
+        raise InputError(
+            f"the car does not fit between the walls near x = {x:.1f}, y = {y:.1f}.",
+            "Check the map's resolution, and erase what blocks the track.",
+        )
+    loop = loop if _area(loop) > 0 else loop[::-1]
+    return np.roll(loop, -int(np.abs(loop).argmin()))

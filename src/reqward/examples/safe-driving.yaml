@@ -1,0 +1,32 @@
+version: 1
+description: Drive a F1TENTH car one lap by its LiDAR, without touching a wall.
+env: {id: reqward/SafeDriving-v0, kwargs: {tracks: [hall, lab]}}
+horizon: 300
+variables:
+  collision: {fn: "info['collision']", min: 0, max: 1}
+  progress: {fn: "info['progress']", min: 0, max: 1}
+  clearance: {fn: "info['clearance']", min: 0, max: 1}
+  speed: {fn: "info['speed']", min: 0, max: 3.5}
+  steering: {fn: "action[0]", min: -1, max: 1}
+  push: {fn: "action[1]", min: -1, max: 1}
+specs:
+  - ensure collision <= 0
+  - achieve progress >= 0.98
+  - encourage clearance >= 0.5
+  - encourage speed >= 2
+  - encourage speed <= 3
+  - encourage abs(steering) <= 0.1
+  - encourage hypot(steering - prev(steering), push - prev(push)) <= 0.25
+randomize:
+  parameters:
+    friction: [0.9, 1.1]
+    motor_gain: [1.0, 1.1]
+    steering_gain: [0.5, 0.6]
+    speed_noise: [0.01, 0.05]
+train:
+  algorithm: ppo
+  steps: 300000
+  net: [64, 64]
+  envs: 64
+  evaluate_every: 30000
+  options: {n_steps: 32, batch_size: 512, n_epochs: 4, learning_rate: [0.001, 0.0]}
