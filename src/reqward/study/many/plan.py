@@ -1,0 +1,230 @@
+"""Reads a study file, and works out what each of its runs is."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from reqward.errors import InputError, did_you_mean
+from reqward.evidence.certificate import digest
+from reqward.files import MEGABYTE, read_text
+from reqward.spec.document import Document, Key, read_document
+from reqward.spec.load import examples, load_task
+from reqward.spec.property import load_property
+from reqward.spec.revise import revise
+from reqward.spec.schema import METHODS
+from reqward.spec.task import Task
+from reqward.study.many.changes import changed
+from reqward.study.many.schema import Changes, Conditions, StudyFile, TaskEntry, validate
+
+MAX_RUNS = 10_000
+_BUNDLED = Path(__file__).parents[2] / "examples" / "studies"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A task as one method trains on it, or is evaluated on it."""
+
+    text: str
+    definition: dict[str, Any]  # all that decides a result, and no comment or layout
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One method on one task, in plain values that can be sent to another machine."""
+
+    task: str
+    method: str
+    training: Variant
+    evaluation: Variant
+    steps: int
+    episodes: int
+    comfort: tuple[str, ...]  # the task's "encourage" specs
+    files: dict[str, str]  # that the task names, by their place in a run folder
+    lines: tuple[int, int]  # of the task and the method, in the study file
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    file: str
+    description: str
+    text: str
+    seeds: list[int]
+    cells: list[Cell]
+
+
+def bundled_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.yaml"))}
+
+
+def load_study(source: str | Path) -> Study:
+    """Return the study in a file, or the bundled one of that name. It makes no environment."""
+    path, bundled = Path(source), bundled_studies()
+    if not path.is_file() and str(source) in bundled:
+        path = bundled[str(source)]
+    elif not path.exists() and not path.suffix:
+        hint = did_you_mean(str(source), bundled, "Bundled studies")
+        raise InputError("there is no such file or bundled study.", hint, source)
+    text = read_text(path, MEGABYTE)
+    document = _document(text, str(path))
+    study = validate(document)
+    names = [entry.name or Path(entry.task).stem for entry in study.tasks]
+    _check_lists(study, names, document)
+    cells = []
+    for position, (entry, name) in enumerate(zip(study.tasks, names, strict=True)):
+        with document.at("tasks", position):
+            task = _find_task(entry, path.parent)
+        cells += _cells(study, document, position, name, task)
+    return Study(path.stem, str(path), study.description, text, study.seeds, cells)
+
+
+def _document(text: str, file: str) -> Document:
+    try:
+        document = read_document(text, file)
+    except InputError as error:
+        if not error.cause.startswith("a task file is"):
+            raise
+        document = Document(file)
+    if not document.data or "specs" in document.data:
+        raise InputError(
+            "a study file is a YAML mapping with tasks, methods and seeds.",
+            "For example: {tasks: [cartpole], methods: [hprs, tltl], seeds: 5}",
+            file,
+        )
+    return document
+
+
+def _check_lists(study: StudyFile, tasks: list[str], document: Document) -> None:
+    lists: dict[str, Sequence[Key]] = {
+        "tasks": tasks,
+        "methods": [method.name for method in study.methods],
+        "seeds": study.seeds,
+    }
+    for key, items in lists.items():
+        for position, item in enumerate(items):
+            if item in items[:position]:
+                fix = "" if key == "seeds" else 'Give one of the two another "name".'
+                with document.at(key, position):
+                    raise InputError(f'"{item}" is listed twice in {key}.', fix)
+    if (count := len(tasks) * len(study.methods) * len(study.seeds)) > MAX_RUNS:
+        with document.at("seeds"):
+            raise InputError(f"{count:,} runs are over the limit of {MAX_RUNS:,}.")
+
+
+def _find_task(entry: TaskEntry, folder: Path) -> Task:
+    if os.path.isfile(folder / entry.task):
+        return load_task(folder / entry.task)
+    if entry.task not in examples():
+        hint = did_you_mean(entry.task, examples(), "Bundled tasks")
+        cause = f'there is no file or bundled task "{entry.task}".'
+        raise InputError(cause, f"Paths are relative to this file. {hint}")
+    return load_task(_BUNDLED.parent / f"{entry.task}.yaml")
+
+
+def _cells(
+    study: StudyFile, document: Document, position: int, name: str, task: Task
+) -> list[Cell]:
+    place = ("tasks", position)
+    steps = study.tasks[position].steps or study.steps or task.train.steps
+    if not steps:
+        with document.at(*place):
+            raise InputError(f'"{name}" has no budget.', 'Add "steps" to it, or to the study.')
+    files = {
+        f"properties/{number}-{Path(file).name.removesuffix('.gz')}": (
+            load_property(task.folder / file).text
+        )
+        for number, file in enumerate(task.properties)
+    }
+    task = revise(task, properties=list(files))
+    original = read_document(task.text, task.file).data
+
+    def variant(data: dict[str, Any], method: str, line: int) -> Variant:
+        keys = [key for key in Changes.model_fields if data.get(key) != original.get(key)]
+        try:
+            text = revise(task, **{key: data.get(key) for key in keys}).text
+        except InputError as error:
+            cause = f"{name}, {method}: {error.cause}"
+            raise InputError(cause, error.fix, document.file, line) from None
+        return Variant(text, _definition(data, files))
+
+    cells = []
+    comfort = tuple(r.text for r in task.requirements if r.kind == "encourage")
+    for number, method in enumerate(study.methods):
+        places = [(), place, ("methods", number)]
+        data, final = _layered(original, document, places, method.name, steps)
+        lines = document.line(*place), document.line("methods", number)
+        line = lines[method.model_fields_set != {"name"}]
+        training = variant(data, method.name, line)
+        evaluation = variant(final, method.name, line) if final != data else training
+        cell = name, method.name, training, evaluation, steps, study.episodes, comfort, files, lines
+        cells.append(Cell(*cell))
+    return cells
+
+
+def _layered(
+    data: dict[str, Any], document: Document, places: list[tuple[Key, ...]], name: str, steps: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the task's data for training and for evaluation. The last place is the method's."""
+    layers = {place: _entry(document, place) for place in places}
+    for place, layer in layers.items():
+        _check_layer(layer, document, place, name if place == places[-1] else None)
+        if place == places[-1] and name.lower() in METHODS:
+            data = changed(data, {"reward": name.lower()}, ["reward"])
+        with document.at(*place, "constants"):
+            data = changed(data, layer, Changes.model_fields)
+    final = data = changed(data, {"train": {"steps": steps, "plain": True}}, ["train"])
+    for place, layer in layers.items():
+        with document.at(*place, "evaluation", "constants"):
+            final = changed(final, layer.get("evaluation") or {}, Conditions.model_fields)
+    return data, final
+
+
+def _entry(document: Document, place: tuple[Key, ...]) -> dict[str, Any]:
+    entry: Any = document.data
+    for key in place:
+        entry = entry[key]
+    return entry if isinstance(entry, dict) else {}
+
+
+def _check_layer(
+    layer: dict[str, Any], document: Document, place: tuple[Key, ...], method: str | None
+) -> None:
+    train, reward = layer.get("train") or {}, layer.get("reward", {})
+    if "steps" in train or train.get("plain") is False:
+        with document.at(*place, "train"):
+            raise InputError(
+                "a study gives every method of a task the same budget, with no proofs.",
+                'Leave train.steps and train.plain out; set "steps" on the study or a task.',
+            )
+    chosen = reward if isinstance(reward, str) else (reward or {}).get("method")
+    if method is None and chosen:
+        with document.at(*place, "reward"):
+            raise InputError('only an entry of "methods" can choose the reward method.')
+    if method and not chosen and (method.lower() not in METHODS or reward is None):
+        with document.at(*place):
+            raise InputError(
+                f'"{method}" names no reward method.',
+                f"{did_you_mean(method, METHODS, 'Methods')} A variant needs its own, "
+                "as in {name: no-comfort, reward: {method: hprs, comfort: false}}.",
+            )
+
+
+def _definition(data: dict[str, Any], files: dict[str, str]) -> dict[str, Any]:
+    """Stored with each run and compared on resuming, so its form is part of the stored format."""
+    task = {key: value for key, value in data.items() if key not in ("description", "prove")}
+    task["start"] = (data.get("prove") or {}).get("start")
+    task["plant"] = json.dumps(data.get("plant"))  # as text, since the order of its keys matters
+    hashes = {name: digest(text) for name, text in files.items()}
+    arguments = data["env"].get("kwargs") if isinstance(data.get("env"), dict) else None
+    for value in (arguments or {}).values():
+        for name in value if isinstance(value, list) else [value]:
+            if isinstance(name, str) and os.path.isfile(name):
+                with open(name, "rb") as stream:
+                    hashes[name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    return task | {"files": hashes}

@@ -1,0 +1,116 @@
+"""The keys of a study file."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError
+
+from reqward.errors import InputError, did_you_mean
+from reqward.spec.document import Document
+from reqward.spec.schema import (
+    MAX_HORIZON,
+    Count,
+    Formula,
+    RandomizeSection,
+    RewardSection,
+    Section,
+    TrainSection,
+)
+
+VERSION = 1
+MAX_ENTRIES, MAX_SEEDS, MAX_EPISODES = 64, 1000, 100_000
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda x: {key: x} if isinstance(x, str) else x)
+
+
+def _counted(value: Any) -> Any:
+    if isinstance(value, list):
+        return value
+    if type(value) is not int or not 1 <= value <= MAX_SEEDS:
+        raise ValueError(f"give a list of seeds, or how many, from 1 to {MAX_SEEDS}")
+    return list(range(value))
+
+
+_Name = Annotated[str, Field(min_length=1, max_length=80)]
+_Seed = Annotated[int, Field(ge=0, lt=2**31)]
+_Entries = Field(min_length=1, max_length=MAX_ENTRIES)
+
+
+class EnvChanges(Section):
+    id: str | None = None
+    kwargs: dict[str, Any] | None = None
+
+
+class Conditions(Section):
+    """Changes to the sections of a task that say what an episode is."""
+
+    env: Annotated[EnvChanges, _short_for("id")] | None = None
+    horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
+    constants: dict[str, Formula] | None = None
+    randomize: RandomizeSection | None = None
+
+
+class Changes(Conditions):
+    reward: Annotated[RewardSection, _short_for("method")] | None = None
+    train: TrainSection | None = None
+    stack: Annotated[Count, Field(le=64)] | None = None
+
+
+class Layer(Changes):
+    evaluation: Conditions | None = None
+    """Further changes, for the final evaluation alone."""
+
+
+class TaskEntry(Layer):
+    task: str
+    """A task file, relative to the study file, or the name of a bundled task."""
+    name: _Name | None = None
+    steps: Count | None = None
+
+
+class MethodEntry(Layer):
+    name: _Name
+    """A reward method, or a label if `reward` gives the method."""
+
+
+class StudyFile(Layer):
+    """A Reqward study."""
+
+    version: Literal[1] = 1
+    description: str = ""
+    tasks: Annotated[list[Annotated[TaskEntry, _short_for("task")]], _Entries]
+    methods: Annotated[list[Annotated[MethodEntry, _short_for("name")]], _Entries]
+    seeds: Annotated[
+        list[_Seed], Field(min_length=1, max_length=MAX_SEEDS), BeforeValidator(_counted)
+    ]
+    episodes: Annotated[Count, Field(le=MAX_EPISODES)] = 50
+    steps: Count | None = None
+
+
+def validate(document: Document) -> StudyFile:
+    """Return the document's sections, or raise for the first fault in their shape."""
+    if isinstance(version := document.data.get("version"), int) and version > VERSION:
+        with document.at("version"):
+            raise InputError(f"this release reads version {VERSION} only.", "Upgrade Reqward.")
+    try:
+        return StudyFile.model_validate(document.data)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    path, cause = error["loc"], error.get("ctx", {}).get("error")
+    place, fix = ".".join(map(str, path)), ""
+    if cause and len(cause.args) == 2:
+        key, fix = cause.args
+        path, message = (*path, key), f'unknown key "{key}"' + (f" in {place}." if place else ".")
+    elif error["type"] == "missing":
+        message = f"{place} is missing."
+    elif error["type"] == "literal_error":
+        message = f"{place} cannot be {error['input']!r}."
+        allowed = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        fix = did_you_mean(str(error["input"]), allowed, "Allowed")
+    else:
+        wanted = "should be a mapping" if error["type"] == "model_type" else error["msg"]
+        message = f"{place}: {cause or wanted.removeprefix('Input ')}."
+    raise InputError(message, fix, document.file, document.line(*path))
