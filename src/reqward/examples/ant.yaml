@@ -1,0 +1,24 @@
+version: 1
+description: Walk a four-legged robot to a goal 10 m away. Needs the mujoco extra.
+env: reqward/Ant-v0
+horizon: 300
+variables:
+  height: {fn: "info['height']", min: 0, max: 1.5}
+  distance: {fn: "info['distance']", min: 0, max: 15}
+  speed: {fn: "info['speed']", min: -3, max: 5}
+  heading: {fn: "info['heading']", min: -pi, max: pi}
+  joints: {fn: "info['joints']", min: 0, max: 2}
+  effort: {fn: "norm(action)", min: 0, max: sqrt(8)}
+specs:
+  - ensure height >= 0.3  # on its back, the torso is at 0.26
+  - achieve distance <= 1
+  - encourage speed >= 0.5
+  - encourage abs(heading) <= pi / 4
+  - encourage effort <= 1.5
+  - encourage joints <= 0.9
+train:
+  steps: 500000
+  net: [64, 64]
+  envs: 32
+  evaluate_every: 62500
+  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.001, 0.0001]}

@@ -1,0 +1,24 @@
+version: 1
+description: Fly round a box, land on the pad, and stay there. Needs the box2d extra.
+env: reqward/LanderObstacle-v0
+horizon: 600
+variables:
+  x: {fn: "obs[0]", min: -1, max: 1}
+  y: {fn: "obs[1]", min: -0.5, max: 1.5}
+  angle: {fn: "obs[4]", min: -pi, max: pi}
+  spin: {fn: "obs[5]", min: -1, max: 1}
+  collision: {fn: "obs[13]", min: 0, max: 1}
+  # From the landing zone, which is abs(x) <= 0.15 and abs(y) <= 0.01.
+  distance: {fn: "hypot(max(abs(x) - 0.15, 0), max(abs(y) - 0.01, 0))", min: 0, max: 1.5}
+specs:
+  - ensure collision <= 0
+  - ensure abs(x) <= 1
+  - conquer distance <= 0
+  - encourage abs(angle) <= pi / 3
+  - encourage abs(spin) <= 0.5
+train:
+  steps: 500000
+  net: [64, 64]
+  envs: 32
+  evaluate_every: 62500
+  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.002, 0.0002], policy_kwargs: {log_std_init: -0.3}}
