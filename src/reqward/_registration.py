@@ -30,7 +30,8 @@ _ENVIRONMENTS: dict[str, tuple[str, int | None]] = {
     "SailingBR-v0": ("planning.sailing:SailingBR", 100),
     "Stickbug-v0": ("planning.stickbug:Stickbug", 100),
 }
-_BATCHED = ("Plant-v0", "CartPoleObstacle-v0", "SafeDriving-v0", "FollowLeader-v0")
+_BATCHED = {"Plant-v0", "CartPoleObstacle-v0", "LanderObstacle-v0"}
+_BATCHED |= {"SafeDriving-v0", "FollowLeader-v0"}
 
 
 def _register(gymnasium: ModuleType) -> None:

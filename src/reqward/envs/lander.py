@@ -1,63 +1,141 @@
-"""`reqward/LanderObstacle-v0`: Gymnasium's continuous lunar lander, with a box above the pad."""
+"""`reqward/LanderObstacle-v0`: Gymnasium's continuous lunar lander, with a box above the pad.
+
+Gymnasium builds and draws each world. Its step spends three quarters of its time outside Box2D,
+so the engines are fired from here, and a test holds the two to the same flight.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
-from gymnasium.envs.box2d import lunar_lander
-from gymnasium.utils import EzPickle
+from gymnasium.envs.box2d import lunar_lander as usual
 
-from reqward.envs.batch import Info
+from reqward.envs.batch import Batch, BatchEnv, BatchVectorEnv, Info
 
 LEFT, RIGHT, BOTTOM, TOP = 9.0, 11.0, 7.0, 7.5  # in Box2D's world
 _SHIFT = 2.0  # 0.2 in the observation's units
-_HALF_WIDTH = lunar_lander.VIEWPORT_W / lunar_lander.SCALE / 2
-_HALF_HEIGHT = lunar_lander.VIEWPORT_H / lunar_lander.SCALE / 2
-_GROUND = _HALF_HEIGHT / 2 + lunar_lander.LEG_DOWN / lunar_lander.SCALE
+_SCALE, _FPS = usual.SCALE, usual.FPS
+_HALF_WIDTH, _HALF_HEIGHT = usual.VIEWPORT_W / _SCALE / 2, usual.VIEWPORT_H / _SCALE / 2
+_GROUND = _HALF_HEIGHT / 2 + usual.LEG_DOWN / _SCALE
 _EDGES = [x / _HALF_WIDTH - 1 for x in (LEFT, RIGHT)]
 _EDGES += [(y - _GROUND) / _HALF_HEIGHT for y in (BOTTOM, TOP)]
+_UNITS = [1 / _HALF_WIDTH, 1 / _HALF_HEIGHT, _HALF_WIDTH / _FPS, _HALF_HEIGHT / _FPS, 1, 20 / _FPS]
 
 
-class LanderObstacleEnv(lunar_lander.LunarLander):
+class Flight:
+    """One lander in its world. `state` is in Box2D's units, measured from the pad."""
+
+    def __init__(self) -> None:
+        self.scene: Any = usual.LunarLander(continuous=True)
+
+    def begin(self, rng: np.random.Generator, gravity: float, shift: float) -> None:
+        scene = self.scene
+        scene.np_random, scene.gravity = rng, gravity
+        scene.reset()
+        for body in (scene.lander, *scene.legs):
+            body.position = (body.position.x + shift, body.position.y)
+        box = scene.world.CreateStaticBody()
+        corners = [(LEFT, BOTTOM), (RIGHT, BOTTOM), (RIGHT, TOP), (LEFT, TOP)]
+        box.CreatePolygonFixture(vertices=corners, friction=0.1)
+        box.color1 = box.color2 = (200, 60, 60)
+        scene.drawlist.append(box)
+        self._read()
+
+    def advance(self, main: float, side: float, along: float, across: float) -> None:
+        """Fire the engines, whose nozzles are off by `along` and `across`, and take a step."""
+        push, (x, y, _, _, angle, *_) = self.scene.lander.ApplyLinearImpulse, self.state
+        x, y, sin, cos = x + _HALF_WIDTH, y + _GROUND, math.sin(angle), math.cos(angle)
+        if main:
+            reach = usual.MAIN_ENGINE_Y_LOCATION / _SCALE + 2 * along
+            dx, dy = sin * reach - cos * across, -cos * reach - sin * across
+            push((-dx * main, -dy * main), (x + dx, y + dy), True)
+        if side:
+            reach = 3 * across + math.copysign(usual.SIDE_ENGINE_AWAY / _SCALE, side)
+            dx, dy = sin * along - cos * reach, -cos * along - sin * reach
+            at = x + dx - sin * 17 / _SCALE, y + dy + cos * usual.SIDE_ENGINE_HEIGHT / _SCALE
+            push((-dx * abs(side), -dy * abs(side)), at, True)
+        self.scene.world.Step(1 / _FPS, 180, 60)
+        self._read()
+
+    def _read(self) -> None:
+        scene = self.scene
+        hull, (left, right) = scene.lander, scene.legs
+        place, speed = hull.position, hull.linearVelocity
+        self.state = (
+            *(place.x - _HALF_WIDTH, place.y - _GROUND, speed.x, speed.y),
+            *(hull.angle, hull.angularVelocity, left.ground_contact, right.ground_contact),
+            *(scene.game_over, hull.awake),
+        )
+
+
+class _Landers(Batch):
+    def __init__(self, size: int) -> None:
+        self.size, self.flights = size, [Flight() for _ in range(size)]
+        self.observation_space = gym.spaces.Box(-100, 100, (14,), np.float32)
+        self.action_space = gym.spaces.Box(-1, 1, (2,), np.float32)
+        self.gravity = np.full(size, -10.0)
+        self.main_power = np.full(size, usual.MAIN_ENGINE_POWER)
+        self.side_power = np.full(size, usual.SIDE_ENGINE_POWER)
+        self._obs = np.tile([0.0] * 8 + _EDGES + [1, 0], (size, 1))
+        self._merit, self._rested = [0.0] * size, [False] * size
+
+    def reset(self, rng: np.random.Generator, members: Any, options: Info) -> None:
+        for member in np.flatnonzero(members):
+            self.flights[member].begin(rng, self.gravity[member], rng.uniform(-_SHIFT, _SHIFT))
+            self._rested[member] = False
+            self._note(member)
+
+    def _note(self, member: int) -> tuple[float, bool]:
+        """Observe a flight. Return Gymnasium's reward apart from fuel, and whether it failed."""
+        *motion, left, right, crashed, awake = self.flights[member].state
+        x, y, vx, vy, angle, spin = map(float.__mul__, motion, _UNITS)
+        row = self._obs[member]
+        row[:8], row[-1] = (x, y, vx, vy, angle, spin, left, right), crashed
+        merit = 10 * (left + right) - 100 * (math.hypot(x, y) + math.hypot(vx, vy) + abs(angle))
+        gain, self._merit[member] = merit - self._merit[member], merit
+        if crashed or abs(x) > 1:
+            return -100.0, True
+        if not awake and not self._rested[member]:
+            gain, self._rested[member] = 100.0, True
+        return gain, False
+
+    def step(self, rng: np.random.Generator, actions: Any) -> tuple[Any, Any]:
+        errors = ((2 * rng.random((self.size, 2)) - 1) / _SCALE).tolist()
+        powers = zip(self.main_power.tolist(), self.side_power.tolist(), strict=True)
+        rewards, failures = np.empty(self.size), np.empty(self.size, bool)
+        for member, ((up, aside), power) in enumerate(zip(actions.tolist(), powers, strict=True)):
+            main = (min(up, 1) + 1) / 2 if up > 0 else 0
+            side = min(max(aside, -1), 1) if abs(aside) > 0.5 else 0
+            self.flights[member].advance(main * power[0], side * power[1], *errors[member])
+            gain, failures[member] = self._note(member)
+            rewards[member] = gain if failures[member] else gain - 0.3 * main - 0.03 * abs(side)
+        return rewards, failures
+
+    def observe(self) -> tuple[Any, Info]:
+        return self._obs.astype(np.float32), {}
+
+    def frame(self, member: int) -> Any:
+        scene = self.flights[member].scene
+        scene.render_mode = "rgb_array"
+        return scene.render()
+
+
+class LanderObstacleEnv(BatchEnv):
     """After the usual 8 it observes the box's left, right, bottom and top, the fuel, which is
     always 1, and whether the hull has touched anything. The legs may touch the box.
 
     Coming to rest does not end an episode, for the lander must stay; its 100 is paid once.
     """
 
-    def __init__(self, render_mode: str | None = None, **options: Any) -> None:
-        super().__init__(render_mode, continuous=True, **options)
-        EzPickle.__init__(self, render_mode, **options)
-        usual: Any = self.observation_space
-        ends = np.append(usual.low, [-1] * 6), np.append(usual.high, [1] * 6)
-        self.observation_space = spaces.Box(*(x.astype(np.float32) for x in ends))
-        self._extras = np.array([*_EDGES, 1, 0], np.float32)
+    metadata = BatchEnv.metadata | {"render_fps": _FPS}
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._placed = self._rested = False
-        return super().reset(seed=seed, options=options)  # type: ignore[no-any-return]
+    def __init__(self, render_mode: str | None = None) -> None:
+        super().__init__(_Landers(1), render_mode)
 
-    def _place(self) -> None:
-        """The parent's reset builds a new world, and then takes a step in it."""
-        self._placed, shift = True, self.np_random.uniform(-_SHIFT, _SHIFT)
-        parts: Any = self.lander, *self.legs
-        for body in parts:
-            body.position = (body.position.x + shift, body.position.y)
-        box = self.world.CreateStaticBody()
-        box.CreatePolygonFixture(
-            vertices=[(LEFT, BOTTOM), (RIGHT, BOTTOM), (RIGHT, TOP), (LEFT, TOP)], friction=0.1
-        )
-        box.color1 = box.color2 = (200, 60, 60)
-        self.drawlist.append(box)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
-        if not self._placed:
-            self._place()
-        obs, reward, ended, _, info = super().step(action)  # type: ignore[no-untyped-call]
-        failed = bool(self.game_over or abs(obs[0]) > 1)
-        if ended and not failed:
-            reward, self._rested = 0.0 if self._rested else reward, True
-        self._extras[-1] = self.game_over
-        return np.concatenate([obs, self._extras]), float(reward), failed, False, info
+class LanderObstacleVectorEnv(BatchVectorEnv):
+    def __init__(self, num_envs: int = 1, **options: Any) -> None:
+        super().__init__(_Landers(num_envs), **options)

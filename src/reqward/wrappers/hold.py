@@ -1,0 +1,26 @@
+"""Lets a learner decide less often than the environment steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+
+from reqward.wrappers.single import Env
+
+
+class Hold(gym.Wrapper[Any, Any, Any, Any]):
+    """Takes each action for `steps` steps, or to the episode's end, and adds up the rewards."""
+
+    def __init__(self, env: Env, steps: int) -> None:
+        super().__init__(env)
+        self._steps = range(steps)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in self._steps:
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return obs, total, terminated, truncated, info
