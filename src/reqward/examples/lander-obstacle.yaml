@@ -17,8 +17,15 @@ specs:
   - encourage abs(angle) <= pi / 3
   - encourage abs(spin) <= 0.5
 train:
-  steps: 500000
+  steps: 320000
+  hold: 2
+  horizon: 300  # by then it only sits on the pad
   net: [64, 64]
-  envs: 32
-  evaluate_every: 62500
-  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.002, 0.0002], policy_kwargs: {log_std_init: -0.3}}
+  envs: 64
+  evaluate_every: 53000
+  options:
+    n_steps: 64
+    batch_size: 512
+    n_epochs: 8
+    learning_rate: [0.002, 0.0002]
+    policy_kwargs: {log_std_init: -0.3}

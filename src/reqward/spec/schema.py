@@ -151,6 +151,10 @@ class TrainSection(Section):
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
     envs: Annotated[Count, Field(le=1024)] | None = None
     """How many environments are stepped side by side."""
+    hold: Annotated[Count, Field(le=100)] = 1
+    """Steps for which the learner holds each action. They count as one in the budget."""
+    horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
+    """Where training's episodes are cut off. By default at the task's own horizon."""
     evaluate_every: Count | None = None
     """Steps between evaluations. By default there are at most 50."""
     normalize: bool | None = None

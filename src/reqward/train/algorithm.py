@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -24,6 +25,7 @@ from reqward.train.coach import Coach
 from reqward.train.coached import Coached
 from reqward.train.export import box_bounds
 from reqward.train.normalise import normalised
+from reqward.wrappers.hold import Hold
 from reqward.wrappers.single import Env
 
 _DETERMINISTIC = {"learning_rate": 1e-3, "learning_starts": 1000, "action_noise": 0.1}
@@ -63,6 +65,9 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         task.target()
     elif task.plant and not task.env and not task.plant.reward:
         raise task.error("reward", '"reward: env" needs a reward expression in the plant.')
+    if settings.hold > 1 and (task.plant or task.properties):
+        cause = "hold cannot go with a plant or properties, which are checked at every step."
+        raise task.error("train", cause, "Remove it, or give the plant a longer period.")
     algorithm, defaults = ALGORITHMS[settings.algorithm]
     parameters = inspect.signature(algorithm).parameters
     known = [key for key in parameters if key not in _OURS and key[0] != "_"]
@@ -90,13 +95,15 @@ def _environments(
     task: Task, gamma: float | None, coach: Coach | None
 ) -> tuple[VecEnv, gym.Space[Any]]:
     """Return what the learner steps, and the real actions of one environment."""
-    count = task.train.envs or (8 if on_policy(task) else 1)
+    count, hold = task.train.envs or (8 if on_policy(task) else 1), task.train.hold
+    task = replace(task, horizon=task.train.horizon or task.horizon)
     if coach and not task.properties and (vector := task_vector(task, gamma, count)):
         _check_actions(task, vector.single_action_space)
         return VecMonitor(Batched(vector, coach)), vector.single_action_space
     members = [task_env(task, gamma) for _ in range(count)]
     _check_actions(task, space := members[0].action_space)
     members = [_unit_actions(Coached(member, coach) if coach else member) for member in members]
+    members = [Hold(member, hold) for member in members] if hold > 1 else members
     return VecMonitor(DummyVecEnv([lambda x=x: x for x in members])), space  # type: ignore[misc]
 
 

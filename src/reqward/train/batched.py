@@ -34,16 +34,21 @@ class Batched(VecEnv):
         self._actions = self._middle + actions * self._reach
 
     def step_wait(self) -> Any:
-        obs, reward, terminated, truncated, _ = self._env.step(self._actions)
-        done, infos = terminated | truncated, self._nothing
-        if done.any():
-            self._count(done)
-            infos = [*infos]
+        """A member whose episode ends while its action is held waits for the others."""
+        total, over = np.zeros(self.num_envs, np.float32), np.zeros(self.num_envs, bool)
+        infos = [*self._nothing]
+        for _ in range(self._coach.task.train.hold):
+            obs, reward, terminated, truncated, _ = self._env.step(self._actions)
+            total += np.where(over, 0, reward)
+            if (done := (terminated | truncated) & ~over).any():
+                self._count(done)
+                over |= done
             for member in np.flatnonzero(done):
                 cut = not terminated[member]
                 infos[member] = {"terminal_observation": obs[member], "TimeLimit.truncated": cut}
-            obs = np.where(done[:, None], self._env.reset(options={"reset_mask": done})[0], obs)
-        return obs, reward.astype(np.float32), done, infos
+        if over.any():
+            obs = np.where(over[:, None], self._env.reset(options={"reset_mask": over})[0], obs)
+        return obs, total, over, infos
 
     def _count(self, done: Any) -> None:
         monitor, violations = self._monitor, self._coach.lessons.violations
