@@ -23,7 +23,7 @@ def check_loop(task: Task, network: Network, record: dict[str, Any]) -> int:
     from the start gets there, and every run from there returns, with no requirement broken."""
     task, plant, hulls = claimed(task), task.plant, record["version"] == 1
     conditions = (r.condition for r in task.requirements)
-    unmodelled = task.randomize or task.beyond_plant(*conditions)
+    unmodelled = task.machine or task.randomize or task.beyond_plant(*conditions)
     if not plant or not task.horizon or not task.start or unmodelled:
         raise RejectedError("the task has no closed loop that can be proven")
     sizes = len(plant.observe) * task.stack, len(plant.choices or plant.action)

@@ -12,6 +12,8 @@ from gymnasium.wrappers import FlattenObservation, FrameStackObservation
 from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
 from reqward.errors import InputError
+from reqward.expr.tree import name
+from reqward.spec.events import reward_variables
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.wrappers.ranges import with_ranges
@@ -64,7 +66,8 @@ def runs_on_plant(task: Task) -> bool:
     plant = task.plant
     if not plant or not task.env:
         return bool(plant)
-    enough = not task.beyond_plant(*(r.condition for r in task.requirements))
+    paid = map(name, reward_variables(task.machine) if task.machine else ())
+    enough = not task.beyond_plant(*(r.condition for r in task.requirements), *paid)
     enough &= task.reward.method != "env" or plant.reward is not None
     return bool(task.start) and enough and (plant.disturbed or not plant.env_state)
 
@@ -81,9 +84,17 @@ def base_env(task: Task, **extra: Any) -> Env:
     return named_env(task, **extra)
 
 
-def task_env(task: Task, gamma: float | None = None, base: Env | None = None) -> Env:
+def task_env(
+    task: Task, gamma: float | None = None, base: Env | None = None, counterfactual: bool = False
+) -> Env:
     """Return the shaped environment, with observations flat as the network is fed them."""
-    env: Env = shaped(base or base_env(task), task, _method(task), gamma)
+    if counterfactual and task.stack > 1:
+        raise task.error(
+            "stack",
+            "counterfactual experience cannot be stacked: an imagined state has no past.",
+            "Leave out stack, or counterfactual.",
+        )
+    env: Env = shaped(base or base_env(task), task, _method(task), gamma, counterfactual)
     space = env.observation_space
     if not space.is_np_flattenable:
         raise task.error("env", f"observations of the kind {space} cannot feed a network.")
@@ -94,7 +105,7 @@ def task_env(task: Task, gamma: float | None = None, base: Env | None = None) ->
 
 def task_vector(task: Task, gamma: float | None, count: int) -> Vector | None:
     """Return `count` shaped environments as one batch, if that gives just what `task_env` does."""
-    if not task.env or task.plant or task.stack > 1:
+    if not task.env or task.plant or task.stack > 1 or task.train.counterfactual:
         return None
     with task_env(task) as env:
         base, reads = env.unwrapped, env.get_wrapper_attr("monitor").reads

@@ -30,7 +30,7 @@ class Prover:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.properties = [load_property(task.folder / name) for name in task.properties]
-        self.comparison = compare(task)
+        self.comparison = compare(task.without_machine())
         self.closed_loop = bool(task.plant) and any(
             r.kind != "encourage" for r in task.requirements
         )

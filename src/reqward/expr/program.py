@@ -108,6 +108,9 @@ class _Writer:
                 return self.line(f"{reader}(i{self.program.inputs.index(str(tree.path[0]))})")
             case "and" | "or" if not tree.args:
                 return str(tree.op == "and")
+            case "apply":
+                given = ", ".join(self.emit(arg, vector) for arg in tree.args)
+                return self.line(f"{self.alias(tree.value, tree.value)}({given})")
             case "time":
                 before = self.emit(Expr("last", (number(-1),), "$time"))
                 self.defined["$time"] = self.line(f"{before} + 1.0")

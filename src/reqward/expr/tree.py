@@ -21,12 +21,12 @@ class Expr:
     """An operation `op` on `args`.
 
     Leaves keep their content in `value`: "number", "text", "name", and "read", whose value is
-    an input's name followed by the steps into it.
+    an input's name followed by the steps into it. The value of "apply" is a function of our own.
     """
 
     op: str
     args: tuple[Expr, ...] = ()
-    value: float | str | tuple[Step, ...] | None = None
+    value: float | str | tuple[Step, ...] | Callable[..., object] | None = None
 
     @property
     def number(self) -> float:

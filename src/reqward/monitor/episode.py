@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from itertools import accumulate, chain, pairwise, starmap
+from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from reqward.errors import InputError
 from reqward.expr.numeric import ARRAYS, FLOATS
 from reqward.expr.program import Program, inputs_used, needed
 from reqward.expr.tree import TIME, Expr, call, name
+from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.terms import Terms
 from reqward.spec.task import INPUTS, Task
@@ -24,9 +26,9 @@ _READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 class Monitor:
     """After `start` or `step`, the attributes describe the latest state.
 
-    An episode is decided at its first violation or first achieved `achieve`; later states no
-    longer change its outcome, unless `ends` is off. With `batched`, every value is an array with
-    an entry per member.
+    An episode is decided at its first violation, its first achieved `achieve` or its machine's
+    end; later states no longer change its outcome, unless `ends` is off. With `batched`, every
+    value is an array with an entry per member, or one number that holds for all.
     """
 
     grades: tuple[Any, ...]  # each requirement's score, or its margin if `graded` is false
@@ -66,6 +68,7 @@ class Monitor:
             "tallies": [term.tally for term in terms.each],
             "margins": margins,
             "summary": summarise(terms) if summarise else [],
+            "machine": [terms.machine.state, *terms.machine.counters] if terms.machine else [],
         }
         program = Program(INPUTS, terms.definitions, tuple(chain(*parts.values())))
         self.reads = inputs_used(program.definitions, program.outputs)
@@ -139,6 +142,28 @@ class Monitor:
     def truths(self) -> tuple[Any, ...]:
         """Whether each requirement's condition holds."""
         return self._outputs[self._parts["truths"]]
+
+    @property
+    def features(self) -> tuple[Any, ...]:
+        """What a network is fed after the flat observation, as in `Machine.features`."""
+        if not (machine := self.task.machine):
+            return ()
+        state, *counters = self._outputs[self._parts["machine"]]
+        shares = map(truediv, counters, machine.scales)
+        return (*[1.0 * (state == number) for number in range(len(machine.states))], *shares)
+
+    @property
+    def machine_state(self) -> MachineState | None:
+        """The name of the machine's state, and its counters. A batch has lists of them."""
+        if not (machine := self.task.machine):
+            return None
+        names, numbers = [*machine.numbers], self._outputs[self._parts["machine"]]
+        if self.batched:
+            state, *counters = np.array(np.broadcast_arrays(*numbers), int)
+            state, counters = np.take(names, state).tolist(), [x.tolist() for x in counters]
+        else:
+            state, counters = names[int(numbers[0])], [int(x) for x in numbers[1:]]
+        return MachineState(state, dict(zip(machine.counter_names, counters, strict=True)))
 
     def results(self) -> list[Any]:
         """Return for each requirement whether it is satisfied so far, or for comfort its share.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
 from reqward.monitor import scores
+from reqward.monitor.machine import MachineTerms
 from reqward.spec.requirement import Requirement
 from reqward.spec.task import Task
 
@@ -29,19 +30,20 @@ class Term:
 class Terms:
     """A `Term` for each requirement, and a way to add more running values.
 
-    An episode is decided at its first violation or first achieved `achieve`, and no running
-    value changes after that. Without `ends`, it is never decided.
+    An episode is decided at its first violation, its first achieved `achieve` or its machine's
+    end, and no running value changes after that. Without `ends`, it is never decided.
     """
 
     def __init__(self, task: Task, definitions: dict[str, Expr], graded: bool, ends: bool) -> None:
         self.definitions, self._graded = definitions, graded
         self.ranges = {n: (v.low, v.high) for n, v in task.variables.items()}
         self._over = _last("$decided", FALSE)
+        self.machine = task.machine and MachineTerms(task.machine, definitions, self._over)
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
         violated = (call("not", term.holds) for term in self.of("ensure"))
-        achieved = (term.holds for term in self.of("achieve"))
-        definitions["$decided"] = call("or", self._over, *violated, *achieved) if ends else FALSE
+        over = [self.machine.ended] if self.machine else [t.holds for t in self.of("achieve")]
+        definitions["$decided"] = call("or", self._over, *violated, *over) if ends else FALSE
         self.decided = name("$decided")
         self.on_target = call("and", *(term.met for term in self.targets))
 
@@ -60,6 +62,10 @@ class Terms:
         return name(key)
 
     def _term(self, requirement: Requirement) -> Term:
+        if self.machine and requirement.is_machine:
+            done, progress = self.machine.succeeded, self.machine.progress
+            margin = call("where", done, 1, progress + -1)
+            return Term(requirement, done, done, margin, progress if self._graded else margin, done)
         holds, margin = scores.truth(requirement), scores.margin(requirement)
         match requirement.kind:
             case "ensure":

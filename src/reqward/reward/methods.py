@@ -52,23 +52,29 @@ class Reward:
         return terms.of("encourage") if self.settings.comfort else []
 
 
-class _Potential(Reward):
+class Potential(Reward):
     """R + Psi(s') - Psi(s). Psi is the hierarchy for hprs, a weighted sum of scores for morl
-    (1 for each, or 1, 1/2 and 1/4 by class), and 0 for sparse."""
+    (1 for each, or 1, 1/2 and 1/4 by class), and 0 for sparse. With a machine, R is what its
+    transition pays, and the target's score is its progress."""
 
     _potential: Any = 0.0
 
     def trees(self, terms: Terms) -> list[Expr]:
-        safety, targets, comfort = terms.of("ensure"), terms.targets, self._comfort(terms)
-        psi = number(0)
+        paid = terms.machine.paid if terms.machine else terms.on_target
+        return [paid, self.psi(terms, terms.targets)]
+
+    def psi(self, terms: Terms, targets: list[Term]) -> Expr:
+        """Return the potential, which is affine in the target's score."""
+        safety, comfort = terms.of("ensure"), self._comfort(terms)
+        if self.settings.method == "sparse":
+            return number(0)
         if self.settings.method == "hprs":
             grades = [[term.grade for term in part] for part in (safety, targets, comfort)]
-            psi = potential(grades[0], grades[1][0], grades[2])
-        elif self.settings.method != "sparse":
-            weights = _DECREASING if self.settings.method == "morl-decreasing" else {}
-            parts = (*safety, *targets, *comfort)
-            psi = call("add", *(weights.get(t.requirement.kind, 1) * t.grade for t in parts))
-        return [terms.on_target, psi]
+            psi: Expr = potential(grades[0], grades[1][0], grades[2])
+            return psi
+        weights = _DECREASING if self.settings.method == "morl-decreasing" else {}
+        parts = (*safety, *targets, *comfort)
+        return call("add", *(weights.get(t.requirement.kind, 1) * t.grade for t in parts))
 
     def begin(self, values: tuple[Any, ...], members: Any = None) -> None:
         psi = values[1]
@@ -157,10 +163,10 @@ class _Bhnr(Reward):
 
 
 REWARDS: dict[str, type[Reward]] = {
-    "hprs": _Potential,
-    "morl-uniform": _Potential,
-    "morl-decreasing": _Potential,
-    "sparse": _Potential,
+    "hprs": Potential,
+    "morl-uniform": Potential,
+    "morl-decreasing": Potential,
+    "sparse": Potential,
     "tltl": _Tltl,
     "pam": _Pam,
     "rpr": _Rpr,
@@ -173,7 +179,8 @@ def robustness(terms: Terms, parts: list[Term]) -> Expr:
     each `conquer`'s latest. These are G f, F f and F G f on a finite trace."""
 
     def of(term: Term) -> Expr:
-        margin = strength(term.requirement, terms.ranges)
+        machine = term.requirement.is_machine
+        margin = term.margin if machine else strength(term.requirement, terms.ranges)
         match term.requirement.kind:
             case "ensure":
                 return terms.running(number(math.inf), lambda least: call("min", least, margin))

@@ -8,8 +8,11 @@ from pathlib import Path
 
 from reqward.errors import InputError, did_you_mean
 from reqward.files import MEGABYTE, read_text
+from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
 from reqward.spec.document import Document, read_document
+from reqward.spec.events import bind
+from reqward.spec.machine import read_machine
 from reqward.spec.plant import check_states, read_plant
 from reqward.spec.randomize import read_randomize
 from reqward.spec.requirement import Requirement, read_requirement
@@ -38,18 +41,30 @@ def load_task(source: Source) -> Task:
 
     Raises `InputError`, with file and line, for the first fault found.
     """
+    return source if isinstance(source, Task) else parse_task(*_located(source))
+
+
+def with_machine(source: Source | None, machine: Machine) -> Task:
+    """Return the task with this machine in place of its own, or a task of the machine alone."""
     if isinstance(source, Task):
-        return source
+        return parse_task(source.text, source.file, source.folder, machine)
+    return parse_task(*(_located(source) if source else ("{}", "machine", Path())), machine)
+
+
+def _located(source: str | Path) -> tuple[str, str, Path]:
+    """Return a task's text, the name of its file, and its folder."""
     path, bundled = Path(source), examples()
     if path.is_file() or str(source) not in bundled:
         if not path.exists() and not path.suffix:
             hint = did_you_mean(str(source), bundled, "Bundled examples")
             raise InputError("there is no such file or bundled example.", hint, source)
-        return parse_task(read_text(path, MEGABYTE), str(path), path.parent)
-    return parse_task(bundled[str(source)], f"{source}.yaml", _BUNDLED)
+        return read_text(path, MEGABYTE), str(path), path.parent
+    return bundled[str(source)], f"{source}.yaml", _BUNDLED
 
 
-def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Task:
+def parse_task(
+    text: str, file: str = "task.yaml", folder: Path = Path(), attached: Machine | None = None
+) -> Task:
     """Return the task that `text` describes. `folder` holds the files that it names."""
     document = read_document(text, file)
     sections = validate(document)
@@ -61,7 +76,10 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
     plant = read_plant(sections.plant, constants, document) if sections.plant else None
     horizon = sections.horizon or (PLANT_HORIZON if plant and not sections.env else None)
     table = Variables(sections, constants, plant, document)
-    requirements = _requirements(sections, table, horizon)
+    machine = attached
+    if not machine:
+        machine, text = read_machine(sections, constants, document, folder, text)
+    requirements = _requirements(sections, table, horizon, machine)
     table.add_plant_names(requirements)
     _check_weights(sections, requirements, document)
     with document.at("fallback"):
@@ -89,6 +107,8 @@ def parse_task(text: str, file: str = "task.yaml", folder: Path = Path()) -> Tas
         stack=sections.stack,
         fallback=fallback,
         lines={key: document.line(key) for key in document.data},
+        machine=machine,
+        attached=bool(attached),
     )
 
 
@@ -111,7 +131,7 @@ def _check_weights(
 
 
 def _requirements(
-    sections: TaskFile, table: Variables, horizon: int | None
+    sections: TaskFile, table: Variables, horizon: int | None, machine: Machine | None
 ) -> tuple[Requirement, ...]:
     plant, found = table.plant, dict[str, Requirement]()
     period = plant.period if plant else None
@@ -128,7 +148,16 @@ def _requirements(
                 )
             if requirement.text in found:
                 raise InputError(f'"{requirement.text}" is listed twice.')
+            if machine and requirement.is_target:
+                raise InputError(
+                    f'the machine is the target, so "{requirement.text}" cannot be another.',
+                    "Make it an event, and the last stage of the machine.",
+                )
         found[requirement.text] = requirement
+    if machine:
+        with table.document.at("machine"):
+            target = bind(machine, table)
+        found[target.text] = target
     if not found and not sections.properties:
         with table.document.at("specs"):
             raise InputError("the task has no specs.", 'Add some, as in "- ensure abs(x) <= 1".')

@@ -13,6 +13,7 @@ from reqward.expr.resolve import Scope
 from reqward.expr.tree import Expr
 
 KINDS = ("ensure", "achieve", "conquer", "encourage")
+MACHINE = "machine"  # the operation of a machine's condition, whose arguments are its events
 _QUOTED_FORM = re.compile(r'(abs|exp)?\s*"(\w+)"\s*([<>]=?)\s*([+-]?)\s*"?([^"\s]+)"?')
 _WINDOW = re.compile(r"\sduring\b", re.IGNORECASE)
 
@@ -28,6 +29,12 @@ class Requirement:
     @property
     def is_target(self) -> bool:
         return self.kind in ("achieve", "conquer")
+
+    @property
+    def is_machine(self) -> bool:
+        """Whether this is the `achieve` that a machine stands for. No state alone decides it, so
+        its condition cannot be evaluated: `monitor.terms` follows it."""
+        return self.condition.op == MACHINE
 
 
 def read_requirement(

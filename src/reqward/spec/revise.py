@@ -30,7 +30,8 @@ def revise(
         for name, (low, high) in (ranges or {}).items():
             _set_range(data, name, low, high)
 
-    revised = parse_task(edit(task.text, change), task.file, task.folder)
+    attached = task.machine if task.attached else None
+    revised = parse_task(edit(task.text, change), task.file, task.folder, attached)
     # Errors must still point into the file that the user has.
     variables = {
         name: replace(variable, line=task.variables[name].line)

@@ -166,6 +166,8 @@ class TrainSection(Section):
     reintrainer: ReintrainerSection = ReintrainerSection()
     repair: bool = True
     """Repair the best policy at the end, if it is not proven."""
+    counterfactual: bool = False
+    """Learn from each step as if it were taken in every state of the machine. Off-policy only."""
 
 
 class PlantSection(Section):
@@ -217,6 +219,39 @@ def _short_for(key: str, full: Any, short: Any = str) -> BeforeValidator:
 
 
 _Variable = Annotated[VariableSection, _short_for("fn", VariableSection)]
+_State = Annotated[str, _accepts(lambda x: str(x) if type(x) is int else x, int | str)]
+
+
+class TransitionSection(Section):
+    when: Formula | None = None
+    """A guard over events and counters, as in "coffee and owed > 0". By default, always."""
+    to: _State | None = None
+    """A state, success or failure. By default the machine stays."""
+    add: dict[str, Formula] = {}
+    """What is added to counters."""
+    reward: Formula | None = None
+    """A number, or an expression over variables. By default 1 for success, else the machine's."""
+
+
+class CounterSection(Section):
+    start: Formula = "0"
+    min: Formula | None = None
+    max: Formula | None = None
+    """With min, the values that progress, counterfactuals and check consider. It is no limit."""
+
+
+class MachineSection(Section):
+    file: str | None = None
+    """A machine in Toro Icarte's text format, in place of the other keys."""
+    states: dict[str, list[TransitionSection]] = {}
+    """Each state's transitions. The first that matches is taken."""
+    start: _State | None = None
+    """By default the first state."""
+    counters: dict[str, Annotated[CounterSection, _short_for("start", CounterSection, int)]] = {}
+    reward: Formula = "0"
+    """What a step pays unless its transition says otherwise."""
+    otherwise: Literal["stay", "failure"] | None = None
+    """What a step does if no transition matches. By default it stays, and check says so."""
 
 
 class TaskFile(Section):
@@ -237,6 +272,10 @@ class TaskFile(Section):
     variables: Annotated[
         dict[str, _Variable], _accepts(_by_name, dict[str, _Variable] | list[_NamedVariable])
     ] = {}
+    events: dict[str, Formula] = {}
+    """Named conditions over the variables, for the machine and the specs."""
+    machine: Annotated[MachineSection, _short_for("file", MachineSection)] | None = None
+    """The stages of the task. Its success is the target."""
     specs: list[str] = []
     """Requirements: ensure, achieve, conquer or encourage, then a condition."""
     properties: list[str] = []

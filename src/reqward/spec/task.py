@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reqward.errors import InputError
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import Expr
+from reqward.machines.faults import faults
+from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
 from reqward.spec.requirement import Requirement
 
@@ -56,9 +58,16 @@ class Task:
     stack: int
     fallback: tuple[float, ...]
     lines: Mapping[str, int] = field(default_factory=dict)  # of the top-level keys
+    machine: Machine | None = None  # the last requirement stands for it
+    attached: bool = False  # the machine came from Python, so `text` lacks it
 
     def __repr__(self) -> str:
         return f"Task({self.name!r}, specs={[r.text for r in self.requirements]})"
+
+    @property
+    def recorded(self) -> Task | str:
+        """What a wrapper records so that it can be made again: plain text, if that is all."""
+        return self if self.attached else self.text
 
     def error(self, key: str, cause: str, fix: str = "") -> InputError:
         """Return an error placed at a top-level key of the file."""
@@ -76,6 +85,17 @@ class Task:
                 else 'Add one, or write "reward: env" to learn from the environment\'s own reward.',
             )
         return targets[0]
+
+    def without_machine(self) -> Task:
+        """Return the task with only those requirements that single states decide."""
+        requirements = tuple(r for r in self.requirements if not r.is_machine)
+        return replace(self, requirements=requirements, machine=None)
+
+    def machine_faults(self) -> list[str]:
+        """Return what `check` says about the machine, if there is one."""
+        gamma = self.train.options.get("gamma")
+        usable = gamma if isinstance(gamma, int | float) and 0 <= gamma <= 1 else 0.99
+        return faults(self.machine, usable) if self.machine else []
 
     def without_range(self) -> list[str]:
         """Return the variables whose range a score needs and the file does not give."""

@@ -33,13 +33,27 @@ class Variables:
         self.sections, self.constants = sections, constants
         self.plant, self.document = plant, document
         self.plant_names = dict(plant.definitions) if plant else {}
-        self.scope = Scope(constants, {*sections.variables, *self.plant_names}, _INPUTS, True)
+        taken = {*sections.variables, *self.plant_names}
+        self.scope = Scope(constants, {*taken, *sections.events}, _INPUTS, True)
         self.variables: dict[str, Variable] = {}
         self.signals: dict[str, Expr] = {}
         self.true_signals = dict(self.plant_names)
         for identifier, section in sections.variables.items():
             with document.at("variables", identifier):
                 self._declare(identifier, section)
+        for identifier, text in sections.events.items():
+            with document.at("events", identifier):
+                check_name(identifier, {*taken, *constants})
+                self.add_event(identifier, text, document.line("events", identifier))
+
+    def add_event(self, identifier: str, text: str, line: int) -> None:
+        """An event is a variable that is 1 or 0. What it reads may be absent at reset."""
+        condition = self.name_reads(self.scope.condition(parse(text)), line, initial=0.0)
+        self._add(identifier, call("where", condition, 1, 0), Variable(0.0, 1.0, line))
+
+    def add_reading(self, identifier: str, tree: Expr, line: int) -> None:
+        """Add a variable that only steps need give a value."""
+        self._add(identifier, tree, Variable(None, None, line, initial=0.0))
 
     def _declare(self, identifier: str, section: VariableSection) -> None:
         tree = self.scope.quantity(parse(section.fn))
@@ -69,11 +83,11 @@ class Variables:
         elif tree != name(identifier):
             self.signals[identifier] = tree
 
-    def name_reads(self, tree: Expr, line: int) -> Expr:
+    def name_reads(self, tree: Expr, line: int, initial: float | None = None) -> Expr:
         if tree.op != "read" and tree.op not in REDUCERS:
-            return tree.map(lambda arg: self.name_reads(arg, line))
+            return tree.map(lambda arg: self.name_reads(arg, line, initial))
         if str(tree) not in self.variables:
-            self._add(str(tree), tree, Variable(None, None, line))
+            self._add(str(tree), tree, Variable(None, None, line, initial))
         return name(str(tree))
 
     def _plant_range(self, identifier: str) -> tuple[float | None, float | None]:

@@ -21,7 +21,8 @@ def situation(
     if plant := task.plant:
         if at is None and task.start:
             middle = np.mean(task.start_box(), axis=1)
-            at = Simulator(plant, batched=False).observe(middle).tolist() * task.stack
+            features = task.machine.features(*task.machine.start) if task.machine else ()
+            at = [*Simulator(plant, batched=False).observe(middle).tolist(), *features] * task.stack
         if at is not None:
             return at, bool(plant.choices), [] if plant.choices else list(plant.action)
     if not task.env:

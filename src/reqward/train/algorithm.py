@@ -23,6 +23,7 @@ from reqward.train.actor import Bounds
 from reqward.train.batched import Batched
 from reqward.train.coach import Coach
 from reqward.train.coached import Coached
+from reqward.train.counterfactual import CounterfactualBuffer
 from reqward.train.export import box_bounds
 from reqward.train.normalise import normalised
 from reqward.wrappers.hold import Hold
@@ -78,6 +79,9 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         if isinstance(parameters[key].default, int | float) and isinstance(value, str | dict):
             raise task.error("train", f"the option {key} must be a number, not {value!r}.")
     options = defaults | settings.options
+    if settings.counterfactual:
+        _check_counterfactual(task)
+        options["replay_buffer_class"] = CounterfactualBuffer
     gamma = options.get("gamma", 0.99)
     env, space = _environments(task, gamma if task.reward.invariant else None, coach)
     if on_policy(task) if settings.normalize is None else settings.normalize:
@@ -91,6 +95,18 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
 
 
+def _check_counterfactual(task: Task) -> None:
+    if on_policy(task):
+        cause = f"{task.train.algorithm} is on-policy, so it cannot use counterfactual experience."
+        raise task.error("train", cause, "Use dqn, sac, td3 or ddpg.")
+    if task.train.options.get("n_steps", 1) != 1:
+        cause = "counterfactual experience comes in single steps."
+        raise task.error("train", cause, "Leave out the option n_steps.")
+    if task.properties and not task.train.plain:
+        cause = "Reintrainer does not price the properties in counterfactual experience."
+        raise task.error("train", cause, 'Add "plain: true"; they are still proven at the end.')
+
+
 def _environments(
     task: Task, gamma: float | None, coach: Coach | None
 ) -> tuple[VecEnv, gym.Space[Any]]:
@@ -100,7 +116,9 @@ def _environments(
     if coach and not task.properties and (vector := task_vector(task, gamma, count)):
         _check_actions(task, vector.single_action_space)
         return VecMonitor(Batched(vector, coach)), vector.single_action_space
-    members = [task_env(task, gamma) for _ in range(count)]
+    members = [
+        task_env(task, gamma, counterfactual=task.train.counterfactual) for _ in range(count)
+    ]
     _check_actions(task, space := members[0].action_space)
     members = [_unit_actions(Coached(member, coach) if coach else member) for member in members]
     members = [Hold(member, hold) for member in members] if hold > 1 else members

@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from reqward.evaluate.environment import runs_on_plant
 from reqward.expr.numeric import FLOATS
 from reqward.expr.program import Program
-from reqward.expr.tree import read
+from reqward.expr.tree import number, read
 from reqward.monitor.scores import margin
 from reqward.reward.reintrainer import inherited
 from reqward.train.coach import Coach
@@ -34,7 +34,8 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
         self._coach, self._drill = coach, False
         self._monitor = monitor = env.get_wrapper_attr("monitor")
         values = {name: read("values", position) for position, name in enumerate(monitor.names)}
-        margins = Program(("values",), values, tuple(map(margin, coach.specs)))
+        rooms = (number(0) if spec.is_machine else margin(spec) for spec in coach.specs)
+        margins = Program(("values",), values, tuple(rooms))
         self._margins, self._widest = margins.function(FLOATS), [1e-12] * len(coach.specs)
         self._usual = 0.0  # the reward of a step
 
@@ -59,14 +60,16 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
         return self._obs, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """`info` holds only what earlier steps inherit, since the learner copies all of it."""
+        """`info` holds only what the learner's buffer needs, since all of it is copied."""
         own, traced = self._properties(action)
         if self._drill:
             return self._obs, self._usual + own, False, True, {}
         self._obs, reward, terminated, truncated, info = self.env.step(action)
         self._usual += 0.01 * (float(reward) - self._usual)
         traced += self._specs(info["reqward"])
-        ours = {"traced": (traced, self._age)} if traced else {}
+        ours: dict[str, Any] = {"traced": (traced, self._age)} if traced else {}
+        if rows := info["reqward"].get("counterfactual"):
+            ours["reqward"] = {"counterfactual": rows}
         self._age += 1
         return self._obs, float(reward) + own + traced, terminated, truncated, ours
 

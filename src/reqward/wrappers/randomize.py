@@ -136,7 +136,7 @@ class RandomizedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
 
     def __init__(self, env: Env, task: Task | str) -> None:
         task = parse_task(task) if isinstance(task, str) else task
-        gym.utils.RecordConstructorArgs.__init__(self, task=task.text)
+        gym.utils.RecordConstructorArgs.__init__(self, task=task.recorded, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self._chance = _Chance(task, env, 1, env.observation_space, env.action_space)
 

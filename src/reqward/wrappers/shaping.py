@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from reqward.errors import InputError, did_you_mean
+from reqward.errors import InputError, did_you_mean, located
 from reqward.monitor.episode import Monitor
-from reqward.reward.methods import REWARDS, Reward, Settings
+from reqward.monitor.labelled import LabelledMonitor
+from reqward.reward.counterfactual import Counterfactuals
+from reqward.reward.methods import REWARDS, Potential, Reward, Settings
+from reqward.spec.events import Calls
 from reqward.spec.schema import METHODS
 from reqward.spec.task import Task
 
@@ -14,8 +17,16 @@ from reqward.spec.task import Task
 class Shaping:
     """`reward` is None where the environment keeps its own."""
 
+    world_ended = False  # whether the environment itself terminated the latest step
+
     def __init__(
-        self, task: Task, method: str, gamma: float | None, base: Any, batched: bool
+        self,
+        task: Task,
+        method: str,
+        gamma: float | None,
+        base: Any,
+        batched: bool,
+        counterfactual: bool = False,
     ) -> None:
         if method not in METHODS:
             raise InputError(
@@ -30,8 +41,25 @@ class Shaping:
             self.reward = REWARDS[method](
                 Settings(method, gamma, task.reward.comfort, task.reward.window)
             )
-        trees = self.reward.trees if self.reward else None
-        self.monitor = Monitor(task, on_plant=self.on_plant, batched=batched, summarise=trees)
+        self.counterfactuals = self._counterfactuals(task, method) if counterfactual else None
+        payer = self.counterfactuals or self.reward
+        self.monitor = (LabelledMonitor if task.machine and Calls(task.machine).names else Monitor)(
+            task, on_plant=self.on_plant, batched=batched, summarise=payer.trees if payer else None
+        )
+
+    def _counterfactuals(self, task: Task, method: str) -> Counterfactuals:
+        if not task.machine:
+            raise task.error("train", "counterfactual experience needs a machine.")
+        if not isinstance(self.reward, Potential):
+            fitting = ", ".join(key for key, kind in REWARDS.items() if kind is Potential)
+            raise task.error(
+                "reward",
+                f'counterfactual experience needs the machine\'s rewards, and "{method}" does not '
+                "pay them.",
+                f"Use {fitting}.",
+            )
+        with located(task.file, task.lines.get("machine")):
+            return Counterfactuals(task.machine, self.reward)
 
     def begin(self, members: Any = None) -> None:
         if self.reward:

@@ -19,30 +19,42 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
     """Pays the task's reward and ends episodes by its rules. Make one with `reqward.shape`."""
 
     def __init__(
-        self, env: Env, task: Task | str, method: str = "hprs", gamma: float | None = None
+        self,
+        env: Env,
+        task: Task | str,
+        method: str = "hprs",
+        gamma: float | None = None,
+        counterfactual: bool = False,
     ) -> None:
         task = parse_task(task) if isinstance(task, str) else task
-        gym.utils.RecordConstructorArgs.__init__(self, task=task.text, method=method, gamma=gamma)
+        gym.utils.RecordConstructorArgs.__init__(
+            self,
+            task=task.recorded,
+            method=method,
+            gamma=gamma,
+            counterfactual=counterfactual,
+            _disable_deepcopy=True,
+        )
         gym.Wrapper.__init__(self, env)
         self._base: Any = env.unwrapped
-        self._shaping = Shaping(task, method, gamma, self._base, batched=False)
-        self.monitor = self._shaping.monitor
+        self.shaping = Shaping(task, method, gamma, self._base, False, counterfactual)
+        self.monitor = self.shaping.monitor
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         obs, info = self.env.reset(seed=seed, options=options)
-        true = self._base.plant_state if self._shaping.on_plant else None
+        true = self._base.plant_state if self.shaping.on_plant else None
         self.monitor.start(obs, np.zeros(self.action_space.shape or ()), info, self.env, true)
-        self._shaping.begin()
-        scores = dict(zip(self._shaping.texts, self.monitor.grades, strict=True))
+        self.shaping.begin()
+        scores = dict(zip(self.shaping.texts, self.monitor.grades, strict=True))
         return obs, {**info, "reqward": {"scores": scores}}
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        shaping, monitor, env = self._shaping, self.monitor, self.env
+        shaping, monitor, env = self.shaping, self.monitor, self.env
         obs, reward, terminated, truncated, info = env.step(action)
         monitor.step(obs, action, info, env, self._base.plant_state if shaping.on_plant else None)
-        terminated = bool(terminated or monitor.decided)
+        shaping.world_ended, terminated = terminated, bool(terminated or monitor.decided)
         truncated = bool(truncated or monitor.time >= shaping.horizon)
         ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905
         reward, terminated = shaping.pay(reward, terminated, truncated)

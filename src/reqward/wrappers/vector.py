@@ -76,6 +76,9 @@ class ShapedVectorEnv(VectorWrapper):
             action = np.where(fresh.reshape(-1, *[1] * (action.ndim - 1)), 0, action)
         monitor.step(*self._inputs(seen, action, said), fresh=fresh if restarting else False)
         ours = self._scores() | {"env_reward": reward, "_env_reward": self._everyone}
+        if monitor.task.machine:  # as the step left them, before any member is reset
+            features = np.stack(np.broadcast_arrays(*monitor.features, fresh)[:-1], axis=1)
+            ours |= {"features": features, "_features": self._everyone}
         terminated = (terminated | monitor.decided) & ~fresh
         truncated = (truncated | (monitor.time >= shaping.horizon)) & ~fresh
         reward, terminated = shaping.pay(reward, terminated, truncated)

@@ -26,6 +26,11 @@ _BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all
 
 def obstacle(task: Task) -> str:
     """Return what keeps the task from having a closed-loop proof, or "" if nothing does."""
+    if task.machine:
+        return (
+            "the prover does not handle a machine, so this task's specs are only measured; to "
+            "prove one stage, write it as a task of its own"
+        )
     if not task.plant:
         return (
             'a proof needs a model of the environment: add a "plant" section with its equations, '

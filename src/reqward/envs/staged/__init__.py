@@ -1,0 +1,1 @@
+"""Worlds whose tasks come in stages. They pay nothing themselves: a machine does."""

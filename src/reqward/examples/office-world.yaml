@@ -1,0 +1,39 @@
+version: 1
+description: Bring coffee and the mail to the office, in either order, and step on no decoration.
+env: reqward/OfficeWorld-v0
+horizon: 200
+variables:
+  x: "obs[0]"
+  y: "obs[1]"
+events:  # Toro Icarte's letters, so that "machine: FILE.txt" can name any of his office tasks
+  e: x == 7 and y == 4  # mail
+  f: (x == 8 and y == 2) or (x == 3 and y == 6)  # coffee
+  g: x == 4 and y == 4  # the office
+  n: ((x == 4 or x == 7) and (y == 1 or y == 7)) or ((x == 1 or x == 10) and y == 4)  # decorations
+  a: x == 1 and y == 1  # the corners
+  b: x == 1 and y == 7
+  c: x == 10 and y == 7
+  d: x == 10 and y == 1
+machine:
+  otherwise: stay
+  states:
+    empty-handed:
+      - {when: e, to: has mail}
+      - {when: f, to: has coffee}
+    has mail:
+      - {when: f, to: has both}
+    has coffee:
+      - {when: e, to: has both}
+    has both:
+      - {when: g, to: success}
+specs:
+  - ensure not n
+train:
+  algorithm: dqn
+  counterfactual: true
+  steps: 60000
+  envs: 4
+  net: [64, 64]
+  activation: relu
+  options: {gamma: 0.9, batch_size: 128, train_freq: 2, target_update_interval: 500,
+    exploration_fraction: 0.5, exploration_final_eps: 0.3}

@@ -1,0 +1,1 @@
+"""Reward machines with counters: their tables, and what follows from those alone."""

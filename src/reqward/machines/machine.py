@@ -1,0 +1,173 @@
+"""The one kind of machine. A reward machine is a counting machine with no counters."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from operator import add
+from typing import Any
+
+from reqward.errors import InputError, did_you_mean
+from reqward.expr.resolve import Scope
+from reqward.expr.tree import TRUE, Expr
+from reqward.machines.guards import comparisons, first_matches, strides
+from reqward.machines.parts import (
+    ENDS,
+    FAILURE,
+    Configuration,
+    Function,
+    Reward,
+    Transition,
+    part,
+    read_counter,
+    read_reward,
+    read_transition,
+)
+
+MAX_STATES, MAX_TRANSITIONS, MAX_CONFIGURATIONS = 256, 2000, 100_000
+Events = Mapping[str, str | Function] | Function | Sequence[str]
+
+
+class Machine:
+    """A task in stages: states, counters, and transitions that events set off and that pay.
+
+    `states` maps each name to its transitions, which are tried in order. A transition is a
+    mapping with any of `when` (a guard over events and counters; always, by default), `to` (a
+    state, "success" or "failure"; by default it stays), `add` (to counters) and `reward` (a
+    number, an expression, or a function of `(obs, action, next_obs)`; by default 1 for success
+    and otherwise the machine's `reward`).
+
+    `events` maps each name to a condition or to such a function. It may instead be one function
+    that returns the names that hold, or just the names. `counters` maps each name to its start,
+    or to a mapping with `start`, `min` and `max`. The machine begins in `start`, by default its
+    first state. A step that no transition matches does what `otherwise` says: "stay", which is
+    the default, or "failure". Guards and numbers may use `constants`.
+    """
+
+    def __init__(
+        self,
+        states: Mapping[Any, Sequence[Mapping[str, Any]]],
+        events: Events | None = None,
+        *,
+        counters: Mapping[str, Any] | None = None,
+        start: Any = None,
+        reward: Reward = 0.0,
+        otherwise: str | None = None,
+        constants: Mapping[str, float] | None = None,
+    ) -> None:
+        written = {str(state): list(transitions or ()) for state, transitions in states.items()}
+        self.states, self.labels, self.otherwise = tuple(written), events, otherwise
+        first = next(iter(written), "") if start is None else str(start)
+        self._check_outline(written, first)
+        self._read(written, counters or {}, reward, constants or {})
+        self.start: Configuration = first, tuple(counter.start for counter in self.counters)
+        self.counter_names = [counter.name for counter in self.counters]
+        self.numbers = {state: number for number, state in enumerate((*self.states, *ENDS))}
+        rewards = (t.reward for t in self.transitions if not isinstance(t.reward, float))
+        self.functions = tuple(dict.fromkeys(rewards))  # the rewards that are not constant
+        self._compile()
+
+    def __repr__(self) -> str:
+        return f"Machine(states={list(self.states)}, counters={self.counter_names})"
+
+    def step(
+        self, state: str, counters: tuple[int, ...], events: Iterable[str]
+    ) -> tuple[str, tuple[int, ...], Reward]:
+        """Return the state and the counters after a step on which `events` hold, and its reward.
+
+        `machine.start` has the first two arguments of the first step. A reward that is not
+        constant is returned as it was given.
+        """
+        taken = self.match(state, counters, events)
+        if taken.add:
+            counters = tuple(map(add, counters, taken.add))
+        return taken.target, counters, taken.reward
+
+    def match(self, state: str, counters: tuple[int, ...], events: Iterable[str]) -> Transition:
+        try:
+            case, bits = self._offsets[state], self._bits
+        except KeyError:
+            hint = did_you_mean(str(state), self.states, "States")
+            raise InputError(f"the machine takes no step from {state!r}.", hint) from None
+        for event in events:
+            case |= bits.get(event, 0)
+        for position, cuts, stride in self.tests:
+            case += stride * bisect(cuts, counters[position])
+        return self._taken[case]
+
+    def features(self, state: str, counters: Sequence[int]) -> tuple[float, ...]:
+        """Return what a network is fed after the observation: 1 for the present state and 0 for
+        each other, then each counter as a share of its `max`."""
+        shares = (value / scale for value, scale in zip(counters, self.scales, strict=True))
+        return (*(float(state == other) for other in self.states), *shares)
+
+    def _check_outline(self, written: Mapping[str, Sequence[Any]], start: str) -> None:
+        if not 0 < len(written) <= MAX_STATES or sum(map(len, written.values())) > MAX_TRANSITIONS:
+            raise InputError(
+                f"a machine has 1 to {MAX_STATES} states, and at most {MAX_TRANSITIONS:,} "
+                "transitions.",
+                "A counter can stand for many states.",
+            )
+        for end in set(ENDS) & set(written):
+            with part(f'state "{end}"', "states", end):
+                raise InputError("this is an end, so it has no transitions.", "Leave it out.")
+        if start not in written:
+            with part("start", "start"):
+                raise InputError(f'there is no state "{start}".', did_you_mean(start, written))
+        if self.otherwise not in (None, "stay", FAILURE):
+            raise InputError(f'otherwise is "stay" or "failure", not {self.otherwise!r}.')
+
+    def _read(
+        self,
+        written: Mapping[str, Sequence[Any]],
+        counters: Mapping[str, Any],
+        reward: Reward,
+        constants: Mapping[str, float],
+    ) -> None:
+        declared = None if self.labels is None or callable(self.labels) else list(self.labels)
+        for name in set(counters) & {*constants, *(declared or ())}:
+            with part(f'counter "{name}"', "counters", name):
+                raise InputError("the name is already in use.", "Rename one of the two.")
+
+        def scope(guard: Expr) -> Scope:
+            events = set(guard.names()) - set(constants) if declared is None else declared
+            return Scope(constants, {*events, *counters})
+
+        with part("reward", "reward"):
+            reward = read_reward(reward, constants)
+        transitions, compared = list[Transition](), defaultdict[str, set[int]](set)
+        for state, entries in written.items():
+            for place, entry in enumerate(entries):
+                with part(f'state "{state}", transition {place + 1}', "states", state, place):
+                    found = read_transition(state, entry, written, [*counters], scope, reward)
+                    for name, value in comparisons(found.guard, counters):
+                        compared[name].add(value)
+                transitions.append(found)
+            target = FAILURE if self.otherwise == FAILURE else state
+            transitions.append(Transition(state, None, TRUE, target, (), reward))
+        self.transitions, self.counters = tuple(transitions), []
+        for position, (name, entry) in enumerate(counters.items()):
+            rises = any(t.add and t.add[position] > 0 for t in transitions)
+            with part(f'counter "{name}"', "counters", name):
+                self.counters.append(read_counter(name, entry, compared[name], rises, constants))
+        names = (name for t in transitions for name in t.guard.names() if name not in counters)
+        self.events = tuple(dict.fromkeys(names))  # those that some guard reads
+
+    def _compile(self) -> None:
+        # One value beyond each end of a counter's range stands for all that lie there.
+        size = len(self.states) * math.prod(c.high - c.low + 3 for c in self.counters)
+        if size > MAX_CONFIGURATIONS:
+            raise InputError(
+                f"the states and the counters' ranges make {size:,} configurations; the limit is "
+                f"{MAX_CONFIGURATIONS:,}.",
+                "Use fewer counters, or lower their max.",
+            )
+        self.table = first_matches(self.states, self.events, self.counters, self.transitions)
+        *steps, self.stride = strides(self.events, self.counters)
+        self.tests = [(i, c.cuts, steps[i]) for i, c in enumerate(self.counters) if c.cuts]
+        self.scales = [max(c.high, -c.low, 1) for c in self.counters]
+        self._offsets = {state: self.numbers[state] * self.stride for state in self.states}
+        self._bits = {event: 1 << bit for bit, event in enumerate(self.events)}
+        self._taken: list[Transition] = [self.transitions[i] for i in self.table.ravel().tolist()]

@@ -1,0 +1,51 @@
+"""A monitor for a machine whose events or rewards are Python functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from reqward.monitor.episode import Monitor
+from reqward.spec.events import CALLED, Calls
+from reqward.spec.task import Task
+
+
+class LabelledMonitor(Monitor):
+    """Calls the functions on each transition, and lets the trees read their values from `info`."""
+
+    def __init__(self, task: Task, **options: Any) -> None:
+        super().__init__(task, **options)
+        assert task.machine
+        self._calls, self._before = Calls(task.machine), None
+
+    def step(
+        self,
+        obs: Any,
+        action: Any,
+        info: Any,
+        env: Any,
+        true: Any,
+        fresh: Any = False,
+        checked: Any = True,
+    ) -> None:
+        # An environment may alter its one array in place.
+        before, self._before = self._before, deepcopy(obs)
+        first, calls = self._memory is None, self._calls
+        if self.batched:
+            values: Any = np.zeros((len(action), len(calls.names)))
+            for i in np.flatnonzero(~np.broadcast_to(first | fresh, len(action))):
+                values[i] = calls(_member(before, i), action[i], _member(obs, i))
+        else:
+            values = [0.0] * len(calls.names) if first or fresh else calls(before, action, obs)
+        super().step(obs, action, {**info, CALLED: values}, env, true, fresh, checked)
+
+
+def _member(batch: Any, position: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: _member(part, position) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(_member(part, position) for part in batch)
+    return batch[position]

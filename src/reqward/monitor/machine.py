@@ -1,0 +1,93 @@
+"""A machine's step, written as recurrences over its tables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reqward.expr.tree import TIME, Expr, call, name, number
+from reqward.machines.graph import progress
+from reqward.machines.machine import Machine
+from reqward.machines.parts import SUCCESS
+from reqward.spec.events import reward_variables
+
+
+class MachineState(NamedTuple):
+    """Where a machine is. It prints as in "deliver (owed = 2)"."""
+
+    state: str
+    counters: dict[str, int]
+
+    def __str__(self) -> str:
+        counters = ", ".join(f"{counter} = {value}" for counter, value in self.counters.items())
+        return f"{self.state} ({counters})" if counters else str(self.state)
+
+
+class MachineTerms:
+    """The machine takes a step with each state but the first, until the episode is `over`."""
+
+    def __init__(self, machine: Machine, definitions: dict[str, Expr], over: Expr) -> None:
+        def define(key: str, tree: Expr) -> Expr:
+            definitions[key] = tree
+            return name(key)
+
+        count, transitions = len(machine.states), machine.transitions
+        state = Expr("last", (number(machine.numbers[machine.start[0]]),), "$state")
+        counters = [Expr("last", (number(c.start),), f"$count {c.name}") for c in machine.counters]
+        bits = (_if(call("ne", name(e), 0), 1 << bit) for bit, e in enumerate(machine.events))
+        self.events = define("$events", call("add", 0, *bits))  # as a mask
+        classes = (
+            _if(call("ge", counters[i], cut), stride)
+            for i, cuts, stride in machine.tests
+            for cut in cuts
+        )
+        case = call("add", call("min", state, count - 1) * machine.stride, self.events, *classes)
+        taken = define("$taken", _lookup(machine.table.ravel(), case))
+        running = call("and", call("gt", TIME, 0), call("not", over), call("lt", state, count))
+        moves = define("$moves", running)
+
+        target = _lookup((machine.numbers[t.target] for t in transitions), taken)
+        self.state = define("$state", call("where", moves, target, state))
+        self.counters = []
+        for i, before in enumerate(counters):
+            change = _lookup((t.add[i] if t.add else 0 for t in transitions), taken)
+            self.counters.append(define(before.name, before + _if(moves, change)))
+        self.succeeded = call("eq", self.state, machine.numbers[SUCCESS])
+        self.ended = call("ge", self.state, count)
+        self.progress = define("$progress", self._progress(machine))
+
+        self.functions = list(map(name, reward_variables(machine)))
+        paid = [_lookup((t.reward if type(t.reward) is float else 0 for t in transitions), taken)]
+        for function, value in zip(machine.functions, self.functions, strict=True):
+            pays = _lookup((t.reward == function for t in transitions), taken)
+            paid.append(_if(call("ne", pays, 0), value))
+        self.paid = _if(moves, call("add", *paid))
+
+    def _progress(self, machine: Machine) -> Expr:
+        sizes = [c.high - c.low + 3 for c in machine.counters]
+        place = self.state * math.prod(sizes)
+        for i, (value, c) in enumerate(zip(self.counters, machine.counters, strict=True)):
+            offset = call("clip", value, c.low - 1, c.high + 1) + (1 - c.low)
+            place += offset * math.prod(sizes[i + 1 :])
+        return _lookup(progress(machine).values(), place)
+
+
+class _Table:
+    def __init__(self, entries: Iterable[Any]) -> None:
+        self._array = np.fromiter(entries, float)
+
+    def __call__(self, index: Any) -> Any:
+        if type(index) is float:
+            return self._array.item(int(index))
+        return self._array[np.asarray(index, np.intp)]
+
+
+def _lookup(entries: Iterable[Any], index: Expr) -> Expr:
+    return Expr("apply", (index,), _Table(entries))
+
+
+def _if(condition: Expr, value: Expr | float) -> Expr:
+    return call("where", condition, value, 0)
