@@ -83,7 +83,7 @@ class _Landers(Batch):
         self._merit, self._rested = [0.0] * size, [False] * size
 
     def reset(self, rng: np.random.Generator, members: Any, options: Info) -> None:
-        for member in np.flatnonzero(members):
+        for member in np.flatnonzero(members).tolist():
             self.flights[member].begin(rng, self.gravity[member], rng.uniform(-_SHIFT, _SHIFT))
             self._rested[member] = False
             self._note(member)
