@@ -15,8 +15,15 @@ specs:
   - conquer distance <= 0.25
   - encourage abs(theta) <= radians(24)
 train:
-  steps: 800000
-  net: [64, 64]
+  steps: 480000
+  hold: 2
   envs: 128
-  evaluate_every: 100000
-  options: {n_steps: 32, batch_size: 1024, n_epochs: 5, learning_rate: [0.002, 0.0002], gamma: 0.98}
+  normalize: false
+  evaluate_every: 80000
+  options:
+    n_steps: 32
+    batch_size: 512
+    n_epochs: 5
+    learning_rate: [0.004, 0.0001]
+    gamma: 0.98
+    ent_coef: 0.015  # without it, the cart often settles for racing through the centre
