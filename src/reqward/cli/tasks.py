@@ -73,7 +73,7 @@ def train(task: str, as_json: bool, **options: Any) -> None:
 @ENV
 @JSON
 def check(task: str, env: str | None, as_json: bool) -> None:
-    """Validate a task, and compare its plant with its environment."""
+    """Validate a task, diagnose its reward, and compare its plant with its environment."""
     with working(bar=False):
         result = reqward.check_task(task, env=env)
     lines = (
@@ -86,6 +86,7 @@ def check(task: str, env: str | None, as_json: bool) -> None:
             f"Its plant matches its environment on {result.transitions} sampled transitions."
         )
     lines += [f"  {mismatch}" for mismatch in result.mismatches]
+    lines += [f"Warning: {finding}" for finding in result.warnings]
     lines += [f"Note: {note.removesuffix('.')}." for note in result.notes]
     finish(result.to_json(), lines, as_json, 0 if result.ok else 1)
 

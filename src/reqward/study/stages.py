@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from reqward.errors import InputError
+from reqward.evaluate.diagnosis import Finding, diagnose
 from reqward.evaluate.environment import completed, task_env, with_horizon
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
@@ -28,6 +29,7 @@ class Check:
     transitions: int  # on which they were compared
     mismatches: list[str]
     notes: list[str]
+    warnings: list[Finding] = field(default_factory=list)  # about the reward
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `check --json` prints."""
@@ -49,11 +51,12 @@ def try_environment(task: Task) -> None:
 
 
 def check_task(task: Source, *, env: str | None = None) -> Check:
-    """Validate a task, read its variables from its environment, and compare its plant with that."""
-    task, notes = open_task(task, env), []
+    """Validate a task, try its reward in its environment, and compare its plant with that."""
+    task, notes, findings = open_task(task, env), [], []
     if task.env or task.plant:
         missing, task = task.without_range(), completed(task)
         try_environment(task)
+        findings = diagnose(task)
         for name in missing:
             variable = task.variables[name]
             notes.append(
@@ -72,7 +75,8 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
         notes.append("with no env_state, the two were compared only where random actions lead")
     if prover.obstacle and not comparison.mismatches:
         notes.append(prover.obstacle)
-    return Check(not comparison.mismatches, comparison.transitions, comparison.mismatches, notes)
+    mismatches = comparison.mismatches
+    return Check(not mismatches, comparison.transitions, mismatches, notes, findings)
 
 
 def evaluate_policy(

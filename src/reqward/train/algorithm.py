@@ -139,8 +139,9 @@ def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> di
         ones = np.ones(gym.spaces.flatdim(space))
         arguments["action_noise"] = NormalActionNoise(0 * ones, np.multiply(deviation, ones))
     if isinstance(rates := options.get("learning_rate"), list):
-        first, last = map(float, rates)
-        arguments["learning_rate"] = LinearSchedule(first, last, 1.0)
+        if len(rates) != 2 or not all(isinstance(x, int | float) and x >= 0 for x in rates):
+            raise ValueError("learning_rate is a number, or a first and a last one")
+        arguments["learning_rate"] = LinearSchedule(rates[0], rates[1], 1.0)
     if isinstance(options.get("train_freq"), list):
         arguments["train_freq"] = tuple(options["train_freq"])
     return arguments

@@ -1,0 +1,1 @@
+"""What a reward is specified by."""

@@ -1,0 +1,170 @@
+"""Finds, before any training, where a task's reward pays for the wrong thing or for nothing.
+
+Each finding rests on episodes that were really played. Finding nothing proves nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from reqward.evaluate.environment import task_env
+from reqward.evaluate.trials import Trial, Trials
+from reqward.expr.tree import Expr
+from reqward.spec.requirement import Requirement
+from reqward.spec.task import Task
+
+_STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
+_OFTEN, _MOSTLY = 0.05, 0.9
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # "range", "flat", "reset", "crash" or "loitering"
+    evidence: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.fix}"
+
+
+def diagnose(task: Task) -> list[Finding]:
+    """Return the findings for a task that has its horizon and ranges."""
+    gamma = task.train.options.get("gamma", 0.99)
+    gamma = float(gamma) if isinstance(gamma, int | float) else 0.99
+    with task_env(task, gamma if task.reward.invariant else None) as env:
+        trials = Trials(env, gamma)
+        names = trials.monitor.names
+        starts = [
+            trials.play(islice(trials.at_random(2), _FIRST_STEPS), seed) for seed in range(_STARTS)
+        ]
+        findings = [*_decided_at_reset(task, names, starts), *_flat(task, names, starts)]
+        wanders, until = list[Trial](), trials.steps + _WANDER
+        while trials.steps < until:
+            wanders.append(trials.play(islice(trials.at_random(), _WANDER // 5), len(wanders)))
+        findings += _out_of_range(task, names, [*starts, *wanders])
+        if starts[0].actions and (task.horizon or 0) <= _SEARCH // 4:
+            target = next((k for k, r in enumerate(task.requirements) if r.is_target), None)
+            findings += _outscoring(task, trials.search(target, trials.steps + _SEARCH), gamma)
+    return findings
+
+
+def _shown(requirement: Requirement, names: list[str], values: tuple[float, ...]) -> str:
+    return ", ".join(f"{n} = {values[names.index(n)]:.4g}" for n in requirement.condition.names())
+
+
+def _decided_at_reset(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:
+    for k, requirement in enumerate(task.requirements):
+        if requirement.kind not in ("ensure", "achieve"):
+            continue
+        achieve = requirement.kind == "achieve"
+        if over := [trial for trial in starts if trial.truths[0][k] == achieve]:
+            yield Finding(
+                "reset",
+                f'"{requirement.text}" is already {"met" if achieve else "broken"} at reset in '
+                f"{len(over)} of {len(starts)} episodes, as with "
+                f"{_shown(requirement, names, over[0].values[0])}; no action can change that.",
+                'Move the target or the starts, or write "conquer" if it must be kept.'
+                if achieve
+                else 'Widen the limit, narrow the starts, or add "during [first, last]".',
+            )
+
+
+def _flat(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:
+    moving = [trial for trial in starts if trial.actions]
+    graded = task.reward.method == "hprs" or task.reward.method.startswith("morl")
+    for k, requirement in enumerate(task.requirements if graded and moving else ()):
+        flat = [
+            trial
+            for trial in moving
+            if not trial.truths[0][k] and len({row[k] for row in trial.grades}) == 1
+        ]
+        if requirement.kind == "ensure" or len(flat) < _MOSTLY * len(moving):
+            continue
+        fix = (
+            "Widen min and max to cover the starts, or compare a distance that shrinks by degrees."
+        )
+        if (grade := flat[0].grades[0][k]) == 1:
+            fix = "Scores treat > as >=, so move the threshold off that value."
+        yield Finding(
+            "flat",
+            f'the score of "{requirement.text}" is flat where episodes start: it stayed the same '
+            f"for {_FIRST_STEPS} random steps in {len(flat)} of {len(moving)} episodes, as at "
+            f"{grade:.3g} with {_shown(requirement, names, flat[0].values[0])}.",
+            fix,
+        )
+
+
+def _bare(tree: Expr) -> set[str]:
+    """Return the names that are used other than as abs(name)."""
+    if tree.op == "abs" and tree.args[0].op == "name":
+        return set()
+    return {tree.name} if tree.op == "name" else {n for arg in tree.args for n in _bare(arg)}
+
+
+def _out_of_range(task: Task, names: list[str], trials: list[Trial]) -> Iterator[Finding]:
+    table = np.array([row for trial in trials for row in trial.values])
+    conditions = Expr("and", tuple(r.condition for r in task.requirements))
+    for name in conditions.names():
+        low, high = task.variables[name].low, task.variables[name].high
+        if low is None or high is None:
+            continue
+        values = table[:, names.index(name)]
+        if low >= 0 and name not in _bare(conditions):  # the range is that of the absolute value
+            values = np.abs(values)
+        slack = 1e-6 * (high - low)  # float32's 0.4 is above 0.4
+        if (share := np.mean((values < low - slack) | (values > high + slack))) >= _OFTEN:
+            yield Finding(
+                "range",
+                f"{name} leaves its range [{low:g}, {high:g}] in {share:.0%} of {len(values):,} "
+                f"states under random actions, spanning {values.min():.4g} to {values.max():.4g}; "
+                "out there its score may not tell better from worse.",
+                "Widen its min and max, or leave them out to have them sampled.",
+            )
+
+
+def _outscoring(task: Task, played: list[Trial], gamma: float) -> Iterator[Finding]:
+    """Compare the best crash with the best success, or else the best safe episode; and the best
+    loiterer with the quickest success, since a slow one may have loitered itself."""
+    kinds: dict[str, Trial] = {}
+    for trial in sorted(played, key=lambda trial: trial.earned):
+        safe = trial.outcome and trial.outcome.safe
+        kinds["success" if trial.succeeds else "loitering" if safe else "crash"] = trial
+    best = kinds.pop("success", None) or kinds.pop("loitering", None)
+    successes = (trial for trial in played if trial.succeeds)
+    quickest = min(successes, key=lambda trial: (len(trial.actions), -trial.earned), default=None)
+    for kind, bad in kinds.items():
+        good = best if kind == "crash" else quickest
+        if not good or bad.earned <= good.earned + 0.05 * abs(good.earned) + 1e-9:
+            continue
+        assert bad.outcome
+        failed = [text for text, result in bad.outcome.requirements.items() if not result]
+        kind_of = {r.text: r.kind for r in task.requirements}
+        cause = next((t for t in failed if kind_of.get(t) == "ensure"), "its requirements")
+        what = f'breaks "{cause}"' if kind == "crash" else "never finishes"
+        yield Finding(
+            kind,
+            f"{'a crash' if kind == 'crash' else 'loitering'} outscores "
+            f"{'success' if good.succeeds else 'staying safe'}: from one start, an episode of "
+            f"{len(bad.actions)} steps that {what} earned {bad.earned:.4g}, and a "
+            f"{'success' if good.succeeds else 'safe one'} earned {good.earned:.4g} in "
+            f"{len(good.actions)} steps (discounted by {gamma:g}).",
+            _remedy(task, kind),
+        )
+
+
+def _remedy(task: Task, kind: str) -> str:
+    method = task.reward.method
+    if method == "env":
+        fault = "costs less than going on" if kind == "crash" else "pays at every step"
+        return f'In the environment\'s own reward that {fault}; write "reward: hprs".'
+    if method in ("pam", "rpr"):
+        return f'{method} pays at the end, so discounting favours short episodes: set "gamma: 1".'
+    if method != "hprs":
+        return f'{method} does not rank safety above the rest; write "reward: hprs".'
+    if any(r.kind == "conquer" for r in task.requirements):
+        return 'Each step on target pays; raise gamma, or write "achieve" if once is enough.'
+    return "The target pays when its margin is 0 but ends the episode only when true: write >=."

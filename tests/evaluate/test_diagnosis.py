@@ -1,0 +1,72 @@
+import pytest
+from support import cli, saved, task
+
+from reqward import check_task
+
+LINE = """
+horizon: 30
+plant:
+  state: {x: RANGE}
+  action: [u]
+  next: {x: x + 0.2 * u}
+  reward: PAYS
+specs: SPECS
+reward: METHOD
+prove: {start: {x: [-0.1, 0.1]}}
+"""
+
+
+def line(specs, span="[-8, 8]", method="hprs", pays="0"):
+    text = LINE.replace("RANGE", span).replace("SPECS", specs)
+    return text.replace("METHOD", method).replace("PAYS", pays)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "evidence", "fix"),
+    [
+        (line("[achieve x >= 0.11]", "[-0.12, 0.12]"), "range", "[-0.12, 0.12]", "min and max"),
+        (line("[achieve floor(x / 3 + 0.5) >= 1]"), "flat", "30 of 30", "shrinks"),
+        (line("[ensure x >= 0, achieve x >= 1]"), "reset", "broken at reset", "during"),
+        (line("[achieve x >= 0]"), "reset", "met at reset", "conquer"),
+        (
+            line("[ensure x >= -0.5, achieve x >= 3]", method="env", pays="-1"),
+            "crash",
+            'breaks "ensure x >= -0.5"',
+            "reward: hprs",
+        ),
+        (line("[achieve x >= 1]", method="env", pays="x"), "loitering", "never finishes", "hprs"),
+        (
+            line("[ensure x >= -0.3, achieve x >= 5]", method="pam")
+            + "train: {options: {gamma: 0.9}}",
+            "crash",
+            "discounted by 0.9",
+            "gamma: 1",
+        ),
+    ],
+)
+def test_each_fault_is_found_with_evidence_and_a_fix(text, kind, evidence, fix):
+    (finding,) = check_task(task(text)).warnings
+    assert (finding.kind, evidence in finding.evidence, fix in finding.fix) == (kind, True, True)
+
+
+def test_a_strict_target_that_pays_for_ever_is_found():
+    text = line("['achieve max(floor(x / 3), 0) > 0']")
+    assert {finding.kind for finding in check_task(task(text)).warnings} == {"flat", "loitering"}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        task(line("[ensure x >= -0.5, achieve x >= 3, encourage abs(u) <= 0.5]")),
+        task(line("[ensure abs(x) <= 2, conquer abs(x) <= 0.1]", "[0, 8]")),
+        "cartpole",
+        "cartpole-obstacle",
+    ],
+)
+def test_a_sound_task_has_no_warning(source):
+    assert check_task(source).warnings == []
+
+
+def test_the_command_warns_but_succeeds(tmp_path):
+    done = cli("check", saved(tmp_path / "t.yaml", line("[ensure x >= 0, achieve x >= 1]")))
+    assert (done.returncode, 'Warning: "ensure x >= 0" is already' in done.stdout) == (0, True)
