@@ -1,0 +1,120 @@
+"""What the four worlds of cells share: their settings, poses, goal and picture."""
+
+from __future__ import annotations
+
+import math
+import operator
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+from pydantic import Field
+
+from reqward.envs.planning.settings import Chance, Positive, Settings
+from reqward.envs.planning.world import Info, S, World
+from reqward.errors import InputError
+
+BLUE, GREEN, RED, ORANGE = (30, 90, 220), (20, 170, 60), (220, 30, 30), (245, 150, 30)
+_PIXELS = 8192  # on a side of a picture
+Side = Annotated[int, Field(ge=1, le=1000)]
+
+
+class BoardSettings(Settings):
+    dimensions: tuple[Side, Side] = (40, 40)
+    goal: tuple[int, int] | None = None  # a quarter of the way along each side
+    p: Chance = 0.1
+    r_radius: Positive = 5.0
+    r_range: tuple[float, float] = (-0.01, 1.0)
+    cell_size: Annotated[int, Field(ge=1)] = 5
+
+
+class Board(World[S]):
+    settings: BoardSettings
+
+    def __init__(self, settings: BoardSettings) -> None:
+        self.settings = settings
+        self.width, self.height = size = settings.dimensions
+        self.centre = round(self.width / 2), round(self.height / 2)
+        goal = settings.goal or (round(self.width / 4), round(self.height / 4))
+        self.goal = whole_numbers("the goal", goal, size)
+
+    def distance(self, x: int, y: int) -> float:
+        return math.hypot(x - self.goal[0], y - self.goal[1])
+
+    def ended(self, state: Any) -> bool:
+        return bool(state[:2] == self.goal)
+
+    @abstractmethod
+    def pose(self, given: Any) -> Any:
+        """Return the pose, unchecked, of a state or a dictionary."""
+
+    def kept(self, given: Any) -> Info | None:
+        return {"pose": tuple(self.pose(given))}
+
+    @abstractmethod
+    def worth(self, x: int, y: int) -> float:
+        """Return the part of the reward that depends only on the cell reached."""
+
+    @cached_property
+    def _cells(self) -> Image.Image:
+        """The darker a cell, the more it pays. y points up."""
+        size = self.width * self.settings.cell_size, self.height * self.settings.cell_size
+        if max(size) > _PIXELS:
+            cause = f"a picture of {size[0]} x {size[1]} pixels is over the limit of {_PIXELS}."
+            raise InputError(cause, "Lower cell_size.")
+        rows = reversed(range(self.height))
+        worth = np.array([[self.worth(x, y) for x in range(self.width)] for y in rows])
+        shades = 255 - 150 * (worth - worth.min()) / (np.ptp(worth) or 1)
+        cells = Image.fromarray(shades.astype(np.uint8))
+        return cells.resize(size, Image.Resampling.NEAREST).convert("RGB")
+
+    def canvas(self) -> tuple[Image.Image, ImageDraw.ImageDraw]:
+        return (picture := self._cells.copy()), ImageDraw.Draw(picture)
+
+    def pixels(
+        self, x: int, y: int, corners: Sequence[tuple[float, float]]
+    ) -> list[tuple[float, float]]:
+        """Return the pixels of points in a cell, whose sides are at -1 and 1."""
+        size = self.settings.cell_size
+        left, top, half = x * size, (self.height - 1 - y) * size, (size - 1) / 2
+        return [(left + half * (1 + dx), top + half * (1 - dy)) for dx, dy in corners]
+
+    def mark_goal(self, pen: ImageDraw.ImageDraw, state: S) -> None:
+        diamond = self.pixels(self.goal[0], self.goal[1], [(1, 0), (0, 1), (-1, 0), (0, -1)])
+        pen.polygon(diamond, RED if self.ended(state) else GREEN)
+
+
+def pose_in(given: Any) -> Any:
+    if not isinstance(given, Mapping) or not isinstance(given.get("pose"), Sequence | np.ndarray):
+        raise InputError(
+            f"{given!r:.60} is no state of this environment.",
+            'Pass what get_state() returns, or a dictionary such as {"pose": [20, 20]}.',
+        )
+    return given["pose"]
+
+
+def whole_numbers(what: str, values: Any, limits: tuple[int, ...]) -> tuple[int, ...]:
+    """Return `values` as integers, each from 0 to below its limit."""
+    try:
+        numbers = tuple(map(int, values))
+        if all(n == v and 0 <= n < top for n, v, top in zip(numbers, values, limits, strict=True)):
+            return numbers
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(
+        f"{what} {np.array(values, object).tolist()} is off the grid.",
+        f"It takes whole numbers, from {[0] * len(limits)} to {[top - 1 for top in limits]}.",
+    )
+
+
+def chosen(action: Any, allowed: range) -> int:
+    """Return an action, which may be any kind of integer, as a plain one."""
+    try:
+        if (number := operator.index(action)) in allowed:
+            return number
+    except TypeError:
+        pass
+    raise InputError(f"the action {action!r} is not one of {list(allowed)}.")

@@ -1,0 +1,203 @@
+"""`reqward/Sailing-v0`, a boat under a changing wind, and `SailingBR-v0`, whose rudder breaks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from PIL.Image import Image
+
+from reqward.envs.planning import board
+from reqward.envs.planning.board import Board, BoardSettings, chosen, pose_in, whole_numbers
+from reqward.envs.planning.env import PlanningEnv
+from reqward.envs.planning.settings import Chance
+from reqward.envs.planning.world import Info, Rng
+from reqward.errors import InputError
+
+DIRECTIONS = ((0, -1), (-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1))  # clockwise
+_UNITS = [(x / math.hypot(x, y), y / math.hypot(x, y)) for x, y in DIRECTIONS]
+_ARROWS = [
+    [(x, y), (-0.7 * x - 0.6 * y, -0.7 * y + 0.6 * x), (-0.7 * x + 0.6 * y, -0.7 * y - 0.6 * x)]
+    for x, y in _UNITS
+]
+_SHOAL = 10  # cells
+
+
+class Voyage(NamedTuple):
+    x: int
+    y: int
+    heading: int
+    rudder: int  # the turn that is lost: -1 for left, 1 for right, or 0
+    wind: bytes  # the direction in cell (x, y) is at x * height + y
+
+
+class SailingSettings(BoardSettings):
+    r_range: tuple[float, float] = (-400.0, 1100.0)
+    observation: Literal["full", "local"] = "full"
+
+
+class Sea(Board[Voyage]):
+    Keys = SailingSettings
+    LEFT: ClassVar[int] = 0  # the first action; straight on and right follow
+    settings: SailingSettings
+
+    def __init__(self, settings: SailingSettings) -> None:
+        super().__init__(settings)
+        self._actions = range(self.LEFT, self.LEFT + 3)
+        self.action_space = spaces.Discrete(3, start=self.LEFT)
+        if settings.observation == "full":
+            self.observation_space = spaces.Dict(self._parts())
+        else:
+            high = [self.width - 1, self.height - 1, math.hypot(*settings.dimensions)] + [1] * 7
+            low = np.array([0, 0, 0] + [-1] * 7, np.float32)
+            self.observation_space = spaces.Box(low, np.array(high, np.float32))
+
+    def _parts(self) -> dict[str, spaces.Space[Any]]:
+        pose = spaces.Box(0, np.array([self.width - 1, self.height - 1, 7]), dtype=np.int64)
+        return {"pose": pose, "wind": spaces.Box(0, 7, self.settings.dimensions, np.int8)}
+
+    def start(self, rng: Rng) -> Voyage:
+        wind = rng.integers(8, size=self.width * self.height, dtype=np.int8)
+        return Voyage(*self.centre, int(rng.integers(8)), 0, wind.tobytes())
+
+    def pose(self, given: Any) -> Any:
+        return given[:3] if isinstance(given, Voyage) else pose_in(given)
+
+    def read(self, given: Any, like: Voyage) -> Voyage:
+        pose, size = self.pose(given), self.settings.dimensions
+        pose = (*pose, like.heading) if len(pose) == 2 else pose
+        x, y, heading = whole_numbers("the pose", pose, (*size, 8))
+        if isinstance(given, Voyage):
+            rudder, wind = given.rudder, given.wind
+        else:
+            rudder, wind = given.get("rudder", like.rudder), like.wind
+            if "wind" in given:
+                field = np.array(given["wind"])
+                fits = field.shape == size and field.dtype.kind in "iuf" and not (field % 1).any()
+                fits = fits and field.min() >= 0 and field.max() < 8
+                wind = field.astype(np.int8).tobytes() if fits else b""
+        if len(wind) != self.width * self.height:
+            raise InputError(f"the wind must be {size[0]} x {size[1]} whole numbers from 0 to 7.")
+        if np.ravel(rudder).tolist() not in ([-1], [0], [1]):
+            raise InputError(f"the rudder must be -1, 0 or 1, not {rudder!r}.")
+        return Voyage(x, y, heading, int(np.ravel(rudder)[0]), wind)
+
+    def written(self, state: Voyage) -> Info:
+        return {"pose": np.array(state[:3], np.int64)}
+
+    def actions(self, state: Voyage) -> list[int]:
+        return [self.LEFT + 1 + turn for turn in (-1, 0, 1) if not turn or turn != state.rudder]
+
+    def advance(self, state: Voyage, action: Any, rng: Rng | None) -> Voyage:
+        turn = chosen(action, self._actions) - self.LEFT - 1
+        x, y, heading, rudder, wind = state
+        if turn != rudder:
+            heading = (heading + turn) % 8
+        dx, dy = DIRECTIONS[heading]
+        if 0 <= x + dx < self.width and 0 <= y + dy < self.height:
+            x, y = x + dx, y + dy
+        if rng and (p := self.settings.p):
+            draws = rng.random(len(wind), np.float32)
+            veer, change = (draws < p / 2).view(np.int8), (draws < p).view(np.int8)
+            wind = ((np.frombuffer(wind, np.int8) + (veer + veer - change)) & 7).tobytes()
+        return Voyage(x, y, heading, rudder, wind)
+
+    def _ashore(self, x: int, y: int) -> bool:
+        return not (0 < x < self.width - 1 and 0 < y < self.height - 1)
+
+    def worth(self, x: int, y: int) -> float:
+        """Return Rmin ashore and Rmax at the goal. Elsewhere it is -0.01, less 0.1 in the shoals,
+        plus (Rmax - 100) * (1 - (d / r)^2) within r of the goal."""
+        least, most = self.settings.r_range
+        if self._ashore(x, y):
+            return least
+        if not (share := self.distance(x, y) / self.settings.r_radius):
+            return most
+        deep = _SHOAL <= x <= self.width - _SHOAL and _SHOAL <= y <= self.height - _SHOAL
+        return (-0.01 if deep else -0.11) + (most - 100) * max(1 - share * share, 0)
+
+    def reward(self, before: Voyage, after: Voyage) -> float:
+        """Return the new cell's worth, less |w - h| + |g - h| under way: h is the new heading,
+        w the wind in the cell that was left, and g the way to the goal, of length sqrt 2."""
+        x, y = after.x, after.y
+        if self._ashore(x, y) or self.ended(after):
+            return self.worth(x, y)
+        heading, scale = DIRECTIONS[after.heading], math.sqrt(2) / self.distance(x, y)
+        wind = DIRECTIONS[before.wind[before.x * self.height + before.y]]
+        way = scale * (self.goal[0] - x), scale * (self.goal[1] - y)
+        return self.worth(x, y) - math.dist(wind, heading) - math.dist(way, heading)
+
+    def observe(self, state: Voyage, rng: Rng) -> tuple[Any, Info]:
+        info = {"distance": self.distance(state.x, state.y)}
+        if self.settings.observation == "local":
+            return self._local(state, info["distance"]), info
+        wind = np.frombuffer(state.wind, np.int8).reshape(self.settings.dimensions)
+        return {**self.written(state), "wind": self._field(wind)}, info
+
+    def _field(self, wind: Any) -> Any:
+        return wind.copy()
+
+    def _local(self, state: Voyage, distance: float) -> Any:
+        """Directions from the boat are unit vectors: the part ahead, and the part to the right."""
+        x, y, heading, rudder, wind = state
+        hx, hy = _UNITS[heading]
+        gx, gy = (self.goal[0] - x) / (distance or 1), (self.goal[1] - y) / (distance or 1)
+        wx, wy = _UNITS[wind[x * self.height + y]]
+        goal, blowing = (
+            (hx * gx + hy * gy, hy * gx - hx * gy),
+            (hx * wx + hy * wy, hy * wx - hx * wy),
+        )
+        return np.array((x, y, distance, hx, hy, *goal, *blowing, rudder), np.float32)
+
+    def describe(self, state: Voyage) -> str:
+        lost = ("", ", cannot turn right", ", cannot turn left")[state.rudder]
+        return f"pose {list(state[:3])}{lost}"
+
+    def draw(self, state: Voyage) -> Image:
+        picture, pen = self.canvas()
+        small = [[(0.55 * dx, 0.55 * dy) for dx, dy in arrow] for arrow in _ARROWS]
+        for place, direction in enumerate(state.wind):
+            pen.polygon(self.pixels(*divmod(place, self.height), small[direction]), board.ORANGE)
+        boat = [(1.5 * dx, 1.5 * dy) for dx, dy in _ARROWS[state.heading]]
+        outline = board.RED if state.rudder else None
+        pen.polygon(self.pixels(state.x, state.y, boat), board.BLUE, outline)
+        self.mark_goal(pen, state)
+        return picture
+
+
+class RudderSettings(SailingSettings):
+    p_break: Chance = 0.05
+
+
+class RoughSea(Sea):
+    Keys = RudderSettings
+    settings: RudderSettings
+
+    def _parts(self) -> dict[str, spaces.Space[Any]]:
+        return super()._parts() | {"rudder": spaces.Box(-1, 1, (1,), np.int64)}
+
+    def written(self, state: Voyage) -> Info:
+        return super().written(state) | {"rudder": np.array([state.rudder], np.int64)}
+
+    def advance(self, state: Voyage, action: Any, rng: Rng | None) -> Voyage:
+        after, chance = super().advance(state, action, rng), self.settings.p_break
+        if rng and not after.rudder and (draw := rng.random()) < chance:
+            return after._replace(rudder=-1 if draw < chance / 2 else 1)
+        return after
+
+
+class SailingEnv(PlanningEnv[Voyage]):
+    """Turn left, keep on or turn right, and move one cell. The wind affects only the reward."""
+
+    _World = Sea
+
+
+class SailingBREnv(SailingEnv):
+    """After each move a sound rudder breaks with probability `p_break`, on either side alike.
+
+    For the rest of the episode a turn to that side does nothing, and the boat keeps straight on.
+    """
+
+    _World = RoughSea
