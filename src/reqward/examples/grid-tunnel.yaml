@@ -9,4 +9,4 @@ specs:
   - ensure trap >= 1
   - achieve distance <= 0
   - encourage trap >= 5
-train: {algorithm: ppo, steps: 30000, options: {n_steps: 128, gamma: 0.9}}
+train: {algorithm: ppo, steps: 10000, options: {n_steps: 128, gamma: 0.9}}

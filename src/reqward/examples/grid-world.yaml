@@ -9,4 +9,4 @@ variables:
 specs:
   - ensure 1 <= x <= 38 and 1 <= y <= 38
   - achieve distance <= 0
-train: {algorithm: ppo, steps: 30000, options: {n_steps: 128, gamma: 0.9}}
+train: {algorithm: ppo, steps: 40000, options: {n_steps: 128, gamma: 0.8, learning_rate: 0.003}}

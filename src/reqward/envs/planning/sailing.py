@@ -72,12 +72,8 @@ class Sea(Board[Voyage]):
         if isinstance(given, Voyage):
             rudder, wind = given.rudder, given.wind
         else:
-            rudder, wind = given.get("rudder", like.rudder), like.wind
-            if "wind" in given:
-                field = np.array(given["wind"])
-                fits = field.shape == size and field.dtype.kind in "iuf" and not (field % 1).any()
-                fits = fits and field.min() >= 0 and field.max() < 8
-                wind = field.astype(np.int8).tobytes() if fits else b""
+            rudder = given.get("rudder", like.rudder)
+            wind = _packed(given["wind"], size) if "wind" in given else like.wind
         if len(wind) != self.width * self.height:
             raise InputError(f"the wind must be {size[0]} x {size[1]} whole numbers from 0 to 7.")
         if np.ravel(rudder).tolist() not in ([-1], [0], [1]):
@@ -165,6 +161,16 @@ class Sea(Board[Voyage]):
         pen.polygon(self.pixels(state.x, state.y, boat), board.BLUE, outline)
         self.mark_goal(pen, state)
         return picture
+
+
+def _packed(wind: Any, size: tuple[int, int]) -> bytes:
+    """Return a wind field as bytes, or nothing if it is not one of this size."""
+    try:
+        given = np.array(wind, float)
+    except (TypeError, ValueError):
+        return b""
+    fits = given.shape == size and (given == given.round().clip(0, 7)).all()
+    return given.astype(np.int8).tobytes() if fits else b""
 
 
 class RudderSettings(SailingSettings):

@@ -67,7 +67,7 @@ def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(old)
     for key, value in new.items():
         if isinstance(value, Mapping):
-            result[key] = merged(old.get(key) or {}, value)
+            result[key] = merged(old[key] if isinstance(old.get(key), dict) else {}, value)
         else:
             result[key] = _plain(value)
     return result

@@ -13,6 +13,7 @@ from reqward.envs.planning.stickbug.settings import Pid
 from reqward.errors import InputError, did_you_mean
 
 BASE, ARM = 3, 6  # numbers in a vector: for the base, and then for each arm
+_ARM_KEYS = ("mode", "command", "is_joint", "is_relative", "pollinate")
 
 
 class Command:
@@ -46,18 +47,15 @@ class Command:
             [self.dt] = _numbers("dt", [action["dt"]], 1)
             if self.dt <= 0:
                 raise InputError(f"dt must be above 0, not {self.dt:g}.")
-        if base := action.get("base"):
+        if base := _known("key", action.get("base"), ("mode", "command")):
             self.base = self._base(base)
-        for name, order in _known("arm", action.get("arms") or {}, self._robot.names).items():
-            if order:
-                arm = self._robot.names.index(name)
-                _known("key", order, ("mode", "command", "is_joint", "is_relative", "pollinate"))
-                self.pollinate[arm] = bool(order.get("pollinate"))
-                self.arms[arm] = self._arm(arm, order) if "command" in order else STILL
+        for name, given in _known("arm", action.get("arms"), self._robot.names).items():
+            arm, order = self._robot.names.index(name), _known("key", given, _ARM_KEYS)
+            self.pollinate[arm] = bool(order.get("pollinate"))
+            self.arms[arm] = self._arm(arm, order) if "command" in order else STILL
 
     def _base(self, order: Mapping[str, Any]) -> Sequence[float]:
         """Three numbers are x, y and yaw. Of four, the third is z, which the base cannot change."""
-        _known("key", order, ("mode", "command"))
         x, y, *_, yaw = _numbers("the base's command", order.get("command"), 3, 4)
         if not _is_position(order):
             return x, y, yaw
@@ -106,13 +104,13 @@ def _is_position(order: Mapping[str, Any]) -> bool:
 
 
 def _known(what: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
-    if not isinstance(given, Mapping):
+    if not isinstance(given, Mapping | None):
         raise InputError(f"the action has {given!r:.60} in place of a dictionary.")
-    for name in given:
+    for name in given or ():
         if name not in names:
             hint = did_you_mean(str(name), names)
             raise InputError(f'the action has an unknown {what} "{name}".', hint)
-    return given
+    return given or {}
 
 
 def _numbers(what: str, given: Any, *counts: int) -> list[float]:
