@@ -10,4 +10,4 @@ specs:
   - ensure shore >= 1
   - achieve distance <= 0
   - encourage tailwind >= -0.5
-train: {algorithm: ppo, steps: 50000, options: {n_steps: 128, gamma: 0.9}}
+train: {algorithm: ppo, steps: 40000, options: {n_steps: 128, gamma: 0.9}}

@@ -85,7 +85,9 @@ def test_a_boats_actions_count_from_zero_and_are_checked():
             env.step(action)
 
 
-def test_the_local_observation_is_in_the_boats_frame():
+def test_the_local_observation_is_in_the_agents_frame():
+    env = make("GridWorld", observation="local", state={"pose": [7, 6]})
+    assert env.reset()[0] == pytest.approx([7, 6, 5, 0.6, 0.8])
     env = make("Sailing", observation="local")
     obs, _ = env.reset(options={"state": {"pose": [7, 6, 4], "wind": np.full((40, 40), 2)}})
     # Heading north, with the goal 4 ahead and 3 to the right, and the wind blowing west.

@@ -41,7 +41,7 @@ def test_check_env_has_no_complaint(name):
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         check_env(make(name))
-        if name.startswith("Sailing"):
+        if name != "Stickbug":
             check_env(make(name, observation="local"), skip_render_check=True)
 
 

@@ -7,9 +7,10 @@ import operator
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from gymnasium import spaces
 from PIL import Image, ImageDraw
 from pydantic import Field
 
@@ -29,6 +30,7 @@ class BoardSettings(Settings):
     r_radius: Positive = 5.0
     r_range: tuple[float, float] = (-0.01, 1.0)
     cell_size: Annotated[int, Field(ge=1)] = 5
+    observation: Literal["full", "local"] = "full"
 
 
 class Board(World[S]):
@@ -43,6 +45,18 @@ class Board(World[S]):
 
     def distance(self, x: int, y: int) -> float:
         return math.hypot(x - self.goal[0], y - self.goal[1])
+
+    def local(self, x: int, y: int) -> tuple[float, float, float, float, float]:
+        """Return x, y, the distance to the goal and the unit vector to it, which there is 0."""
+        far = self.distance(x, y)
+        return x, y, far, (self.goal[0] - x) / (far or 1), (self.goal[1] - y) / (far or 1)
+
+    def local_space(self, signed: int) -> spaces.Box:
+        """Return the space of x, y, the distance, and so many numbers from -1 to 1."""
+        high = [self.width - 1, self.height - 1, math.hypot(self.width, self.height)] + [1] * signed
+        return spaces.Box(
+            np.array([0, 0, 0] + [-1] * signed, np.float32), np.array(high, np.float32)
+        )
 
     def ended(self, state: Any) -> bool:
         return bool(state[:2] == self.goal)

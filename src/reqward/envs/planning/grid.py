@@ -28,7 +28,8 @@ class Grid(Board[Cell]):
     def __init__(self, settings: BoardSettings) -> None:
         super().__init__(settings)
         corner = np.array(settings.dimensions) - 1
-        self.observation_space = spaces.Dict(pose=spaces.Box(0, corner, dtype=np.int64))
+        full = spaces.Dict(pose=spaces.Box(0, corner, dtype=np.int64))
+        self.observation_space = self.local_space(2) if settings.observation == "local" else full
         self.action_space = spaces.Discrete(4)
 
     def start(self, rng: Rng) -> Cell:
@@ -65,7 +66,9 @@ class Grid(Board[Cell]):
         return self.worth(*after)
 
     def observe(self, state: Cell, rng: Rng) -> tuple[Any, Info]:
-        return self.written(state), {"distance": self.distance(*state)}
+        local = self.settings.observation == "local"
+        obs = np.array(self.local(*state), np.float32) if local else self.written(state)
+        return obs, {"distance": self.distance(*state)}
 
     def describe(self, state: Cell) -> str:
         return f"pose {list(state)}"

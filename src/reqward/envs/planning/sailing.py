@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -35,7 +35,6 @@ class Voyage(NamedTuple):
 
 class SailingSettings(BoardSettings):
     r_range: tuple[float, float] = (-400.0, 1100.0)
-    observation: Literal["full", "local"] = "full"
 
 
 class Sea(Board[Voyage]):
@@ -47,12 +46,8 @@ class Sea(Board[Voyage]):
         super().__init__(settings)
         self._actions = range(self.LEFT, self.LEFT + 3)
         self.action_space = spaces.Discrete(3, start=self.LEFT)
-        if settings.observation == "full":
-            self.observation_space = spaces.Dict(self._parts())
-        else:
-            high = [self.width - 1, self.height - 1, math.hypot(*settings.dimensions)] + [1] * 7
-            low = np.array([0, 0, 0] + [-1] * 7, np.float32)
-            self.observation_space = spaces.Box(low, np.array(high, np.float32))
+        local = settings.observation == "local"
+        self.observation_space = self.local_space(7) if local else spaces.Dict(self._parts())
 
     def _parts(self) -> dict[str, spaces.Space[Any]]:
         pose = spaces.Box(0, np.array([self.width - 1, self.height - 1, 7]), dtype=np.int64)
@@ -100,6 +95,9 @@ class Sea(Board[Voyage]):
             wind = ((np.frombuffer(wind, np.int8) + (veer + veer - change)) & 7).tobytes()
         return Voyage(x, y, heading, rudder, wind)
 
+    def _wind_at(self, state: Voyage) -> int:
+        return state.wind[state.x * self.height + state.y]
+
     def _ashore(self, x: int, y: int) -> bool:
         return not (0 < x < self.width - 1 and 0 < y < self.height - 1)
 
@@ -121,31 +119,27 @@ class Sea(Board[Voyage]):
         if self._ashore(x, y) or self.ended(after):
             return self.worth(x, y)
         heading, scale = DIRECTIONS[after.heading], math.sqrt(2) / self.distance(x, y)
-        wind = DIRECTIONS[before.wind[before.x * self.height + before.y]]
+        wind = DIRECTIONS[self._wind_at(before)]
         way = scale * (self.goal[0] - x), scale * (self.goal[1] - y)
         return self.worth(x, y) - math.dist(wind, heading) - math.dist(way, heading)
 
     def observe(self, state: Voyage, rng: Rng) -> tuple[Any, Info]:
         info = {"distance": self.distance(state.x, state.y)}
         if self.settings.observation == "local":
-            return self._local(state, info["distance"]), info
+            return self._from_the_boat(state), info
         wind = np.frombuffer(state.wind, np.int8).reshape(self.settings.dimensions)
         return {**self.written(state), "wind": self._field(wind)}, info
 
     def _field(self, wind: Any) -> Any:
         return wind.copy()
 
-    def _local(self, state: Voyage, distance: float) -> Any:
-        """Directions from the boat are unit vectors: the part ahead, and the part to the right."""
-        x, y, heading, rudder, wind = state
-        hx, hy = _UNITS[heading]
-        gx, gy = (self.goal[0] - x) / (distance or 1), (self.goal[1] - y) / (distance or 1)
-        wx, wy = _UNITS[wind[x * self.height + y]]
-        goal, blowing = (
-            (hx * gx + hy * gy, hy * gx - hx * gy),
-            (hx * wx + hy * wy, hy * wx - hx * wy),
-        )
-        return np.array((x, y, distance, hx, hy, *goal, *blowing, rudder), np.float32)
+    def _from_the_boat(self, state: Voyage) -> Any:
+        """The goal and the wind are unit vectors: the part ahead, and the part to the right."""
+        *place, gx, gy = self.local(state.x, state.y)
+        (hx, hy), (wx, wy) = _UNITS[state.heading], _UNITS[self._wind_at(state)]
+        goal = hx * gx + hy * gy, hy * gx - hx * gy
+        wind = hx * wx + hy * wy, hy * wx - hx * wy
+        return np.array((*place, hx, hy, *goal, *wind, state.rudder), np.float32)
 
     def describe(self, state: Voyage) -> str:
         lost = ("", ", cannot turn right", ", cannot turn left")[state.rudder]

@@ -35,7 +35,7 @@ class Group(BaseModel):
 
 
 class Settings(Group):
-    idle = ("state",)  # which the environment reads itself
+    """`state` is not among them: the environment reads it itself."""
 
     render: Literal["none", "plot", "print"] = "none"
     save_frames: bool = False

@@ -33,8 +33,9 @@ class _Greenhouse(Greenhouse):
             "pollinated": {name: [] for name in robot.names},
             "state": state,
         }
-        for arm, *sighting in zip(arms, numbers.tolist(), positions, orientations, strict=True):
-            obs["flowers"][robot.names[arm]].append(self._flower(*sighting))
+        sightings = map(self._flower, numbers.tolist(), positions, orientations)
+        for arm, flower in zip(arms.tolist(), sightings, strict=True):
+            obs["flowers"][robot.names[arm]].append(flower)
         for arm, name in enumerate(robot.names):
             (shoulder, elbow, hand), (slide, *turns) = points[arm], state.rates[arm]
             obs["arms"][name] = {

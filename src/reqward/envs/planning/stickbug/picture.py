@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from reqward.envs.planning.stickbug.robot import Robot, Scene
@@ -25,7 +25,7 @@ def draw_scene(scene: Scene, robot: Robot, plants: Array, shape: Shape) -> Image
     picture = Image.new("RGB", SIZE, (246, 243, 235))
     pen, base = ImageDraw.Draw(picture), np.array(scene.pose[:3])
 
-    def pixels(points: Sequence[Sequence[float]] | Array) -> list[list[float]]:
+    def pixels(points: ArrayLike) -> list[list[float]]:
         placed = (np.array(points) - base) @ _VIEW + (0.45 * SIZE[0], 0.82 * SIZE[1])
         return list(placed.tolist())
 

@@ -203,7 +203,7 @@ class Observation(Group):
 
 
 class StickbugSettings(Settings):
-    idle = ("state", "max_episode_steps", "render_bound", "render_bounds")
+    idle = ("max_episode_steps", "render_bound", "render_bounds")
 
     dt: Positive = 0.1
     t_max: Positive = 100.0
