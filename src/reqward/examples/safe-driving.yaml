@@ -25,8 +25,17 @@ randomize:
     speed_noise: [0.01, 0.05]
 train:
   algorithm: ppo
-  steps: 300000
+  steps: 200000
   net: [64, 64]
-  envs: 64
-  evaluate_every: 30000
-  options: {n_steps: 32, batch_size: 512, n_epochs: 4, learning_rate: [0.001, 0.0]}
+  envs: 128
+  evaluate_every: 20000
+  options:
+    n_steps: 16
+    batch_size: 1024
+    n_epochs: 4
+    gamma: 0.98
+    gae_lambda: 0.93
+    learning_rate: [0.002, 0.0]
+    policy_kwargs:
+      log_std_init: -0.5
+      optimizer_kwargs: {weight_decay: 0.5, decoupled_weight_decay: true, eps: 1.0e-5, fused: true}

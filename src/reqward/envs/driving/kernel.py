@@ -37,7 +37,7 @@ PARAMETERS = {
     "inertia": 0.04712,
     "top_speed": 3.5,
     "motor_gain": 1.0,
-    "motor_lag": 0.2,
+    "motor_lag": 0.1,
     "steering_gain": 0.5,
     "lidar_noise": 0.03,
     "speed_noise": 0.01,

@@ -21,6 +21,7 @@ MAX_HISTORY, MAX_TRACKS = 64, 64
 _SENSES = {"forward": (1,), "reverse": (-1,), "both": (1, -1)}
 _ASIDE, _ASKEW = 0.25, 0.15  # how far a random start is off the centre line, and off its heading
 _NO_ACTIONS = np.empty((0, 2))
+_MAY_BE_ZERO = ("lidar_noise", "speed_noise", "leader_pace")
 _PARAMETERS = attrgetter(*kernel.PARAMETERS)
 
 
@@ -29,7 +30,7 @@ class SafeDriving(Batch):
 
     _usual_tracks: Sequence[str] = ("hall", "lab")
     _keys: Sequence[str] = kernel.INFO[:-1]
-    _car_count, _least_command = 1, 1.0
+    _defaults, _car_count, _least_command = kernel.PARAMETERS, 1, 1.0
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class SafeDriving(Batch):
         self.size, self._senses, self._on_grid = size, np.array(_SENSES[direction]), start == "grid"
         self.observation_space = Box(-1, 1, (history * kernel.FRAME,), np.float32)
         self.action_space = Box(-1, 1, (2,), np.float32)
-        for name, value in kernel.PARAMETERS.items():
+        for name, value in self._defaults.items():
             setattr(self, name, np.full(size, value))
         self._lay_out(self._usual_tracks if tracks is None else tracks)
         self._everyone = np.arange(size)
@@ -112,13 +113,11 @@ class SafeDriving(Batch):
         return np.array(_PARAMETERS(self), float).T.copy()
 
     def _check_parameters(self) -> None:
-        values = self._parameters()
-        fine = np.isfinite(values) & (values >= 0)
-        fine[:, :-2] &= values[:, :-2] > 0  # all but the noises
-        if not fine.all():
-            member, column = np.argwhere(~fine)[0]
-            name, value = list(kernel.PARAMETERS)[column], values[member, column]
-            raise InputError(f"the car's {name} cannot be {value:.4g}.", "Keep it above 0.")
+        for name in self._defaults:
+            values = getattr(self, name).tolist()
+            value = min(values) if math.isfinite(total := sum(values)) else total
+            if not (0 < value < math.inf or (value == 0 and name in _MAY_BE_ZERO)):
+                raise InputError(f"{name} cannot be {value:.4g}.", "Keep it above 0.")
 
     def step(self, rng: np.random.Generator, actions: Any) -> tuple[Any, Any]:
         actions = np.array(actions, float, order="C")
@@ -149,11 +148,8 @@ class FollowLeader(SafeDriving):
     """`leader_pace` multiplies the speeds that the leader draws for each episode."""
 
     _usual_tracks, _keys = ("oval",), kernel.INFO
-    _car_count, _least_command = 2, 0.0
-
-    def __init__(self, size: int, **settings: Any) -> None:
-        super().__init__(size, **settings)
-        self.leader_pace = np.ones(size)
+    _defaults, _car_count, _least_command = kernel.PARAMETERS | {"leader_pace": 1.0}, 2, 0.0
+    leader_pace: Any
 
     def _place(self, rng: np.random.Generator, chosen: Any, courses: Any, cars: Any) -> None:
         super()._place(rng, chosen, courses, cars)
