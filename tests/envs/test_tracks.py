@@ -82,6 +82,7 @@ def test_a_sharp_corner_leaves_no_loop_in_the_inner_wall(tmp_path):
         ("", "has 0 points"),
         (CIRCLE + "1, 2\n", r"track.csv:102: this row has 2 columns"),
         (CIRCLE.replace("4.0000", "nan", 1), r'track.csv:2: x_m is "nan"'),
+        (CIRCLE.replace("4.0000", "#DIV/0!", 1), 'x_m is "#DIV/0!"'),
         (CIRCLE.replace("0.5,", "-0.5,"), "must be above 0"),
         (line(4 * np.exp(0.6j * TURN)), "is no loop"),
         (line(4000 * np.exp(1j * TURN)), "limits are 8 and 2000 m"),

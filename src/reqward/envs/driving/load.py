@@ -16,6 +16,7 @@ from reqward.files import MEGABYTE, read_text
 
 MAX_BYTES = 4 * MEGABYTE
 COLUMNS = ("x_m", "y_m", "w_tr_right_m", "w_tr_left_m")
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's #N/A or #DIV/0!
 _FORMAT = f"A centre line has the columns {', '.join(COLUMNS)}."
 
 
@@ -53,7 +54,7 @@ def _read_line(text: str) -> tuple[Any, Any, Any]:
         names = [cell.lstrip("# ").lower() for cell in cells]
         if not table and set(COLUMNS) <= set(names):
             order, size = [names.index(name) for name in COLUMNS], len(names)
-        elif cells and cells[0][:1] != "#" and (table or not all(map(_is_word, cells))):
+        elif cells and not _COMMENT.match(cells[0]) and (table or not all(map(_is_word, cells))):
             with located(None, number):
                 table.append(_point(cells, order, size))
     if len(table) < 3:
