@@ -2,6 +2,73 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+import reqward
+from reqward.cli.options import JSON, OVERWRITE
+from reqward.cli.output import STATUS, check_free, finish
+
+_ENDINGS = {
+    "violation": "at its first violation",
+    "target": "when the target was achieved",
+    "machine": "with its machine",
+    "horizon": "at the horizon",
+}
+
+
+@click.command
+@click.argument("task")
+@click.argument("log", type=Path)
+@click.option("--plot", type=Path, help="Draw each requirement's margin in a .png, .svg or .pdf.")
+@OVERWRITE
+@JSON
+def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: bool) -> None:
+    """Score a recorded run, and find the first violation of each requirement.
+
+    TASK is a task file, a bundled example or a run folder. LOG is a CSV file with a column for
+    each variable; its first row is the start state.
+    """
+    check_free(plot, overwrite)
+    result = reqward.monitor_log(task, log, plot=plot)
+    violated = not (result["safe"] and result["target"])
+    verdict = "falsified" if violated else "unknown" if result["gaps"] else None
+    finish(result, _describe(result), as_json, STATUS[verdict])
+
+
+def _describe(result: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"Over {result['rows']:,} rows: {'safe' if result['safe'] else 'NOT SAFE'}, target "
+        f"{'met' if result['target'] else 'MISSED'}, comfort {result['comfort']:.1%}; "
+        f"score {result['score']:.3f} of 1.75"
+    )
+    for requirement in result["requirements"]:
+        places = {"first violated": "first_violation", "achieved": "achieved"}
+        notes = [
+            f"{word} {_at(requirement[key])}" for word, key in places.items() if requirement[key]
+        ]
+        yield f"  {requirement['result']:>9.1%}  {requirement['spec']}" + "".join(
+            f"  ({note})" for note in notes
+        )
+    if result["steps"] < result["rows"] - 1:
+        yield (
+            f"The episode ended {_ENDINGS[result['ended']]}, at step {result['steps']:,}. Target "
+            "and comfort are scored up to there; violations are looked for in every row."
+        )
+    if machine := result["machine"]:
+        yield f"The machine's last state is {machine['state']}."
+    if gaps := result["gaps"]:
+        yield (
+            f"Nothing is known of {gaps['rows']:,} more row(s), from line {gaps['first_line']:,}: "
+            "they have an alarm and no values."
+        )
+
+
+def _at(place: dict[str, Any]) -> str:
+    return f"on line {place['line']:,}, step {place['step']:,}, time {place['time']}"
+
+
+COMMANDS: list[click.Command] = [monitor]

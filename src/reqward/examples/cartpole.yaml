@@ -12,6 +12,7 @@ specs:
   - conquer abs(x) <= 0.1
   - encourage abs(theta) <= 0.05
 train: {algorithm: ppo, steps: 400000, net: [32, 32], activation: tanh}
+fallback: [0]
 plant:
   state: [x, v, theta, omega]
   action: [u]

@@ -1,0 +1,118 @@
+"""Evaluates a task's conditions on the columns of a log, a chunk of rows at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reqward.errors import InputError, did_you_mean
+from reqward.expr.curves import Array
+from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.program import Backend, Program, inputs_used, needed
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
+from reqward.monitor import scores
+from reqward.runtime.table import Chunk, find_column
+from reqward.spec.task import Task
+
+
+def _shift(values: Any) -> Any:
+    return np.concatenate([values[:1], values[:-1]]) if np.ndim(values) else values
+
+
+_ROWS = Backend(ARRAY_RULES | {"shift": _shift}, {}, lambda path, _: lambda rows: rows[path[1]])
+
+
+class Judged(NamedTuple):
+    """Each has one entry for each row of a chunk. A machine's truth and margin are not set."""
+
+    variables: dict[str, Array]
+    truths: Any  # (requirement, row)
+    margins: Array
+
+
+class Columns:
+    """A variable is read from the column of its name, or else computed from other columns."""
+
+    def __init__(self, task: Task, header: Sequence[str]) -> None:
+        self._task, self._header = task, header
+        self.used: list[int] = []  # the columns, in the order in which `judge` takes them
+        self._definitions: dict[str, Expr] = {}
+        # Another variable's exact name is not this one's in another letter case.
+        self._spare = ["" if cell in task.true_signals else cell for cell in header]
+        for requirement in task.requirements:
+            for variable in requirement.condition.names():
+                self._define(variable)
+        rules = [r for r in task.requirements if not r.is_machine]
+        trees = [*map(scores.truth, rules), *map(scores.margin, rules)]
+        self._names = needed(self._definitions, [r.condition for r in task.requirements])
+        everything = (*trees, *self._definitions.values())
+        self._depth = sum(node.op == "prev" for tree in everything for node in tree.walk())
+        definitions = {key: _over_rows(tree) for key, tree in self._definitions.items()}
+        outputs = (*map(name, self._names), *map(_over_rows, trees))
+        self._run = Program(("rows",), definitions, outputs).function(_ROWS)
+        self._before = np.empty((len(self.used) + 1, 0))
+
+    def _column(self, label: str) -> Expr | None:
+        place = find_column(self._header if label in self._header else self._spare, label)
+        if place is None:
+            return None
+        self.used += [place] * (place not in self.used)
+        return read("rows", self.used.index(place))
+
+    def _define(self, variable: str) -> None:
+        if variable in self._definitions:
+            return
+        signals = self._task.true_signals
+
+        def computed(tree: Expr) -> Expr:
+            if tree.op == "name":
+                self._define(tree.name)
+            if tree.op != "read" and tree.op not in REDUCERS:
+                return tree.map(computed)
+            for label in (*(other for other in signals if signals[other] == tree), str(tree)):
+                if column := self._column(label):
+                    return column
+            hint = did_you_mean(variable, filter(None, self._header), "Columns")
+            raise InputError(f'there is no column for the variable "{variable}".', hint)
+
+        value = self._column(variable) or computed(signals[variable])
+        initial = getattr(self._task.variables.get(variable), "initial", None)
+        if initial is None and inputs_used(signals, [name(variable)]) == {"action"}:
+            initial = 0.0  # no action has led to the start state
+        if initial is not None:
+            absent = call("and", call("eq", TIME, 0), call("ne", value, value))
+            value = call("where", absent, initial, value)
+        self._definitions[variable] = value
+
+    def judge(self, chunk: Chunk, first: int) -> Judged:
+        """Take the next chunk, whose first row is the step `first`."""
+        count, requirements = len(chunk.lines), self._task.requirements
+        rows = np.hstack([self._before, np.vstack([chunk.values, first + np.arange(count)])])
+        self._before = rows[:, max(rows.shape[1] - self._depth, 0) :]  # for prev()
+        outputs = (np.broadcast_to(x, rows.shape[1])[-count:] for x in self._run(rows)[0])
+        variables = {variable: next(outputs) for variable in self._names}
+        rules = [position for position, r in enumerate(requirements) if not r.is_machine]
+        truths = np.zeros((len(requirements), count), bool)
+        margins = np.full(truths.shape, math.inf)
+        for table in (truths, margins):
+            for position in rules:
+                table[position] = next(outputs)
+        labels = [f'the variable "{n}"' for n in variables] + [f'"{r.text}"' for r in requirements]
+        for row, item in np.argwhere(np.isnan([*variables.values(), *margins]).T)[:1].tolist():
+            raise InputError(
+                f"{labels[item]} has no value in this row: it is empty or NaN.",
+                "Fill the cell in, or delete the row.",
+                line=chunk.lines[row],
+            )
+        return Judged(variables, truths, margins)
+
+
+def _over_rows(tree: Expr) -> Expr:
+    """Return the tree with the past as the row above, and the time as the last column."""
+    if tree.op == "time":
+        return read("rows", -1)
+    tree = tree.map(_over_rows)
+    return Expr("shift", tree.args) if tree.op == "prev" else tree

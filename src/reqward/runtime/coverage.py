@@ -1,0 +1,116 @@
+"""Follows whether an episode is still one of those that the run's proof speaks of."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.affine import Symbols
+from reqward.expr.curves import Array
+from reqward.runtime.estimate import Estimate, rounded, spanned
+from reqward.runtime.folder import Run
+from reqward.spec.timing import claimed
+from reqward.verify.loop.judge import Judge
+from reqward.verify.loop.step import Sets
+
+_DRIFT = 10  # a step's tolerance adds up along a run, so the proof's sets get this many times it
+
+
+class Coverage:
+    """A departure is reported only if no state that the readings allow avoids it."""
+
+    def __init__(self, run: Run, names: Sequence[str], tolerance: float) -> None:
+        """`names` are the variables whose values `departure` will be given."""
+        task = self._task = claimed(run.task)
+        assert task.plant and task.horizon  # noqa: PT018
+        self._plant, self._horizon, self._slack = task.plant, task.horizon, _DRIFT * tolerance
+        self._judge, self._start = Judge(task), spanned(task.start_box())
+        self._achieves = [r.kind == "achieve" for r in task.requirements]
+        tube = run.tube or {"stride": 1, "bounds": {}}
+        self._stride: int = tube["stride"]
+        self._tube = []
+        for variable, ends in tube["bounds"].items():
+            slack = self._slack * (1 + np.abs(ends).max(initial=0))
+            lows, highs = (np.array(ends) + [[-slack], [slack]]).tolist()  # noqa: RUF005
+            self._tube.append((variable, names.index(variable), lows, highs))
+        self._region = _Region(run.region, task.plant.constant, self._slack) if run.region else None
+        trees = [*task.true_signals.values(), *(r.condition for r in task.requirements)]
+        looks_back = sum(node.op == "prev" for tree in trees for node in tree.walk())
+        # One state more, because an action counts as 0 in the first that is judged.
+        self._past: deque[tuple[Estimate, Any]] = deque(maxlen=looks_back + 2)
+        self.reset()
+
+    def reset(self) -> None:
+        self._past.clear()
+        self._step = self._last_inside = 0
+
+    def take(self, step: int, now: Estimate, action: Any) -> None:
+        """Move on to the state of this step, to which `action` led."""
+        self._step = step
+        self._past.append((now, action))
+
+    def surely_achieved(self) -> bool:
+        return bool(self._judged()[0][self._achieves].any())
+
+    def surely_fails(self, text: str) -> bool:
+        return bool(self._judged()[1][[r.text for r in self._task.requirements].index(text)])
+
+    def departure(self, values: Sequence[float], earlier: Any) -> str:
+        """Return how the state has left what the proof found, or "" if it has not. `earlier` are
+        the observations before this one that the network is fed."""
+        step, now = self._step, self._past[-1][0]
+        if step == 0:
+            outside = np.abs(now.centre - self._start.centre) > now.radius + self._start.spread
+            for item in np.flatnonzero(outside).tolist():
+                state, value = self._plant.state[item], now.centre[item]
+                low, high = self._task.start[state]
+                return f"{state} starts at {value:.6g}, outside the proven [{low:g}, {high:g}]"
+        point = step // self._stride
+        for variable, place, lows, highs in self._tube if step <= self._horizon else ():
+            if point < len(lows) and not lows[point] <= values[place] <= highs[point]:
+                low, high = self._judged()[2][:, self._judge.names.index(variable)]
+                if high < lows[point] or low > highs[point]:
+                    return (
+                        f"{variable} is {values[place]:.6g}; every proven run has it in "
+                        f"[{lows[point]:.6g}, {highs[point]:.6g}] at this step"
+                    )
+        if self._region:
+            if self._region.may_hold(now, earlier):
+                self._last_inside = step
+            elif step - self._last_inside >= self._region.steps:
+                return (
+                    f"the state has not been in the proof's region for {self._region.steps} "
+                    "steps, within which every proven run returns to it"
+                )
+        return ""
+
+    @np.errstate(all="ignore")
+    def _judged(self) -> tuple[Any, Any, Array]:
+        """Return which requirements surely hold, which surely fail, and the variables' bounds."""
+        symbols, sets = Symbols(), Sets((), (), (), ())
+        for estimate, action in self._past:
+            taken: Any = [float(action)] if self._plant.choices else rounded(action).forms(symbols)
+            sets = Sets(estimate.forms(symbols), (), taken, sets.memory)
+            holds, fails, ends, sets = self._judge.sample(sets, self._step)
+        return holds[:, 0], fails[:, 0], ends[..., 0]
+
+
+class _Region:
+    """The region of a proof for all time. Runs need not stay in it: they reach it within `steps`
+    of their start, and again within `steps` of each visit."""
+
+    def __init__(self, record: dict[str, Any], constant: list[bool], slack: float) -> None:
+        self.steps: int = record["steps"]
+        moving = np.ones(len(record["bias"]), bool)
+        moving[: len(constant)] = np.logical_not(constant)
+        self._weight, self._bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
+        self._sizes, self._slack = np.abs(self._weight), slack
+
+    def may_hold(self, now: Estimate, earlier: Any) -> bool:
+        centre = np.concatenate([now.centre, *earlier])
+        radius = self._slack * (1 + np.abs(centre))
+        radius[: len(now.radius)] += now.radius
+        return bool((np.abs(self._weight @ centre + self._bias) <= 1 + self._sizes @ radius).all())

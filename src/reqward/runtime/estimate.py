@@ -1,0 +1,78 @@
+"""What the readings say of a plant's true state: a box, since they have noise and rounding."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.expr.affine import Affine, Symbols
+from reqward.expr.curves import Array
+from reqward.expr.tree import name
+from reqward.plant.model import Plant
+
+ROUNDING = 1e-5
+"""Times 1 + |value|: how far a reading or an action may be off for having been float32."""
+
+
+class Estimate(NamedTuple):
+    """Values that are within `spread` of `centre`, or within `radius` if they were rounded."""
+
+    centre: Array
+    spread: Any = 0.0
+
+    @property
+    def radius(self) -> Array:
+        return np.asarray(self.spread + ROUNDING * (1 + np.abs(self.centre)))
+
+    def forms(self, symbols: Symbols) -> list[Affine]:
+        low, high = (self.centre - self.radius)[:, None], (self.centre + self.radius)[:, None]
+        return [Affine.between(symbols, *ends) for ends in zip(low, high, strict=True)]
+
+
+def rounded(values: Any) -> Estimate:
+    return Estimate(np.array(values, float).ravel())
+
+
+def spanned(ranges: Any) -> Estimate:
+    low, high = np.array(ranges, float).reshape(-1, 2).T
+    return Estimate((low + high) / 2, (high - low) / 2)
+
+
+def hidden_states(plant: Plant) -> list[str]:
+    """Return the states that no observation shows as they are."""
+    return [state for state in plant.state if name(state) not in plant.observe]
+
+
+class Estimator:
+    def __init__(self, plant: Plant) -> None:
+        self._plant, self._hidden = plant, hidden_states(plant)
+        self._constants = spanned(list(plant.uncertain.values()))
+        shown = [name(state) for state in plant.state if state not in self._hidden]
+        self._places = np.array([plant.observe.index(state) for state in shown], int)
+        self._noise = spanned([plant.sensor_noise[place] for place in self._places])
+        self._plain = plant.observe == tuple(shown) and not (self._hidden or plant.disturbed)
+
+    def __call__(self, obs: Array, state: Any) -> Estimate:
+        """Return the state, then the uncertain constants. A `state` that is given is taken as
+        exact; otherwise it is read from the flat `obs`."""
+        if self._plain and state is None:
+            return Estimate(obs, self._noise.spread)
+        states = self._plant.state
+        if state is not None:
+            centre, spread = rounded(state).centre, np.zeros(len(states))
+            if len(centre) != len(states):
+                raise InputError(f"the state has {len(centre)} numbers, not {len(states)}.")
+        elif self._hidden:
+            raise InputError(
+                f'the observation does not show the plant\'s state "{self._hidden[0]}".',
+                f"Pass state=[{', '.join(states)}] with each step. If the specs do not need it, "
+                'you may instead skip the checks "plant" and "region".',
+            )
+        else:
+            centre, spread = obs[self._places] - self._noise.centre, self._noise.spread
+        if self._plant.uncertain:
+            centre = np.concatenate([centre, self._constants.centre])
+            spread = np.concatenate([spread, self._constants.spread])
+        return Estimate(centre, spread)

@@ -1,0 +1,247 @@
+"""A trained policy, with the guard that decides at each step whether it may act."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from reqward.errors import InputError, did_you_mean, located
+from reqward.expr.curves import Array
+from reqward.runtime.folder import Run, open_run
+from reqward.runtime.inference import Inference
+from reqward.runtime.recorder import Recorder
+from reqward.runtime.spaces import Actions, Space, numbers, plant_actions
+from reqward.runtime.watch import CHECKS, UnreadableError, Watch
+
+_MAX_AGE = 0.25  # seconds, if the plant has no period
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Alarm:
+    kind: str  # one of CHECKS, or "stale", "nan" or "mask"
+    step: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} alarm at step {self.step}: {self.message}"
+
+
+class Runtime:
+    """Acts with the policy of a run folder, and gives the fallback action from the first alarm on.
+
+    It checks the folder's hashes, and needs neither torch nor the environment. `fallback` replaces
+    the task's; `log` names a new CSV file; input older than `max_age` seconds is stale (default:
+    two periods of the plant, or 0.25); `skip` turns off checks among "safety", "target", "plant",
+    "region" and "horizon"; `tolerance` is how far a step may be from the plant's, times
+    1 + |value|. The two spaces are needed only for a run that recorded none.
+
+    `alarms` lists what has been found since `reset`, and `covered` says whether the proof speaks
+    of the latest state. `checks` are those in force, and `unchecked` the files without a hash.
+    `info_keys` and `needs_state` say what `step` must be given beside the observation.
+    """
+
+    def __init__(
+        self,
+        run: str | Path,
+        *,
+        fallback: Sequence[float] | None = None,
+        log: str | Path | None = None,
+        max_age: float | None = None,
+        skip: Collection[str] = (),
+        tolerance: float | None = None,
+        observation_space: Space | None = None,
+        action_space: Space | None = None,
+    ) -> None:
+        skip = [skip] if isinstance(skip, str) else skip
+        for kind in skip:
+            if kind not in CHECKS:
+                raise InputError(f'there is no check "{kind}".', did_you_mean(kind, CHECKS))
+        if not (max_age is None or max_age > 0) or not (tolerance is None or tolerance >= 0):
+            raise InputError("max_age must be above 0, and tolerance at least 0.")
+        opened = open_run(run)
+        self.task, self.unchecked, policy = opened.task, opened.unchecked, opened.policy
+        plant, machine = self.task.plant, self.task.machine
+        self.max_age = max_age or (2 * plant.period if plant and plant.period else _MAX_AGE)
+        self._watch = Watch(opened, skip, tolerance)
+        self.checks, self.needs_state = self._watch.checks, self._watch.needs_state
+        self.info_keys = self._watch.info_keys
+        self._actions, self._fallback = _actions(opened, action_space, fallback)
+        self.action_space = self._actions.space
+        features = len(machine.states) + len(machine.counters) if machine else 0
+        self._size = policy.inputs // self.task.stack - features
+        known = observation_space or opened.observation_space
+        self.observation_space = known or numbers(self._size)
+        frame = spaces.flatdim(self.observation_space) + features
+        if frame * self.task.stack != policy.inputs:
+            raise InputError(f"the policy does not take observations of {known}.", file=run)
+        space = self.observation_space
+        self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+        self._network = Inference(policy, self.task.stack)
+        if unsure := [name for name in self.unchecked if name != "certificate.json"]:
+            warnings.warn(f"{run} has no hash of {' or '.join(unsure)} to check.", stacklevel=2)
+        names = self._watch.monitor.names
+        self._recorder = Recorder(log, names, len(self._fallback)) if log else None
+        self.reset()
+
+    def reset(self) -> None:
+        """Begin an episode: clear the alarms and the stack, and go on to the next log file."""
+        self.alarms: list[Alarm] = []
+        self._action: Any = np.zeros(self.action_space.shape or ())
+        self._calls = 0
+        self._watch.reset()
+        if self._recorder:
+            self._recorder.next_episode()
+
+    def step(
+        self,
+        obs: Any,
+        info: Mapping[str, Any] | None = None,
+        *,
+        age: float = 0.0,
+        mask: Any = None,
+        state: Any = None,
+    ) -> Any:
+        """Take the latest observation and return the action, both in the environment's form.
+
+        `obs` is None if there is none, and `age` is its age in seconds. `info` holds what the
+        task reads from `info` and `env`. `mask` says which discrete choices are allowed. `state`
+        is the plant's, if the observation does not show it. The action is assumed to be applied.
+        """
+        action = values = None
+        if obs is None or not age <= self.max_age:
+            self._alarm("stale", "there is no input" if obs is None else f"input is {age:g} s old")
+        elif (flat := self._observe(obs, info or {}, state)) is not None:
+            values = self._watch.monitor.values if self._recorder else None
+            action = None if self.alarms else self._decide(flat, mask)
+        self._action = self.fallback if action is None else action
+        self._calls += 1
+        if self._recorder:
+            alarm = self.alarms[0].kind if self.alarms else ""
+            self._recorder.write(values, np.asarray(self._action).ravel().tolist(), alarm)
+        return self._action.copy() if isinstance(self._action, np.ndarray) else self._action
+
+    @property
+    def fallback(self) -> Any:
+        """The action that is given after an alarm."""
+        return self._actions.shaped(self._fallback)
+
+    @property
+    def covered(self) -> bool:
+        return self._watch.covered
+
+    @property
+    def log(self) -> Path | None:
+        """The file of this episode's log."""
+        return self._recorder.path if self._recorder else None
+
+    def status(self) -> dict[str, Any]:
+        """Return the latest `step`, `variables` and `machine` state, and for each of the
+        `requirements` whether it `holds` now and its `result` so far: 1, 0 or comfort's share."""
+        monitor, step = self._watch.monitor, self._watch.step
+        if step < 0:
+            return {"step": None, "variables": {}, "requirements": {}, "machine": None}
+        results = zip(monitor.outcome().requirements.items(), monitor.truths, strict=True)
+        return {
+            "step": step,
+            "variables": dict(zip(monitor.names, map(float, monitor.values), strict=True)),
+            "requirements": {text: {"holds": bool(h), "result": r} for (text, r), h in results},
+            "machine": monitor.machine_state and monitor.machine_state._asdict(),
+        }
+
+    def close(self) -> None:
+        """Close the log."""
+        if self._recorder:
+            self._recorder.close()
+
+    def __enter__(self) -> Runtime:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _observe(self, obs: Any, info: Mapping[str, Any], state: Any) -> Array | None:
+        """Watch this state. Return the flat observation, or None if a variable has no value."""
+        obs = flat = self._flatten(obs)
+        if not self._is_vector:
+            obs = spaces.unflatten(self.observation_space, flat)
+        if not _fits_float32(flat if state is None else np.append(flat, state)):
+            self._alarm("nan", "the input is not finite")
+        earlier = self._network.frames[1:] if self._calls else [flat] * (self.task.stack - 1)
+        try:
+            found = self._watch.take(obs, flat, self._action, info, state, earlier)
+        except UnreadableError as error:
+            self._alarm("nan", str(error))
+            return None
+        if found:
+            self.alarms += [Alarm(kind, self._calls, message) for kind, message in found]
+            self._watch.interrupt()
+        return flat
+
+    def _flatten(self, obs: Any) -> Array:
+        space = self.observation_space
+        try:
+            flat = np.array(obs if self._is_vector else spaces.flatten(space, obs), float).ravel()
+            if len(flat) == self._size:
+                return flat
+            cause = f"it has {len(flat)} numbers"
+        except (TypeError, ValueError, KeyError, IndexError) as error:
+            cause = repr(error)
+        raise InputError(
+            f"the observation does not fit {space}: {cause}.",
+            "If the run recorded no spaces, pass observation_space.",
+        )
+
+    def _decide(self, flat: Array, mask: Any) -> Any:
+        if features := self._watch.monitor.features:
+            flat = np.append(flat, features)
+        outputs = self._network(flat, first=not self._calls)
+        if not _fits_float32(outputs):
+            return self._alarm("nan", "the network's output is not finite")
+        if (action := self._actions.choose(outputs, mask)) is None:
+            return self._alarm("mask", "the mask allows no action")
+        if mask is not None and self.covered and action != self._actions.choose(outputs):
+            return self._alarm("region", "the mask forbids the action that the proof is about")
+        return action
+
+    def _alarm(self, kind: str, message: str) -> None:
+        """Raise an alarm about the input or the action. Each kind is listed once."""
+        if all(alarm.kind != kind for alarm in self.alarms):
+            self.alarms.append(Alarm(kind, self._calls, message))
+        self._watch.interrupt()
+
+
+def _fits_float32(values: Array) -> bool:
+    return math.hypot(*values.tolist()) <= _FLOAT32_MAX
+
+
+def _actions(run: Run, space: Space | None, given: Sequence[float] | None) -> tuple[Actions, Array]:
+    """Return the kind of the actions, and the checked fallback."""
+    task, plant, outputs = run.task, run.task.plant, run.policy.outputs
+    values = task.fallback if given is None else np.ravel(given).tolist()
+    if not values:
+        raise InputError(
+            "there is no fallback: the action to give after an alarm.",
+            'Pass fallback=[...], or write "fallback: [...]" in the task before it is run.',
+            task.file,
+        )
+    space = space or run.action_space or (plant_actions(plant) if plant else None)
+    if not space and len(values) != outputs:
+        raise InputError(
+            f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
+            "If the actions are discrete, pass action_space: this run recorded none.",
+            task.file,
+        )
+    actions = Actions(space or numbers(outputs))
+    if spaces.flatdim(actions.space) != outputs:
+        raise InputError(f"the policy does not give actions of {space}.", file=run.policy.path)
+    place = (task.file, task.lines["fallback"]) if given is None else (None, None)
+    with located(*place):
+        return actions, actions.fallback(values, plant.choices if plant else ())

@@ -1,0 +1,78 @@
+"""Writes a runtime's log: one CSV file for each episode, one row for each step."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import time
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from reqward.errors import InputError
+from reqward.tables import text_cell
+
+
+def own_column(word: str, variables: Collection[str]) -> str:
+    """Return the name of a column that is no variable's."""
+    return own_column(f"{word}_", variables) if word in variables else word
+
+
+class Recorder:
+    """Each row reaches the operating system at once, so that a crash loses none."""
+
+    def __init__(self, path: str | Path, variables: Sequence[str], actions: int) -> None:
+        self._first = self.path = Path(path)
+        if self.path.exists() or self.path.suffix.lower() == ".gz":
+            raise InputError("a log needs the name of a new, plain CSV file.", file=path)
+        commands = (f"command[{position}]" for position in range(actions))
+        clock, alarm = (own_column(word, variables) for word in ("time", "alarm"))
+        self._header, self._blank = [clock, *variables, *commands, alarm], [None] * len(variables)
+        self._stream: IO[str] | None = None
+        self._began: float | None = None
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._open()
+        except OSError as error:
+            raise InputError(f"cannot write the log: {error.strerror}.", file=path) from None
+
+    def _open(self) -> None:
+        later = (self._first.with_stem(f"{self._first.stem}-{n}") for n in itertools.count(2))
+        self.path = next(p for p in itertools.chain([self._first], later) if not p.exists())
+        self._stream = self.path.open("x", buffering=1, encoding="utf-8", newline="")
+        self._writer = csv.writer(self._stream)
+        self._writer.writerow(map(text_cell, self._header))
+
+    def next_episode(self) -> None:
+        """Go on in a new file, unless this one has no row yet."""
+        if self._began is not None:
+            self.close()
+            self._began = None
+            try:
+                self._open()
+            except OSError as error:
+                self._give_up(error)
+
+    def write(self, values: Sequence[float] | None, action: Iterable[Any], alarm: str) -> None:
+        """`values` is None if the step had no usable input."""
+        now = time.monotonic()
+        self._began = now if self._began is None else self._began
+        if self._stream:
+            row = [f"{now - self._began:.4f}", *(values or self._blank), *action, alarm]
+            try:
+                self._writer.writerow(row)
+            except OSError as error:
+                self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        """A full disk must not stop the controller."""
+        warnings.warn(f"{self.path}: the log ends here: {error.strerror}.", stacklevel=1)
+        self.close()
+
+    def close(self) -> None:
+        if self._stream:
+            with suppress(OSError):  # only the row that could not be written is pending
+                self._stream.close()
+        self._stream = None

@@ -1,0 +1,116 @@
+"""Scores a log: the episode that it begins with, and every requirement in all of its rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.tree import read
+from reqward.monitor.episode import Monitor
+from reqward.monitor.outcome import Outcome
+from reqward.runtime.columns import Judged
+from reqward.spec.task import Task
+
+
+@dataclass(frozen=True)
+class Place:
+    """A row of a log. Its `time` is from the log's own column, if there is one."""
+
+    step: int
+    line: int
+    time: float | str
+
+
+class Scorer:
+    """Reduces the truths of whole chunks to what `Monitor` finds state by state; a test holds the
+    two equal. Unlike an episode, the search for violations goes on to the last row."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._kinds = task, np.array([r.kind for r in task.requirements])
+        self._machine = _MachineRun(task) if task.machine else None
+        self.rows, self.ended = 0, ""
+        self.end: Place | None = None  # the episode's last row so far
+        self._last = np.zeros(len(self._kinds), bool)  # the truths there
+        self._counts = np.zeros(len(self._kinds), int)  # of the episode's steps with each truth
+        self.held = np.zeros(len(self._kinds), int)  # likewise, of all rows
+        self.violations: list[Place | None] = [None] * len(self._kinds)
+        self.achieved: list[Place | None] = [None] * len(self._kinds)
+
+    @property
+    def machine_state(self) -> Any:
+        return self._machine and self._machine.monitor.machine_state
+
+    def take(self, judged: Judged, place: Callable[[int], Place]) -> None:
+        """Take the next rows. `place` describes one of them, by its position."""
+        truths, count = judged.truths, judged.truths.shape[1]
+        steps = self.rows + np.arange(count)
+        over = truths[self._kinds == "achieve"].any(axis=0)
+        if self._machine:
+            truths[-1], over = self._machine.take(judged.variables, count)
+        if not self.ended:
+            endings = {
+                "violation": ~truths[self._kinds == "ensure"].all(axis=0),
+                "machine" if self._machine else "target": over,
+                "horizon": steps == self._task.horizon,
+            }
+            last = _first(np.any([*endings.values()], axis=0), count - 1)
+            self.ended = next((why for why, here in endings.items() if here[last]), "")
+            self.end, self._last = place(last), truths[:, last]
+            self._counts += (truths & (steps > 0))[:, : last + 1].sum(axis=1)
+        assert self.end
+        due = {"ensure": 0, "encourage": 1, "conquer": self.end.step if self.ended else math.inf}
+        for position, (kind, holds) in enumerate(zip(self._kinds, truths, strict=True)):
+            found, wanted = self.achieved, holds
+            if kind != "achieve":
+                found, wanted = self.violations, ~holds & (steps >= due[kind])
+            if not found[position] and wanted.any():
+                found[position] = place(int(wanted.argmax()))
+        self.held += truths.sum(axis=1)
+        self.rows += count
+
+    def finish(self) -> Outcome:
+        """Return the episode's outcome. A target that it missed is violated in its last row."""
+        assert self.end
+        self.ended, steps = self.ended or "log", self.end.step
+        shares = self._counts / steps if steps else np.ones(len(self._kinds))
+        results = np.where(self._kinds == "encourage", shares, self._last)
+        for position, requirement in enumerate(self._task.requirements):
+            if requirement.is_target and not results[position]:
+                self.violations[position] = self.end
+        return Outcome.of(self._task.requirements, results.tolist(), steps)
+
+
+def _first(truths: Any, otherwise: int) -> int:
+    return int(truths.argmax()) if truths.any() else otherwise
+
+
+class _MachineRun:
+    """A machine's step depends on the one before, so `Monitor` takes these rows one by one."""
+
+    def __init__(self, task: Task) -> None:
+        self._events = task.requirements[-1].condition.names()
+        signals = {event: read("obs", position) for position, event in enumerate(self._events)}
+        variables = {event: task.variables[event] for event in self._events}
+        alone = replace(
+            task, requirements=task.requirements[-1:], signals=signals, variables=variables
+        )
+        self.monitor = Monitor(alone, on_plant=False, batched=False, graded=False)
+        self.monitor.start([0.0] * len(self._events), None, {}, None, None)  # it does not move
+        self._skipped = 1
+
+    def take(self, variables: dict[str, Any], count: int) -> tuple[Any, Any]:
+        """Return for each row whether the machine has succeeded, and whether it has ended."""
+        monitor, over = self.monitor, np.full(count, bool(self.monitor.decided))
+        if not monitor.decided:
+            rows = np.reshape([variables[event] for event in self._events], (-1, count)).T.tolist()
+            for row in range(self._skipped, count):
+                monitor.step(rows[row], None, {}, None, None)
+                if monitor.decided:
+                    over[row:] = True
+                    break
+        self._skipped = 0
+        return over & bool(monitor.truths[0]), over

@@ -1,0 +1,122 @@
+"""An environment's spaces as a run records them, and actions in their form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from reqward.errors import InputError
+from reqward.expr.curves import Array
+from reqward.plant.model import Plant
+
+Space = spaces.Space[Any]
+
+
+def to_record(space: Space, bounded: bool = False) -> dict[str, Any] | None:
+    """Return a space as plain data, or None for a kind that has no such form."""
+    match space:
+        case spaces.Box():
+            ends = np.nan_to_num([space.low, space.high]).tolist() if bounded else None
+            return {"kind": "Box", "shape": space.shape, "dtype": space.dtype.name, "ends": ends}
+        case spaces.Discrete():
+            return {"kind": "Discrete", "n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            return {
+                "kind": "MultiDiscrete",
+                "n": space.nvec.tolist(),
+                "start": space.start.tolist(),
+            }
+        case spaces.MultiBinary():
+            return {"kind": "MultiBinary", "shape": space.shape}
+        case spaces.Tuple() if all(parts := list(map(to_record, space.spaces))):
+            return {"kind": "Tuple", "parts": parts}
+        case spaces.Dict() if all(parts := list(map(to_record, space.values()))):
+            return {"kind": "Dict", "keys": list(space.keys()), "parts": parts}
+    return None
+
+
+def from_record(record: dict[str, Any]) -> Space:
+    match record["kind"]:
+        case "Box":
+            dtype = np.dtype(record["dtype"])
+            if dtype.kind != "f" and not record["ends"]:
+                dtype = np.dtype(np.float64)  # which can hold a NaN, and needs no bounds
+            low, high = np.array(record["ends"] or (-np.inf, np.inf), dtype)
+            return spaces.Box(low, high, tuple(record["shape"]), dtype.type)
+        case "Discrete":
+            return spaces.Discrete(record["n"], start=record["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(record["n"], start=record["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(record["shape"])
+        case "Tuple":
+            return spaces.Tuple(map(from_record, record["parts"]))
+    return spaces.Dict(list(zip(record["keys"], map(from_record, record["parts"]), strict=True)))
+
+
+def numbers(size: int) -> Space:
+    return spaces.Box(-np.inf, np.inf, (size,), np.float32)
+
+
+def plant_actions(plant: Plant) -> Space:
+    if plant.choices:
+        return spaces.Discrete(len(plant.choices))
+    low, high = np.array([ends or (-np.inf, np.inf) for ends in plant.action.values()], "f4").T
+    return spaces.Box(low, high)
+
+
+class Actions:
+    """Turns a network's outputs into an action, as the environment takes it."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, self._shape = space, space.shape or ()
+        self._counts: Any = None
+        self._single = isinstance(space, spaces.Discrete)
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            self._counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            self._start, ends = np.ravel(space.start), np.cumsum(self._counts)
+            self._groups = list(map(slice, ends - self._counts, ends))
+        elif not isinstance(space, spaces.Box):
+            raise InputError(f"actions of the kind {space} are not supported.")
+
+    def choose(self, outputs: Array, mask: Any = None) -> Any:
+        """Return the action, or None if the mask allows none."""
+        if mask is not None:
+            allowed = np.asarray(mask, bool).ravel()
+            if self._counts is None or len(allowed) != len(outputs):
+                raise InputError(
+                    f"a mask of {len(allowed)} entries does not fit the actions {self.space}.",
+                    "A mask has one truth value for each choice of a discrete action.",
+                )
+            if not all(allowed[group].any() for group in self._groups):
+                return None
+            outputs = np.where(allowed, outputs, -np.inf)
+        if self._counts is None:
+            return self.shaped(outputs)
+        return self.shaped(self._start + [outputs[group].argmax() for group in self._groups])
+
+    def shaped(self, values: Any) -> Any:
+        """Return flat values as an action of its own: an int, or a new array."""
+        if self._single:
+            return int(values[0])
+        return np.array(values, self.space.dtype).reshape(self._shape)
+
+    def fallback(self, values: Sequence[float], choices: Sequence[float]) -> Array:
+        """Return the checked fallback, flat. With a plant's `choices` it names one by its value."""
+        flat, size = np.array(values, float).ravel(), int(np.prod(self._shape))
+        if len(flat) != size:
+            raise InputError(f"the fallback has {len(flat)} numbers, but an action has {size}.")
+        if choices and flat[0] not in choices:
+            listed = ", ".join(f"{value:g}" for value in choices)
+            raise InputError(
+                f"the fallback {flat[0]:g} is none of the plant's choices: {listed}.",
+                "Give the value, and not its position.",
+            )
+        flat = np.array([choices.index(flat[0])], float) if choices else flat
+        whole = self._counts is None or np.array_equal(flat, flat.round())
+        if not (np.isfinite(flat).all() and whole and self.space.contains(self.shaped(flat))):
+            raise InputError(f"the fallback {flat.tolist()} is not an action of {self.space}.")
+        return flat

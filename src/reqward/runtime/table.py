@@ -1,0 +1,197 @@
+"""Reads the numbers of a CSV log in chunks, however a person or a spreadsheet saved it."""
+
+from __future__ import annotations
+
+import csv
+import gzip
+import math
+import re
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice, repeat
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.expr.curves import Array
+from reqward.files import MEGABYTE
+
+CHUNK_CELLS = 20_000
+_HEADER_WITHIN, _LONGEST_LINE = 100, MEGABYTE
+_SEPARATORS = ",;\t| "
+_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    values: Array  # (column, row); NaN for an empty cell
+    lines: Sequence[int]
+    cells: Callable[[int], list[str]]  # of one row
+
+
+def find_column(header: Sequence[str], wanted: str) -> int | None:
+    """Return the position of the column of this name, in any letter case if none has it exactly."""
+    for spell in (str, str.casefold):
+        found = [i for i, cell in enumerate(header) if spell(cell) == spell(wanted)]
+        if len(found) > 1:
+            raise InputError(f'there are {len(found)} columns named "{wanted}".', "Rename one.")
+        if found:
+            return found[0]
+    return None
+
+
+@contextmanager
+def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
+    """`names` are those that its header may have, in lower case."""
+    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
+            yield Table(iter(partial(stream.readline, _LONGEST_LINE), ""), path, names)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read the file: {cause}.", file=path) from None
+
+
+class Table:
+    """`gaps` counts the rows that stood for a step without input; `first_gap` is a line."""
+
+    def __init__(self, lines: Iterator[str], path: str | Path, names: Collection[str]) -> None:
+        self._path, top = path, list(islice(lines, _HEADER_WITHIN))
+        if not "".join(top).strip():
+            raise InputError("the log is empty.", file=path)
+        if "\0" in top[0]:
+            raise InputError("the file is not UTF-8 text.", "Save it as CSV in UTF-8.", path)
+        self.header, self.header_line, self._separator = _header(top, names)
+        self._text, self._line = chain(top[self.header_line :], lines), self.header_line
+        self._marks: set[str] = set()  # the decimal marks seen so far
+        self.gaps, self.first_gap = 0, 0
+
+    def chunks(self, columns: Sequence[int], alarm: int | None) -> Iterator[Chunk]:
+        """A row with an `alarm`, and nothing in the `columns`, is a gap."""
+        size = max(1, CHUNK_CELLS // len(self.header))
+        while text := list(islice(self._text, size)):
+            if chunk := self._plain(text, columns):
+                self._line += len(text)
+                yield chunk
+            elif (chunk := self._untidy(self._rows(text), columns, alarm)).lines:
+                yield chunk
+
+    def number(self, cell: str) -> float:
+        """Return a cell's value, or raise ValueError."""
+        text = cell.strip().replace("−", "-").casefold()
+        return _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
+
+    def _plain(self, text: list[str], columns: Sequence[int]) -> Chunk | None:
+        """Let numpy read the lines if each is a whole row of plain numbers, as most are."""
+        whole, separator = "".join(text), self._separator
+        if set(map(str.count, text, repeat(separator))) != {len(self.header) - 1} or "#" in whole:
+            return None
+        quoted = whole.split('"')[1::2]
+        if whole.isspace() or {separator, "\n", "\r"} & set("".join(quoted)):
+            return None
+        comma = separator == ";" and "," in whole
+        if ("." in whole and (comma or "," in self._marks)) or (comma and "." in self._marks):
+            return None
+        numbers = [line.replace(",", ".") for line in text] if comma else text
+        try:
+            values = np.loadtxt(
+                numbers, delimiter=separator, usecols=columns, quotechar='"', ndmin=2
+            )
+        except ValueError:
+            return None
+        if len(values) < len(text):  # it has skipped empty lines
+            return None
+        if (values != values.round()).any():
+            self._marks.add("," if comma else ".")
+        lines = range(self._line + 1, self._line + 1 + len(text))
+        return Chunk(values.T, lines, lambda row: _cells(text[row], separator))
+
+    def _rows(self, text: list[str]) -> Iterator[tuple[list[str], int]]:
+        """Yield each row that begins in these lines, with its line. A cell may run on past them."""
+        reader, first = _split(chain(text, self._text), self._separator), self._line + 1
+        while (read := reader.line_num) < len(text):
+            try:
+                yield next(reader), first + read
+            except csv.Error as error:
+                cause = f"this is not CSV: {error}."
+                raise self._error(cause, "Check the row's quotes.", first + read) from None
+        self._line += read
+
+    def _untidy(
+        self, rows: Iterable[tuple[list[str], int]], columns: Sequence[int], alarm: int | None
+    ) -> Chunk:
+        kept, width, named = [], len(self.header), len(_trimmed(self.header))
+        for row, line in rows:
+            if not "".join(row).strip() or _is_comment(row, width):
+                continue
+            if len(row) < named or "".join(row[width:]).strip():
+                fix = "Is it cut short?" if len(row) < width else "Has a number a bare comma?"
+                raise self._error(f"the row has {len(row)} cells, not {width}.", fix, line)
+            if alarm is not None and row[alarm] and not any(row[column] for column in columns):
+                self.gaps, self.first_gap = self.gaps + 1, self.first_gap or line
+            else:
+                kept.append((row, line))
+        cells = [row[column] for row, _ in kept for column in columns]
+        sure = self._separator == ";" or "," in self._marks
+        sure = sure or any("," in x and not _MAYBE_THOUSANDS.fullmatch(x.strip()) for x in cells)
+        values = [[self._cell(row, c, line, sure) for c in columns] for row, line in kept]
+        return Chunk(np.array(values).T, [line for _, line in kept], lambda row: kept[row][0])
+
+    def _cell(self, row: list[str], column: int, line: int, decimal_comma: bool) -> float:
+        cell, fix = row[column], "Write one number, with no unit and no thousands separator."
+        try:
+            value = self.number(cell)
+            self._marks |= {mark for mark in ".," if mark in cell}
+            if len(self._marks) < 2 and (decimal_comma or "," not in cell):
+                return value
+            cause, fix = "may have a thousands separator", f"{fix} Use one decimal mark throughout."
+        except ValueError:
+            cause = "is not a number"
+        raise self._error(
+            f'"{cell[:40]}" in the column "{self.header[column]}" {cause}.', fix, line
+        )
+
+    def _error(self, cause: str, fix: str, line: int) -> InputError:
+        return InputError(cause, fix, self._path, line)
+
+
+def _split(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _header(top: list[str], names: Collection[str]) -> tuple[list[str], int, str]:
+    """Return the cells, line and separator that give the most of the `names`. Among equals, take
+    the first that is as wide as the line below, and then the widest."""
+    filled = [(number, line) for number, line in enumerate(top, 1) if line.strip()]
+    guesses = []
+    for (number, line), (_, below) in zip(filled, [*filled[1:], filled[-1]], strict=True):
+        for separator in _SEPARATORS:
+            cells = _cells(line, separator)
+            known = len({cell.casefold() for cell in cells}.intersection(names))
+            fits = len(cells) == len(_cells(below, separator))
+            guesses.append(((known, fits, -number, len(cells)), (cells, number, separator)))
+    return max(guesses, key=itemgetter(0))[1]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:  # numpy.savetxt puts a # before the header
+        return [cell.strip() for cell in next(_split([re.sub("^# +", "", line)], separator))]
+    except csv.Error:
+        return [line.strip()[:80]]
+
+
+def _is_comment(row: list[str], width: int) -> bool:
+    """A whole row that begins with a spreadsheet's #DIV/0! is none."""
+    return bool(re.match(r"#(\s|$)" if len(row) == width else "#", row[0]))
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    """Return the row without the empty cells at its end."""
+    return row[: max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)]

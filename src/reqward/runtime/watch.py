@@ -1,0 +1,178 @@
+"""Takes an episode state by state, and says which alarms each state raises."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from reqward.errors import InputError
+from reqward.expr.curves import Array
+from reqward.expr.program import inputs_used, needed
+from reqward.expr.tree import Expr, name
+from reqward.monitor.episode import Monitor
+from reqward.runtime.coverage import Coverage
+from reqward.runtime.dynamics import PlantCheck
+from reqward.runtime.estimate import Estimate, Estimator, hidden_states
+from reqward.runtime.folder import Run
+from reqward.spec.task import Task
+
+CHECKS = ("safety", "target", "plant", "region", "horizon")
+TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment
+
+
+class UnreadableError(Exception):
+    """A variable has no value in this state."""
+
+
+class _Attributes:
+    """Stands in for `env`, whose attributes a robot supplies in `info`."""
+
+    def __init__(self, info: Mapping[str, Any]) -> None:
+        self.get_wrapper_attr = info.__getitem__
+
+
+class Watch:
+    """`covered` says whether the proof speaks of the latest state, as far as readings can tell."""
+
+    def __init__(self, run: Run, skip: Collection[str], tolerance: float | None) -> None:
+        task, plant = run.task, run.task.plant
+        self._task, self._horizon = task, task.horizon or math.inf
+        self._achieves, self._ensures = (
+            [position for position, r in enumerate(task.requirements) if r.kind == kind]
+            for kind in ("achieve", "ensure")
+        )
+        self._proven, self._bounded = run.proven, run.proven and not run.region
+        targets = task.machine or (task.horizon and any(r.is_target for r in task.requirements))
+        apply = {
+            "safety": self._ensures,
+            "target": targets,
+            "plant": plant and not task.randomize,  # whose effects the plant does not model
+            "region": self._proven,
+            "horizon": self._bounded,
+        }
+        self.checks = tuple(kind for kind in CHECKS if apply[kind] and kind not in skip)
+        self._vouches = {"plant", "region"} <= {*self.checks}
+
+        hidden = bool(plant and hidden_states(plant))
+        reads = inputs_used(task.signals, [r.condition for r in task.requirements])
+        wanted = {"plant", "region"} & {*self.checks} or {"true", "env"} & reads
+        self.needs_state = hidden and bool(wanted)
+        on_plant = bool(plant) and (self.needs_state or not hidden)
+        lean = _without_extras(task)
+        self.monitor = Monitor(lean, on_plant=on_plant, batched=False, graded=False, ends=False)
+        self.info_keys = _keys(task.true_signals if on_plant else task.signals, self.monitor.names)
+
+        if tolerance is None:
+            tolerance = ODE_TOLERANCE if plant and plant.continuous else TOLERANCE
+        self._estimator = Estimator(plant) if plant and on_plant else None
+        self._plant = PlantCheck(plant, tolerance) if plant and "plant" in self.checks else None
+        self._coverage = None
+        if run.proven and on_plant:
+            self._coverage = Coverage(run, self.monitor.names, tolerance)
+        self.reset()
+
+    def reset(self) -> None:
+        self.step, self.covered = -1, False
+        self._before: Estimate | None = None
+        self._calm = self._within = True  # no alarm so far; the proof has not expired
+        self._achieved = False
+        self._reported: set[str] = set()
+        if self._coverage:
+            self._coverage.reset()
+
+    def interrupt(self) -> None:
+        """Note an alarm. From then on only the requirements are followed."""
+        self._calm = self.covered = False
+
+    def take(
+        self, obs: Any, flat: Array, action: Any, info: Any, state: Any, earlier: Any
+    ) -> list[tuple[str, str]]:
+        """Take the state to which `action` led, and return the kind and message of each alarm.
+        `earlier` are the stacked observations before this one."""
+        monitor, now = self.monitor, self._estimator(flat, state) if self._estimator else None
+        unchanged = vars(monitor).copy()
+        try:
+            follow = monitor.step if self.step >= 0 else monitor.start
+            follow(obs, action, info, _Attributes(info), now and now.centre.tolist())
+        except InputError as error:
+            vars(monitor).update(unchanged)
+            raise UnreadableError(f"{error.cause} {error.fix}".strip().removesuffix(".")) from None
+        self.step += 1
+        found = []
+        if self._calm:
+            found = [*self._departures(now, flat, action, state, earlier)]
+            self.covered = self._within and not found and self._vouches
+        self._before = now
+        truths = monitor.truths
+        safe = all(truths[position] for position in self._ensures)
+        if not safe or self.step >= self._horizon or self._task.machine:
+            found += self._violations()
+        return found
+
+    def _departures(
+        self, now: Estimate | None, flat: Array, action: Any, state: Any, earlier: Any
+    ) -> Iterator[tuple[str, str]]:
+        if now and self._plant:
+            fault = self._before and self._plant.step(self._before, action, now)
+            if fault := fault or self._plant.observation(now, flat, state is not None):
+                yield "plant", fault
+        if not (self._proven and self._within):
+            return
+        if now and self._coverage:
+            self._coverage.take(self.step, now, action)
+        if expiry := self._expiry():
+            self._within = False
+            if "horizon" in self.checks:
+                yield "horizon", expiry
+        elif coverage := self._coverage:
+            fault = "region" in self.checks and coverage.departure(self.monitor.values, earlier)
+            if fault:
+                yield "region", fault
+            if self._achieves and any(self.monitor.truths[i] for i in self._achieves):
+                self._achieved = coverage.surely_achieved()
+
+    def _expiry(self) -> str:
+        """Return why the proof says nothing of this step, or "" if it does."""
+        if self._achieved:
+            return f"the proof ended when the target was achieved, at step {self.step - 1}"
+        if self._bounded and self.step > self._horizon:
+            return f"the proof covers {self._horizon} steps only"
+        return ""
+
+    def _violations(self) -> Iterator[tuple[str, str]]:
+        """Yield each requirement's first violation. While the proof covers the episode, one that
+        the readings' noise can explain is none: the proof says that the true state has none."""
+        for position, requirement in enumerate(self._task.requirements):
+            kind, text = "safety" if requirement.kind == "ensure" else "target", requirement.text
+            if requirement.kind == "achieve":
+                due = (self.step == self._horizon and not self.covered) or self._machine_ended()
+                failed = due and not self.monitor.results()[position]
+            else:
+                due = kind == "safety" or (requirement.is_target and self.step >= self._horizon)
+                failed = due and not self.monitor.truths[position]
+            if not failed or kind not in self.checks or text in self._reported:
+                continue
+            if self.covered and self._coverage and not self._coverage.surely_fails(text):
+                continue
+            self._reported.add(text)
+            yield kind, f'"{text}" is violated'
+
+    def _machine_ended(self) -> bool:
+        machine, now = self._task.machine, self.monitor.machine_state
+        return bool(machine and now and now.state not in machine.states)
+
+
+def _without_extras(task: Task) -> Task:
+    """A robot need not supply entries of `info` or `env` that no requirement reads."""
+    used = task.used_variables()
+    kept = (n for n in task.variables if n in used or not task.beyond_plant(name(n)))
+    return replace(task, variables={n: task.variables[n] for n in kept})
+
+
+def _keys(signals: Mapping[str, Expr], variables: list[str]) -> list[str]:
+    """Return the keys of `info` and the attributes of `env` that the variables read."""
+    nodes = (node for n in needed(signals, map(name, variables)) for node in signals[n].walk())
+    paths = (node.path for node in nodes if node.op == "read")
+    return sorted({str(path[1]) for path in paths if path[0] in ("info", "env") and path[1:]})
