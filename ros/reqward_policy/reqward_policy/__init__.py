@@ -1,0 +1,1 @@
+"""Runs a policy that Reqward trained on ROS topics, under its guard."""
