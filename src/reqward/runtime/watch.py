@@ -127,9 +127,9 @@ class Watch:
             if "horizon" in self.checks:
                 yield "horizon", expiry
         elif coverage := self._coverage:
-            fault = "region" in self.checks and coverage.departure(self.monitor.values, earlier)
-            if fault:
-                yield "region", fault
+            left = "region" in self.checks and coverage.departure(self.monitor.values, earlier)
+            if left:
+                yield "region", left
             if self._achieves and any(self.monitor.truths[i] for i in self._achieves):
                 self._achieved = coverage.surely_achieved()
 
