@@ -14,6 +14,7 @@ from reqward import files
 from reqward.cli import BAD_INPUT, describe
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
 from reqward.cli.output import STATUS, check_free, finish, working
+from reqward.cli.studies import RAY
 from reqward.errors import InputError
 
 
@@ -26,6 +27,7 @@ from reqward.errors import InputError
 @option("--set", "set_", metavar="NAME=VALUE", multiple=True, help="Set a DRLP variable.")
 @option("--search", help="Go on through the variables' combinations: linear or hypercubic.")
 @option("--instances", metavar="FILE.csv", type=Path, help="Verify a suite.")
+@RAY
 @CERTIFICATE
 @option("--result", type=Path, help="Write VNN-COMP's result file here.")
 @option("--export", metavar="DIR", type=Path, help="Write the query as ONNX and VNN-LIB, and stop.")
@@ -40,6 +42,7 @@ def verify(
     set_: tuple[str, ...],
     search: str | None,
     instances: Path | None,
+    ray: str | None,
     certificate: Path | None,
     result: Path | None,
     export: Path | None,
@@ -52,8 +55,12 @@ def verify(
     """
     if instances:
         if net or set_ or search or certificate or result or export:
-            raise InputError("--instances goes only with --method, --depth, --timeout and --json.")
-        _suite(instances, method, depth, timeout, as_json)
+            raise InputError(
+                "--instances goes only with --method, --depth, --timeout, --ray and --json."
+            )
+        _suite(instances, as_json, method=method, depth=depth, timeout=timeout, ray=ray)
+    if ray is not None:
+        raise InputError("--ray spreads the rows of a suite, so it needs --instances FILE.csv.")
     if not net or not prop:
         raise InputError("verify needs a network and a property, or --instances FILE.csv.")
     for path in (
@@ -91,13 +98,9 @@ def assignment(text: str) -> tuple[str, Any]:
     return name.strip(), parsed
 
 
-def _suite(
-    path: Path, method: str, depth: int | None, timeout: float | None, as_json: bool
-) -> None:
+def _suite(path: Path, as_json: bool, **options: Any) -> None:
     with working() as progress:
-        results = reqward.verify_instances(
-            path, method=method, depth=depth, timeout=timeout, progress=progress
-        )
+        results = reqward.verify_instances(path, progress=progress, **options)
     lines = [
         "{verdict:9} {seconds:7.3f} s  {network}  {property}  {reason}".format(**r).rstrip()
         for r in results

@@ -27,6 +27,7 @@ class Failure:
     cause: str
     traceback: str = ""
     error: InputError | None = None  # if the fault is in the user's input
+    lost: bool = False
 
 
 class WorkerLostError(Exception):
@@ -82,7 +83,8 @@ def run_jobs(
                 if attempts < ATTEMPTS:
                     running[workers.submit(_attempt, function, job)] = position, job, attempts + 1
                     continue
-                result = Failure(f"its worker was lost {attempts} times; the last {lost}.")
+                cause = f"its worker was lost {attempts} times; the last {lost}."
+                result = Failure(cause, lost=True)
             yield position, result
 
 

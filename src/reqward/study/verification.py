@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,16 @@ from reqward.errors import InputError
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.evidence.verdict import Answer
 from reqward.policy.file import Policy
+from reqward.progress import Progress, silent
 from reqward.spec.export import to_vnnlib
-from reqward.spec.instances import locate, read_instances
+from reqward.spec.instances import Instance, locate, read_instances
 from reqward.spec.problem import UnsupportedError, lower
-from reqward.spec.property import Property, fit, load_property
+from reqward.spec.property import Property, fit, load_property, parse_property
 from reqward.spec.query import Query
 from reqward.study.policies import load_policy
 from reqward.verify.properties import TIMEOUT, verify_property
+
+_Row = tuple[Policy, Property, str, int | None, float]  # the arguments of `verify_property`
 
 
 def verify_network(
@@ -56,29 +60,70 @@ def verify_instances(
     method: str = "induction",
     depth: int | None = None,
     timeout: float | None = None,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
+    ray: str | None = None,
+    progress: Progress = silent,
 ) -> list[dict[str, Any]]:
     """Verify each row of a CSV, within its own time limit or `timeout`, whichever is less.
 
     Each result is the object that `verify --json` prints, with the row's `network` and
-    `property`. A row whose files cannot be used is unknown, with `error` set.
+    `property`. A row whose files cannot be used is unknown, with `error` set. Rows take turns
+    in this process or, if `ray` is the address of a Ray cluster, run side by side on that.
     """
-    instances, results = read_instances(suite := Path(suite)), list[dict[str, Any]]()
+    instances = read_instances(suite := Path(suite))
     policies, properties = lru_cache(64)(load_policy), lru_cache(16)(load_property)
-    for instance in instances:
-        progress("verifying", len(results), len(instances))
+
+    def read(instance: Instance) -> _Row | InputError:
         try:
-            policy, prop = (
-                policies(locate(suite, instance.network)),
-                properties(locate(suite, instance.property)),
-            )
-            limit = min(instance.timeout, timeout or instance.timeout)
-            answer, failed = verify_property(policy, prop, method, depth, limit), False
+            policy = policies(locate(suite, instance.network))
+            prop = properties(locate(suite, instance.property))
         except InputError as error:
-            answer, failed = Answer("unknown", 0, reason=str(error)), True
-        row = {"network": instance.network, "property": instance.property, "error": failed}
-        results.append(row | answer.to_json())
-    return results
+            return error
+        return policy, prop, method, depth, min(instance.timeout, timeout or instance.timeout)
+
+    rows, results = map(read, instances), dict[int, dict[str, Any]]()
+    progress("verifying", 0, len(instances))
+    for position, result in enumerate(map(_decide, rows)) if ray is None else _on_ray(rows, ray):
+        instance = instances[position]
+        results[position] = {"network": instance.network, "property": instance.property, **result}
+        progress("verifying", len(results), len(instances))
+    return [results[position] for position in range(len(instances))]
+
+
+def _decide(row: _Row | InputError) -> dict[str, Any]:
+    try:
+        if isinstance(row, InputError):
+            raise row
+        return {"error": False} | verify_property(*row).to_json()
+    except InputError as error:
+        return _unknown(str(error), error=True)
+
+
+def _unknown(reason: str, error: bool) -> dict[str, Any]:
+    return {"error": error} | Answer("unknown", 0, reason=reason).to_json()
+
+
+def _on_ray(
+    rows: Iterable[_Row | InputError], address: str
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    from reqward.study.pool import Failure, open_workers, run_jobs
+
+    with closing(open_workers(None, address)) as workers:
+        for position, result in run_jobs(workers, _decide_copy, map(_copy, rows)):
+            yield position, _unknown(result.cause, False) if isinstance(result, Failure) else result
+
+
+def _copy(row: _Row | InputError) -> tuple[Any, ...] | InputError:
+    """Return a row as bytes and text, for a machine that lacks its files."""
+    if isinstance(row, InputError):
+        return row
+    policy, prop, *settings = row
+    return (policy.content, policy.path, policy.note), (prop.text, prop.file), *settings
+
+
+def _decide_copy(row: tuple[Any, ...] | InputError) -> dict[str, Any]:
+    if isinstance(row, InputError):
+        return _decide(row)
+    return _decide((Policy(*row[0]), parse_property(*row[1]), *row[2:]))
 
 
 def export_query(

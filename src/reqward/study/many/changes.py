@@ -6,13 +6,64 @@ from collections.abc import Iterable
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
+from reqward.spec.document import Document, Key
+from reqward.spec.schema import METHODS
+from reqward.study.many.schema import Changes, Conditions
 
 _SHORT_FOR = {"env": "id", "reward": "method"}
 # Arguments that mean nothing once the thing that takes them is another, and its default.
 _ARGUMENTS = {"env": ("id", "kwargs", ""), "train": ("algorithm", "options", "ppo")}
 
 
-def changed(task: dict[str, Any], changes: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
+def layered(
+    data: dict[str, Any], document: Document, places: list[tuple[Key, ...]], name: str, steps: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the task's data for training and for evaluation. The last place is the method's."""
+    layers = {place: _entry(document, place) for place in places}
+    for place, layer in layers.items():
+        _check_layer(layer, document, place, name if place == places[-1] else None)
+        if place == places[-1] and name.lower() in METHODS:
+            data = _changed(data, {"reward": name.lower()}, ["reward"])
+        with document.at(*place, "constants"):
+            data = _changed(data, layer, Changes.model_fields)
+    final = data = _changed(data, {"train": {"steps": steps, "plain": True}}, ["train"])
+    for place, layer in layers.items():
+        with document.at(*place, "evaluation", "constants"):
+            final = _changed(final, layer.get("evaluation") or {}, Conditions.model_fields)
+    return data, final
+
+
+def _entry(document: Document, place: tuple[Key, ...]) -> dict[str, Any]:
+    entry: Any = document.data
+    for key in place:
+        entry = entry[key]
+    return entry if isinstance(entry, dict) else {}
+
+
+def _check_layer(
+    layer: dict[str, Any], document: Document, place: tuple[Key, ...], method: str | None
+) -> None:
+    train, reward = layer.get("train") or {}, layer.get("reward", {})
+    if "steps" in train or train.get("plain") is False:
+        with document.at(*place, "train"):
+            raise InputError(
+                "a study gives every method of a task the same budget, with no proofs.",
+                'Leave train.steps and train.plain out; set "steps" on the study or a task.',
+            )
+    chosen = reward if isinstance(reward, str) else (reward or {}).get("method")
+    if method is None and chosen:
+        with document.at(*place, "reward"):
+            raise InputError('only an entry of "methods" can choose the reward method.')
+    if method and not chosen and (method.lower() not in METHODS or reward is None):
+        with document.at(*place):
+            raise InputError(
+                f'"{method}" names no reward method.',
+                f"{did_you_mean(method, METHODS, 'Methods')} A variant needs its own, "
+                "as in {name: no-comfort, reward: {method: hprs, comfort: false}}.",
+            )
+
+
+def _changed(task: dict[str, Any], changes: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     """Return a task's data with those `keys` of `changes`: mappings merge, and null removes."""
     result = dict(task)
     for key in keys:

@@ -17,10 +17,9 @@ from reqward.spec.document import Document, Key, read_document
 from reqward.spec.load import examples, load_task
 from reqward.spec.property import load_property
 from reqward.spec.revise import revise
-from reqward.spec.schema import METHODS
 from reqward.spec.task import Task
-from reqward.study.many.changes import changed
-from reqward.study.many.schema import Changes, Conditions, StudyFile, TaskEntry, validate
+from reqward.study.many.changes import layered
+from reqward.study.many.schema import Changes, StudyFile, TaskEntry, validate
 
 MAX_RUNS = 10_000
 _BUNDLED = Path(__file__).parents[2] / "examples" / "studies"
@@ -153,66 +152,19 @@ def _cells(
             raise InputError(cause, error.fix, document.file, line) from None
         return Variant(text, _definition(data, files))
 
-    cells = []
+    cells, episodes = [], study.episodes
     comfort = tuple(r.text for r in task.requirements if r.kind == "encourage")
     for number, method in enumerate(study.methods):
         places = [(), place, ("methods", number)]
-        data, final = _layered(original, document, places, method.name, steps)
+        data, final = layered(original, document, places, method.name, steps)
         lines = document.line(*place), document.line("methods", number)
-        line = lines[method.model_fields_set != {"name"}]
+        line = lines[0] if method.model_fields_set == {"name"} else lines[1]
         training = variant(data, method.name, line)
         evaluation = variant(final, method.name, line) if final != data else training
-        cell = name, method.name, training, evaluation, steps, study.episodes, comfort, files, lines
-        cells.append(Cell(*cell))
+        cells.append(
+            Cell(name, method.name, training, evaluation, steps, episodes, comfort, files, lines)
+        )
     return cells
-
-
-def _layered(
-    data: dict[str, Any], document: Document, places: list[tuple[Key, ...]], name: str, steps: int
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the task's data for training and for evaluation. The last place is the method's."""
-    layers = {place: _entry(document, place) for place in places}
-    for place, layer in layers.items():
-        _check_layer(layer, document, place, name if place == places[-1] else None)
-        if place == places[-1] and name.lower() in METHODS:
-            data = changed(data, {"reward": name.lower()}, ["reward"])
-        with document.at(*place, "constants"):
-            data = changed(data, layer, Changes.model_fields)
-    final = data = changed(data, {"train": {"steps": steps, "plain": True}}, ["train"])
-    for place, layer in layers.items():
-        with document.at(*place, "evaluation", "constants"):
-            final = changed(final, layer.get("evaluation") or {}, Conditions.model_fields)
-    return data, final
-
-
-def _entry(document: Document, place: tuple[Key, ...]) -> dict[str, Any]:
-    entry: Any = document.data
-    for key in place:
-        entry = entry[key]
-    return entry if isinstance(entry, dict) else {}
-
-
-def _check_layer(
-    layer: dict[str, Any], document: Document, place: tuple[Key, ...], method: str | None
-) -> None:
-    train, reward = layer.get("train") or {}, layer.get("reward", {})
-    if "steps" in train or train.get("plain") is False:
-        with document.at(*place, "train"):
-            raise InputError(
-                "a study gives every method of a task the same budget, with no proofs.",
-                'Leave train.steps and train.plain out; set "steps" on the study or a task.',
-            )
-    chosen = reward if isinstance(reward, str) else (reward or {}).get("method")
-    if method is None and chosen:
-        with document.at(*place, "reward"):
-            raise InputError('only an entry of "methods" can choose the reward method.')
-    if method and not chosen and (method.lower() not in METHODS or reward is None):
-        with document.at(*place):
-            raise InputError(
-                f'"{method}" names no reward method.',
-                f"{did_you_mean(method, METHODS, 'Methods')} A variant needs its own, "
-                "as in {name: no-comfort, reward: {method: hprs, comfort: false}}.",
-            )
 
 
 def _definition(data: dict[str, Any], files: dict[str, str]) -> dict[str, Any]:

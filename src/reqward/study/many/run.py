@@ -45,7 +45,7 @@ def run_study(
         outdated = _outdated(folder, runs, overwrite)
         left = [r for r in runs if r.place in outdated or not r.evaluation(folder.run(r))]
         _check(plan, left, workers, progress)
-        if left:
+        if outdated or not folder.record.exists():
             _withdraw(folder, plan, outdated)
         failures = _finish(folder, left, workers, progress, len(runs))
         progress("writing the report", 0, 0)
@@ -79,17 +79,21 @@ def _check(plan: Study, runs: list[Run], workers: Workers, progress: Progress) -
         progress("checking tasks and methods", done, len(cells))
         if isinstance(result, Failure):
             failures[position] = result
+            if result.lost:
+                break
     if failures:
         cell, failure = cells[min(failures)], failures[min(failures)]
         failing = Counter(cells[position].task for position in failures)[cell.task]
         whole_task = failing == sum(other.task == cell.task for other in plan.cells)
         cause, fix = (e.cause, e.fix) if (e := failure.error) else (failure.cause, "")
+        if failure.lost and workers.share_disk:
+            fix = 'In a script, call run_study under: if __name__ == "__main__":'
         line = cell.lines[0 if whole_task else 1]
         raise InputError(f"{cell.task}, {cell.method}: {cause}", fix, plan.file, line)
 
 
 def _withdraw(folder: StudyFolder, plan: Study, outdated: set[Path]) -> None:
-    """Remove the outdated runs, and first the summaries that would outlive them."""
+    """Mark the folder as this study's. Remove outdated runs, and first what sums them up."""
     folder.write({"name": plan.name})
     for name in (folder.report.name, "results.csv", "summary.csv", "curves.csv"):
         (folder.path / name).unlink(missing_ok=True)
