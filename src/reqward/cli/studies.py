@@ -11,10 +11,9 @@ from click import Command, argument, command, option
 import reqward
 from reqward.cli.options import JSON
 from reqward.cli.output import STATUS, finish, working
-from reqward.report.findings import Row, by_task, findings, runs_of, with_interval
+from reqward.report.findings import MEASURES, Row, by_task, findings, runs_of, with_interval
 
 RAY = option("--ray", metavar="HOST:PORT", help="Work on the Ray cluster at this address.")
-_MEASURES = ("S", "S+T", "S+T+C", "PAM")
 
 
 @command
@@ -39,7 +38,7 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
     yield f"Means over seeds; each run's best checkpoint, on {result['episodes']} new episodes."
     for task, rows in by_task(result).items():
         yield f"\n{task} ({rows[0]['steps']:,} steps)" if task else "\nAll tasks"
-        table = [["method", "runs", *_MEASURES, "S+T: IQM [95%]"], *map(_cells, rows)]
+        table = [["method", "runs", *MEASURES, "S+T: IQM [95%]"], *map(_cells, rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         yield from (f"  {'  '.join(map(str.ljust, line, widths))}".rstrip() for line in table)
         yield from (f"  {sentence}" for sentence in findings(result, task))
@@ -53,8 +52,8 @@ def _lines(result: dict[str, Any]) -> Iterator[str]:
 
 def _cells(row: Row) -> list[str]:
     if not row["S"]:
-        return [row["method"], runs_of(row), *["-"] * (len(_MEASURES) + 1)]
-    means = (f"{row[measure]['mean']:.2f}" for measure in _MEASURES)
+        return [row["method"], runs_of(row), *["-"] * (len(MEASURES) + 1)]
+    means = (f"{row[measure]['mean']:.2f}" for measure in MEASURES)
     return [row["method"], runs_of(row), *means, with_interval(row["S+T"])]
 
 

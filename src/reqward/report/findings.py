@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+MEASURES = ("S", "S+T", "S+T+C", "PAM")
 Row = dict[str, Any]
 
 

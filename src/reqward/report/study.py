@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 
 from reqward import files
 from reqward.report.charts import Chart, embedded
-from reqward.report.findings import Row, by_task, findings, runs_of, with_interval
+from reqward.report.findings import MEASURES, Row, by_task, findings, runs_of, with_interval
 
 _RANGES = {"S+T": 1.0, "S+T+C": 1.0, "PAM": 1.75}
 _DASHES = ("-", "--", "-.", ":")
@@ -38,8 +38,8 @@ def write_study_report(study: dict[str, Any], text: str, path: Path) -> None:
         for task, rows in by_task(study).items()
     ]
     sections.sort(key=lambda section: section["task"] is not None)
-    page = templates.get_template("study.html").render(study=study, sections=sections, text=text)
-    files.write(path, page)
+    page = templates.get_template("study.html")
+    files.write(path, page.render(study=study, sections=sections, measures=MEASURES, text=text))
 
 
 def _charts(study: dict[str, Any], task: str | None, rows: list[Row]) -> list[Chart]:

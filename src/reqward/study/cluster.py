@@ -22,7 +22,7 @@ from reqward.study.pool import ONE_THREAD, WorkerLostError
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})")
 _CONNECT_SECONDS = 5
 # Read when Ray is imported. By default it knocks at a wrong address for many minutes.
-_PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "3", "RAY_py_gcs_connect_timeout_s": "3"}
+_PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
 
 
 class Cluster:
@@ -50,8 +50,8 @@ class Cluster:
         except (OSError, RuntimeError, ValueError, self._ray.exceptions.RayError) as error:
             self._ray.shutdown()
             raise InputError(
-                f"cannot join a Ray cluster at {address}: {error.__cause__ or error}",
-                "Run this on one of its nodes, with the same versions of Python and Ray.",
+                f"cannot join a Ray cluster at {address}: {_gist(error.__cause__ or error)}",
+                "Run this on one of its nodes, with its token and its versions of Python and Ray.",
             ) from None
 
     def room(self) -> int:
@@ -72,7 +72,7 @@ class Cluster:
             return future.result()
         except errors.RayTaskError as error:  # a job catches its own, so it never began
             raise InputError(
-                f"a node of the cluster cannot start the job: {str(error).splitlines()[-1]}",
+                f"a node of the cluster cannot start the job: {_gist(error)}",
                 "Install the same release of Reqward on every node.",
             ) from None
         except errors.RayError as error:
@@ -83,6 +83,12 @@ class Cluster:
             self._ray.cancel(reference, force=True)
         if self._joined:
             self._ray.shutdown()
+
+
+def _gist(error: BaseException) -> str:
+    """Ray puts whole tracebacks into its messages."""
+    text = str(error).strip()
+    return text.rpartition("\n")[2] if '  File "' in text else text
 
 
 def _check(address: str) -> None:

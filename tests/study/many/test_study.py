@@ -53,10 +53,19 @@ def test_a_run_is_what_train_and_eval_make_of_its_task(run, tmp_path):
     assert {key: row[key] for key in wide.rates} == wide.rates != narrow.rates
     assert (row["PAM"], row["requirements"], row["steps"]) == (wide.score, wide.requirements, 128)
 
+
+def test_property_files_travel_with_their_task(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline(share_disk=False))
+    fact = "(declare-const X_0 Real) (declare-const Y_0 Real) (assert (>= Y_0 2))"
+    (tmp_path / "fact.vnnlib").write_text(fact + " (assert (>= X_0 -1)) (assert (<= X_0 1))")
+    first = run(ONE, task := TASK + "properties: [fact.vnnlib]")
+    folder = RunFolder(tmp_path / "out" / RUN)
+    assert (folder.properties / "0-fact.vnnlib").read_text().startswith(fact)
+
     before = policies(tmp_path)
     train_task(folder.task, out=folder.path)  # takes the folder for its own
-    assert policies(tmp_path) == before
     assert folder.read("episodes")
+    assert (run(ONE, task), policies(tmp_path)) == (first, before)
 
 
 def test_finished_runs_are_kept_when_the_study_grows_or_is_evaluated_otherwise(run, tmp_path):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.report.findings import MEASURES, Row
 from reqward.study.many.folder import Run, StudyFolder
 from reqward.study.many.plan import Cell, Study
 from reqward.study.many.schema import Conditions
@@ -17,9 +18,7 @@ from reqward.study.many.statistics import difference, estimate, interval, iqm
 from reqward.study.pool import Failure
 from reqward.tables import write_csv
 
-MEASURES = ("S", "S+T", "S+T+C", "PAM")
 ENOUGH_SEEDS = 10
-Row = dict[str, Any]
 
 
 def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) -> dict[str, Any]:
