@@ -123,7 +123,8 @@ def _copy(row: _Row | InputError) -> tuple[Any, ...] | InputError:
 def _decide_copy(row: tuple[Any, ...] | InputError) -> dict[str, Any]:
     if isinstance(row, InputError):
         return _decide(row)
-    return _decide((Policy(*row[0]), parse_property(*row[1]), *row[2:]))
+    policy, prop, method, depth, limit = row
+    return _decide((Policy(*policy), parse_property(*prop), method, depth, limit))
 
 
 def export_query(
