@@ -17,8 +17,15 @@ specs:
   - encourage effort <= 1.5
   - encourage joints <= 0.9
 train:
-  steps: 500000
+  steps: 120000
+  hold: 2
   net: [64, 64]
-  envs: 32
-  evaluate_every: 62500
-  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.001, 0.0001]}
+  envs: 16
+  evaluate_every: 24000
+  options:
+    n_steps: 128
+    batch_size: 256
+    n_epochs: 6
+    learning_rate: [0.001, 0.0003]
+    gamma: 0.98
+    gae_lambda: 0.9

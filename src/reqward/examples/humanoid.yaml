@@ -19,8 +19,15 @@ specs:
   - encourage effort <= 1
   - encourage joints <= 0.9
 train:
-  steps: 700000
+  steps: 150000
+  hold: 3
   net: [128, 128]
-  envs: 32
-  evaluate_every: 87500
-  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.001, 0.0001]}
+  envs: 16
+  evaluate_every: 30000
+  options:
+    n_steps: 128
+    batch_size: 256
+    n_epochs: 6
+    learning_rate: [0.001, 0.0003]
+    gamma: 0.97
+    gae_lambda: 0.9

@@ -18,8 +18,17 @@ specs:
   - encourage abs(bounce) <= 0.1
   - encourage abs(spin) <= 0.25
 train:
-  steps: 2000000
+  steps: 400000
+  hold: 2
+  horizon: 500
   net: [64, 64]
-  envs: 32
-  evaluate_every: 200000
-  options: {n_steps: 128, batch_size: 512, n_epochs: 6, learning_rate: [0.001, 0.0001], policy_kwargs: {log_std_init: -0.7}}
+  envs: 16
+  evaluate_every: 80000
+  options:
+    n_steps: 128
+    batch_size: 256
+    n_epochs: 6
+    learning_rate: [0.001, 0.0003]
+    gamma: 0.98
+    gae_lambda: 0.9
+    policy_kwargs: {log_std_init: -0.7}
