@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -29,33 +30,34 @@ variables:
   - {name: theta, fn: "state[2]", min: -0.21, max: 0.21}
   - {name: omega, fn: "state[3]", min: -5.0, max: 5.0}
 """
-ROUNDS = 15
+PEER = "AUTO_SHAPING_PYTHON"
+METHODS = ("hprs", "sparse", "morl-uniform", "morl-decreasing", "tltl", "bhnr", "pam", "rpr")
 
 
 def single(env, steps=5000):
     """Microseconds per step, resets included, under a controller that keeps the pole up."""
     obs, _ = env.reset(seed=0)
-    started = time.perf_counter()
+    started = time.process_time()
     for _ in range(steps):
         obs, _, terminated, truncated, _ = env.step(int(obs[2] + 0.3 * obs[3] > 0))
         if terminated or truncated:
             obs, _ = env.reset()
-    return (time.perf_counter() - started) / steps * 1e6
+    return (time.process_time() - started) / steps * 1e6
 
 
 def vector(env, steps=300):
     """Microseconds per member and step, under random actions, so that some always restart."""
     actions = np.random.default_rng(0).integers(2, size=(steps, env.num_envs))
     env.reset(seed=0)
-    started = time.perf_counter()
+    started = time.process_time()
     for row in actions:
         env.step(row)
-    return (time.perf_counter() - started) / actions.size * 1e6
+    return (time.process_time() - started) / actions.size * 1e6
 
 
-def compare(measure, make, shape):
+def compare(measure, make, shape, rounds=9):
     bare, shaped = make(), shape(make())
-    pairs = [(measure(bare), measure(shaped)) for _ in range(ROUNDS)]
+    pairs = [(measure(bare), measure(shaped)) for _ in range(rounds)]
     columns = (*zip(*pairs, strict=True), [b - a for a, b in pairs])
     return [round(statistics.median(column), 2) for column in columns]
 
@@ -64,38 +66,41 @@ def cartpole():
     return gym.make("CartPole-v1")
 
 
-def peer(path):
+def peer(path, method):
     import auto_shaping
+    from auto_shaping.hprs_shaping import SparseSuccessRewardWrapper
 
-    print(json.dumps(compare(single, cartpole, lambda env: auto_shaping.wrap(env, "HPRS", path))))
+    def shape(env):
+        if method != "sparse":
+            return auto_shaping.wrap(env, method.upper(), path)
+        spec = auto_shaping.RewardSpec.from_yaml(path)
+        return SparseSuccessRewardWrapper(env, list(map(str, spec.specs)), spec.variables.values())
+
+    print(json.dumps(compare(partial(single, steps=400), cartpole, shape, rounds=5)))
+
+
+def row(path, method):
+    import reqward
+
+    shape, python = partial(reqward.shape, task=path, method=method), os.environ.get(PEER)
+    bare, _, added = compare(single, cartpole, shape)
+    together = compare(vector, lambda: gym.make_vec("CartPole-v1", 256), shape)[2]
+    if not python:
+        return [f"`{method}`", bare, added, together, "", ""]
+    # It has no MORL, which costs what a potential does.
+    theirs = timed([python, __file__, path, "hprs" if "morl" in method else method]).json[2]
+    return [f"`{method}`", bare, added, together, round(theirs), f"{theirs / added:.0f}"]
 
 
 def main():
-    import reqward
-
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "task.yaml")).write_text(TASK)
-        rows = [
-            [
-                "Reqward, one environment",
-                *compare(single, cartpole, lambda env: reqward.shape(env, path)),
-            ],
-            [
-                "Reqward, 256 vectorised",
-                *compare(
-                    vector,
-                    lambda: gym.make_vec("CartPole-v1", 256),
-                    lambda env: reqward.shape(env, path),
-                ),
-            ],
-        ]
-        if python := os.environ.get("AUTO_SHAPING_PYTHON"):
-            rows.append(["auto-shaping, one environment", *timed([python, __file__, path]).json])
-    print(machine(), "\n")
-    table(["CartPole-v1, µs per environment step", "Bare", "Shaped", "Added"], rows)
+        print(machine(), "\n")
+        header = ["Method", "Bare step", "Added", "Added, 256 vectorised", "auto-shaping adds"]
+        table([*header, "Times less"], (row(path, method) for method in METHODS))
     seconds = statistics.median(timed([*REQWARD, "--help"]).wall for _ in range(9))
     print(f"reqward --help: {seconds:.2f} s\n")
 
 
 if __name__ == "__main__":
-    peer(sys.argv[1]) if sys.argv[1:] else main()
+    peer(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -1,3 +1,4 @@
+import ctypes.util
 import math
 
 import gymnasium as gym
@@ -32,8 +33,10 @@ def test_it_passes_check_env_and_repeats_under_a_seed(name):
         assert episode(1) == episode(1)
 
 
-@pytest.mark.parametrize("name", TASKS[:3])
+@pytest.mark.parametrize("name", [*TASKS[:3], "ant"])
 def test_it_draws_what_happens(name):
+    if name == "ant" and not ctypes.util.find_library("EGL"):
+        pytest.skip("MuJoCo needs an OpenGL library to draw")
     with gym.make(reqward.load_task(name).env.id, render_mode="rgb_array") as env:
         env.reset(seed=0)
         before = env.render()

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
+import sys
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from gymnasium import spaces
@@ -56,6 +59,12 @@ class _ToGoal(MujocoEnv):
         obs, reward, terminated, truncated, _ = super().step(action)
         obs, info = self._sense(obs)
         return obs, float(reward), bool(terminated), truncated, info
+
+    def render(self) -> Any:
+        """MuJoCo's default back end needs a screen even to fill an array; EGL does not."""
+        headless = sys.platform == "linux" and not {"DISPLAY", "MUJOCO_GL"} & os.environ.keys()
+        with patch.dict(os.environ, {"MUJOCO_GL": "egl"} if headless else {}):
+            return super().render()
 
 
 class AntEnv(_ToGoal, ant_v5.AntEnv):
