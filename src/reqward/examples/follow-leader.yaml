@@ -24,10 +24,10 @@ randomize:
     speed_noise: [0.01, 0.05]
 train:
   algorithm: ppo
-  steps: 500000
+  steps: 600000
   net: [64, 64]
   envs: 128
-  evaluate_every: 50000
+  evaluate_every: 100000
   options:
     n_steps: 16
     batch_size: 1024

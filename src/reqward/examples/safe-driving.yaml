@@ -28,7 +28,7 @@ train:
   steps: 200000
   net: [64, 64]
   envs: 128
-  evaluate_every: 20000
+  evaluate_every: 33000
   options:
     n_steps: 16
     batch_size: 1024
