@@ -17,15 +17,19 @@ specs:
   - encourage abs(angle) <= pi / 3
   - encourage abs(spin) <= 0.5
 train:
-  steps: 320000
-  hold: 2
+  steps: 240000
+  hold: 3
   horizon: 300  # by then it only sits on the pad
   net: [64, 64]
+  activation: relu
+  normalize: false
   envs: 64
-  evaluate_every: 53000
+  evaluate_every: 48000
   options:
-    n_steps: 64
+    n_steps: 32
     batch_size: 512
     n_epochs: 8
-    learning_rate: [0.002, 0.0002]
-    policy_kwargs: {log_std_init: -0.3}
+    learning_rate: [0.003, 0.0002]
+    gamma: 0.97
+    max_grad_norm: 5
+    policy_kwargs: {log_std_init: 0.5}  # with less noise it often learns to hover, and never lands
