@@ -24,7 +24,7 @@ machine:
 train:
   algorithm: dqn
   counterfactual: true
-  steps: 12000
+  steps: 8000
   net: [64, 64]
   activation: relu
   options: {gamma: 0.9, batch_size: 128, target_update_interval: 200, exploration_final_eps: 0.2}

@@ -1,5 +1,5 @@
 version: 1
-description: Bring coffee and the mail to the office, in either order, and step on no decoration.
+description: Bring coffee to the office, and step on no decoration.
 env: reqward/OfficeWorld-v0
 horizon: 200
 variables:
@@ -17,23 +17,19 @@ events:  # Toro Icarte's letters, so that "machine: FILE.txt" can name any of hi
 machine:
   otherwise: stay
   states:
-    empty-handed:
-      - {when: e, to: has mail}
-      - {when: f, to: has coffee}
-    has mail:
-      - {when: f, to: has both}
-    has coffee:
-      - {when: e, to: has both}
-    has both:
+    fetch:
+      - {when: f, to: deliver}
+    deliver:
       - {when: g, to: success}
 specs:
   - ensure not n
 train:
   algorithm: dqn
   counterfactual: true
-  steps: 60000
+  steps: 40000
   envs: 4
   net: [64, 64]
   activation: relu
-  options: {gamma: 0.9, batch_size: 128, train_freq: 2, target_update_interval: 500,
-    exploration_fraction: 0.5, exploration_final_eps: 0.3}
+  evaluate_every: 4000
+  options: {gamma: 0.93, batch_size: 128, train_freq: 2, target_update_interval: 300,
+    learning_rate: [0.003, 0.0003], exploration_fraction: 0.6, exploration_final_eps: 0.3}

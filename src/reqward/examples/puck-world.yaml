@@ -23,7 +23,7 @@ reward: sparse  # the machine's own rewards, which lead the way already
 train:
   algorithm: sac
   counterfactual: true
-  steps: 20000
+  steps: 15000
   envs: 4
   net: [64, 64]
   activation: relu

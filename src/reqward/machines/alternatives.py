@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.machines.graph import progress, saturated
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, Configuration
 
@@ -63,18 +63,26 @@ class Steps:
     after: list[Configuration]
     features: Any
     next_features: Any
-    progress: Any
+    progress: Any  # this and the next are 0 unless they were asked for
     next_progress: Any
     constants: Any  # the reward, or 0 where that is a function
     functions: Any  # 1 + that function's position in `Machine.functions`, or 0
     ended: Any
     matched: Any  # whether a written transition was taken
 
+    @cached_property
+    def gaps(self) -> bool:
+        return not self.matched.all()
+
     def rewards(self, values: Sequence[float]) -> Any:
         """Return what each row pays, given the value of each function."""
         if not values:
             return self.constants.copy()
         return self.constants + np.array([0.0, *values])[self.functions]
+
+
+def _nothing(*_: Any) -> float:
+    return 0.0
 
 
 class Alternatives:
@@ -85,6 +93,7 @@ class Alternatives:
         machine: Machine,
         configurations: Sequence[Configuration],
         encode: Callable[[str, tuple[int, ...]], Any],
+        score: Callable[[str, tuple[int, ...]], float] = _nothing,
     ) -> None:
         if len(configurations) > MAX_ROWS:
             raise InputError(
@@ -92,7 +101,8 @@ class Alternatives:
                 f"{MAX_ROWS:,}.",
                 "Lower the counters' max.",
             )
-        self._machine, self._configurations, self._encode = machine, [*configurations], encode
+        self._machine, self._configurations = machine, list(configurations)
+        self._encode, self._score = encode, score
         self._rows = {place: row for row, place in enumerate(configurations)}
         self._known: dict[tuple[Any, ...], Steps] = {}
 
@@ -110,12 +120,12 @@ class Alternatives:
         return self._known[key]
 
     def _work_out(self, before: list[Configuration], events: frozenset[str]) -> Steps:
-        machine, scores = self._machine, progress(self._machine)
+        machine = self._machine
         results = [machine.step(*place, events) for place in before]
         after, rewards = [result[:2] for result in results], [result[2] for result in results]
         columns = (
             *([self._encode(*place) for place in side] for side in (before, after)),
-            *([scores[s, saturated(machine, c)] for s, c in side] for side in (before, after)),
+            *([self._score(*place) for place in side] for side in (before, after)),
             [reward if isinstance(reward, float) else 0.0 for reward in rewards],
             [0 if isinstance(r, float) else 1 + machine.functions.index(r) for r in rewards],
             [state in ENDS for state, _ in after],

@@ -20,7 +20,10 @@ def faults(machine: Machine, gamma: float = 0.99) -> list[str]:
     found = (
         *_unreachable(machine, graph),
         *_shadowed(machine),
-        *_missing(machine, graph),
+        *(
+            f'{gap}, so it stays; if that is meant, write "otherwise: stay"'
+            for gap in missing(machine)
+        ),
         *_negative(machine, graph),
         *_cycles(machine, min(gamma, _PATIENT)),
     )
@@ -45,10 +48,11 @@ def _shadowed(machine: Machine) -> Iterator[str]:
             )
 
 
-def _missing(machine: Machine, graph: Graph) -> Iterator[str]:
+def missing(machine: Machine) -> Iterator[str]:
     """A machine that says what happens `otherwise` has nothing missing."""
     gaps: dict[Transition, Configuration] = {}
-    for here, moves in () if machine.otherwise else graph.items():
+    graph = {} if machine.otherwise else explore(machine, [machine.start], saturate=False)
+    for here, moves in graph.items():
         for taken, _ in moves:
             if taken.when is None:
                 gaps.setdefault(taken, here)
@@ -59,8 +63,7 @@ def _missing(machine: Machine, graph: Graph) -> Iterator[str]:
         values = (f" and {n} = {x}" for n, x in zip(machine.counter_names, counters, strict=True))
         yield (
             f'a transition is missing from the state "{state}": none matches a step with '
-            f"{' and '.join(events) or 'no event'}{''.join(values)}, so the machine stays; if "
-            'that is meant, write "otherwise: stay"'
+            f"{' and '.join(events) or 'no event'}{''.join(values)}"
         )
 
 

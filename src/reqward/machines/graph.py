@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -12,10 +13,24 @@ from typing import Any
 
 import numpy as np
 
+from reqward.errors import InputError
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, SUCCESS, Configuration, Transition
 
+MAX_CONFIGURATIONS = 100_000
 Graph = dict[Configuration, list[tuple[Transition, Configuration]]]
+
+
+def sizes(machine: Machine) -> list[int]:
+    """Return how many values each counter has, with one on each side for all that lie there."""
+    found = [counter.high - counter.low + 3 for counter in machine.counters]
+    if (size := len(machine.states) * math.prod(found)) > MAX_CONFIGURATIONS:
+        raise InputError(
+            f"the states and the counters' ranges make {size:,} configurations; the limit is "
+            f"{MAX_CONFIGURATIONS:,}.",
+            "Use fewer counters, or lower their max.",
+        )
+    return found
 
 
 def cases(machine: Machine, state: str, counters: tuple[int, ...]) -> Any:
@@ -38,7 +53,7 @@ def explore(machine: Machine, seeds: Iterable[Configuration], saturate: bool) ->
     """
     graph: Graph = {}
     pending, options = deque(seeds), dict[tuple[Any, ...], list[Transition]]()
-    while pending:
+    while pending and len(graph) <= MAX_CONFIGURATIONS:
         state, counters = here = pending.popleft()
         if here in graph or state in ENDS or counters != saturated(machine, counters):
             continue
@@ -69,7 +84,8 @@ def progress(machine: Machine) -> dict[Configuration, float]:
 
     d is the fewest transitions that lead to success. Where none do, the progress is 0.
     """
-    values = (range(c.low - 1, c.high + 2) for c in machine.counters)
+    pairs = zip(machine.counters, sizes(machine), strict=True)
+    values = (range(counter.low - 1, counter.low - 1 + size) for counter, size in pairs)
     everything = list(itertools.product(machine.numbers, itertools.product(*values)))
     sources = defaultdict[Configuration, list[Configuration]](list)
     for here, moves in explore(machine, everything, saturate=True).items():

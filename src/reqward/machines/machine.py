@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from operator import add
 from typing import Any
 
@@ -25,8 +25,9 @@ from reqward.machines.parts import (
     read_reward,
     read_transition,
 )
+from reqward.machines.shaping import shaped_transitions
 
-MAX_STATES, MAX_TRANSITIONS, MAX_CONFIGURATIONS = 256, 2000, 100_000
+MAX_STATES, MAX_TRANSITIONS = 256, 2000
 Events = Mapping[str, str | Function] | Function | Sequence[str]
 
 
@@ -65,8 +66,6 @@ class Machine:
         self.start: Configuration = first, tuple(counter.start for counter in self.counters)
         self.counter_names = [counter.name for counter in self.counters]
         self.numbers = {state: number for number, state in enumerate((*self.states, *ENDS))}
-        rewards = (t.reward for t in self.transitions if not isinstance(t.reward, float))
-        self.functions = tuple(dict.fromkeys(rewards))  # the rewards that are not constant
         self._compile()
 
     def __repr__(self) -> str:
@@ -102,6 +101,17 @@ class Machine:
         each other, then each counter as a share of its `max`."""
         shares = (value / scale for value, scale in zip(counters, self.scales, strict=True))
         return (*(float(state == other) for other in self.states), *shares)
+
+    def shaped(self, gamma: float = 0.9) -> Machine:
+        """Return the machine with Toro Icarte's automated shaping in its rewards.
+
+        Each gains V(u) - gamma V(u'), where V is the value of a state to an agent that chooses
+        its events. Counters are ignored, and a reward that is not constant counts as 0.
+        """
+        other = copy(self)
+        other.transitions = tuple(shaped_transitions(self.transitions, gamma))
+        other._compile()
+        return other
 
     def _check_outline(self, written: Mapping[str, Sequence[Any]], start: str) -> None:
         if not 0 < len(written) <= MAX_STATES or sum(map(len, written.values())) > MAX_TRANSITIONS:
@@ -156,14 +166,8 @@ class Machine:
         self.events = tuple(dict.fromkeys(names))  # those that some guard reads
 
     def _compile(self) -> None:
-        # One value beyond each end of a counter's range stands for all that lie there.
-        size = len(self.states) * math.prod(c.high - c.low + 3 for c in self.counters)
-        if size > MAX_CONFIGURATIONS:
-            raise InputError(
-                f"the states and the counters' ranges make {size:,} configurations; the limit is "
-                f"{MAX_CONFIGURATIONS:,}.",
-                "Use fewer counters, or lower their max.",
-            )
+        rewards = (t.reward for t in self.transitions if not isinstance(t.reward, float))
+        self.functions = tuple(dict.fromkeys(rewards))  # the rewards that are not constant
         self.table = first_matches(self.states, self.events, self.counters, self.transitions)
         *steps, self.stride = strides(self.events, self.counters)
         self.tests = [(i, c.cuts, steps[i]) for i, c in enumerate(self.counters) if c.cuts]

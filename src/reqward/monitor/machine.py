@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.expr.tree import TIME, Expr, call, name, number
-from reqward.machines.graph import progress
+from reqward.machines.graph import progress, sizes
 from reqward.machines.machine import Machine
 from reqward.machines.parts import SUCCESS
 from reqward.spec.events import reward_variables
@@ -67,11 +67,11 @@ class MachineTerms:
         self.paid = _if(moves, call("add", *paid))
 
     def _progress(self, machine: Machine) -> Expr:
-        sizes = [c.high - c.low + 3 for c in machine.counters]
-        place = self.state * math.prod(sizes)
+        counts = sizes(machine)
+        place = self.state * math.prod(counts)
         for i, (value, c) in enumerate(zip(self.counters, machine.counters, strict=True)):
             offset = call("clip", value, c.low - 1, c.high + 1) + (1 - c.low)
-            place += offset * math.prod(sizes[i + 1 :])
+            place += offset * math.prod(counts[i + 1 :])
         return _lookup(progress(machine).values(), place)
 
 

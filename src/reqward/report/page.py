@@ -12,6 +12,7 @@ from reqward.errors import InputError
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import rounded
 from reqward.report.charts import learning_curves, variable_chart
+from reqward.report.diagram import diagram
 from reqward.report.explanations import explanation_chart
 from reqward.report.starts import start_chart
 from reqward.spec.load import load_task
@@ -46,6 +47,7 @@ def write_report(out: str | Path) -> Path:
         page = templates.get_template("report.html").render(
             run=run, task=task, training=training, result=result, eval=episodes["eval"],
             **_figures(task, training, episodes, result or {}),
+            diagram=task.machine and diagram(task.machine), faults=task.machine_faults(),
             **_explanation(folder.read("explanation") or {}),
         )  # fmt: skip
     except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
@@ -59,6 +61,7 @@ def _figures(
 ) -> dict[str, Any]:
     proof, samples = result.get("proof"), episodes["samples"]
     failure = proof and proof["counterexample"]
+    task = task.without_machine()  # its events have no limits to draw
     named = dict.fromkeys(name for r in task.requirements for name in r.condition.names())
     shown = [n for n in dict.fromkeys([*named, *task.variables]) if n in samples[0]["variables"]]
     shown = shown[:MAX_CHARTS]

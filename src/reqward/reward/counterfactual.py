@@ -7,7 +7,7 @@ from typing import Any
 
 from reqward.expr.tree import Expr, call, number
 from reqward.machines.alternatives import Alternatives, Experience
-from reqward.machines.graph import configurations
+from reqward.machines.graph import configurations, progress, saturated
 from reqward.machines.machine import Machine
 from reqward.machines.parts import Configuration
 from reqward.monitor.terms import Terms
@@ -23,7 +23,12 @@ class Counterfactuals:
 
     def __init__(self, machine: Machine, reward: Potential) -> None:
         self._machine, self._reward = machine, reward
-        self._alternatives = Alternatives(machine, configurations(machine), machine.features)
+        self._alternatives = Alternatives(
+            machine, configurations(machine), machine.features, self._progress
+        )
+
+    def _progress(self, state: str, counters: tuple[int, ...]) -> float:
+        return progress(self._machine)[state, saturated(self._machine, counters)]
 
     def trees(self, terms: Terms) -> list[Expr]:
         """Return the reward's own trees, and after them what `experience` reads."""

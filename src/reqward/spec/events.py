@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.parse import parse
 from reqward.expr.tree import Expr, name, read
+from reqward.machines.graph import sizes
 from reqward.machines.machine import Machine
 from reqward.spec.requirement import MACHINE, Requirement
 from reqward.spec.values import check_name
@@ -46,6 +47,7 @@ def reward_variables(machine: Machine) -> list[str]:
 
 def bind(machine: Machine, table: Variables) -> Requirement:
     """Add the variables that the machine brings, and return the requirement that it stands for."""
+    sizes(machine)  # refuses one that is too large to follow
     line, called = table.document.line("machine"), Calls(machine).names
     own = machine.labels if isinstance(machine.labels, Mapping) else {}
     for event in machine.events:

@@ -99,7 +99,7 @@ class Task:
 
     def without_range(self) -> list[str]:
         """Return the variables whose range a score needs and the file does not give."""
-        graded = [r.condition for r in self.requirements if r.kind != "ensure"]
+        graded = [r.condition for r in self.without_machine().requirements if r.kind != "ensure"]
         names = dict.fromkeys(name for condition in graded for name in condition.names())
         return [n for n in names if None in (self.variables[n].low, self.variables[n].high)]
 

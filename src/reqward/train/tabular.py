@@ -84,6 +84,9 @@ class QTable:
 
 
 def _key(obs: Any) -> tuple[float, ...]:
+    if isinstance(obs, dict | tuple):
+        parts = [obs[key] for key in sorted(obs)] if isinstance(obs, dict) else obs
+        return tuple(number for part in parts for number in _key(part))
     return tuple(np.ravel(obs).tolist())
 
 
@@ -110,8 +113,6 @@ def q_learning(
         raise InputError("steps is at least 1; gamma, learning_rate and epsilon are from 0 to 1.")
 
     def learnt(env: Env) -> QTable:
-        if not isinstance(env.observation_space, gym.spaces.Box):
-            env = gym.wrappers.FlattenObservation(env)
         table = QTable(env, initial)
         for taken in table.learn(env, counterfactual, gamma, learning_rate, epsilon, seed):
             if (stop and stop(table, taken)) or taken >= steps:

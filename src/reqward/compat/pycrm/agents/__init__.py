@@ -1,0 +1,1 @@
+"""PyCRM's learners."""

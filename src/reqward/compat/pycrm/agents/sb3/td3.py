@@ -1,0 +1,5 @@
+"""TD3 with counterfactual experience."""
+
+from reqward.train.pycrm_agents import CounterfactualTD3
+
+__all__ = ["CounterfactualTD3"]

@@ -1,0 +1,17 @@
+"""Q-learning with counterfactual experience."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from reqward.compat.pycrm.agents.tabular.ql import QLearningAgent
+
+
+class CounterfactualQLearningAgent(QLearningAgent):
+    """Learns from every sampled configuration, and from the real one too."""
+
+    _counterfactual = True
+
+    def learn(self, total_episodes: int) -> Any:
+        self.env.get_wrapper_attr("report_counterfactuals")()
+        return super().learn(total_episodes)
