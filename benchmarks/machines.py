@@ -27,6 +27,7 @@ LETTERS = [
     (1, "/ (-)", 1, (0,), -0.1),
 ]
 MARKS = {(0, 1, 1): Symbol.A, (1, 1, 1): Symbol.B, (1, 1, 5): Symbol.C}
+EPISODE = ".A.A.B...C.C.C"  # the events of the shortest episode with two As
 BEFORE, AFTER = np.array([1, 1, 4]), np.array([1, 1, 5])
 
 
@@ -38,6 +39,17 @@ def cost(call):
             call()
         calls += 100
     return spent / calls * 1e6
+
+
+def step_cost(step, start, events):
+    """Return what one step costs, on average over the episode."""
+
+    def episode():
+        state, counters = start
+        for true in events:
+            state, counters, _ = step(state, counters, true)
+
+    return cost(episode) / len(events)
 
 
 def interface(package):
@@ -64,9 +76,10 @@ def interface(package):
         def letter(self, obs, action, next_obs):
             return MARKS.get(tuple(next_obs.tolist()))
 
-    crm, props = Letters(Symbol), {Symbol.C}
+    crm = Letters(Symbol)
     product = crossproduct.CrossProduct(gym.Env(), crm, Labels(), 500)
-    costs = [cost(lambda: crm.transition(1, (2,), props))]
+    props = [{Symbol[event] for event in mark.strip(".")} for mark in EPISODE]
+    costs = [step_cost(crm.transition, (0, (0,)), props)]
     for samples in (6, 21):
         crm.samples = samples
         costs.append(cost(lambda: product.generate_counterfactual_experience(BEFORE, 0, AFTER)))
@@ -85,8 +98,9 @@ def native():
         imagine = env.get_wrapper_attr("shaping").counterfactuals.experience
         return cost(lambda: imagine(("repay", (2,)), values, values, False).observations(obs, obs))
 
-    letters, events = parse_task(examples()["letter-world"]).machine, {"C"}
-    return [cost(lambda: letters.step("repay", (2,), events)), batch(5), batch(20)]
+    letters = parse_task(examples()["letter-world"]).machine
+    events = [set(mark.strip(".")) for mark in EPISODE]
+    return [step_cost(letters.step, letters.start, events), batch(5), batch(20)]
 
 
 def main():

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from operator import add
+from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from reqward.machines.parts import SUCCESS, Function
 
 Table = dict[int, dict[str, Any]]
 Counters = tuple[int, ...]
+_NAME = attrgetter("_name_")  # an enum's `name` is a property, and several times slower
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,9 @@ class CountingRewardMachine(_Tables):
         self, u: int, c: Sequence[int], props: Iterable[Enum]
     ) -> tuple[int, Counters, Function]:
         """Return the next state, the counters and the reward's function, or raise ValueError."""
-        events, c = [prop._name_ for prop in props], tuple(c)
-        if (taken := self.machine.match(str(u), c, events)).when is None:
-            raise InputError(f"no transition of state {u} matches {events} with counters {c}.")
+        c = tuple(c)
+        if (taken := self.machine.match(str(u), c, map(_NAME, props))).when is None:
+            raise InputError(f"no transition of state {u} matches {props} with counters {c}.")
         c = tuple(map(add, c, taken.add)) if taken.add else c
         return self.numbers[taken.target], c, self._pays[taken]
 
