@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+_SHOWN = 30  # of a plan's decisions
+
 
 def numbers(values: Sequence[float]) -> str:
     return "[" + ", ".join(f"{value:.6g}" for value in values) + "]"
@@ -18,6 +20,15 @@ def evaluation(result: dict[str, Any]) -> Iterator[str]:
     )
     for text, share in result["requirements"].items():
         yield f"  {share:>9.1%}  {text}"
+
+
+def masking(result: dict[str, Any]) -> Iterator[str]:
+    if plan := result["plan"]:
+        yield f"The first episode, in {len(plan)} decisions:"
+        yield from (f"  {time:>7.4g} s  {robot}  {action}" for time, robot, action in plan[:_SHOWN])
+        yield from ["  ..."] * (len(plan) > _SHOWN)
+    yield f"Masked actions picked in training: {result['masked_picks']:,}."
+    yield f"The policy is masked: {result['needs']}."
 
 
 def proof(result: dict[str, Any]) -> Iterator[str]:

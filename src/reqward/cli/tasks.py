@@ -38,6 +38,8 @@ def _lessons(result: dict[str, Any]) -> Iterator[str]:
         yield from (f"  {count:>9,}  {name}" for name, count in violations.items())
     if (repaired := result.get("repair")) and repaired["kept"]:
         yield f"The policy of step {repaired['step']:,} was repaired."
+    if masking := result.get("masking"):
+        yield from describe.masking(masking)
 
 
 @command
@@ -175,15 +177,17 @@ def report(folder: Path, as_json: bool) -> None:
 @argument("name", required=False)
 @JSON
 def examples(name: str | None, as_json: bool) -> None:
-    """List the bundled tasks, or print one, or a property file that one names."""
+    """List the bundled tasks, or print one, or a property or rule file that one names."""
     from reqward.spec.load import example_properties
     from reqward.spec.load import examples as bundled
+    from reqward.symbolic.worlds import bundled_worlds
 
     texts = bundled()
     if name is None:
         about = {key: reqward.load_task(key).description for key in texts}
         finish({"examples": about}, (f"{key:18}{text}" for key, text in about.items()), as_json)
-    texts |= {key: path.read_text("utf-8") for key, path in example_properties().items()}
+    others = [*example_properties().values(), *bundled_worlds().values()]
+    texts |= {path.name: path.read_text("utf-8") for path in others}
     if name not in texts:
         raise InputError(f'there is no example "{name}".', did_you_mean(name, texts, "Examples"))
     finish({"name": name, "text": texts[name]}, texts[name].splitlines(), as_json)

@@ -21,8 +21,8 @@ EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 130, 1000
 
 def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
     """Return the final evaluation, with the first few episodes state by state."""
-    seeds = evaluation_seeds(seed, EPISODES)
     with Rollouts(task) as rollouts:
+        seeds = rollouts.affordable(evaluation_seeds(seed, EPISODES))
         episodes = rollouts.run(policy, seeds, record=SAMPLES)
         filmable = "rgb_array" in rollouts.envs[0].metadata.get("render_modes", ())
     longest = max(len(episode.values) for episode in episodes)
@@ -43,6 +43,7 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
         "eval": Evaluation.of(task, episodes).to_json(),
         "samples": samples,
         "frames": _frames(task, policy, seeds[0], len(episodes[0].values)) if film else {},
+        **({"plan": episodes[0].plan} if rollouts.world else {}),
     }
 
 

@@ -14,8 +14,9 @@ from reqward.errors import InputError
 from reqward.evaluate.environment import output_count, runs_on_plant, task_env, to_actions
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
-from reqward.policy.file import Policy
+from reqward.policy.file import MASK, Policy, masked
 from reqward.spec.task import Task
+from reqward.symbolic.env import symbolic
 from reqward.wrappers.single import Env
 
 _SIDE_BY_SIDE = 10
@@ -24,7 +25,7 @@ _SIDE_BY_SIDE = 10
 @dataclass
 class Episode:
     """`values` and `truths` have a row for each state, of variables and of requirements;
-    so has `observations`."""
+    so has `observations`. A symbolic world gives its `plan`, and the `seconds` that took."""
 
     outcome: Outcome | None = None
     env_return: float = 0.0
@@ -32,6 +33,8 @@ class Episode:
     values: list[tuple[float, ...]] = field(default_factory=list)
     truths: list[tuple[bool, ...]] = field(default_factory=list)
     observations: list[Any] = field(default_factory=list)
+    plan: list[tuple[float, str, str]] = field(default_factory=list)
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,10 @@ class Rollouts:
 
     def __init__(self, task: Task, envs: Sequence[Env] | None = None) -> None:
         self.task = task
-        self.envs = envs or [task_env(task) for _ in range(_SIDE_BY_SIDE)]
+        first = envs[0] if envs else task_env(task)
+        self.world = symbolic(first)
+        width = 1 if self.world and self.world.executive.shared else _SIDE_BY_SIDE
+        self.envs = envs or [first, *(task_env(task) for _ in range(width - 1))]
         self.monitors: list[Monitor] = [env.get_wrapper_attr("monitor") for env in self.envs]
         self.discrete = not isinstance(self.envs[0].action_space, gym.spaces.Box)
 
@@ -86,6 +92,10 @@ class Rollouts:
     def __exit__(self, *_: object) -> None:
         for env in self.envs:
             env.close()
+
+    def affordable(self, seeds: Sequence[int]) -> Sequence[int]:
+        """Return the seeds of as many episodes as a run may spend on one evaluation."""
+        return seeds[: self.world.episodes] if self.world else seeds
 
     def run(
         self,
@@ -98,7 +108,7 @@ class Rollouts:
         """Run one episode per seed, and keep the states of the first `record`."""
         self._check_fit(policy)
         episodes = [Episode() for _ in seeds]
-        space, width = self.envs[0].action_space, len(self.envs)
+        space, width, masks = self.envs[0].action_space, len(self.envs), self._masks(policy)
 
         def note(number: int, obs: Any) -> bool:
             monitor, episode = self.monitors[number % width], episodes[number]
@@ -117,8 +127,10 @@ class Rollouts:
             }
             seen = {n: obs for n, obs in seen.items() if not note(n, obs)}
             while seen:
-                actions = to_actions(space, policy.run(np.array(list(seen.values()))))
-                for n, action in zip(list(seen), actions, strict=True):
+                outputs = policy.run(np.array(list(seen.values())))
+                if masks:
+                    outputs = masked(outputs, [masks[n % width]() for n in seen])
+                for n, action in zip(list(seen), to_actions(space, outputs), strict=True):
                     seen[n], reward, terminated, truncated, info = self.envs[n % width].step(action)
                     episodes[n].shaped_return += float(reward)
                     episodes[n].env_return += float(info["reqward"]["env_reward"])
@@ -126,15 +138,29 @@ class Rollouts:
                         del seen[n]
             for n in numbers:
                 episodes[n].outcome = self.monitors[n % width].outcome()
+                if world := symbolic(self.envs[n % width]):
+                    episodes[n].plan, episodes[n].seconds = world.plan, world.time
         return episodes
+
+    def _masks(self, policy: Policy) -> list[Callable[[], Any]]:
+        """Return each environment's source of masks, if this policy or this world needs them."""
+        if not self.world and MASK not in policy.metadata:
+            return []
+        if not self.envs[0].has_wrapper_attr("action_masks"):
+            cause = "the network needs a mask, and the environment has no action_masks()."
+            raise InputError(cause, file=policy.path)
+        return [env.get_wrapper_attr("action_masks") for env in self.envs]
 
     def _check_fit(self, policy: Policy) -> None:
         env = self.envs[0]
+        if self.world:
+            self.world.check(policy)
         inputs, outputs = (
             gym.spaces.flatdim(env.observation_space),
             output_count(env.action_space, self.task),
         )
         index = isinstance(env.action_space, gym.spaces.Discrete) and policy.gives_index
+        index &= not self.world  # which leaves nothing to mask
         if policy.inputs != inputs or (policy.outputs != outputs and not index):
             raise InputError(
                 f"the network has {policy.inputs} inputs and {policy.outputs} outputs, but "

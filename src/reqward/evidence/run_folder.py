@@ -28,6 +28,7 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.checkpoint = self.path / "checkpoint.pt"
         self.tensorboard = self.path / "tensorboard"
+        self.vocabulary = self.path / "vocabulary.json"  # of a symbolic world
         self.properties = self.path / "properties"
 
     def record(self, name: str) -> Path:

@@ -132,8 +132,11 @@ class Scope:
 
     def _call(self, tree: Expr) -> Expr:
         function, args = _SPELLINGS.get(tree.name, tree.name), tree.args
+        on_env = ["fact"] if "env" in self.inputs else []
+        if function in on_env:
+            return _fact(args)
         if function not in FUNCTIONS:
-            hint = did_you_mean(function, FUNCTIONS, "Functions")
+            hint = did_you_mean(function, [*FUNCTIONS, *on_env], "Functions")
             raise InputError(f'unknown function "{function}".', hint)
         if not args or FUNCTIONS[function] not in (None, len(args)):
             wanted = FUNCTIONS[function] or "1 or more"
@@ -164,6 +167,13 @@ class Scope:
             return _fold_all(reduce_items(function, [self.quantity(x) for x in argument.args]))
         vector = self.quantity(argument)
         return call(function, vector) if vector.inputs() else reduce_items(function, [vector])
+
+
+def _fact(args: tuple[Expr, ...]) -> Expr:
+    """A symbolic environment's `facts` know its vocabulary, and refuse any other name."""
+    if [arg.op for arg in args] != ["text"]:
+        raise InputError("fact() takes one name in quotes.", 'Write, say, fact("on(a#b)").')
+    return read("env", "facts", args[0].name)
 
 
 def _fold_all(tree: Expr) -> Expr:

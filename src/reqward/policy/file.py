@@ -20,6 +20,11 @@ from reqward.policy.read import input_shapes, read_network
 from reqward.policy.session import open_session, run_session
 
 MAX_BYTES = 256 * MEGABYTE
+MASK, VOCABULARY = "reqward.mask", "reqward.vocabulary"  # keys of the file's metadata
+NEEDS_MASK = (
+    "its network scores every action, allowed or not, so whoever runs it must take the best of "
+    "those that the environment's mask allows"
+)
 
 
 class Policy:
@@ -34,6 +39,7 @@ class Policy:
         self.content: bytes = self._model.SerializeToString() if self.external else content
         self.sha256 = hashlib.sha256(self.content).hexdigest()
         self.inputs = sum(map(math.prod, self._shapes.values()))
+        self.metadata = {entry.key: entry.value for entry in self._model.metadata_props}
 
     @property
     def onnx_path(self) -> Path | None:
@@ -122,6 +128,11 @@ class Policy:
 
 
 _remembered = lru_cache(maxsize=4)(Policy)
+
+
+def masked(scores: Array, allowed: Any) -> Array:
+    """Return scores under which no forbidden action can be the best."""
+    return np.where(allowed, np.nan_to_num(scores, nan=np.finfo(float).min), -np.inf)
 
 
 def _parse(content: bytes, path: Path | None) -> messages.ModelProto:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Net
 _HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
 
 
-def write_network(network: Network, portable: bool = False, with_head: bool = False) -> bytes:
+def write_network(
+    network: Network,
+    portable: bool = False,
+    with_head: bool = False,
+    metadata: Mapping[str, str] | None = None,
+) -> bytes:
     """Return float32 ONNX that maps "observation" to "action", less any head unless asked.
 
     It takes any batch size. For other verifiers, `portable` fixes the size at 1, and uses only
@@ -44,6 +50,7 @@ def write_network(network: Network, portable: bool = False, with_head: bool = Fa
         opset_imports=[helper.make_opsetid("", 13)],
         producer_name="reqward",
     )
+    helper.set_model_props(model, dict(metadata or {}))
     return bytes(model.SerializeToString())
 
 

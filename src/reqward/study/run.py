@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
-from reqward.errors import InputError
-from reqward.evaluate.environment import completed
+from reqward.errors import InputError, located
+from reqward.evaluate.environment import completed, named_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
 from reqward.evidence.certificate import digest, network_entry, write_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.evidence.verdict import Proof
-from reqward.policy.file import Policy
+from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
 from reqward.report.page import write_report
 from reqward.spec.load import Source, load_task
@@ -29,6 +29,8 @@ from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment
+from reqward.symbolic.env import symbolic
+from reqward.symbolic.worlds import with_rules
 
 
 def train_task(
@@ -44,12 +46,14 @@ def train_task(
     """Train and evaluate, as `run_task` does. Return the object that `train --json` prints."""
     with _trained(open_task(task, env), out, seed, steps, overwrite, progress) as (folder, *_):
         training, episodes = folder.read("training") or {}, folder.read("episodes") or {}
+        masking = _masking(folder)
     summary = {key: training[key] for key in ("steps", "best_step", "seconds")}
     return {
         "out": str(folder.path),
         "policy": str(folder.policy),
         **summary,
         **_lessons(training),
+        **masking,
         "eval": episodes["eval"],
     }
 
@@ -83,12 +87,15 @@ def run_task(
                 "proof": proof and proof.to_json(),
                 "note": "" if prover.closed_loop else prover.obstacle,
                 **_lessons(folder.read("training") or {}),
+                **_masking(folder),
                 "tube": proof and proof.tube,
                 "starts": proof.starts if proof and proof.verdict != "proven" else None,
             }
             folder.write("result", result)
         if not folder.report.exists():
             progress("explaining", 0, 0)
+            if "masking" in result:  # the questions would be about the network without its mask
+                folder.write("explanation", {"note": f"{result['masking']['needs']}."})
             explain_run(folder, prover)
             progress("writing the report", 0, 0)
             write_report(folder.path)
@@ -100,6 +107,20 @@ def run_task(
 def _lessons(training: dict[str, Any]) -> dict[str, Any]:
     """A run of the first release recorded neither."""
     return {key: training.get(key) for key in ("violations", "repair")}
+
+
+def _masking(folder: RunFolder) -> dict[str, Any]:
+    """Say what a masked policy needs beside its network, and what it does with that."""
+    metadata = Policy.load(folder.policy).metadata
+    if MASK not in metadata:
+        return {}
+    inputs = f"; its inputs and outputs are named in {folder.vocabulary.name}"
+    masking = {
+        "needs": NEEDS_MASK + inputs * (VOCABULARY in metadata),
+        "masked_picks": (folder.read("training") or {})["masked_picks"],
+        "plan": (folder.read("episodes") or {}).get("plan", []),
+    }
+    return {"masking": masking}
 
 
 def _final_proof(folder: RunFolder, prover: Prover, known: Proof | None) -> Proof:
@@ -128,11 +149,14 @@ def _trained(
     comes the policy's proof, if training has just tried one."""
     if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
         raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
+    task = with_rules(task)
     identity: dict[str, Any] = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
     identity["property_sha256"] = [
         digest(load_property(task.folder / n).text) for n in task.properties
     ]
     folder = RunFolder(out) if out else _default_folder(identity)
+    if not overwrite:
+        _check_vocabulary(task, folder)
     resume = _may_resume(folder, identity, overwrite)
     progress("checking the task", 0, 0)
     stored = folder.read("run") if resume else None
@@ -156,6 +180,8 @@ def _trained(
             for name, prop in zip(prover.task.properties, prover.properties, strict=True):
                 files.write(folder.path / name, prop.text)
             files.write(folder.task, prover.task.text)
+            if vocabulary := getattr(trainer.model, "metadata", {}).get(VOCABULARY):
+                files.write(folder.vocabulary, vocabulary)
             policy, proof, training = trainer.train(folder)
             files.write(folder.policy, policy.content)
             folder.write("training", training)
@@ -163,6 +189,15 @@ def _trained(
             progress("evaluating", 0, 0)
             folder.write("episodes", record(task, Policy.load(folder.policy), seed))
         yield folder, prover, proof
+
+
+def _check_vocabulary(task: Task, folder: RunFolder) -> None:
+    """Name what has changed in the domain since the folder's run began, if anything has."""
+    if not task.env or not folder.vocabulary.exists():
+        return
+    with named_env(task) as env, located(folder.vocabulary):
+        if world := symbolic(env):
+            world.vocabulary.require(files.read_text(folder.vocabulary, 64 * files.MEGABYTE))
 
 
 def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
@@ -215,7 +250,7 @@ def _clear(folder: RunFolder, keep_checkpoint: bool) -> None:
     for path in (*results, folder.certificate):
         path.unlink(missing_ok=True)
     if not keep_checkpoint:
-        for path in (folder.checkpoint, folder.policy, folder.task):
+        for path in (folder.checkpoint, folder.policy, folder.task, folder.vocabulary):
             path.unlink(missing_ok=True)
         for path in (folder.tensorboard, folder.properties):
             shutil.rmtree(path, ignore_errors=True)

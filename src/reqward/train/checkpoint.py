@@ -18,6 +18,8 @@ _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "
 
 
 def _moments(model: BaseAlgorithm) -> list[Any]:
+    if moments := getattr(model, "return_moments", None):
+        return [moments]
     normalizer = model.get_vec_normalize_env()
     return [normalizer.obs_rms, normalizer.ret_rms] if normalizer else []
 
@@ -33,6 +35,8 @@ def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
             [np.asarray(x).tolist() for x in (m.mean, m.var, m.count)] for m in _moments(model)
         ],
     }
+    if counts := getattr(model, "counts", None):
+        state["counts"] = counts
     if buffer := getattr(model, "replay_buffer", None):
         filled = (key for key in _BUFFER if hasattr(buffer, key))
         arrays = {key: torch.from_numpy(getattr(buffer, key)[: buffer.size()]) for key in filled}
@@ -51,6 +55,7 @@ def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
         raise InputError("the checkpoint is from a later release.", "Upgrade Reqward.", path)
     model.set_parameters(state["parameters"])
     model.num_timesteps = state["steps"]
+    getattr(model, "counts", {}).update(state.get("counts", {}))
     if state["entropy"] is not None:
         model.log_ent_coef.data.copy_(state["entropy"].data)  # type: ignore[attr-defined]
     for moments, (mean, var, count) in zip(_moments(model), state["moments"], strict=True):

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward import files
 from reqward.errors import InputError
 from reqward.evaluate.environment import to_actions
-from reqward.policy.file import Policy
+from reqward.policy.file import MASK, NEEDS_MASK, Policy
 from reqward.policy.network import Network
 from reqward.policy.write import write_network
 from reqward.train.actor import Bounds, Normaliser, actor_network
@@ -31,6 +32,7 @@ def export(
     The file takes raw observations, flattened as `gymnasium.spaces.flatten` does, and holds
     the normalisation, squashing, scaling and clipping. For discrete actions it gives one score
     per action. The statistics come from the model's own VecNormalize, or from `normalizer`.
+    A MaskablePPO's file says that it needs a mask, and is evaluated with the environment's.
     """
     files.write(path, to_policy(model, normalizer=normalizer).content)
 
@@ -38,7 +40,9 @@ def export(
 def to_policy(
     model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
 ) -> Policy:
-    policy = Policy(write_network(to_network(model, stretched_to, normalizer)))
+    metadata = {MASK: NEEDS_MASK} if isinstance(model, MaskablePPO) else {}
+    metadata |= getattr(model, "metadata", {})
+    policy = Policy(write_network(to_network(model, stretched_to, normalizer), metadata=metadata))
     _check(policy, model, _in_use(model, normalizer), stretched_to)
     return policy
 

@@ -17,7 +17,9 @@ from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.progress import Progress
-from reqward.train import checkpoint
+from reqward.symbolic.env import symbolic
+from reqward.symbolic.executive import ExecutiveError
+from reqward.train import checkpoint, maskable
 from reqward.train.algorithm import build, default_steps, on_policy
 from reqward.train.coach import Coach
 from reqward.train.coached import trace_back
@@ -40,8 +42,15 @@ class Trainer(BaseCallback):
         self.budget = steps or default_steps(prover.task)
         with task_env(prover.task) as env:
             self._coach = coach = Coach(prover, env, seed)
-        self.model, self._bounds = build(prover.task, seed, coach)
-        settings = prover.task.train
+            world = symbolic(env)
+        settings, self._bounds = prover.task.train, None
+        if settings.algorithm == maskable.NAME:
+            self.model = maskable.build_maskable(prover.task, seed, coach)
+        elif world:
+            cause = f"{settings.algorithm} would choose actions that this world forbids."
+            raise prover.task.error("train", cause, f"Write train: {{algorithm: {maskable.NAME}}}.")
+        else:
+            self.model, self._bounds = build(prover.task, seed, coach)
         steers = prover.properties and settings.repair and not settings.plain
         self._steering = Steering(self.model, self._bounds, seed) if steers else None
         usual = 10_000 if on_policy(prover.task) else 2_000
@@ -71,6 +80,11 @@ class Trainer(BaseCallback):
                 if not history.curve or (self._since_evaluation() and not self._selector.finished):
                     self._evaluate()
                 self._conclude()
+        except ExecutiveError as error:
+            self._save()
+            error.fix += f" The run is saved at step {model.num_timesteps:,}, and will resume."
+            error.fix = error.fix.strip()
+            raise
         except ValueError as error:  # torch refuses a distribution whose parameters are NaN
             if not str(error).startswith("Expected parameter"):
                 raise
@@ -94,6 +108,7 @@ class Trainer(BaseCallback):
             "measures": lessons.measures,
             "repair": history.repair,
             "curve": history.curve,
+            **getattr(self.model, "counts", {}),
         }
 
     def _conclude(self) -> None:

@@ -6,6 +6,7 @@ import base64
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 from reqward.evaluate.proof import Prover
@@ -128,11 +129,15 @@ class Selector:
         return ours > theirs
 
     def _measure(self, policy: Policy, seeds: range = _EPISODES) -> tuple[Evaluation, list[float]]:
-        result = Evaluation.of(self.prover.task, self.rollouts.run(policy, seeds))
+        episodes = self.rollouts.run(policy, self.rollouts.affordable(seeds))
+        result = Evaluation.of(self.prover.task, episodes)
         comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return
         safe, succeeds = result.rates["S"], result.rates["S+T"]
         safe += 0 if self.prover.has_claim else succeeds / 2
+        if self.rollouts.world:  # of two plans that earn the same, the quicker is the better
+            seconds = fmean(episode.seconds for episode in episodes)
+            return result, [True, safe, succeeds, comfort, round(earned, 9), -seconds]
         return result, [True, safe, succeeds, comfort, earned]
 
     def _worth_a_proof(self, merit: list[float], step: int) -> bool:

@@ -1,0 +1,23 @@
+from glob import glob
+
+from setuptools import setup
+
+NAME = "reqward_cx"
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    packages=[NAME],
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/config", glob("config/*.yaml")),
+    ],
+    entry_points={
+        "console_scripts": [
+            f"learner = {NAME}.learner:main",
+            f"executive = {NAME}.executive:main",
+        ]
+    },
+)

@@ -1,0 +1,1 @@
+"""Worlds of objects, facts and actions, run by a rule engine for one robot or several."""

@@ -1,0 +1,218 @@
+; The templates of the cx_rl_interfaces protocol, a simulated clock, and the functions
+; through which in_process.py drives a world.
+
+(defglobal
+  ?*CX-RL-NODE-NAME* = "/cx_rl_node"
+  ?*CX-RL-LOG-LEVEL* = debug
+  ?*CX-RL-REWARD-EPISODE-SUCCESS* = 0
+  ?*CX-RL-REWARD-EPISODE-FAILURE* = 0
+  ?*rl-clock* = 0.0
+  ?*rl-chance* = 1
+  ?*rl-counts* = (create$ 0 0 0))
+
+;;; For rules to call
+
+(deffunction now () ?*rl-clock*)
+
+(deffunction seed (?number) (bind ?*rl-chance* (+ 1 (mod (abs ?number) 2147483646))))
+
+; CLIPS's own generator is shared by all engines, so episodes side by side would not repeat.
+(deffunction random ($?range)
+  (bind ?*rl-chance* (mod (* ?*rl-chance* 48271) 2147483647))
+  (if (= (length$ ?range) 0) then (return ?*rl-chance*))
+  (+ (nth$ 1 ?range) (mod ?*rl-chance* (+ 1 (- (nth$ 2 ?range) (nth$ 1 ?range))))))
+
+(deffunction cx-shutdown () (assert (executive-finalize)))
+
+;;; Templates
+
+(deftemplate cx-rl-node
+  (slot name (default "/cx_rl_node"))
+  (slot mode (allowed-values UNSET TRAINING EXECUTION))
+  (slot model-loaded (default FALSE))
+  (slot ros-comm-init (default FALSE))
+  (slot fact-reset-file (default ""))
+  (slot episode (default 0))
+  (slot step (default 0))
+  (slot total-steps (default 0)))
+
+(deftemplate rl-observable-type
+  (slot node (default "/cx_rl_node")) (slot type) (multislot objects))
+(deftemplate rl-observable-predicate
+  (slot node (default "/cx_rl_node")) (slot name) (multislot param-names) (multislot param-types))
+(deftemplate rl-observable-action
+  (slot node (default "/cx_rl_node")) (slot name) (multislot param-names) (multislot param-types))
+(deftemplate rl-predefined-observable
+  (slot node (default "/cx_rl_node")) (slot name) (multislot params))
+(deftemplate rl-predefined-action
+  (slot node (default "/cx_rl_node")) (slot name) (multislot params))
+(deftemplate rl-observation
+  (slot node (default "/cx_rl_node")) (slot name) (multislot params))
+(deftemplate rl-robot
+  (slot node (default "/cx_rl_node")) (slot name) (slot waiting (allowed-values TRUE FALSE)))
+(deftemplate rl-current-action-space
+  (slot node (default "/cx_rl_node")) (slot state (allowed-values PENDING DONE)))
+(deftemplate rl-episode-end
+  (slot node (default "/cx_rl_node")) (slot success (allowed-values TRUE FALSE)))
+(deftemplate rl-get-status
+  (slot node (default "/cx_rl_node")) (slot request-id (default 0)))
+(deftemplate rl-end-training
+  (slot node (default "/cx_rl_node")))
+
+(deftemplate rl-reset-env
+  (slot node (default "/cx_rl_node"))
+  (slot state (allowed-values ABORT-RUNNING-ACTIONS USER-CLEANUP LOAD-FACTS USER-INIT DONE))
+  (slot uuid (default "")))
+
+(deftemplate rl-action
+  (slot node (default "/cx_rl_node"))
+  (slot id (default-dynamic (gensym*)))
+  (slot name)
+  (multislot params)
+  (slot assigned-to)
+  (slot is-selected (allowed-values FALSE TRUE))
+  (slot is-finished (allowed-values FALSE TRUE))
+  (slot reward (type INTEGER)))
+
+; Not of the protocol: it becomes due so many seconds after it was asserted.
+(deftemplate rl-timer
+  (slot id)
+  (slot seconds (type NUMBER) (default ?NONE))
+  (slot since (default-dynamic (now)))
+  (slot due (allowed-values FALSE TRUE)))
+
+(defrule rl-answer-status
+  (declare (salience 10000))
+  ?request <- (rl-get-status)
+  ?node <- (cx-rl-node)
+  =>
+  (retract ?request)
+  (modify ?node
+    (episode (nth$ 1 ?*rl-counts*))
+    (step (nth$ 2 ?*rl-counts*))
+    (total-steps (nth$ 3 ?*rl-counts*))))
+
+;;; Reading
+
+; The values of these slots as text, for one fact of a template after another.
+(deffunction rl-table (?template $?slots)
+  (bind ?cells (create$))
+  (do-for-all-facts ((?fact ?template)) TRUE
+    (foreach ?slot ?slots
+      (bind ?cells ?cells (implode$ (create$ (fact-slot-value ?fact ?slot))))))
+  ?cells)
+
+(deffunction rl-facts ()
+  (bind ?atoms (create$))
+  (do-for-all-facts ((?fact rl-observation)) TRUE
+    (bind ?atoms ?atoms (implode$ (create$ ?fact:name ?fact:params))))
+  ?atoms)
+
+; The episode's reward if it has ended, the time of the next timer, the state of the action
+; space, the waiting robots, and then "id robot name argument..." for each candidate.
+(deffunction rl-status ()
+  (bind ?end none)
+  (bind ?next none)
+  (bind ?space none)
+  (bind ?robots (create$))
+  (bind ?candidates (create$))
+  (do-for-fact ((?e rl-episode-end)) TRUE
+    (bind ?end
+      (if ?e:success then ?*CX-RL-REWARD-EPISODE-SUCCESS* else ?*CX-RL-REWARD-EPISODE-FAILURE*)))
+  (do-for-all-facts ((?t rl-timer)) (not ?t:due)
+    (bind ?at (+ ?t:since ?t:seconds))
+    (if (or (eq ?next none) (< ?at ?next)) then (bind ?next ?at)))
+  (do-for-fact ((?s rl-current-action-space)) TRUE (bind ?space ?s:state))
+  (do-for-all-facts ((?r rl-robot)) ?r:waiting (bind ?robots ?robots ?r:name))
+  (do-for-all-facts ((?a rl-action)) (not ?a:is-selected)
+    (bind ?candidates ?candidates (implode$ (create$ ?a:id ?a:assigned-to ?a:name ?a:params))))
+  (create$ ?end ?next ?space (implode$ ?robots) ?candidates))
+
+;;; Acting
+
+(deffunction rl-set-waiting (?robot ?waiting)
+  (do-for-fact ((?r rl-robot)) (eq (sym-cat ?r:name) ?robot) (modify ?r (waiting ?waiting))))
+
+(deffunction rl-close-space ()
+  (do-for-all-facts ((?a rl-action)) (not ?a:is-selected) (retract ?a))
+  (do-for-all-facts ((?s rl-current-action-space)) TRUE (retract ?s)))
+
+; Ask the rules afresh for candidates. In execution, only if they have opened a space themselves.
+(deffunction rl-open-space (?always)
+  (if (or (any-factp ((?e rl-episode-end)) TRUE)
+          (not (any-factp ((?r rl-robot)) ?r:waiting))
+          (not (or ?always (any-factp ((?s rl-current-action-space)) TRUE))))
+    then (return 0))
+  (rl-close-space)
+  (assert (rl-current-action-space))
+  1)
+
+(deffunction rl-select (?id ?robot $?counts)
+  (bind ?*rl-counts* ?counts)
+  (if (not (do-for-fact ((?a rl-action)) (and (not ?a:is-selected) (eq (sym-cat ?a:id) ?id))
+             (modify ?a (is-selected TRUE) (assigned-to ?robot))))
+    then (assert (rl-action (id ?id) (name ?id) (is-selected TRUE) (assigned-to ?robot))))
+  (rl-set-waiting ?robot FALSE)
+  (rl-close-space))
+
+; Take the finished actions away. Return each one's robot and reward, then whether all is over.
+(deffunction rl-collect ()
+  (bind ?results (create$))
+  (do-for-all-facts ((?a rl-action)) (and ?a:is-selected ?a:is-finished)
+    (bind ?results ?results ?a:assigned-to ?a:reward)
+    (rl-set-waiting ?a:assigned-to TRUE)
+    (retract ?a))
+  (create$ ?results (any-factp ((?e rl-episode-end)) TRUE)))
+
+(deffunction rl-advance (?time)
+  (bind ?*rl-clock* ?time)
+  (bind ?new (assert (time ?time)))
+  (do-for-all-facts ((?old time)) (neq ?old ?new) (retract ?old))
+  (delayed-do-for-all-facts ((?t rl-timer)) (and (not ?t:due) (<= (+ ?t:since ?t:seconds) ?time))
+    (modify ?t (due TRUE)))
+  TRUE)
+
+(deffunction rl-fail () (assert (rl-episode-end (success FALSE))) TRUE)
+
+(deffunction rl-end-training () (assert (rl-end-training)) TRUE)
+
+(deffunction rl-finalized () (if (any-factp ((?f executive-finalize)) TRUE) then 1 else 0))
+
+;;; Resetting
+
+; Make the present facts those that CLIPS's reset restores.
+(deffunction rl-snapshot ()
+  (bind ?text "")
+  (foreach ?fact (get-fact-list)
+    (bind ?text (str-cat ?text "(" (fact-relation ?fact)))
+    (foreach ?slot (fact-slot-names ?fact)
+      (bind ?value (implode$ (create$ (fact-slot-value ?fact ?slot))))
+      (bind ?text (if (eq ?slot implied)
+                    then (str-cat ?text " " ?value)
+                    else (str-cat ?text " (" ?slot " " ?value ")"))))
+    (bind ?text (str-cat ?text ")")))
+  (undeffacts *)
+  (build (str-cat "(deffacts rl-start " ?text ")")))
+
+(deffunction rl-begin (?mode ?seed $?counts)
+  (seed ?seed)
+  (bind ?*rl-counts* ?counts)
+  (do-for-fact ((?n cx-rl-node)) TRUE
+    (modify ?n (mode ?mode) (model-loaded TRUE) (ros-comm-init TRUE)))
+  TRUE)
+
+(deffunction rl-abort ()
+  (rl-close-space)
+  (do-for-all-facts ((?a rl-action)) TRUE
+    (do-for-all-facts ((?t rl-timer)) (eq ?t:id ?a:id) (retract ?t))
+    (rl-set-waiting ?a:assigned-to TRUE)
+    (retract ?a))
+  TRUE)
+
+; Move the reset to a stage; after DONE, "none" ends it.
+(deffunction rl-stage (?state)
+  (do-for-all-facts ((?r rl-reset-env)) TRUE (retract ?r))
+  (if (eq ?state none)
+    then (do-for-all-facts ((?e rl-episode-end)) TRUE (retract ?e))
+    else (assert (rl-reset-env (state ?state))))
+  TRUE)

@@ -1,0 +1,87 @@
+"""Builds the model for `algorithm: maskable-ppo`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from dataclasses import fields, replace
+from typing import Any
+
+import gymnasium as gym
+from sb3_contrib import MaskablePPO
+
+from reqward.errors import did_you_mean
+from reqward.evaluate.environment import task_env
+from reqward.spec.task import Task
+from reqward.train.algorithm import _OURS, _arguments
+from reqward.train.coach import Coach
+from reqward.train.robots import Pace, RobotsPPO
+
+NAME = "maskable-ppo"
+_DEFAULTS = {"n_steps": 256, "batch_size": 128, "learning_rate": 3e-3, "ent_coef": 0.01}
+_PACE = [field.name for field in fields(Pace)]
+_POSITIVE = ("n_steps", "batch_size", "n_epochs", "n_time", "time_unit", "max_episodes")
+
+
+def build_maskable(task: Task, seed: int, coach: Coach) -> RobotsPPO:
+    settings = task.train
+    _check_task(task)
+    options = _options(task)
+    pace = Pace(**{key: options.pop(key) for key in _PACE if key in options})
+    if pace.deadzone and not pace.deadzone < (pace.n_time or 0):
+        raise task.error("train", "deadzone is the end of a rollout, so it must be below n_time.")
+    env = task_env(replace(task, horizon=settings.horizon or task.horizon))
+    choices = gym.spaces.Discrete(gym.spaces.flatdim(env.action_space))
+    if env.action_space != choices or not env.has_wrapper_attr("action_masks"):
+        raise task.error(
+            "train",
+            f"{NAME} needs discrete actions from 0 upwards, and a method action_masks().",
+            "Use ppo for this environment.",
+        )
+    as_ppo = replace(task, train=settings.model_copy(update={"algorithm": "ppo"}))
+    try:
+        arguments = _arguments(as_ppo, options, choices)
+        del arguments["policy_kwargs"]["log_std_init"]
+        return RobotsPPO(env, pace, coach, seed=seed, device="cpu", **arguments)
+    except (AssertionError, TypeError, ValueError, RuntimeError) as error:
+        raise task.error("train", f"sb3-contrib refuses the options: {error}") from None
+
+
+def _check_task(task: Task) -> None:
+    if task.reward.method != "env":
+        task.target()
+    unproven = "a proof would be about the network without its mask"
+    for key, given, cause in (
+        ("plant", task.plant, f"a plant: {unproven}"),
+        ("properties", task.properties, f"properties: {unproven}"),
+        ("reward", task.reward.invariant, "invariant shaping, which assumes steps of one length"),
+        ("train", (task.train.envs or 1) > 1, "envs: its robots act side by side in one"),
+        ("train", task.train.hold > 1, "hold: an action may be forbidden by the next step"),
+        ("train", task.train.counterfactual, "counterfactual experience: it is on-policy"),
+    ):
+        if given:
+            raise task.error(key, f"{NAME} takes no {cause}.")
+
+
+def _options(task: Task) -> dict[str, Any]:
+    theirs = inspect.signature(MaskablePPO).parameters
+    known = [k for k in theirs if k not in _OURS and not k.startswith(("_", "rollout_buffer"))]
+    for key, value in task.train.options.items():
+        if key not in known + _PACE:
+            hint = did_you_mean(key, known + _PACE, "Options")
+            raise task.error("train", f'{NAME} has no option "{key}".', hint)
+        if key == "learning_rate" and isinstance(value, list):
+            continue  # a schedule, which is checked where it is built
+        if key == "policy_kwargs":
+            wanted, fits = "a mapping", isinstance(value, dict)
+        elif key in ("wait_for_all_robots", "normalize_advantage"):
+            wanted, fits = "true or false", isinstance(value, bool)
+        else:
+            whole = key in _POSITIVE and "time" not in key
+            least = "above 0" if key in _POSITIVE else "of at least 0"
+            wanted = f"a {'whole ' * whole}number {least}"
+            fits = type(value) in (int, int if whole else float) and 0 <= value < math.inf
+            fits = fits and (value > 0 or key not in _POSITIVE)
+        if not fits:
+            raise task.error("train", f"the option {key} must be {wanted}, not {value!r}.")
+    return _DEFAULTS | task.train.options
