@@ -7,6 +7,8 @@ NAME = "reqward_cx"
 setup(
     name=NAME,
     version="0.1.0",
+    description="A learning node, and an executive node that serves a CLIPS world to it.",
+    license="MIT",
     packages=[NAME],
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

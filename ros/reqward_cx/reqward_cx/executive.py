@@ -29,10 +29,10 @@ DEFAULTS = {
     "speed": 1.0,
     "seed": 0,
     "timeout": 300.0,
+    "result_timeout": 10,
 }
 _POLL = 0.5  # seconds between questions about the learner's mode
 _PATIENCE = 5.0  # seconds after which a decision is asked for again
-_KEPT = 1  # seconds for which a finished goal is remembered; each status message lists them all
 
 
 def _messages(kind: Any, atoms: Iterable[Atom]) -> list[Any]:
@@ -79,7 +79,7 @@ class Server:
                 f"{name}/{key}",
                 lambda _: None,
                 handle_accepted_callback=getattr(self, f"_{key}"),
-                result_timeout=_KEPT,
+                result_timeout=settings["result_timeout"],
             )
             for key, kind in ACTIONS.items()
         ]

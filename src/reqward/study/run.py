@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
-from reqward.errors import InputError, located
+from reqward.errors import InputError
 from reqward.evaluate.environment import completed, named_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
@@ -180,8 +180,6 @@ def _trained(
             for name, prop in zip(prover.task.properties, prover.properties, strict=True):
                 files.write(folder.path / name, prop.text)
             files.write(folder.task, prover.task.text)
-            if vocabulary := getattr(trainer.model, "metadata", {}).get(VOCABULARY):
-                files.write(folder.vocabulary, vocabulary)
             policy, proof, training = trainer.train(folder)
             files.write(folder.policy, policy.content)
             folder.write("training", training)
@@ -193,11 +191,10 @@ def _trained(
 
 def _check_vocabulary(task: Task, folder: RunFolder) -> None:
     """Name what has changed in the domain since the folder's run began, if anything has."""
-    if not task.env or not folder.vocabulary.exists():
-        return
-    with named_env(task) as env, located(folder.vocabulary):
-        if world := symbolic(env):
-            world.vocabulary.require(files.read_text(folder.vocabulary, 64 * files.MEGABYTE))
+    if task.env and folder.vocabulary.exists():
+        with named_env(task) as env:
+            if world := symbolic(env):
+                world.vocabulary.require_file(folder.vocabulary)
 
 
 def _as_stored(prover: Prover, folder: RunFolder) -> Prover:

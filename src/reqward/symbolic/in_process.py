@@ -41,6 +41,7 @@ class ClipsExecutive(Executive):
         self.offers: list[Offer] = []  # the robot that has waited longest comes first
         self.ending: End | None = None
         self.next_time = math.inf  # at which something may happen by itself
+        self._timers = False  # whether any is still to go off
         self._set_globals(settings or {})
         engine.reset()
         engine.call("rl-advance", 0.0)
@@ -150,8 +151,9 @@ class ClipsExecutive(Executive):
         engine.call("rl-stage", Symbol(stage if stage in self._code else following))
         for _ in range(MAX_WAKINGS):
             engine.run()
-            if (state := "".join(engine.call("rl-table", *_RESET_STATE))) != stage:
-                return state
+            states = [state for ((state,),) in self._table("rl-reset-env", "state")]
+            if stage not in states:
+                return "".join(states)
             self._look()
             if self.next_time > deadline:
                 break
@@ -221,6 +223,3 @@ class ClipsExecutive(Executive):
     def _able(self, assigned: str, arguments: list[str]) -> list[str]:
         """Return the robot that a candidate is assigned to, or else the first that it names."""
         return [assigned] if assigned != "nil" else [x for x in arguments if x in self._robots][:1]
-
-
-_RESET_STATE = Symbol("rl-reset-env"), Symbol("state")

@@ -9,8 +9,10 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from pathlib import Path
 
-from reqward.errors import InputError
+from reqward.errors import InputError, located
+from reqward.files import MEGABYTE, read_text
 
 FORMAT, VERSION = "reqward-vocabulary", 1
 NO_OP = "no-op"
@@ -88,6 +90,10 @@ class Vocabulary:
             f"{'; '.join(changes) or 'the order differs'}.",
             "Each name has its own input or output. Restore the domain, or train afresh.",
         )
+
+    def require_file(self, path: Path) -> None:
+        with located(path):
+            self.require(read_text(path, 64 * MEGABYTE))
 
 
 def _changes(kind: str, old: Sequence[str], new: Sequence[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
+from reqward import files
 from reqward.evaluate.environment import task_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Rollouts
@@ -42,11 +43,11 @@ class Trainer(BaseCallback):
         self.budget = steps or default_steps(prover.task)
         with task_env(prover.task) as env:
             self._coach = coach = Coach(prover, env, seed)
-            world = symbolic(env)
+            self._world = symbolic(env)
         settings, self._bounds = prover.task.train, None
         if settings.algorithm == maskable.NAME:
             self.model = maskable.build_maskable(prover.task, seed, coach)
-        elif world:
+        elif self._world:
             cause = f"{settings.algorithm} would choose actions that this world forbids."
             raise prover.task.error("train", cause, f"Write train: {{algorithm: {maskable.NAME}}}.")
         else:
@@ -62,6 +63,10 @@ class Trainer(BaseCallback):
         """Train from the folder's checkpoint, if any. Return the best policy, its proof if one
         was tried, and the record."""
         model, history = self.model, History()
+        if self._world:
+            if folder.vocabulary.exists():
+                self._world.vocabulary.require_file(folder.vocabulary)
+            files.write(folder.vocabulary, self._world.vocabulary.text())
         if folder.checkpoint.exists():
             saved = checkpoint.restore(folder.checkpoint, model)
             if "lessons" in saved:
