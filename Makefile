@@ -1,29 +1,41 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGES := .venv/.packages
 INSTALLED := .venv/.installed
 PEERS := benchmarks/.peers
 
-.PHONY: install run test lint bench
+.PHONY: install run test test-ros ros-setup lint bench
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# Python compiles what it imports; compiling all of torch and Ray beforehand takes a minute.
+$(PACKAGES): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[box2d,clips,mujoco,ray,dev]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt \
+		--editable ".[box2d,clips,mujoco,ray,dev]"
+	touch $@
+
+$(INSTALLED): $(PACKAGES)
 	$(BIN)/python -c "from reqward.verify.kernel.native import kernel; kernel()"
 	touch $@
 
 run: $(INSTALLED)
 	$(BIN)/reqward run cartpole
 
-lint: $(INSTALLED)
+lint: $(PACKAGES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-test: lint
-	$(BIN)/pytest -q -n 2
+test: lint $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+ros-setup:
+	ros/test/setup.sh
+
+test-ros: ros-setup $(INSTALLED)
+	ros/test/run.sh -q
 
 $(PEERS)/bin/Marabou:
 	$(PYTHON) -m venv $(PEERS)
@@ -31,7 +43,12 @@ $(PEERS)/bin/Marabou:
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/shaping.py
+	$(BIN)/python benchmarks/driving.py
+	$(BIN)/python benchmarks/planning.py
+	$(BIN)/python benchmarks/machines.py
+	$(BIN)/python benchmarks/robots.py
 	$(BIN)/python benchmarks/end_to_end.py
+	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/closed_loop.py
 	-$(MAKE) $(PEERS)/bin/Marabou
 	$(BIN)/python benchmarks/verifier.py

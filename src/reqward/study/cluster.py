@@ -98,7 +98,7 @@ def _check(address: str) -> None:
             'Give the HOST:PORT that "ray start --head" prints. Reqward starts no cluster itself.',
         )
     if not importlib.util.find_spec("ray"):
-        raise InputError("Ray is not installed.", 'Install it with: pip install "reqward[ray]"')
+        raise InputError("Ray is not installed.", 'In a checkout, run: pip install ".[ray]"')
     try:
         socket.create_connection((parts[1] or parts[2], int(parts[3])), _CONNECT_SECONDS).close()
     except (OSError, UnicodeError) as error:

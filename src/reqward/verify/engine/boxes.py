@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -21,6 +22,8 @@ _PARALLEL_FROM = 8_000_000
 
 
 def cores() -> int:
+    with suppress(KeyError, ValueError):  # set in the workers of study.pool
+        return max(int(os.environ["REQWARD_THREADS"]), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
