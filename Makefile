@@ -3,16 +3,18 @@ BIN := .venv/bin
 PACKAGES := .venv/.packages
 INSTALLED := .venv/.installed
 PEERS := benchmarks/.peers
+UNUSED := /tests/|/torch/testing/_internal/|/ray/(rllib|serve|data|tune|train|llm)/
 
 .PHONY: install run test test-ros ros-setup lint bench
 
 install: $(INSTALLED)
 
-# Python compiles what it imports; compiling all of torch and Ray beforehand takes a minute.
+# pip would compile on one core, and all of the packages' own tests and of Ray's libraries too.
 $(PACKAGES): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt \
 		--editable ".[box2d,clips,mujoco,ray,dev]"
+	-$(BIN)/python -m compileall -qq -j 0 -x '$(UNUSED)' src .venv/lib
 	touch $@
 
 $(INSTALLED): $(PACKAGES)
