@@ -27,10 +27,10 @@ PLAN = [
     for action in (f"pickup(robot1#block{n})", f"stack(robot1#block{n}#block{n - 1})")
 ]
 STEPS, HANGS_AT = 212, 150
-# The robot never finishes that decision, so the executive can be killed at a known step.
-HANGING = f"""
+# The robot never finishes one decision, so the executive can be killed at a known step.
+HANGING = """
 (defrule count (declare (salience 20)) (rl-action (is-selected TRUE)) => (assert (rl-get-status)))
-(defrule hang (declare (salience 10)) (cx-rl-node (total-steps {HANGS_AT}))
+(defrule hang (declare (salience 10)) (cx-rl-node (total-steps {}))
   ?action <- (rl-action (is-selected TRUE) (name ~hang)) => (modify ?action (name hang)))
 """
 SECONDS = 300  # for any one wait
@@ -93,7 +93,7 @@ def status():
 def test_training_outlives_its_executive_and_the_plan_is_executed(node, status, tmp_path):
     """Every step of learning goes over ROS. With gamma 1, timing has no part in the result."""
     rules, run = tmp_path / "hanging.clp", tmp_path / "cx_rl_data/trained_agents/blocksworld"
-    rules.write_text(read_rules("blocksworld") + HANGING)
+    rules.write_text(read_rules("blocksworld") + HANGING.format(HANGS_AT))
     place = PATIENT | {"storage_dir": tmp_path}
     training = place | {"training.timesteps": STEPS, "model.gamma": 1, "model.n_steps": 64}
 
@@ -131,9 +131,10 @@ def act(env):
     return env.step(np.flatnonzero(env.action_masks())[0])
 
 
-def test_three_robots_overlap_and_every_wait_is_quiet_and_ends(node, monkeypatch):
+def test_three_robots_overlap_and_every_wait_is_quiet_and_ends(node, monkeypatch, tmp_path):
+    (rules := tmp_path / "hanging.clp").write_text(read_rules("logistics") + HANGING.format(15))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
-    executive = node("executive", "logistics", rl_node="/yard")
+    node("executive", "logistics", world=rules, rl_node="/yard")
     env = SymbolicEnv(ros="/yard", patience=60)
     assert env.vocabulary == SymbolicEnv("logistics").vocabulary
     start, _ = env.reset()
@@ -159,9 +160,7 @@ def test_three_robots_overlap_and_every_wait_is_quiet_and_ends(node, monkeypatch
     assert "my own class" in learner.log.read_text()
     assert "new facts all-delivered, at(robot1#depot)" in learner.log.read_text()
 
-    executive.kill()
-    node("executive", "logistics", rl_node="/slow", speed=0.01)
-    env, turns = SymbolicEnv(ros="/slow", patience=60, timeout=2.5, robots=1), []
+    env, turns = SymbolicEnv(ros="/yard", patience=60, timeout=2.5, robots=1), []
     spin = env.executive._executor.spin_once
     monkeypatch.setattr(env.executive._executor, "spin_once", lambda x: turns.append(spin(x)))
     env.reset()

@@ -80,14 +80,15 @@ def run_task(
         if not (result := folder.read("result")):
             progress("proving", 0, 0)
             proof = _final_proof(folder, prover, known) if prover.has_claim else None
+            masking = _masking(folder)  # no plant can be added to prove a masked policy
             result = {
                 "verdict": proof and proof.verdict,
                 "seconds": time.monotonic() - started,
                 "eval": (folder.read("episodes") or {})["eval"],
                 "proof": proof and proof.to_json(),
-                "note": "" if prover.closed_loop else prover.obstacle,
+                "note": "" if prover.closed_loop or masking else prover.obstacle,
                 **_lessons(folder.read("training") or {}),
-                **_masking(folder),
+                **masking,
                 "tube": proof and proof.tube,
                 "starts": proof.starts if proof and proof.verdict != "proven" else None,
             }
