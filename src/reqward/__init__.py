@@ -15,17 +15,24 @@ if TYPE_CHECKING:
     from reqward.audit.certificate import audit_certificate
     from reqward.errors import InputError
     from reqward.evaluate.draft import draft_task
+    from reqward.machines.machine import Machine
     from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
+    from reqward.runtime.guard import Runtime
     from reqward.spec.load import load_task
+    from reqward.spec.machine import load_machine
     from reqward.spec.task import Task
     from reqward.study.explanation import explain_network
+    from reqward.study.logs import monitor_log
+    from reqward.study.many.run import run_study
     from reqward.study.margins import explain_margins
     from reqward.study.repair import repair_policy
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
     from reqward.study.verification import export_query, verify_instances, verify_network
+    from reqward.train.counterfactual import CounterfactualBuffer
     from reqward.train.export import export
+    from reqward.train.tabular import q_learning
     from reqward.wrappers.shape import shape
 
 _HOMES = {
@@ -58,7 +65,10 @@ _HOMES = {
     "write_report": "report.page",
 }
 __all__ = [
+    "CounterfactualBuffer",
     "InputError",
+    "Machine",
+    "Runtime",
     "Task",
     "audit_certificate",
     "check_task",
@@ -68,10 +78,14 @@ __all__ = [
     "explain_network",
     "export",
     "export_query",
+    "load_machine",
     "load_task",
+    "monitor_log",
     "plot_explanation",
     "prove_policy",
+    "q_learning",
     "repair_policy",
+    "run_study",
     "run_task",
     "shape",
     "train_task",

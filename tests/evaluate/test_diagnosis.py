@@ -1,7 +1,7 @@
 import pytest
 from support import cli, saved, task
 
-from reqward import check_task
+from reqward import check_task, train_task
 
 LINE = """
 horizon: 30
@@ -70,3 +70,21 @@ def test_a_sound_task_has_no_warning(source):
 def test_the_command_warns_but_succeeds(tmp_path):
     done = cli("check", saved(tmp_path / "t.yaml", line("[ensure x >= 0, achieve x >= 1]")))
     assert (done.returncode, 'Warning: "ensure x >= 0" is already' in done.stdout) == (0, True)
+
+
+def test_a_slow_environment_is_not_played_for_long(monkeypatch):
+    monkeypatch.setattr("reqward.evaluate.trials.SECONDS", -1)
+    assert check_task(task(line("[achieve x >= 0]"))).warnings == []
+
+
+def test_a_machines_mistakes_are_among_the_warnings():
+    machine = "events: {far: x >= 1}\nmachine: {states: {a: [{when: far, to: success}], b: []}}"
+    found = check_task(task(line("[ensure x <= 7]") + machine)).warnings
+    assert {finding.kind for finding in found} == {"machine"}
+    assert any('"b"' in finding.evidence for finding in found)
+
+
+def test_a_run_warns_before_it_learns(tmp_path):
+    quick = line("[achieve x >= 0]") + "train: {envs: 1, plain: true, options: {n_steps: 8}}"
+    with pytest.warns(UserWarning, match="already met at reset"):
+        train_task(task(quick), out=tmp_path / "run", steps=8)

@@ -61,3 +61,10 @@ def test_a_batch_resets_on_the_next_step_by_itself():
     steps = [env.step(np.ones((2, 1))) for _ in range(3)]
     assert [step[3].all() for step in steps] == [False, True, False]
     assert [step[0][0, 4] for step in steps] == pytest.approx([0.925, 0.85, 1])
+
+
+def test_whole_number_observations_reach_the_learner_normalised_and_not_cut():
+    text = "env: reqward/GridWorld-v0\nhorizon: 9\nspecs: ['ensure action <= 9']\nreward: env\n"
+    model = build(task(text + "train: {envs: 1, options: {n_steps: 8, batch_size: 8}}"), 0)[0]
+    seen = model.learn(8).rollout_buffer.observations
+    assert (seen != seen.round()).any()

@@ -177,16 +177,21 @@ def report(folder: Path, as_json: bool) -> None:
 @argument("name", required=False)
 @JSON
 def examples(name: str | None, as_json: bool) -> None:
-    """List the bundled tasks, or print one, or a property or rule file that one names."""
+    """List the bundled tasks, or print one, a study, or a property or rule file that one names."""
     from reqward.spec.load import example_properties
     from reqward.spec.load import examples as bundled
+    from reqward.study.many.plan import bundled_studies
     from reqward.symbolic.worlds import bundled_worlds
 
     texts = bundled()
+    studies = {key: path.read_text("utf-8") for key, path in bundled_studies().items()}
     if name is None:
         about = {key: reqward.load_task(key).description for key in texts}
-        finish({"examples": about}, (f"{key:18}{text}" for key, text in about.items()), as_json)
+        lines = [*(f"{key:19}{text}" for key, text in about.items()), ""]
+        lines.append(f"Studies: {', '.join(studies)}")
+        finish({"examples": about, "studies": list(studies)}, lines, as_json)
     others = [*example_properties().values(), *bundled_worlds().values()]
+    texts |= studies
     texts |= {path.name: path.read_text("utf-8") for path in others}
     if name not in texts:
         raise InputError(f'there is no example "{name}".', did_you_mean(name, texts, "Examples"))

@@ -23,30 +23,36 @@ _OFTEN, _MOSTLY = 0.05, 0.9
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # "range", "flat", "reset", "crash" or "loitering"
+    kind: str  # "range", "flat", "reset", "crash", "loitering" or "machine"
     evidence: str
     fix: str
 
     def __str__(self) -> str:
-        return f"{self.evidence} {self.fix}"
+        return f"{self.evidence} {self.fix}".strip()
 
 
 def diagnose(task: Task) -> list[Finding]:
     """Return the findings for a task that has its horizon and ranges."""
-    gamma = task.train.options.get("gamma", 0.99)
-    gamma = float(gamma) if isinstance(gamma, int | float) else 0.99
+    findings = [
+        Finding("machine", f"{fault.removesuffix('.')}.", "") for fault in task.machine_faults()
+    ]
+    if task.env and task.env.kwargs.get("ros"):  # its random actions would move real robots
+        return findings
+    gamma = task.gamma
     with task_env(task, gamma if task.reward.invariant else None) as env:
         trials = Trials(env, gamma)
         names = trials.monitor.names
         starts = [
-            trials.play(islice(trials.at_random(2), _FIRST_STEPS), seed) for seed in range(_STARTS)
+            trials.play(islice(trials.at_random(2), _FIRST_STEPS), seed)
+            for seed in range(_STARTS)
+            if not trials.late
         ]
-        findings = [*_decided_at_reset(task, names, starts), *_flat(task, names, starts)]
+        findings += [*_decided_at_reset(task, names, starts), *_flat(task, names, starts)]
         wanders, until = list[Trial](), trials.steps + _WANDER
-        while trials.steps < until:
+        while trials.within(until):
             wanders.append(trials.play(islice(trials.at_random(), _WANDER // 5), len(wanders)))
         findings += _out_of_range(task, names, [*starts, *wanders])
-        if starts[0].actions and (task.horizon or 0) <= _SEARCH // 4:
+        if starts and starts[0].actions and not trials.late and (task.horizon or 0) <= _SEARCH // 4:
             target = next((k for k, r in enumerate(task.requirements) if r.is_target), None)
             findings += _outscoring(task, trials.search(target, trials.steps + _SEARCH), gamma)
     return findings
@@ -58,7 +64,7 @@ def _shown(requirement: Requirement, names: list[str], values: tuple[float, ...]
 
 def _decided_at_reset(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:
     for k, requirement in enumerate(task.requirements):
-        if requirement.kind not in ("ensure", "achieve"):
+        if requirement.kind not in ("ensure", "achieve") or requirement.is_machine:
             continue
         achieve = requirement.kind == "achieve"
         if over := [trial for trial in starts if trial.truths[0][k] == achieve]:
@@ -82,7 +88,11 @@ def _flat(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding
             for trial in moving
             if not trial.truths[0][k] and len({row[k] for row in trial.grades}) == 1
         ]
-        if requirement.kind == "ensure" or len(flat) < _MOSTLY * len(moving):
+        if (
+            requirement.kind == "ensure"
+            or requirement.is_machine
+            or len(flat) < _MOSTLY * len(moving)
+        ):
             continue
         fix = (
             "Widen min and max to cover the starts, or compare a distance that shrinks by degrees."
@@ -107,8 +117,8 @@ def _bare(tree: Expr) -> set[str]:
 
 def _out_of_range(task: Task, names: list[str], trials: list[Trial]) -> Iterator[Finding]:
     table = np.array([row for trial in trials for row in trial.values])
-    conditions = Expr("and", tuple(r.condition for r in task.requirements))
-    for name in conditions.names():
+    conditions = Expr("and", tuple(r.condition for r in task.without_machine().requirements))
+    for name in conditions.names() if trials else ():
         low, high = task.variables[name].low, task.variables[name].high
         if low is None or high is None:
             continue
@@ -161,6 +171,8 @@ def _remedy(task: Task, kind: str) -> str:
     if method == "env":
         fault = "costs less than going on" if kind == "crash" else "pays at every step"
         return f'In the environment\'s own reward that {fault}; write "reward: hprs".'
+    if task.machine:
+        return 'Let the machine pay more for "success", or charge for going to "failure".'
     if method in ("pam", "rpr"):
         return f'{method} pays at the end, so discounting favours short episodes: set "gamma: 1".'
     if method != "hprs":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from reqward.monitor.outcome import Outcome
 from reqward.wrappers.single import Env
 
 _CHOICES = 8  # of a discrete space, that are tried one by one
+SECONDS = 15.0  # after which no more is played, for the sake of slow simulators
 
 
 @dataclass
@@ -43,6 +45,14 @@ class Trials:
         self._space, self._rng = deepcopy(env.action_space), np.random.default_rng(0)
         self._space.seed(0)
         self._masked = env.has_wrapper_attr("action_masks")
+        self._deadline = time.monotonic() + SECONDS
+
+    @property
+    def late(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def within(self, steps: int) -> bool:
+        return self.steps < steps and not self.late
 
     def play(self, actions: Iterable[Any], seed: int = 0) -> Trial:
         """Take the actions until they or the episode end."""
@@ -59,6 +69,7 @@ class Trials:
             self._note(trial)
             if terminated or truncated:
                 trial.outcome = monitor.outcome()
+            if trial.outcome or self.late:
                 break
         self.steps += len(trial.actions)
         return trial
@@ -98,7 +109,7 @@ class Trials:
                 return True, -len(trial.actions), trial.earned
             return False, 0, max(nearness(trial))
 
-        while self.steps < until - spare * any(trial.succeeds for trial in played):
+        while self.within(until - spare * any(trial.succeeds for trial in played)):
             best = max(played, key=promise)
             kept = int(np.argmax(nearness(best))) - int(self._rng.integers(4))
             kept = int(self._rng.integers(len(best.actions) + 1)) if best.succeeds else max(kept, 0)
@@ -107,7 +118,7 @@ class Trials:
         best = max(played, key=promise)
         loops = [(first, then) for k, first in enumerate(plain) for then in plain[k:]]
         for back, loop in ((back, loop) for back in (2, 4, 1) for loop in loops):
-            if not best.succeeds or self.steps >= until:
+            if not best.succeeds or not self.within(until):
                 break
             played.append(self.play(chain(best.actions[:-back], cycle(loop))))
         return [trial for trial in played if trial.outcome]

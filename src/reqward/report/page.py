@@ -14,6 +14,7 @@ from reqward.explain.bracket import rounded
 from reqward.report.charts import learning_curves, variable_chart
 from reqward.report.diagram import diagram
 from reqward.report.explanations import explanation_chart
+from reqward.report.html import template
 from reqward.report.starts import start_chart
 from reqward.spec.load import load_task
 from reqward.spec.task import Task
@@ -31,20 +32,13 @@ def write_report(out: str | Path) -> Path:
             cause, 'Make or finish one with "reqward run TASK --out DIR".', folder.path
         )
     task = load_task(folder.task)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("reqward.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {
+    filters: dict[str, Any] = {
         "g": lambda x: f"{x:.6g}",
         "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
         "rounded": rounded,
     }
     try:
-        page = templates.get_template("report.html").render(
+        page = template("report.html", **filters).render(
             run=run, task=task, training=training, result=result, eval=episodes["eval"],
             **_figures(task, training, episodes, result or {}),
             diagram=task.machine and diagram(task.machine), faults=task.machine_faults(),

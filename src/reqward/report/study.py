@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import matplotlib as mpl
 from matplotlib.ticker import EngFormatter
 
 from reqward import files
 from reqward.report.charts import Chart, embedded
 from reqward.report.findings import MEASURES, Row, by_task, findings, runs_of, with_interval
+from reqward.report.html import template
 
 _RANGES = {"S+T": 1.0, "S+T+C": 1.0, "PAM": 1.75}
 _DASHES = ("-", "--", "-.", ":")
@@ -19,14 +19,7 @@ _DASHES = ("-", "--", "-.", ":")
 
 def write_study_report(study: dict[str, Any], text: str, path: Path) -> None:
     """Write one page that needs no network. `text` is the study file."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("reqward.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"runs": runs_of, "with_interval": with_interval}
+    filters: dict[str, Any] = {"runs": runs_of, "with_interval": with_interval}
     sections = [
         {
             "task": task,
@@ -38,7 +31,7 @@ def write_study_report(study: dict[str, Any], text: str, path: Path) -> None:
         for task, rows in by_task(study).items()
     ]
     sections.sort(key=lambda section: section["task"] is not None)
-    page = templates.get_template("study.html")
+    page = template("study.html", **filters)
     files.write(path, page.render(study=study, sections=sections, measures=MEASURES, text=text))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as validator
@@ -71,6 +71,9 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise _UnknownKeyError(key, did_you_mean(key, cls.model_fields, "Keys here"))
         return {key: value for key, value in data.items() if value is not None}
+
+
+_File = TypeVar("_File", bound=Section)
 
 
 class _UnknownKeyError(ValueError):
@@ -294,14 +297,18 @@ class TaskFile(Section):
 def validate(document: Document) -> TaskFile:
     """Return the document's sections, or raise for the first fault in their shape."""
     data = document.data
-    if isinstance(version := data.get("version"), int) and version > VERSION:
-        with document.at("version"):
-            raise InputError(f"this release reads version {VERSION} only.", "Upgrade Reqward.")
     if "version" not in data and isinstance(data.get("variables"), list):
         # auto-shaping ignores other keys, so its users keep notes there; typos are still caught.
         data = {key: value for key, value in data.items() if nearest(key, TaskFile.model_fields)}
+    return checked(document, data, TaskFile, VERSION)
+
+
+def checked(document: Document, data: dict[str, Any], model: type[_File], latest: int) -> _File:
+    if isinstance(version := data.get("version"), int) and version > latest:
+        with document.at("version"):
+            raise InputError(f"this release reads version {latest} only.", "Upgrade Reqward.")
     try:
-        return TaskFile.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as failure:
         error = failure.errors()[0]
     path, cause = error["loc"], error.get("ctx", {}).get("error")

@@ -91,11 +91,15 @@ class Task:
         requirements = tuple(r for r in self.requirements if not r.is_machine)
         return replace(self, requirements=requirements, machine=None)
 
+    @property
+    def gamma(self) -> float:
+        """The learner's discount. One that is no discount is refused when the learner is built."""
+        gamma = self.train.options.get("gamma")
+        return gamma if isinstance(gamma, int | float) and 0 <= gamma <= 1 else 0.99
+
     def machine_faults(self) -> list[str]:
         """Return what `check` says about the machine, if there is one."""
-        gamma = self.train.options.get("gamma")
-        usable = gamma if isinstance(gamma, int | float) and 0 <= gamma <= 1 else 0.99
-        return faults(self.machine, usable) if self.machine else []
+        return faults(self.machine, self.gamma) if self.machine else []
 
     def without_range(self) -> list[str]:
         """Return the variables whose range a score needs and the file does not give."""

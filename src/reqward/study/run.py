@@ -14,6 +14,7 @@ from typing import Any
 
 from reqward import files
 from reqward.errors import InputError
+from reqward.evaluate.diagnosis import diagnose
 from reqward.evaluate.environment import completed, named_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
@@ -23,6 +24,7 @@ from reqward.evidence.verdict import Proof
 from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
 from reqward.report.page import write_report
+from reqward.runtime.folder import file_digest
 from reqward.spec.load import Source, load_task
 from reqward.spec.property import load_property
 from reqward.spec.revise import revise
@@ -92,6 +94,8 @@ def run_task(
                 "tube": proof and proof.tube,
                 "starts": proof.starts if proof and proof.verdict != "proven" else None,
             }
+            if folder.certificate.exists():
+                result["certificate_sha256"] = file_digest(folder.certificate)
             folder.write("result", result)
         if not folder.report.exists():
             progress("explaining", 0, 0)
@@ -101,7 +105,9 @@ def run_task(
             progress("writing the report", 0, 0)
             write_report(folder.path)
     return {"out": str(folder.path)} | {
-        key: value for key, value in result.items() if key not in ("tube", "starts")
+        key: value
+        for key, value in result.items()
+        if key not in ("tube", "starts", "certificate_sha256")
     }
 
 
@@ -173,6 +179,8 @@ def _trained(
 
         prover = _as_stored(prover, folder)
         trainer = Trainer(prover, seed, budget, progress)
+        for finding in () if resume else diagnose(task):
+            warnings.warn(str(finding), stacklevel=1)
     with folder.claimed():
         _may_resume(folder, identity, overwrite)  # another run may have come and gone meanwhile
         if trainer:

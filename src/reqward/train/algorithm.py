@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.wrappers import TransformAction
+from gymnasium.wrappers import DtypeObservation, TransformAction
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
@@ -99,9 +99,9 @@ def _check_counterfactual(task: Task) -> None:
     if on_policy(task):
         cause = f"{task.train.algorithm} is on-policy, so it cannot use counterfactual experience."
         raise task.error("train", cause, "Use dqn, sac, td3 or ddpg.")
-    if task.train.options.get("n_steps", 1) != 1:
+    if task.train.options.get("n_steps", 1) != 1 or task.train.hold > 1:
         cause = "counterfactual experience comes in single steps."
-        raise task.error("train", cause, "Leave out the option n_steps.")
+        raise task.error("train", cause, "Leave out hold, and the option n_steps.")
     if task.properties and not task.train.plain:
         cause = "Reintrainer does not price the properties in counterfactual experience."
         raise task.error("train", cause, 'Add "plain: true"; they are still proven at the end.')
@@ -121,6 +121,9 @@ def _environments(
     ]
     _check_actions(task, space := members[0].action_space)
     members = [_unit_actions(Coached(member, coach) if coach else member) for member in members]
+    if members[0].observation_space.dtype not in (np.float32, np.float64):
+        # A buffer takes the space's type, and would cut normalised values to whole numbers.
+        members = [DtypeObservation(member, np.float32) for member in members]
     members = [Hold(member, hold) for member in members] if hold > 1 else members
     return VecMonitor(DummyVecEnv([lambda x=x: x for x in members])), space  # type: ignore[misc]
 

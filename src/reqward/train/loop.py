@@ -11,13 +11,14 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import configure
 
 from reqward import files
-from reqward.evaluate.environment import task_env
+from reqward.evaluate.environment import base_env, task_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.progress import Progress
+from reqward.runtime.folder import deployment
 from reqward.symbolic.env import symbolic
 from reqward.symbolic.executive import ExecutiveError
 from reqward.train import checkpoint, maskable
@@ -41,7 +42,8 @@ class Trainer(BaseCallback):
         super().__init__()
         self._prover, self._seed, self._progress = prover, seed, progress
         self.budget = steps or default_steps(prover.task)
-        with task_env(prover.task) as env:
+        self._base = base_env(prover.task)
+        with task_env(prover.task, base=self._base) as env:
             self._coach = coach = Coach(prover, env, seed)
             self._world = symbolic(env)
         settings, self._bounds = prover.task.train, None
@@ -98,7 +100,9 @@ class Trainer(BaseCallback):
         finally:
             model.logger.close()
             model.get_env().close()  # type: ignore[union-attr]
-        return history.policy(), self._selector.best_proof, self._record()
+        policy, record = history.policy(), self._record()
+        record["deployment"] = deployment(self._prover.task, policy, self._base)
+        return policy, self._selector.best_proof, record
 
     def _record(self) -> dict[str, Any]:
         history, lessons = self._history, self._coach.lessons

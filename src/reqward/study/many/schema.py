@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
-from reqward.errors import InputError, did_you_mean
 from reqward.spec.document import Document
 from reqward.spec.schema import (
     MAX_HORIZON,
@@ -16,6 +15,7 @@ from reqward.spec.schema import (
     RewardSection,
     Section,
     TrainSection,
+    checked,
 )
 
 VERSION = 1
@@ -92,25 +92,4 @@ class StudyFile(Layer):
 
 def validate(document: Document) -> StudyFile:
     """Return the document's sections, or raise for the first fault in their shape."""
-    if isinstance(version := document.data.get("version"), int) and version > VERSION:
-        with document.at("version"):
-            raise InputError(f"this release reads version {VERSION} only.", "Upgrade Reqward.")
-    try:
-        return StudyFile.model_validate(document.data)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-    path, cause = error["loc"], error.get("ctx", {}).get("error")
-    place, fix = ".".join(map(str, path)), ""
-    if cause and len(cause.args) == 2:
-        key, fix = cause.args
-        path, message = (*path, key), f'unknown key "{key}"' + (f" in {place}." if place else ".")
-    elif error["type"] == "missing":
-        message = f"{place} is missing."
-    elif error["type"] == "literal_error":
-        message = f"{place} cannot be {error['input']!r}."
-        allowed = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        fix = did_you_mean(str(error["input"]), allowed, "Allowed")
-    else:
-        wanted = "should be a mapping" if error["type"] == "model_type" else error["msg"]
-        message = f"{place}: {cause or wanted.removeprefix('Input ')}."
-    raise InputError(message, fix, document.file, document.line(*path))
+    return checked(document, document.data, StudyFile, VERSION)
