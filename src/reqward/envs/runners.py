@@ -64,7 +64,7 @@ class _ToGoal(MujocoEnv):
         """MuJoCo's default back end needs a screen even to fill an array; EGL does not."""
         headless = sys.platform == "linux" and not {"DISPLAY", "MUJOCO_GL"} & os.environ.keys()
         with patch.dict(os.environ, {"MUJOCO_GL": "egl"} if headless else {}):
-            return super().render()
+            return super().render()  # type: ignore[no-untyped-call]
 
 
 class AntEnv(_ToGoal, ant_v5.AntEnv):

@@ -16,6 +16,7 @@ from reqward.evaluate.trials import Trial, Trials
 from reqward.expr.tree import Expr
 from reqward.spec.requirement import Requirement
 from reqward.spec.task import Task
+from reqward.symbolic.env import symbolic
 
 _STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
 _OFTEN, _MOSTLY = 0.05, 0.9
@@ -36,10 +37,10 @@ def diagnose(task: Task) -> list[Finding]:
     findings = [
         Finding("machine", f"{fault.removesuffix('.')}.", "") for fault in task.machine_faults()
     ]
-    if task.env and task.env.kwargs.get("ros"):  # its random actions would move real robots
-        return findings
     gamma = task.gamma
     with task_env(task, gamma if task.reward.invariant else None) as env:
+        if (world := symbolic(env)) and world.executive.shared:  # its robots may be real
+            return findings
         trials = Trials(env, gamma)
         names = trials.monitor.names
         starts = [

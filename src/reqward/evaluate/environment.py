@@ -26,6 +26,8 @@ from reqward.wrappers.vector import Vector
 def make_gym(identifier: str, **kwargs: Any) -> Env:
     try:
         return gym.make(identifier, disable_env_checker=True, **kwargs)
+    except InputError:  # one of our environments has said what is wrong
+        raise
     except (gym.error.Error, ImportError, TypeError, ValueError) as error:
         fix = 'For your own environment write "module:Id", with the module on PYTHONPATH.'
         raise InputError(f'cannot make "{identifier}": {str(error).strip()}', fix) from None

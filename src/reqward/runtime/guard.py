@@ -14,6 +14,7 @@ from gymnasium import spaces
 
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.curves import Array
+from reqward.policy.file import MASK
 from reqward.runtime.folder import Run, open_run
 from reqward.runtime.inference import Inference
 from reqward.runtime.recorder import Recorder
@@ -84,7 +85,7 @@ class Runtime:
             raise InputError(f"the policy does not take observations of {known}.", file=run)
         space = self.observation_space
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-        self._network = Inference(policy, self.task.stack)
+        self._network, self._needs_mask = Inference(policy, self.task.stack), MASK in policy.metadata
         if unsure := [name for name in self.unchecked if name != "certificate.json"]:
             warnings.warn(f"{run} has no hash of {' or '.join(unsure)} to check.", stacklevel=2)
         names = self._watch.monitor.names
@@ -115,6 +116,8 @@ class Runtime:
         task reads from `info` and `env`. `mask` says which discrete choices are allowed. `state`
         is the plant's, if the observation does not show it. The action is assumed to be applied.
         """
+        if mask is None and obs is not None and self._needs_mask:
+            raise InputError("this policy was trained with an action mask.", "Pass mask=.")
         action = values = None
         if obs is None or not age <= self.max_age:
             self._alarm("stale", "there is no input" if obs is None else f"input is {age:g} s old")

@@ -32,7 +32,6 @@ from reqward.spec.task import Task
 from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment
 from reqward.symbolic.env import symbolic
-from reqward.symbolic.worlds import with_rules
 
 
 def train_task(
@@ -156,7 +155,6 @@ def _trained(
     comes the policy's proof, if training has just tried one."""
     if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
         raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
-    task = with_rules(task)
     identity: dict[str, Any] = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
     identity["property_sha256"] = [
         digest(load_property(task.folder / n).text) for n in task.properties

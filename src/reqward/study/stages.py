@@ -19,6 +19,7 @@ from reqward.spec.load import Source, load_task
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.policies import load_policy
+from reqward.symbolic.worlds import with_rules
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Check:
 
 
 def open_task(source: Source, env: str | None) -> Task:
-    return revise(load_task(source), env=env) if env else load_task(source)
+    return with_rules(revise(load_task(source), env=env) if env else load_task(source))
 
 
 def try_environment(task: Task) -> None:

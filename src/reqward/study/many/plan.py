@@ -20,6 +20,7 @@ from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.many.changes import layered
 from reqward.study.many.schema import Changes, StudyFile, TaskEntry, validate
+from reqward.symbolic.worlds import with_rules
 
 MAX_RUNS = 10_000
 _BUNDLED = Path(__file__).parents[2] / "examples" / "studies"
@@ -79,7 +80,7 @@ def load_study(source: str | Path) -> Study:
     for position, (entry, name) in enumerate(zip(study.tasks, names, strict=True)):
         with document.at("tasks", position):
             task = _find_task(entry, path.parent)
-        cells += _cells(study, document, position, name, task)
+        cells += _cells(study, document, position, name, with_rules(task))
     return Study(path.stem, str(path), study.description, text, study.seeds, cells)
 
 
