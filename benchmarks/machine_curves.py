@@ -19,6 +19,7 @@ from matplotlib.ticker import EngFormatter
 
 import reqward
 from reqward.spec.load import examples
+from reqward.spec.revise import revise
 
 KINDS = {"plain": "#b9770e", "counterfactual": "#2563a8"}
 BUDGET, EVERY = 300_000, 100
@@ -36,17 +37,20 @@ ERRANDS = reqward.Machine(
 TABULAR = {
     "letter-world": {
         "settings": {"gamma": 0.99},
+        "horizon": 100,
         "resets": [{"seed": seed} for seed in range(20)],
         "fewest": lambda letters: 6 + 4 * letters,
     },
     "office-world": {
         "settings": {"gamma": 0.9, "initial": 2, "learning_rate": 1},
+        "horizon": 200,
         "machine": ERRANDS,
         "resets": [{}],
         "fewest": lambda _: 29,
     },
     "mail-office": {
         "settings": {"gamma": 0.9, "initial": 100},
+        "horizon": 200,
         "resets": [{"options": {"letters": letters}} for letters in (1, 2)],
         "fewest": lambda letters: 13 + 6 * max(letters, 1),
     },
@@ -66,7 +70,8 @@ def optimal(policy, env, resets, fewest):
 
 def tabular(world, counterfactual, seed):
     """Return the steps after which the greedy policy is first optimal, or None."""
-    task, case, found = reqward.load_task(world), TABULAR[world], []
+    case, found = TABULAR[world], []
+    task = revise(reqward.load_task(world), horizon=case["horizon"])
     env, judge = (
         reqward.shape(
             gym.make(task.env.id), task, "sparse", machine=case.get("machine"), counterfactual=on

@@ -6,11 +6,11 @@ import pytest
 from gymnasium.vector import AutoresetMode
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import Scripted, task
+from support import HALVING, Scripted, task
 
 import reqward
 from reqward import InputError, Machine
-from reqward.evaluate.environment import task_env
+from reqward.evaluate.environment import task_env, task_vector
 from reqward.machines.graph import configurations
 from reqward.spec.schema import METHODS
 
@@ -70,6 +70,18 @@ def test_noise_leaves_the_machines_state_alone():
     obs = env.step(np.zeros(1))[0]
     assert obs[[1, 2, 4, 5]].tolist() == [1, 0, 0, 1]
     assert obs[3] != 1
+
+
+def test_a_plant_and_a_batched_world_carry_a_machine():
+    machine = "machine: {states: {a: [{when: e, to: b}], b: []}}\n"
+    plant = HALVING.replace("  - conquer abs(x) <= 0.1\n", "") + "events: {e: x > 0.9}\n"
+    env = task_env(task(plant + machine))
+    env.reset(options={"state": [0.5]})
+    assert env.step(np.float32([0.5]))[0].tolist() == [1, 0, 1]
+    world = "env: reqward/CartPoleObstacle-v0\nhorizon: 9\nevents: {e: 'action[0] > 0'}\n"
+    vector = task_vector(task(world + machine), None, 2)
+    vector.reset(seed=0)
+    assert vector.step(np.array([[1.0], [-1.0]]))[0][:, -2:].tolist() == [[0, 1], [1, 0]]
 
 
 def went_left(obs, action, next_obs):

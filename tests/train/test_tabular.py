@@ -8,6 +8,7 @@ from support import DATA, needs_data
 
 import reqward
 from reqward import InputError, load_machine, q_learning
+from reqward.spec.revise import revise
 
 
 def steps_to_success(table, env, limit, **reset):
@@ -22,6 +23,7 @@ def steps_to_success(table, env, limit, **reset):
 def lengths_learnt(name, wanted, machine=None, **settings):
     """Learn until the greedy paths are as short as wanted. Return their lengths and the cost."""
     task, found = reqward.load_task(name), {}
+    task = task if name == "letter-world" else revise(task, horizon=200)
     env, judge = (
         reqward.shape(
             gym.make(task.env.id), task, "sparse", machine=machine, counterfactual=imagine

@@ -1,7 +1,7 @@
 version: 1
 description: Collect all the letters, fetch as many coffees as there were letters, then deliver.
 env: reqward/MailOffice-v0
-horizon: 200
+horizon: 60
 variables:
   row: "obs[0]"
   column: "obs[1]"
@@ -34,9 +34,10 @@ machine:
 train:
   algorithm: dqn
   counterfactual: true
-  steps: 60000
+  steps: 24000
   envs: 4
   net: [64, 64]
   activation: relu
-  options: {gamma: 0.9, batch_size: 128, train_freq: 2, target_update_interval: 200,
-    exploration_fraction: 0.5, exploration_final_eps: 0.3}
+  evaluate_every: 2000
+  options: {gamma: 0.93, batch_size: 128, train_freq: 1, target_update_interval: 200,
+    learning_rate: [0.006, 0.0003], exploration_fraction: 0.5, exploration_final_eps: 0.3}

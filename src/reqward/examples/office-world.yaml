@@ -1,7 +1,7 @@
 version: 1
 description: Bring coffee to the office, and step on no decoration.
 env: reqward/OfficeWorld-v0
-horizon: 200
+horizon: 60
 variables:
   x: "obs[0]"
   y: "obs[1]"
@@ -26,10 +26,10 @@ specs:
 train:
   algorithm: dqn
   counterfactual: true
-  steps: 40000
-  envs: 4
+  steps: 80000
+  envs: 8
   net: [64, 64]
   activation: relu
-  evaluate_every: 4000
-  options: {gamma: 0.93, batch_size: 128, train_freq: 2, target_update_interval: 300,
-    learning_rate: [0.003, 0.0003], exploration_fraction: 0.6, exploration_final_eps: 0.3}
+  evaluate_every: 8000
+  options: {gamma: 0.9, batch_size: 128, train_freq: 2, target_update_interval: 600,
+    learning_rate: [0.003, 0.0003], exploration_fraction: 0.2, exploration_final_eps: 0.65}

@@ -78,10 +78,8 @@ class ProductVectorEnv(VectorWrapper):
         assert task.machine
         self.single_observation_space = product_space(self._ground, task)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._same_step = env.metadata.get("autoreset_mode") in (
-            AutoresetMode.SAME_STEP,
-            "SameStep",
-        )
+        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._same_step = mode == AutoresetMode.SAME_STEP
         self._first = task.machine.features(*task.machine.start)
         self._features = np.tile(self._first, (self.num_envs, 1))
 

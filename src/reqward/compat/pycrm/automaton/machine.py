@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from operator import add, attrgetter
 from typing import Any
 
@@ -107,7 +108,11 @@ class CountingRewardMachine(_Tables):
 
     def sample_counter_configurations(self) -> list[Counters]:
         """Return the counters' values for counterfactuals: by default, those near the start."""
-        return list(dict.fromkeys(counters for _, counters in configurations(self.machine)))
+        return list(self._usual_samples)
+
+    @cached_property
+    def _usual_samples(self) -> dict[Counters, None]:
+        return dict.fromkeys(counters for _, counters in configurations(self.machine))
 
     def transition(
         self, u: int, c: Sequence[int], props: Iterable[Enum]
