@@ -85,7 +85,10 @@ class Runtime:
             raise InputError(f"the policy does not take observations of {known}.", file=run)
         space = self.observation_space
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-        self._network, self._needs_mask = Inference(policy, self.task.stack), MASK in policy.metadata
+        self._network, self._needs_mask = (
+            Inference(policy, self.task.stack),
+            MASK in policy.metadata,
+        )
         if unsure := [name for name in self.unchecked if name != "certificate.json"]:
             warnings.warn(f"{run} has no hash of {' or '.join(unsure)} to check.", stacklevel=2)
         names = self._watch.monitor.names

@@ -232,7 +232,9 @@ def _executive(
     try:
         from reqward.symbolic.in_process import ClipsExecutive
     except ImportError:
-        raise InputError("CLIPS is not installed.", 'In a checkout, run: pip install ".[clips]"') from None
+        raise InputError(
+            "CLIPS is not installed.", 'In a checkout, run: pip install ".[clips]"'
+        ) from None
     return ClipsExecutive(str(rules or read_rules(str(world))), str(world or "rules"), settings)
 
 
