@@ -1,5 +1,7 @@
 """Run folders around a given policy, for the runtime's tests."""
 
+from unittest import mock
+
 import numpy as np
 from support import policy, task
 
@@ -26,8 +28,10 @@ def proven_run(path, text, network):
     """Have `run_task` finish such a folder, without its evaluation and its report."""
     folder = RunFolder(trained_run(path, text, network))
     folder.write("episodes", {"eval": {}})
-    files.write(folder.report, "")
-    result = run_task(folder.task, out=path)
+    with mock.patch.multiple(
+        "reqward.study.run", explain_run=mock.DEFAULT, fill_report=mock.DEFAULT
+    ):
+        result = run_task(folder.task, out=path)
     assert result["verdict"] == "proven", result["proof"]
     return path
 

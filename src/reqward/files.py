@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import gzip
 import json
 import os
+import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ from typing import IO, Any
 from reqward.errors import InputError
 
 MEGABYTE = 2**20
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -22,7 +25,7 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
     try:
         with opener(path, "rb") as stream:
             content = stream.read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the file: {cause}.", file=path) from None
     if len(content) > limit:
@@ -40,9 +43,10 @@ def read_text(path: str | Path, limit: int) -> str:
 
 def read_json(path: str | Path, kind: str, version: int) -> dict[str, Any]:
     """Return a stored record, after checking that it is a `kind` of at most this `version`."""
+    text = read_text(path, 512 * MEGABYTE)
     try:
-        record = json.loads(read_text(path, 512 * MEGABYTE))
-    except (json.JSONDecodeError, RecursionError) as error:
+        record = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"the file is not valid JSON: {error}.", file=path) from None
     if not isinstance(record, dict) or record.get("format") != kind:
         raise InputError(f'the file is not in the format "{kind}".', file=path)
@@ -55,23 +59,42 @@ def read_json(path: str | Path, kind: str, version: int) -> dict[str, Any]:
     return record
 
 
+def check_writable(path: Path) -> None:
+    """Refuse, before any work, a file that could not be written after it."""
+    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"nothing can be written in {folder}.", "Choose another place.", path)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name this file in an OSError. A full disk names none."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
 @contextmanager
 def atomic(path: str | Path) -> Iterator[IO[bytes]]:
     """Open a file for writing that replaces `path` only once it is complete."""
     target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    partial = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:12]}.partial")
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write(path: str | Path, content: str | bytes) -> None:
     """Write a file atomically."""
+    if isinstance(content, str):  # it may quote a file's name, which need not be UTF-8
+        content = content.encode(errors="backslashreplace")
     with atomic(path) as stream:
-        stream.write(content.encode() if isinstance(content, str) else content)
+        stream.write(content)

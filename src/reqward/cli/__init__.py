@@ -10,13 +10,16 @@ from typing import Any
 
 import click
 
+from reqward.cli.output import legible
+from reqward.cli.streams import secure_streams
 from reqward.errors import InputError
+from reqward.files import NO_ROOM
 
 BAD_INPUT, CRASHED, INTERRUPTED = 2, 4, 130
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(legible(f"warning: {message}"), file=sys.stderr)
 
 
 def main() -> None:
@@ -24,6 +27,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from reqward.cli.app import app
 
+    secure_streams()
     warnings.showwarning = _show_warning
     try:
         app(prog_name="reqward", standalone_mode=False)
@@ -34,10 +38,17 @@ def main() -> None:
         print("Stopped. A run resumes if it is started again.", file=sys.stderr)
         sys.exit(INTERRUPTED)
     except InputError as error:
-        print(error, file=sys.stderr)
+        print(legible(str(error)), file=sys.stderr)
         sys.exit(BAD_INPUT)
     except OSError as error:
         print(f"{error.filename or 'reqward'}: {error.strerror or error}.", file=sys.stderr)
+        if error.errno in NO_ROOM:
+            print("  Make room and start it again: a run or a study resumes.", file=sys.stderr)
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        print(
+            "reqward: out of memory.\n  The input is too large for this machine.", file=sys.stderr
+        )
         sys.exit(BAD_INPUT)
     except Exception:  # Python's own status of 1 would read as "falsified"
         traceback.print_exc()

@@ -67,8 +67,9 @@ class RunFolder:
                 "another run is using this folder.", "Wait for it, or choose another.", self.path
             ) from None
         try:
-            for leftover in self.path.glob(".*.partial"):
-                leftover.unlink()
+            for place in (self.path, self.properties):
+                for leftover in place.glob(".*.partial"):
+                    leftover.unlink()
             yield
         finally:
             lock.release()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,12 @@ MAX_CHARTS = 12
 def write_report(out: str | Path) -> Path:
     """Write report.html, one page that needs no network, in a run folder. Return its path."""
     folder = RunFolder(out)
+    with folder.claimed() if folder.record("run").exists() else nullcontext():
+        return fill_report(folder)
+
+
+def fill_report(folder: RunFolder) -> Path:
+    """As `write_report`, for whoever holds the folder."""
     run, training, episodes, result = map(folder.read, ("run", "training", "episodes", "result"))
     if not run or not training or not episodes:
         cause = "the run has not finished training." if run else "this is not a run folder."
@@ -45,7 +52,9 @@ def write_report(out: str | Path) -> Path:
             **_explanation(folder.read("explanation") or {}),
         )  # fmt: skip
     except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
-        raise InputError(f"the run's files do not fit together ({error!r}).", file=out) from None
+        raise InputError(
+            f"the run's files do not fit together ({error!r}).", file=folder.path
+        ) from None
     files.write(folder.report, page)
     return folder.report
 

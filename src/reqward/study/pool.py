@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from reqward.errors import InputError
+from reqward.files import NO_ROOM
 
 ATTEMPTS = 3  # of a job whose worker is lost; a job that raises is not tried again
 MAX_JOBS = 1024
@@ -28,6 +29,7 @@ class Failure:
     traceback: str = ""
     error: InputError | None = None  # if the fault is in the user's input
     lost: bool = False
+    full: OSError | None = None  # if the worker's disk had no room
 
 
 class WorkerLostError(Exception):
@@ -94,4 +96,5 @@ def _attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
     except InputError as error:
         return Failure(f"{error.cause} {error.fix}".strip(), error=error)
     except (Exception, SystemExit) as error:  # an environment may raise anything
-        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+        full = error if isinstance(error, OSError) and error.errno in NO_ROOM else None
+        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc(), full=full)

@@ -88,3 +88,4 @@ def _check_places(paths: list[Path], overwrite: bool) -> None:
         if path.exists() and not overwrite:
             fix = "Choose another name, or pass --overwrite."
             raise InputError("this already exists.", fix, path)
+        files.check_writable(path)

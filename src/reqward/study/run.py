@@ -18,12 +18,12 @@ from reqward.evaluate.diagnosis import diagnose
 from reqward.evaluate.environment import completed, named_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
-from reqward.evidence.certificate import digest, network_entry, write_certificate
+from reqward.evidence.certificate import digest, network_entry, read_certificate, write_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
-from reqward.report.page import write_report
+from reqward.report.page import fill_report
 from reqward.runtime.folder import file_digest
 from reqward.spec.load import Source, load_task
 from reqward.spec.property import load_property
@@ -95,6 +95,7 @@ def run_task(
             }
             if folder.certificate.exists():
                 result["certificate_sha256"] = file_digest(folder.certificate)
+            folder.report.unlink(missing_ok=True)  # `report` may have written one with no proof
             folder.write("result", result)
         if not folder.report.exists():
             progress("explaining", 0, 0)
@@ -102,7 +103,7 @@ def run_task(
                 folder.write("explanation", {"note": f"{result['masking']['needs']}."})
             explain_run(folder, prover)
             progress("writing the report", 0, 0)
-            write_report(folder.path)
+            fill_report(folder)
     return {"out": str(folder.path)} | {
         key: value
         for key, value in result.items()
@@ -162,15 +163,20 @@ def _trained(
     folder = RunFolder(out) if out else _default_folder(identity)
     if not overwrite:
         _check_vocabulary(task, folder)
+    seen, is_source = _stamps(folder), Path(task.file).resolve() == folder.task.resolve()
     resume = _may_resume(folder, identity, overwrite)
+    files.check_writable(folder.task)
     progress("checking the task", 0, 0)
     stored = folder.read("run") if resume else None
-    task = load_task(folder.task) if stored and folder.task.exists() else completed(task)
+    done = folder.read("training") if resume else None
+    task = load_task(folder.task) if stored and folder.task.exists() else task
+    task = task if done else completed(task)
     try_environment(task)
     prover = Prover(task)
+    if [digest(prop.text) for prop in prover.properties] != identity["property_sha256"]:
+        raise _edited(folder.properties)
     if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
-    done = folder.read("training") if resume else None
     trainer, proof, budget = None, None, steps or (stored or {}).get("steps")
     if not done or (steps or 0) > done["budget"]:
         from reqward.train.loop import Trainer  # torch is slow to import
@@ -180,10 +186,13 @@ def _trained(
         for finding in () if resume else diagnose(task):
             warnings.warn(str(finding), stacklevel=1)
     with folder.claimed():
-        _may_resume(folder, identity, overwrite)  # another run may have come and gone meanwhile
+        if _stamps(folder) != seen:
+            cause = "another run has used this folder meanwhile."
+            raise InputError(cause, "Start this one again.", folder.path)
         if trainer:
-            _clear(folder, keep_checkpoint=resume)
-            folder.write("run", identity | {"steps": trainer.budget})
+            _clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
+            copied = {"steps": trainer.budget, "copy_sha256": digest(prover.task.text)}
+            folder.write("run", identity | copied)
             for name, prop in zip(prover.task.properties, prover.properties, strict=True):
                 files.write(folder.path / name, prop.text)
             files.write(folder.task, prover.task.text)
@@ -214,12 +223,41 @@ def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
     return stored
 
 
+def _stamps(folder: RunFolder) -> list[int]:
+    """Return when each of the records that decide what is left to do was written."""
+    records = map(folder.record, ("run", "training"))
+    return [path.stat().st_mtime_ns if path.exists() else 0 for path in records]
+
+
+def _copy_digest(folder: RunFolder) -> str | None:
+    return digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
+
+
+def _is_edited(folder: RunFolder) -> bool:
+    """Whether the task's copy is no longer the one that the run is about."""
+    run, training = folder.read("run") or {}, folder.read("training") or {}
+    if (found := _copy_digest(folder)) in (None, run["task_sha256"]):
+        return False
+    # Earlier releases kept the copy's hash only once training or the proof had ended.
+    recorded = run.get("copy_sha256") or training.get("deployment", {}).get("task_sha256")
+    if not recorded and folder.certificate.exists():
+        recorded = read_certificate(folder.certificate)["task"]["sha256"]
+    return recorded not in (None, found)
+
+
+def _edited(path: Path) -> InputError:
+    return InputError(
+        "this was changed after the run began, so the run's results are not about it.",
+        "Restore it, choose another --out, or pass --overwrite to train afresh.",
+        path,
+    )
+
+
 def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
     stored = folder.read("run")
     if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
         return False
-    kept = digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
-    return identity["task_sha256"] in (stored["task_sha256"], kept)
+    return identity["task_sha256"] in (stored["task_sha256"], _copy_digest(folder))
 
 
 def _default_folder(identity: dict[str, Any]) -> RunFolder:
@@ -227,7 +265,10 @@ def _default_folder(identity: dict[str, Any]) -> RunFolder:
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     folders = (RunFolder(Path("runs", name)) for name in names)
     return next(
-        f for f in folders if not f.path.exists() or (not f.foreign and _same_run(f, identity))
+        f
+        for f in folders
+        if not f.foreign
+        and (not f.record("run").exists() or (_same_run(f, identity) and not _is_edited(f)))
     )
 
 
@@ -245,16 +286,20 @@ def _may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) ->
             "Choose another --out, or pass --overwrite to replace it.",
             folder.path,
         )
+    if _is_edited(folder):
+        raise _edited(folder.task)
     return True
 
 
-def _clear(folder: RunFolder, keep_checkpoint: bool) -> None:
+def _clear(folder: RunFolder, keep_checkpoint: bool, keep_task: bool) -> None:
     """Remove results, the latest stage first, so that none outlives the policy that it is about."""
     results = [folder.report, *(folder.record(name) for name in reversed(RECORDS[1:]))]
     for path in (*results, folder.certificate):
         path.unlink(missing_ok=True)
     if not keep_checkpoint:
-        for path in (folder.checkpoint, folder.policy, folder.task, folder.vocabulary):
+        for path in (folder.checkpoint, folder.policy, folder.vocabulary):
             path.unlink(missing_ok=True)
-        for path in (folder.tensorboard, folder.properties):
-            shutil.rmtree(path, ignore_errors=True)
+        shutil.rmtree(folder.tensorboard, ignore_errors=True)
+    if not keep_task:  # which may be the only copy that the user has
+        folder.task.unlink(missing_ok=True)
+        shutil.rmtree(folder.properties, ignore_errors=True)

@@ -42,7 +42,10 @@ def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
         arrays = {key: torch.from_numpy(getattr(buffer, key)[: buffer.size()]) for key in filled}
         state["buffer"] = {"arrays": arrays, "pos": buffer.pos, "full": buffer.full}
     with files.atomic(path) as stream:
-        torch.save(state, stream)
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # torch hides a failed write behind a complaint of its own
+            raise (error.__context__ or error) from None
 
 
 def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:

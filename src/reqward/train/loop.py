@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.logger import configure
+from stable_baselines3.common.logger import Logger
 
 from reqward import files
 from reqward.evaluate.environment import base_env, task_env
@@ -25,6 +25,7 @@ from reqward.train import checkpoint, maskable
 from reqward.train.algorithm import build, default_steps, on_policy
 from reqward.train.coach import Coach
 from reqward.train.coached import trace_back
+from reqward.train.events import EventLog
 from reqward.train.export import to_policy
 from reqward.train.repair.search import repair
 from reqward.train.repair.steering import Steering
@@ -76,7 +77,7 @@ class Trainer(BaseCallback):
             history = History(**saved)
             model.set_random_seed(self._seed + model.num_timesteps)
             self._steer()
-        model.set_logger(configure(str(folder.tensorboard), ["tensorboard"]))
+        model.set_logger(Logger(None, [EventLog(folder.tensorboard)]))
         self._folder, self._history = folder, history
         self._clock = self._saved = time.monotonic()
         try:

@@ -118,6 +118,8 @@ def _finish(
         run = runs[position]
         label = f"{run.cell.task}, {run.cell.method}, seed {run.seed}"
         if isinstance(result, Failure):
+            if result.full and workers.share_disk:  # no fault of the method's, nor of this run only
+                raise result.full
             failures[run.place] = result
             warnings.warn(f"{label} failed: {result.cause}", stacklevel=3)
             progress(f"{label}: failed", done, total)

@@ -10,6 +10,7 @@ import contextlib
 import ctypes
 import hashlib
 import os
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -47,8 +48,14 @@ def _object_code() -> bytes:
     from reqward.verify.kernel.build import compile_kernel
 
     code = compile_kernel(_machine(), _ENTRY)
-    with contextlib.suppress(OSError):  # without a cache it is merely compiled again
+    try:
         files.write(path, hashlib.sha256(code).digest() + code)
+    except OSError as error:
+        warnings.warn(
+            f"the solver cannot be kept in {path.parent} ({error.strerror}), so every start "
+            "compiles it again; set REQWARD_CACHE to a folder that can be written",
+            stacklevel=1,
+        )
     return code
 
 
