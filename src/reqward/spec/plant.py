@@ -15,6 +15,7 @@ from reqward.spec.schema import PlantSection
 from reqward.spec.values import check_name, read_number, read_range
 
 MAX_CHOICES = 100
+_LEFT_SIDES = ("{}'", "d{}", "d{}/dt", "{}_dot", "{}dot", "der({})", "{}(k+1)", "{}[k+1]")
 
 
 def read_plant(section: PlantSection, constants: Mapping[str, float], document: Document) -> Plant:
@@ -34,7 +35,12 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
 
     def formula(text: str, *path: Key) -> Expr:
         with document.at("plant", *path):
-            return scope.quantity(parse(text))
+            if "t" in (tree := parse(text)).names() and "t" not in taken:
+                rate = "1" if section.ode else "t + 1"
+                raise InputError(
+                    'unknown name "t".', f'For the time, add a state with "t: {rate}".'
+                )
+            return scope.quantity(tree)
 
     with document.at("plant", "choices"):
         choices = [read_number(x, constants) for values in section.choices.values() for x in values]
@@ -107,7 +113,13 @@ def _check_shape(section: PlantSection, actions: Collection[str], document: Docu
         if attribute and (not attribute.isidentifier() or attribute.startswith("_")):
             raise InputError('env_state is the name of a public attribute, such as "state".')
     key = "ode" if section.ode else "next"
-    check_states(section.ode or section.next or {}, section.state, document, "plant", key)
+    for written in (equations := section.ode or section.next or {}):
+        for state in section.state if written not in section.state else ():
+            if written in (spelling.format(state) for spelling in _LEFT_SIDES):
+                with document.at("plant", key, written):
+                    fix = f'Each equation stands under its state\'s own name: "{state}: ...".'
+                    raise InputError(f'"{written}" is not a state.', fix)
+    check_states(equations, section.state, document, "plant", key)
     check_states(section.noise, section.state, document, "plant", "noise", every=False)
 
 

@@ -68,6 +68,6 @@ def read_requirement(
     if not 0 <= start <= end or math.isinf(start):
         raise InputError(f"during [{start:g}, {end:g}] needs 0 <= first <= last.")
     # 0.6 / 0.2 is 2.9999999999999996, and must count as step 3.
-    first = math.ceil(start / (period or 1) - 1e-9)
-    last = end if math.isinf(end) else math.floor(end / (period or 1) + 1e-9)
+    first = math.ceil(min(start / (period or 1), 1e18) - 1e-9)
+    last = end if math.isinf(end) else math.floor(min(end / (period or 1), 1e18) + 1e-9)
     return Requirement(text, kind, condition, (start, end), (first, last))

@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as validator
 
 from reqward.errors import InputError, did_you_mean, nearest
+from reqward.policy.builder import MAX_WEIGHTS
 from reqward.spec.document import Document
 
 VERSION = 1
 MAX_HORIZON = 1_000_000
+_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
+_USUAL_WORDS = {
+    "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
+    "control": "action", "output": "observe", "outputs": "observe", "disturbance": "noise",
+    "dynamics": "ode", "equations": "ode", "parameters": "constants", "requirements": "specs",
+    "initial": "start",
+}  # fmt: skip
 
 
 def _accepts(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
@@ -40,13 +50,22 @@ def _whole(value: Any) -> Any:
 
 
 def _pair(value: Any) -> Any:
-    if isinstance(value, list) and len(value) != 2:
+    dashed = isinstance(value, str) and re.fullmatch(rf"{_NUMBER}\s*-\s*{_NUMBER}", value)
+    if dashed or (isinstance(value, list) and len(value) != 2):
         raise ValueError("a range is two numbers, [low, high]")
     return value if isinstance(value, list) else [value, value]
 
 
+def _uncommented(text: str) -> str:
+    """The lines of a block are joined, so a comment would hide all that follow it."""
+    if "#" in re.sub(r"\".*?\"|'.*?'", "", text):
+        raise ValueError('a "#" would hide the rest of the expression; put the comment above it')
+    return text
+
+
+Text = Annotated[str, AfterValidator(_uncommented)]
 Formula = Annotated[
-    str, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
+    Text, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
 ]
 Span = Annotated[list[Formula], _accepts(_pair, tuple[Formula, Formula] | Formula)]
 Formulas = Annotated[
@@ -69,7 +88,8 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                raise _UnknownKeyError(key, did_you_mean(key, cls.model_fields, "Keys here"))
+                meant = _USUAL_WORDS[key] if _USUAL_WORDS.get(key) in cls.model_fields else key
+                raise _UnknownKeyError(key, did_you_mean(meant, cls.model_fields, "Keys here"))
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -123,8 +143,16 @@ class RandomizeSection(Section):
     """Steps until an action takes effect, or a range from which each episode draws them."""
 
 
+def _readable(sizes: list[int]) -> list[int]:
+    if sum(a * b for a, b in pairwise(sizes)) > MAX_WEIGHTS:
+        raise ValueError(f"these layers are over the limit of {MAX_WEIGHTS:,} weights")
+    return sizes
+
+
 Penalty = Literal["none", "constant", "raw_distance", "distance", "density", "gap"]
-_Layers = Annotated[list[Annotated[Count, Field(le=4096)]], Field(max_length=32)]
+_Layers = Annotated[
+    list[Annotated[Count, Field(le=4096)]], Field(max_length=32), AfterValidator(_readable)
+]
 _Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -279,7 +307,7 @@ class TaskFile(Section):
     """Named conditions over the variables, for the machine and the specs."""
     machine: Annotated[MachineSection, _short_for("file", MachineSection)] | None = None
     """The stages of the task. Its success is the target."""
-    specs: list[str] = []
+    specs: list[Text] = []
     """Requirements: ensure, achieve, conquer or encourage, then a condition."""
     properties: list[str] = []
     """DRLP or VNN-LIB files with facts to prove about the network alone."""
@@ -322,9 +350,13 @@ def checked(document: Document, data: dict[str, Any], model: type[_File], latest
         message = f"{place} cannot be {error['input']!r}."
         allowed = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         fix = did_you_mean(str(error["input"]), allowed, "Allowed")
+        fix = "Remove its quotes." if error["input"] in allowed else fix
     else:
-        wanted = "should be a mapping" if error["type"] == "model_type" else error["msg"]
+        mapping = error["type"] in ("model_type", "dict_type")
+        wanted = 'should be a mapping, of "name: value"' if mapping else error["msg"]
         message = f"{place}: {cause or wanted.removeprefix('Input ')}."
         if error["type"] == "string_type" and isinstance(error["input"], dict):
             fix = 'If the text holds ": ", put it in quotes.'
+        elif path[-1:] == ("horizon",):
+            fix = "It counts steps: the time, divided by the period."
     raise InputError(message, fix, document.file, document.line(*path))

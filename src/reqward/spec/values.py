@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 from reqward.errors import InputError
@@ -15,6 +16,11 @@ _RESERVED = ("obs", "state", "action", "info", "env", "np", "numpy", "math", "du
 
 
 def read_number(text: str, constants: Mapping[str, float]) -> float:
+    if re.search(r"\+/?-|±", text):  # Python would subtract
+        raise InputError(
+            f'"{text}" is not one number.',
+            'Write a range as [low, high]; a constant with a range belongs under "uncertain".',
+        )
     value = Scope(constants).constant(parse(text))
     if not math.isfinite(value):
         raise InputError(f"{text} is not a finite number.")
@@ -25,6 +31,8 @@ def read_range(ends: Sequence[str], constants: Mapping[str, float], wide: bool =
     low, high = (read_number(end, constants) for end in ends)
     if low > high:
         raise InputError(f"the range [{low:g}, {high:g}] is reversed.", "Put the low end first.")
+    if math.isinf(high - low):
+        raise InputError(f"the range [{low:g}, {high:g}] is too wide to compute with.")
     if wide and low == high:
         raise InputError(f"the range [{low:g}, {high:g}] has no width.")
     return low, high
