@@ -58,6 +58,8 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
             f"The episode ended {_ENDINGS[result['ended']]}, at step {result['steps']:,}. Target "
             "and comfort are scored up to there; violations are looked for in every row."
         )
+    elif result["ended"] == "log" and not result["target"]:
+        yield f"The log ends at step {result['steps']:,}, before the episode does."
     if machine := result["machine"]:
         yield f"The machine's last state is {machine['state']}."
     if gaps := result["gaps"]:

@@ -17,7 +17,7 @@ def integrate(slope: Callable[[Array], Array], x: Array, times: Array, limit: fl
     """Return the state at each of the `times` after the first. x is one state, or one per row.
     One that reaches `limit` in size stays there."""
     states, share = [], 1.0
-    for span in np.diff(times):
+    for span in np.diff(times).tolist():
         done = 0.0
         while done < 1:
             h = span * min(share, 1 - done)
@@ -25,14 +25,14 @@ def integrate(slope: Callable[[Array], Array], x: Array, times: Array, limit: fl
             k2 = slope(x + h / 2 * k1)
             k3 = slope(x + h / 2 * k2)
             # The second change of the slope is h / 2 times the Jacobian of the first.
-            first, second = np.abs(k2 - k1).max(axis=-1), np.abs(k3 - k2).max(axis=-1)
-            calm = 2 * second <= _STABLE * first + 1e-9 * np.abs(k1).max(axis=-1)
-            over = ~(np.abs(x).max(axis=-1) < limit)
-            if share > 1 / _MOST_PARTS and not np.all(calm | over):
+            first, second, speed, size = np.abs([k2 - k1, k3 - k2, k1, x]).max(axis=-1)
+            calm, over = 2 * second <= _STABLE * first + 1e-9 * speed, ~(size < limit)
+            if share > 1 / _MOST_PARTS and not (calm | over).all():
                 share /= 2
                 continue
             after = x + h / 6 * (k1 + 2 * (k2 + k3) + slope(x + h * k3))
-            x, done = np.where(over[..., None], x, after.clip(-limit, limit)), done + share
+            after = np.minimum(np.maximum(after, -limit), limit)  # clip takes thrice as long
+            x, done = np.where(over[..., None], x, after), done + share
             if share < 1 and np.all((6 * second <= _STABLE * first) | over):
                 share *= 2
         states.append(x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from reqward.expr.affine import Symbols
 from reqward.expr.curves import Array
-from reqward.runtime.estimate import Estimate, rounded, spanned
+from reqward.runtime.estimate import Estimate, rounded, spanned, unit
 from reqward.runtime.folder import Run
 from reqward.spec.timing import claimed
 from reqward.verify.loop.judge import Judge
@@ -33,7 +33,7 @@ class Coverage:
         self._stride: int = tube["stride"]
         self._tube = []
         for variable, ends in tube["bounds"].items():
-            slack = self._slack * (1 + np.abs(ends).max(initial=0))
+            slack = self._slack * (unit(task, variable) + np.abs(ends).max(initial=0))
             lows, highs = (np.array(ends) + [[-slack], [slack]]).tolist()  # noqa: RUF005
             self._tube.append((variable, names.index(variable), lows, highs))
         self._region = _Region(run.region, task.plant.constant, self._slack) if run.region else None

@@ -13,8 +13,9 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import FLOATS
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import name
-from reqward.plant.model import Plant, Simulator
-from reqward.runtime.estimate import Estimate, rounded, spanned
+from reqward.plant.model import Simulator
+from reqward.runtime.estimate import Estimate, rounded, spanned, unit
+from reqward.spec.task import Task
 from reqward.verify.loop.flow import Flow
 
 _CORNERS = 32
@@ -25,7 +26,10 @@ class PlantCheck:
     the uncertain constants and all noise exclude it. Bounds take milliseconds, so simulation
     first looks for states that explain the step: the likeliest, then corners of the box."""
 
-    def __init__(self, plant: Plant, tolerance: float) -> None:
+    def __init__(self, task: Task, tolerance: float) -> None:
+        assert task.plant
+        plant = task.plant
+        self._units = [unit(task, state) for state in plant.state]
         self._plant, self._tolerance, self._size = plant, tolerance, len(plant.state)
         self._one, self._many = Simulator(plant, batched=False), Simulator(plant, batched=True)
         self._noise, self._sensors = spanned(plant.noise), spanned(plant.sensor_noise)
@@ -45,9 +49,9 @@ class PlantCheck:
             likeliest = self._one.step(before.centre, action)[0][: self._size]
         else:
             likeliest = self._next(before.centre.tolist(), action)[0]
-        rows = zip(likeliest, after.centre.tolist(), self._plant.noise, strict=False)
-        for ideal, real, (low, high) in rows:  # most steps end here, and plain floats are quickest
-            if not low - self._tolerance <= real - ideal <= high + self._tolerance:
+        rows = zip(likeliest, after.centre.tolist(), self._plant.noise, self._units, strict=False)
+        for ideal, real, (low, high), size in rows:  # most steps end here, so these are floats
+            if not low - self._tolerance * size <= real - ideal <= high + self._tolerance * size:
                 return self._doubtful_step(before, action, after, np.array(likeliest))
         return ""
 
@@ -66,7 +70,7 @@ class PlantCheck:
             return self._advance(true, applied)[0]
 
         seen = Estimate(after.centre[: self._size], after.spread[: self._size])
-        fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed)
+        fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed, self._units)
         return f"{self._plant.state[fault[0]]} {fault[1]}" if fault else ""
 
     def observation(self, now: Estimate, obs: Array, given: bool) -> str:
@@ -92,10 +96,11 @@ class PlantCheck:
         likeliest: Array,
         sampled: Callable[[Array], Array],
         enclosed: Callable[[Symbols], Sequence[Any]],
+        units: Any = 1.0,
     ) -> tuple[int, str] | None:
         """Return which of the `seen` values is not f(source) + noise, and in what way."""
         wanted = seen.centre - noise.centre
-        slack = seen.radius + noise.spread + self._tolerance * (1 + np.abs(wanted))
+        slack = seen.radius + noise.spread + self._tolerance * (units + np.abs(wanted))
         if (np.abs(likeliest - wanted) <= slack).all():
             return None
         with np.errstate(all="ignore"):

@@ -11,6 +11,7 @@ from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import Array
 from reqward.expr.tree import name
 from reqward.plant.model import Plant
+from reqward.spec.task import Task
 
 ROUNDING = 1e-5
 """Times 1 + |value|: how far a reading or an action may be off for having been float32."""
@@ -38,6 +39,15 @@ def rounded(values: Any) -> Estimate:
 def spanned(ranges: Any) -> Estimate:
     low, high = np.array(ranges, float).reshape(-1, 2).T
     return Estimate((low + high) / 2, (high - low) / 2)
+
+
+def unit(task: Task, variable: str) -> float:
+    """Return the size that a tolerance is a share of, beside the value's own: 1, or less for a
+    variable whose whole range is smaller. An environment may differ from its plant by more."""
+    known = task.variables.get(variable)
+    if task.env or not known or known.low is None or known.high is None:
+        return 1.0
+    return min(1.0, max(abs(known.low), abs(known.high)))
 
 
 def hidden_states(plant: Plant) -> list[str]:

@@ -67,7 +67,7 @@ class Watch:
         if tolerance is None:
             tolerance = ODE_TOLERANCE if plant and plant.continuous else TOLERANCE
         self._estimator = Estimator(plant) if plant and on_plant else None
-        self._plant = PlantCheck(plant, tolerance) if plant and "plant" in self.checks else None
+        self._plant = PlantCheck(task, tolerance) if plant and "plant" in self.checks else None
         self._coverage = None
         if run.proven and on_plant:
             self._coverage = Coverage(run, self.monitor.names, tolerance)
