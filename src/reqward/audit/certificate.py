@@ -5,21 +5,26 @@ from __future__ import annotations
 import base64
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from reqward import files
 from reqward.audit.common import RejectedError
 from reqward.audit.query import check_query
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest, read_certificate
-from reqward.policy.file import Policy
+from reqward.policy.file import MASK, Policy
 from reqward.spec.drlp.claim import MAX_DEPTH, Claim
 from reqward.spec.problem import UnsupportedError
 from reqward.spec.property import MAX_BYTES, fit, parse_property
 from reqward.spec.query import Query
 
+if TYPE_CHECKING:
+    from reqward.audit.loop import Settling
+    from reqward.spec.task import Task
+
+_MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
 TRUSTED = [
     "Reqward's readers, which turn the files into layers, equations and constraints",
     "float64 arithmetic, and numpy's elementary functions to 1 part in 10**14",
@@ -36,6 +41,8 @@ class Audit:
     trusted: list[str]
     pieces: int
     seconds: float
+    assumptions: list[str] = field(default_factory=list)  # under which the claims hold
+    unchecked: list[str] = field(default_factory=list)  # stated nearby, but not established
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `audit --json` prints."""
@@ -47,29 +54,42 @@ def audit_certificate(certificate: str | Path, *, network: str | Path | None = N
 
     The network is looked for where the certificate says, unless `network` gives its place.
     """
-    started, record = time.monotonic(), read_certificate(certificate)
-    checker = _Checker(Path(certificate).parent)
-    try:
-        policy = checker.policy(record["network"], network)
-        {"task": checker.task, "property": checker.property}[record["kind"]](record, policy)
-        reason = ""
-    except (RejectedError, UnsupportedError) as error:
-        reason = str(error)
-    except InputError:
-        raise
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-        reason = f"the certificate is malformed ({error!r})"
-    claims = [] if reason else [*checker.claims, f"The network's SHA-256 is {policy.sha256}."]
-    return Audit(
-        not reason, reason, claims, checker.trusted, checker.pieces, time.monotonic() - started
-    )
+    return Recheck(Path(certificate).parent).audit(read_certificate(certificate), network)
 
 
-class _Checker:
+class Recheck:
+    """One audit, of a certificate whose paths start at `folder`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.pieces = folder, 0
         self.claims: list[str] = []
+        self.assumptions: list[str] = []
+        self.unchecked: list[str] = []
         self.trusted = list(TRUSTED)
+        self.specs: list[str] = []  # that were established on the closed loop
+        self.settling: dict[str, Settling] = {}  # of each "conquer" among them
+        self.forever = False
+
+    def audit(self, record: dict[str, Any], network: str | Path | None) -> Audit:
+        started = time.monotonic()
+        try:
+            policy = self.policy(record["network"], network)
+            {"task": self.task, "property": self.property}[record["kind"]](record, policy)
+            reason = ""
+        except (RejectedError, UnsupportedError) as error:
+            reason = str(error)
+        except InputError:
+            raise
+        except _MALFORMED as error:
+            reason = f"the certificate is malformed ({error!r})"
+        spent = self.pieces, time.monotonic() - started
+        if reason:
+            return Audit(False, reason, [], self.trusted, *spent)
+        claims = [*self.claims, f"The network's SHA-256 is {policy.sha256}."]
+        given = [*self.assumptions, "Arithmetic is exact: float32's rounding is not modelled."]
+        if MASK in policy.metadata:
+            given.append("The network acts without the mask that it was trained with.")
+        return Audit(True, "", claims, self.trusted, *spent, given, self.unchecked)
 
     def policy(self, entry: dict[str, Any], place: str | Path | None) -> Policy:
         if place or entry["path"]:
@@ -92,37 +112,54 @@ class _Checker:
         return str(entry["text"])
 
     def task(self, record: dict[str, Any], policy: Policy) -> None:
-        from reqward.audit.loop import check_loop  # a property needs no task reader
-        from reqward.spec.load import parse_task
+        from reqward.spec.load import parse_task  # a property needs no task reader
 
         task = parse_task(self._text(record["task"]))
-        specs = [r.text for r in task.requirements if r.kind != "encourage"]
-        if task.plant and specs:
-            if task.plant.sha256 != record["plant_sha256"]:
-                raise RejectedError("the plant is not the one that the certificate is about")
-            self.pieces += check_loop(task, policy.network, record)
-            start = ", ".join(f"{name} in [{a:g}, {b:g}]" for name, (a, b) in task.start.items())
-            extent = "all time" if "region" in record else f"{task.horizon} steps"
-            self.claims += [f"{spec}: for {extent}, from {start}." for spec in specs]
-            if task.plant.continuous:
-                self.trusted.append("the rules of differentiation that give an ode's Taylor series")
-            self.trusted.append(
-                "that the plant describes the real system; nothing was compared with it"
-            )
+        if task.plant and any(r.kind != "encourage" for r in task.requirements):
+            self._loop(task, record, policy)
+        self.unchecked += [
+            f'"{r.text}", which is only measured'
+            for r in task.requirements
+            if r.text not in self.specs
+        ]
         if len(record["properties"]) != len(task.properties) or not (
             self.claims or task.properties
         ):
             raise RejectedError("the certificate does not cover all that the task asks")
         for part in record["properties"]:
-            self.property(part, policy)
+            self.property(part, policy, whole=True)
 
-    def property(self, record: dict[str, Any], policy: Policy) -> None:
+    def _loop(self, task: Task, record: dict[str, Any], policy: Policy) -> None:
+        from reqward.audit import loop, statement
+
+        assert task.plant
+        if task.plant.sha256 != record["plant_sha256"]:
+            raise RejectedError("the plant is not the one that the certificate is about")
+        self.pieces, self.settling = loop.check_loop(task, policy.network, record)
+        self.forever = "region" in record
+        for r in task.requirements:
+            if r.kind != "encourage":
+                step = self.settling[r.text].holds_from if r.kind == "conquer" else None
+                self.claims.append(statement.claim(task, r, self.forever, step))
+                self.specs.append(r.text)
+        self.assumptions += statement.premises(task)
+        if task.plant.continuous:
+            self.trusted.append("the rules of differentiation that give an ode's Taylor series")
+        self.trusted.append(
+            "that the plant describes the real system; nothing was compared with it"
+        )
+
+    def property(self, record: dict[str, Any], policy: Policy, whole: bool = False) -> None:
+        """A task asks for the `whole` of a property: as it is written, and at every depth."""
         prop = parse_property(self._text(record["property"]), record["name"])
         claims = fit(prop, policy.network, record["variables"])
         if len(claims) != len(record["claims"]):
             raise RejectedError("the certificate does not cover every combination of the variables")
         for claim, proof in zip(claims, record["claims"], strict=True):
             argument, depth = proof["argument"], proof["depth"]
+            bounded = isinstance(claim, Claim) and argument not in ("induction", "eventually")
+            if whole and (bounded or record["variables"]):
+                raise RejectedError(f"the certificate covers only a part of {record['name']}")
             queries = list(_obligations(claim, argument, depth))
             if not queries or len(queries) != len(proof["proofs"]):
                 raise RejectedError("the certificate does not cover every depth of its argument")
@@ -138,6 +175,9 @@ class _Checker:
             self.claims.append(
                 f"{record['name']} holds {extent}{f', for {chosen}' if chosen else ''}."
             )
+        self.assumptions.append(
+            f"{record['name']} is the text with the SHA-256 {record['property']['sha256']}."
+        )
 
 
 def _obligations(claim: Query | Claim, argument: str, depth: int) -> Iterator[Query]:

@@ -48,6 +48,9 @@ class Episodes:
         # A run from the region has no past: the run that led there is judged until it has one.
         self.overlap = looks_back(task)
         self.judged_from = self.overlap + 1 if inside else 0
+        # For each requirement, over the boxes that passed: the last step at which its condition
+        # was not shown to be true, and the last at which it was shown to be false.
+        self.doubted, self.refuted = np.full((2, len(conditions)), -1)
 
     def _begin(self, boxes: Any, kind: str) -> list[Any]:
         do, wide = self.do, self.start[0] < self.start[1]
@@ -73,8 +76,14 @@ class Episodes:
         """Return for each box whether every episode from it meets every requirement."""
         do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
         owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
+        doubted, refuted = np.full((2, len(self.doubted), len(boxes)), -1)
+        # A branch may hold no run, and neither may a set that an "achieve" has perhaps ended.
+        real = kind != BRANCHING and all(r.kind != "achieve" for r in self.task.requirements)
         for step in range(self.horizon + 1):
             truths, memory = self._judge(values)
+            for row, truth in enumerate(truths):
+                doubted[row, owners[~np.broadcast_to(truth.true, owners.shape)]] = step
+                refuted[row, owners[np.broadcast_to(truth.false & real, owners.shape)]] = step
             state = [x for x in values[: self.step.seen] if x]
             values = [*values[: self.step.seen], *[0.0] * len(self.plant.action), *memory]
             sizes = [np.abs(x.terms).sum(axis=0) + x.slack for x in values if isinstance(x, Form)]
@@ -96,6 +105,8 @@ class Episodes:
             )
             good[owners[~fine]] = False
             owners, leaving = owners[parents], leaving[parents]
+        self.doubted = np.maximum(self.doubted, doubted[:, good].max(axis=1, initial=-1))
+        self.refuted = np.maximum(self.refuted, refuted[:, good].max(axis=1, initial=-1))
         return good
 
     def _verdict(self, truths: list[Logic], step: int) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,18 @@ from reqward.spec.timing import claimed, continued, outlasts, settled, settles_f
 _BATCH = 32
 
 
+class Settling(NamedTuple):
+    holds_from: int  # on every run
+    fails_at: int  # the last step at which some run was shown to fail, or -1
+
+
 @np.errstate(all="ignore")
-def check_loop(task: Task, network: Network, record: dict[str, Any]) -> int:
-    """Return how many pieces were checked. With a "region", the claim is for all time: every run
-    from the start gets there, and every run from there returns, with no requirement broken."""
+def check_loop(
+    task: Task, network: Network, record: dict[str, Any]
+) -> tuple[int, dict[str, Settling]]:
+    """Return how many pieces were checked, and when each `conquer` settles. With a "region", the
+    claim is for all time: every run from the start gets there, and every run from there returns,
+    with no requirement broken."""
     task, plant, hulls = claimed(task), task.plant, record["version"] == 1
     conditions = (r.condition for r in task.requirements)
     unmodelled = task.machine or task.randomize or task.beyond_plant(*conditions)
@@ -32,7 +40,8 @@ def check_loop(task: Task, network: Network, record: dict[str, Any]) -> int:
     if "region" not in record:
         if task.forever and any(outlasts(task, r) for r in task.requirements):
             raise RejectedError("the task asks for all time, and the certificate has no region")
-        return _check_pieces(Episodes(task, network), record["pieces"], hulls)
+        episodes = Episodes(task, network)
+        return _check_pieces(episodes, record["pieces"], hulls), _settling(task, episodes)
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
     region, steps = Region(task, record["region"]), int(record["region"]["steps"])
@@ -41,7 +50,12 @@ def check_loop(task: Task, network: Network, record: dict[str, Any]) -> int:
     entering = Episodes(continued(task, steps), network, region, settles_from(task))
     returning = Episodes(settled(task, steps), network, region, inside=True)
     checked = _check_pieces(returning, record["region"]["pieces"], hulls)
-    return checked + _check_pieces(entering, record["pieces"], hulls)
+    return checked + _check_pieces(entering, record["pieces"], hulls), _settling(task, entering)
+
+
+def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
+    rows = zip(task.requirements, episodes.doubted, episodes.refuted, strict=True)
+    return {r.text: Settling(int(a) + 1, int(b)) for r, a, b in rows if r.kind == "conquer"}
 
 
 def _check_pieces(episodes: Episodes, entries: list[Any], hulls: bool) -> int:

@@ -32,6 +32,8 @@ def masking(result: dict[str, Any]) -> Iterator[str]:
 
 
 def proof(result: dict[str, Any]) -> Iterator[str]:
+    from reqward.spec.assumptions import disturbances, point, ranges  # numpy is slow to import
+
     partly = result["verdict"] == "proven" and result["reason"]
     headline = "The properties are proven" if partly else result["verdict"].capitalize()
     yield f"{headline}, in {result['seconds']:.1f} s"
@@ -43,21 +45,39 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
     given = result["assumptions"]
     if trace := result["counterexample"]:
         when = f"{trace['time']:g} s" if given["period"] else f"step {trace['step']}"
+        first, last = (dict(zip(given["start"], trace["states"][i], strict=True)) for i in (0, -1))
         yield (
-            f'From the start {numbers(trace["states"][0])}, "{trace["spec"]}" fails at {when}, '
-            f"in the state {numbers(trace['states'][-1])}."
+            f'From {point(first | (trace["parameters"] or {}))}, "{trace["spec"]}" fails at '
+            f"{when}, with {point(last)}."
         )
         yield f"The run was replayed on {trace['replayed_on'].replace('plant', 'the plant')}."
+        yield from filter(None, [result.get("advice")])
     elif result["verdict"] == "proven" and "start" in given:
-        start = ", ".join(f"{name} in {numbers(ends)}" for name, ends in given["start"].items())
         extent = "all time" if result["scope"] == "unbounded" else f"{given['horizon']} steps"
-        yield f"In the plant, this holds for {extent} from every start: {start}."
+        yield f"In the plant, this holds for {extent} from every start: {ranges(given['start'])}."
+        yield from disturbances(given)
         if later := result.get("beyond_horizon"):
             yield f"It is not proven beyond that: {later}."
     if result["reason"]:
         yield f"{'But' if partly else 'Reason:'} {result['reason']}."
     if "network_note" in given:
         yield f"The policy was {given['network_note']}."
+
+
+def audit(result: dict[str, Any]) -> Iterator[str]:
+    if not result["valid"]:
+        yield f"Rejected: {result['reason']}."
+        return
+    headings = {
+        "claims": "Accepted: {pieces} pieces were rechecked in {seconds:.1f} s.".format(**result),
+        "assumptions": "This assumes:",
+        "unchecked": "Not established:",
+        "trusted": "The audit has to trust:",
+    }
+    for key, heading in headings.items():
+        if result[key]:
+            yield heading
+            yield from (f"  {item}" for item in result[key])
 
 
 def answer(result: dict[str, Any]) -> Iterator[str]:

@@ -120,17 +120,24 @@ def _suite(path: Path, as_json: bool, **options: Any) -> None:
 
 
 @command
-@argument("certificate", type=Path)
-@option("--network", type=Path, help="The ONNX file, if it has moved.")
+@argument("proof", metavar="CERTIFICATE|DIR", type=Path)
+@option("--network", type=Path, help="The certificate's ONNX file, if it has moved.")
 @JSON
-def audit(certificate: Path, network: Path | None, as_json: bool) -> None:
-    """Recheck a proof with independent code."""
-    result = reqward.audit_certificate(certificate, network=network)
-    lines = [f"Rejected: {result.reason}."]
-    if result.valid:
-        lines = [f"Accepted: {result.pieces} pieces were rechecked in {result.seconds:.1f} s."]
-        lines += [*(f"  {claim}" for claim in result.claims), "The audit has to trust:"]
-        lines += [f"  {item}" for item in result.trusted]
+def audit(proof: Path, network: Path | None, as_json: bool) -> None:
+    """Recheck a proof with independent code.
+
+    Given a run folder, also check that the proof is about its policy and task, and that its
+    result and report claim no more.
+    """
+    if not proof.is_dir():
+        result = reqward.audit_certificate(proof, network=network)
+    elif network:
+        raise InputError("a run's network is its policy.onnx.", "Leave out --network.", proof)
+    else:
+        from reqward.study.review import audit_run
+
+        result = audit_run(proof)
+    lines = describe.audit(result.to_json())
     finish(result.to_json(), lines, as_json, 0 if result.valid else 1)
 
 

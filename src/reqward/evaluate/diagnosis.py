@@ -1,6 +1,6 @@
 """Finds, before any training, where a task's reward pays for the wrong thing or for nothing.
 
-Each finding rests on episodes that were really played. Finding nothing proves nothing.
+Each finding rests on episodes really played, or on bounds. Finding nothing proves nothing.
 """
 
 from __future__ import annotations
@@ -11,12 +11,16 @@ from itertools import islice
 
 import numpy as np
 
+from reqward.evaluate.advice import AT_THE_START, action_ranges, easing
 from reqward.evaluate.environment import task_env
 from reqward.evaluate.trials import Trial, Trials
 from reqward.expr.tree import Expr
+from reqward.spec.assumptions import moment, point, ranges
 from reqward.spec.requirement import Requirement
 from reqward.spec.task import Task
 from reqward.symbolic.env import symbolic
+from reqward.verify.loop.feasible import find_impossible
+from reqward.verify.loop.prove import obstacle
 
 _STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
 _OFTEN, _MOSTLY = 0.05, 0.9
@@ -24,7 +28,7 @@ _OFTEN, _MOSTLY = 0.05, 0.9
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # "range", "flat", "reset", "crash", "loitering" or "machine"
+    kind: str  # range, flat, reset, crash, loitering, machine, impossible or offset
     evidence: str
     fix: str
 
@@ -49,6 +53,9 @@ def diagnose(task: Task) -> list[Finding]:
             if not trials.late
         ]
         findings += [*_decided_at_reset(task, names, starts), *_flat(task, names, starts)]
+        findings += _offsets(task)
+        if all(f.kind != "reset" for f in findings) and (impossible := _impossible(task)):
+            return [*findings, impossible]  # what its reward pays for no longer matters
         wanders, until = list[Trial](), trials.steps + _WANDER
         while trials.within(until):
             wanders.append(trials.play(islice(trials.at_random(), _WANDER // 5), len(wanders)))
@@ -76,8 +83,38 @@ def _decided_at_reset(task: Task, names: list[str], starts: list[Trial]) -> Iter
                 f"{_shown(requirement, names, over[0].values[0])}; no action can change that.",
                 'Move the target or the starts, or write "conquer" if it must be kept.'
                 if achieve
-                else 'Widen the limit, narrow the starts, or add "during [first, last]".',
+                else AT_THE_START,
             )
+
+
+def _impossible(task: Task) -> Finding | None:
+    if not task.plant or task.env or obstacle(task):
+        return None
+    actions = action_ranges(task.plant)
+    if not (found := find_impossible(task, list(actions.values()))):
+        return None
+    reach = ", ".join(f"{name} in [{a:.4g}, {b:.4g}]" for name, (a, b) in found.reach.items())
+    ways = easing(task, found.requirement.kind) if found.step else AT_THE_START
+    return Finding(
+        "impossible",
+        f'no controller can meet "{found.requirement.text}", so no run can end proven: from '
+        f"{point(found.start)}, whatever is done with {ranges(actions)} leaves {reach} at "
+        f"{moment(found.step, task.plant.period)}.",
+        ways[0].upper() + ways[1:],
+    )
+
+
+def _offsets(task: Task) -> Iterator[Finding]:
+    """One number reads like a noise's size, but is a range of no width."""
+    for key in ("noise", "sensor_noise"):
+        for low, high in getattr(task.plant, key, ()):
+            if low == high != 0:
+                yield Finding(
+                    "offset",
+                    f"plant.{key} adds exactly {low:g} at every step, and a proof covers no "
+                    "other value.",
+                    f"For noise up to that size, write the range [{-abs(low):g}, {abs(low):g}].",
+                )
 
 
 def _flat(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:
@@ -179,5 +216,10 @@ def _remedy(task: Task, kind: str) -> str:
     if method != "hprs":
         return f'{method} does not rank safety above the rest; write "reward: hprs".'
     if any(r.kind == "conquer" for r in task.requirements):
+        if task.plant and not obstacle(task):
+            return (
+                "Each step on target pays. That can slow training, but has no bearing on the "
+                "proof; if the run is not proven, write train: {options: {gamma: 0.999}}."
+            )
         return 'Each step on target pays; raise gamma, or write "achieve" if once is enough.'
     return "The target pays when its margin is 0 but ends the episode only when true: write >=."

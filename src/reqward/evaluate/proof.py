@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from reqward.evaluate.advice import advice
 from reqward.evaluate.compare import compare
 from reqward.evaluate.environment import named_env, task_env
 from reqward.evaluate.rollout import Rollouts
@@ -69,6 +70,7 @@ class Prover:
             assumptions=proof.assumptions | ({"network_note": policy.note} if policy.note else {}),
             certificate=self._certificate(policy, proof, parts) if verdict == "proven" else None,
             seconds=time.monotonic() - started,
+            advice=advice(task, proof.counterexample) if proof.counterexample else "",
         )
 
     def finish(self, policy: Policy, proof: Proof) -> Proof:

@@ -61,6 +61,7 @@ class Proof:
     certificate: dict[str, Any] | None = field(default=None, repr=False)
     beyond_horizon: str = ""  # why a proof for all time was tried and not found
     starts: dict[str, Any] | None = field(default=None, repr=False)  # see `start_map`
+    advice: str = ""  # what to do about the counterexample
 
     def __post_init__(self) -> None:
         evidence = {

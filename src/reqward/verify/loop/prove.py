@@ -11,6 +11,7 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
 from reqward.policy.file import Policy
+from reqward.spec.assumptions import assumptions
 from reqward.spec.task import Task
 from reqward.spec.timing import claimed, outlasts
 from reqward.verify.loop.attack import Attack
@@ -148,7 +149,7 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         )[1],
         proven_share=share,
         pieces=splitter.pieces.leaves,
-        assumptions=_assumptions(task, policy),
+        assumptions=assumptions(task, policy.sha256),
         tube=_tube(splitter) if verdict != "falsified" else None,
         starts=start_map(splitter) if verdict != "falsified" else None,
         certificate={"plant_sha256": attack.loop.plant.sha256, "pieces": splitter.pieces.listed()}
@@ -205,24 +206,6 @@ def _reason(splitter: Splitter, share: float, timeout: float) -> str:
         f"{progress} within {timeout:g} s and {splitter.pieces.leaves} pieces; raise the "
         "timeout, or train a controller that keeps further from the limits"
     )
-
-
-def _assumptions(task: Task, policy: Policy) -> dict[str, Any]:
-    plant = task.plant
-    assert plant
-    sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
-    return {
-        "start": {name: list(task.start[name]) for name in plant.state},
-        "horizon": task.horizon,
-        "period": plant.period,
-        "noise": {
-            n: list(ends) for n, ends in zip(plant.state, plant.noise, strict=True) if any(ends)
-        },
-        "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
-        "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
-        "network_sha256": policy.sha256,
-        "plant_sha256": plant.sha256,
-    }
 
 
 def _tube(splitter: Splitter) -> dict[str, Any] | None:

@@ -1,0 +1,52 @@
+"""Puts into words what a certificate of a task claims, and under which assumptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from reqward.spec.assumptions import assumptions, disturbances, moment, ranges
+from reqward.spec.document import read_document
+from reqward.spec.requirement import Requirement
+from reqward.spec.schema import validate
+from reqward.spec.task import Task
+
+
+def claim(task: Task, requirement: Requirement, forever: bool, holds_from: int | None) -> str:
+    assert task.plant and task.horizon  # noqa: PT018
+    end = f"up to {moment(task.horizon, task.plant.period)}"
+    extent = "for all time" if forever else end
+    if requirement.kind == "achieve":
+        extent = f"at some step {end}"
+    elif any(r.kind == "achieve" for r in task.requirements):
+        extent = f'until an "achieve" ends the episode, {end}'
+    if requirement.kind == "conquer":
+        extent = f"at each step from step {holds_from} on, {extent}"
+    elif requirement.kind == "ensure":
+        extent = f"at {'every instant' if task.plant.continuous else 'each step'}, {extent}"
+    return f"{requirement.text}: {extent}; from {ranges(task.start)}."
+
+
+def premises(task: Task) -> Iterator[str]:
+    """Yield all that gives the specs' names their meaning, as the task writes it."""
+    sections = validate(read_document(task.text, task.file))
+    plant, written = task.plant, sections.plant
+    assert plant and written  # noqa: PT018
+    if written.ode:
+        yield from (f"d{name}/dt = {text}" for name, text in written.ode.items())
+    else:
+        yield from (f"next {name} = {text}" for name, text in (written.next or {}).items())
+    variables = {name: variable.fn for name, variable in sections.variables.items()}
+    if names := sections.constants | written.let | variables | sections.events:
+        yield f"where {_equations(names)}."
+    fed = ", ".join(written.observe or plant.state)
+    past = f" at each of the last {task.stack} steps" if task.stack > 1 else ""
+    action = ", ".join(plant.action)
+    gives = f"picks {action} from {list(plant.choices)}" if plant.choices else f"gives [{action}]"
+    held = f", which is held for {plant.period:.15g} s" if plant.period else ""
+    yield f"The network reads [{fed}]{past} and, with no delay, {gives}{held}."
+    yield from disturbances(assumptions(task, ""))
+    yield f"There is no {'other ' * plant.disturbed}noise or uncertainty."
+
+
+def _equations(names: Mapping[str, str]) -> str:
+    return "; ".join(f"{name} = {text}" for name, text in names.items())

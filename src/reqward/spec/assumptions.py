@@ -1,0 +1,49 @@
+"""What a closed-loop proof takes as given, as results record it and as people read it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from reqward.spec.task import Task
+
+
+def assumptions(task: Task, network_sha256: str) -> dict[str, Any]:
+    plant = task.plant
+    assert plant
+    sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
+    return {
+        "start": {name: list(task.start[name]) for name in plant.state},
+        "horizon": task.horizon,
+        "period": plant.period,
+        "noise": {
+            n: list(ends) for n, ends in zip(plant.state, plant.noise, strict=True) if any(ends)
+        },
+        "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
+        "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
+        "network_sha256": network_sha256,
+        "plant_sha256": plant.sha256,
+    }
+
+
+def ranges(items: Mapping[str, Sequence[float]]) -> str:
+    """Six digits could round a range outwards, and so claim more than was proven."""
+    return ", ".join(f"{name} in [{a:.15g}, {b:.15g}]" for name, (a, b) in items.items())
+
+
+def point(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} = {value:.6g}" for name, value in values.items())
+
+
+def moment(step: int, period: float | None) -> str:
+    return f"step {step}" + (f", {step * period:.15g} s" if period else "")
+
+
+def disturbances(given: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a sentence for each kind that the `assumptions` cover."""
+    kinds = {
+        "uncertain": "Uncertain constants, fixed within an episode",
+        "noise": "Added to the state after each step",
+        "sensor_noise": "Added to each observation",
+    }
+    yield from (f"{words}: {ranges(given[key])}." for key, words in kinds.items() if given[key])

@@ -1,0 +1,50 @@
+"""A safety reviewer is sent a zipped run, and has nothing else of its author's machine."""
+
+import hashlib
+import json
+import shutil
+
+from support import ROOT, linear_policy
+
+from reqward import write_report
+
+
+def sent(folder):
+    """Zip a stored run, whose task names an environment that only its author has."""
+    run = shutil.copytree(ROOT / "tests" / "fixtures" / "run-v1", folder / "author")
+    text = "env: author_only:Rig-v0\n" + (run / "task.yaml").read_text()
+    (run / "task.yaml").write_text(text)
+    record = json.loads((run / "certificate.json").read_text())
+    record["task"] |= {"text": text, "sha256": hashlib.sha256(text.encode()).hexdigest()}
+    (run / "certificate.json").write_text(json.dumps(record))
+    write_report(run)
+    archive = shutil.make_archive(folder / "sent", "zip", run)
+    shutil.rmtree(run)
+    return archive
+
+
+def test_what_was_proven_and_whether_it_is_this_folder(user):
+    run = user.folder / "für review"
+    shutil.unpack_archive(sent(user.folder), run)
+    before = {path: path.read_bytes() for path in run.iterdir()}
+
+    said = user.reqward("audit", run.name).stdout
+
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+    for line in (
+        "ensure abs(x) <= 1.5: at each step, up to step 6; from x in [-1, 1].",
+        "conquer abs(x) <= 0.1: at each step from step 5 on, up to step 6; from x in [-1, 1].",
+        f"The network's SHA-256 is {hashlib.sha256(before[run / 'policy.onnx']).hexdigest()}.",
+        "report.html agrees with it.",
+        "next x = x + u",
+        "There is no noise or uncertainty.",
+        "that the plant describes the real system",
+    ):
+        assert line in said
+
+    page = run / "report.html"
+    page.write_text(page.read_text().replace("The first 6 steps", "The first 600 steps"))
+    assert "report.html is not" in user.reqward("audit", run.name, status=1).stdout
+
+    (run / "policy.onnx").write_bytes(linear_policy(-0.5).content)  # as good, but another
+    assert "the network is not" in user.reqward("audit", run.name, status=1).stdout
