@@ -39,7 +39,7 @@ def located(file: str | Path | None, line: int | None = None) -> Iterator[None]:
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """Return the known name that `name` most likely misspells, if any."""
     by_lower_case = {word.lower(): word for word in known}
-    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    close = difflib.get_close_matches(name[:200].lower(), by_lower_case, n=1)
     return by_lower_case[close[0]] if close else None
 
 

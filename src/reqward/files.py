@@ -16,6 +16,7 @@ from typing import IO, Any
 from reqward.errors import InputError
 
 MEGABYTE = 2**20
+MAX_JSON_VALUES = 50_000_000
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -44,16 +45,18 @@ def read_text(path: str | Path, limit: int) -> str:
 def read_json(path: str | Path, kind: str, version: int) -> dict[str, Any]:
     """Return a stored record, after checking that it is a `kind` of at most this `version`."""
     text = read_text(path, 512 * MEGABYTE)
+    if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:  # each takes up to 70 bytes of memory
+        raise InputError(f"the file is over the limit of {MAX_JSON_VALUES:,} values.", file=path)
     try:
         record = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"the file is not valid JSON: {error}.", file=path) from None
     if not isinstance(record, dict) or record.get("format") != kind:
         raise InputError(f'the file is not in the format "{kind}".', file=path)
-    if record.get("version") not in range(1, version + 1):
+    if (found := record.get("version")) not in range(1, version + 1):
         raise InputError(
-            f"the file has format version {record.get('version')}; this release reads {version}.",
-            "Upgrade Reqward.",
+            f"the file has format version {found!r}; this release reads {version}.",
+            "Upgrade Reqward." if isinstance(found, int) else "Restore the file as it was written.",
             path,
         )
     return record

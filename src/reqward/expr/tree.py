@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 NEGATED = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
@@ -42,6 +43,11 @@ class Expr:
     def path(self) -> tuple[Step, ...]:
         assert isinstance(self.value, tuple)
         return self.value
+
+    @cached_property
+    def depth(self) -> int:
+        """How many levels lie below this node."""
+        return max((arg.depth + 1 for arg in self.args), default=0)
 
     def walk(self) -> Iterator[Expr]:
         """Yield this node and all below it."""

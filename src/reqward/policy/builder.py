@@ -16,7 +16,7 @@ from reqward.errors import InputError
 from reqward.expr.curves import Array
 from reqward.policy.network import Activation, Head, Layer, Network
 
-MAX_WEIGHTS = 60_000_000
+MAX_WEIGHTS, MAX_WIDTH = 60_000_000, 1_000_000
 Indices = NDArray[np.int64]
 
 
@@ -49,6 +49,7 @@ class Linear:
     def take(self, elements: Indices) -> Linear:
         if self.weight is None:
             return Linear(self.sources[elements], None, self.bias[elements])
+        check_size(len(elements) * len(self.sources))
         return Linear(self.sources, self.weight[elements], self.bias[elements])
 
     def over(self, neurons: Indices) -> Array:
@@ -69,11 +70,17 @@ def check_size(weights: int) -> None:
         raise InputError(f"the network needs more than the limit of {MAX_WEIGHTS:,} dense weights.")
 
 
+def check_width(values: int) -> None:
+    if values > MAX_WIDTH:
+        raise InputError(f"a tensor has {values:,} values, over the limit of {MAX_WIDTH:,}.")
+
+
 def _sources(parts: Sequence[Linear]) -> Indices:
     return np.array(sorted({i for part in parts for i in part.sources.tolist()}), np.int64)
 
 
 def concatenate(parts: Sequence[Linear]) -> Linear:
+    check_width(sum(part.size for part in parts))
     bias = np.concatenate([part.bias for part in parts])
     if all(part.weight is None for part in parts):
         return Linear(np.concatenate([part.sources for part in parts]), None, bias)
@@ -85,7 +92,6 @@ class Builder:
     """Numbers the neurons as they are made, starting with the inputs."""
 
     def __init__(self, inputs: int) -> None:
-        check_size(inputs)
         self.input = Linear.of(np.arange(inputs))
         self.exact = True
         self._count = inputs

@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.curves import Array
-from reqward.policy.builder import Builder, Linear, check_size, concatenate
+from reqward.policy.builder import Builder, Linear, check_size, check_width, concatenate
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Head
 
 
@@ -27,6 +27,7 @@ class Tensor:
         return np.arange(math.prod(self.shape)).reshape(self.shape)
 
     def pick(self, positions: Any) -> Tensor:
+        check_width(positions.size)
         return Tensor(self.value.take(positions.ravel().astype(np.int64)), positions.shape)
 
 
@@ -59,7 +60,6 @@ def _finite(values: Any) -> Array:
 
 
 def _broadcast(x: Tensor, constant: Any) -> tuple[Tensor, Array]:
-    check_size(math.prod(np.broadcast_shapes(x.shape, np.shape(constant))))
     positions, values = np.broadcast_arrays(x.positions(), constant)
     return x.pick(positions), values.ravel().astype(np.float64)
 
@@ -198,9 +198,9 @@ def _concatenate(node: Node) -> Tensor:
         x if isinstance(x, Tensor) else Tensor(Linear.constant(_finite(x).ravel()), x.shape)
         for x in node.inputs
     ]
+    joined = Tensor(concatenate([part.value for part in parts]), ())
     starts = np.cumsum([0, *(part.value.size for part in parts)])
     positions = [part.positions() + start for part, start in zip(parts, starts, strict=False)]
-    joined = Tensor(concatenate([part.value for part in parts]), ())
     return joined.pick(np.concatenate(positions, node.attributes["axis"]))
 
 

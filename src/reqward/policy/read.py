@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.policy.builder import Builder
+from reqward.policy.builder import MAX_WEIGHTS, Builder, check_width
 from reqward.policy.network import Network
 from reqward.policy.operators import AFTER_HEAD, RULES, Node, Tensor
 from reqward.policy.proto import TYPES, attribute_value, messages, to_array
@@ -38,6 +38,7 @@ def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
             shapes[entry.name] = (max(sizes[0], 1), *sizes[1:])
     if not shapes or not model.graph.output:
         raise InputError("the file holds no network with an input and an output.")
+    check_width(sum(map(math.prod, shapes.values())))
     return shapes
 
 
@@ -47,7 +48,7 @@ def read_network(model: messages.ModelProto) -> Network:
     builder = Builder(sum(map(math.prod, shapes.values())))
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     values: dict[str, Any] = {"": None}
-    start = 0
+    start = made = 0
     for name, shape in shapes.items():
         elements = np.arange(start, start := start + math.prod(shape))
         values[name] = Tensor(builder.input.take(elements), shape)
@@ -55,6 +56,11 @@ def read_network(model: messages.ModelProto) -> Network:
         try:
             inputs = [values[n] if n in values else to_array(stored[n]) for n in node.input]
             results = _apply(model, node, inputs, builder)
+            made += sum(math.prod(result.shape) for result in results)
+            if made > 2 * MAX_WEIGHTS:
+                raise InputError(
+                    f"the graph computes over the limit of {2 * MAX_WEIGHTS:,} values."
+                )
         except (ValueError, KeyError, IndexError, TypeError, AttributeError) as error:
             known = (
                 error
@@ -113,4 +119,4 @@ def _run(model: messages.ModelProto, node: messages.NodeProto, inputs: list[Any]
             single.graph.input.add(name=name).type.tensor_type.elem_type = numbers[value.dtype.name]
     for name in node.output:
         single.graph.output.add(name=name)
-    return run_session(open_session(single.SerializeToString()), None, feeds)
+    return run_session(open_session(single.SerializeToString(), bounded=True), None, feeds)

@@ -3,13 +3,24 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 from typing import Any
 
 from reqward.errors import InputError
 
+_BOUND = 2**30  # bytes
 
-def open_session(model: bytes) -> Any:
-    """Return a single-threaded session that runs the graph as it is written."""
+
+@cache
+def _share_memory(runtime: Any) -> None:
+    kinds = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, runtime.OrtMemType.DEFAULT
+    arena = runtime.OrtArenaCfg({"max_mem": _BOUND})
+    runtime.create_and_register_allocator(runtime.OrtMemoryInfo("Cpu", *kinds), arena)
+
+
+def open_session(model: bytes, bounded: bool = False) -> Any:
+    """Return a single-threaded session that runs the graph as it is written. All sessions that
+    are `bounded` share 1 GB, since a few bytes of a graph can ask for a tensor of any size."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import; the default is to report usage
     import onnxruntime
 
@@ -17,6 +28,9 @@ def open_session(model: bytes) -> Any:
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
+    if bounded:
+        _share_memory(onnxruntime)
+        options.add_session_config_entry("session.use_env_allocators", "1")
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # its errors share no base class

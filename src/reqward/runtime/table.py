@@ -10,11 +10,10 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, count, islice, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -53,17 +52,36 @@ def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
     opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
-            yield Table(iter(partial(stream.readline, _LONGEST_LINE), ""), path, names)
+            yield Table(_lines(stream, path), path, names)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read the file: {cause}.", file=path) from None
+
+
+def _lines(stream: IO[str], path: str | Path) -> Iterator[str]:
+    for number in count(1):
+        if not (line := stream.readline(_LONGEST_LINE + 1)):
+            return
+        if len(line) > _LONGEST_LINE:
+            raise InputError("the line is over the limit of 1 MB.", "Is this CSV?", path, number)
+        yield line
+
+
+def _some(lines: Iterator[str], most: int) -> list[str]:
+    """Return the next lines, and fewer of them if they are long."""
+    taken, room = [], 4 * _LONGEST_LINE
+    for line in islice(lines, most):
+        taken.append(line)
+        if (room := room - len(line)) < 0:
+            break
+    return taken
 
 
 class Table:
     """`gaps` counts the rows that stood for a step without input; `first_gap` is a line."""
 
     def __init__(self, lines: Iterator[str], path: str | Path, names: Collection[str]) -> None:
-        self._path, top = path, list(islice(lines, _HEADER_WITHIN))
+        self._path, top = path, _some(lines, _HEADER_WITHIN)
         if not "".join(top).strip():
             raise InputError("the log is empty.", file=path)
         if "\0" in top[0]:
@@ -76,7 +94,7 @@ class Table:
     def chunks(self, columns: Sequence[int], alarm: int | None) -> Iterator[Chunk]:
         """A row with an `alarm`, and nothing in the `columns`, is a gap."""
         size = max(1, CHUNK_CELLS // len(self.header))
-        while text := list(islice(self._text, size)):
+        while text := _some(self._text, size):
             if chunk := self._plain(text, columns):
                 self._line += len(text)
                 yield chunk

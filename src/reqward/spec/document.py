@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -21,6 +22,8 @@ from reqward.files import MEGABYTE
 MAX_BYTES = MEGABYTE // 4
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
+MAX_TEXT = 2 * MAX_BYTES  # once aliases are expanded
+_UNSEEN = {r"^ *\t": "a tab", r"^[^#\"'\n]*[\xa0\u202f\u3000]": "a no-break or wide space"}
 
 Key = str | int
 
@@ -33,6 +36,7 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[tuple[Key, ...], int] = field(default_factory=dict)
     _values: int = 0
+    _text: int = 0
 
     def line(self, *path: Key) -> int:
         """Return the line of `path`, or of as much of it as the file has."""
@@ -49,6 +53,9 @@ class Document:
             raise InputError(
                 f"aliases expand beyond the limit of {MAX_VALUES} values or {MAX_DEPTH} levels."
             )
+        self._text += len(value) if isinstance(value, str) else 0
+        if self._text > MAX_TEXT:
+            raise InputError(f"aliases expand beyond the limit of {MAX_TEXT // 1024} KB of text.")
         if isinstance(value, dict):
             for key, place in (value.lc.data or {}).items():  # type: ignore[attr-defined]
                 self.lines[*path, str(key)] = place[0] + 1
@@ -75,8 +82,8 @@ def read_document(text: str, file: str) -> Document:
         try:
             _screen(text)
             loaded = YAML().load(text)
-        except (YAMLError, ValueError, TypeError) as error:
-            raise error if isinstance(error, InputError) else _explain(error) from None
+        except (YAMLError, ValueError, TypeError, OverflowError) as error:
+            raise error if isinstance(error, InputError) else _explain(error, text) from None
         if not isinstance(loaded, dict):
             raise InputError(
                 "a task file is a YAML mapping with keys such as specs and variables.",
@@ -105,23 +112,31 @@ def inline(value: Any) -> Any:
 
 
 def _screen(text: str) -> None:
-    depth = 0
+    depth = values = 0
     for event in YAML().parse(text):
         line = event.start_mark.line + 1
         depth += isinstance(event, events.CollectionStartEvent)
         depth -= isinstance(event, events.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise InputError(f"nesting is deeper than the limit of {MAX_DEPTH}.", line=line)
+        values += isinstance(event, events.NodeEvent)
+        if values > 2 * MAX_VALUES:  # keys count here too
+            raise InputError(f"the file is over the limit of {MAX_VALUES} values.", line=line)
         if getattr(event, "ctag", None):
             raise InputError("YAML tags (!...) are not allowed.", "Quote the text.", line=line)
 
 
-def _explain(error: Exception) -> InputError:
+def _explain(error: Exception, text: str) -> InputError:
     mark = getattr(error, "problem_mark", None)
     line = mark.line + 1 if mark else None
     problem = str(getattr(error, "problem", None) or error)
     if isinstance(error, DuplicateKeyError):
         return InputError(f"{problem.split(' with value')[0]}.", "Keep one of the two.", line=line)
+    lines = text.split("\n")
+    for number in (line, line - 1) if line else ():  # the fault may show only on the next
+        for pattern, what in _UNSEEN.items():
+            if re.search(pattern, "".join(lines[number - 1 : number])):
+                return InputError(f"this line has {what}.", "Use plain spaces.", line=number)
     return InputError(
         f"this is not valid YAML: {problem}.",
         "Indent with spaces, start comments and titles with #, and put quotes around an "

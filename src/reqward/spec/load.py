@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -54,8 +55,8 @@ def with_machine(source: Source | None, machine: Machine) -> Task:
 def _located(source: str | Path) -> tuple[str, str, Path]:
     """Return a task's text, the name of its file, and its folder."""
     path, bundled = Path(source), examples()
-    if path.is_file() or str(source) not in bundled:
-        if not path.exists() and not path.suffix:
+    if os.path.isfile(path) or str(source) not in bundled:
+        if not os.path.exists(path) and not path.suffix:
             hint = did_you_mean(str(source), bundled, "Bundled examples")
             raise InputError("there is no such file or bundled example.", hint, source)
         return read_text(path, MEGABYTE), str(path), path.parent
@@ -115,7 +116,7 @@ def parse_task(
 def _property_place(name: str, folder: Path) -> str:
     """As with tasks, a name that is no file may be that of a bundled one."""
     bundled = example_properties().get(name)
-    return str(bundled) if bundled and not (folder / name).exists() else name
+    return str(bundled) if bundled and not os.path.exists(folder / name) else name
 
 
 def _check_weights(

@@ -26,9 +26,9 @@ from reqward.spec.query import (
     negate,
 )
 
-MAX_DEPTH = 60
+MAX_DEPTH, MAX_BRACKETS = 60, 4_000_000
 _TOKEN = re.compile(r"[()]|[^\s()]+")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _RELATIONS = {"<=": "<=", "<": "<", ">=": ">=", ">": ">", "=": "==", "==": "=="}
 _IGNORED = ("check-sat", "get-model", "set-logic", "set-info", "set-option", "exit")
 
@@ -78,6 +78,8 @@ def parse_vnnlib(text: str, file: str) -> Vnnlib:
 
 
 def _commands(text: str, file: str) -> list[tuple[int, Any]]:
+    if text.count("(") > MAX_BRACKETS:
+        raise InputError(f"the file is over the limit of {MAX_BRACKETS:,} brackets.", file=file)
     commands: list[tuple[int, Any]] = []
     open_lists: list[list[Any]] = []
     for line, content in enumerate(text.splitlines(), 1):

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from clips import _clips
 from reqward.symbolic.executive import ExecutiveError
 
 MAX_FIRINGS, MAX_SECONDS = 100_000, 10  # between two of the learner's calls
+MAX_DEPTH = 200  # CLIPS's parser would overflow the stack, and end the process
+REMARKS = re.compile(r'"(?:\\.|[^"\\])*"|;.*')
 REMOVED = (
     "system", "exit", "chdir", "set-locale", "python-function", "call", "new", "open", "remove",
     "rename", "with-open-file", "batch", "batch*", "load", "load*", "load-facts", "load-instances",
@@ -87,6 +90,10 @@ class Engine:
 
     def __init__(self, rules: str, name: str) -> None:
         self.name, self._rules = name, rules
+        brackets = re.findall(r"[()]", REMARKS.sub("", rules))
+        depths = accumulate(brackets, lambda d, b: d + 1 if b == "(" else max(d - 1, 0), initial=0)
+        if max(depths) > MAX_DEPTH:
+            raise self.error(f"brackets are nested deeper than the limit of {MAX_DEPTH}.")
         self._clips, self._output = clips.Environment(), _Output()
         self._clips.add_router(self._output)
         self._address = int(_clips.ffi.cast("uintptr_t", self._clips._env))

@@ -9,13 +9,12 @@ from functools import lru_cache
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.symbolic.engine import Engine, Symbol
+from reqward.symbolic.engine import REMARKS, Engine, Symbol
 from reqward.symbolic.executive import End, Executive, Offer, Result
 from reqward.symbolic.vocabulary import Atom, Domain, Schema
 
 TICK = 0.1  # seconds between the (time ?now) facts, for rules that watch them
 MAX_WAKINGS = 100_000  # within one wait
-_REMARKS = re.compile(r'"(?:\\.|[^"\\])*"|;.*')
 
 
 @lru_cache(maxsize=2**16)
@@ -33,7 +32,7 @@ class ClipsExecutive(Executive):
     def __init__(self, rules: str, name: str, settings: Mapping[str, Any] | None = None) -> None:
         super().__init__()
         self._engine = engine = Engine(rules, name)
-        self._code = _REMARKS.sub("", rules)
+        self._code = REMARKS.sub("", rules)
         self._ticks = bool(re.search(r"\(\s*time\s+[?$]", self._code))
         self.timed = self._ticks or "rl-timer" in self._code
         self._clock, self._training = 0.0, True

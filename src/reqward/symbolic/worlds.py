@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
@@ -21,7 +22,7 @@ def bundled_worlds() -> dict[str, Path]:
 def read_rules(world: str, folder: Path = Path()) -> str:
     """Return the text of a file in `folder`, or else of the bundled world of that name."""
     path, bundled = folder / world, bundled_worlds()
-    if not path.is_file() and not path.suffix:
+    if not os.path.isfile(path) and not path.suffix:
         if world not in bundled:
             hint = did_you_mean(world, bundled, "Bundled worlds")
             raise InputError(f'there is no rule file or bundled world "{world}".', hint)
@@ -43,7 +44,7 @@ def with_rules(task: Task) -> Task:
     legible = rules.replace("\n", "").replace("\t", "").isprintable() and rules[:1].strip()
     style = LiteralScalarString if legible else DoubleQuotedScalarString
     kwargs = task.env.kwargs | {"rules": style(rules)}
-    whole = revise(task, env={"id": task.env.id, "kwargs": kwargs})
-    if len(whole.text.encode()) > MEGABYTE:
-        raise task.error("env", "the task and its rules together are over the limit of 1 MB.")
-    return whole
+    try:
+        return revise(task, env={"id": task.env.id, "kwargs": kwargs})
+    except InputError as error:
+        raise task.error("env", f"with its rules written into it, {error.cause}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -31,6 +32,7 @@ from reqward.spec.document import read_document
 MAX_BYTES, MAX_PIXELS, MAX_EDGES = 64 * MEGABYTE, 4096 * 4096, 200_000
 _UNKNOWN = 205  # the grey of unexplored space, which Nav2's own free_thresh would count as free
 _KEYS = "A ROS map has the keys image, resolution and origin: [x, y, yaw]."
+_Metres = Annotated[float, Field(gt=-1e8, lt=1e8)]
 
 
 class _Map(BaseModel):
@@ -38,7 +40,7 @@ class _Map(BaseModel):
 
     image: str
     resolution: Annotated[float, Field(gt=0, le=0.5)]
-    origin: tuple[FiniteFloat, FiniteFloat, FiniteFloat]
+    origin: tuple[_Metres, _Metres, FiniteFloat]
     negate: bool = False
     free_thresh: Annotated[float, Field(gt=0, le=1)] = 0.196
     mode: Literal["trinary", "scale", "raw"] = "trinary"
@@ -67,7 +69,9 @@ def read_map(path: Path, line: Any = None) -> Track:
         key, cause = error["loc"][0], error["msg"].removeprefix("Input ").lower()
         raise InputError(f"{key}: {cause}.", _KEYS, path, document.line(key)) from None
     image = path.parent / settings.image
-    if not image.exists():  # map_saver writes the full path, which a copied map has left behind
+    if not os.path.exists(
+        image
+    ):  # map_saver writes the full path, which a copied map has left behind
         image = path.parent / image.name
     with located(image):
         content = read_bytes(image, MAX_BYTES)

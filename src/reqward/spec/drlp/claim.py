@@ -91,10 +91,15 @@ class Claim:
 
     def __init__(self, drlp: Drlp, values: Mapping[str, Any], parameters: dict[str, Any]) -> None:
         self.drlp, self.parameters, self._values = drlp, parameters, values
-        self._pre, self._exp = (
-            [(rule, behaviour(rule)) for rule in rules(part)] for part in (drlp.pre, drlp.exp)
-        )
         self._unrolled: dict[int, tuple[list[Formula], list[Formula]]] = {}
+
+    @cached_property
+    def _pre(self) -> list[tuple[Statement, str]]:
+        return [(rule, behaviour(rule)) for rule in rules(self.drlp.pre)]
+
+    @cached_property
+    def _exp(self) -> list[tuple[Statement, str]]:
+        return [(rule, behaviour(rule)) for rule in rules(self.drlp.exp)]
 
     @cached_property
     def first_depth(self) -> int:

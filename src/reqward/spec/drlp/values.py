@@ -24,7 +24,7 @@ from reqward.spec.query import (
     negate,
 )
 
-MAX_STEPS = 300_000
+MAX_STEPS, MAX_NESTING = 300_000, 20
 _LINEAR: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,
     "sub": lambda a, b: a + b * -1.0,
@@ -88,6 +88,8 @@ class Evaluator:
             case "list":
                 items = [self.value(arg) for arg in tree.args]
                 self.spend(sum(map(_size, items)))
+                if _nesting(items) > MAX_NESTING:
+                    raise InputError(f"lists are nested deeper than the limit of {MAX_NESTING}.")
                 return items
             case "index":
                 return self._index(*tree.args)
@@ -211,6 +213,10 @@ def _size(value: Any) -> int:
     if isinstance(value, list):
         return max(sum(map(_size, value)), 1)
     return int(value.size) if isinstance(value, np.ndarray) else 1
+
+
+def _nesting(value: Any) -> int:
+    return 1 + max(map(_nesting, value), default=0) if isinstance(value, list) else 0
 
 
 def _block(value: Any) -> Any:
