@@ -113,7 +113,7 @@ def test_the_recorded_office_episodes(position):
         ((0, "A / (-,-)", 0, (1,), 0), "a test for each of the 1"),
         ((0, "A / (z)", 0, (1,), 0), "Z, NZ or -"),
         ((0, "A / (-)", 0, (1, 1), 0), "needs 1 increment"),
-        ((0, "A / (-)", 2, (1,), 0), 'no state "2"'),
+        ((0, "A / (-)", 3, (1,), 0), 'no state "3"'),
     ],
 )
 def test_faults_are_found_when_the_machine_is_made(changed, message):

@@ -34,6 +34,13 @@ class RewardType(Enum):
     PAM = 3
     RPR = 4
 
+    def __str__(self) -> str:
+        return self.name
+
+    @staticmethod
+    def from_str(reward_name: str) -> RewardType:
+        return RewardType[reward_name]
+
 
 def wrap(
     env: Any,

@@ -3,6 +3,7 @@
 import gymnasium as gym
 
 from reqward.compat.irl_gym import envs
+from reqward.compat.irl_gym.forwarding import Forwarding
 
 __all__ = ["envs"]
 
@@ -20,5 +21,6 @@ for _id, (_name, _params) in _IDS.items():
         f"{envs.__name__}:{_name}",
         max_episode_steps=100,
         disable_env_checker=_name == "StickbugEnv",  # no space describes its observations
+        additional_wrappers=(Forwarding.wrapper_spec(),),
         kwargs={"params": _params},
     )

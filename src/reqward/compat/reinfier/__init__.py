@@ -1,6 +1,6 @@
 """Reinfier's interface: `import reqward.compat.reinfier as rf`."""
 
-from reqward.compat.reinfier import interpreter
+from reqward.compat.reinfier import interpreter, interpretor, res, verifier
 from reqward.compat.reinfier.breakpoints import (
     BatchConfig,
     Breakpoint,
@@ -12,18 +12,19 @@ from reqward.compat.reinfier.reintrainer import Reintrainer
 from reqward.compat.reinfier.verification import (
     DRLP,
     NN,
+    VerificationAnswer,
     bmc,
     k_induction,
+    reach,
     reachability,
     verify,
     verify_hypercubic,
     verify_linear,
 )
 
-interpretor = interpreter  # Reinfier's paper spells it one way, and its package the other
-
 __all__ = [
-    "DRLP", "NN", "BatchConfig", "Breakpoint", "Reintrainer", "analyze_breakpoints", "bmc",
-    "draw_decision_boundary", "interpreter", "interpretor", "k_induction", "reachability",
-    "search_breakpoints", "verify", "verify_hypercubic", "verify_linear",
+    "DRLP", "NN", "BatchConfig", "Breakpoint", "Reintrainer", "VerificationAnswer",
+    "analyze_breakpoints", "bmc", "draw_decision_boundary", "interpreter", "interpretor",
+    "k_induction", "reach", "reachability", "res", "search_breakpoints", "verifier", "verify",
+    "verify_hypercubic", "verify_linear",
 ]  # fmt: skip

@@ -45,9 +45,14 @@ def search_breakpoints(
     k_max: int = 10,
     k_min: int = 1,
     to_induct: bool = True,
+    *,
+    verify_kwargs: Mapping[str, Any] | None = None,
 ) -> list[Breakpoint]:
     """For each line along the last variable, return its first value, the first value after each
-    change of result, and its last value."""
+    change of result, and its last value. `verify_kwargs` may hold the arguments before it."""
+    if verify_kwargs:
+        given = {"k_max": k_max, "k_min": k_min, "to_induct": to_induct, **verify_kwargs}
+        return search_breakpoints(network, property, kwargs, **given)
     if not 1 <= k_min <= k_max:
         raise InputError("depths need 1 <= k_min <= k_max.")
     prop = DRLP(property)
@@ -68,7 +73,8 @@ def search_breakpoints(
         stops[line["stretches"][-1]["range"][1]] = line["stretches"][-1]
         for value, stretch in stops.items():
             run = stretch["witness"]
-            result = TRUTH[stretch["verdict"]], len(run) if run else k_max, run and np.array(run)
+            depth = len(run) if run else k_max
+            result = Result(TRUTH[stretch["verdict"]], depth, run and np.array(run))
             values = given | line["values"] | {last: value}
             found.append(Breakpoint(DRLP(prop.obj, values), result))
     return found

@@ -72,6 +72,9 @@ class CountingRewardMachine(_Tables):
             raise InputError("states are whole numbers from 0 upwards; -1 has no transitions.")
         self.U, self.F = list(targets), [max(targets, default=0) + 1]
         self.numbers = {str(u): u for u in self.U} | {SUCCESS: self.F[0]}
+        if any(self.F[0] in each.values() for each in targets.values()):
+            cause = f"the state {self.F[0]} has no transitions, so it is taken as the end"
+            warnings.warn(f"{cause}: write -1 to say so", stacklevel=2)
         states = {
             u: [self._transition(g, to, adds[u][g], rewards[u][g]) for g, to in each.items()]
             for u, each in targets.items()
@@ -92,7 +95,7 @@ class CountingRewardMachine(_Tables):
             raise InputError(f'the guard "{guard}" needs {len(names)} increment(s), not {adds}.')
         return {
             "when": translate(guard, len(names)),
-            "to": SUCCESS if to == -1 else to,
+            "to": SUCCESS if to in (-1, *self.F) else to,
             "add": dict(zip(names, adds, strict=True)),
             "reward": reward if callable(reward) else float(reward),
         }

@@ -47,7 +47,7 @@ class CrossProduct(gym.Env[Any, Any], Generic[GroundObsType, ObsType, ActType, R
 
     def _get_obs(self, ground_obs: Any, u: int, c: tuple[int, ...]) -> Any:
         parts = self.crm.encode_machine_state(u), self.crm.encode_counter_configuration(c)
-        return np.concatenate((ground_obs, *parts), axis=None)
+        return np.concatenate((ground_obs, *(np.asarray(x, np.float32) for x in parts)), axis=None)
 
     def to_ground_obs(self, obs: Any) -> Any:
         return obs[: -self._width]
@@ -135,6 +135,8 @@ class CrossProduct(gym.Env[Any, Any], Generic[GroundObsType, ObsType, ActType, R
 
 def _beside(ground: Any, features: Any) -> Any:
     ground = np.asarray(ground).ravel()
-    rows = np.empty((len(features), len(ground) + features.shape[1]))
+    rows = np.empty(
+        (len(features), len(ground) + features.shape[1]), np.result_type(ground, np.float32)
+    )
     rows[:, : len(ground)], rows[:, len(ground) :] = ground, features
     return rows

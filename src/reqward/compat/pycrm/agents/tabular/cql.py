@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from reqward.compat.pycrm.agents.tabular.ql import QLearningAgent
+from reqward.errors import InputError
 
 
 class CounterfactualQLearningAgent(QLearningAgent):
@@ -13,5 +14,7 @@ class CounterfactualQLearningAgent(QLearningAgent):
     _counterfactual = True
 
     def learn(self, total_episodes: int) -> Any:
+        if not self.env.has_wrapper_attr("report_counterfactuals"):
+            raise InputError("counterfactual learning needs a CrossProduct environment.")
         self.env.get_wrapper_attr("report_counterfactuals")()
         return super().learn(total_episodes)

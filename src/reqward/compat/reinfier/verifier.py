@@ -1,0 +1,16 @@
+"""The verifying functions, under the name of Reinfier's subpackage."""
+
+from reqward.compat.reinfier.breakpoints import search_breakpoints
+from reqward.compat.reinfier.verification import (
+    bmc,
+    k_induction,
+    reach,
+    verify,
+    verify_hypercubic,
+    verify_linear,
+)
+
+__all__ = [
+    "bmc", "k_induction", "reach", "search_breakpoints", "verify", "verify_hypercubic",
+    "verify_linear",
+]  # fmt: skip
