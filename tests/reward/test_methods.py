@@ -162,3 +162,13 @@ def test_golden_episodes_match_the_paper(number):
         env = reqward.shape(Scripted(episode["observations"]), spec, method)
         env.reset()
         assert [env.step(np.zeros(1))[1] for _ in row] == pytest.approx(row, abs=1e-9), method
+
+
+@pytest.mark.parametrize(
+    "safety",
+    ["not obs[1]", "obs[1] <= 0", "not crashed", "crashed != 1"],
+)
+def test_a_flag_counts_one_either_way_however_it_is_written(safety):
+    specs = [f"ensure {safety}", "achieve a >= 1"]
+    assert rewards(specs, [[0, 0], [3, 0]], "tltl") == [pytest.approx(1)]  # min(1, 3 - 1)
+    assert rewards(specs, [[0, 0], [3, 1]], "tltl") == [pytest.approx(-1)]

@@ -9,7 +9,7 @@ import pytest
 import torch
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 from support import Rover
 
 from reqward import InputError, export
@@ -130,3 +130,13 @@ def test_a_zip_is_never_unpickled(tmp_path):
     with pytest.raises(InputError, match="not a model"):
         load_policy(tmp_path / "weights.zip")
     assert not (tmp_path / "sprung").exists()
+
+
+def test_statistics_that_may_be_lost_or_do_not_fit_are_named(tmp_path):
+    beneath = VecFrameStack(VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])), 2)
+    model = DQN("MlpPolicy", beneath, buffer_size=9)
+    with pytest.raises(InputError, match="statistics of 4 numbers, and the model observes 8"):
+        export(model, tmp_path / "p.onnx")
+    model.save(tmp_path / "p.zip")
+    with pytest.warns(UserWarning, match="no VecNormalize statistics were assumed"):
+        export(DQN.load(tmp_path / "p.zip"), tmp_path / "p.onnx")

@@ -152,3 +152,19 @@ def test_env_attributes_are_read_from_each_member():
     text = ROVER.replace("info['distance']", "abs(env.unwrapped.x)")
     envs = [shape(gym.make_vec("Rover-v0", 3), task(t)) for t in (text, ROVER)]
     np.testing.assert_equal(*(env.reset(seed=0)[1]["reqward"] for env in envs))
+
+
+def test_an_info_key_that_comes_and_goes_has_a_default():
+    def make():
+        return Scripted([0, 0, 0, 0], [{}, {"cost": 3}, {}, {"won": True}])
+
+    specs = """specs: ["achieve info.get('won', 0)", "encourage info.get('cost', 1) <= 2"]"""
+    env = shape(make(), task(specs), "pam")
+    env.reset()
+    paid = [env.step(np.zeros(1))[1] for _ in range(3)]
+    assert paid == pytest.approx([0, 0, 1 + 1 / 2 + (2 / 3) / 4])
+    vector = shape(gym.vector.SyncVectorEnv([make]), task(specs), "pam")
+    vector.reset()
+    assert [vector.step(np.zeros((1, 1)))[1][0] for _ in range(3)] == paid
+    with pytest.raises(InputError, match="takes a key of info, and a number"):
+        task("""specs: ["ensure obs.get('a', 0) <= 1"]""")

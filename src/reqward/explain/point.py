@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,12 +11,13 @@ import numpy as np
 
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.curves import Array
-from reqward.expr.tree import read
+from reqward.expr.tree import Expr, read
 from reqward.spec.query import Formula, Sum, Var, all_of, compare
 from reqward.spec.task import Task
 
 LARGEST, MAX_INPUTS = 1e9, 2000
 Reference = str | int  # an input's or group's name, an index, or a slice such as "0::3"
+Item = tuple[str, Expr | None]  # a number of the observation: its label, and how a task reads it
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?")
 
 
@@ -54,24 +56,36 @@ def inside(low: Array, high: Array) -> Formula:
     )
 
 
-def input_names(count: int, task: Task | None) -> list[str]:
-    """Name the inputs after the task's variables, or else after what its plant observes."""
+def input_names(count: int, task: Task | None, observed: Sequence[Item] = ()) -> list[str]:
+    """Name the inputs after the task's variables, or else after what its plant observes, or its
+    environment's `observed` items."""
     if count > MAX_INPUTS:
         raise InputError(
             f"the network has {count:,} inputs; the limit for a question is {MAX_INPUTS:,}."
         )
     if not task:
         return [f"x{item}" for item in range(count)]
-    size = len(task.plant.observe) if task.plant else count // task.stack
-    if size * task.stack != count:
+    names = frame_names(task, observed, count // task.stack)
+    if len(names) * task.stack != count:
         raise task.error("plant", f"the task's observations do not fit the {count} inputs.")
-    names = [*map(str, task.plant.observe)] if task.plant else [f"obs[{i}]" for i in range(size)]
-    for name, signal in reversed(list(task.signals.items())):
-        for item in range(size):
-            if signal in (read("obs", item), read("obs", item - size)) and name.isidentifier():
-                names[item] = name
-    names = [f"{n}#{i}" if names.count(n) > 1 else n for i, n in enumerate(names)]
     return [f"{n}[t-{age}]" if age else n for age in reversed(range(task.stack)) for n in names]
+
+
+def frame_names(task: Task, observed: Sequence[Item], size: int = 0) -> list[str]:
+    """Name one step's inputs. With no plant and nothing `observed`, there are `size` of them."""
+    machine = task.machine
+    ours = [*(f"state_is_{x}" for x in machine.states), *machine.counter_names] if machine else []
+    if task.plant:
+        observed = [(str(x), read("obs", item)) for item, x in enumerate(task.plant.observe)]
+    observed = observed or [(f"obs[{i}]", read("obs", i)) for i in range(size - len(ours))]
+    known = {signal: n for n, signal in reversed([*task.signals.items()]) if n.isidentifier()}
+    names = []
+    for item, (label, signal) in enumerate(observed):
+        from_the_end = signal == read("obs", item) and known.get(read("obs", item - len(observed)))
+        names.append((signal and known.get(signal)) or from_the_end or label)
+    names += ours
+    uses = Counter(names)
+    return [f"{n}#{i}" if uses[n] > 1 else n for i, n in enumerate(names)]
 
 
 def read_point(

@@ -94,6 +94,8 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
             return call("and", *links) if links[1:] else links[0]
         case ast.IfExp(test=test, body=then, orelse=otherwise):
             return Expr("call", inner(test, then, otherwise), "where")
+        case ast.Call(func=ast.Attribute(value=base, attr="get"), args=[key, *rest], keywords=[]):
+            return Expr("call", (Expr("index", inner(base, key)), *inner(*rest)), ".get")
         case ast.Call(func=function, args=args, keywords=[]):
             inner(function)  # bounds its depth before it is printed
             spelling = ast.unparse(function)

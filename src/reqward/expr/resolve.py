@@ -53,7 +53,7 @@ class Scope:
         resolved = self._resolve(tree)
         if resolved.op in CONDITIONS:
             return resolved
-        if resolved.op not in ("name", "read", "prev", "number"):
+        if resolved.op not in ("name", "read", "prev", "number") and not is_get(resolved):
             raise InputError(
                 f'"{resolved}" is a number where a condition is needed.',
                 f'Compare it with something, as in "{resolved} <= 1".',
@@ -86,7 +86,10 @@ class Scope:
             case "floordiv":
                 return _fold(call("floor", self.quantity(Expr("div", tree.args))))
             case "text":
-                raise InputError(f'the text "{tree.name}" is not a number.', "Remove its quotes.")
+                raise InputError(
+                    f'the text "{tree.name}" is not a number.',
+                    "Remove its quotes. To test a text, have the environment give a flag for it.",
+                )
             case "list" | "slice" | "none":
                 raise InputError("a list stands where one number is needed.")
         return _fold(tree.map(self.quantity))
@@ -135,6 +138,8 @@ class Scope:
         on_env = ["fact"] if "env" in self.inputs else []
         if function in on_env:
             return _fact(args)
+        if function == ".get":
+            return self._get(*args)
         if function not in FUNCTIONS:
             hint = did_you_mean(function, [*FUNCTIONS, *on_env], "Functions")
             raise InputError(f'unknown function "{function}".', hint)
@@ -162,11 +167,24 @@ class Scope:
                 return _fold(call("mul", values[0], factor))
         return _fold(call(function, *values))
 
+    def _get(self, key: Expr, *default: Expr) -> Expr:
+        entry = self.quantity(key)
+        if entry.path[0] != "info" or len(default) != 1:
+            raise InputError("get() takes a key of info, and a number.", "Write info.get('k', 0).")
+        return call("where", call("ne", entry, entry), self.constant(default[0]), entry)
+
     def _reduce(self, function: str, argument: Expr) -> Expr:
         if argument.op == "list" and argument.args:
             return _fold_all(reduce_items(function, [self.quantity(x) for x in argument.args]))
         vector = self.quantity(argument)
         return call(function, vector) if vector.inputs() else reduce_items(function, [vector])
+
+
+def is_get(tree: Expr) -> bool:
+    """Whether this is info.get(key, default). An entry that is missing reads as NaN."""
+    entry = tree.args[-1] if tree.op == "where" else tree
+    is_info = entry.op == "read" and entry.path[0] == "info"
+    return is_info and tree.args[:1] == (call("ne", entry, entry),)
 
 
 def _fact(args: tuple[Expr, ...]) -> Expr:

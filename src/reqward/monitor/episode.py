@@ -213,7 +213,8 @@ class Monitor:
                     keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))
                     fix = (
                         f"There is no {node}; info has: {keys or 'nothing'}. If only reset "
-                        'lacks it, give the variable a value for then, as in "initial: 0".'
+                        'lacks it, give the variable a value for then, as in "initial: 0". If '
+                        f"steps may too, write info.get({node.path[1]!r}, 0)."
                     )
             raise self._fault(variable, f"is NaN at step {np.max(self.time):.0f}", fix)
         margins = self._outputs[self._parts["margins"]]

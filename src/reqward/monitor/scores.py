@@ -55,13 +55,21 @@ def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
 
     A comparison such as "crashed <= 0", whose f cannot exceed 0 over the ranges, would cap the
     robustness of every episode at 0. Where it holds it counts -l: the mirror of its worst case.
+    Likewise a bare flag, or any "!=", would count 0 where it fails, and so counts its best case
+    negated. Without a range, "==" and "!=" take a flag's, and that mirror is 1.
     """
 
     def counted(comparison: Expr) -> Expr:
         f = _margin(comparison)
-        if None in _ends(f, ranges) or _below_zero(call("neg", f), ranges):
+        if None not in _ends(f, ranges):
+            best, worst = -_below_zero(call("neg", f), ranges), -_below_zero(f, ranges)
+        elif comparison.op in ("eq", "ne"):
+            best, worst = (1.0, 0.0) if comparison.op == "ne" else (0.0, 1.0)
+        else:
             return f
-        return call("where", comparison, call("max", f, -_below_zero(f, ranges)), f)
+        if comparison.op == "ne":
+            return call("where", comparison, f, -best)
+        return f if best else call("where", comparison, call("max", f, worst), f)
 
     return _applying(requirement, _combine(requirement.condition, counted, "min", "max"))
 

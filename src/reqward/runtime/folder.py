@@ -45,10 +45,16 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def own_policy(task: str | Path | Task, policy: str | Path) -> Run:
+    """Return what is known of a policy that no run has trained: nothing is recorded or proven."""
+    return Run(load_task(task), Policy.load(policy), (), None, None, False, None, None)
+
+
 def open_run(path: str | Path) -> Run:
     folder = RunFolder(path)
     if not (folder.record("run").is_file() and folder.task.is_file()):
-        raise InputError("this is not a run folder.", 'Make one with "reqward run TASK".', path)
+        fix = 'Make one with "reqward run TASK". To guard your own network: Runtime(task, policy=).'
+        raise InputError("this is not a run folder.", fix, path)
     if not folder.record("training").is_file():
         raise InputError("this run has not finished training.", "Start it again: it resumes.", path)
     try:

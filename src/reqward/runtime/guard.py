@@ -15,11 +15,12 @@ from gymnasium import spaces
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.curves import Array
 from reqward.policy.file import MASK
-from reqward.runtime.folder import Run, open_run
+from reqward.runtime.folder import Run, open_run, own_policy
 from reqward.runtime.inference import Inference
 from reqward.runtime.recorder import Recorder
-from reqward.runtime.spaces import Actions, Space, numbers, plant_actions
+from reqward.runtime.spaces import Actions, Space, check_choices, numbers, plant_actions
 from reqward.runtime.watch import CHECKS, UnreadableError, Watch
+from reqward.spec.task import Task
 
 _MAX_AGE = 0.25  # seconds, if the plant has no period
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -44,6 +45,8 @@ class Runtime:
     "region" and "horizon"; `tolerance` is how far a step may be from the plant's, times
     1 + |value|. The two spaces are needed only for a run that recorded none.
 
+    With `policy`, a file that `export` wrote, `run` is a task and nothing is taken as proven.
+
     `alarms` lists what has been found since `reset`, and `covered` says whether the proof speaks
     of the latest state. `checks` are those in force, and `unchecked` the files without a hash.
     `info_keys` and `needs_state` say what `step` must be given beside the observation.
@@ -51,8 +54,9 @@ class Runtime:
 
     def __init__(
         self,
-        run: str | Path,
+        run: str | Path | Task,
         *,
+        policy: str | Path | None = None,
         fallback: Sequence[float] | None = None,
         log: str | Path | None = None,
         max_age: float | None = None,
@@ -67,8 +71,13 @@ class Runtime:
                 raise InputError(f'there is no check "{kind}".', did_you_mean(kind, CHECKS))
         if not (max_age is None or max_age > 0) or not (tolerance is None or tolerance >= 0):
             raise InputError("max_age must be above 0, and tolerance at least 0.")
-        opened = open_run(run)
-        self.task, self.unchecked, policy = opened.task, opened.unchecked, opened.policy
+        if policy:
+            opened = own_policy(run, policy)
+        elif isinstance(run, Task):
+            raise InputError("a task has no network.", "Pass policy=, or a run folder.")
+        else:
+            opened = open_run(run)
+        self.task, self.unchecked, network = opened.task, opened.unchecked, opened.policy
         plant, machine = self.task.plant, self.task.machine
         self.max_age = max_age or (2 * plant.period if plant and plant.period else _MAX_AGE)
         self._watch = Watch(opened, skip, tolerance)
@@ -77,17 +86,19 @@ class Runtime:
         self._actions, self._fallback = _actions(opened, action_space, fallback)
         self.action_space = self._actions.space
         features = len(machine.states) + len(machine.counters) if machine else 0
-        self._size = policy.inputs // self.task.stack - features
+        self._size = network.inputs // self.task.stack - features
         known = observation_space or opened.observation_space
         self.observation_space = known or numbers(self._size)
         frame = spaces.flatdim(self.observation_space) + features
-        if frame * self.task.stack != policy.inputs:
-            raise InputError(f"the policy does not take observations of {known}.", file=run)
+        if frame * self.task.stack != network.inputs:
+            raise InputError(
+                f"the policy does not take observations of {known}.", file=network.path
+            )
         space = self.observation_space
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
         self._network, self._needs_mask = (
-            Inference(policy, self.task.stack),
-            MASK in policy.metadata,
+            Inference(network, self.task.stack),
+            MASK in network.metadata,
         )
         if unsure := [name for name in self.unchecked if name != "certificate.json"]:
             warnings.warn(f"{run} has no hash of {' or '.join(unsure)} to check.", stacklevel=2)
@@ -194,15 +205,16 @@ class Runtime:
     def _flatten(self, obs: Any) -> Array:
         space = self.observation_space
         try:
+            check_choices(space, obs)
             flat = np.array(obs if self._is_vector else spaces.flatten(space, obs), float).ravel()
             if len(flat) == self._size:
                 return flat
             cause = f"it has {len(flat)} numbers"
         except (TypeError, ValueError, KeyError, IndexError) as error:
-            cause = repr(error)
+            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
             f"the observation does not fit {space}: {cause}.",
-            "If the run recorded no spaces, pass observation_space.",
+            "If that is not the environment's space, pass observation_space.",
         )
 
     def _decide(self, flat: Array, mask: Any) -> Any:
@@ -242,7 +254,7 @@ def _actions(run: Run, space: Space | None, given: Sequence[float] | None) -> tu
     if not space and len(values) != outputs:
         raise InputError(
             f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
-            "If the actions are discrete, pass action_space: this run recorded none.",
+            "If the actions are discrete, pass action_space: none is recorded.",
             task.file,
         )
     actions = Actions(space or numbers(outputs))

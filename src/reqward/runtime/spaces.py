@@ -61,6 +61,17 @@ def numbers(size: int) -> Space:
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
 
+def check_choices(space: Space, value: Any) -> None:
+    """Refuse a discrete value that does not exist. Flattening would take -1 for the last."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            check_choices(part, value[key])
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        count = space.n if isinstance(space, spaces.Discrete) else space.nvec
+        if not np.all((space.start <= value) & (value < space.start + count)):
+            raise ValueError(f"{value} is not in {space}")
+
+
 def plant_actions(plant: Plant) -> Space:
     if plant.choices:
         return spaces.Discrete(len(plant.choices))

@@ -101,9 +101,12 @@ class Task:
         """Return what `check` says about the machine, if there is one."""
         return faults(self.machine, self.gamma) if self.machine else []
 
-    def without_range(self) -> list[str]:
-        """Return the variables whose range a score needs and the file does not give."""
-        graded = [r.condition for r in self.without_machine().requirements if r.kind != "ensure"]
+    def without_range(self, method: str | None = None) -> list[str]:
+        """Return the variables whose range a score needs and the file does not give. A reward
+        `method` that counts robustness needs an ensure's too, to know a flag."""
+        robust = (method or self.reward.method) in ("tltl", "rpr")
+        specs = self.without_machine().requirements
+        graded = [r.condition for r in specs if robust or r.kind != "ensure"]
         names = dict.fromkeys(name for condition in graded for name in condition.names())
         return [n for n in names if None in (self.variables[n].low, self.variables[n].high)]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from reqward.errors import InputError
 from reqward.expr.parse import parse
 from reqward.expr.program import needed
-from reqward.expr.resolve import Scope
+from reqward.expr.resolve import Scope, is_get
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.plant.model import Plant
 from reqward.spec.document import Document
@@ -84,7 +84,7 @@ class Variables:
             self.signals[identifier] = tree
 
     def name_reads(self, tree: Expr, line: int, initial: float | None = None) -> Expr:
-        if tree.op != "read" and tree.op not in REDUCERS:
+        if tree.op != "read" and tree.op not in REDUCERS and not is_get(tree):
             return tree.map(lambda arg: self.name_reads(arg, line, initial))
         if str(tree) not in self.variables:
             self._add(str(tree), tree, Variable(None, None, line, initial))

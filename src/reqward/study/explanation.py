@@ -14,7 +14,7 @@ from reqward.errors import InputError, did_you_mean
 from reqward.explain import breakpoints, distance, maps, sensitivity, variation
 from reqward.explain.actions import Actions
 from reqward.explain.bracket import Record
-from reqward.explain.point import Reference, input_names, positive, read_point
+from reqward.explain.point import Item, Reference, input_names, positive, read_point
 from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS, PRECISION, TIMEOUT
 from reqward.explain.template import Template, read_variable
 from reqward.policy.file import Policy
@@ -115,13 +115,15 @@ def _norm(given: float | str | None) -> float:
 def _about_an_input(
     question: str, policy: Policy, given: _Settings, precision: float | None
 ) -> tuple[Record, Ask]:
-    task, at, discrete, outputs = None, given.at, None, list[str]()
+    task, at, discrete = None, given.at, None
+    outputs: Sequence[str] = ()
+    observed: Sequence[Item] = ()
     if given.task is not None:
         from reqward.spec.load import load_task  # questions without a task start faster
         from reqward.study.situation import situation
 
         task = load_task(given.task)
-        at, discrete, outputs = situation(task, policy, at)
+        at, discrete, outputs, observed = situation(task, policy, at)
     if at is None:
         raise InputError(
             "the question needs an input.",
@@ -129,7 +131,7 @@ def _about_an_input(
         )
     point = read_point(
         at,
-        input_names(policy.inputs, task),
+        input_names(policy.inputs, task, observed),
         groups=given.groups or {},
         chosen=() if given.features is None else given.features,
         fixed=() if given.fixed is None else given.fixed,

@@ -55,7 +55,7 @@ def _questions(task: Task, policy: Policy) -> Record:
     """Measure each input by its range in episodes, and map the two that matter most."""
     input_names(policy.inputs, task)  # refuses a network that is too wide
     seen = np.clip(np.nan_to_num(_visited(task, policy)), -LARGEST / 4, LARGEST / 4)
-    at, discrete, _ = situation(task, policy, None)
+    at, discrete, *_ = situation(task, policy, None)
     assert at is not None
     low, high = np.minimum(seen.min(axis=0), at), np.maximum(seen.max(axis=0), at)
     moving = np.flatnonzero(high - low > 1e-9).tolist()

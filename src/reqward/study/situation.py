@@ -1,39 +1,46 @@
-"""What a task tells a question: a typical input, and the kind of action."""
+"""What a task tells a question: a typical input, the inputs' places, and the kind of action."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from reqward.explain.point import Item
 from reqward.plant.model import Simulator
 from reqward.policy.file import Policy
 from reqward.spec.task import Task
 
 
-def situation(
-    task: Task, policy: Policy, at: Sequence[float] | None
-) -> tuple[Sequence[float] | None, bool | None, list[str]]:
-    """Return the input, by default a start; whether actions are discrete, if known; their names.
+class Situation(NamedTuple):
+    at: Sequence[float] | None
+    discrete: bool | None = None  # whether the actions are, if that is known
+    actions: Sequence[str] = ()
+    observed: Sequence[Item] = ()
 
-    With a start set, that start is its middle.
-    """
+
+def situation(task: Task, policy: Policy, at: Sequence[float] | None) -> Situation:
+    """By default the input is a start: with a start set, its middle."""
     if plant := task.plant:
         if at is None and task.start:
             middle = np.mean(task.start_box(), axis=1)
             features = task.machine.features(*task.machine.start) if task.machine else ()
             at = [*Simulator(plant, batched=False).observe(middle).tolist(), *features] * task.stack
         if at is not None:
-            return at, bool(plant.choices), [] if plant.choices else list(plant.action)
+            return Situation(at, bool(plant.choices), [] if plant.choices else list(plant.action))
     if not task.env:
-        return at, None, []
+        return Situation(at)
     from gymnasium.spaces import Discrete  # a plant alone needs no Gymnasium, and starts faster
 
-    from reqward.evaluate.environment import completed, task_env
+    from reqward.evaluate.environment import base_env, completed, task_env
+    from reqward.evaluate.layout import layout
 
-    with task_env(completed(task)) as env:
+    task = completed(task)
+    with task_env(task, base=(base := base_env(task))) as env:
         first, actions = np.ravel(env.reset(seed=0)[0]).tolist(), env.action_space
     if len(first) != policy.inputs:
         cause = f"the environment observes {len(first)} numbers, and the network {policy.inputs}."
         raise task.error("env", cause)
-    return first if at is None else at, isinstance(actions, Discrete), []
+    discrete = isinstance(actions, Discrete)
+    return Situation(first if at is None else at, discrete, [], layout(base.observation_space))

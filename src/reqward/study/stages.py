@@ -7,19 +7,25 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gymnasium import spaces
+
 from reqward.errors import InputError
 from reqward.evaluate.diagnosis import Finding, diagnose
-from reqward.evaluate.environment import completed, task_env, with_horizon
+from reqward.evaluate.environment import base_env, completed, task_env, with_horizon
+from reqward.evaluate.layout import layout
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
+from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
 from reqward.spec.load import Source, load_task
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
 from reqward.study.policies import load_policy
 from reqward.symbolic.worlds import with_rules
+
+_LISTED = 60
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,21 @@ def try_environment(task: Task) -> None:
                 env.reset()
 
 
+def _inputs(task: Task) -> list[str]:
+    """Say which of a network's inputs is which, where the observation is not just that vector."""
+    if task.plant:
+        return []
+    with base_env(task) as env:
+        space = env.observation_space
+    if not (task.machine or isinstance(space, spaces.Dict | spaces.Tuple)):
+        return []
+    names = [f"{item} {name}" for item, name in enumerate(frame_names(task, layout(space)))]
+    listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
+        len(names) > _LISTED
+    )
+    return [f"a network's inputs are{', for each stacked step,' * (task.stack > 1)} {listed}"]
+
+
 def check_task(task: Source, *, env: str | None = None) -> Check:
     """Validate a task, try its reward in its environment, and compare its plant with that."""
     task, notes, findings = open_task(task, env), [], []
@@ -58,6 +79,7 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
         missing, task = task.without_range(), completed(task)
         try_environment(task)
         findings = diagnose(task)
+        notes += _inputs(task)
         for name in missing:
             variable = task.variables[name]
             notes.append(

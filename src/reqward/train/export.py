@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward import files
@@ -34,7 +36,24 @@ def export(
     per action. The statistics come from the model's own VecNormalize, or from `normalizer`.
     A MaskablePPO's file says that it needs a mask, and is evaluated with the environment's.
     """
+    if not isinstance(model, BaseAlgorithm):
+        raise InputError(
+            f"export() takes a Stable-Baselines3 model, not a {type(model).__name__}.",
+            'Load a zip first, as in PPO.load("model.zip").',
+        )
+    if not (normalizer or model.get_vec_normalize_env()):
+        _without_statistics(model)
     files.write(path, to_policy(model, normalizer=normalizer).content)
+
+
+def _without_statistics(model: BaseAlgorithm) -> None:
+    """Loading a model loses its VecNormalize. Only an on-policy one shows that it had one."""
+    fix = "Pass normalizer=VecNormalize.load(FILE, env), from the file that env.save wrote."
+    if isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None:
+        raise InputError("the model was trained under VecNormalize, and has lost it.", fix)
+    if not isinstance(model, OnPolicyAlgorithm) and not model.get_env():
+        cause = "the model has no environment, so no VecNormalize statistics were assumed."
+        warnings.warn(f"{cause} If it had them: {fix}", stacklevel=3)
 
 
 def to_policy(
@@ -78,6 +97,12 @@ def _statistics(space: spaces.Space[Any], normalizer: VecNormalize) -> Normalise
     for key, part in parts.items():
         ones = np.ones(spaces.flatdim(part))
         if moments := running.get(key) if isinstance(running, dict) else running:
+            if moments.mean.size != len(ones):
+                raise InputError(
+                    f"VecNormalize has statistics of {moments.mean.size} numbers, and the model "
+                    f"observes {len(ones)}.",
+                    "It must be this model's own, and above any wrapper such as VecFrameStack.",
+                )
             deviation = np.sqrt(moments.var + normalizer.epsilon)
             columns.append([moments.mean.ravel(), deviation.ravel(), ones * normalizer.clip_obs])
         else:

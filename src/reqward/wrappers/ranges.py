@@ -21,22 +21,29 @@ _STEPS, _EPISODE = 4000, 200
 _RUNAWAY = 20  # times a variable's size at the start, plus 1
 
 
-def with_ranges(task: Task, env: Any) -> Task:
+def with_ranges(task: Task, env: Any, method: str | None = None) -> Task:
     """Return the task with every range that its scores need."""
-    names = task.without_range()
+    names = task.without_range(method)
     return revise(task, ranges=sample_ranges(task, env, names)) if names else task
 
 
 def sample_ranges(task: Task, env: Any, names: Sequence[str]) -> dict[str, Range]:
-    """Return the span of each variable over seeded random episodes, with a little to spare."""
+    """Return the span of each variable over seeded random episodes, with a little to spare.
+    One that is only ever 0 or 1 is a flag, whose range is just that."""
     samples = _sample(replace(task, horizon=min(task.horizon or _EPISODE, _EPISODE)), env, names)
     ranges = {}
     for name, values in zip(names, samples.T, strict=True):
         finite, given = values[np.isfinite(values)], task.variables[name]
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
         spare = (high - low) / 20 or max(abs(high), 1.0)
-        low = _rounded(low - spare, spare, math.floor) if given.low is None else given.low
-        high = _rounded(high + spare, spare, math.ceil) if given.high is None else given.high
+        low, high = (
+            _rounded(low - spare, spare, math.floor),
+            _rounded(high + spare, spare, math.ceil),
+        )
+        if np.isin(finite, (0, 1)).all():
+            low, high = 0.0, 1.0
+        low = low if given.low is None else given.low
+        high = high if given.high is None else given.high
         if low >= high:
             low, high = (high - spare, high) if given.low is None else (low, low + spare)
         ranges[name] = (float(low), float(high))

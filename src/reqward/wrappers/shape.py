@@ -69,12 +69,12 @@ def shape(
     if isinstance(task, Machine):
         task = with_machine(None, task)
     task = with_machine(task, machine) if machine else load_task(task)
-    if task.without_range():
-        task = with_ranges(task, env)
+    method = (method or task.reward.method).lower()
+    if task.without_range(method):
+        task = with_ranges(task, env, method)
         entropy = int(np.random.default_rng().integers(2**31))
         env.reset(seed=entropy)  # or every unseeded run would follow the sampler's seed
     discount = gamma if (task.reward.invariant if invariant is None else invariant) else None
-    method = (method or task.reward.method).lower()
     return shaped(env, task, method, discount, counterfactual)
 
 
