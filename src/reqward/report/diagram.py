@@ -6,7 +6,10 @@ No label can thus cover another, however many transitions there are.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import Any
+
+import numpy as np
 
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, Transition
@@ -18,11 +21,15 @@ _END_COLOURS = dict(zip(ENDS, ("#1e7a43", "#b03024"), strict=True))
 
 def diagram(machine: Machine) -> dict[str, Any]:
     """Return what the template needs: the size, the boxes and the arrows."""
-    shown = [t for t in machine.transitions if t.when is not None or _is_taken(machine, t)]
+    taken = set(np.unique(machine.table).tolist())
+    shown = [t for i, t in enumerate(machine.transitions) if t.when is not None or i in taken]
+    leaving = defaultdict[str, list[Transition]](list)
+    for transition in shown:
+        leaving[transition.source].append(transition)
     targets = dict.fromkeys(t.target for t in shown if t.target != t.source)
     boxes, top = dict[str, dict[str, Any]](), 1
     for number, state in enumerate([*machine.states, *(end for end in ENDS if end in targets)]):
-        own = [t for t in shown if t.source == state]
+        own = leaving[state]
         boxes[state] = {
             "title": _title(machine, state),
             "colour": _END_COLOURS.get(state, _COLOURS[number % len(_COLOURS)]),
@@ -47,11 +54,6 @@ def diagram(machine: Machine) -> dict[str, Any]:
     ]
     size = {"width": side + _LANE * (len(lanes) + 2), "height": top - _GAP + 1, "side": side}
     return size | {"boxes": list(boxes.values()), "arrows": arrows}
-
-
-def _is_taken(machine: Machine, transition: Transition) -> bool:
-    row = machine.table[machine.numbers[transition.source]]
-    return bool((row == machine.transitions.index(transition)).any())
 
 
 def _title(machine: Machine, state: str) -> str:

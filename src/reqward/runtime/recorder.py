@@ -24,12 +24,14 @@ class Recorder:
     """Each row reaches the operating system at once, so that a crash loses none."""
 
     def __init__(self, path: str | Path, variables: Sequence[str], actions: int) -> None:
-        self._first = self.path = Path(path)
+        first = self.path = Path(path)
         if self.path.exists() or self.path.suffix.lower() == ".gz":
             raise InputError("a log needs the name of a new, plain CSV file.", file=path)
         commands = (f"command[{position}]" for position in range(actions))
         clock, alarm = (own_column(word, variables) for word in ("time", "alarm"))
         self._header, self._blank = [clock, *variables, *commands, alarm], [None] * len(variables)
+        later = (first.with_stem(f"{first.stem}-{n}") for n in itertools.count(2))
+        self._untried = itertools.chain([first], later)
         self._stream: IO[str] | None = None
         self._began: float | None = None
         try:
@@ -39,8 +41,7 @@ class Recorder:
             raise InputError(f"cannot write the log: {error.strerror}.", file=path) from None
 
     def _open(self) -> None:
-        later = (self._first.with_stem(f"{self._first.stem}-{n}") for n in itertools.count(2))
-        self.path = next(p for p in itertools.chain([self._first], later) if not p.exists())
+        self.path = next(path for path in self._untried if not path.exists())
         self._stream = self.path.open("x", buffering=1, encoding="utf-8", newline="")
         self._writer = csv.writer(self._stream)
         self._writer.writerow(map(text_cell, self._header))
