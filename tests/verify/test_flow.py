@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from enclosures import FORMULAS, ode_case, solved
+from support import task
 
 from reqward.expr.affine import Symbols
 from reqward.expr.numeric import FLOATS
 from reqward.expr.quadratic import Pairs
 from reqward.plant.series import Series
 from reqward.verify.loop.flow import Flow
+from reqward.verify.loop.taylor import Taylor
 from reqward.verify.loop.zonotope import Zonotope
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -75,3 +77,21 @@ def test_the_series_has_the_order_that_it_claims(op):
         np.abs(start + t ** np.arange(1, 6) @ terms - run(t)).max() for t in (0.05, 0.025)
     )
     assert fine <= coarse / 45 + 2e-13
+
+
+@pytest.mark.parametrize("order", [3, 5])
+def test_a_step_that_is_too_long_to_validate_encloses_nothing(order):
+    """x' = x^2 takes 1 to 1 / (1 - t), which no set holds at t = 1."""
+    escaping = task("""
+        plant: {state: [x], action: [u], period: 1, ode: {x: x**2}}
+        specs: [ensure x > 0]
+        prove: {start: {x: 1}}
+    """)
+    taylor = Taylor(escaping.plant, order)
+    true = Zonotope.box(np.ones((1, 1, 2)), np.zeros(1, bool), 1).forms(Symbols(lumped=True))
+    held = taylor.held(true, [0.0])[0]
+    short, long = (
+        taylor.enclose(true, held, taylor.start(true, held), h)[1][1].item() for h in (0.1, 1.0)
+    )
+    assert 1 / 0.9 - 1 <= short < 0.12
+    assert np.isnan(long)

@@ -1,0 +1,75 @@
+"""No part of the input is lost. With the attacks off, only a lost part can prove what is false."""
+
+import numpy as np
+import pytest
+from support import HALVING, linear_policy, policy, random_policy, task, vnnlib
+
+from reqward import prove_policy, verify_network
+from reqward.evidence.pieces import BRANCHING
+from reqward.spec.problem import lower
+from reqward.verify.engine.boxes import Boxes
+from reqward.verify.engine.replay import Witness
+from reqward.verify.engine.solve import Search
+from reqward.verify.engine.workspace import Workspace
+from reqward.verify.kernel import layout
+from reqward.verify.loop import split
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.reach import Reach
+
+
+@pytest.mark.parametrize("place", [-1e-4, 1e-4])
+def test_a_failure_beside_a_cut_is_not_lost(place, monkeypatch):
+    monkeypatch.setattr(Attack, "search", lambda *args, **kwargs: None)
+    monkeypatch.setattr(split, "MAX_PIECES", 100)
+    text = HALVING.replace("abs(x) <= 1.5", f"abs(x - {place}) > 1e-5 during [0, 0]")
+    proof = prove_policy(task(text + "  forever: false"), linear_policy(-0.5))
+    assert proof.verdict == "unknown"
+    assert 0.9 < proof.proven_share <= 1 - 1e-5
+
+
+def test_the_pieces_in_hand_stay_open_when_time_runs_out():
+    splitter = split.Splitter(Reach(task(HALVING), linear_policy(-0.5).network))
+    assert not splitter.advance(deadline=-np.inf)
+    assert splitter.unproven()[1] == 1
+
+
+@pytest.mark.parametrize(("limit", "proven"), [(1.5, False), (2.5, True)])
+def test_a_step_with_more_open_switches_than_it_follows_keeps_every_case(limit, proven):
+    """The action is the nearest of five whole numbers, and only the last is above 1.5."""
+    values = np.arange(-2, 3)
+    rounding = task(f"""
+        horizon: 1
+        plant: {{state: [x], choices: {{u: {values.tolist()}}}, next: {{x: u}}}}
+        specs: [conquer x <= {limit}]
+        prove: {{start: {{x: [-2, 2]}}}}
+    """)
+    reach = Reach(rounding, policy((values[:, None], -(values**2) / 2, "linear")).network)
+    found = reach.enclose(reach.start[None], np.ones((1, 1), bool), np.inf, BRANCHING)
+    assert found.proven.item() == proven
+
+
+@pytest.mark.parametrize("pace", [(np.inf, 1), (-1, np.inf)], ids=["halving", "branching"])
+@pytest.mark.parametrize("near_miss", ["(<= Y_0 -0.01)", "(>= Y_0 1.01)"])
+def test_neither_search_loses_a_part_of_a_disjunction(pace, near_miss, monkeypatch):
+    monkeypatch.setattr(Search, "_pace", lambda _: pace)
+    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    for other, verdict in (("(<= 0.4 Y_0 0.41)", "unknown"), ("(>= Y_0 3)", "proven")):
+        prop = vnnlib(1, 1, f"(assert (<= 0 X_0 1)) (assert (or {near_miss} {other}))")
+        timeout = 0.2 if verdict == "unknown" and pace[0] > 0 else 30  # halving would go on
+        assert verify_network(linear_policy(1), prop, timeout=timeout).verdict == verdict
+
+
+def test_sharing_boxes_out_among_threads_loses_none():
+    net = random_policy(np.random.default_rng(0), [2, 20, 20, 1], "tanh", 2).network
+    box = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
+    [case] = lower(vnnlib(2, 1, f"{box} (assert (<= Y_0 {net(np.zeros(2))[0]}))").query, net).cases
+    space = Workspace(net, case, np.zeros(1, np.int64))
+    space.run(layout.BOUND)
+    boxes = Boxes(space, None, None)
+    while space.control[layout.HEIGHT] < 3:
+        space.run(layout.SEARCH, 1)
+    boxes._searchers.append(idle := space.sibling(0))
+    before = boxes.open_share()
+    boxes._share_out()
+    assert boxes.open_share() == pytest.approx(before)
+    assert idle.control[layout.HEIGHT] == 1
