@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 
 from support import ROOT, linear_policy
@@ -31,16 +32,9 @@ def test_what_was_proven_and_whether_it_is_this_folder(user):
     said = user.reqward("audit", run.name).stdout
 
     assert {path: path.read_bytes() for path in run.iterdir()} == before
-    for line in (
-        "ensure abs(x) <= 1.5: at each step, up to step 6; from x in [-1, 1].",
-        "conquer abs(x) <= 0.1: at each step from step 5 on, up to step 6; from x in [-1, 1].",
-        f"The network's SHA-256 is {hashlib.sha256(before[run / 'policy.onnx']).hexdigest()}.",
-        "report.html agrees with it.",
-        "next x = x + u",
-        "There is no noise or uncertainty.",
-        "that the plant describes the real system",
-    ):
-        assert line in said
+    shown = (ROOT / "docs" / "review.md").read_text().split("```\n")[3]
+    assert re.fullmatch(".+".join(map(re.escape, shown.split("..."))), said, re.DOTALL)
+    assert hashlib.sha256(before[run / "policy.onnx"]).hexdigest() in said
 
     page = run / "report.html"
     page.write_text(page.read_text().replace("The first 6 steps", "The first 600 steps"))

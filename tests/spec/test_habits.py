@@ -3,9 +3,10 @@
 import re
 
 import pytest
-from support import task
+from support import ROOT, task
 
 from reqward import InputError
+from reqward.spec.schema import TaskFile
 
 MAGNET = """
 horizon: 60
@@ -50,3 +51,10 @@ def test_a_habit_is_answered_with_the_right_spelling(old, new, advice):
 def test_one_number_or_formula_is_still_a_start():
     assert task(MAGNET.replace("v: 0", "v: -1e-3")).start["v"] == (-0.001, -0.001)
     assert task(MAGNET.replace("v: 0", "v: g - 9.81")).start["v"] == (0, 0)
+
+
+def test_the_reference_names_every_key():
+    schema, page = TaskFile.model_json_schema(), (ROOT / "docs" / "tasks.md").read_text()
+    sections = [schema, *schema["$defs"].values()]
+    keys = {key for section in sections for key in section.get("properties", ())}
+    assert {key for key in keys if not re.search(rf"[`{{ ]{key}[`:]", page)} == set()
