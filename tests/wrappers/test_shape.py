@@ -168,3 +168,13 @@ def test_an_info_key_that_comes_and_goes_has_a_default():
     assert [vector.step(np.zeros((1, 1)))[1][0] for _ in range(3)] == paid
     with pytest.raises(InputError, match="takes a key of info, and a number"):
         task("""specs: ["ensure obs.get('a', 0) <= 1"]""")
+
+
+def test_a_large_entry_that_reset_lacks_does_not_cut_the_sampled_episodes_short():
+    env = Scripted(range(9), [{}, *[{"heat": 300}] * 8])
+    text = """
+    horizon: 8
+    variables: {x: "obs[0]", heat: {fn: "info['heat']", initial: 0}}
+    specs: [conquer x >= 5, encourage heat <= 200]
+    """
+    assert shape(env, task(text)).monitor.task.variables["x"].high == 8.4  # 8 + 8 / 20

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from reqward.expr.program import inputs_used
 from reqward.plant.model import Range
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
@@ -72,6 +73,9 @@ def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
         starts.append(values())
     # An unstable system would otherwise stretch a range until the score is flat near the start.
     limit = _RUNAWAY * (np.abs(np.vstack(starts)).max(axis=0) + 1)
+    # An entry of info that begins at one value may have no value yet, and so has no size.
+    reported = ["info" in inputs_used(task.signals, [task.signals[name]]) for name in names]
+    limit[(np.ptp(np.vstack(starts), axis=0) == 0) & reported] = np.inf
     rows = [*starts]
     resets_itself = vector and env.metadata.get("autoreset_mode") != AutoresetMode.DISABLED
     for _ in range(max(_STEPS // len(starts[0]), _EPISODE)):
