@@ -182,3 +182,8 @@ def test_a_misspelt_fact_is_an_error(spec, message):
 def test_bad_settings_are_refused(kwargs, message):
     with pytest.raises(InputError, match=message):
         SymbolicEnv(**kwargs)
+
+
+def test_a_fact_needs_no_sampling_for_its_range():
+    specs = """specs: ['achieve fact("a")', encourage b]\nvariables: {b: 'fact("b")'}"""
+    assert [(v.low, v.high) for v in task(specs).variables.values()] == [(0, 1), (0, 1)]

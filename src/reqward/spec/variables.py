@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from reqward.errors import InputError
 from reqward.expr.parse import parse
@@ -71,6 +72,9 @@ class Variables:
         self._add(identifier, tree, Variable(low, high, line, initial))
 
     def _add(self, identifier: str, tree: Expr, variable: Variable) -> None:
+        is_fact = tree.op == "read" and tree.path[:2] == ("env", "facts")
+        if is_fact and (variable.low, variable.high) == (None, None):  # sampling may move robots
+            variable = replace(variable, low=0.0, high=1.0)
         self.variables[identifier] = variable
         true = on_plant(tree, self.plant) if self.plant else tree
         if identifier not in self.plant_names:
