@@ -33,6 +33,10 @@ def test_a_limit_counts_only_until_the_episode_may_be_over():
     assert not find_impossible(creeping("ensure x >= -2.5, achieve x <= -2", falling), [(-1, 1)])
 
 
+def test_what_is_only_measured_is_never_impossible():
+    assert not find_impossible(creeping("encourage x >= 5"), [(-1, 1)])
+
+
 def test_check_names_a_forgotten_range_and_a_noise_that_is_none():
     offset, impossible = check_task(
         creeping("conquer x >= 5", "next: {x: x + 0.5 * u}, noise: {x: 0.1}")

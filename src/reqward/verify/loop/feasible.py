@@ -37,6 +37,8 @@ def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
     """Try corners of the start set, with the noise at the middle of its range."""
     task, deadline = claimed(task), time.monotonic() + _SECONDS
     assert task.plant and task.horizon  # noqa: PT018
+    if not task.requirements:
+        return None
     plant, judge, symbols = task.plant.by_value(), Judge(task), Symbols()
     low, high = np.array(task.start_box()).T
     sides = np.random.default_rng(0).integers(0, 2, (_CORNERS, len(low)))
