@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 import warnings
 from itertools import pairwise
 
@@ -20,11 +21,22 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.NotEq: "ne",
 }  # fmt: skip
 _MODULES = ("np.linalg.", "numpy.linalg.", "np.", "numpy.", "math.")
-_ADVICE: dict[type[ast.AST], str] = {
-    ast.BitXor: 'Write a power as "x**2".',
-    ast.BitAnd: 'Write "and".',
-    ast.BitOr: 'Write "or".',
-    ast.Invert: 'Write "not".',
+_REFUSED: dict[type[ast.AST], tuple[str, str]] = {
+    ast.BitXor: ("^", 'Write a power as "x**2".'),
+    ast.BitAnd: ("&", 'Write "and".'),
+    ast.BitOr: ("|", 'Write "or".'),
+    ast.Invert: ("~", 'Write "not".'),
+    ast.In: ("in", 'Write a range as "0 <= x <= 1".'),
+}
+_HABITS = {  # of other notations, by the pattern that gives each away
+    r"&&|\|\|": 'Write "and" and "or".',
+    r"\|": 'Write "abs(x)" for |x|.',
+    r"[^\x00-\x7f\w]": "Write operators in ASCII: - * <= >= **.",
+    r"\blambda\b": '"lambda" is a word of Python; choose another name.',
+    r"\s(within|after)\s": 'Only "ensure" takes times: "ensure p during [2, inf]" is p from 2 on.',
+    r"\b\d+ ?(?![eE][-+]?\d|(and|or|if|else)\b)[a-zA-Z]": (
+        'Write a product as "2 * x", and numbers without units.'
+    ),
 }
 
 
@@ -36,7 +48,8 @@ def parse(text: str) -> Expr:
     try:
         body = syntax_tree(line).body
     except InputError as error:
-        raise InputError(f'cannot read "{line[:80]}": {error.cause}', error.fix) from None
+        fix = next((fix for habit, fix in _HABITS.items() if re.search(habit, line)), error.fix)
+        raise InputError(f'cannot read "{line[:80]}": {error.cause}', fix) from None
     if len(body) != 1 or not isinstance(body[0], ast.Expr):
         raise InputError(f'"{line[:80]}" is not an expression.', 'To compare, write "==" or "<=".')
     return convert(body[0].value)
@@ -109,7 +122,6 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
 
 def _operator(op: ast.AST) -> str:
     if type(op) not in _OPERATORS:
-        raise InputError(
-            f"the operator {type(op).__name__} is not allowed.", _ADVICE.get(type(op), "")
-        )
+        symbol, fix = _REFUSED.get(type(op), (type(op).__name__, ""))
+        raise InputError(f'the operator "{symbol}" is not allowed.', fix)
     return _OPERATORS[type(op)]

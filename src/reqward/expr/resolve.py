@@ -140,6 +140,9 @@ class Scope:
             return _fact(args)
         if function == ".get":
             return self._get(*args)
+        if function not in FUNCTIONS and (function in self.names or function in self.constants):
+            fix = f'Write a product as "{function} * (...)", and a signal without "(t)".'
+            raise InputError(f'"{function}" is a number, not a function.', fix)
         if function not in FUNCTIONS:
             hint = did_you_mean(function, [*FUNCTIONS, *on_env], "Functions")
             raise InputError(f'unknown function "{function}".', hint)
