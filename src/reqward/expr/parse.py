@@ -100,7 +100,7 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
         case ast.BoolOp(op=op, values=values):
             return Expr(_operator(op), inner(*values))
         case ast.Compare(left=left, ops=ops, comparators=rest):
-            if any(isinstance(side, ast.Compare) for side in rest[:-1]):
+            if any(map(_cannot_be_shared, rest[:-1])):
                 raise InputError("a comparison stands in the middle of another.", 'Use "and".')
             pairs = zip(ops, pairwise(inner(left, *rest)), strict=True)
             links = [Expr(_operator(op), pair) for op, pair in pairs]
@@ -118,6 +118,12 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
         f"this kind of syntax ({type(node).__name__}) is not allowed in an expression.",
         "Use numbers, names, arithmetic, comparisons and plain calls such as abs(x).",
     )
+
+
+def _cannot_be_shared(middle: ast.expr) -> bool:
+    """The middle of a chain stands in two links, so chains within it would double at each level."""
+    chains = (node for node in ast.walk(middle) if isinstance(node, ast.Compare) and node.ops[1:])
+    return isinstance(middle, ast.Compare) or any(chains)
 
 
 def _operator(op: ast.AST) -> str:

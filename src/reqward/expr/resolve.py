@@ -21,6 +21,7 @@ from reqward.expr.tree import (
     reduce_items,
 )
 
+MAX_DEPTH = 200  # with functions such as hypot written out
 BUILT_IN = {"pi": math.pi, "inf": math.inf}
 _UNARY = (
     "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
@@ -46,6 +47,8 @@ class Scope:
     def quantity(self, tree: Expr) -> Expr:
         """Resolve a tree as a number. A condition counts as 1 or 0."""
         resolved = self._resolve(tree)
+        if resolved.depth > MAX_DEPTH:
+            raise InputError(f"written out, an expression is over the limit of {MAX_DEPTH} levels.")
         return call("where", resolved, 1, 0) if resolved.op in CONDITIONS else resolved
 
     def condition(self, tree: Expr) -> Expr:
