@@ -47,28 +47,24 @@ def open_task(source: Source, env: str | None) -> Task:
     return with_rules(revise(load_task(source), env=env) if env else load_task(source))
 
 
-def try_environment(task: Task) -> None:
-    """Take a few steps, so that a variable that cannot be read is found before long work."""
-    with task_env(task) as env:
+def try_environment(task: Task) -> spaces.Space[Any]:
+    """Take a few steps, so that a variable that cannot be read is found before long work.
+    Return the environment's own observation space."""
+    with task_env(task, base=(base := base_env(task))) as env:
         env.reset(seed=0)
         env.action_space.seed(0)
         for _ in range(20):
             if any(env.step(env.action_space.sample())[2:4]):
                 env.reset()
+    return base.observation_space
 
 
-def _inputs(task: Task) -> list[str]:
+def _inputs(task: Task, space: spaces.Space[Any]) -> list[str]:
     """Say which of a network's inputs is which, where the observation is not just that vector."""
-    if task.plant:
-        return []
-    with base_env(task) as env:
-        space = env.observation_space
-    if not (task.machine or isinstance(space, spaces.Dict | spaces.Tuple)):
+    if task.plant or not (task.machine or isinstance(space, spaces.Dict | spaces.Tuple)):
         return []
     names = [f"{item} {name}" for item, name in enumerate(frame_names(task, layout(space)))]
-    listed = ", ".join(names[:_LISTED]) + f" and {len(names) - _LISTED} more" * (
-        len(names) > _LISTED
-    )
+    listed = ", ".join(names[:_LISTED]) + ", ..." * (len(names) > _LISTED)
     return [f"a network's inputs are{', for each stacked step,' * (task.stack > 1)} {listed}"]
 
 
@@ -77,9 +73,8 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
     task, notes, findings = open_task(task, env), [], []
     if task.env or task.plant:
         missing, task = task.without_range(), completed(task)
-        try_environment(task)
+        notes += _inputs(task, try_environment(task))
         findings = diagnose(task)
-        notes += _inputs(task)
         for name in missing:
             variable = task.variables[name]
             notes.append(
