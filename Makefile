@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PEERS := benchmarks/.peers
 UNUSED := /tests/|/torch/testing/_internal/|/ray/(rllib|serve|data|tune|train|llm)/
 
-.PHONY: install run test test-ros ros-setup lint bench
+.PHONY: install run test test-ros test-unsound ros-setup lint docs bench
 
 install: $(INSTALLED)
 
@@ -30,8 +30,14 @@ lint: $(PACKAGES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-test: lint $(INSTALLED)
+docs: $(PACKAGES)
+	$(BIN)/mkdocs build --strict
+
+test: lint docs $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-unsound: $(INSTALLED)
+	$(BIN)/python tests/unsound/plant.py
 
 ros-setup:
 	ros/test/setup.sh
@@ -52,6 +58,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/end_to_end.py
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/closed_loop.py
+	$(BIN)/python benchmarks/growth.py
 	-$(MAKE) $(PEERS)/bin/Marabou
 	$(BIN)/python benchmarks/verifier.py
 	$(BIN)/python benchmarks/explain.py

@@ -15,8 +15,8 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 
 
 # These pages build on each other's files; every other page stands alone.
-CHAINED = ["README", "explain", "proofs", "tasks", "training", "tutorial", "usage", "verify"]
-GROUPS = {"chained": [page for page in PAGES if page.stem in CHAINED]}
+CHAINED = ["index", "explain", "proofs", "tasks", "training", "tutorial", "usage", "verify"]
+GROUPS = {"chained": [ROOT / "docs" / f"{name}.md" for name in CHAINED]}
 GROUPS |= {
     page.stem: [page]
     for page in PAGES
@@ -45,5 +45,5 @@ def test_links_lead_somewhere_and_the_public_names_are_covered():
     for page in PAGES:
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
-    usage = (ROOT / "docs" / "usage.md").read_text()
-    assert [name for name in reqward.__all__ if name not in usage] == []
+    api = (ROOT / "docs" / "api.md").read_text()
+    assert sorted(re.findall(r"^::: reqward\.(\w+)$", api, re.MULTILINE)) == reqward.__all__

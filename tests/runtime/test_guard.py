@@ -241,3 +241,16 @@ def test_monitor_reads_the_log_back_with_one_file_for_each_episode(halving, tmp_
     assert monitor_log(halving, tmp_path / "log-2.csv")["score"] == 1.75
     with pytest.raises(InputError, match="a new, plain CSV"):
         Runtime(halving, log=tmp_path / "log.csv")
+
+
+def test_a_masked_policy_follows_its_plan_and_never_acts_without_a_mask():
+    env = gym.make("reqward/Symbolic-v0", world="blocksworld")
+    with pytest.warns(UserWarning, match="no hash"):
+        runtime = Runtime(FIXTURES / "run-symbolic-v1", fallback=0, action_space=env.action_space)
+    (obs, _), total = env.reset(seed=0), 0
+    with pytest.raises(InputError, match="trained with an action mask"):
+        runtime.step(obs)
+    for _ in range(6):
+        obs, reward, *_ = env.step(runtime.step(obs, mask=env.unwrapped.action_masks()))
+        total += reward
+    assert (total, runtime.alarms) == (1200, [])

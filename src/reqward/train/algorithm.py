@@ -45,7 +45,7 @@ _ACTIVATIONS = {
     "leaky_relu": torch.nn.LeakyReLU,
     "sigmoid": torch.nn.Sigmoid,
 }
-_OURS = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_log")
+RESERVED = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_log")
 _CRITIC = 64  # the critic is not proven, so it need not be as small as the actor
 
 
@@ -71,7 +71,7 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         raise task.error("train", cause, "Remove it, or give the plant a longer period.")
     algorithm, defaults = ALGORITHMS[settings.algorithm]
     parameters = inspect.signature(algorithm).parameters
-    known = [key for key in parameters if key not in _OURS and key[0] != "_"]
+    known = [key for key in parameters if key not in RESERVED and key[0] != "_"]
     for key, value in settings.options.items():
         if key not in known:
             hint = did_you_mean(key, known, "Options")
@@ -88,7 +88,7 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         env = normalised(env, task, gamma, seed)
     try:
         model = algorithm(
-            "MlpPolicy", env, seed=seed, device="cpu", **_arguments(task, options, space)
+            "MlpPolicy", env, seed=seed, device="cpu", **learner_arguments(task, options, space)
         )
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
@@ -128,7 +128,7 @@ def _environments(
     return VecMonitor(DummyVecEnv([lambda x=x: x for x in members])), space  # type: ignore[misc]
 
 
-def _arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
+def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
     settings, arguments = task.train, dict(options)
     critic = settings.critic or [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
     shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic}

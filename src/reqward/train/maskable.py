@@ -13,7 +13,7 @@ from sb3_contrib import MaskablePPO
 from reqward.errors import did_you_mean
 from reqward.evaluate.environment import task_env
 from reqward.spec.task import Task
-from reqward.train.algorithm import _OURS, _arguments
+from reqward.train.algorithm import RESERVED, learner_arguments
 from reqward.train.coach import Coach
 from reqward.train.robots import Pace, RobotsPPO
 
@@ -40,7 +40,7 @@ def build_maskable(task: Task, seed: int, coach: Coach) -> RobotsPPO:
         )
     as_ppo = replace(task, train=settings.model_copy(update={"algorithm": "ppo"}))
     try:
-        arguments = _arguments(as_ppo, options, choices)
+        arguments = learner_arguments(as_ppo, options, choices)
         del arguments["policy_kwargs"]["log_std_init"]
         return RobotsPPO(env, pace, coach, seed=seed, device="cpu", **arguments)
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
@@ -65,7 +65,7 @@ def _check_task(task: Task) -> None:
 
 def _options(task: Task) -> dict[str, Any]:
     theirs = inspect.signature(MaskablePPO).parameters
-    known = [k for k in theirs if k not in _OURS and not k.startswith(("_", "rollout_buffer"))]
+    known = [k for k in theirs if k not in RESERVED and not k.startswith(("_", "rollout_buffer"))]
     for key, value in task.train.options.items():
         if key not in known + _PACE:
             hint = did_you_mean(key, known + _PACE, "Options")

@@ -1,0 +1,60 @@
+site_name: Reqward
+use_directory_urls: false # so that site/ can be read from disk
+theme:
+  name: material
+  font: false # fonts would come from another host
+  features: [navigation.sections, content.code.copy]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - attr_list
+  - mkdocs-click
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_source: false
+            separate_signature: true
+            show_signature_annotations: true
+            merge_init_into_class: true
+nav:
+  - Start in five minutes: index.md
+  - What a proof means: proofs.md
+  - How to:
+      - Prove a controller for your plant: tutorial.md
+      - Use your own environment and model: own-environment.md
+      - Choose a reward: rewards.md
+      - Compare rewards in a study: studies.md
+      - Learn a task in stages: machines.md
+      - Train a team of robots: symbolic.md
+      - Train and repair until proven: training.md
+      - Verify a network: verify.md
+      - Explain a policy: explain.md
+      - Review a proof: review.md
+      - Run on a robot: runtime.md
+  - Reference:
+      - Task files: tasks.md
+      - DRLP: drlp.md
+      - Commands: usage.md
+      - Python: api.md
+      - Limits and recovery: limits.md
+      - The HPRS tasks: hprs.md
+      - Driving: driving.md
+      - Planning environments: planning.md
+      - Benchmarks: benchmarks.md
+      - Architecture: architecture.md
+  - Moving from:
+      - auto-shaping: from-auto-shaping.md
+      - Reinfier: from-reinfier.md
+      - PyCRM: from-pycrm.md
+      - irl-gym: from-irl-gym.md
