@@ -31,7 +31,7 @@ lint: $(PACKAGES)
 	$(BIN)/lint-imports --no-logo
 
 docs: $(PACKAGES)
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 test: lint docs $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist worksteal

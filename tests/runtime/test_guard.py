@@ -251,6 +251,8 @@ def test_a_masked_policy_follows_its_plan_and_never_acts_without_a_mask():
     with pytest.raises(InputError, match="trained with an action mask"):
         runtime.step(obs)
     for _ in range(6):
-        obs, reward, *_ = env.step(runtime.step(obs, mask=env.unwrapped.action_masks()))
+        world = env.unwrapped
+        action = runtime.step(obs, {"facts": world.facts}, mask=world.action_masks())
+        obs, reward, *_ = env.step(action)
         total += reward
     assert (total, runtime.alarms) == (1200, [])
