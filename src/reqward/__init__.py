@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from reqward.study.many.run import run_study
     from reqward.study.margins import explain_margins
     from reqward.study.repair import repair_policy
+    from reqward.study.review import audit_run
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
     from reqward.study.verification import export_query, verify_instances, verify_network
@@ -42,6 +43,7 @@ _HOMES = {
     "Runtime": "runtime.guard",
     "Task": "spec.task",
     "audit_certificate": "audit.certificate",
+    "audit_run": "study.review",
     "check_task": "study.stages",
     "draft_task": "evaluate.draft",
     "evaluate_policy": "study.stages",
@@ -71,6 +73,7 @@ __all__ = [
     "Runtime",
     "Task",
     "audit_certificate",
+    "audit_run",
     "check_task",
     "draft_task",
     "evaluate_policy",
