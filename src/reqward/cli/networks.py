@@ -134,9 +134,7 @@ def audit(proof: Path, network: Path | None, as_json: bool) -> None:
     elif network:
         raise InputError("a run's network is its policy.onnx.", "Leave out --network.", proof)
     else:
-        from reqward.study.review import audit_run
-
-        result = audit_run(proof)
+        result = reqward.audit_run(proof)
     lines = describe.audit(result.to_json())
     finish(result.to_json(), lines, as_json, 0 if result.valid else 1)
 
