@@ -47,13 +47,15 @@ def export(
 
 
 def _without_statistics(model: BaseAlgorithm) -> None:
-    """Loading a model loses its VecNormalize. Only an on-policy one shows that it had one."""
-    fix = "Pass normalizer=VecNormalize.load(FILE, env), from the file that env.save wrote."
+    """Loading a model loses its VecNormalize. Only an on-policy one shows that it had one, and
+    not whether that scaled the observations or just the reward, so neither can be refused."""
+    fix = "pass normalizer=VecNormalize.load(FILE, env), from the file that env.save wrote."
     if isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None:
-        raise InputError("the model was trained under VecNormalize, and has lost it.", fix)
-    if not isinstance(model, OnPolicyAlgorithm) and not model.get_env():
+        cause = "the model was trained under VecNormalize, and has lost it, so this export is wrong"
+        warnings.warn(f"{cause} unless norm_obs was off: {fix}", stacklevel=3)
+    elif not isinstance(model, OnPolicyAlgorithm) and not model.get_env():
         cause = "the model has no environment, so no VecNormalize statistics were assumed."
-        warnings.warn(f"{cause} If it had them: {fix}", stacklevel=3)
+        warnings.warn(f"{cause} If it had them, {fix}", stacklevel=3)
 
 
 def to_policy(
