@@ -24,14 +24,15 @@ specs:
 prove: {start: {z: [0.009, 0.011], v: 0}}
 """
 
-HABITS = [
-    # Python reads each of these, as something else than was meant.
+MISREAD = [  # Python reads each of these, as something else than was meant
     ("[0.066, 0.07]", "0.068 +- 0.002", "[low, high]"),
     ("9.81", "9.81+-0.01", 'under "uncertain"'),
     ("[0.009, 0.011]", "0.009-0.011", "[low, high]"),
-    ("v: g - k", "v: >\n      g  # gravity\n      - k", "hide the rest"),
-    ("ensure 0.006 <= z <= 0.014", '"ensure 0.006 <= z # and z <= 1"', "hide the rest"),
-    # These only need a way forward.
+    ("v: g - k", "v: >\n      g  # gravity\n      - k", "is left out"),
+    ("ensure 0.006 <= z <= 0.014", '"ensure 0.006 <= z # and z <= 1"', "is left out"),
+]
+HABITS = [
+    ("[0.066, 0.07]", "0.068 ± 0.002", "[low, high]"),
     ("**2", "^2", 'operator "^" is not allowed'),
     ("k / m", "2k / m", '"2 * x"'),
     ("m * (", "m (", '"m * (...)"'),
@@ -58,6 +59,14 @@ def test_a_habit_is_answered_with_the_right_spelling(old, new, advice):
     assert caught.value.line == MAGNET[: MAGNET.index(old)].count("\n") + 1
 
 
+@pytest.mark.parametrize(("old", "new", "advice"), MISREAD)
+def test_a_likely_misreading_is_named_and_the_task_still_opens(old, new, advice):
+    line = MAGNET[: MAGNET.index(old)].count("\n") + 1
+    with pytest.warns(UserWarning, match=rf"(?s):{line}: .*{re.escape(advice)}"):
+        task(MAGNET.replace(old, new))
+
+
+@pytest.mark.filterwarnings("error")
 def test_one_number_or_formula_is_still_a_start():
     assert task(MAGNET.replace("v: 0", "v: -1e-3")).start["v"] == (-0.001, -0.001)
     assert task(MAGNET.replace("v: 0", "v: g - 9.81")).start["v"] == (0, 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -13,10 +12,10 @@ from pydantic import model_validator as validator
 from reqward.errors import InputError, did_you_mean, nearest
 from reqward.policy.builder import MAX_WEIGHTS
 from reqward.spec.document import Document
+from reqward.spec.misreadings import warn_of_misreadings
 
 VERSION = 1
 MAX_HORIZON = 1_000_000
-_NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 _USUAL_WORDS = {
     "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
     "control": "action", "output": "observe", "outputs": "observe", "disturbance": "noise",
@@ -50,22 +49,13 @@ def _whole(value: Any) -> Any:
 
 
 def _pair(value: Any) -> Any:
-    dashed = isinstance(value, str) and re.fullmatch(rf"{_NUMBER}\s*-\s*{_NUMBER}", value)
-    if dashed or (isinstance(value, list) and len(value) != 2):
+    if isinstance(value, list) and len(value) != 2:
         raise ValueError("a range is two numbers, [low, high]")
     return value if isinstance(value, list) else [value, value]
 
 
-def _uncommented(text: str) -> str:
-    """The lines of a block are joined, so a comment would hide all that follow it."""
-    if "#" in re.sub(r"\".*?\"|'.*?'", "", text):
-        raise ValueError('a "#" would hide the rest of the expression; put the comment above it')
-    return text
-
-
-Text = Annotated[str, AfterValidator(_uncommented)]
 Formula = Annotated[
-    Text, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
+    str, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
 ]
 Span = Annotated[list[Formula], _accepts(_pair, tuple[Formula, Formula] | Formula)]
 Formulas = Annotated[
@@ -307,7 +297,7 @@ class TaskFile(Section):
     """Named conditions over the variables, for the machine and the specs."""
     machine: Annotated[MachineSection, _short_for("file", MachineSection)] | None = None
     """The stages of the task. Its success is the target."""
-    specs: list[Text] = []
+    specs: list[str] = []
     """Requirements: ensure, achieve, conquer or encourage, then a condition."""
     properties: list[str] = []
     """DRLP or VNN-LIB files with facts to prove about the network alone."""
@@ -328,7 +318,9 @@ def validate(document: Document) -> TaskFile:
     if "version" not in data and isinstance(data.get("variables"), list):
         # auto-shaping ignores other keys, so its users keep notes there; typos are still caught.
         data = {key: value for key, value in data.items() if nearest(key, TaskFile.model_fields)}
-    return checked(document, data, TaskFile, VERSION)
+    sections = checked(document, data, TaskFile, VERSION)
+    warn_of_misreadings(document)
+    return sections
 
 
 def checked(document: Document, data: dict[str, Any], model: type[_File], latest: int) -> _File:

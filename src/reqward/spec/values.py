@@ -16,7 +16,7 @@ _RESERVED = ("obs", "state", "action", "info", "env", "np", "numpy", "math", "du
 
 
 def read_number(text: str, constants: Mapping[str, float]) -> float:
-    if re.search(r"\+/?-|±", text):  # Python would subtract
+    if re.search(r"\+/-|±", text):
         raise InputError(
             f'"{text}" is not one number.',
             'Write a range as [low, high]; a constant with a range belongs under "uncertain".',
