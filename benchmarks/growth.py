@@ -286,7 +286,7 @@ def rows(words):
             yield [
                 f"{label}: {usual:,} → {10 * usual:,}",
                 name + (f" ({' → '.join(files)})" if all(files) else ""),
-                " → ".join(f"{1000 * x:,.{int(x < 0.01)}f}" for x in times),
+                " → ".join(f"{1000 * x:,.{(x < 0.01) + (x < 0.001)}f}" for x in times),
                 f"{times[1] / times[0]:.1f}",
                 " → ".join(f"{x:.0f}" for x in peaks),
             ]
