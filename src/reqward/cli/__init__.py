@@ -19,7 +19,8 @@ BAD_INPUT, CRASHED, INTERRUPTED = 2, 4, 130
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(legible(f"warning: {message}"), file=sys.stderr)
+    text = click.unstyle(str(message)).removeprefix("WARN: ")  # as Gymnasium dresses its own
+    print(legible(f"warning: {text}"), file=sys.stderr)
 
 
 def main() -> None:

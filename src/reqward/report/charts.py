@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from reqward.expr.tree import Expr, name
 from reqward.spec.task import Task
 
 BLUE, RED, GREEN, AMBER, GREY = "#2563a8", "#c0392b", "#1e8449", "#b9770e", "#4a5568"
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _KIND = {
     "ensure": (RED, "safety limit"),
     "achieve": (GREEN, "target"),
@@ -64,7 +66,8 @@ def image(axes: Axes, kind: str) -> bytes:
     with mpl.rc_context(_STYLE):
         undated = {"Date": None, "Creator": None} if kind == "svg" else None
         figure.savefig(stream, format=kind, dpi=150, metadata=undated)
-    return stream.getvalue()
+    # One control character in a name would make the whole SVG unreadable as XML.
+    return _CONTROL.sub(b"?", stream.getvalue()) if kind == "svg" else stream.getvalue()
 
 
 @contextmanager
