@@ -32,9 +32,15 @@ def open_session(model: bytes, bounded: bool = False) -> Any:
         _share_memory(onnxruntime)
         options.add_session_config_entry("session.use_env_allocators", "1")
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        # Its fallback would only try the same again, and say so on stdout.
+        session = onnxruntime.InferenceSession(
+            model, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+        for end in (*session.get_inputs(), *session.get_outputs()):
+            _ = end.name, end.shape  # a damaged name shows only when it is decoded
     except Exception as error:  # its errors share no base class
         raise InputError(f"onnxruntime cannot load the network: {error}") from None
+    return session
 
 
 def run_session(session: Any, outputs: list[str] | None, feeds: dict[str, Any]) -> list[Any]:

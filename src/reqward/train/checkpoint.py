@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +51,13 @@ def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
 def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
     """Put the saved state into a freshly built model, and return the history saved with it."""
     try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch writes checksums, but does not read them
+                raise zipfile.BadZipFile
         state = torch.load(path, weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
+    except MemoryError:
+        raise
+    except Exception:  # torch's reader raises whatever the damage leads to
         raise InputError("the checkpoint is damaged.", "Delete it to train afresh.", path) from None
     if state["version"] > VERSION:
         raise InputError("the checkpoint is from a later release.", "Upgrade Reqward.", path)
