@@ -10,9 +10,12 @@ from contextlib import suppress
 
 import pytest
 from samples import SAMPLES, with_neighbours
+from support import small_network
 
 from reqward import InputError
+from reqward.policy.file import Policy
 
+TRIES = 20 * int(os.environ.get("REQWARD_FUZZ", 1))
 TOKEN = re.compile(r"\d+\.?\d*|\w+|\s+|.", re.DOTALL)
 WORDS = """0 -1 0.5 1e308 -1e308 1e999 1e-320 99999999999999999999 9**9**9 1/0 inf .inf .nan NaN
     Infinity null true ~ [] {} [[]] () [0,0,0] {a:1} '' "" x k é 2001-01-01 0x 1j"""
@@ -57,7 +60,17 @@ def test_a_damaged_file_gives_a_result_or_an_input_error(name, tmp_path):
     path = with_neighbours(tmp_path) / sample.file
     path.write_text(sample.text, "utf-8")
     sample.read(path)
-    for seed in range(20 * int(os.environ.get("REQWARD_FUZZ", 1))):
+    for seed in range(TRIES):
         path.write_text(mutated(sample.text, random.Random(seed)), "utf-8")  # stays, if it fails
         with suppress(InputError):
             sample.read(path)
+
+
+def test_a_damaged_network_gives_layers_or_an_input_error(capfd):
+    content = small_network().content
+    for seed in range(TRIES * 10):
+        rng, damaged = random.Random(seed), bytearray(content)
+        damaged[rng.randrange(len(content))] = rng.choice([0, 1, 255, rng.randrange(256)])
+        with suppress(InputError):
+            _ = Policy(bytes(damaged)).network
+    assert capfd.readouterr().out == ""

@@ -148,6 +148,14 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(tmp_path):
     assert (events[0].step, events[0].value) == (32, 1)
 
 
+def test_one_changed_byte_of_a_checkpoint_is_noticed(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-v2", tmp_path / "run")
+    content = (out / "checkpoint.pt").read_bytes()
+    (out / "checkpoint.pt").write_bytes(content.replace(b"param_groups", b"param_grouqs"))
+    with pytest.raises(InputError, match="checkpoint is damaged"):
+        run_task(out / "task.yaml", out=out, steps=330)
+
+
 def test_a_full_disk_stops_a_study_and_fails_no_method(tmp_path):
     path = write_study(tmp_path)
     with pytest.raises(OSError, match=r"hprs/seed-0/checkpoint\.pt"), room_for(4000):

@@ -93,7 +93,9 @@ def read_reward(written: Any, constants: Mapping[str, float]) -> Reward:
         return written  # type: ignore[no-any-return]
     if isinstance(written, str) and set(parse(written).names()) - {*constants, *BUILT_IN}:
         return " ".join(written.split())
-    return _number(written, constants)
+    if abs(reward := _number(written, constants)) > 1e30:  # sums of them must fit in float32
+        raise InputError(f"the reward {reward:g} is beyond the limit of 1e30.")
+    return reward
 
 
 def read_counter(
