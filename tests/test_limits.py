@@ -54,6 +54,7 @@ def brackets(depth):
     return SAMPLES["world"].text + f"(deffunction f () {nested('(+ 1 {})', '1', depth - 1)})"
 
 
+BRIEF = ("  next", "  period: 0.001\n  next")
 # The kind of file, how to write one of a size, a size that is read, and one that is not.
 EDGES = {
     "aliased text": ("task", aliased, 500, 530),
@@ -90,7 +91,7 @@ def test_a_limit_is_where_the_manual_puts_it(name, read):
         ("task", 'description: "\\UFFFFFFFF"', "not valid YAML"),
         ("task", HALVING.replace("  action", "\taction"), ":5: this line has a tab"),
         ("task", HALVING.replace("action: ", "action:\xa0"), ":5: this line has a no-break"),
-        ("task", HALVING.replace("1.5", "1.5 during [1e307, 9e307]") , "no step"),
+        ("task", HALVING.replace("1.5", "1.5 during [1e307, 9e307]").replace(*BRIEF), "no step"),
         ("vnnlib", "()" * 4_000_001, "4,000,000 brackets"),
         ("vnnlib", VNNLIB + f"(assert (> Y_0 {'1' * 10**6}x))", "neither a number"),
         ("instances", 'net.onnx,p.vnnlib,"1,200"', ':1: the time limit "1,200" may have'),
@@ -132,7 +133,8 @@ def test_combinations_past_the_time_limit_are_left_unknown():
     many = drlp("_a = range(200)\n@Pre\n0 <= x[0] <= 1\n@Exp\ny[0] > -100 - a")
     answer = verify_network(small_network(), many, timeout=1e-9)
     assert (answer.verdict, len(answer.combinations)) == ("unknown", 200)
-    assert {(c["verdict"], c["depth"]) for c in answer.combinations[1:]} == {("unknown", 0)}
+    left = {(c["verdict"], c["depth"], c["reason"]) for c in answer.combinations[1:]}
+    assert left == {("unknown", 0, "the time limit was reached")}
 
 
 def graph(nodes, width, **constants):

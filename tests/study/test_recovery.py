@@ -20,7 +20,7 @@ from reqward.runtime.folder import open_run
 # Any policy is proven, since none can leave these limits in two steps.
 EASY = """
 horizon: 2
-plant: {state: [x], action: [u], next: {x: x + u}}
+plant: {state: {x: [-6, 6]}, action: [u], next: {x: x + u}}
 specs: [ensure abs(x) <= 5, conquer abs(x) <= 4]
 prove: {start: {x: [-1, 1]}, forever: false}
 train: {steps: 32, net: [2], envs: 1, options: {n_steps: 32, batch_size: 32, n_epochs: 1}}
@@ -80,7 +80,8 @@ def names(folder):
 
 
 def test_a_run_resumes_from_every_moment(tmp_path):
-    path, whole = saved(tmp_path / "t.yaml", EASY), tmp_path / "whole"
+    text = EASY.replace("{x: [-6, 6]}", "[x]")  # so that the run's copy differs, by its range
+    path, whole = saved(tmp_path / "t.yaml", text), tmp_path / "whole"
     killed = moments(lambda out: run_task(path, out=out), whole)
     assert len(killed) >= 10
     for out in killed:

@@ -17,7 +17,7 @@ from reqward.policy.file import Policy
 from reqward.spec.drlp.claim import MAX_DEPTH, Claim
 from reqward.spec.property import Property, fit
 from reqward.spec.query import Query
-from reqward.verify.engine.solve import TIMEOUT
+from reqward.verify.engine.solve import TIMEOUT as TIMED_OUT
 from reqward.verify.kernel.native import kernel
 from reqward.verify.model_check import Checker
 from reqward.verify.output_range import output_ranges
@@ -60,7 +60,7 @@ def verify_property(
         if search == "hypercubic" and list(parameters.values())[:-1] == failed_row:
             continue
         if (now := time.monotonic()) > started + timeout and answers:
-            answers.append(Answer("unknown", 0, reason=TIMEOUT, parameters=parameters))
+            answers.append(Answer("unknown", 0, reason=TIMED_OUT, parameters=parameters))
             continue
         # Most combinations are quick, so each may take more than an even share.
         deadline = now + (started + timeout - now) / min(len(claims) - position, 3)
