@@ -103,3 +103,18 @@ def test_divergence_is_named(tmp_path):
         train_task(
             task(HALVING + "train: {options: {learning_rate: 1e30}}"), out=tmp_path, steps=64
         )
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "option"),
+    [("ppo", "n_epochs: 0"), ("ppo", "gamma: null"), ("ppo", "target_kl: [1]"),
+     ("sac", "batch_size: 0.5"), ("sac", "train_freq: [1]"), ("td3", "action_noise: -1")],
+)  # fmt: skip
+def test_an_option_that_would_fail_at_the_first_update_is_refused(algorithm, option):
+    with pytest.raises(InputError, match=f"option {option.split(':')[0]} must be"):
+        build(task(HALVING + f"train: {{algorithm: {algorithm}, options: {{{option}}}}}"), 0)
+
+
+def test_a_count_may_have_an_exponent():
+    model, _ = build(task(HALVING + "train: {algorithm: sac, options: {buffer_size: 1e3}}"), 0)
+    assert model.replay_buffer.buffer_size == 1000

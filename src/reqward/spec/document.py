@@ -24,6 +24,10 @@ MAX_DEPTH = 20
 MAX_VALUES = 50_000
 MAX_TEXT = 2 * MAX_BYTES  # once aliases are expanded
 _UNSEEN = {r"^ *\t": "a tab", r"^[^#\"'\n]*[\xa0\u202f\u3000]": "a no-break or wide space"}
+_TASK = (
+    "a task file is a YAML mapping with keys such as specs and variables.",
+    'See one with "reqward examples cartpole".',
+)
 
 Key = str | int
 
@@ -74,7 +78,8 @@ class Document:
         return None if value is None else kind(value)
 
 
-def read_document(text: str, file: str) -> Document:
+def read_document(text: str, file: str, shape: tuple[str, str] = _TASK) -> Document:
+    """`shape` is the cause and the fix to give for text that is no mapping."""
     document = Document(file)
     with located(file):
         if len(text) > MAX_BYTES:
@@ -85,10 +90,7 @@ def read_document(text: str, file: str) -> Document:
         except (YAMLError, ValueError, TypeError, OverflowError) as error:
             raise error if isinstance(error, InputError) else _explain(error, text) from None
         if not isinstance(loaded, dict):
-            raise InputError(
-                "a task file is a YAML mapping with keys such as specs and variables.",
-                'See one with "reqward examples cartpole".',
-            )
+            raise InputError(*shape)
         document.data = document._plain(loaded, ())
     return document
 

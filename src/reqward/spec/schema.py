@@ -4,24 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from pydantic import model_validator as validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from reqward.errors import InputError, did_you_mean, nearest
+from reqward.errors import nearest
 from reqward.policy.builder import MAX_WEIGHTS
 from reqward.spec.document import Document
 from reqward.spec.misreadings import warn_of_misreadings
+from reqward.spec.sections import Section, checked
 
 VERSION = 1
 MAX_HORIZON = 1_000_000
-_USUAL_WORDS = {
-    "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
-    "control": "action", "output": "observe", "outputs": "observe", "disturbance": "noise",
-    "dynamics": "ode", "equations": "ode", "parameters": "constants", "requirements": "specs",
-    "initial": "start",
-}  # fmt: skip
 
 
 def _accepts(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
@@ -64,30 +58,6 @@ Formulas = Annotated[
 Names = Annotated[dict[str, Span | None], _accepts(_by_name, list[str] | dict[str, Span | None])]
 Count = Annotated[int, BeforeValidator(_whole), Field(ge=1)]
 LowerCase = BeforeValidator(lambda x: x.lower() if isinstance(x, str) else x)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        strict=True, frozen=True, extra="forbid", use_attribute_docstrings=True
-    )
-
-    @validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for key in data:
-            if key not in cls.model_fields:
-                meant = _USUAL_WORDS[key] if _USUAL_WORDS.get(key) in cls.model_fields else key
-                raise _UnknownKeyError(key, did_you_mean(meant, cls.model_fields, "Keys here"))
-        return {key: value for key, value in data.items() if value is not None}
-
-
-_File = TypeVar("_File", bound=Section)
-
-
-class _UnknownKeyError(ValueError):
-    pass
 
 
 class EnvSection(Section):
@@ -321,34 +291,3 @@ def validate(document: Document) -> TaskFile:
     sections = checked(document, data, TaskFile, VERSION)
     warn_of_misreadings(document)
     return sections
-
-
-def checked(document: Document, data: dict[str, Any], model: type[_File], latest: int) -> _File:
-    if isinstance(version := data.get("version"), int) and version > latest:
-        with document.at("version"):
-            raise InputError(f"this release reads version {latest} only.", "Upgrade Reqward.")
-    try:
-        return model.model_validate(data)
-    except ValidationError as failure:
-        error = failure.errors()[0]
-    path, cause = error["loc"], error.get("ctx", {}).get("error")
-    place, fix = ".".join(map(str, path)), ""
-    if isinstance(cause, _UnknownKeyError):
-        key, fix = cause.args
-        path, message = (*path, key), f'unknown key "{key}"' + (f" in {place}." if place else ".")
-    elif error["type"] == "missing":
-        message = f"{place} is missing."
-    elif error["type"] == "literal_error":
-        message = f"{place} cannot be {error['input']!r}."
-        allowed = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        fix = did_you_mean(str(error["input"]), allowed, "Allowed")
-        fix = "Remove its quotes." if error["input"] in allowed else fix
-    else:
-        mapping = error["type"] in ("model_type", "dict_type")
-        wanted = 'should be a mapping, of "name: value"' if mapping else error["msg"]
-        message = f"{place}: {cause or wanted.removeprefix('Input ')}."
-        if error["type"] == "string_type" and isinstance(error["input"], dict):
-            fix = 'If the text holds ": ", put it in quotes.'
-        elif path[-1:] == ("horizon",):
-            fix = "It counts steps: the time, divided by the period."
-    raise InputError(message, fix, document.file, document.line(*path))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import shutil
 import time
 import warnings
 from collections.abc import Iterator
@@ -15,11 +13,11 @@ from typing import Any
 from reqward import files
 from reqward.errors import InputError
 from reqward.evaluate.diagnosis import diagnose
-from reqward.evaluate.environment import completed, named_env
+from reqward.evaluate.environment import completed
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
-from reqward.evidence.certificate import digest, network_entry, read_certificate, write_certificate
-from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.evidence.certificate import digest, network_entry, write_certificate
+from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
@@ -29,9 +27,9 @@ from reqward.spec.load import Source, load_task
 from reqward.spec.property import load_property
 from reqward.spec.revise import revise
 from reqward.spec.task import Task
+from reqward.study import resuming
 from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment
-from reqward.symbolic.env import symbolic
 
 
 def train_task(
@@ -160,11 +158,11 @@ def _trained(
     identity["property_sha256"] = [
         digest(load_property(task.folder / n).text) for n in task.properties
     ]
-    folder = RunFolder(out) if out else _default_folder(identity)
+    folder = RunFolder(out) if out else resuming.default_folder(identity)
     if not overwrite:
-        _check_vocabulary(task, folder)
-    seen, is_source = _stamps(folder), Path(task.file).resolve() == folder.task.resolve()
-    resume = _may_resume(folder, identity, overwrite)
+        resuming.check_vocabulary(task, folder)
+    seen, is_source = resuming.stamps(folder), Path(task.file).resolve() == folder.task.resolve()
+    resume = resuming.may_resume(folder, identity, overwrite)
     files.check_writable(folder.task)
     progress("checking the task", 0, 0)
     stored = folder.read("run") if resume else None
@@ -174,7 +172,7 @@ def _trained(
     try_environment(task)
     prover = Prover(task)
     if [digest(prop.text) for prop in prover.properties] != identity["property_sha256"]:
-        raise _edited(folder.properties)
+        raise resuming.edited(folder.properties)
     if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
     trainer, proof, budget = None, None, steps or (stored or {}).get("steps")
@@ -186,11 +184,11 @@ def _trained(
         for finding in () if resume else diagnose(task):
             warnings.warn(str(finding), stacklevel=1)
     with folder.claimed():
-        if _stamps(folder) != seen:
+        if resuming.stamps(folder) != seen:
             cause = "another run has used this folder meanwhile."
             raise InputError(cause, "Start this one again.", folder.path)
         if trainer:
-            _clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
+            resuming.clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
             copied = {"steps": trainer.budget, "copy_sha256": digest(prover.task.text)}
             folder.write("run", identity | copied)
             for name, prop in zip(prover.task.properties, prover.properties, strict=True):
@@ -205,14 +203,6 @@ def _trained(
         yield folder, prover, proof
 
 
-def _check_vocabulary(task: Task, folder: RunFolder) -> None:
-    """Name what has changed in the domain since the folder's run began, if anything has."""
-    if task.env and folder.vocabulary.exists():
-        with named_env(task) as env:
-            if world := symbolic(env):
-                world.vocabulary.require_file(folder.vocabulary)
-
-
 def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
     """Return the prover of the task's copy, which names its property files within the folder."""
     names = [Path(name).name.removesuffix(".gz") for name in prover.task.properties]
@@ -221,85 +211,3 @@ def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
     stored = copy(prover)
     stored.task = revise(prover.task, properties=[f"{folder.properties.name}/{n}" for n in names])
     return stored
-
-
-def _stamps(folder: RunFolder) -> list[int]:
-    """Return when each of the records that decide what is left to do was written."""
-    records = map(folder.record, ("run", "training"))
-    return [path.stat().st_mtime_ns if path.exists() else 0 for path in records]
-
-
-def _copy_digest(folder: RunFolder) -> str | None:
-    return digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
-
-
-def _is_edited(folder: RunFolder) -> bool:
-    """Whether the task's copy is no longer the one that the run is about."""
-    run, training = folder.read("run") or {}, folder.read("training") or {}
-    if (found := _copy_digest(folder)) in (None, run["task_sha256"]):
-        return False
-    # Earlier releases kept the copy's hash only once training or the proof had ended.
-    recorded = run.get("copy_sha256") or training.get("deployment", {}).get("task_sha256")
-    if not recorded and folder.certificate.exists():
-        recorded = read_certificate(folder.certificate)["task"]["sha256"]
-    return recorded not in (None, found)
-
-
-def _edited(path: Path) -> InputError:
-    return InputError(
-        "this was changed after the run began, so the run's results are not about it.",
-        "Restore it, choose another --out, or pass --overwrite to train afresh.",
-        path,
-    )
-
-
-def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
-    stored = folder.read("run")
-    if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
-        return False
-    return identity["task_sha256"] in (stored["task_sha256"], _copy_digest(folder))
-
-
-def _default_folder(identity: dict[str, Any]) -> RunFolder:
-    stem = identity["name"] + (f"-seed{identity['seed']}" if identity["seed"] else "")
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    folders = (RunFolder(Path("runs", name)) for name in names)
-    return next(
-        f
-        for f in folders
-        if not f.foreign
-        and (not f.record("run").exists() or (_same_run(f, identity) and not _is_edited(f)))
-    )
-
-
-def _may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) -> bool:
-    """Return whether the folder holds this very run; raise if it holds anything not to be lost."""
-    if folder.foreign:
-        raise InputError(
-            "this is not empty, and is not a run.", "Choose another --out.", folder.path
-        )
-    if overwrite or not folder.record("run").exists():
-        return False
-    if not _same_run(folder, identity):
-        raise InputError(
-            "the folder holds a run of another task or seed.",
-            "Choose another --out, or pass --overwrite to replace it.",
-            folder.path,
-        )
-    if _is_edited(folder):
-        raise _edited(folder.task)
-    return True
-
-
-def _clear(folder: RunFolder, keep_checkpoint: bool, keep_task: bool) -> None:
-    """Remove results, the latest stage first, so that none outlives the policy that it is about."""
-    results = [folder.report, *(folder.record(name) for name in reversed(RECORDS[1:]))]
-    for path in (*results, folder.certificate):
-        path.unlink(missing_ok=True)
-    if not keep_checkpoint:
-        for path in (folder.checkpoint, folder.policy, folder.vocabulary):
-            path.unlink(missing_ok=True)
-        shutil.rmtree(folder.tensorboard, ignore_errors=True)
-    if not keep_task:  # which may be the only copy that the user has
-        folder.task.unlink(missing_ok=True)
-        shutil.rmtree(folder.properties, ignore_errors=True)

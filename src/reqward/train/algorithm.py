@@ -46,6 +46,8 @@ _ACTIVATIONS = {
     "sigmoid": torch.nn.Sigmoid,
 }
 RESERVED = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_log")
+_ALSO_LISTS = ("learning_rate", "train_freq", "action_noise")
+_LEAST = {"learning_starts": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 _CRITIC = 64  # the critic is not proven, so it need not be as small as the actor
 
 
@@ -72,13 +74,12 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
     algorithm, defaults = ALGORITHMS[settings.algorithm]
     parameters = inspect.signature(algorithm).parameters
     known = [key for key in parameters if key not in RESERVED and key[0] != "_"]
+    options = dict(defaults)
     for key, value in settings.options.items():
         if key not in known:
             hint = did_you_mean(key, known, "Options")
             raise task.error("train", f'{settings.algorithm} has no option "{key}".', hint)
-        if isinstance(parameters[key].default, int | float) and isinstance(value, str | dict):
-            raise task.error("train", f"the option {key} must be a number, not {value!r}.")
-    options = defaults | settings.options
+        options[key] = _checked_option(task, parameters[key], value)
     if settings.counterfactual:
         _check_counterfactual(task)
         options["replay_buffer_class"] = CounterfactualBuffer
@@ -93,6 +94,27 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
+
+
+def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any:
+    """Stable-Baselines3 would take a wrong number, and fail only at its first update."""
+    key, is_number = parameter.name, isinstance(value, int | float)
+    if key in _ALSO_LISTS and isinstance(value, list) and (value[1:] or key == "action_noise"):
+        return value
+    if parameter.annotation is int or key == "train_freq":
+        least = _LEAST.get(key, 1)
+        if is_number and value >= least and value % 1 == 0:
+            return int(value)  # YAML reads 1e6 as a float
+        wanted = f"a whole number of at least {least}"
+    elif key == "action_noise" and is_number and value < 0:
+        wanted = "a number of at least 0"
+    elif is_number or value == parameter.default:
+        return value
+    elif isinstance(parameter.default, int | float) or parameter.annotation == float | None:
+        wanted = "a number"
+    else:
+        return value
+    raise task.error("train", f"the option {key} must be {wanted}, not {value!r}.")
 
 
 def _check_counterfactual(task: Task) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.compat.reinfier.verification import DRLP, NN, Result, _ask, _result
+from reqward.compat.reinfier.verification import DRLP, NN, Result, as_result, decide
 from reqward.errors import InputError, did_you_mean
 from reqward.spec.property import shown_outputs, sized
 from reqward.spec.schema import Penalty, ReintrainerSection
@@ -125,10 +125,10 @@ class Reintrainer:
         policy = network._policy
         core = self._sized(policy.inputs, shown_outputs(policy.network))
         core.discrete = policy.network.head == "argmax"
-        answers = [_ask(network, prop, "induction", DEPTH, 1) for prop in self.properties]
+        answers = [decide(network, prop, "induction", DEPTH, 1) for prop in self.properties]
         for position, answer in enumerate(answers):
             core.heed(policy, str(position), answer.to_json())
-        self.verification_results = [_result(answer) for answer in answers]
+        self.verification_results = [as_result(answer) for answer in answers]
 
     def _sized(self, inputs: int, outputs: int) -> reintrainer.Reintrainer:
         """The sizes are first known from a model, or from a step of the first round."""

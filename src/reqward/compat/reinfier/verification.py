@@ -126,7 +126,7 @@ class DRLP:
         return self.obj
 
 
-def _ask(
+def decide(
     network: Any, prop: Any, method: str, k_max: int, k_min: int, search: str | None = None
 ) -> Answer:
     if not 1 <= k_min <= k_max:
@@ -143,7 +143,7 @@ def _ask(
     )
 
 
-def _result(answer: Answer) -> Result:
+def as_result(answer: Answer) -> Result:
     violation = np.array(answer.counterexample.x) if answer.counterexample else None
     return Result(TRUTH[answer.verdict], answer.depth, violation)
 
@@ -152,7 +152,7 @@ def k_induction(
     network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
 ) -> Result:
     """True means at every depth. `verifier` is ignored: Reqward is its own back end."""
-    return _result(_ask(network, property, "induction", k_max, k_min))
+    return as_result(decide(network, property, "induction", k_max, k_min))
 
 
 def verify(
@@ -173,7 +173,7 @@ def bmc(
     network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
 ) -> Result:
     """True means up to the depth that is returned, and no further."""
-    return _result(_ask(network, property, "bmc", k_max, k_min))
+    return as_result(decide(network, property, "bmc", k_max, k_min))
 
 
 def reachability(
@@ -191,7 +191,7 @@ def reach(network: Any, property: Any, k_max: int = 10, k_min: int = 1) -> Resul
 def _search(
     search: str, network: Any, prop: Any, k_max: int, k_min: int
 ) -> list[tuple[DRLP, int, bool | None]]:
-    answer = _ask(network, prop, "induction", k_max, k_min, search)
+    answer = decide(network, prop, "induction", k_max, k_min, search)
     rows = answer.combinations or [answer.to_json()]
     return [(DRLP(prop, row["parameters"]), row["depth"], TRUTH[row["verdict"]]) for row in rows]
 

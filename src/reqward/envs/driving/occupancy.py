@@ -61,7 +61,7 @@ def read_map(path: Path, line: Any = None) -> Track:
     text = read_text(path, MEGABYTE)
     if not re.search(r"""\bimage["']?\s*:""", text):
         raise InputError("the file names no image.", _KEYS)
-    document = read_document(text, str(path))
+    document = read_document(text, str(path), ("the file is no YAML mapping.", _KEYS))
     try:
         settings = _Map.model_validate(document.data)
     except ValidationError as failure:
@@ -69,9 +69,8 @@ def read_map(path: Path, line: Any = None) -> Track:
         key, cause = error["loc"][0], error["msg"].removeprefix("Input ").lower()
         raise InputError(f"{key}: {cause}.", _KEYS, path, document.line(key)) from None
     image = path.parent / settings.image
-    if not os.path.exists(
-        image
-    ):  # map_saver writes the full path, which a copied map has left behind
+    # map_saver writes the full path, which a copied map has left behind.
+    if not os.path.exists(image):
         image = path.parent / image.name
     with located(image):
         content = read_bytes(image, MAX_BYTES)

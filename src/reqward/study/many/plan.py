@@ -23,6 +23,10 @@ from reqward.study.many.schema import Changes, StudyFile, TaskEntry, validate
 from reqward.symbolic.worlds import with_rules
 
 MAX_RUNS = 10_000
+_SHAPE = (
+    "a study file is a YAML mapping with tasks, methods and seeds.",
+    "For example: {tasks: [cartpole], methods: [hprs, tltl], seeds: 5}",
+)
 _BUNDLED = Path(__file__).parents[2] / "examples" / "studies"
 
 
@@ -85,18 +89,9 @@ def load_study(source: str | Path) -> Study:
 
 
 def _document(text: str, file: str) -> Document:
-    try:
-        document = read_document(text, file)
-    except InputError as error:
-        if not error.cause.startswith("a task file is"):
-            raise
-        document = Document(file)
+    document = read_document(text, file, _SHAPE)
     if not document.data or "specs" in document.data:
-        raise InputError(
-            "a study file is a YAML mapping with tasks, methods and seeds.",
-            "For example: {tasks: [cartpole], methods: [hprs, tltl], seeds: 5}",
-            file,
-        )
+        raise InputError(*_SHAPE, file)
     return document
 
 

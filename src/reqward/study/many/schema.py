@@ -13,10 +13,9 @@ from reqward.spec.schema import (
     Formula,
     RandomizeSection,
     RewardSection,
-    Section,
     TrainSection,
-    checked,
 )
+from reqward.spec.sections import Section, checked
 
 VERSION = 1
 MAX_ENTRIES, MAX_SEEDS, MAX_EPISODES = 64, 1000, 100_000

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from reqward.envs.planning import sailing
 
 
-class _Sea(sailing.Sea):
+class Sea(sailing.Sea):
     LEFT = -1
 
     def _parts(self) -> dict[str, spaces.Space[Any]]:
@@ -22,5 +22,5 @@ class _Sea(sailing.Sea):
 class SailingEnv(sailing.SailingEnv):
     """`reqward/Sailing-v0` with the actions -1, 0 and 1, and the wind as a MultiDiscrete."""
 
-    _World = _Sea
+    _World = Sea
     _STRICT = False

@@ -1,10 +1,10 @@
 """irl-gym's SailingBREnv."""
 
-from reqward.compat.irl_gym.envs.sailing import SailingEnv, _Sea
+from reqward.compat.irl_gym.envs.sailing import SailingEnv, Sea
 from reqward.envs.planning.sailing import RoughSea
 
 
-class _RoughSea(RoughSea, _Sea):
+class _RoughSea(RoughSea, Sea):
     pass
 
 

@@ -1,0 +1,106 @@
+"""Which folder a run takes, whether it may resume there, and what it must clear first."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+from pathlib import Path
+from typing import Any
+
+from reqward import files
+from reqward.errors import InputError
+from reqward.evaluate.environment import named_env
+from reqward.evidence.certificate import digest, read_certificate
+from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.spec.task import Task
+from reqward.symbolic.env import symbolic
+
+
+def check_vocabulary(task: Task, folder: RunFolder) -> None:
+    """Name what has changed in the domain since the folder's run began, if anything has."""
+    if task.env and folder.vocabulary.exists():
+        with named_env(task) as env:
+            if world := symbolic(env):
+                world.vocabulary.require_file(folder.vocabulary)
+
+
+def stamps(folder: RunFolder) -> list[int]:
+    """Return when each of the records that decide what is left to do was written."""
+    records = map(folder.record, ("run", "training"))
+    return [path.stat().st_mtime_ns if path.exists() else 0 for path in records]
+
+
+def _copy_digest(folder: RunFolder) -> str | None:
+    return digest(files.read_text(folder.task, files.MEGABYTE)) if folder.task.exists() else None
+
+
+def _is_edited(folder: RunFolder) -> bool:
+    """Whether the task's copy is no longer the one that the run is about."""
+    run, training = folder.read("run") or {}, folder.read("training") or {}
+    if (found := _copy_digest(folder)) in (None, run["task_sha256"]):
+        return False
+    # Earlier releases kept the copy's hash only once training or the proof had ended.
+    recorded = run.get("copy_sha256") or training.get("deployment", {}).get("task_sha256")
+    if not recorded and folder.certificate.exists():
+        recorded = read_certificate(folder.certificate)["task"]["sha256"]
+    return recorded not in (None, found)
+
+
+def edited(path: Path) -> InputError:
+    return InputError(
+        "this was changed after the run began, so the run's results are not about it.",
+        "Restore it, choose another --out, or pass --overwrite to train afresh.",
+        path,
+    )
+
+
+def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
+    stored = folder.read("run")
+    if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
+        return False
+    return identity["task_sha256"] in (stored["task_sha256"], _copy_digest(folder))
+
+
+def default_folder(identity: dict[str, Any]) -> RunFolder:
+    stem = identity["name"] + (f"-seed{identity['seed']}" if identity["seed"] else "")
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    folders = (RunFolder(Path("runs", name)) for name in names)
+    return next(
+        f
+        for f in folders
+        if not f.foreign
+        and (not f.record("run").exists() or (_same_run(f, identity) and not _is_edited(f)))
+    )
+
+
+def may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) -> bool:
+    """Return whether the folder holds this very run; raise if it holds anything not to be lost."""
+    if folder.foreign:
+        raise InputError(
+            "this is not empty, and is not a run.", "Choose another --out.", folder.path
+        )
+    if overwrite or not folder.record("run").exists():
+        return False
+    if not _same_run(folder, identity):
+        raise InputError(
+            "the folder holds a run of another task or seed.",
+            "Choose another --out, or pass --overwrite to replace it.",
+            folder.path,
+        )
+    if _is_edited(folder):
+        raise edited(folder.task)
+    return True
+
+
+def clear(folder: RunFolder, keep_checkpoint: bool, keep_task: bool) -> None:
+    """Remove results, the latest stage first, so that none outlives the policy that it is about."""
+    results = [folder.report, *(folder.record(name) for name in reversed(RECORDS[1:]))]
+    for path in (*results, folder.certificate):
+        path.unlink(missing_ok=True)
+    if not keep_checkpoint:
+        for path in (folder.checkpoint, folder.policy, folder.vocabulary):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(folder.tensorboard, ignore_errors=True)
+    if not keep_task:  # which may be the only copy that the user has
+        folder.task.unlink(missing_ok=True)
+        shutil.rmtree(folder.properties, ignore_errors=True)
