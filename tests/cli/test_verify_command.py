@@ -79,7 +79,10 @@ def test_verifying_needs_no_heavy_library(tmp_path):
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
+    code = native._object_code()  # compiling takes half a minute, so the compiler repeats itself
+    whole = native.cache_file().read_bytes()
+    monkeypatch.setattr("reqward.verify.kernel.build.compile_kernel", lambda *_: code)
     monkeypatch.setitem(os.environ, "REQWARD_CACHE", str(tmp_path))
-    native.cache_file().write_bytes(b"cut short")
-    assert cli("verify", *files(tmp_path, 9.1)).returncode == 0
-    assert native.cache_file().stat().st_size > 10_000
+    native.cache_file().write_bytes(whole[:-1])
+    assert native._object_code() == code
+    assert native.cache_file().read_bytes() == whole

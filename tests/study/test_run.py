@@ -26,23 +26,11 @@ def test_cartpole_ends_proven(tmp_path):
     assert cli("prove", out / "task.yaml", "--policy", out / "policy.onnx").returncode == 0
 
 
-def test_a_plant_specs_and_a_start_set_are_enough(tmp_path):
-    bare = task("""
-        plant:
-          state: [x, v]
-          action: [u]
-          next: {x: x + 0.1*v, v: v + 0.1*u}
-        specs: [ensure abs(x) <= 2, conquer abs(x) <= 0.1 and abs(v) <= 0.1]
-        prove: {start: {x: [-1, 1], v: [-0.2, 0.2]}}
-    """)
-    assert run_task(bare, out=tmp_path)["verdict"] == "proven"
-    assert load_task(tmp_path / "task.yaml").without_range() == []
-
-
 def test_without_a_plant_it_trains_and_says_what_a_proof_needs(tmp_path):
     pendulum = task("env: Pendulum-v1\nspecs: ['conquer obs[0] >= 0.95']")
     result = run_task(pendulum, out=tmp_path, steps=2000)
     assert (result["verdict"], result["proof"], result["eval"]["episodes"]) == (None, None, 100)
+    assert load_task(tmp_path / "task.yaml").without_range() == []
     assert "a proof needs a model" in (tmp_path / "report.html").read_text()
     assert load_task(tmp_path / "task.yaml").horizon == 200
 

@@ -18,7 +18,7 @@ specs:
   - encourage abs(bounce) <= 0.1
   - encourage abs(spin) <= 0.25
 train:
-  steps: 400000
+  steps: 560000
   hold: 2
   horizon: 500
   net: [64, 64]
