@@ -53,7 +53,7 @@ def compat():
 
 def commands(command, path="reqward"):
     yield path
-    for parameter in command.params:
+    for parameter in (p for p in command.params if isinstance(p, click.Option)):
         yield from (f"{path} {flag}" for flag in (*parameter.opts, *parameter.secondary_opts))
     for name, child in command.commands.items() if isinstance(command, click.Group) else ():
         yield from commands(child, f"{path} {name}")

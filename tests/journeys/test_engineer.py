@@ -37,9 +37,9 @@ with reqward.Runtime("spool", log="rig.csv") as runtime:
 
 def test_from_equations_to_a_guarded_controller(user):
     user.write("spool.yaml", SPOOL.replace("[4.9e-5, 5.1e-5]", "5e-5 +- 1e-6"))
-    error = user.reqward("check", "spool.yaml", status=2).stderr
-    assert "spool.yaml:6" in error
-    assert "[low, high]" in error
+    warning = user.reqward("check", "spool.yaml").stderr
+    assert "spool.yaml:6" in warning
+    assert "[low, high]" in warning
 
     user.write("spool.yaml", SPOOL)
     said = user.reqward("run", "spool.yaml", "--out", "spool").stdout

@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 from support import HALVING, ROOT, cli, reqward_command, saved, task
@@ -40,7 +41,9 @@ def test_a_stopped_run_resumes(stop, tmp_path):
     hopeless = HALVING.replace("abs(x) <= 0.1", "x > 5") + "train: {repair: false}"
     path = saved(tmp_path / "t.yaml", hopeless)
     args = ("run", path, "--out", tmp_path / "run", "--steps", 16000, "--json")
-    with subprocess.Popen(reqward_command(*args), stderr=subprocess.PIPE) as process:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    command = reqward_command(*args)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heeding) as process:
         while not (tmp_path / "run/checkpoint.pt").exists():
             assert process.poll() is None
             time.sleep(0.01)

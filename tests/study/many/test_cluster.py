@@ -99,7 +99,7 @@ def test_a_missing_extra_and_a_closed_port_are_found_before_ray_is_imported(monk
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))  # and never listens
         address = f"127.0.0.1:{ours.getsockname()[1]}"
-        with pytest.raises(InputError, match=r"reqward\[ray\]"):
+        with pytest.raises(InputError, match=r"\.\[ray\]"):
             open_workers(None, address)
         monkeypatch.setattr("importlib.util.find_spec", lambda name: True)
         with pytest.raises(InputError, match=f"nothing answers at {address}"):
