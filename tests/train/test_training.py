@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import HALVING, linear_policy, task
+from support import HALVING, linear_policy, policy, task
 
 from reqward import InputError, train_task
 from reqward.evaluate.proof import Prover
@@ -71,6 +71,22 @@ def test_the_best_policy_is_kept_and_a_failed_proof_trains_on():
     assert selector.consider(good := linear_policy(-0.5), 2)["proof"] == "proven"
     selector.consider(linear_policy(0.1), 3)
     assert (history.best_step, history.policy().sha256, selector.finished) == (2, good.sha256, True)
+
+
+def test_of_policies_that_always_fail_the_one_that_lasts_longer_is_kept():
+    falling = task("""
+        env: CartPole-v1
+        variables:
+          x: {fn: "obs[0]", min: -2.4, max: 2.4}
+          angle: {fn: "obs[2]", min: -0.3, max: 0.3}
+        specs: [ensure abs(angle) <= 0.1, achieve x >= 2]
+    """)
+    history = History()
+    selector = Selector(Prover(falling), Rollouts(falling), history)
+    for step, gain in enumerate([-1, 1, -1]):  # it pushes against the tilt, or with it
+        point = selector.consider(policy(([[0, 0, 0, 0], [0, 0, gain, 0]], [0, 0], "linear")), step)
+        assert point["rates"]["S"] == 0
+    assert history.best_step == 1
 
 
 def test_dict_observations_and_the_environments_own_reward(tmp_path):

@@ -138,6 +138,10 @@ class Selector:
         if self.rollouts.world:  # of two plans that earn the same, the quicker is the better
             seconds = fmean(episode.seconds for episode in episodes)
             return result, [True, safe, succeeds, comfort, round(earned, 9), -seconds]
+        if not (safe or self.prover.has_claim) and self.prover.task.reward.method == "hprs":
+            # A potential pays the same for every violation, however late it comes.
+            lasted = fmean(episode.outcome.steps for episode in episodes if episode.outcome)
+            return result, [True, safe, succeeds, comfort, round(earned, 6), lasted]
         return result, [True, safe, succeeds, comfort, earned]
 
     def _worth_a_proof(self, merit: list[float], step: int) -> bool:
