@@ -34,12 +34,15 @@ PEER = "AUTO_SHAPING_PYTHON"
 METHODS = ("hprs", "sparse", "morl-uniform", "morl-decreasing", "tltl", "bhnr", "pam", "rpr")
 
 
-def single(env, steps=5000):
-    """Microseconds per step, resets included, under a controller that keeps the pole up."""
+def single(env, balanced, steps=5000):
+    """Microseconds per step, resets included. Random actions end an episode in about 20 steps,
+    as when training begins; a controller that keeps the pole up lasts to the time limit."""
+    actions = np.random.default_rng(0).integers(2, size=steps).tolist()
     obs, _ = env.reset(seed=0)
     started = time.process_time()
-    for _ in range(steps):
-        obs, _, terminated, truncated, _ = env.step(int(obs[2] + 0.3 * obs[3] > 0))
+    for action in actions:
+        chosen = int(obs[2] + 0.3 * obs[3] > 0) if balanced else action
+        obs, _, terminated, truncated, _ = env.step(chosen)
         if terminated or truncated:
             obs, _ = env.reset()
     return (time.process_time() - started) / steps * 1e6
@@ -76,28 +79,32 @@ def peer(path, method):
         spec = auto_shaping.RewardSpec.from_yaml(path)
         return SparseSuccessRewardWrapper(env, list(map(str, spec.specs)), spec.variables.values())
 
-    print(json.dumps(compare(partial(single, steps=400), cartpole, shape, rounds=5)))
+    measures = (partial(single, balanced=balanced, steps=1000) for balanced in (False, True))
+    print(json.dumps([compare(measure, cartpole, shape, rounds=5)[2] for measure in measures]))
 
 
 def row(path, method):
     import reqward
 
     shape, python = partial(reqward.shape, task=path, method=method), os.environ.get(PEER)
-    bare, _, added = compare(single, cartpole, shape)
+    ours = [compare(partial(single, balanced=b), cartpole, shape)[2] for b in (False, True)]
     together = compare(vector, lambda: gym.make_vec("CartPole-v1", 256), shape)[2]
     if not python:
-        return [f"`{method}`", bare, added, together, "", ""]
+        return [f"`{method}`", ours[0], "", "", ours[1], "", "", together]
     # It has no MORL, which costs what a potential does.
-    theirs = timed([python, __file__, path, "hprs" if "morl" in method else method]).json[2]
-    return [f"`{method}`", bare, added, together, round(theirs), f"{theirs / added:.0f}"]
+    theirs = timed([python, __file__, path, "hprs" if "morl" in method else method]).json
+    pairs = zip(ours, theirs, strict=True)
+    return [f"`{method}`", *(x for a, b in pairs for x in (a, round(b), round(b / a, 1))), together]
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "task.yaml")).write_text(TASK)
         print(machine(), "\n")
-        header = ["Method", "Bare step", "Added", "Added, 256 vectorised", "auto-shaping adds"]
-        table([*header, "Times less"], (row(path, method) for method in METHODS))
+        print(f"A bare step takes {min(single(cartpole(), False) for _ in range(5)):.1f} us.\n")
+        peers = ["auto-shaping", "Times less"]
+        header = ["Method", "Random", *peers, "Balanced", *peers, "256 at once"]
+        table(header, (row(path, method) for method in METHODS))
     seconds = statistics.median(timed([*REQWARD, "--help"]).wall for _ in range(9))
     print(f"reqward --help: {seconds:.2f} s\n")
 

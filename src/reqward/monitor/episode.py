@@ -172,16 +172,15 @@ class Monitor:
         """
         results, steps = list(self._outputs[self._parts["tallies"]]), self._steps
         for position, requirement in enumerate(self.task.requirements):
-            if requirement.kind == "encourage":
-                results[position] = np.where(steps > 0, results[position] / np.maximum(steps, 1), 1)
+            if requirement.kind == "encourage":  # whose count is 0 while `steps` is
+                results[position] = (results[position] + (steps == 0)) / (steps + (steps == 0))
         return results
 
     def outcome(self, member: int | None = None) -> Outcome:
         """Return the verdict on the episode so far."""
-        *results, steps = (
-            x if member is None or not np.ndim(x) else x[member]
-            for x in (*self.results(), self._steps)
-        )
+        results, steps = self.results(), self._steps
+        if member is not None:
+            *results, steps = (x[member] if np.ndim(x) else x for x in (*results, steps))
         return Outcome.of(self.task.requirements, results, int(steps))
 
     def _fault(self, variable: str, cause: str, fix: str) -> InputError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -60,5 +59,5 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         reward, terminated = shaping.pay(reward, terminated, truncated)
         if terminated or truncated:
             outcome = monitor.outcome()
-            ours["outcome"] = asdict(outcome) | {"score": outcome.score, "rank": outcome.rank}
+            ours["outcome"] = vars(outcome) | {"score": outcome.score, "rank": outcome.rank}
         return obs, reward, terminated, truncated, {**info, "reqward": ours}
