@@ -35,6 +35,7 @@ train:
     gamma: 0.98
     gae_lambda: 0.93
     learning_rate: [0.002, 0.0]
+    ent_coef: 0.01  # without it, some seeds learn to drive one way round and to stop the other
     policy_kwargs:
       log_std_init: 0  # with less exploration the car learns to stand still
       optimizer_kwargs: {weight_decay: 0.5, decoupled_weight_decay: true, eps: 1.0e-5, fused: true}
