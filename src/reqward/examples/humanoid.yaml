@@ -19,15 +19,17 @@ specs:
   - encourage effort <= 1
   - encourage joints <= 0.9
 train:
-  steps: 150000
-  hold: 3
+  steps: 240000
+  hold: 4
   net: [128, 128]
-  envs: 16
-  evaluate_every: 30000
+  activation: relu
+  envs: 32
+  evaluate_every: 40000
   options:
     n_steps: 128
-    batch_size: 256
-    n_epochs: 6
-    learning_rate: [0.001, 0.0003]
-    gamma: 0.97
+    batch_size: 512
+    n_epochs: 5
+    learning_rate: [0.0006, 0.0002]
+    gamma: 0.96
     gae_lambda: 0.9
+    policy_kwargs: {log_std_init: -1}

@@ -18,17 +18,18 @@ specs:
   - encourage abs(bounce) <= 0.1
   - encourage abs(spin) <= 0.25
 train:
-  steps: 400000
+  steps: 1500000
   hold: 2
-  horizon: 500
-  net: [64, 64]
-  envs: 16
-  evaluate_every: 80000
+  horizon: 400
+  net: [128, 128]
+  envs: 32
+  evaluate_every: 150000
   options:
     n_steps: 128
-    batch_size: 256
+    batch_size: 512
     n_epochs: 6
-    learning_rate: [0.001, 0.0003]
-    gamma: 0.98
+    learning_rate: [0.0008, 0.0001]
+    gamma: 0.96
+    ent_coef: 0.002
     gae_lambda: 0.9
     policy_kwargs: {log_std_init: -0.7}
