@@ -17,14 +17,14 @@ specs:
   - encourage abs(angle) <= pi / 3
   - encourage abs(spin) <= 0.5
 train:
-  steps: 240000
+  steps: 400000
   hold: 3
   horizon: 300  # by then it only sits on the pad
   net: [64, 64]
   activation: relu
   normalize: false
   envs: 64
-  evaluate_every: 48000
+  evaluate_every: 66000
   options:
     n_steps: 32
     batch_size: 512

@@ -34,10 +34,12 @@ machine:
 train:
   algorithm: dqn
   counterfactual: true
-  steps: 24000
-  envs: 4
+  steps: 120000
+  horizon: 400  # a short random walk hardly ever finds the coffee or the people
+  normalize: true  # DQN is slow to fit rewards of 100
+  envs: 8
   net: [64, 64]
   activation: relu
-  evaluate_every: 2000
-  options: {gamma: 0.93, batch_size: 128, train_freq: 1, target_update_interval: 200,
-    learning_rate: [0.006, 0.0003], exploration_fraction: 0.5, exploration_final_eps: 0.3}
+  evaluate_every: 8000
+  options: {gamma: 0.9, batch_size: 256, train_freq: 1, target_update_interval: 400,
+    learning_rate: [0.003, 0.0003], exploration_fraction: 0.4, exploration_final_eps: 0.5}
