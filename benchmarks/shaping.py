@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import gymnasium as gym
@@ -30,11 +31,11 @@ variables:
   - {name: theta, fn: "state[2]", min: -0.21, max: 0.21}
   - {name: omega, fn: "state[3]", min: -5.0, max: 5.0}
 """
-PEER = "AUTO_SHAPING_PYTHON"
+PEER, TURNS = "AUTO_SHAPING_PYTHON", 5
 METHODS = ("hprs", "sparse", "morl-uniform", "morl-decreasing", "tltl", "bhnr", "pam", "rpr")
 
 
-def single(env, balanced, steps=5000):
+def single(env, balanced, steps=1000):
     """Microseconds per step, resets included. Random actions end an episode in about 20 steps,
     as when training begins; a controller that keeps the pole up lasts to the time limit."""
     actions = np.random.default_rng(0).integers(2, size=steps).tolist()
@@ -58,11 +59,15 @@ def vector(env, steps=300):
     return (time.process_time() - started) / actions.size * 1e6
 
 
-def compare(measure, make, shape, rounds=9):
+def added(measure, make, shape, rounds=5):
+    """Return the best shaped round less the best bare one: a shared machine only ever adds time."""
     bare, shaped = make(), shape(make())
-    pairs = [(measure(bare), measure(shaped)) for _ in range(rounds)]
-    columns = (*zip(*pairs, strict=True), [b - a for a, b in pairs])
-    return [round(statistics.median(column), 2) for column in columns]
+    best = np.min([(measure(bare), measure(shaped)) for _ in range(rounds)], axis=0)
+    return best[1] - best[0]
+
+
+def both(shape):
+    return [added(partial(single, balanced=b), cartpole, shape) for b in (False, True)]
 
 
 def cartpole():
@@ -79,22 +84,23 @@ def peer(path, method):
         spec = auto_shaping.RewardSpec.from_yaml(path)
         return SparseSuccessRewardWrapper(env, list(map(str, spec.specs)), spec.variables.values())
 
-    measures = (partial(single, balanced=balanced, steps=1000) for balanced in (False, True))
-    print(json.dumps([compare(measure, cartpole, shape, rounds=5)[2] for measure in measures]))
+    print(json.dumps(both(shape)))
 
 
 def row(path, method):
     import reqward
 
     shape, python = partial(reqward.shape, task=path, method=method), os.environ.get(PEER)
-    ours = [compare(partial(single, balanced=b), cartpole, shape)[2] for b in (False, True)]
-    together = compare(vector, lambda: gym.make_vec("CartPole-v1", 256), shape)[2]
-    if not python:
-        return [f"`{method}`", ours[0], "", "", ours[1], "", "", together]
-    # It has no MORL, which costs what a potential does.
-    theirs = timed([python, __file__, path, "hprs" if "morl" in method else method]).json
-    pairs = zip(ours, theirs, strict=True)
-    return [f"`{method}`", *(x for a, b in pairs for x in (a, round(b), round(b / a, 1))), together]
+    # The peer has no MORL, which costs what a potential does.
+    command = [python, __file__, path, "hprs" if "morl" in method else method]
+    turns = [both(shape) + (timed(command).json if python else []) for _ in range(TURNS)]
+    medians, cells = np.median(turns, axis=0), [f"`{method}`"]
+    for ours, theirs in zip_longest(medians[:2], medians[2:]):
+        cells += [
+            f"{ours:.1f}",
+            *([f"{theirs:.0f}", f"{theirs / ours:.1f}"] if python else ["", ""]),
+        ]
+    return [*cells, f"{added(vector, lambda: gym.make_vec('CartPole-v1', 256), shape):.2f}"]
 
 
 def main():
