@@ -118,7 +118,9 @@ class Evaluator:
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
             if op not in _LINEAR:
                 raise InputError("only +, -, * and / can be applied to x and y.")
-            return np.asarray(np.frompyfunc(_LINEAR[op], 2, 1)(*self._aligned(left, right)), object)
+            with np.errstate(all="ignore"):  # `compare` refuses what is not finite
+                terms = np.frompyfunc(_LINEAR[op], 2, 1)(*self._aligned(left, right))
+            return np.asarray(terms, object)
         if op == "add" and isinstance(left, list) and isinstance(right, list):
             self.spend(_size(left) + _size(right))
             return left + right
