@@ -235,6 +235,13 @@ def test_bad_drlp(text, message):
         verify_network(small_network(), drlp(f"{text}\n@Exp\ny >= 0"))
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("line", ["x * 1e999 >= 0", "x * 1e308 * 1e308 >= 0", "x / 1e-320 >= 0"])
+def test_an_infinite_coefficient_is_refused_without_a_warning(line):
+    with pytest.raises(InputError, match="infinite or not a number"):
+        verify_network(small_network(), drlp(f"{line}\n@Exp\ny >= 0"))
+
+
 WORDS = """x y k x[0] y[0] [ ] [0] ( ) , : - + * / ** 0 1 2 1e999 <= == != and not
 Or( Implies( range( len("""
 
