@@ -29,7 +29,9 @@ train:
     n_steps: 32
     batch_size: 512
     n_epochs: 8
-    learning_rate: [0.003, 0.0002]
+    learning_rate: [0.003, 0.0005]
     gamma: 0.97
     max_grad_norm: 5
-    policy_kwargs: {log_std_init: 0.5}  # with less noise it often learns to hover, and never lands
+    # With less noise than these two give, it often learns to hover, and never lands.
+    ent_coef: 0.01
+    policy_kwargs: {log_std_init: 0.5}
