@@ -30,7 +30,7 @@ train:
     batch_size: 512
     n_epochs: 8
     learning_rate: [0.003, 0.0005]
-    gamma: 0.97
+    gamma: 0.98  # at 0.97 it often settles for hitting the box; at 0.99, for never landing
     max_grad_norm: 5
     # With less noise than these two give, it often learns to hover, and never lands.
     ent_coef: 0.01
