@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -106,11 +107,16 @@ class _Region:
         self.steps: int = record["steps"]
         moving = np.ones(len(record["bias"]), bool)
         moving[: len(constant)] = np.logical_not(constant)
-        self._weight, self._bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
-        self._sizes, self._slack = np.abs(self._weight), slack
+        weight, bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
+        self._rows = list(zip(weight.tolist(), bias.tolist(), strict=True))
+        self._sizes, self._slack = np.abs(weight), slack
 
     def may_hold(self, now: Estimate, earlier: Any) -> bool:
         centre = np.concatenate([now.centre, *earlier])
+        values = centre.tolist()
+        offsets = [abs(sum(map(mul, weights, values)) + bias) for weights, bias in self._rows]
+        if all(offset <= 1 for offset in offsets):  # a settled run ends here, so these are floats
+            return True
         radius = self._slack * (1 + np.abs(centre))
         radius[: len(now.radius)] += now.radius
-        return bool((np.abs(self._weight @ centre + self._bias) <= 1 + self._sizes @ radius).all())
+        return bool((offsets <= 1 + self._sizes @ radius).all())
