@@ -4,12 +4,13 @@ PACKAGES := .venv/.packages
 INSTALLED := .venv/.installed
 PEERS := benchmarks/.peers
 UNUSED := /tests/|/torch/testing/_internal/|/ray/(rllib|serve|data|tune|train|llm)/
+UNUSED := $(UNUSED)|/site-packages/(pip|mypyc?|networkx|OpenGL)/|/onnxruntime/(transformers|tools)/
 
 .PHONY: install run test test-ros test-unsound ros-setup lint docs bench
 
 install: $(INSTALLED)
 
-# pip would compile on one core, and all of the packages' own tests and of Ray's libraries too.
+# pip would compile on one core, and much that Reqward never imports too.
 $(PACKAGES): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt \
