@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from operator import mul
 from typing import Any
 
 import numpy as np
@@ -107,15 +106,13 @@ class _Region:
         self.steps: int = record["steps"]
         moving = np.ones(len(record["bias"]), bool)
         moving[: len(constant)] = np.logical_not(constant)
-        weight, bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
-        self._rows = list(zip(weight.tolist(), bias.tolist(), strict=True))
-        self._sizes, self._slack = np.abs(weight), slack
+        self._weight, self._bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
+        self._sizes, self._slack = np.abs(self._weight), slack
 
     def may_hold(self, now: Estimate, earlier: Any) -> bool:
         centre = np.concatenate([now.centre, *earlier])
-        values = centre.tolist()
-        offsets = [abs(sum(map(mul, weights, values)) + bias) for weights, bias in self._rows]
-        if all(offset <= 1 for offset in offsets):  # a settled run ends here, so these are floats
+        offsets = np.abs(self._weight @ centre + self._bias)
+        if all(offset <= 1 for offset in offsets.tolist()):  # a settled run needs no tolerance
             return True
         radius = self._slack * (1 + np.abs(centre))
         radius[: len(now.radius)] += now.radius
