@@ -32,9 +32,9 @@ from reqward.evaluate.environment import base_env, task_env
 from reqward.evidence.run_folder import RunFolder
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
-from reqward.spec.load import examples
 from reqward.study.many.folder import Run, StudyFolder
 from reqward.study.many.plan import load_study
+from reqward.task.load import examples
 
 GAINS = np.array([0.6, 0.85, 5.0, 1.2])  # of a rule that balances the pole
 STORED = Path(__file__).parents[1] / "tests" / "fixtures" / "run-v1"

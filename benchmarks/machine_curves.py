@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 import reqward
-from reqward.spec.load import examples
-from reqward.spec.revise import revise
+from reqward.task.load import examples
+from reqward.task.revise import revise
 
 KINDS = {"plain": "#b9770e", "counterfactual": "#2563a8"}
 BUDGET, EVERY = 300_000, 100

@@ -89,7 +89,7 @@ def interface(package):
 def native():
     """Time the same through ours. A batch has whole observations, and rewards shaped by hprs."""
     from reqward.evaluate.environment import task_env
-    from reqward.spec.load import examples, parse_task
+    from reqward.task.load import examples, parse_task
 
     def batch(most):
         task = parse_task(examples()["letter-world"].replace("max: 5", f"max: {most}"))

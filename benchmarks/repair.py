@@ -15,7 +15,7 @@ from common import machine, table
 from trials import Rows, variant, warm_up
 
 import reqward
-from reqward.spec.load import parse_task
+from reqward.task.load import parse_task
 
 STEPS, CAP = 8000, 30  # of the short training; CPU seconds after it
 TASKS = {

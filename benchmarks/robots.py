@@ -13,8 +13,8 @@ from common import table
 
 import reqward
 import reqward.train.loop  # so that no run pays for importing torch
-from reqward.spec.load import examples, parse_task
 from reqward.symbolic.env import SymbolicEnv
+from reqward.task.load import examples, parse_task
 
 PAID = 120  # the return is this, less the seconds that the job takes
 

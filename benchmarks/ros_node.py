@@ -16,7 +16,7 @@ from runs import trained_run, wall_avoider
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Bool, Float64
 
-from reqward.spec.load import examples
+from reqward.task.load import examples
 
 CONFIG = Path(__file__).parents[1] / "ros/reqward_policy/config/f1tenth.yaml"
 SECONDS = 10

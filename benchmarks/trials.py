@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from reqward import load_task, run_task
-from reqward.spec.document import edit
-from reqward.spec.load import parse_task
+from reqward.task.document import edit
+from reqward.task.load import parse_task
 from reqward.train import checkpoint
 from reqward.train.algorithm import build
 from reqward.train.selection import History

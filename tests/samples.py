@@ -8,13 +8,13 @@ from support import HALVING, ROOT, small_network, task
 
 from reqward import audit_certificate, load_machine, load_task, monitor_log
 from reqward.envs.driving.load import load_track
-from reqward.spec.instances import read_instances
-from reqward.spec.property import load_property, sized
-from reqward.spec.revise import revise
+from reqward.query.instances import read_instances
+from reqward.query.property import load_property, sized
 from reqward.study.many.plan import load_study
 from reqward.symbolic.env import SymbolicEnv
 from reqward.symbolic.vocabulary import Vocabulary
 from reqward.symbolic.worlds import read_rules
+from reqward.task.revise import revise
 
 TASK = """\
 version: 1

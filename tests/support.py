@@ -13,8 +13,8 @@ import pytest
 from reqward.policy.file import Policy
 from reqward.policy.network import SIGMOID, TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
-from reqward.spec.load import examples, parse_task
-from reqward.spec.property import parse_property
+from reqward.query.property import parse_property
+from reqward.task.load import examples, parse_task
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"

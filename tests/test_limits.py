@@ -109,7 +109,7 @@ def test_what_once_hung_crashed_or_misled_is_explained(kind, text, message, read
 
 
 def test_values_are_counted_before_they_are_built(read, monkeypatch):
-    monkeypatch.setattr("reqward.spec.document.MAX_VALUES", 50)
+    monkeypatch.setattr("reqward.task.document.MAX_VALUES", 50)
     monkeypatch.setattr(files, "MAX_JSON_VALUES", 50)
     for kind in ("task", "induction"):
         with pytest.raises(InputError, match="file is over the limit of 50 values"):

@@ -14,7 +14,7 @@ import gymnasium as gym
 import reqward
 import reqward.compat
 from reqward.cli.app import app
-from reqward.spec.load import examples
+from reqward.task.load import examples
 
 PINNED = Path(__file__).with_name("public.txt")
 

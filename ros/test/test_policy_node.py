@@ -26,7 +26,7 @@ from std_srvs.srv import Trigger
 from support import CARTPOLE, balancing_policy
 
 from reqward import InputError, monitor_log
-from reqward.spec.load import examples
+from reqward.task.load import examples
 
 CONFIG = Path(__file__).parents[1] / "reqward_policy" / "config"
 PATIENCE = 90  # seconds; it only bounds a failure

@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
     from reqward.runtime.guard import Runtime
-    from reqward.spec.load import load_task
-    from reqward.spec.machine import load_machine
-    from reqward.spec.task import Task
     from reqward.study.explanation import explain_network
     from reqward.study.logs import monitor_log
     from reqward.study.many.run import run_study
@@ -31,6 +28,9 @@ if TYPE_CHECKING:
     from reqward.study.run import run_task, train_task
     from reqward.study.stages import check_task, evaluate_policy, prove_policy
     from reqward.study.verification import export_query, verify_instances, verify_network
+    from reqward.task.load import load_task
+    from reqward.task.machine import load_machine
+    from reqward.task.task import Task
     from reqward.train.counterfactual import CounterfactualBuffer
     from reqward.train.export import export
     from reqward.train.tabular import q_learning
@@ -41,7 +41,7 @@ _HOMES = {
     "InputError": "errors",
     "Machine": "machines.machine",
     "Runtime": "runtime.guard",
-    "Task": "spec.task",
+    "Task": "task.task",
     "audit_certificate": "audit.certificate",
     "audit_run": "study.review",
     "check_task": "study.stages",
@@ -51,8 +51,8 @@ _HOMES = {
     "explain_network": "study.explanation",
     "export": "train.export",
     "export_query": "study.verification",
-    "load_machine": "spec.machine",
-    "load_task": "spec.load",
+    "load_machine": "task.machine",
+    "load_task": "task.load",
     "monitor_log": "study.logs",
     "plot_explanation": "report.explanations",
     "prove_policy": "study.stages",

@@ -10,7 +10,7 @@ from reqward.audit.linear import Bounds
 from reqward.audit.rules import backend
 from reqward.audit.values import padded
 from reqward.expr.numeric import ARRAYS
-from reqward.spec.load import parse_task
+from reqward.task.load import parse_task
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.simulate import Loop
 

@@ -6,7 +6,7 @@ from support import HALVING, linear_policy, task, vnnlib
 from reqward.audit.common import RejectedError
 from reqward.audit.loop import check_loop
 from reqward.audit.query import check_query
-from reqward.spec.problem import lower
+from reqward.query.problem import lower
 
 
 @pytest.mark.parametrize("place", [-1e-4, 1e-4])

@@ -10,7 +10,7 @@ from support import DATA, needs_data, saved, task
 from reqward import InputError, Machine, load_machine, load_task
 from reqward.machines.faults import faults
 from reqward.machines.graph import configurations
-from reqward.spec.load import examples
+from reqward.task.load import examples
 
 LETTERS = examples()["letter-world"]
 ATOMS = ["a", "b", "n", "n == 2", "n < 0", "3 <= m", "m != 1", "-1 < n <= 3", "True"]

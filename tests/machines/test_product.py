@@ -12,7 +12,7 @@ import reqward
 from reqward import InputError, Machine
 from reqward.evaluate.environment import task_env, task_vector
 from reqward.machines.graph import configurations
-from reqward.spec.schema import METHODS
+from reqward.task.schema import METHODS
 
 STAGES = """
 variables: {x: {fn: "obs[0]", min: 0, max: 4}}

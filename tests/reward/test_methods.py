@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import DATA, Scripted, needs_data, task
 
 import reqward
-from reqward.spec.schema import METHODS
+from reqward.task.schema import METHODS
 
 VARIABLES = """
 variables:

@@ -1,7 +1,7 @@
 import pytest
 
-from reqward.spec.load import parse_task
 from reqward.study.many.plan import bundled_studies, load_study
+from reqward.task.load import parse_task
 
 
 @pytest.mark.parametrize("name", bundled_studies())

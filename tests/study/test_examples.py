@@ -5,7 +5,7 @@ from support import cli, policy, saved
 
 from reqward import audit_certificate, check_task, load_task, prove_policy, run_task
 from reqward.evaluate.environment import task_env
-from reqward.spec.load import example_properties, examples
+from reqward.task.load import example_properties, examples
 from reqward.train.algorithm import build
 
 # Table 2's networks, and the larger of Table 12's two budgets.

@@ -8,8 +8,8 @@ from support import ROOT, saved, task
 from worlds import BLOCKS, PLAN, STUCK
 
 from reqward import InputError, evaluate_policy, run_task, train_task
-from reqward.spec.load import examples, load_task
 from reqward.symbolic.worlds import with_rules
+from reqward.task.load import examples, load_task
 
 SMALL = examples()["blocksworld"].replace("{world: blocksworld}", "{world: mine.clp, episodes: 1}")
 FIVE = BLOCKS.replace("?*blocks* = 4", "?*blocks* = 5")

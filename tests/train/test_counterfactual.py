@@ -10,7 +10,7 @@ from support import saved, task
 import reqward
 from reqward import CounterfactualBuffer, InputError, Machine
 from reqward.policy.file import Policy
-from reqward.spec.load import examples
+from reqward.task.load import examples
 from reqward.train import checkpoint
 from reqward.train.algorithm import build
 

@@ -6,7 +6,7 @@ from support import HALVING, drlp, linear_policy, saved, task
 from reqward import InputError, load_task, train_task
 from reqward.evaluate.environment import task_env
 from reqward.evaluate.proof import Prover
-from reqward.spec.property import sized
+from reqward.query.property import sized
 from reqward.train.algorithm import build
 from reqward.train.coach import Coach
 from reqward.train.coached import Coached, trace_back

@@ -8,7 +8,7 @@ from support import DATA, needs_data
 
 import reqward
 from reqward import InputError, load_machine, q_learning
-from reqward.spec.revise import revise
+from reqward.task.revise import revise
 
 
 def steps_to_success(table, env, limit, **reset):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support import DATA, HALVING, drlp, linear_policy, needs_data, policy, saved, small_network
 
 from reqward import InputError, audit_certificate, prove_policy, run_task, verify_network
-from reqward.spec.property import fit
-from reqward.spec.query import FALSE, Var, atoms
+from reqward.query.property import fit
+from reqward.query.query import FALSE, Var, atoms
 
 IDENTITY = policy(([[1]], [0], "linear"))
 INDEX = DATA / "drlp" / "index.csv"

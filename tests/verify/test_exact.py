@@ -9,7 +9,7 @@ import pytest
 from support import ACTIVATIONS, drlp, random_policy, vnnlib
 
 from reqward import audit_certificate, verify_network
-from reqward.spec.problem import lower
+from reqward.query.problem import lower
 from reqward.verify.engine.replay import Witness
 from reqward.verify.engine.workspace import Workspace
 from reqward.verify.kernel import layout

@@ -21,7 +21,7 @@ from reqward import audit_certificate, prove_policy
 from reqward.evaluate.proof import Prover
 from reqward.plant.model import Simulator
 from reqward.policy.file import Policy
-from reqward.spec.load import examples
+from reqward.task.load import examples
 from reqward.verify.loop.attack import Attack
 
 

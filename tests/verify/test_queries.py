@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support import DATA, drlp, needs_data, policy, random_policy, small_network, vnnlib
 
 from reqward import InputError, audit_certificate, export_query, verify_instances, verify_network
-from reqward.spec.property import parse_property
+from reqward.query.property import parse_property
 
 IDENTITY = policy(([[1]], [0], "linear"))
 RELU = policy(([[1]], [0], "relu"))

@@ -6,7 +6,7 @@ from support import HALVING, linear_policy, policy, random_policy, task, vnnlib
 
 from reqward import prove_policy, verify_network
 from reqward.evidence.pieces import BRANCHING
-from reqward.spec.problem import lower
+from reqward.query.problem import lower
 from reqward.verify.engine.boxes import Boxes
 from reqward.verify.engine.replay import Witness
 from reqward.verify.engine.solve import Search

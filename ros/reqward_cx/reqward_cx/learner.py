@@ -16,10 +16,10 @@ import reqward
 from reqward.errors import InputError, did_you_mean
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import VOCABULARY, Policy
-from reqward.spec.load import parse_task
-from reqward.spec.revise import revise
 from reqward.symbolic.env import SymbolicEnv
 from reqward.symbolic.ros import atoms, connect
+from reqward.task.load import parse_task
+from reqward.task.revise import revise
 from reqward_cx.process import read_parameters, run
 
 MODES = ("TRAINING", "EXECUTION")

@@ -15,14 +15,14 @@ from reqward.audit.query import check_query
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest, read_certificate
 from reqward.policy.file import MASK, Policy
-from reqward.spec.drlp.claim import MAX_DEPTH, Claim
-from reqward.spec.problem import UnsupportedError
-from reqward.spec.property import MAX_BYTES, fit, parse_property
-from reqward.spec.query import Query
+from reqward.query.drlp.claim import MAX_DEPTH, Claim
+from reqward.query.problem import UnsupportedError
+from reqward.query.property import MAX_BYTES, fit, parse_property
+from reqward.query.query import Query
 
 if TYPE_CHECKING:
     from reqward.audit.loop import Settling
-    from reqward.spec.task import Task
+    from reqward.task.task import Task
 
 _MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
 TRUSTED = [
@@ -112,7 +112,7 @@ class Recheck:
         return str(entry["text"])
 
     def task(self, record: dict[str, Any], policy: Policy) -> None:
-        from reqward.spec.load import parse_task  # a property needs no task reader
+        from reqward.task.load import parse_task  # a property needs no task reader
 
         task = parse_task(self._text(record["task"]))
         if task.plant and any(r.kind != "encourage" for r in task.requirements):

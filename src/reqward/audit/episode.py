@@ -18,8 +18,8 @@ from reqward.evidence.pieces import BRANCHING, SECOND_ORDER
 from reqward.expr.program import Program
 from reqward.plant.model import DIVERGED
 from reqward.policy.network import Network
-from reqward.spec.task import INPUTS, Task
-from reqward.spec.timing import between_samples, looks_back
+from reqward.task.task import INPUTS, Task
+from reqward.task.timing import between_samples, looks_back
 
 HULLS = "hulls"  # the sets of version 1, which take an open jump by its hull
 _HALVINGS = 8

@@ -11,8 +11,8 @@ from reqward.audit.common import EXTRA_CUTS, RejectedError, halves, read_tree
 from reqward.audit.episode import HULLS, Episodes
 from reqward.audit.region import Region
 from reqward.policy.network import Network
-from reqward.spec.task import Task
-from reqward.spec.timing import claimed, continued, outlasts, settled, settles_from
+from reqward.task.task import Task
+from reqward.task.timing import claimed, continued, outlasts, settled, settles_from
 
 _BATCH = 32
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from reqward.audit.common import RejectedError, offsets
 from reqward.policy.network import LINEAR, Activation, Network
-from reqward.spec.cases import Case
+from reqward.query.cases import Case
 
 
 def check_leaf(

@@ -11,9 +11,9 @@ from reqward.audit.common import EXTRA_CUTS, Node, RejectedError, halves, read_t
 from reqward.audit.linear import Bounds
 from reqward.audit.multipliers import check_leaf
 from reqward.policy.network import Network
-from reqward.spec.cases import Case
-from reqward.spec.problem import lower
-from reqward.spec.query import Atom, Formula, Junction, Query, conjuncts
+from reqward.query.cases import Case
+from reqward.query.problem import lower
+from reqward.query.query import Atom, Formula, Junction, Query, conjuncts
 
 _Piece = tuple[Node, list[Any], int]  # its node, the ranges that it inherits, our own cuts so far
 

@@ -10,7 +10,7 @@ import numpy as np
 from reqward.audit.common import RejectedError, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.values import Form
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 _ANYTHING = (-np.inf, np.inf)
 

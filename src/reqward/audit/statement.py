@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from reqward.spec.assumptions import assumptions, disturbances, moment, ranges
-from reqward.spec.document import read_document
-from reqward.spec.requirement import Requirement
-from reqward.spec.schema import validate
-from reqward.spec.task import Task
+from reqward.task.assumptions import assumptions, disturbances, moment, ranges
+from reqward.task.document import read_document
+from reqward.task.requirement import Requirement
+from reqward.task.schema import validate
+from reqward.task.task import Task
 
 
 def claim(task: Task, requirement: Requirement, forever: bool, holds_from: int | None) -> str:

@@ -15,7 +15,7 @@ from reqward.audit.rules import backend
 from reqward.audit.symbols import given
 from reqward.audit.values import Cases, Form, joined, picked, within
 from reqward.policy.network import Network
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 Watch = Callable[[Stretch, list[Any]], Any]
 _BRANCHES, _DEPTH = 32, 3

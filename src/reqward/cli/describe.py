@@ -32,7 +32,7 @@ def masking(result: dict[str, Any]) -> Iterator[str]:
 
 
 def proof(result: dict[str, Any]) -> Iterator[str]:
-    from reqward.spec.assumptions import disturbances, point, ranges  # numpy is slow to import
+    from reqward.task.assumptions import disturbances, point, ranges  # numpy is slow to import
 
     partly = result["verdict"] == "proven" and result["reason"]
     headline = "The properties are proven" if partly else result["verdict"].capitalize()

@@ -178,10 +178,10 @@ def report(folder: Path, as_json: bool) -> None:
 @JSON
 def examples(name: str | None, as_json: bool) -> None:
     """List the bundled tasks, or print one, a study, or a property or rule file that one names."""
-    from reqward.spec.load import example_properties
-    from reqward.spec.load import examples as bundled
     from reqward.study.many.plan import bundled_studies
     from reqward.symbolic.worlds import bundled_worlds
+    from reqward.task.load import example_properties
+    from reqward.task.load import examples as bundled
 
     texts = bundled()
     studies = {key: path.read_text("utf-8") for key, path in bundled_studies().items()}
@@ -220,7 +220,7 @@ def init(env: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
 @command
 def schema() -> None:
     """Print the JSON Schema of a task file, for editors."""
-    from reqward.spec.schema import TaskFile
+    from reqward.task.schema import TaskFile
 
     print(json.dumps(TaskFile.model_json_schema(), indent=1))
 

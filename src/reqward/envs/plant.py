@@ -10,8 +10,8 @@ import numpy as np
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.curves import Array
 from reqward.plant.model import DIVERGED, Plant, Simulator
-from reqward.spec.load import load_task
-from reqward.spec.task import Task
+from reqward.task.load import load_task
+from reqward.task.task import Task
 
 
 class _World:

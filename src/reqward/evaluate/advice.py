@@ -6,8 +6,8 @@ import numpy as np
 
 from reqward.evidence.verdict import Trace
 from reqward.plant.model import Plant, Range
-from reqward.spec.assumptions import moment
-from reqward.spec.task import Task
+from reqward.task.assumptions import moment
+from reqward.task.task import Task
 
 AT_THE_START = 'Widen the limit, narrow the starts, or add "during [first, last]".'
 _NEAR, _MOSTLY = 0.02, 0.8  # of an action's range; of a run's steps

@@ -17,7 +17,7 @@ from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor
 from reqward.plant.model import Range, Simulator
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.wrappers.starts import FromStartSet
 
 TOLERANCE, ODE_TOLERANCE = 2e-6, 1e-3  # times 1 + |value|; environments often round to float32

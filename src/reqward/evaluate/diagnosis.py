@@ -15,10 +15,10 @@ from reqward.evaluate.advice import AT_THE_START, action_ranges, easing
 from reqward.evaluate.environment import task_env
 from reqward.evaluate.trials import Trial, Trials
 from reqward.expr.tree import Expr
-from reqward.spec.assumptions import moment, point, ranges
-from reqward.spec.requirement import Requirement
-from reqward.spec.task import Task
 from reqward.symbolic.env import symbolic
+from reqward.task.assumptions import moment, point, ranges
+from reqward.task.requirement import Requirement
+from reqward.task.task import Task
 from reqward.verify.loop.feasible import find_impossible
 from reqward.verify.loop.prove import obstacle
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from reqward.evaluate.environment import make_gym
 from reqward.evaluate.layout import Path, numbers
-from reqward.spec.load import parse_task
+from reqward.task.load import parse_task
 from reqward.wrappers.ranges import sample_ranges
 
 MAX_VARIABLES = 40  # of each of obs, info and action

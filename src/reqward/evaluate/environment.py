@@ -13,9 +13,9 @@ from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
 from reqward.errors import InputError
 from reqward.expr.tree import name
-from reqward.spec.events import reward_variables
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
+from reqward.task.events import reward_variables
+from reqward.task.revise import revise
+from reqward.task.task import Task
 from reqward.wrappers.ranges import with_ranges
 from reqward.wrappers.shape import shaped
 from reqward.wrappers.single import Env

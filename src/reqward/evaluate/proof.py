@@ -14,9 +14,9 @@ from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.certificate import network_entry, text_entry
 from reqward.evidence.verdict import Proof, RequirementVerdict, overall
 from reqward.policy.file import Policy
-from reqward.spec.property import load_property
-from reqward.spec.task import Task
-from reqward.spec.timing import continued
+from reqward.query.property import load_property
+from reqward.task.task import Task
+from reqward.task.timing import continued
 from reqward.verify.loop.prove import for_all_time, obstacle, prove_loop, undecided
 from reqward.verify.loop.survey import survey
 from reqward.verify.properties import verify_property

@@ -14,7 +14,7 @@ from PIL import Image
 from reqward.evaluate.environment import base_env, runs_on_plant, task_env
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 130, 1000
 

@@ -15,8 +15,8 @@ from reqward.evaluate.environment import output_count, runs_on_plant, task_env, 
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
-from reqward.spec.task import Task
 from reqward.symbolic.env import symbolic
+from reqward.task.task import Task
 from reqward.wrappers.single import Env
 
 _SIDE_BY_SIDE = 10

@@ -13,7 +13,7 @@ from reqward.explain.point import numbers
 from reqward.explain.scores import scores
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.spec.query import Formula, Sum, Var, all_of, any_of, compare
+from reqward.query.query import Formula, Sum, Var, all_of, any_of, compare
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import partial
 
 from reqward.expr.tree import Expr, number
 from reqward.plant.model import Range
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 MAX_LIMITS = 12
 _FAR = 256  # the furthest that a dial goes, in first steps

@@ -12,7 +12,7 @@ import numpy as np
 from reqward.explain.actions import Actions, Change
 from reqward.explain.bracket import Bracket, Record
 from reqward.explain.point import Feature, Point, inside
-from reqward.spec.query import Query, Sum, Var, all_of, compare
+from reqward.query.query import Query, Sum, Var, all_of, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import minimise
 from reqward.verify.engine.solve import TIMEOUT, sharing

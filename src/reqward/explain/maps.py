@@ -17,7 +17,7 @@ from reqward.explain.distance import nearest
 from reqward.explain.point import Feature, Point
 from reqward.explain.settings import PRECISION
 from reqward.expr.curves import Array
-from reqward.spec.query import Atom, Formula, holds, negate
+from reqward.query.query import Atom, Formula, holds, negate
 from reqward.verify.engine.cells import Cell, paint
 from reqward.verify.engine.solve import TIMEOUT, sharing
 

@@ -11,8 +11,8 @@ from reqward.explain.bracket import Bracket, Record, rounded
 from reqward.explain.dials import Dial, dials
 from reqward.explain.search import find_breakpoint
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
-from reqward.spec.timing import claimed
+from reqward.task.task import Task
+from reqward.task.timing import claimed
 from reqward.verify.engine.solve import sharing
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop

@@ -12,8 +12,8 @@ import numpy as np
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.curves import Array
 from reqward.expr.tree import Expr, read
-from reqward.spec.query import Formula, Sum, Var, all_of, compare
-from reqward.spec.task import Task
+from reqward.query.query import Formula, Sum, Var, all_of, compare
+from reqward.task.task import Task
 
 LARGEST, MAX_INPUTS = 1e9, 2000
 Reference = str | int  # an input's or group's name, an index, or a slice such as "0::3"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from reqward.evidence.verdict import Counterexample, Verdict
 from reqward.policy.file import Policy
-from reqward.spec.query import Query
+from reqward.query.query import Query
 from reqward.verify.engine.solve import TIMEOUT, Finding, solve
 
 Ask = Callable[[float], Query | Finding | Verdict]

@@ -15,7 +15,7 @@ from reqward.explain.bracket import Bracket, Record
 from reqward.explain.point import Point, inside
 from reqward.explain.scores import scores
 from reqward.policy.file import Policy
-from reqward.spec.query import Query, Sum, Var, any_of, compare
+from reqward.query.query import Query, Sum, Var, any_of, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import minimise
 from reqward.verify.engine.solve import TIMEOUT, sharing

@@ -11,11 +11,11 @@ from typing import Any
 from reqward.errors import InputError, did_you_mean
 from reqward.explain.point import LARGEST
 from reqward.policy.file import Policy
-from reqward.spec.drlp.claim import Claim, claims
-from reqward.spec.drlp.syntax import Drlp
-from reqward.spec.problem import UnsupportedError
-from reqward.spec.property import shown_outputs
-from reqward.spec.query import FALSE, TRUE, Query, all_of
+from reqward.query.drlp.claim import Claim, claims
+from reqward.query.drlp.syntax import Drlp
+from reqward.query.problem import UnsupportedError
+from reqward.query.property import shown_outputs
+from reqward.query.query import FALSE, TRUE, Query, all_of
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import Optimum, minimise
 from reqward.verify.engine.solve import TIMEOUT, Finding, sharing, solve

@@ -15,7 +15,7 @@ from reqward.explain.bracket import Bracket, Record
 from reqward.explain.distance import NORMS
 from reqward.explain.frontier import Steps, nearest_change
 from reqward.explain.template import Template, Values
-from reqward.spec.property import shown_outputs
+from reqward.query.property import shown_outputs
 from reqward.verify.engine.solve import Finding, sharing
 from reqward.verify.output_range import least_output
 

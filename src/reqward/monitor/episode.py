@@ -17,7 +17,7 @@ from reqward.expr.tree import TIME, Expr, call, name
 from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.terms import Terms
-from reqward.spec.task import INPUTS, Task
+from reqward.task.task import INPUTS, Task
 
 Summarise = Callable[[Terms], list[Expr]]
 _READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from reqward.monitor.episode import Monitor
-from reqward.spec.events import CALLED, Calls
-from reqward.spec.task import Task
+from reqward.task.events import CALLED, Calls
+from reqward.task.task import Task
 
 
 class LabelledMonitor(Monitor):

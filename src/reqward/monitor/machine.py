@@ -12,7 +12,7 @@ from reqward.expr.tree import TIME, Expr, call, name, number
 from reqward.machines.graph import progress, sizes
 from reqward.machines.machine import Machine
 from reqward.machines.parts import SUCCESS
-from reqward.spec.events import reward_variables
+from reqward.task.events import reward_variables
 
 
 class MachineState(NamedTuple):

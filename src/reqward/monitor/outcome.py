@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from reqward.spec.requirement import Requirement
+from reqward.task.requirement import Requirement
 
 
 def pam(safe: Any, target: Any, comfort: Any) -> Any:

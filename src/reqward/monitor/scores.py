@@ -13,7 +13,7 @@ from reqward.expr.program import Program
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import NEGATED, TIME, TRUE, Expr, call, read
 from reqward.plant.model import Range
-from reqward.spec.requirement import Requirement
+from reqward.task.requirement import Requirement
 
 _PIECES = 4096
 

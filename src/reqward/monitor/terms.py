@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
 from reqward.monitor import scores
 from reqward.monitor.machine import MachineTerms
-from reqward.spec.requirement import Requirement
-from reqward.spec.task import Task
+from reqward.task.requirement import Requirement
+from reqward.task.task import Task
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from reqward.expr.tree import Expr, name
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 BLUE, RED, GREEN, AMBER, GREY = "#2563a8", "#c0392b", "#1e8449", "#b9770e", "#4a5568"
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")

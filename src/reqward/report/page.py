@@ -17,8 +17,8 @@ from reqward.report.diagram import diagram
 from reqward.report.explanations import explanation_chart
 from reqward.report.html import template
 from reqward.report.starts import start_chart
-from reqward.spec.load import load_task
-from reqward.spec.task import Task
+from reqward.task.load import load_task
+from reqward.task.task import Task
 
 MAX_CHARTS = 12
 

@@ -15,7 +15,7 @@ from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
 from reqward.monitor import scores
 from reqward.runtime.table import Chunk, find_column
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 
 def _shift(values: Any) -> Any:

@@ -12,7 +12,7 @@ from reqward.expr.affine import Symbols
 from reqward.expr.curves import Array
 from reqward.runtime.estimate import Estimate, rounded, spanned, unit
 from reqward.runtime.folder import Run
-from reqward.spec.timing import claimed
+from reqward.task.timing import claimed
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.step import Sets
 

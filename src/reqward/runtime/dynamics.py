@@ -15,7 +15,7 @@ from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import name
 from reqward.plant.model import Simulator
 from reqward.runtime.estimate import Estimate, rounded, spanned, unit
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.verify.loop.flow import Flow
 
 _CORNERS = 32

@@ -11,7 +11,7 @@ from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import Array
 from reqward.expr.tree import name
 from reqward.plant.model import Plant
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 ROUNDING = 1e-5
 """Times 1 + |value|: how far a reading or an action may be off for having been float32."""

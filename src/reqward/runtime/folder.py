@@ -14,8 +14,8 @@ from reqward.evidence.certificate import digest, read_certificate
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import Policy
 from reqward.runtime.spaces import Space, from_record, to_record
-from reqward.spec.load import load_task
-from reqward.spec.task import Task
+from reqward.task.load import load_task
+from reqward.task.task import Task
 
 
 @dataclass(frozen=True)

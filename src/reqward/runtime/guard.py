@@ -20,7 +20,7 @@ from reqward.runtime.inference import Inference
 from reqward.runtime.recorder import Recorder
 from reqward.runtime.spaces import Actions, Space, check_choices, numbers, plant_actions
 from reqward.runtime.watch import CHECKS, UnreadableError, Watch
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 _MAX_AGE = 0.25  # seconds, if the plant has no period
 _FLOAT32_MAX = float(np.finfo(np.float32).max)

@@ -13,7 +13,7 @@ from reqward.expr.tree import read
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.runtime.columns import Judged
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from reqward.runtime.coverage import Coverage
 from reqward.runtime.dynamics import PlantCheck
 from reqward.runtime.estimate import Estimate, Estimator, hidden_states
 from reqward.runtime.folder import Run
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 CHECKS = ("safety", "target", "plant", "region", "horizon")
 TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment

@@ -18,13 +18,13 @@ from reqward.explain.point import Item, Reference, input_names, positive, read_p
 from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS, PRECISION, TIMEOUT
 from reqward.explain.template import Template, read_variable
 from reqward.policy.file import Policy
-from reqward.spec.drlp.syntax import Drlp
-from reqward.spec.property import Property, load_property
+from reqward.query.drlp.syntax import Drlp
+from reqward.query.property import Property, load_property
 from reqward.study.policies import load_policy
 from reqward.verify.kernel.native import kernel
 
 if TYPE_CHECKING:
-    from reqward.spec.task import Task
+    from reqward.task.task import Task
 
 
 Ask = Callable[..., Record]
@@ -119,8 +119,8 @@ def _about_an_input(
     outputs: Sequence[str] = ()
     observed: Sequence[Item] = ()
     if given.task is not None:
-        from reqward.spec.load import load_task  # questions without a task start faster
         from reqward.study.situation import situation
+        from reqward.task.load import load_task  # questions without a task start faster
 
         task = load_task(given.task)
         at, discrete, outputs, observed = situation(task, policy, at)

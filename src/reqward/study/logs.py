@@ -18,8 +18,8 @@ from reqward.runtime.columns import Columns
 from reqward.runtime.recorder import own_column
 from reqward.runtime.scoring import Place, Scorer
 from reqward.runtime.table import Chunk, Table, find_column, open_table
-from reqward.spec.load import Source, load_task
-from reqward.spec.task import Task
+from reqward.task.load import Source, load_task
+from reqward.task.task import Task
 
 _CLOCKS = ("t", "timestamp", "stamp")
 

@@ -13,9 +13,9 @@ from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
 from reqward.policy.file import Policy
-from reqward.spec.load import load_task
-from reqward.spec.task import Task
 from reqward.study.policies import load_policy
+from reqward.task.load import load_task
+from reqward.task.task import Task
 
 
 def explain_margins(

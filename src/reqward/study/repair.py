@@ -14,9 +14,9 @@ from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.progress import Progress, silent
-from reqward.spec.load import Source, load_task
-from reqward.spec.problem import UnsupportedError
+from reqward.query.problem import UnsupportedError
 from reqward.study.policies import load_policy
+from reqward.task.load import Source, load_task
 
 _EPISODES = 100
 

@@ -12,8 +12,8 @@ from reqward.errors import InputError
 from reqward.evaluate.environment import named_env
 from reqward.evidence.certificate import digest, read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
-from reqward.spec.task import Task
 from reqward.symbolic.env import symbolic
+from reqward.task.task import Task
 
 
 def check_vocabulary(task: Task, folder: RunFolder) -> None:

@@ -17,12 +17,12 @@ from reqward.audit.common import RejectedError
 from reqward.errors import InputError
 from reqward.evidence.certificate import read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.query.property import load_property
 from reqward.report.page import write_report
 from reqward.runtime.folder import open_run
-from reqward.spec.assumptions import assumptions
-from reqward.spec.load import load_task
-from reqward.spec.property import load_property
-from reqward.spec.task import Task
+from reqward.task.assumptions import assumptions
+from reqward.task.load import load_task
+from reqward.task.task import Task
 
 _PICTURE = re.compile(r'(?<=<img src=")data:image/[\w+]+;base64,[\w+/=]*')
 _MEASURED = (

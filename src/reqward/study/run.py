@@ -21,15 +21,15 @@ from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
+from reqward.query.property import load_property
 from reqward.report.page import fill_report
 from reqward.runtime.folder import file_digest
-from reqward.spec.load import Source, load_task
-from reqward.spec.property import load_property
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
 from reqward.study import resuming
 from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment
+from reqward.task.load import Source, load_task
+from reqward.task.revise import revise
+from reqward.task.task import Task
 
 
 def train_task(

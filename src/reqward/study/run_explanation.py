@@ -15,9 +15,9 @@ from reqward.explain.margins import margins
 from reqward.explain.point import LARGEST, input_names
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
 from reqward.study.explanation import explain_network
 from reqward.study.situation import situation
+from reqward.task.task import Task
 
 # What a run may spend, in seconds: on margins at most, and on each question.
 RUN_MARGINS, RUN_QUESTION = 20.0, 3.0

@@ -10,7 +10,7 @@ import numpy as np
 from reqward.explain.point import Item
 from reqward.plant.model import Simulator
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 
 class Situation(NamedTuple):

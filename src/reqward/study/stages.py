@@ -19,11 +19,11 @@ from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
 from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
-from reqward.spec.load import Source, load_task
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
 from reqward.study.policies import load_policy
 from reqward.symbolic.worlds import with_rules
+from reqward.task.load import Source, load_task
+from reqward.task.revise import revise
+from reqward.task.task import Task
 
 _LISTED = 60
 

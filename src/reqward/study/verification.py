@@ -14,11 +14,11 @@ from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.evidence.verdict import Answer
 from reqward.policy.file import Policy
 from reqward.progress import Progress, silent
-from reqward.spec.export import to_vnnlib
-from reqward.spec.instances import Instance, locate, read_instances
-from reqward.spec.problem import UnsupportedError, lower
-from reqward.spec.property import Property, fit, load_property, parse_property
-from reqward.spec.query import Query
+from reqward.query.export import to_vnnlib
+from reqward.query.instances import Instance, locate, read_instances
+from reqward.query.problem import UnsupportedError, lower
+from reqward.query.property import Property, fit, load_property, parse_property
+from reqward.query.query import Query
 from reqward.study.policies import load_policy
 from reqward.verify.properties import TIMEOUT, verify_property
 

@@ -9,8 +9,8 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarStri
 
 from reqward.errors import InputError, did_you_mean
 from reqward.files import MEGABYTE, read_text
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
+from reqward.task.revise import revise
+from reqward.task.task import Task
 
 ENV_ID = "reqward/Symbolic-v0"
 

@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
 from reqward.evaluate.environment import output_count, task_env, task_vector
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.train.actor import Bounds
 from reqward.train.batched import Batched
 from reqward.train.coach import Coach

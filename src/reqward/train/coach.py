@@ -14,8 +14,8 @@ from reqward.evidence.verdict import Proof
 from reqward.expr.curves import Array
 from reqward.expr.tree import name as named
 from reqward.policy.file import Policy
-from reqward.spec.property import sized
-from reqward.spec.schema import ReintrainerSection
+from reqward.query.property import sized
+from reqward.task.schema import ReintrainerSection
 from reqward.train.reintrainer import Reintrainer
 from reqward.train.rules import Rule
 from reqward.wrappers.single import Env

@@ -12,7 +12,7 @@ from sb3_contrib import MaskablePPO
 
 from reqward.errors import did_you_mean
 from reqward.evaluate.environment import task_env
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.train.algorithm import RESERVED, learner_arguments
 from reqward.train.coach import Coach
 from reqward.train.robots import Pace, RobotsPPO

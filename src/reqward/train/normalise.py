@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 _STARTS = 16
 

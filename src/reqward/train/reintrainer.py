@@ -10,9 +10,9 @@ import numpy as np
 
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.spec.drlp.claim import Claim
-from reqward.spec.query import Query
-from reqward.spec.schema import ReintrainerSection
+from reqward.query.drlp.claim import Claim
+from reqward.query.query import Query
+from reqward.task.schema import ReintrainerSection
 from reqward.train.rules import Rows, Rule, failing
 
 _CLAIMS = 16  # of a property's combinations are watched from the start; others once they fail

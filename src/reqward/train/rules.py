@@ -13,10 +13,10 @@ from reqward.explain.search import find_breakpoint
 from reqward.explain.sensitivity import largest_change
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
+from reqward.query.cases import implied_box
+from reqward.query.drlp.claim import Claim
+from reqward.query.query import Atom, Formula, Query, Sum, Var, all_of, compare, holds, rewrite
 from reqward.reward.reintrainer import distance, middle, rate, raw_distance
-from reqward.spec.cases import implied_box
-from reqward.spec.drlp.claim import Claim
-from reqward.spec.query import Atom, Formula, Query, Sum, Var, all_of, compare, holds, rewrite
 from reqward.verify.properties import DEPTH
 
 Rows = Sequence[Sequence[float]]

@@ -17,7 +17,7 @@ from reqward.expr.tree import COMPARISONS, TIME, Expr, Step, call, read
 from reqward.policy.file import Policy
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 _WAY_BACK = 0.2  # the least slope on the way back from a saturated action
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from reqward.evidence.verdict import Counterexample
 from reqward.policy.file import Policy
-from reqward.spec.query import Atom, Formula, Query, Var, all_of, conjuncts, rewrite
+from reqward.query.query import Atom, Formula, Query, Var, all_of, conjuncts, rewrite
 from reqward.verify.engine.replay import replay
 from reqward.verify.engine.solve import sharing, solve
 

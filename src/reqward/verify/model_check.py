@@ -10,8 +10,8 @@ import numpy as np
 
 from reqward.evidence.verdict import Answer, Counterexample, Scope
 from reqward.policy.file import Policy
-from reqward.spec.drlp.claim import Claim
-from reqward.spec.query import (
+from reqward.query.drlp.claim import Claim
+from reqward.query.query import (
     FALSE,
     TRUE,
     Atom,

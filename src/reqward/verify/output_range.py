@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from reqward.policy.file import Policy
-from reqward.spec.problem import UnsupportedError
-from reqward.spec.property import shown_outputs
-from reqward.spec.query import TRUE, Query, Sum, Var, compare
+from reqward.query.problem import UnsupportedError
+from reqward.query.property import shown_outputs
+from reqward.query.query import TRUE, Query, Sum, Var, compare
 from reqward.verify.engine.family import Family, parameter
 from reqward.verify.engine.optimise import Optimum, minimise
 from reqward.verify.engine.solve import sharing, solve

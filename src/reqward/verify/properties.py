@@ -14,9 +14,9 @@ from reqward.errors import InputError, did_you_mean
 from reqward.evidence.certificate import text_entry
 from reqward.evidence.verdict import Answer, overall
 from reqward.policy.file import Policy
-from reqward.spec.drlp.claim import MAX_DEPTH, Claim
-from reqward.spec.property import Property, fit
-from reqward.spec.query import Query
+from reqward.query.drlp.claim import MAX_DEPTH, Claim
+from reqward.query.property import Property, fit
+from reqward.query.query import Query
 from reqward.verify.engine.solve import TIMEOUT as TIMED_OUT
 from reqward.verify.kernel.native import kernel
 from reqward.verify.model_check import Checker

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from reqward.machines.alternatives import Experience
 from reqward.monitor.episode import Monitor
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.wrappers.shaping import Shaping
 from reqward.wrappers.single import Env
 from reqward.wrappers.vector import Info, Vector

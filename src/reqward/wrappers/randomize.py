@@ -16,8 +16,8 @@ from gymnasium.vector import AutoresetMode, VectorWrapper
 from reqward.errors import did_you_mean
 from reqward.expr.numeric import follow
 from reqward.expr.tree import Step, read
-from reqward.spec.load import parse_task
-from reqward.spec.task import Task
+from reqward.task.load import parse_task
+from reqward.task.task import Task
 from reqward.wrappers.single import Env
 from reqward.wrappers.vector import SHAPE_EACH, Info, Vector
 

@@ -13,8 +13,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from reqward.expr.program import inputs_used
 from reqward.plant.model import Range
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
+from reqward.task.revise import revise
+from reqward.task.task import Task
 from reqward.wrappers.single import ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv
 

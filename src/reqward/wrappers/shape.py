@@ -10,8 +10,8 @@ from gymnasium.vector import VectorEnv
 
 from reqward.errors import InputError
 from reqward.machines.machine import Machine
-from reqward.spec.load import Source, load_task, with_machine
-from reqward.spec.task import Task
+from reqward.task.load import Source, load_task, with_machine
+from reqward.task.task import Task
 from reqward.wrappers.product import ProductEnv, ProductVectorEnv
 from reqward.wrappers.randomize import RandomizedEnv, RandomizedVectorEnv
 from reqward.wrappers.ranges import with_ranges

@@ -9,9 +9,9 @@ from reqward.monitor.episode import Monitor
 from reqward.monitor.labelled import LabelledMonitor
 from reqward.reward.counterfactual import Counterfactuals
 from reqward.reward.methods import REWARDS, Potential, Reward, Settings
-from reqward.spec.events import Calls
-from reqward.spec.schema import METHODS
-from reqward.spec.task import Task
+from reqward.task.events import Calls
+from reqward.task.schema import METHODS
+from reqward.task.task import Task
 
 
 class Shaping:

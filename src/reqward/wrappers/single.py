@@ -7,8 +7,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
-from reqward.spec.load import parse_task
-from reqward.spec.task import Task
+from reqward.task.load import parse_task
+from reqward.task.task import Task
 from reqward.wrappers.shaping import Shaping
 
 Env = gym.Env[Any, Any]

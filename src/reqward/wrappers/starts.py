@@ -10,7 +10,7 @@ import numpy as np
 from reqward.errors import did_you_mean
 from reqward.expr.curves import Array
 from reqward.plant.model import Simulator
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 
 class FromStartSet(gym.Wrapper[Any, Any, Any, Any]):

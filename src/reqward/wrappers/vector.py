@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv, VectorWrap
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from reqward.errors import InputError
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.wrappers.shaping import Shaping
 
 Vector = VectorEnv[Any, Any, Any]

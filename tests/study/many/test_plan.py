@@ -2,8 +2,8 @@ import pytest
 from study_support import STUDY, TASK, write_study
 
 from reqward import InputError
-from reqward.spec.load import parse_task
 from reqward.study.many.plan import bundled_studies, load_study
+from reqward.task.load import parse_task
 
 LAYERS = """\
 seeds: [7, 3]

@@ -12,8 +12,8 @@ import numpy as np
 
 from reqward.compat.reinfier.verification import DRLP, NN, Result, as_result, decide
 from reqward.errors import InputError, did_you_mean
-from reqward.spec.property import shown_outputs, sized
-from reqward.spec.schema import Penalty, ReintrainerSection
+from reqward.query.property import shown_outputs, sized
+from reqward.task.schema import Penalty, ReintrainerSection
 from reqward.train import reintrainer
 from reqward.verify.properties import DEPTH
 

@@ -21,7 +21,7 @@ from reqward.errors import InputError
 from reqward.evidence.verdict import Answer
 from reqward.expr.parse import syntax_tree
 from reqward.policy.file import Policy
-from reqward.spec.drlp.syntax import parse_drlp
+from reqward.query.drlp.syntax import parse_drlp
 from reqward.study.policies import load_policy
 from reqward.study.verification import verify_network
 

@@ -27,7 +27,7 @@ from reqward.envs.driving.track import (
 )
 from reqward.errors import InputError, located
 from reqward.files import MEGABYTE, read_bytes, read_text
-from reqward.spec.document import read_document
+from reqward.task.document import read_document
 
 MAX_BYTES, MAX_PIXELS, MAX_EDGES = 64 * MEGABYTE, 4096 * 4096, 200_000
 _UNKNOWN = 205  # the grey of unexplored space, which Nav2's own free_thresh would count as free

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.spec.document import Document, Key
-from reqward.spec.schema import METHODS
 from reqward.study.many.schema import Changes, Conditions
+from reqward.task.document import Document, Key
+from reqward.task.schema import METHODS
 
 _SHORT_FOR = {"env": "id", "reward": "method"}
 # Arguments that mean nothing once the thing that takes them is another, and its default.

@@ -15,11 +15,11 @@ from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import Policy
 from reqward.progress import silent
-from reqward.spec.load import parse_task
-from reqward.spec.task import Task
 from reqward.study.many.folder import Run
 from reqward.study.many.plan import Cell, Variant
 from reqward.study.stages import try_environment
+from reqward.task.load import parse_task
+from reqward.task.task import Task
 
 Packed = dict[str, bytes]  # a folder's files, by their place in it
 

@@ -13,14 +13,14 @@ from typing import Any
 from reqward.errors import InputError, did_you_mean
 from reqward.evidence.certificate import digest
 from reqward.files import MEGABYTE, read_text
-from reqward.spec.document import Document, Key, read_document
-from reqward.spec.load import examples, load_task
-from reqward.spec.property import load_property
-from reqward.spec.revise import revise
-from reqward.spec.task import Task
+from reqward.query.property import load_property
 from reqward.study.many.changes import layered
 from reqward.study.many.schema import Changes, StudyFile, TaskEntry, validate
 from reqward.symbolic.worlds import with_rules
+from reqward.task.document import Document, Key, read_document
+from reqward.task.load import examples, load_task
+from reqward.task.revise import revise
+from reqward.task.task import Task
 
 MAX_RUNS = 10_000
 _SHAPE = (

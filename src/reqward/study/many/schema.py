@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from reqward.spec.document import Document
-from reqward.spec.schema import (
+from reqward.task.document import Document
+from reqward.task.schema import (
     MAX_HORIZON,
     Count,
     Formula,
@@ -15,7 +15,7 @@ from reqward.spec.schema import (
     RewardSection,
     TrainSection,
 )
-from reqward.spec.sections import Section, checked
+from reqward.task.sections import Section, checked
 
 VERSION = 1
 MAX_ENTRIES, MAX_SEEDS, MAX_EPISODES = 64, 1000, 100_000

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from reqward.expr.curves import Array
 from reqward.plant.model import DIVERGED, Simulator
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.train.tensors import TensorNetwork, over_time, tensor
 
 _ROWS = 4096  # of a run's steps pass their slope on to the weights

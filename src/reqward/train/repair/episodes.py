@@ -11,7 +11,7 @@ from torch import Tensor
 from reqward.evidence.verdict import Trace
 from reqward.expr.curves import Array
 from reqward.monitor.scores import margin
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.train.repair.adjoint import Adjoint, Run
 from reqward.train.tensors import TensorNetwork, over_time, tensor
 

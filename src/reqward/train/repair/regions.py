@@ -12,8 +12,8 @@ from torch import Tensor
 
 from reqward.expr.curves import Array
 from reqward.policy.network import Network
-from reqward.spec.problem import lower, over_scores
-from reqward.spec.query import Atom, Formula, Query, Var, atoms
+from reqward.query.problem import lower, over_scores
+from reqward.query.query import Atom, Formula, Query, Var, atoms
 from reqward.train.tensors import TensorNetwork, tensor
 
 _WORST, _KEPT = 32, 64

@@ -10,7 +10,7 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from torch.nn.utils import get_total_norm
 
-from reqward.spec.query import Query
+from reqward.query.query import Query
 from reqward.train.actor import Bounds, layer_names
 from reqward.train.export import to_network
 from reqward.train.repair.regions import Region

@@ -11,8 +11,8 @@ from torch import Tensor
 from reqward.evaluate.proof import Prover
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
-from reqward.spec.property import fit
-from reqward.spec.query import Query
+from reqward.query.property import fit
+from reqward.query.query import Query
 from reqward.train.repair.anchor import Anchor
 from reqward.train.repair.episodes import Episodes
 from reqward.train.repair.regions import Region

@@ -16,8 +16,8 @@ from reqward.evidence.pieces import Pieces
 from reqward.expr.curves import Array
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
-from reqward.spec.cases import Case
-from reqward.spec.query import Atom, Formula, Junction, conjuncts, flipped, holds
+from reqward.query.cases import Case
+from reqward.query.query import Atom, Formula, Junction, conjuncts, flipped, holds
 from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.dual import Dual
 from reqward.verify.engine.linearised import Linearised

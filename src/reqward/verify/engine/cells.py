@@ -11,8 +11,8 @@ import numpy as np
 
 from reqward.expr.curves import Array
 from reqward.policy.network import Network
-from reqward.spec.cases import Case
-from reqward.spec.query import Formula, any_of, atoms
+from reqward.query.cases import Case
+from reqward.query.query import Formula, any_of, atoms
 from reqward.verify.engine.solve import alarm
 from reqward.verify.engine.workspace import Workspace
 from reqward.verify.kernel import layout

@@ -12,8 +12,8 @@ from reqward.evidence.verdict import Counterexample
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
-from reqward.spec.problem import Problem, UnsupportedError, lower
-from reqward.spec.query import Atom, Formula, Query, Sum, Var, all_of, atoms, conjuncts
+from reqward.query.problem import Problem, UnsupportedError, lower
+from reqward.query.query import Atom, Formula, Query, Sum, Var, all_of, atoms, conjuncts
 from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.replay import EQUAL_FLOAT32, replay
 

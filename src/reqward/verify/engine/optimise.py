@@ -16,7 +16,7 @@ import numpy as np
 
 from reqward.evidence.verdict import Counterexample
 from reqward.expr.curves import Array
-from reqward.spec.problem import Problem
+from reqward.query.problem import Problem
 from reqward.verify.engine.family import Family
 from reqward.verify.engine.replay import Witness
 from reqward.verify.engine.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns

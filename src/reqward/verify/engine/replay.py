@@ -10,8 +10,8 @@ from reqward.evidence.verdict import Counterexample
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import LINEAR
-from reqward.spec.problem import Problem
-from reqward.spec.query import Atom, Query, all_of, holds
+from reqward.query.problem import Problem
+from reqward.query.query import Atom, Query, all_of, holds
 
 # Inequalities must hold exactly. Equations seldom can in floating point, so they get this share
 # of the size of their terms.

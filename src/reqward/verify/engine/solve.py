@@ -18,9 +18,9 @@ from reqward.evidence.verdict import Counterexample, Verdict
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
-from reqward.spec.cases import Case
-from reqward.spec.problem import UnsupportedError, lower
-from reqward.spec.query import Query, flipped
+from reqward.query.cases import Case
+from reqward.query.problem import UnsupportedError, lower
+from reqward.query.query import Query, flipped
 from reqward.verify.engine.ball import Ball
 from reqward.verify.engine.boxes import Boxes
 from reqward.verify.engine.linearised import Linearised

@@ -10,7 +10,7 @@ import numpy as np
 
 from reqward.expr.curves import MARGIN, Array
 from reqward.policy.network import Network
-from reqward.spec.cases import Case
+from reqward.query.cases import Case
 from reqward.verify.engine.ball import Ball
 from reqward.verify.kernel import layout
 from reqward.verify.kernel.layout import HEAD, LANES, Memory

@@ -11,8 +11,8 @@ from reqward.expr.numeric import ARRAYS
 from reqward.expr.program import Program
 from reqward.monitor import scores
 from reqward.plant.model import Simulator
-from reqward.spec.task import INPUTS, Task
-from reqward.spec.timing import between_samples
+from reqward.task.task import INPUTS, Task
+from reqward.task.timing import between_samples
 
 
 class Between:

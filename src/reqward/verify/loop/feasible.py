@@ -14,9 +14,9 @@ import numpy as np
 from reqward.expr.affine import Affine, Symbols
 from reqward.expr.sets import SETS, as_forms
 from reqward.plant.model import DIVERGED, Range
-from reqward.spec.requirement import Requirement
-from reqward.spec.task import Task
-from reqward.spec.timing import claimed
+from reqward.task.requirement import Requirement
+from reqward.task.task import Task
+from reqward.task.timing import claimed
 from reqward.verify.loop.flow import Flow
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.step import Sets

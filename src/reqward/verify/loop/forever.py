@@ -14,8 +14,8 @@ from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
-from reqward.spec.timing import continued, settled, settles_from
+from reqward.task.task import Task
+from reqward.task.timing import continued, settled, settles_from
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.region import Goal, Region, regions_around

@@ -13,8 +13,8 @@ from reqward.expr.curves import Array
 from reqward.expr.program import Program
 from reqward.expr.sets import SETS, bounds, truth
 from reqward.expr.tree import name
-from reqward.spec.task import INPUTS, Task
-from reqward.spec.timing import between_samples
+from reqward.task.task import INPUTS, Task
+from reqward.task.timing import between_samples
 from reqward.verify.loop.step import Sets
 from reqward.verify.loop.taylor import Segment
 

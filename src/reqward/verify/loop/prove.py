@@ -11,9 +11,9 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
 from reqward.policy.file import Policy
-from reqward.spec.assumptions import assumptions
-from reqward.spec.task import Task
-from reqward.spec.timing import claimed, outlasts
+from reqward.task.assumptions import assumptions
+from reqward.task.task import Task
+from reqward.task.timing import claimed, outlasts
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.forever import prove_forever
 from reqward.verify.loop.reach import Reach

@@ -15,8 +15,8 @@ from reqward.expr.curves import Array
 from reqward.expr.quadratic import Pairs
 from reqward.plant.model import DIVERGED
 from reqward.policy.network import Network
-from reqward.spec.task import Task
-from reqward.spec.timing import looks_back
+from reqward.task.task import Task
+from reqward.task.timing import looks_back
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.region import Goal
 from reqward.verify.loop.step import Sets, Stepper

@@ -12,7 +12,7 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.monitor.episode import Monitor
 from reqward.plant.model import DIVERGED, ODE_STEPS, Simulator
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.verify.loop.between import Between
 
 

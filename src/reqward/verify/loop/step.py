@@ -13,7 +13,7 @@ from reqward.expr.sets import SETS, Value, as_forms
 from reqward.expr.switches import Switches
 from reqward.plant.model import Range
 from reqward.policy.network import Network
-from reqward.spec.task import Task
+from reqward.task.task import Task
 from reqward.verify.loop.choice import chosen
 from reqward.verify.loop.flow import Flow
 from reqward.verify.loop.narrow import narrowed

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from reqward.policy.file import Policy
-from reqward.spec.task import Task
-from reqward.spec.timing import claimed
+from reqward.task.task import Task
+from reqward.task.timing import claimed
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.simulate import Loop

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reqward.errors import InputError
-from reqward.spec.document import read_document
-from reqward.spec.load import load_task, parse_task
-from reqward.spec.schema import validate
+from reqward.task.document import read_document
+from reqward.task.load import load_task, parse_task
+from reqward.task.schema import validate
 
 
 class Variable(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.policy.builder import Builder, concatenate
 from reqward.policy.network import Network
-from reqward.spec.cases import Case
-from reqward.spec.problem import Problem
-from reqward.spec.query import (
+from reqward.query.cases import Case
+from reqward.query.problem import Problem
+from reqward.query.query import (
     Atom,
     Formula,
     Sum,

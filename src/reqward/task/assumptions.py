@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from reqward.spec.task import Task
+from reqward.task.task import Task
 
 
 def assumptions(task: Task, network_sha256: str) -> dict[str, Any]:

@@ -9,9 +9,9 @@ from typing import Any
 from reqward.errors import InputError, located
 from reqward.machines.machine import Events, Machine
 from reqward.machines.parts import PartError
-from reqward.spec.document import Document, edit, inline
-from reqward.spec.icarte import read_icarte
-from reqward.spec.schema import TaskFile
+from reqward.task.document import Document, edit, inline
+from reqward.task.icarte import read_icarte
+from reqward.task.schema import TaskFile
 
 
 def load_machine(path: str | Path, events: Events | None = None) -> Machine:

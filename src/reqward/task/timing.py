@@ -6,8 +6,8 @@ import math
 from dataclasses import replace
 
 from reqward.expr.program import needed
-from reqward.spec.requirement import Requirement
-from reqward.spec.task import Task
+from reqward.task.requirement import Requirement
+from reqward.task.task import Task
 
 _SNAP = 1e-9  # of a period: as in `read_requirement`, an end this near a sample is at it
 _NEVER = (math.inf, math.inf)  # as `during`, for what applies at samples alone

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean, located
-from reqward.spec.query import (
+from reqward.query.query import (
     FALSE,
     TRUE,
     Formula,

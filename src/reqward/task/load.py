@@ -11,16 +11,16 @@ from reqward.errors import InputError, did_you_mean
 from reqward.files import MEGABYTE, read_text
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
-from reqward.spec.document import Document, read_document
-from reqward.spec.events import bind
-from reqward.spec.machine import read_machine
-from reqward.spec.plant import check_states, read_plant
-from reqward.spec.randomize import read_randomize
-from reqward.spec.requirement import Requirement, read_requirement
-from reqward.spec.schema import TaskFile, validate
-from reqward.spec.task import Task
-from reqward.spec.values import check_name, read_number, read_range
-from reqward.spec.variables import Variables
+from reqward.task.document import Document, read_document
+from reqward.task.events import bind
+from reqward.task.machine import read_machine
+from reqward.task.plant import check_states, read_plant
+from reqward.task.randomize import read_randomize
+from reqward.task.requirement import Requirement, read_requirement
+from reqward.task.schema import TaskFile, validate
+from reqward.task.task import Task
+from reqward.task.values import check_name, read_number, read_range
+from reqward.task.variables import Variables
 
 Source = Task | str | Path
 PLANT_HORIZON = 200

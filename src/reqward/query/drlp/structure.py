@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from reqward.expr.tree import COMPARISONS, Expr, name, number
-from reqward.spec.drlp.syntax import Statement
+from reqward.query.drlp.syntax import Statement
 
 FIXED, SLIDING, GROWING, EVENTUALLY, OTHER = "fixed", "sliding", "growing", "eventually", "other"
 _MATRICES = (name("x"), name("y"))

@@ -12,7 +12,7 @@ import numpy as np
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.resolve import BUILT_IN, FUNCTIONS, Scope
 from reqward.expr.tree import COMPARISONS, Expr, number
-from reqward.spec.query import (
+from reqward.query.query import (
     Atom,
     Formula,
     Junction,

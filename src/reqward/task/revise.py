@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from reqward.plant.model import Range
-from reqward.spec.document import edit, inline
-from reqward.spec.load import parse_task
-from reqward.spec.task import Task
+from reqward.task.document import edit, inline
+from reqward.task.load import parse_task
+from reqward.task.task import Task
 
 
 def revise(

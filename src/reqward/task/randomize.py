@@ -10,9 +10,9 @@ from reqward.expr.parse import parse
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import Step
 from reqward.plant.model import Range
-from reqward.spec.document import Document
-from reqward.spec.schema import RandomizeSection
-from reqward.spec.values import read_number, read_range
+from reqward.task.document import Document
+from reqward.task.schema import RandomizeSection
+from reqward.task.values import read_number, read_range
 
 MAX_DELAY = 1000
 

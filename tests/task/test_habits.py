@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, task
 
 from reqward import InputError
-from reqward.spec.schema import TaskFile
+from reqward.task.schema import TaskFile
 
 MAGNET = """
 horizon: 60

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reqward.errors import InputError
-from reqward.spec.document import Document, Key
+from reqward.task.document import Document, Key
 
 _NUMBER = r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 _RANGE = 'Write a range as [low, high]; a constant with a range belongs under "uncertain".'

@@ -13,8 +13,8 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.policy.builder import Builder, Linear
 from reqward.policy.network import Activation, Network
-from reqward.spec.cases import Case, inequalities, split_cases
-from reqward.spec.query import (
+from reqward.query.cases import Case, inequalities, split_cases
+from reqward.query.query import (
     Atom,
     Formula,
     Query,
@@ -27,7 +27,7 @@ from reqward.spec.query import (
     conjuncts,
     rewrite,
 )
-from reqward.spec.saturation import within_saturation
+from reqward.query.saturation import within_saturation
 
 
 class UnsupportedError(Exception):

@@ -10,11 +10,11 @@ from reqward.expr.parse import parse
 from reqward.expr.tree import Expr, name, read
 from reqward.machines.graph import sizes
 from reqward.machines.machine import Machine
-from reqward.spec.requirement import MACHINE, Requirement
-from reqward.spec.values import check_name
+from reqward.task.requirement import MACHINE, Requirement
+from reqward.task.values import check_name
 
 if TYPE_CHECKING:
-    from reqward.spec.variables import Variables
+    from reqward.task.variables import Variables
 
 CALLED = "$called"  # the key of `info` under which the values of `Calls` are read
 

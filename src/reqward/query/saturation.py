@@ -9,8 +9,8 @@ from fractions import Fraction
 import numpy as np
 
 from reqward.policy.network import LINEAR, Network
-from reqward.spec.cases import Case, outwards
-from reqward.spec.query import Var
+from reqward.query.cases import Case, outwards
+from reqward.query.query import Var
 
 
 def within_saturation(case: Case, network: Network) -> Case:

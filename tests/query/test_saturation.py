@@ -5,8 +5,8 @@ from support import ROOT, drlp, network
 from reqward import audit_certificate, verify_network
 from reqward.policy.file import Policy
 from reqward.policy.write import write_network
-from reqward.spec.problem import lower
-from reqward.spec.property import fit
+from reqward.query.problem import lower
+from reqward.query.property import fit
 
 # Both inputs are shifted, scaled and clipped to [-0.5, 0.25], as normalisation does.
 SHIFT, CLIP = (np.eye(2), [-1, 0], "linear"), ([[0.125, 0], [0, -0.25]], [0, 0], "clip")

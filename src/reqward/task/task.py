@@ -13,11 +13,11 @@ from reqward.expr.tree import Expr
 from reqward.machines.faults import faults
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
-from reqward.spec.requirement import Requirement
+from reqward.task.requirement import Requirement
 
 if TYPE_CHECKING:
-    from reqward.spec.randomize import Randomize
-    from reqward.spec.schema import EnvSection, RewardSection, TrainSection
+    from reqward.task.randomize import Randomize
+    from reqward.task.schema import EnvSection, RewardSection, TrainSection
 
 INPUTS = ("obs", "action", "info", "env", "true")
 

@@ -9,10 +9,10 @@ from typing import Any
 from reqward.errors import InputError
 from reqward.files import MEGABYTE, read_text
 from reqward.policy.network import Network
-from reqward.spec.drlp.claim import Claim, claims
-from reqward.spec.drlp.syntax import Drlp, parse_drlp
-from reqward.spec.query import Query
-from reqward.spec.vnnlib import Vnnlib, parse_vnnlib
+from reqward.query.drlp.claim import Claim, claims
+from reqward.query.drlp.syntax import Drlp, parse_drlp
+from reqward.query.query import Query
+from reqward.query.vnnlib import Vnnlib, parse_vnnlib
 
 MAX_BYTES = 32 * MEGABYTE
 Property = Drlp | Vnnlib

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from reqward.expr.curves import Array
-from reqward.spec.query import (
+from reqward.query.query import (
     FALSE,
     TRUE,
     Atom,

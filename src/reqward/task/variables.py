@@ -11,12 +11,12 @@ from reqward.expr.program import needed
 from reqward.expr.resolve import Scope, is_get
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.plant.model import Plant
-from reqward.spec.document import Document
-from reqward.spec.requirement import Requirement
-from reqward.spec.schema import TaskFile, VariableSection
-from reqward.spec.signals import in_env_state, on_plant, state_in_env
-from reqward.spec.task import Variable
-from reqward.spec.values import check_name, read_number, read_range
+from reqward.task.document import Document
+from reqward.task.requirement import Requirement
+from reqward.task.schema import TaskFile, VariableSection
+from reqward.task.signals import in_env_state, on_plant, state_in_env
+from reqward.task.task import Variable
+from reqward.task.values import check_name, read_number, read_range
 
 _INPUTS = {"obs": "obs", "state": "obs", "action": "action", "info": "info", "env": "env"}
 

@@ -7,8 +7,8 @@ from ruamel.yaml import YAML
 from support import CARTPOLE, DATA, HALVING, ROOT, needs_data, task
 
 from reqward import InputError, load_task
-from reqward.spec.revise import revise
-from reqward.spec.schema import TaskFile
+from reqward.task.revise import revise
+from reqward.task.schema import TaskFile
 
 FAULTS = [
     ("abs(theta) <= 0.21", "abs(thta) <= 0.21", 'Did you mean "theta"'),

@@ -10,9 +10,9 @@ from reqward.expr.program import inputs_used, needed
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import Expr, call, name, number, read
 from reqward.plant.model import Plant, Range
-from reqward.spec.document import Document, Key
-from reqward.spec.schema import PlantSection
-from reqward.spec.values import check_name, read_number, read_range
+from reqward.task.document import Document, Key
+from reqward.task.schema import PlantSection
+from reqward.task.values import check_name, read_number, read_range
 
 MAX_CHOICES = 100
 _LEFT_SIDES = ("{}'", "d{}", "d{}/dt", "{}_dot", "{}dot", "der({})", "{}(k+1)", "{}[k+1]")

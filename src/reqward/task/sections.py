@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import model_validator as validator
 
 from reqward.errors import InputError, did_you_mean
-from reqward.spec.document import Document
+from reqward.task.document import Document
 
 _USUAL_WORDS = {
     "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",

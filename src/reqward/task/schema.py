@@ -10,9 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from reqward.errors import nearest
 from reqward.policy.builder import MAX_WEIGHTS
-from reqward.spec.document import Document
-from reqward.spec.misreadings import warn_of_misreadings
-from reqward.spec.sections import Section, checked
+from reqward.task.document import Document
+from reqward.task.misreadings import warn_of_misreadings
+from reqward.task.sections import Section, checked
 
 VERSION = 1
 MAX_HORIZON = 1_000_000

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean, located
-from reqward.spec.drlp.structure import EVENTUALLY, FIXED, GROWING, SLIDING, behaviour, rules
-from reqward.spec.drlp.syntax import Drlp, Statement
-from reqward.spec.drlp.values import Evaluator, RowError
-from reqward.spec.query import (
+from reqward.query.drlp.structure import EVENTUALLY, FIXED, GROWING, SLIDING, behaviour, rules
+from reqward.query.drlp.syntax import Drlp, Statement
+from reqward.query.drlp.values import Evaluator, RowError
+from reqward.query.query import (
     FALSE,
     TRUE,
     Formula,

@@ -1,0 +1,1 @@
+"""Reads DRLP and VNN-LIB, and lowers their queries."""
