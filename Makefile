@@ -19,7 +19,7 @@ $(PACKAGES): pyproject.toml constraints.txt
 	touch $@
 
 $(INSTALLED): $(PACKAGES)
-	$(BIN)/python -c "from reqward.verify.kernel.native import kernel; kernel()"
+	$(BIN)/python -c "from reqward.verify.network.kernel.native import kernel; kernel()"
 	touch $@
 
 run: $(INSTALLED)

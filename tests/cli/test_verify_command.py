@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import cli, saved, small_network, vnnlib
 
-from reqward.verify.kernel import native
+from reqward.verify.network.kernel import native
 
 
 def files(folder, limit, box="(assert (<= -1 X_0 1))(assert (<= -1 X_1 1))"):
@@ -81,7 +81,7 @@ def test_verifying_needs_no_heavy_library(tmp_path):
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
     code = native._object_code()  # compiling takes half a minute, so the compiler repeats itself
     whole = native.cache_file().read_bytes()
-    monkeypatch.setattr("reqward.verify.kernel.build.compile_kernel", lambda *_: code)
+    monkeypatch.setattr("reqward.verify.network.kernel.build.compile_kernel", lambda *_: code)
     monkeypatch.setitem(os.environ, "REQWARD_CACHE", str(tmp_path))
     native.cache_file().write_bytes(whole[:-1])
     assert native._object_code() == code

@@ -8,7 +8,7 @@ from support import ACTIVATIONS, CARTPOLE, linear_policy, policy, random_policy,
 from reqward import InputError, explain_network
 from reqward.explain.bracket import Bracket
 from reqward.policy.file import Policy
-from reqward.verify.engine.solve import Search
+from reqward.verify.network.solve import Search
 
 # y = 1 - |x0| - |x1|
 DIAMOND = policy(([[1, 0], [-1, 0], [0, 1], [0, -1]], [0] * 4, "relu"), ([[-1] * 4], [1], "linear"))

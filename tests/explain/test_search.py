@@ -8,7 +8,7 @@ from support import linear_policy, random_policy, small_network
 from reqward.explain.search import find_breakpoint
 from reqward.explain.sensitivity import largest_change
 from reqward.query.query import Query, Sum, Var, all_of, compare
-from reqward.verify.kernel.native import kernel
+from reqward.verify.network.kernel.native import kernel
 
 
 def soon():

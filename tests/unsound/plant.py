@@ -81,7 +81,7 @@ def _run_test(fault, scratch):
     signal.alarm(SECONDS)
     sys.path.insert(0, scratch)
     os.environ.update(PYTHONPATH=scratch, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
-    if fault.file.startswith("verify/kernel/"):
+    if fault.file.startswith("verify/network/kernel/"):
         os.environ["REQWARD_CACHE"] = str(ROOT / ".pytest_cache" / "unsound-kernels")
     options = ["-x", "-p", "no:cacheprovider", "-p", "no:terminal", f"--basetemp={scratch}/tmp"]
     status = pytest.main([*options, f"{TESTS}/{fault.test}"], [failures := Failures()])

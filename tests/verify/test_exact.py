@@ -10,9 +10,9 @@ from support import ACTIVATIONS, drlp, random_policy, vnnlib
 
 from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import Workspace
-from reqward.verify.kernel import layout
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.workspace import Workspace
 
 exactly = np.frompyfunc(Fraction, 1, 1)
 

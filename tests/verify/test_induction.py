@@ -8,10 +8,10 @@ from reqward import prove_policy, verify_network
 from reqward.audit.episode import Episodes
 from reqward.audit.region import Region as AuditedRegion
 from reqward.evidence.pieces import LEAF
-from reqward.verify.engine.replay import Witness
 from reqward.verify.loop import split
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.region import Goal, Region
+from reqward.verify.network.replay import Witness
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -7,14 +7,14 @@ from support import HALVING, linear_policy, policy, random_policy, task, vnnlib
 from reqward import prove_policy, verify_network
 from reqward.evidence.pieces import BRANCHING
 from reqward.query.problem import lower
-from reqward.verify.engine.boxes import Boxes
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.solve import Search
-from reqward.verify.engine.workspace import Workspace
-from reqward.verify.kernel import layout
 from reqward.verify.loop import split
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
+from reqward.verify.network.boxes import Boxes
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.solve import Search
+from reqward.verify.network.workspace import Workspace
 
 
 @pytest.mark.parametrize("place", [-1e-4, 1e-4])

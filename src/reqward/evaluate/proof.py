@@ -19,7 +19,7 @@ from reqward.task.task import Task
 from reqward.task.timing import continued
 from reqward.verify.loop.prove import for_all_time, obstacle, prove_loop, undecided
 from reqward.verify.loop.survey import survey
-from reqward.verify.properties import verify_property
+from reqward.verify.network.properties import verify_property
 
 _SURVEY_SECONDS = 6.0
 

@@ -12,7 +12,7 @@ from reqward.errors import InputError
 from reqward.explain.bracket import Bracket, Record
 from reqward.explain.search import Breakpoint, Line
 from reqward.explain.template import Template, Values, Variable
-from reqward.verify.engine.solve import Finding, sharing
+from reqward.verify.network.solve import Finding, sharing
 
 MAX_STEPS = 10_000
 _OUTER_STEPS, _LINEAR_STEPS, _CHECKS = 10, 100, 9

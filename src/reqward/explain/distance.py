@@ -13,9 +13,9 @@ from reqward.explain.actions import Actions, Change
 from reqward.explain.bracket import Bracket, Record
 from reqward.explain.point import Feature, Point, inside
 from reqward.query.query import Query, Sum, Var, all_of, compare
-from reqward.verify.engine.family import Family, parameter
-from reqward.verify.engine.optimise import minimise
-from reqward.verify.engine.solve import TIMEOUT, sharing
+from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.optimise import minimise
+from reqward.verify.network.solve import TIMEOUT, sharing
 
 NORMS = {1.0: "L1", 2.0: "L2", math.inf: "L-infinity"}
 _FURTHEST = 1000  # times the input's own size

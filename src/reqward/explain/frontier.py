@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.evidence.verdict import Verdict
 from reqward.explain.bracket import Bracket
-from reqward.verify.engine.solve import TIMEOUT, Finding
+from reqward.verify.network.solve import TIMEOUT, Finding
 
 Steps = tuple[float, ...]
 _CHECKS = 8  # boxes into which the whole is cut at least, unless it is known to be monotone

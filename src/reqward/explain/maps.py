@@ -18,8 +18,8 @@ from reqward.explain.point import Feature, Point
 from reqward.explain.settings import PRECISION
 from reqward.expr.curves import Array
 from reqward.query.query import Atom, Formula, holds, negate
-from reqward.verify.engine.cells import Cell, paint
-from reqward.verify.engine.solve import TIMEOUT, sharing
+from reqward.verify.network.cells import Cell, paint
+from reqward.verify.network.solve import TIMEOUT, sharing
 
 CELLS = 128  # along each axis of a map, by default
 

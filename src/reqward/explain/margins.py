@@ -13,10 +13,10 @@ from reqward.explain.search import find_breakpoint
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.task.timing import claimed
-from reqward.verify.engine.solve import sharing
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop
 from reqward.verify.loop.simulate import Loop
+from reqward.verify.network.solve import sharing
 
 
 @dataclass

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from reqward.evidence.verdict import Counterexample, Verdict
 from reqward.policy.file import Policy
 from reqward.query.query import Query
-from reqward.verify.engine.solve import TIMEOUT, Finding, solve
+from reqward.verify.network.solve import TIMEOUT, Finding, solve
 
 Ask = Callable[[float], Query | Finding | Verdict]
 GROWTH = 4

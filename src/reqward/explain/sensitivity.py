@@ -16,9 +16,9 @@ from reqward.explain.point import Point, inside
 from reqward.explain.scores import scores
 from reqward.policy.file import Policy
 from reqward.query.query import Query, Sum, Var, any_of, compare
-from reqward.verify.engine.family import Family, parameter
-from reqward.verify.engine.optimise import minimise
-from reqward.verify.engine.solve import TIMEOUT, sharing
+from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.optimise import minimise
+from reqward.verify.network.solve import TIMEOUT, sharing
 
 
 def largest_change(

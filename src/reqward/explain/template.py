@@ -16,10 +16,10 @@ from reqward.query.drlp.syntax import Drlp
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import shown_outputs
 from reqward.query.query import FALSE, TRUE, Query, all_of
-from reqward.verify.engine.family import Family, parameter
-from reqward.verify.engine.optimise import Optimum, minimise
-from reqward.verify.engine.solve import TIMEOUT, Finding, sharing, solve
-from reqward.verify.properties import check_request, depth_limit, verify_property
+from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.optimise import Optimum, minimise
+from reqward.verify.network.properties import check_request, depth_limit, verify_property
+from reqward.verify.network.solve import TIMEOUT, Finding, sharing, solve
 
 METHODS = ("bmc", "fixed", "induction")
 SEARCHES = ("linear", "binary", "iterative")

@@ -16,8 +16,8 @@ from reqward.explain.distance import NORMS
 from reqward.explain.frontier import Steps, nearest_change
 from reqward.explain.template import Template, Values
 from reqward.query.property import shown_outputs
-from reqward.verify.engine.solve import Finding, sharing
-from reqward.verify.output_range import least_output
+from reqward.verify.network.output_range import least_output
+from reqward.verify.network.solve import Finding, sharing
 
 
 class _Nearest(NamedTuple):

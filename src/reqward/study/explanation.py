@@ -21,7 +21,7 @@ from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import Drlp
 from reqward.query.property import Property, load_property
 from reqward.study.policies import load_policy
-from reqward.verify.kernel.native import kernel
+from reqward.verify.network.kernel.native import kernel
 
 if TYPE_CHECKING:
     from reqward.task.task import Task

@@ -62,7 +62,7 @@ def open_workers(jobs: int | None, ray: str | None) -> Workers:
 
         return Cluster(ray, jobs)
     from reqward.study.processes import Processes
-    from reqward.verify.engine.boxes import cores
+    from reqward.verify.network.boxes import cores
 
     return Processes(jobs or cores())
 

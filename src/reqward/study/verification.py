@@ -20,7 +20,7 @@ from reqward.query.problem import UnsupportedError, lower
 from reqward.query.property import Property, fit, load_property, parse_property
 from reqward.query.query import Query
 from reqward.study.policies import load_policy
-from reqward.verify.properties import TIMEOUT, verify_property
+from reqward.verify.network.properties import TIMEOUT, verify_property
 
 _Row = tuple[Policy, Property, str, int | None, float]  # the arguments of `verify_property`
 

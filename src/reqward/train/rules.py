@@ -17,7 +17,7 @@ from reqward.query.cases import implied_box
 from reqward.query.drlp.claim import Claim
 from reqward.query.query import Atom, Formula, Query, Sum, Var, all_of, compare, holds, rewrite
 from reqward.reward.reintrainer import distance, middle, rate, raw_distance
-from reqward.verify.properties import DEPTH
+from reqward.verify.network.properties import DEPTH
 
 Rows = Sequence[Sequence[float]]
 _EQUAL = 1e-5  # of an equation's terms, since observations are float32

@@ -15,7 +15,7 @@ from reqward.errors import InputError, did_you_mean
 from reqward.query.property import shown_outputs, sized
 from reqward.task.schema import Penalty, ReintrainerSection
 from reqward.train import reintrainer
-from reqward.verify.properties import DEPTH
+from reqward.verify.network.properties import DEPTH
 
 _HYPERPARAMETERS = {"ALPHA": 20.0, "PD": None}
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from reqward.expr.curves import Array
 from reqward.plant.model import Range
-from reqward.verify.engine.linearised import Linearised
+from reqward.verify.network.linearised import Linearised
 
 MAX_EXACT = 300_000  # multiplications of fractions for one refutation
 _fractions: Any = np.frompyfunc(Fraction, 1, 1)

@@ -7,8 +7,8 @@ import numpy as np
 from reqward.evidence.verdict import Counterexample
 from reqward.policy.file import Policy
 from reqward.query.query import Atom, Formula, Query, Var, all_of, conjuncts, rewrite
-from reqward.verify.engine.replay import replay
-from reqward.verify.engine.solve import sharing, solve
+from reqward.verify.network.replay import replay
+from reqward.verify.network.solve import sharing, solve
 
 
 def find_loop(query: Query, policy: Policy, deadline: float) -> tuple[int, Counterexample] | None:

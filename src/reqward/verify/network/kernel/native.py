@@ -45,7 +45,7 @@ def _object_code() -> bytes:
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-    from reqward.verify.kernel.build import compile_kernel
+    from reqward.verify.network.kernel.build import compile_kernel
 
     code = compile_kernel(_machine(), _ENTRY)
     try:

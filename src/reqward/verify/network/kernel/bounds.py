@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from reqward.policy.network import LINEAR
-from reqward.verify.kernel.ball import by_dual_norm, by_lagrange
-from reqward.verify.kernel.layout import WORK, Floats, Memory
-from reqward.verify.kernel.neuron import is_straight, relax, value
-from reqward.verify.kernel.primitives import at, combine, jit
+from reqward.verify.network.kernel.ball import by_dual_norm, by_lagrange
+from reqward.verify.network.kernel.layout import WORK, Floats, Memory
+from reqward.verify.network.kernel.neuron import is_straight, relax, value
+from reqward.verify.network.kernel.primitives import at, combine, jit
 
 
 @jit

@@ -17,10 +17,10 @@ from reqward.policy.file import Policy
 from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.property import Property, fit
 from reqward.query.query import Query
-from reqward.verify.engine.solve import TIMEOUT as TIMED_OUT
-from reqward.verify.kernel.native import kernel
-from reqward.verify.model_check import Checker
-from reqward.verify.output_range import output_ranges
+from reqward.verify.network.kernel.native import kernel
+from reqward.verify.network.model_check import Checker
+from reqward.verify.network.output_range import output_ranges
+from reqward.verify.network.solve import TIMEOUT as TIMED_OUT
 
 METHODS = ("bmc", "induction", "fixed", "reach")
 SEARCHES = ("linear", "hypercubic")

@@ -18,12 +18,12 @@ from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
 from reqward.query.cases import Case
 from reqward.query.query import Atom, Formula, Junction, conjuncts, flipped, holds
-from reqward.verify.engine.ball import Ball
-from reqward.verify.engine.dual import Dual
-from reqward.verify.engine.linearised import Linearised
-from reqward.verify.engine.program import Program, Solution
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import narrow
+from reqward.verify.network.ball import Ball
+from reqward.verify.network.dual import Dual
+from reqward.verify.network.linearised import Linearised
+from reqward.verify.network.program import Program, Solution
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.workspace import narrow
 
 _TIGHT = 1e-7
 

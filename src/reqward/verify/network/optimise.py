@@ -17,11 +17,11 @@ import numpy as np
 from reqward.evidence.verdict import Counterexample
 from reqward.expr.curves import Array
 from reqward.query.problem import Problem
-from reqward.verify.engine.family import Family
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns
-from reqward.verify.engine.workspace import Workspace
-from reqward.verify.kernel import layout
+from reqward.verify.network.family import Family
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns
+from reqward.verify.network.workspace import Workspace
 
 ROUNDING = "the rest lies within the rounding band of float32"
 _ATTACK_WORK = 200_000

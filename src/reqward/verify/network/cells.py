@@ -13,9 +13,9 @@ from reqward.expr.curves import Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.query.query import Formula, any_of, atoms
-from reqward.verify.engine.solve import alarm
-from reqward.verify.engine.workspace import Workspace
-from reqward.verify.kernel import layout
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.solve import alarm
+from reqward.verify.network.workspace import Workspace
 
 MAX_CELLS = 40_000
 _MAX_WAITING = 30_000_000  # numbers

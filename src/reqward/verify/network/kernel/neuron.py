@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from reqward.policy.network import LINEAR, TANH
-from reqward.verify.kernel.layout import Memory
-from reqward.verify.kernel.primitives import jit
+from reqward.verify.network.kernel.layout import Memory
+from reqward.verify.network.kernel.primitives import jit
 
 
 @jit

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from reqward.verify.kernel.attack import atom_row, atom_value, forward
-from reqward.verify.kernel.bounds import backward, corner, lowest, lowest_at, with_margin
-from reqward.verify.kernel.layout import Floats, Memory
-from reqward.verify.kernel.neuron import turn
-from reqward.verify.kernel.primitives import add_scaled, at, copy, dot, fill, jit, vector
+from reqward.verify.network.kernel.attack import atom_row, atom_value, forward
+from reqward.verify.network.kernel.bounds import backward, corner, lowest, lowest_at, with_margin
+from reqward.verify.network.kernel.layout import Floats, Memory
+from reqward.verify.network.kernel.neuron import turn
+from reqward.verify.network.kernel.primitives import add_scaled, at, copy, dot, fill, jit, vector
 
 _MIXES = 6
 

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 import math
 
-from reqward.verify.kernel.ball import in_ball
-from reqward.verify.kernel.bounds import lowest_at
-from reqward.verify.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Floats, Memory
-from reqward.verify.kernel.neuron import slope, value
-from reqward.verify.kernel.primitives import add_scaled, at, combine, copy, dot, fill, jit, vector
+from reqward.verify.network.kernel.ball import in_ball
+from reqward.verify.network.kernel.bounds import lowest_at
+from reqward.verify.network.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Floats, Memory
+from reqward.verify.network.kernel.neuron import slope, value
+from reqward.verify.network.kernel.primitives import (
+    add_scaled,
+    at,
+    combine,
+    copy,
+    dot,
+    fill,
+    jit,
+    vector,
+)
 
 _SAMPLES, _STEPS = 24, 24
 

@@ -13,8 +13,8 @@ import numpy as np
 from reqward.expr.curves import Array
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
-from reqward.verify.engine.ball import Ball, BallRows
-from reqward.verify.engine.linearised import Linearised
+from reqward.verify.network.ball import Ball, BallRows
+from reqward.verify.network.linearised import Linearised
 
 _OPTIONS = {
     "output_flag": False, "threads": 1, "presolve": "off", "solver": "simplex",

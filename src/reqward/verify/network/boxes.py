@@ -12,10 +12,10 @@ import numpy as np
 
 from reqward.evidence.pieces import Pieces
 from reqward.expr.curves import Array
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import Workspace, narrow
-from reqward.verify.kernel import layout
-from reqward.verify.kernel.layout import HEIGHT, LOSS, POINT, WANTED
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.kernel.layout import HEIGHT, LOSS, POINT, WANTED
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.workspace import Workspace, narrow
 
 _FIRST_SLICE, _FULL_SLICE = 500_000, 60_000_000  # in the kernel's units: about 10 ms at most
 _PARALLEL_FROM = 8_000_000

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from reqward.verify.kernel.layout import Floats, Ints, Memory
+from reqward.verify.network.kernel.layout import Floats, Ints, Memory
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -11,10 +11,10 @@ import numpy as np
 from reqward.expr.curves import MARGIN, Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
-from reqward.verify.engine.ball import Ball
-from reqward.verify.kernel import layout
-from reqward.verify.kernel.layout import HEAD, LANES, Memory
-from reqward.verify.kernel.native import kernel
+from reqward.verify.network.ball import Ball
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.kernel.layout import HEAD, LANES, Memory
+from reqward.verify.network.kernel.native import kernel
 
 
 @lru_cache(maxsize=4)

@@ -8,11 +8,11 @@ import llvmlite.binding as llvm
 import numba
 from numba import types
 
-from reqward.verify.kernel.attack import attack
-from reqward.verify.kernel.bounds import bound_root
-from reqward.verify.kernel.layout import ATTACK, BOUND, COMMAND, HEAD
-from reqward.verify.kernel.primitives import at, unpack
-from reqward.verify.kernel.search import search
+from reqward.verify.network.kernel.attack import attack
+from reqward.verify.network.kernel.bounds import bound_root
+from reqward.verify.network.kernel.layout import ATTACK, BOUND, COMMAND, HEAD
+from reqward.verify.network.kernel.primitives import at, unpack
+from reqward.verify.network.kernel.search import search
 
 
 def _enter(table: Any) -> None:

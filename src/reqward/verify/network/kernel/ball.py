@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 
-from reqward.verify.kernel.layout import WORK, Floats, Memory
-from reqward.verify.kernel.primitives import at, copy, fill, jit
+from reqward.verify.network.kernel.layout import WORK, Floats, Memory
+from reqward.verify.network.kernel.primitives import at, copy, fill, jit
 
 _PRICES = 28  # steps of the search for the budget's Lagrange multiplier
 

@@ -14,8 +14,8 @@ from reqward.policy.file import Policy
 from reqward.policy.network import Network
 from reqward.query.problem import Problem, UnsupportedError, lower
 from reqward.query.query import Atom, Formula, Query, Sum, Var, all_of, atoms, conjuncts
-from reqward.verify.engine.ball import Ball
-from reqward.verify.engine.replay import EQUAL_FLOAT32, replay
+from reqward.verify.network.ball import Ball
+from reqward.verify.network.replay import EQUAL_FLOAT32, replay
 
 _OUTWARDS = 1e-15  # covers the rounding of a wall's place
 

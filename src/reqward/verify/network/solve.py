@@ -21,15 +21,15 @@ from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.query.problem import UnsupportedError, lower
 from reqward.query.query import Query, flipped
-from reqward.verify.engine.ball import Ball
-from reqward.verify.engine.boxes import Boxes
-from reqward.verify.engine.linearised import Linearised
-from reqward.verify.engine.replay import Witness
-from reqward.verify.engine.workspace import Workspace, narrow
-from reqward.verify.kernel import layout
+from reqward.verify.network.ball import Ball
+from reqward.verify.network.boxes import Boxes
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.linearised import Linearised
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.workspace import Workspace, narrow
 
 if TYPE_CHECKING:
-    from reqward.verify.engine.branch import Branches
+    from reqward.verify.network.branch import Branches
 
 FEW_INPUTS = 12
 TIMEOUT = "the time limit was reached"
@@ -147,7 +147,7 @@ class Search:
                 method.narrow(ends, pin)
 
     def _branches(self, space: Workspace, row: Array, pieces: Pieces | None) -> Branches:
-        from reqward.verify.engine.branch import Branches  # most queries need no solver
+        from reqward.verify.network.branch import Branches  # most queries need no solver
 
         scales = space.by_layer(space.memory.scale)
         scales[0] = np.maximum(scales[0], np.abs(space.box(row)).max(axis=0))

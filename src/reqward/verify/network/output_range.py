@@ -13,9 +13,9 @@ from reqward.policy.file import Policy
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import shown_outputs
 from reqward.query.query import TRUE, Query, Sum, Var, compare
-from reqward.verify.engine.family import Family, parameter
-from reqward.verify.engine.optimise import Optimum, minimise
-from reqward.verify.engine.solve import sharing, solve
+from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.optimise import Optimum, minimise
+from reqward.verify.network.solve import sharing, solve
 
 PRECISION = 1e-3  # times 1 + |value|
 _FAR = 1e12

@@ -19,9 +19,9 @@ from reqward.query.query import (
     Var,
     conjuncts,
 )
-from reqward.verify.engine.replay import replay
-from reqward.verify.engine.solve import Finding, solve
-from reqward.verify.lasso import find_loop
+from reqward.verify.network.lasso import find_loop
+from reqward.verify.network.replay import replay
+from reqward.verify.network.solve import Finding, solve
 
 
 class Checker:

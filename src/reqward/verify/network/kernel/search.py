@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from reqward.verify.kernel.attack import try_point
-from reqward.verify.kernel.ball import clip_to_ball
-from reqward.verify.kernel.bounds import bound_neurons, lowest_at
-from reqward.verify.kernel.clause import atom_line, clip, refuted_by_one, tighten
-from reqward.verify.kernel.layout import (
+from reqward.verify.network.kernel.attack import try_point
+from reqward.verify.network.kernel.ball import clip_to_ball
+from reqward.verify.network.kernel.bounds import bound_neurons, lowest_at
+from reqward.verify.network.kernel.clause import atom_line, clip, refuted_by_one, tighten
+from reqward.verify.network.kernel.layout import (
     CLIP,
     FLAT_RUN,
     HEAD,
@@ -25,7 +25,7 @@ from reqward.verify.kernel.layout import (
     Floats,
     Memory,
 )
-from reqward.verify.kernel.primitives import at, copy, fill, jit, vector
+from reqward.verify.network.kernel.primitives import at, copy, fill, jit, vector
 
 _FLAT_SPLITS = 6  # of a box on which the network is linear, before a linear program takes over
 

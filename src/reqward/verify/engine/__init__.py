@@ -1,1 +1,0 @@
-"""Decides whether any input of a network meets a formula."""

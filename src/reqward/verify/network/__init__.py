@@ -1,0 +1,1 @@
+"""Decides properties of a network alone."""
