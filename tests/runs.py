@@ -6,10 +6,10 @@ import numpy as np
 from support import policy, task
 
 from reqward import files, run_task
+from reqward.deploy.folder import deployment
 from reqward.evaluate.environment import base_env
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
-from reqward.runtime.folder import deployment
 
 
 def trained_run(path, text, network):

@@ -6,10 +6,10 @@ import pytest
 from support import Scripted, task
 
 from reqward import Machine, shape
+from reqward.deploy.recorder import Recorder
 from reqward.machines.faults import faults
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
-from reqward.runtime.recorder import Recorder
 
 
 def lines(job):

@@ -13,12 +13,12 @@ from reqward import _registration
 
 if TYPE_CHECKING:
     from reqward.audit.certificate import audit_certificate
+    from reqward.deploy.guard import Runtime
     from reqward.errors import InputError
     from reqward.evaluate.draft import draft_task
     from reqward.machines.machine import Machine
     from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
-    from reqward.runtime.guard import Runtime
     from reqward.study.explanation import explain_network
     from reqward.study.logs import monitor_log
     from reqward.study.many.run import run_study
@@ -40,7 +40,7 @@ _HOMES = {
     "CounterfactualBuffer": "train.counterfactual",
     "InputError": "errors",
     "Machine": "machines.machine",
-    "Runtime": "runtime.guard",
+    "Runtime": "deploy.guard",
     "Task": "task.task",
     "audit_certificate": "audit.certificate",
     "audit_run": "study.review",

@@ -14,8 +14,8 @@ from support import HALVING, ROOT, saved
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from reqward import InputError, audit_certificate, files, run_study, run_task, write_report
+from reqward.deploy.folder import open_run
 from reqward.evidence.run_folder import RunFolder
-from reqward.runtime.folder import open_run
 
 # Any policy is proven, since none can leave these limits in two steps.
 EASY = """

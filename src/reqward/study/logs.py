@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from reqward.deploy.recorder import own_column
 from reqward.errors import InputError, located
 from reqward.explain.settings import plot_format
-from reqward.runtime.columns import Columns
-from reqward.runtime.recorder import own_column
-from reqward.runtime.scoring import Place, Scorer
-from reqward.runtime.table import Chunk, Table, find_column, open_table
+from reqward.logs.columns import Columns
+from reqward.logs.scoring import Place, Scorer
+from reqward.logs.table import Chunk, Table, find_column, open_table
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 

@@ -14,12 +14,12 @@ from typing import Any
 from reqward import files
 from reqward.audit.certificate import Audit, Recheck
 from reqward.audit.common import RejectedError
+from reqward.deploy.folder import open_run
 from reqward.errors import InputError
 from reqward.evidence.certificate import read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.query.property import load_property
 from reqward.report.page import write_report
-from reqward.runtime.folder import open_run
 from reqward.task.assumptions import assumptions
 from reqward.task.load import load_task
 from reqward.task.task import Task

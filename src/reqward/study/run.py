@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
+from reqward.deploy.folder import file_digest
 from reqward.errors import InputError
 from reqward.evaluate.diagnosis import diagnose
 from reqward.evaluate.environment import completed
@@ -23,7 +24,6 @@ from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
 from reqward.query.property import load_property
 from reqward.report.page import fill_report
-from reqward.runtime.folder import file_digest
 from reqward.study import resuming
 from reqward.study.run_explanation import explain_run
 from reqward.study.stages import open_task, try_environment

@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from reqward import files
+from reqward.deploy.folder import deployment
 from reqward.evaluate.environment import base_env, task_env
 from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Rollouts
@@ -18,7 +19,6 @@ from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.progress import Progress
-from reqward.runtime.folder import deployment
 from reqward.symbolic.env import symbolic
 from reqward.symbolic.executive import ExecutiveError
 from reqward.train import checkpoint, maskable

@@ -10,9 +10,9 @@ from support import saved, task
 
 from reqward import InputError, monitor_log
 from reqward.cli.logs import monitor
+from reqward.logs import table
 from reqward.monitor.episode import Monitor
 from reqward.report.log import Outline
-from reqward.runtime import table
 
 TASK = """
 horizon: 4

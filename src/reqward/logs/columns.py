@@ -13,8 +13,8 @@ from reqward.expr.curves import Array
 from reqward.expr.numeric import ARRAY_RULES
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
+from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
-from reqward.runtime.table import Chunk, find_column
 from reqward.task.task import Task
 
 

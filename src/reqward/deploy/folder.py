@@ -9,11 +9,11 @@ from typing import Any
 
 import gymnasium as gym
 
+from reqward.deploy.spaces import Space, from_record, to_record
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest, read_certificate
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import Policy
-from reqward.runtime.spaces import Space, from_record, to_record
 from reqward.task.load import load_task
 from reqward.task.task import Task
 

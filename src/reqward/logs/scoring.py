@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.tree import read
+from reqward.logs.columns import Judged
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
-from reqward.runtime.columns import Judged
 from reqward.task.task import Task
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from reqward.deploy.estimate import Estimate, rounded, spanned, unit
+from reqward.deploy.folder import Run
 from reqward.expr.affine import Symbols
 from reqward.expr.curves import Array
-from reqward.runtime.estimate import Estimate, rounded, spanned, unit
-from reqward.runtime.folder import Run
 from reqward.task.timing import claimed
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.step import Sets

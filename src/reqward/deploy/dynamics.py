@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from reqward.deploy.estimate import Estimate, rounded, spanned, unit
 from reqward.expr.affine import Symbols
 from reqward.expr.curves import Array
 from reqward.expr.numeric import FLOATS
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import name
 from reqward.plant.model import Simulator
-from reqward.runtime.estimate import Estimate, rounded, spanned, unit
 from reqward.task.task import Task
 from reqward.verify.loop.flow import Flow
 

@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from reqward.deploy.coverage import Coverage
+from reqward.deploy.dynamics import PlantCheck
+from reqward.deploy.estimate import Estimate, Estimator, hidden_states
+from reqward.deploy.folder import Run
 from reqward.errors import InputError
 from reqward.expr.curves import Array
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor
-from reqward.runtime.coverage import Coverage
-from reqward.runtime.dynamics import PlantCheck
-from reqward.runtime.estimate import Estimate, Estimator, hidden_states
-from reqward.runtime.folder import Run
 from reqward.task.task import Task
 
 CHECKS = ("safety", "target", "plant", "region", "horizon")

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reqward.deploy.folder import Run, open_run, own_policy
+from reqward.deploy.inference import Inference
+from reqward.deploy.recorder import Recorder
+from reqward.deploy.spaces import Actions, Space, check_choices, numbers, plant_actions
+from reqward.deploy.watch import CHECKS, UnreadableError, Watch
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.curves import Array
 from reqward.policy.file import MASK
-from reqward.runtime.folder import Run, open_run, own_policy
-from reqward.runtime.inference import Inference
-from reqward.runtime.recorder import Recorder
-from reqward.runtime.spaces import Actions, Space, check_choices, numbers, plant_actions
-from reqward.runtime.watch import CHECKS, UnreadableError, Watch
 from reqward.task.task import Task
 
 _MAX_AGE = 0.25  # seconds, if the plant has no period

@@ -12,8 +12,8 @@ from runs import trained_run
 from support import HALVING, ROOT, linear_policy, policy, random_policy, saved, task
 
 from reqward import InputError, Runtime, monitor_log
+from reqward.deploy.spaces import from_record, to_record
 from reqward.evaluate.environment import base_env, task_env, to_actions
-from reqward.runtime.spaces import from_record, to_record
 
 FIXTURES = ROOT / "tests" / "fixtures"
 ROVER = """

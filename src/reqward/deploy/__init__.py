@@ -1,0 +1,1 @@
+"""Runs a policy on the real system, under a guard."""
