@@ -28,13 +28,13 @@ from support import CARTPOLE, drlp, policy, saved, task
 
 import reqward
 from reqward.evaluate import recording
-from reqward.evaluate.environment import base_env, task_env
 from reqward.evidence.run_folder import RunFolder
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
 from reqward.study.many.folder import Run, StudyFolder
 from reqward.study.many.plan import load_study
 from reqward.task.load import examples
+from reqward.wrappers.factory import base_env, task_env
 
 GAINS = np.array([0.6, 0.85, 5.0, 1.2])  # of a rule that balances the pole
 STORED = Path(__file__).parents[1] / "tests" / "fixtures" / "run-v1"

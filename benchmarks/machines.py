@@ -88,8 +88,8 @@ def interface(package):
 
 def native():
     """Time the same through ours. A batch has whole observations, and rewards shaped by hprs."""
-    from reqward.evaluate.environment import task_env
     from reqward.task.load import examples, parse_task
+    from reqward.wrappers.factory import task_env
 
     def batch(most):
         task = parse_task(examples()["letter-world"].replace("max: 5", f"max: {most}"))

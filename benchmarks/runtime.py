@@ -15,8 +15,8 @@ import numpy as np
 from common import ONE_THREAD, machine, table, timed
 
 import reqward
-from reqward.evaluate.environment import base_env
 from reqward.policy.session import open_session
+from reqward.wrappers.factory import base_env
 
 ROOT = Path(__file__).parents[1]
 EPISODES = 20

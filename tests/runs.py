@@ -7,9 +7,9 @@ from support import policy, task
 
 from reqward import files, run_task
 from reqward.deploy.folder import deployment
-from reqward.evaluate.environment import base_env
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
+from reqward.wrappers.factory import base_env
 
 
 def trained_run(path, text, network):

@@ -13,9 +13,9 @@ from reqward import _registration
 
 if TYPE_CHECKING:
     from reqward.audit.certificate import audit_certificate
+    from reqward.check.draft import draft_task
     from reqward.deploy.guard import Runtime
     from reqward.errors import InputError
-    from reqward.evaluate.draft import draft_task
     from reqward.machines.machine import Machine
     from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
@@ -45,7 +45,7 @@ _HOMES = {
     "audit_certificate": "audit.certificate",
     "audit_run": "study.review",
     "check_task": "study.stages",
-    "draft_task": "evaluate.draft",
+    "draft_task": "check.draft",
     "evaluate_policy": "study.stages",
     "explain_margins": "study.margins",
     "explain_network": "study.explanation",

@@ -13,7 +13,7 @@ from support import HALVING, ROOT, linear_policy, policy, random_policy, saved, 
 
 from reqward import InputError, Runtime, monitor_log
 from reqward.deploy.spaces import from_record, to_record
-from reqward.evaluate.environment import base_env, task_env, to_actions
+from reqward.wrappers.factory import base_env, task_env, to_actions
 
 FIXTURES = ROOT / "tests" / "fixtures"
 ROVER = """

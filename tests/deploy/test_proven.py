@@ -8,7 +8,7 @@ from runs import proven_run
 from support import CARTPOLE, balancing_policy, linear_policy, policy, task
 
 from reqward import InputError, Runtime
-from reqward.evaluate.environment import base_env
+from reqward.wrappers.factory import base_env
 
 # The limits are attained at the start, and float32's 0.1 is above them.
 EDGE = """

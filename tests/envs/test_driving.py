@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 from reqward import load_task
 from reqward.envs.driving import FollowLeaderVectorEnv, SafeDrivingVectorEnv, kernel
 from reqward.errors import InputError
-from reqward.evaluate.environment import task_vector
+from reqward.wrappers.factory import task_vector
 
 IDS = ["reqward/SafeDriving-v0", "reqward/FollowLeader-v0"]
 ANGLES = np.radians(np.linspace(-135, 135, 64))

@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import check_env
 
 import reqward
 from reqward.envs.lander import Flight
-from reqward.evaluate.environment import task_env
+from reqward.wrappers.factory import task_env
 
 TASKS = ["cartpole-obstacle", "lander-obstacle", "walker", "walker-hardcore", "ant", "humanoid"]
 

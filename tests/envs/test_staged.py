@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from support import needs_data
 
 import reqward
-from reqward.evaluate.environment import task_env
+from reqward.wrappers.factory import task_env
 
 EXAMPLES = ["letter-world", "office-world", "mail-office", "puck-world"]
 WORLDS = [(f"reqward/{name}-v0", {}) for name in ("LetterWorld", "OfficeWorld", "MailOffice")]

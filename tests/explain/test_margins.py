@@ -5,7 +5,7 @@ import pytest
 from support import HALVING, ROOT, linear_policy, task
 
 from reqward import InputError, explain_margins, load_task, write_report
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evidence.run_folder import RunFolder
 from reqward.study.run_explanation import explain_run
 

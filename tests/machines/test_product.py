@@ -10,9 +10,9 @@ from support import HALVING, Scripted, task
 
 import reqward
 from reqward import InputError, Machine
-from reqward.evaluate.environment import task_env, task_vector
 from reqward.machines.graph import configurations
 from reqward.task.schema import METHODS
+from reqward.wrappers.factory import task_env, task_vector
 
 STAGES = """
 variables: {x: {fn: "obs[0]", min: 0, max: 4}}

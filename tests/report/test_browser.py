@@ -11,7 +11,7 @@ from runs import trained_run
 from support import HALVING, ROOT, linear_policy, task
 
 from reqward import run_study, write_report
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evaluate.recording import record
 from reqward.evidence.run_folder import RunFolder
 

@@ -5,7 +5,7 @@ import shutil
 from support import HALVING, ROOT, linear_policy, task
 
 from reqward import prove_policy, write_report
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 
 
 def test_the_page_is_offline_and_users_text_stays_text(tmp_path):

@@ -4,9 +4,9 @@ import pytest
 from support import cli, policy, saved
 
 from reqward import audit_certificate, check_task, load_task, prove_policy, run_task
-from reqward.evaluate.environment import task_env
 from reqward.task.load import example_properties, examples
 from reqward.train.algorithm import build
+from reqward.wrappers.factory import task_env
 
 # Table 2's networks, and the larger of Table 12's two budgets.
 PAPER = {
@@ -60,7 +60,7 @@ def test_cartpoles_unbounded_property_ends_proven_by_one_proof(tmp_path, monkeyp
 
     def progress(message, *_):
         if message == "proving":
-            monkeypatch.delattr("reqward.evaluate.proof.Prover.prove")
+            monkeypatch.delattr("reqward.check.proof.Prover.prove")
 
     result = run_task("cartpole-classic", out=tmp_path / "run", steps=1, progress=progress)
     assert result["verdict"] == "proven"

@@ -4,12 +4,12 @@ import pytest
 from support import HALVING, Scripted, task
 
 from reqward import InputError, load_task
-from reqward.evaluate.environment import task_env
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.task.revise import revise
 from reqward.train.algorithm import build
 from reqward.train.batched import Batched
 from reqward.train.loop import Trainer
+from reqward.wrappers.factory import task_env
 from reqward.wrappers.hold import Hold
 
 

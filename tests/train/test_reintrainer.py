@@ -4,8 +4,7 @@ import torch
 from support import HALVING, drlp, linear_policy, saved, task
 
 from reqward import InputError, load_task, train_task
-from reqward.evaluate.environment import task_env
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.query.property import sized
 from reqward.train.algorithm import build
 from reqward.train.coach import Coach
@@ -13,6 +12,7 @@ from reqward.train.coached import Coached, trace_back
 from reqward.train.export import to_policy
 from reqward.train.repair.steering import Steering
 from reqward.train.rules import Rule, query_at
+from reqward.wrappers.factory import task_env
 
 FREE = np.array([[-np.inf] * 2, [np.inf] * 2])
 GENTLE = "@Pre\n[0] <= x[0] <= [1]\n@Exp\ny[0][0] <= 0.25\n"

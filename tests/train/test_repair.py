@@ -4,7 +4,7 @@ import torch
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
 from reqward import InputError, audit_certificate, prove_policy, repair_policy, run_task
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evidence.verdict import Proof
 from reqward.expr.numeric import ARRAY_RULES
 from reqward.expr.tree import REDUCERS

@@ -12,7 +12,7 @@ from support import saved, task
 
 import reqward
 from reqward import InputError
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.progress import silent
 from reqward.symbolic.vocabulary import ground
 from reqward.train.credit import advantages, present_value

@@ -4,7 +4,7 @@ import pytest
 from support import HALVING, linear_policy, policy, task
 
 from reqward import InputError, train_task
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.train import checkpoint
 from reqward.train.algorithm import build

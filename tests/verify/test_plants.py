@@ -18,7 +18,7 @@ from support import (
 )
 
 from reqward import audit_certificate, prove_policy
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.plant.model import Simulator
 from reqward.policy.file import Policy
 from reqward.task.load import examples

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from reqward.evaluate.environment import base_env, runs_on_plant, task_env
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.policy.file import Policy
 from reqward.task.task import Task
+from reqward.wrappers.factory import base_env, runs_on_plant, task_env
 
 EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 130, 1000
 

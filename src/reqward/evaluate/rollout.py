@@ -11,12 +11,12 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evaluate.environment import output_count, runs_on_plant, task_env, to_actions
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
+from reqward.wrappers.factory import output_count, runs_on_plant, task_env, to_actions
 from reqward.wrappers.single import Env
 
 _SIDE_BY_SIDE = 10

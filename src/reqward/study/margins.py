@@ -6,9 +6,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.environment import with_horizon
-from reqward.evaluate.proof import Prover
 from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
@@ -16,6 +15,7 @@ from reqward.policy.file import Policy
 from reqward.study.policies import load_policy
 from reqward.task.load import load_task
 from reqward.task.task import Task
+from reqward.wrappers.factory import with_horizon
 
 
 def explain_margins(

@@ -9,11 +9,11 @@ from typing import Any
 
 from reqward import files
 from reqward.errors import InputError
-from reqward.evaluate.environment import named_env
 from reqward.evidence.certificate import digest, read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
+from reqward.wrappers.factory import named_env
 
 
 def check_vocabulary(task: Task, folder: RunFolder) -> None:

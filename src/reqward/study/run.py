@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
+from reqward.check.diagnosis import diagnose
+from reqward.check.proof import Prover
 from reqward.deploy.folder import file_digest
 from reqward.errors import InputError
-from reqward.evaluate.diagnosis import diagnose
-from reqward.evaluate.environment import completed
-from reqward.evaluate.proof import Prover
 from reqward.evaluate.recording import record
 from reqward.evidence.certificate import digest, network_entry, write_certificate
 from reqward.evidence.run_folder import RunFolder
@@ -30,6 +29,7 @@ from reqward.study.stages import open_task, try_environment
 from reqward.task.load import Source, load_task
 from reqward.task.revise import revise
 from reqward.task.task import Task
+from reqward.wrappers.factory import completed
 
 
 def train_task(

@@ -6,9 +6,8 @@ import time
 
 import numpy as np
 
+from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.environment import task_env, to_actions
-from reqward.evaluate.proof import Prover
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import Record
 from reqward.explain.margins import margins
@@ -18,6 +17,7 @@ from reqward.policy.file import Policy
 from reqward.study.explanation import explain_network
 from reqward.study.situation import situation
 from reqward.task.task import Task
+from reqward.wrappers.factory import task_env, to_actions
 
 # What a run may spend, in seconds: on margins at most, and on each question.
 RUN_MARGINS, RUN_QUESTION = 20.0, 3.0

@@ -33,8 +33,8 @@ def situation(task: Task, policy: Policy, at: Sequence[float] | None) -> Situati
         return Situation(at)
     from gymnasium.spaces import Discrete  # a plant alone needs no Gymnasium, and starts faster
 
-    from reqward.evaluate.environment import base_env, completed, task_env
     from reqward.evaluate.layout import layout
+    from reqward.wrappers.factory import base_env, completed, task_env
 
     task = completed(task)
     with task_env(task, base=(base := base_env(task))) as env:

@@ -9,11 +9,10 @@ from typing import Any
 
 from gymnasium import spaces
 
+from reqward.check.diagnosis import Finding, diagnose
+from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.diagnosis import Finding, diagnose
-from reqward.evaluate.environment import base_env, completed, task_env, with_horizon
 from reqward.evaluate.layout import layout
-from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
@@ -24,6 +23,7 @@ from reqward.symbolic.worlds import with_rules
 from reqward.task.load import Source, load_task
 from reqward.task.revise import revise
 from reqward.task.task import Task
+from reqward.wrappers.factory import base_env, completed, task_env, with_horizon
 
 _LISTED = 60
 

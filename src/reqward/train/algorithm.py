@@ -17,7 +17,6 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
-from reqward.evaluate.environment import output_count, task_env, task_vector
 from reqward.task.task import Task
 from reqward.train.actor import Bounds
 from reqward.train.batched import Batched
@@ -26,6 +25,7 @@ from reqward.train.coached import Coached
 from reqward.train.counterfactual import CounterfactualBuffer
 from reqward.train.export import box_bounds
 from reqward.train.normalise import normalised
+from reqward.wrappers.factory import output_count, task_env, task_vector
 from reqward.wrappers.hold import Hold
 from reqward.wrappers.single import Env
 

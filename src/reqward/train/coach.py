@@ -8,8 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.evaluate.environment import output_count, runs_on_plant
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evidence.verdict import Proof
 from reqward.expr.curves import Array
 from reqward.expr.tree import name as named
@@ -18,6 +17,7 @@ from reqward.query.property import sized
 from reqward.task.schema import ReintrainerSection
 from reqward.train.reintrainer import Reintrainer
 from reqward.train.rules import Rule
+from reqward.wrappers.factory import output_count, runs_on_plant
 from reqward.wrappers.single import Env
 
 _STARTS, _DRILLS = 16, 64

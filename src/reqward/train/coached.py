@@ -10,13 +10,13 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from reqward.evaluate.environment import runs_on_plant
 from reqward.expr.numeric import FLOATS
 from reqward.expr.program import Program
 from reqward.expr.tree import number, read
 from reqward.monitor.scores import margin
 from reqward.reward.reintrainer import inherited
 from reqward.train.coach import Coach
+from reqward.wrappers.factory import runs_on_plant
 from reqward.wrappers.single import Env
 
 _START_SHARE = 0.25  # of the episodes, while there are counterexamples

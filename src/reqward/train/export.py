@@ -16,11 +16,11 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward import files
 from reqward.errors import InputError
-from reqward.evaluate.environment import to_actions
 from reqward.policy.file import MASK, NEEDS_MASK, Policy
 from reqward.policy.network import Network
 from reqward.policy.write import write_network
 from reqward.train.actor import Bounds, Normaliser, actor_network
+from reqward.wrappers.factory import to_actions
 
 _UNLIMITED = 1e38
 _CHECKS = 96

@@ -11,9 +11,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from reqward import files
+from reqward.check.proof import Prover
 from reqward.deploy.folder import deployment
-from reqward.evaluate.environment import base_env, task_env
-from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
@@ -31,6 +30,7 @@ from reqward.train.repair.search import repair
 from reqward.train.repair.steering import Steering
 from reqward.train.selection import History, Selector
 from reqward.train.tensors import one_thread
+from reqward.wrappers.factory import base_env, task_env
 
 _CHECKPOINT_SECONDS = 60
 _STAGES = 5  # of verification, in a run that uses its whole budget

@@ -11,11 +11,11 @@ import gymnasium as gym
 from sb3_contrib import MaskablePPO
 
 from reqward.errors import did_you_mean
-from reqward.evaluate.environment import task_env
 from reqward.task.task import Task
 from reqward.train.algorithm import RESERVED, learner_arguments
 from reqward.train.coach import Coach
 from reqward.train.robots import Pace, RobotsPPO
+from reqward.wrappers.factory import task_env
 
 NAME = "maskable-ppo"
 _DEFAULTS = {"n_steps": 256, "batch_size": 128, "learning_rate": 3e-3, "ent_coef": 0.01}

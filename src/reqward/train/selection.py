@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy

@@ -13,9 +13,9 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evaluate.environment import completed, task_env
 from reqward.machines.alternatives import experience_in
 from reqward.task.load import Source, load_task
+from reqward.wrappers.factory import completed, task_env
 from reqward.wrappers.single import Env
 
 MAX_ROWS = 2_000_000

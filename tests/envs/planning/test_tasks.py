@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from reqward import load_task, train_task
-from reqward.evaluate.environment import task_env
 from reqward.train.algorithm import build
+from reqward.wrappers.factory import task_env
 
 WEST, SOUTH, STAY, ON, RIGHT = 1, 0, 4, 1, 2
 BOAT = {"p": 0, "state": {"pose": [20, 20, 1]}}

@@ -7,9 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reqward import files
+from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.environment import completed, task_env
-from reqward.evaluate.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
@@ -20,6 +19,7 @@ from reqward.study.many.plan import Cell, Variant
 from reqward.study.stages import try_environment
 from reqward.task.load import parse_task
 from reqward.task.task import Task
+from reqward.wrappers.factory import completed, task_env
 
 Packed = dict[str, bytes]  # a folder's files, by their place in it
 

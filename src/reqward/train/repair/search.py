@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reqward.evaluate.proof import Prover
+from reqward.check.proof import Prover
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.query.property import fit

@@ -11,9 +11,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.evaluate.environment import make_gym
 from reqward.evaluate.layout import Path, numbers
 from reqward.task.load import parse_task
+from reqward.wrappers.factory import make_gym
 from reqward.wrappers.ranges import sample_ranges
 
 MAX_VARIABLES = 40  # of each of obs, info and action

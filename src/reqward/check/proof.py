@@ -7,9 +7,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from reqward.evaluate.advice import advice
-from reqward.evaluate.compare import compare
-from reqward.evaluate.environment import named_env, task_env
+from reqward.check.advice import advice
+from reqward.check.compare import compare
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.certificate import network_entry, text_entry
 from reqward.evidence.verdict import Proof, RequirementVerdict, overall
@@ -20,6 +19,7 @@ from reqward.task.timing import continued
 from reqward.verify.loop.prove import for_all_time, obstacle, prove_loop, undecided
 from reqward.verify.loop.survey import survey
 from reqward.verify.network.properties import verify_property
+from reqward.wrappers.factory import named_env, task_env
 
 _SURVEY_SECONDS = 6.0
 

@@ -73,7 +73,7 @@ def test_the_command_warns_but_succeeds(tmp_path):
 
 
 def test_a_slow_environment_is_not_played_for_long(monkeypatch):
-    monkeypatch.setattr("reqward.evaluate.trials.SECONDS", -1)
+    monkeypatch.setattr("reqward.check.trials.SECONDS", -1)
     assert check_task(task(line("[achieve x >= 0]"))).warnings == []
 
 

@@ -11,9 +11,8 @@ from itertools import islice
 
 import numpy as np
 
-from reqward.evaluate.advice import AT_THE_START, action_ranges, easing
-from reqward.evaluate.environment import task_env
-from reqward.evaluate.trials import Trial, Trials
+from reqward.check.advice import AT_THE_START, action_ranges, easing
+from reqward.check.trials import Trial, Trials
 from reqward.expr.tree import Expr
 from reqward.symbolic.env import symbolic
 from reqward.task.assumptions import moment, point, ranges
@@ -21,6 +20,7 @@ from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.verify.loop.feasible import find_impossible
 from reqward.verify.loop.prove import obstacle
+from reqward.wrappers.factory import task_env
 
 _STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
 _OFTEN, _MOSTLY = 0.05, 0.9

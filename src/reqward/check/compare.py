@@ -9,7 +9,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.evaluate.environment import named_env, to_actions
 from reqward.expr.affine import Affine, Symbols
 from reqward.expr.curves import Array
 from reqward.expr.sets import SETS, bounds
@@ -18,6 +17,7 @@ from reqward.monitor.episode import Monitor
 from reqward.plant.model import Range, Simulator
 from reqward.policy.file import Policy
 from reqward.task.task import Task
+from reqward.wrappers.factory import named_env, to_actions
 from reqward.wrappers.starts import FromStartSet
 
 TOLERANCE, ODE_TOLERANCE = 2e-6, 1e-3  # times 1 + |value|; environments often round to float32
