@@ -31,8 +31,8 @@ from reqward.evaluate import recording
 from reqward.evidence.run_folder import RunFolder
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
-from reqward.study.many.folder import Run, StudyFolder
-from reqward.study.many.plan import load_study
+from reqward.study.folder import Run, StudyFolder
+from reqward.study.plan import load_study
 from reqward.task.load import examples
 from reqward.wrappers.factory import base_env, task_env
 

@@ -29,7 +29,7 @@ def proven_run(path, text, network):
     folder = RunFolder(trained_run(path, text, network))
     folder.write("episodes", {"eval": {}})
     with mock.patch.multiple(
-        "reqward.study.run", explain_run=mock.DEFAULT, fill_report=mock.DEFAULT
+        "reqward.run.stages", explain_run=mock.DEFAULT, fill_report=mock.DEFAULT
     ):
         result = run_task(folder.task, out=path)
     assert result["verdict"] == "proven", result["proof"]

@@ -10,7 +10,7 @@ from reqward import audit_certificate, load_machine, load_task, monitor_log
 from reqward.envs.driving.load import load_track
 from reqward.query.instances import read_instances
 from reqward.query.property import load_property, sized
-from reqward.study.many.plan import load_study
+from reqward.study.plan import load_study
 from reqward.symbolic.env import SymbolicEnv
 from reqward.symbolic.vocabulary import Vocabulary
 from reqward.symbolic.worlds import read_rules

@@ -12,6 +12,13 @@ from typing import TYPE_CHECKING, Any
 from reqward import _registration
 
 if TYPE_CHECKING:
+    from reqward.api.explanation import explain_network
+    from reqward.api.logs import monitor_log
+    from reqward.api.margins import explain_margins
+    from reqward.api.repair import repair_policy
+    from reqward.api.review import audit_run
+    from reqward.api.tasks import check_task, evaluate_policy, prove_policy
+    from reqward.api.verification import export_query, verify_instances, verify_network
     from reqward.audit.certificate import audit_certificate
     from reqward.check.draft import draft_task
     from reqward.deploy.guard import Runtime
@@ -19,15 +26,8 @@ if TYPE_CHECKING:
     from reqward.machines.machine import Machine
     from reqward.report.explanations import plot_explanation
     from reqward.report.page import write_report
-    from reqward.study.explanation import explain_network
-    from reqward.study.logs import monitor_log
-    from reqward.study.many.run import run_study
-    from reqward.study.margins import explain_margins
-    from reqward.study.repair import repair_policy
-    from reqward.study.review import audit_run
-    from reqward.study.run import run_task, train_task
-    from reqward.study.stages import check_task, evaluate_policy, prove_policy
-    from reqward.study.verification import export_query, verify_instances, verify_network
+    from reqward.run.stages import run_task, train_task
+    from reqward.study.run import run_study
     from reqward.task.load import load_task
     from reqward.task.machine import load_machine
     from reqward.task.task import Task
@@ -43,27 +43,27 @@ _HOMES = {
     "Runtime": "deploy.guard",
     "Task": "task.task",
     "audit_certificate": "audit.certificate",
-    "audit_run": "study.review",
-    "check_task": "study.stages",
+    "audit_run": "api.review",
+    "check_task": "api.tasks",
     "draft_task": "check.draft",
-    "evaluate_policy": "study.stages",
-    "explain_margins": "study.margins",
-    "explain_network": "study.explanation",
+    "evaluate_policy": "api.tasks",
+    "explain_margins": "api.margins",
+    "explain_network": "api.explanation",
     "export": "train.export",
-    "export_query": "study.verification",
+    "export_query": "api.verification",
     "load_machine": "task.machine",
     "load_task": "task.load",
-    "monitor_log": "study.logs",
+    "monitor_log": "api.logs",
     "plot_explanation": "report.explanations",
-    "prove_policy": "study.stages",
+    "prove_policy": "api.tasks",
     "q_learning": "train.tabular",
-    "repair_policy": "study.repair",
-    "run_study": "study.many.run",
-    "run_task": "study.run",
+    "repair_policy": "api.repair",
+    "run_study": "study.run",
+    "run_task": "run.stages",
     "shape": "wrappers.shape",
-    "train_task": "study.run",
-    "verify_instances": "study.verification",
-    "verify_network": "study.verification",
+    "train_task": "run.stages",
+    "verify_instances": "api.verification",
+    "verify_network": "api.verification",
     "write_report": "report.page",
 }
 __all__ = [

@@ -7,7 +7,7 @@ from support import HALVING, ROOT, linear_policy, task
 from reqward import InputError, explain_margins, load_task, write_report
 from reqward.check.proof import Prover
 from reqward.evidence.run_folder import RunFolder
-from reqward.study.run_explanation import explain_run
+from reqward.run.explanation import explain_run
 
 
 def check(margin, truth):

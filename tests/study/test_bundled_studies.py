@@ -1,6 +1,6 @@
 import pytest
 
-from reqward.study.many.plan import bundled_studies, load_study
+from reqward.study.plan import bundled_studies, load_study
 from reqward.task.load import parse_task
 
 

@@ -70,7 +70,7 @@ def test_settings_that_do_not_fit_are_refused(old, new, message):
 
 def test_a_run_stands_alone_resumes_and_draws_its_machine(tmp_path, monkeypatch):
     monkeypatch.setattr("reqward.evaluate.recording.EPISODES", 8)
-    monkeypatch.setattr("reqward.study.run_explanation.RUN_QUESTION", 0.1)
+    monkeypatch.setattr("reqward.run.explanation.RUN_QUESTION", 0.1)
     monkeypatch.setattr("reqward.report.page.MAX_CHARTS", 1)
     edges = "(0,1,'a',ConstantRewardFunction(0))\n(0,0,'!a',ConstantRewardFunction(0))\n"
     edges += "(1,2,'b',ConstantRewardFunction(1))\n(1,1,'!b',ConstantRewardFunction(0))\n"

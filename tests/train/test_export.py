@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNorm
 from support import Rover
 
 from reqward import InputError, export
+from reqward.api.policies import load_policy
 from reqward.policy.file import Policy
-from reqward.study.policies import load_policy
 
 RELU = {"activation_fn": torch.nn.ReLU}
 MODELS = [

@@ -179,7 +179,7 @@ def test_the_command_writes_only_what_is_proven_and_replaces_nothing_unasked(tmp
     [("", "proven"), ("repair: false", "falsified"), ("plain: true", "falsified")],
 )
 def test_a_run_ends_with_a_repair(train, verdict, tmp_path, monkeypatch):
-    monkeypatch.setattr("reqward.study.run.fill_report", lambda folder: None)
+    monkeypatch.setattr("reqward.run.stages.fill_report", lambda folder: None)
     brief = task(HALVING + f"train: {{envs: 1, options: {{n_steps: 8, batch_size: 8}}, {train}}}")
     result = run_task(brief, out=tmp_path, steps=8)
     assert (result["verdict"], bool(result["repair"])) == (verdict, verdict == "proven")

@@ -178,7 +178,7 @@ def report(folder: Path, as_json: bool) -> None:
 @JSON
 def examples(name: str | None, as_json: bool) -> None:
     """List the bundled tasks, or print one, a study, or a property or rule file that one names."""
-    from reqward.study.many.plan import bundled_studies
+    from reqward.study.plan import bundled_studies
     from reqward.symbolic.worlds import bundled_worlds
     from reqward.task.load import example_properties
     from reqward.task.load import examples as bundled

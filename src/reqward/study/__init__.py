@@ -1,1 +1,1 @@
-"""One run from end to end, and its stages one by one."""
+"""Many runs, and their workers."""

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reqward.api.explanation import explain_network
 from reqward.compat.reinfier.verification import DRLP, NN, TRUTH, Result
 from reqward.errors import InputError
-from reqward.study.explanation import explain_network
 from reqward.verify.network.properties import TIMEOUT
 
 Values = dict[str, Any]

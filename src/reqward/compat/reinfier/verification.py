@@ -17,13 +17,13 @@ import numpy as np
 import onnx
 
 from reqward import files
+from reqward.api.policies import load_policy
+from reqward.api.verification import verify_network
 from reqward.errors import InputError
 from reqward.evidence.verdict import Answer
 from reqward.expr.parse import syntax_tree
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import parse_drlp
-from reqward.study.policies import load_policy
-from reqward.study.verification import verify_network
 
 TRUTH = {"proven": True, "falsified": False, "unknown": None}
 _PRE = re.compile(r"^(?=[ \t]*@[ \t]*pre\b)", re.IGNORECASE | re.MULTILINE)

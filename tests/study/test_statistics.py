@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import trim_mean
 
-from reqward.study.many.statistics import difference, estimate, interval, iqm
+from reqward.study.statistics import difference, estimate, interval, iqm
 
 
 def test_the_interquartile_mean_drops_a_quarter_at_each_end():

@@ -6,13 +6,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from reqward.api.policies import load_policy
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
 from reqward.policy.file import Policy
-from reqward.study.policies import load_policy
 from reqward.task.load import load_task
 from reqward.task.task import Task
 from reqward.wrappers.factory import with_horizon

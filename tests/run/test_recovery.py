@@ -32,14 +32,14 @@ ONE = STUDY.replace("[hprs, tltl]", "[hprs]").replace("seeds: 2", "seeds: 1")
 def _quick(tmp_path, monkeypatch):
     """Leave out what takes the time and writes nothing: questions, charts and diagnosis."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("reqward.study.run.diagnose", lambda _: [])
-    monkeypatch.setattr("reqward.study.run_explanation.margins", lambda *_, **__: {})
-    monkeypatch.setattr("reqward.study.run_explanation._questions", lambda *_: {})
+    monkeypatch.setattr("reqward.run.stages.diagnose", lambda _: [])
+    monkeypatch.setattr("reqward.run.explanation.margins", lambda *_, **__: {})
+    monkeypatch.setattr("reqward.run.explanation._questions", lambda *_: {})
     monkeypatch.setattr("reqward.report.page._explanation", lambda _: NO_EXPLANATION)
     monkeypatch.setattr("reqward.report.page.learning_curves", lambda *_: [])
     monkeypatch.setattr("reqward.report.page.MAX_CHARTS", 0)
     monkeypatch.setattr("reqward.report.study._charts", lambda *_: [])
-    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline())
+    monkeypatch.setattr("reqward.study.run.open_workers", lambda *_: Inline())
 
 
 NO_EXPLANATION = {"explanation": {}, "explanation_charts": []}

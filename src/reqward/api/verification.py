@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
+from reqward.api.policies import load_policy
 from reqward.errors import InputError
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.evidence.verdict import Answer
@@ -19,7 +20,6 @@ from reqward.query.instances import Instance, locate, read_instances
 from reqward.query.problem import UnsupportedError, lower
 from reqward.query.property import Property, fit, load_property, parse_property
 from reqward.query.query import Query
-from reqward.study.policies import load_policy
 from reqward.verify.network.properties import TIMEOUT, verify_property
 
 _Row = tuple[Policy, Property, str, int | None, float]  # the arguments of `verify_property`

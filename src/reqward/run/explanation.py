@@ -6,16 +6,16 @@ import time
 
 import numpy as np
 
+from reqward.api.explanation import explain_network
 from reqward.check.proof import Prover
 from reqward.errors import InputError
+from reqward.evaluate.situation import situation
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import Record
 from reqward.explain.margins import margins
 from reqward.explain.point import LARGEST, input_names
 from reqward.expr.curves import Array
 from reqward.policy.file import Policy
-from reqward.study.explanation import explain_network
-from reqward.study.situation import situation
 from reqward.task.task import Task
 from reqward.wrappers.factory import task_env, to_actions
 

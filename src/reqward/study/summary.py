@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from reqward.report.findings import MEASURES, Row
-from reqward.study.many.folder import Run, StudyFolder
-from reqward.study.many.plan import Cell, Study
-from reqward.study.many.schema import Conditions
-from reqward.study.many.statistics import difference, estimate, interval, iqm
+from reqward.study.folder import Run, StudyFolder
+from reqward.study.plan import Cell, Study
 from reqward.study.pool import Failure
+from reqward.study.schema import Conditions
+from reqward.study.statistics import difference, estimate, interval, iqm
 from reqward.tables import write_csv
 
 ENOUGH_SEEDS = 10

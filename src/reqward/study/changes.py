@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.study.many.schema import Changes, Conditions
+from reqward.study.schema import Changes, Conditions
 from reqward.task.document import Document, Key
 from reqward.task.schema import METHODS
 

@@ -71,7 +71,7 @@ def test_two_nodes_lose_a_worker_and_give_the_local_results(tmp_path, monkeypatc
     assert len(log) == 5  # four runs, and the one that was killed
     assert len({raylet for _, raylet in log}) == 2
 
-    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline())
+    monkeypatch.setattr("reqward.study.run.open_workers", lambda *_: Inline())
     local = run_study(study, out=tmp_path / "local")
     assert local["failed"] == 0
     assert timeless(json.loads((tmp_path / "study.json").read_text())) == timeless(local)

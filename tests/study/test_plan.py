@@ -2,7 +2,7 @@ import pytest
 from study_support import STUDY, TASK, write_study
 
 from reqward import InputError
-from reqward.study.many.plan import bundled_studies, load_study
+from reqward.study.plan import bundled_studies, load_study
 from reqward.task.load import parse_task
 
 LAYERS = """\
@@ -122,7 +122,7 @@ def test_too_many_runs_are_refused(tmp_path):
 
 def test_a_bundled_study_is_found_by_name(tmp_path, monkeypatch):
     write_study(tmp_path)
-    monkeypatch.setattr("reqward.study.many.plan._BUNDLED", tmp_path)
+    monkeypatch.setattr("reqward.study.plan._BUNDLED", tmp_path)
     assert load_study("study").cells[0].task == "slider"
     with pytest.raises(InputError, match='Did you mean "study"'):
         load_study("stud")

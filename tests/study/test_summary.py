@@ -4,10 +4,10 @@ import pytest
 from study_support import write_study
 
 from reqward.report.findings import findings
-from reqward.study.many.folder import Run, StudyFolder
-from reqward.study.many.plan import load_study
-from reqward.study.many.summary import summarise
+from reqward.study.folder import Run, StudyFolder
+from reqward.study.plan import load_study
 from reqward.study.pool import Failure
+from reqward.study.summary import summarise
 
 STUDY = """
 tasks: [{task: slider.yaml, name: a}, {task: slider.yaml, name: b}]

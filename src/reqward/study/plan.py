@@ -14,8 +14,8 @@ from reqward.errors import InputError, did_you_mean
 from reqward.evidence.certificate import digest
 from reqward.files import MEGABYTE, read_text
 from reqward.query.property import load_property
-from reqward.study.many.changes import layered
-from reqward.study.many.schema import Changes, StudyFile, TaskEntry, validate
+from reqward.study.changes import layered
+from reqward.study.schema import Changes, StudyFile, TaskEntry, validate
 from reqward.symbolic.worlds import with_rules
 from reqward.task.document import Document, Key, read_document
 from reqward.task.load import examples, load_task

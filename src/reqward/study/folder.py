@@ -13,7 +13,7 @@ from reqward import files
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
-from reqward.study.many.plan import Cell
+from reqward.study.plan import Cell
 
 VERSION = 1
 

@@ -5,9 +5,9 @@ import pytest
 from support import HALVING, ROOT, linear_policy, saved, task
 
 from reqward import InputError, audit_certificate, prove_policy
+from reqward.api.review import audit_run
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
-from reqward.study.review import audit_run
 
 STEER = "@Pre\nx_size = 1\ny_size = 1\nlimit = 1\n0 <= x[0][0] <= limit\n@Exp\ny[0][0] <= 0.1"
 

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from reqward.api.policies import load_policy
 from reqward.errors import InputError, did_you_mean
 from reqward.explain import breakpoints, distance, maps, sensitivity, variation
 from reqward.explain.actions import Actions
@@ -20,7 +21,6 @@ from reqward.explain.template import Template, read_variable
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import Drlp
 from reqward.query.property import Property, load_property
-from reqward.study.policies import load_policy
 from reqward.verify.network.kernel.native import kernel
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def _about_an_input(
     outputs: Sequence[str] = ()
     observed: Sequence[Item] = ()
     if given.task is not None:
-        from reqward.study.situation import situation
+        from reqward.evaluate.situation import situation
         from reqward.task.load import load_task  # questions without a task start faster
 
         task = load_task(given.task)

@@ -25,7 +25,7 @@ def _in_a_folder_and_without_charts(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline())
+    monkeypatch.setattr("reqward.study.run.open_workers", lambda *_: Inline())
     return lambda text, task=TASK, **options: run_study(
         write_study(tmp_path, text, task), out="out", **options
     )
@@ -55,7 +55,7 @@ def test_a_run_is_what_train_and_eval_make_of_its_task(run, tmp_path):
 
 
 def test_property_files_travel_with_their_task(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline(share_disk=False))
+    monkeypatch.setattr("reqward.study.run.open_workers", lambda *_: Inline(share_disk=False))
     fact = "(declare-const X_0 Real) (declare-const Y_0 Real) (assert (>= Y_0 2))"
     (tmp_path / "fact.vnnlib").write_text(fact + " (assert (>= X_0 -1)) (assert (<= X_0 1))")
     first = run(ONE, task := TASK + "properties: [fact.vnnlib]")
@@ -104,7 +104,7 @@ def test_an_interrupted_run_goes_on_from_its_checkpoint(run, tmp_path, monkeypat
     monkeypatch.setenv("HAZARD", f"interrupt:{tmp_path}")
     with pytest.raises(KeyboardInterrupt):
         run(ONE)
-    monkeypatch.setattr("reqward.study.many.run.open_workers", lambda *_: Inline(share_disk))
+    monkeypatch.setattr("reqward.study.run.open_workers", lambda *_: Inline(share_disk))
     result = run(ONE)  # from the start, it would reach the hazard again
     assert (result["runs"][0]["resumed"], result["runs"][0]["steps"]) == (True, 128)
     assert any("checkpoint" in note for note in result["notes"])
@@ -180,7 +180,7 @@ def test_a_folder_that_is_in_use_or_holds_something_else_is_refused(run, tmp_pat
 def test_a_study_of_the_first_format_still_opens_and_needs_no_training(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "tests/fixtures/study-v1", tmp_path, dirs_exist_ok=True)
     stored = json.loads((tmp_path / "out/study.json").read_text())
-    monkeypatch.setattr("reqward.study.many.run.work", None)
+    monkeypatch.setattr("reqward.study.run.work", None)
     done = CliRunner().invoke(command, ["study.yaml", "--out", "out", "--json"])
     assert done.exit_code == 0
     result = timeless(json.loads(done.stdout))

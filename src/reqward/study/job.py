@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reqward import files
+from reqward.api.tasks import try_environment
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
@@ -14,9 +15,8 @@ from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import Policy
 from reqward.progress import silent
-from reqward.study.many.folder import Run
-from reqward.study.many.plan import Cell, Variant
-from reqward.study.stages import try_environment
+from reqward.study.folder import Run
+from reqward.study.plan import Cell, Variant
 from reqward.task.load import parse_task
 from reqward.task.task import Task
 from reqward.wrappers.factory import completed, task_env

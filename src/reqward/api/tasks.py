@@ -9,6 +9,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from reqward.api.policies import load_policy
 from reqward.check.diagnosis import Finding, diagnose
 from reqward.check.proof import Prover
 from reqward.errors import InputError
@@ -18,7 +19,6 @@ from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
 from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
-from reqward.study.policies import load_policy
 from reqward.symbolic.worlds import with_rules
 from reqward.task.load import Source, load_task
 from reqward.task.revise import revise

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
+from reqward.api.policies import load_policy
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.progress import Progress, silent
 from reqward.query.problem import UnsupportedError
-from reqward.study.policies import load_policy
 from reqward.task.load import Source, load_task
 from reqward.wrappers.factory import completed
 

@@ -1,0 +1,1 @@
+"""One run, in a folder that lets it resume."""
