@@ -8,8 +8,8 @@ from pathlib import Path
 from reqward import load_task, run_task
 from reqward.task.document import edit
 from reqward.task.load import parse_task
-from reqward.train import checkpoint
-from reqward.train.algorithm import build
+from reqward.train.sb3 import checkpoint
+from reqward.train.sb3.algorithm import build
 from reqward.train.selection import History
 
 

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from reqward.task.machine import load_machine
     from reqward.task.task import Task
     from reqward.train.counterfactual import CounterfactualBuffer
-    from reqward.train.export import export
+    from reqward.train.sb3.export import export
     from reqward.train.tabular import q_learning
     from reqward.wrappers.shape import shape
 
@@ -49,7 +49,7 @@ _HOMES = {
     "evaluate_policy": "api.tasks",
     "explain_margins": "api.margins",
     "explain_network": "api.explanation",
-    "export": "train.export",
+    "export": "train.sb3.export",
     "export_query": "api.verification",
     "load_machine": "task.machine",
     "load_task": "task.load",

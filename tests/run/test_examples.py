@@ -5,7 +5,7 @@ from support import cli, policy, saved
 
 from reqward import audit_certificate, check_task, load_task, prove_policy, run_task
 from reqward.task.load import example_properties, examples
-from reqward.train.algorithm import build
+from reqward.train.sb3.algorithm import build
 from reqward.wrappers.factory import task_env
 
 # Table 2's networks, and the larger of Table 12's two budgets.

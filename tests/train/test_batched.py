@@ -6,9 +6,9 @@ from support import HALVING, Scripted, task
 from reqward import InputError, load_task
 from reqward.check.proof import Prover
 from reqward.task.revise import revise
-from reqward.train.algorithm import build
-from reqward.train.batched import Batched
 from reqward.train.loop import Trainer
+from reqward.train.sb3.algorithm import build
+from reqward.train.sb3.batched import Batched
 from reqward.wrappers.factory import task_env
 from reqward.wrappers.hold import Hold
 

@@ -11,8 +11,8 @@ import reqward
 from reqward import CounterfactualBuffer, InputError, Machine
 from reqward.policy.file import Policy
 from reqward.task.load import examples
-from reqward.train import checkpoint
-from reqward.train.algorithm import build
+from reqward.train.sb3 import checkpoint
+from reqward.train.sb3.algorithm import build
 
 LETTERS = examples()["letter-world"]
 # The first state pays for the push that was carried out. Any step ends the second.

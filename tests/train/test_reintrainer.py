@@ -6,12 +6,12 @@ from support import HALVING, drlp, linear_policy, saved, task
 from reqward import InputError, load_task, train_task
 from reqward.check.proof import Prover
 from reqward.query.property import sized
-from reqward.train.algorithm import build
-from reqward.train.coach import Coach
-from reqward.train.coached import Coached, trace_back
-from reqward.train.export import to_policy
-from reqward.train.repair.steering import Steering
-from reqward.train.rules import Rule, query_at
+from reqward.train.reintrainer.coach import Coach
+from reqward.train.reintrainer.rules import Rule, query_at
+from reqward.train.sb3.algorithm import build
+from reqward.train.sb3.coached import Coached, trace_back
+from reqward.train.sb3.export import to_policy
+from reqward.train.sb3.steering import Steering
 from reqward.wrappers.factory import task_env
 
 FREE = np.array([[-np.inf] * 2, [np.inf] * 2])

@@ -15,8 +15,8 @@ from reqward import InputError
 from reqward.check.proof import Prover
 from reqward.progress import silent
 from reqward.symbolic.vocabulary import ground
-from reqward.train.credit import advantages, present_value
 from reqward.train.loop import Trainer
+from reqward.train.sb3.credit import advantages, present_value
 
 THREE = "{id: reqward/Symbolic-v0, kwargs: {world: logistics, globals: {robots: 3, delay: 9}}}"
 BLOCKS = "{id: reqward/Symbolic-v0, kwargs: {world: blocksworld}}"

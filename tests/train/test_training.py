@@ -6,8 +6,8 @@ from support import HALVING, linear_policy, policy, task
 from reqward import InputError, train_task
 from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Rollouts
-from reqward.train import checkpoint
-from reqward.train.algorithm import build
+from reqward.train.sb3 import checkpoint
+from reqward.train.sb3.algorithm import build
 from reqward.train.selection import History, Selector
 
 TRIVIAL = """

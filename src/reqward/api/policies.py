@@ -20,7 +20,7 @@ def load_policy(source: str | Path | Policy) -> Policy:
             'Write a live model with reqward.export(model, "policy.onnx").',
         )
     if Path(source).suffix.lower() == ".zip" or zipfile.is_zipfile(source):
-        from reqward.train.archive import read_zip  # torch is slow to import
+        from reqward.train.sb3.archive import read_zip  # torch is slow to import
 
         return read_zip(Path(source))
     return Policy.load(source)

@@ -20,14 +20,14 @@ from reqward.policy.file import Policy
 from reqward.progress import Progress
 from reqward.symbolic.env import symbolic
 from reqward.symbolic.executive import ExecutiveError
-from reqward.train import checkpoint, maskable
-from reqward.train.algorithm import build, default_steps, on_policy
-from reqward.train.coach import Coach
-from reqward.train.coached import trace_back
 from reqward.train.events import EventLog
-from reqward.train.export import to_policy
+from reqward.train.reintrainer.coach import Coach
 from reqward.train.repair.search import repair
-from reqward.train.repair.steering import Steering
+from reqward.train.sb3 import checkpoint, maskable
+from reqward.train.sb3.algorithm import build, default_steps, on_policy
+from reqward.train.sb3.coached import trace_back
+from reqward.train.sb3.export import to_policy
+from reqward.train.sb3.steering import Steering
 from reqward.train.selection import History, Selector
 from reqward.train.tensors import one_thread
 from reqward.wrappers.factory import base_env, task_env

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from reqward import load_task, train_task
-from reqward.train.algorithm import build
+from reqward.train.sb3.algorithm import build
 from reqward.wrappers.factory import task_env
 
 WEST, SOUTH, STAY, ON, RIGHT = 1, 0, 4, 1, 2

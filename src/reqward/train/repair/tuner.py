@@ -13,10 +13,10 @@ from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.query.property import fit
 from reqward.query.query import Query
+from reqward.train.reintrainer.rules import failing, query_at
 from reqward.train.repair.anchor import Anchor
 from reqward.train.repair.episodes import Episodes
 from reqward.train.repair.regions import Region
-from reqward.train.rules import failing, query_at
 from reqward.train.tensors import TensorNetwork
 
 _STEPS, _RATE = 100, 0.03

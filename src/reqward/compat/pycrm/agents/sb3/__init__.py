@@ -1,6 +1,6 @@
 """PyCRM's learners on Stable-Baselines3."""
 
-from reqward.train.pycrm_agents import (
+from reqward.train.sb3.pycrm_agents import (
     CounterfactualDDPG,
     CounterfactualDQN,
     CounterfactualSAC,

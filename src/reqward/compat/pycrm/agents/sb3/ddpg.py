@@ -1,5 +1,5 @@
 """DDPG with counterfactual experience."""
 
-from reqward.train.pycrm_agents import CounterfactualDDPG
+from reqward.train.sb3.pycrm_agents import CounterfactualDDPG
 
 __all__ = ["CounterfactualDDPG"]

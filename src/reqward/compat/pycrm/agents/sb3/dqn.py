@@ -1,5 +1,5 @@
 """DQN with counterfactual experience."""
 
-from reqward.train.pycrm_agents import CounterfactualDQN
+from reqward.train.sb3.pycrm_agents import CounterfactualDQN
 
 __all__ = ["CounterfactualDQN"]

@@ -1,5 +1,5 @@
 """SAC with counterfactual experience."""
 
-from reqward.train.pycrm_agents import CounterfactualSAC
+from reqward.train.sb3.pycrm_agents import CounterfactualSAC
 
 __all__ = ["CounterfactualSAC"]

@@ -1,5 +1,5 @@
 """TD3 with counterfactual experience."""
 
-from reqward.train.pycrm_agents import CounterfactualTD3
+from reqward.train.sb3.pycrm_agents import CounterfactualTD3
 
 __all__ = ["CounterfactualTD3"]

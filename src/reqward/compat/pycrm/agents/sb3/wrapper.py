@@ -1,5 +1,5 @@
 """PyCRM's vector environment."""
 
-from reqward.train.pycrm_agents import DispatchSubprocVecEnv
+from reqward.train.sb3.pycrm_agents import DispatchSubprocVecEnv
 
 __all__ = ["DispatchSubprocVecEnv"]

@@ -22,8 +22,8 @@ from reqward.errors import InputError
 from reqward.policy.file import VOCABULARY
 from reqward.symbolic.env import symbolic
 from reqward.symbolic.executive import ExecutiveError
-from reqward.train.coach import Coach
-from reqward.train.credit import advantages, present_value
+from reqward.train.reintrainer.coach import Coach
+from reqward.train.sb3.credit import advantages, present_value
 from reqward.wrappers.single import Env
 
 

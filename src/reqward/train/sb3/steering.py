@@ -11,9 +11,9 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from torch.nn.utils import get_total_norm
 
 from reqward.query.query import Query
-from reqward.train.actor import Bounds, layer_names
-from reqward.train.export import to_network
 from reqward.train.repair.regions import Region
+from reqward.train.sb3.actor import Bounds, layer_names
+from reqward.train.sb3.export import to_network
 from reqward.train.tensors import TensorNetwork
 
 _EVERY, _STRENGTH = 10, 2.0  # one in so many updates is steered, by so many times its length

@@ -13,7 +13,7 @@ from reqward.policy.file import Policy
 from reqward.query.drlp.claim import Claim
 from reqward.query.query import Query
 from reqward.task.schema import ReintrainerSection
-from reqward.train.rules import Rows, Rule, failing
+from reqward.train.reintrainer.rules import Rows, Rule, failing
 
 _CLAIMS = 16  # of a property's combinations are watched from the start; others once they fail
 

@@ -19,7 +19,7 @@ from reqward.errors import InputError
 from reqward.policy.file import MASK, NEEDS_MASK, Policy
 from reqward.policy.network import Network
 from reqward.policy.write import write_network
-from reqward.train.actor import Bounds, Normaliser, actor_network
+from reqward.train.sb3.actor import Bounds, Normaliser, actor_network
 from reqward.wrappers.factory import to_actions
 
 _UNLIMITED = 1e38

@@ -15,7 +15,7 @@ from reqward.expr.program import Program
 from reqward.expr.tree import number, read
 from reqward.monitor.scores import margin
 from reqward.reward.reintrainer import inherited
-from reqward.train.coach import Coach
+from reqward.train.reintrainer.coach import Coach
 from reqward.wrappers.factory import runs_on_plant
 from reqward.wrappers.single import Env
 

@@ -21,7 +21,7 @@ from reqward.errors import InputError, located
 from reqward.files import read_bytes
 from reqward.policy.file import MAX_BYTES, Policy
 from reqward.policy.write import write_network
-from reqward.train.actor import Bounds, actor_network
+from reqward.train.sb3.actor import Bounds, actor_network
 
 NOTE = (
     "read from a Stable-Baselines3 zip, which holds no VecNormalize statistics, so none were "

@@ -12,9 +12,9 @@ from sb3_contrib import MaskablePPO
 
 from reqward.errors import did_you_mean
 from reqward.task.task import Task
-from reqward.train.algorithm import RESERVED, learner_arguments
-from reqward.train.coach import Coach
-from reqward.train.robots import Pace, RobotsPPO
+from reqward.train.reintrainer.coach import Coach
+from reqward.train.sb3.algorithm import RESERVED, learner_arguments
+from reqward.train.sb3.robots import Pace, RobotsPPO
 from reqward.wrappers.factory import task_env
 
 NAME = "maskable-ppo"

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from reqward.monitor.episode import Monitor
-from reqward.train.coach import Coach
+from reqward.train.reintrainer.coach import Coach
 from reqward.wrappers.vector import Vector
 
 

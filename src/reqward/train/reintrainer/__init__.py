@@ -1,0 +1,1 @@
+"""Reintrainer: prices violations, and feeds counterexamples back."""

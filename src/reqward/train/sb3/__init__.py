@@ -1,0 +1,1 @@
+"""Learning by Stable-Baselines3."""
