@@ -1,54 +1,15 @@
-"""Puts a question to a network: about one input, or about a DRLP property."""
+"""Questions about a network."""
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from reqward.api.policies import load_policy
-from reqward.errors import InputError, did_you_mean
-from reqward.explain import breakpoints, distance, maps, sensitivity, variation
-from reqward.explain.actions import Actions
-from reqward.explain.bracket import Record
-from reqward.explain.point import Item, Reference, input_names, positive, read_point
-from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS, PRECISION, TIMEOUT
-from reqward.explain.template import Template, read_variable
+from reqward.evaluate.questions import answer_question
+from reqward.explain.settings import TIMEOUT
 from reqward.policy.file import Policy
-from reqward.query.drlp.syntax import Drlp
-from reqward.query.property import Property, load_property
-from reqward.verify.network.kernel.native import kernel
-
-if TYPE_CHECKING:
-    from reqward.task.task import Task
-
-
-Ask = Callable[..., Record]
-
-
-@dataclass(frozen=True)
-class _Settings:
-    at: Sequence[float] | None = None
-    task: Task | str | Path | None = None
-    features: Sequence[Reference] | None = None
-    fixed: Sequence[Reference] | None = None
-    groups: Mapping[str, Sequence[Reference]] | None = None
-    bounds: Mapping[Reference, Sequence[float]] | None = None
-    scales: Mapping[Reference, float] | None = None
-    radius: float | None = None
-    output: int | None = None
-    norm: float | str | None = None
-    target: Sequence[float] | float | None = None
-    tolerance: float | None = None
-    levels: Sequence[float] | None = None
-    search: Mapping[str, Any] | None = None
-    variables: Mapping[str, Any] | None = None
-    method: str | None = None
-    depth: int | None = None
+from reqward.query.property import Property
 
 
 def explain_network(
@@ -70,120 +31,5 @@ def explain_network(
     `prop`, they are `search` (each variable's `lower_bound`, `upper_bound`, `precise` and
     `method`), `variables` (values for the others), `method`, `depth`, `norm` and `output`.
     """
-    given = _checked(question, prop is not None, settings)
-    positive(timeout, "--timeout")
-    precision = precision if precision is None else positive(precision, "--precision")
     policy = load_policy(network)
-    if prop is None:
-        about, ask = _about_an_input(question, policy, given, precision)
-    else:
-        about, ask = _about_a_property(question, policy, prop, given, precision or PRECISION)
-    kernel()  # compiling it, the first time, is not the question's time
-    started = time.monotonic()
-    answer = ask(deadline=started + timeout)
-    notes = {"network_sha256": policy.sha256}
-    notes |= {"network_note": policy.note} if policy.note else {}
-    seconds = time.monotonic() - started
-    return {"question": question, **about, **answer, "seconds": seconds, "assumptions": notes}
-
-
-def _checked(question: str, of_property: bool, settings: Mapping[str, Any]) -> _Settings:
-    if question not in ABOUT_A_PROPERTY:
-        raise InputError(
-            f'there is no question "{question}".', did_you_mean(question, ABOUT_A_PROPERTY)
-        )
-    if not of_property and question not in ABOUT_AN_INPUT:
-        raise InputError(f"{question} are those of a property.", "Name a .drlp file.")
-    known = [field.name for field in fields(_Settings)]
-    allowed = ABOUT_A_PROPERTY if of_property else ABOUT_AN_INPUT
-    for name, value in settings.items():
-        if name not in known:
-            raise InputError(f'there is no setting "{name}".', did_you_mean(name, known))
-        if value is not None and name not in allowed[question]:
-            kind = "of a property" if of_property else "without a .drlp file"
-            raise InputError(f"{FLAGS[name]} has no meaning for {question} {kind}.")
-    return _Settings(**settings)
-
-
-def _norm(given: float | str | None) -> float:
-    norms = {"1": 1.0, "2": 2.0, "inf": math.inf}
-    if (text := str(2 if given is None else given).lower().removesuffix(".0")) not in norms:
-        raise InputError("--norm must be 1, 2 or inf.")
-    return norms[text]
-
-
-def _about_an_input(
-    question: str, policy: Policy, given: _Settings, precision: float | None
-) -> tuple[Record, Ask]:
-    task, at, discrete = None, given.at, None
-    outputs: Sequence[str] = ()
-    observed: Sequence[Item] = ()
-    if given.task is not None:
-        from reqward.evaluate.situation import situation
-        from reqward.task.load import load_task  # questions without a task start faster
-
-        task = load_task(given.task)
-        at, discrete, outputs, observed = situation(task, policy, at)
-    if at is None:
-        raise InputError(
-            "the question needs an input.",
-            f"Pass --at with {policy.inputs} number(s), separated by commas.",
-        )
-    point = read_point(
-        at,
-        input_names(policy.inputs, task, observed),
-        groups=given.groups or {},
-        chosen=() if given.features is None else given.features,
-        fixed=() if given.fixed is None else given.fixed,
-        bounds=given.bounds or {},
-        scales=given.scales or {},
-    )
-    if discrete is None:  # a zip's continuous actions are clipped, and its scores are not
-        discrete = not (policy.note and policy.network.layers[-1].activation.bends.any())
-    actions = Actions(policy, discrete, outputs, given.output)
-    radius = given.radius if given.radius is None else positive(given.radius, "--radius")
-    about = {"at": point.at.tolist(), "at_output": policy.run(point.at)[0].tolist()}
-    limits = {"radius": radius, "precision": precision or PRECISION}
-    ask: Ask
-    if question == "sensitivity":
-        ask, limits["radius"] = partial(sensitivity.sensitivity, point, actions), radius or 0.1
-    elif question in ("boundary", "intuitiveness"):
-        draw = maps.boundary if question == "boundary" else maps.intuitiveness
-        ask, limits["radius"] = (
-            partial(draw, point, actions, actions.regions(given.levels)),
-            radius or 1,
-        )
-        if question == "boundary":  # by default its cells are a share of the map
-            limits["precision"] = precision
-    else:
-        change = actions.change(point.at, given.target, given.tolerance)
-        ask = partial(distance.importance, point, actions, change)
-        if question == "counterfactual":
-            ask = partial(distance.counterfactual, point, actions, change, norm=_norm(given.norm))
-    return about, partial(ask, **limits)
-
-
-def _about_a_property(
-    question: str, policy: Policy, prop: str | Path | Property, given: _Settings, precision: float
-) -> tuple[Record, Ask]:
-    drlp = prop if isinstance(prop, Property) else load_property(prop)
-    if not isinstance(drlp, Drlp):
-        raise InputError("only DRLP has variables to search.", "Name a .drlp file.", drlp.file)
-    searched = {name: read_variable(name, each) for name, each in (given.search or {}).items()}
-    template = Template(
-        policy, drlp, searched, given.variables or {}, given.method or "bmc", given.depth
-    )
-    asks: dict[str, Ask] = {
-        "breakpoints": breakpoints.breakpoints,
-        "boundary": breakpoints.boundary,
-        "intuitiveness": breakpoints.intuitiveness,
-        "importance": variation.importance,
-        "counterfactual": partial(variation.counterfactual, norm=_norm(given.norm)),
-        "sensitivity": partial(variation.sensitivity, output=given.output or 0),
-    }
-    about = {
-        "property": Path(drlp.file).name,
-        "method": given.method or "bmc",
-        "depth": template.depth,
-    }
-    return about, partial(asks[question], template, precision=precision)
+    return answer_question(question, policy, prop, precision=precision, timeout=timeout, **settings)

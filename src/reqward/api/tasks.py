@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from reqward.api.policies import load_policy
 from reqward.check.diagnosis import Finding, diagnose
+from reqward.check.opening import open_task, try_environment
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.evaluate.layout import layout
@@ -19,11 +20,9 @@ from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
 from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
-from reqward.symbolic.worlds import with_rules
 from reqward.task.load import Source, load_task
-from reqward.task.revise import revise
 from reqward.task.task import Task
-from reqward.wrappers.factory import base_env, completed, task_env, with_horizon
+from reqward.wrappers.factory import completed, with_horizon
 
 _LISTED = 60
 
@@ -41,22 +40,6 @@ class Check:
     def to_json(self) -> dict[str, Any]:
         """Return the object that `check --json` prints."""
         return asdict(self)
-
-
-def open_task(source: Source, env: str | None) -> Task:
-    return with_rules(revise(load_task(source), env=env) if env else load_task(source))
-
-
-def try_environment(task: Task) -> spaces.Space[Any]:
-    """Take a few steps, so that a variable that cannot be read is found before long work.
-    Return the environment's own observation space."""
-    with task_env(task, base=(base := base_env(task))) as env:
-        env.reset(seed=0)
-        env.action_space.seed(0)
-        for _ in range(20):
-            if any(env.step(env.action_space.sample())[2:4]):
-                env.reset()
-    return base.observation_space
 
 
 def _inputs(task: Task, space: spaces.Space[Any]) -> list[str]:

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor

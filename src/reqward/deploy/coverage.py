@@ -11,7 +11,7 @@ import numpy as np
 from reqward.deploy.estimate import Estimate, rounded, spanned, unit
 from reqward.deploy.folder import Run
 from reqward.expr.affine import Symbols
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.task.timing import claimed
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.step import Sets

@@ -10,8 +10,7 @@ import numpy as np
 
 from reqward.deploy.estimate import Estimate, rounded, spanned, unit
 from reqward.expr.affine import Symbols
-from reqward.expr.curves import Array
-from reqward.expr.numeric import FLOATS
+from reqward.expr.numeric import FLOATS, Array
 from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import name
 from reqward.plant.model import Simulator

@@ -8,7 +8,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.plant.model import Plant
 from reqward.task.task import Task

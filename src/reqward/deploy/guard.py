@@ -18,7 +18,7 @@ from reqward.deploy.recorder import Recorder
 from reqward.deploy.spaces import Actions, Space, check_choices, numbers, plant_actions
 from reqward.deploy.watch import CHECKS, UnreadableError, Watch
 from reqward.errors import InputError, did_you_mean, located
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import MASK
 from reqward.task.task import Task
 

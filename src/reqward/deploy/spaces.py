@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import Plant
 
 Space = spaces.Space[Any]

@@ -12,7 +12,7 @@ from reqward.deploy.dynamics import PlantCheck
 from reqward.deploy.estimate import Estimate, Estimator, hidden_states
 from reqward.deploy.folder import Run
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import DIVERGED, Plant, Simulator
 from reqward.task.load import load_task
 from reqward.task.task import Task

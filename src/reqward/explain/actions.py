@@ -11,7 +11,7 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.explain.point import numbers
 from reqward.explain.scores import scores
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.query.query import Formula, Sum, Var, all_of, any_of, compare
 

@@ -16,7 +16,7 @@ from reqward.explain.bracket import Bracket, Record
 from reqward.explain.distance import nearest
 from reqward.explain.point import Feature, Point
 from reqward.explain.settings import PRECISION
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.query.query import Atom, Formula, holds, negate
 from reqward.verify.network.cells import Cell, paint
 from reqward.verify.network.solve import TIMEOUT, sharing

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.tree import Expr, read
 from reqward.query.query import Formula, Sum, Var, all_of, compare
 from reqward.task.task import Task

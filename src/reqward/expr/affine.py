@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array, Curve, band, outward
+from reqward.expr.curves import MARGIN, Curve, band, outward
+from reqward.expr.numeric import Array
 from reqward.expr.quadratic import Pairs, parabola
 from reqward.expr.switches import Switches
 

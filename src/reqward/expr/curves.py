@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from reqward.expr.numeric import Array
 
 MARGIN = 1e-13
 """Outward margin of each operation, relative to its operands: about 900 roundings of float64."""

@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.program import Backend, Reader
 from reqward.expr.tree import COMPARISONS, Step
+
+Array = NDArray[np.float64]
 
 ARRAY_RULES: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "mod": np.mod,

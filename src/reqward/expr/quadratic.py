@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array, Curve
+from reqward.expr.curves import MARGIN, Curve
+from reqward.expr.numeric import Array
 
 _INTERPOLATION = 0.06416  # max |t (t^2 - 1)| / 3! on [-1, 1], rounded up
 

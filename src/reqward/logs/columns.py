@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.curves import Array
-from reqward.expr.numeric import ARRAY_RULES
+from reqward.expr.numeric import ARRAY_RULES, Array
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
 from reqward.logs.table import Chunk, find_column

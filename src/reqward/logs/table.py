@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.files import MEGABYTE
 
 CHUNK_CELLS = 20_000

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
-from reqward.expr.numeric import ARRAYS, FLOATS
+from reqward.expr.numeric import ARRAYS, FLOATS, Array
 from reqward.expr.program import Program
 from reqward.expr.tree import Expr, name, number, read
 from reqward.plant.runge_kutta import integrate

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 _STABLE = 2.2  # step times fastest rate: the method's limit is 2.78, and a jump looks like 2
 _MOST_PARTS = 256

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.network import Activation, Head, Layer, Network
 
 MAX_WEIGHTS, MAX_WIDTH = 60_000_000, 1_000_000

@@ -12,7 +12,7 @@ import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from reqward.errors import InputError, located
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.files import MEGABYTE, read_bytes
 from reqward.policy.network import Network
 from reqward.policy.proto import messages

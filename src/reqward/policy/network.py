@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.curves import CURVES, Array, Curve, saturation
+from reqward.expr.curves import CURVES, Curve, saturation
+from reqward.expr.numeric import Array
 
 LINEAR, TANH, SIGMOID = 0, 1, 2
 Head = Literal["argmax", "softmax", "logsoftmax"]

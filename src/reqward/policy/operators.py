@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.builder import Builder, Linear, check_size, check_width, concatenate
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Head
 

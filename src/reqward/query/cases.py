@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.query.query import (
     FALSE,
     TRUE,

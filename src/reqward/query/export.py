@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.builder import Builder, concatenate
 from reqward.policy.network import Network
 from reqward.query.cases import Case

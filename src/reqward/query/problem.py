@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.builder import Builder, Linear
 from reqward.policy.network import Activation, Network
 from reqward.query.cases import Case, inequalities, split_cases

@@ -9,7 +9,7 @@ import numpy as np
 
 from reqward import files
 from reqward.explain.settings import plot_format
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.report.charts import BLUE, GREY, RED, drawn, image
 
 _POINTS, _MOST_PANELS = 2000, 16

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 
 def raw_distance(state: Array, low: Array, high: Array) -> float:

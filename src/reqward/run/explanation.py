@@ -6,15 +6,15 @@ import time
 
 import numpy as np
 
-from reqward.api.explanation import explain_network
 from reqward.check.proof import Prover
 from reqward.errors import InputError
+from reqward.evaluate.questions import answer_question
 from reqward.evaluate.situation import situation
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import Record
 from reqward.explain.margins import margins
 from reqward.explain.point import LARGEST, input_names
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.wrappers.factory import task_env, to_actions
@@ -64,7 +64,7 @@ def _questions(task: Task, policy: Policy) -> Record:
     outputs = policy.run(seen)
     swing = float(np.ptp(outputs, axis=0).max())
     common: Record = {"at": at, "task": task, "timeout": RUN_QUESTION}
-    importance = explain_network(
+    importance = answer_question(
         "importance",
         policy,
         features=moving,
@@ -76,7 +76,7 @@ def _questions(task: Task, policy: Policy) -> Record:
     sizes = [np.inf if f["upper"] is None else f["upper"] for f in importance["features"]]
     axes = [moving[place] for place in np.argsort(sizes, kind="stable")[:2]]
     cuts = np.linspace(outputs[:, 0].min(), outputs[:, 0].max(), _BANDS + 1)[1:-1]
-    boundary = explain_network(
+    boundary = answer_question(
         "boundary",
         policy,
         features=axes,

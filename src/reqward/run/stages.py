@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from reqward import files
-from reqward.api.tasks import open_task, try_environment
 from reqward.check.diagnosis import diagnose
+from reqward.check.opening import open_task, try_environment
 from reqward.check.proof import Prover
 from reqward.deploy.folder import file_digest
 from reqward.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reqward import files
-from reqward.api.tasks import try_environment
+from reqward.check.opening import try_environment
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds

@@ -27,7 +27,7 @@ _SHAPE = (
     "a study file is a YAML mapping with tasks, methods and seeds.",
     "For example: {tasks: [cartpole], methods: [hprs, tltl], seeds: 5}",
 )
-_BUNDLED = Path(__file__).parents[2] / "examples" / "studies"
+_BUNDLED = Path(__file__).parents[1] / "examples" / "studies"
 
 
 @dataclass(frozen=True)

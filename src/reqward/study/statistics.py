@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 RESAMPLES = 10_000
 Strata = Sequence[Sequence[float]]  # for each task, one value per seed

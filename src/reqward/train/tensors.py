@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.program import Backend, Program, Reader
 from reqward.expr.tree import COMPARISONS, TIME, Expr, Step, call, read
 from reqward.policy.file import Policy

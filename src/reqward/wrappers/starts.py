@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import did_you_mean
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import Simulator
 from reqward.task.task import Task
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from reqward.check.proof import Prover
 from reqward.evidence.verdict import Proof
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.tree import name as named
 from reqward.policy.file import Policy
 from reqward.query.property import sized

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.query.drlp.claim import Claim
 from reqward.query.query import Query

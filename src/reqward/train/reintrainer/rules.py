@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.explain.search import find_breakpoint
 from reqward.explain.sensitivity import largest_change
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.query.cases import implied_box
 from reqward.query.drlp.claim import Claim

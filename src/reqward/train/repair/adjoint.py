@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import DIVERGED, Simulator
 from reqward.task.task import Task
 from reqward.train.tensors import TensorNetwork, over_time, tensor

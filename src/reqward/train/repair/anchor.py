@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from reqward.evaluate.rollout import Episode, Rollouts
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.train.repair.regions import Region
 from reqward.train.tensors import TensorNetwork, tensor

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from reqward.evidence.verdict import Trace
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.monitor.scores import margin
 from reqward.task.task import Task
 from reqward.train.repair.adjoint import Adjoint, Run

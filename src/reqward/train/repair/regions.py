@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.problem import lower, over_scores
 from reqward.query.query import Atom, Formula, Query, Var, atoms

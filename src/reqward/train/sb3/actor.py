@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.network import SIGMOID, TANH, Activation, Layer, Network
 
 ACTIVATIONS: dict[str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 
 def present_value(payments: Iterable[tuple[float, float]], gamma: float) -> float:

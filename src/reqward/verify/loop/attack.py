@@ -12,7 +12,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import ODE_STEPS
 from reqward.policy.file import Policy
 from reqward.policy.network import Activation

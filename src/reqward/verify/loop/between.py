@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
-from reqward.expr.numeric import ARRAYS
+from reqward.expr.numeric import ARRAYS, Array
 from reqward.expr.program import Program
 from reqward.monitor import scores
 from reqward.plant.model import Simulator

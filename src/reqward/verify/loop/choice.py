@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import MARGIN
+from reqward.expr.numeric import Array
 from reqward.expr.sets import SETS, switch
 from reqward.policy.network import Network
 from reqward.verify.loop.narrow import narrowed

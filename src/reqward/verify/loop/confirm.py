@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.verify.loop.judge import Judge
 from reqward.verify.loop.simulate import Loop

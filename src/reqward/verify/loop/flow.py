@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.sets import Value
 from reqward.plant.model import Plant
 from reqward.verify.loop.taylor import Segment, Taylor

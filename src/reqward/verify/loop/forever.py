@@ -12,7 +12,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.task.timing import continued, settled, settles_from

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.program import Program
 from reqward.expr.sets import SETS, bounds, truth
 from reqward.expr.tree import name

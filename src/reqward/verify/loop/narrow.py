@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import MARGIN
+from reqward.expr.numeric import Array
 from reqward.verify.loop.zonotope import Zonotope
 
 

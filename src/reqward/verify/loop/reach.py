@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER
 from reqward.expr.affine import Symbols
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.expr.quadratic import Pairs
 from reqward.plant.model import DIVERGED
 from reqward.policy.network import Network

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import MARGIN
+from reqward.expr.numeric import Array
 from reqward.verify.loop.zonotope import Zonotope
 
 

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from reqward.evidence.verdict import Trace
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import ODE_STEPS
 from reqward.policy.file import Policy
 from reqward.verify.loop.confirm import confirmed

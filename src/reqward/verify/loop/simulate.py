@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.monitor.episode import Monitor
 from reqward.plant.model import DIVERGED, ODE_STEPS, Simulator
 from reqward.task.task import Task

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER, Pieces
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import MARGIN, Array, outward
+from reqward.expr.curves import MARGIN, outward
+from reqward.expr.numeric import Array
 from reqward.expr.sets import SETS, Value, as_forms, bounds
 from reqward.plant.model import Plant
 from reqward.plant.series import Series

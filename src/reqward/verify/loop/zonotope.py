@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.affine import Affine, Symbols
-from reqward.expr.curves import MARGIN, Array, band
+from reqward.expr.curves import MARGIN, band
+from reqward.expr.numeric import Array
 from reqward.expr.quadratic import Pairs, parabola
 from reqward.policy.network import Layer, Network
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import MARGIN
+from reqward.expr.numeric import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from reqward.evidence.pieces import Pieces
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.kernel.layout import HEIGHT, LOSS, POINT, WANTED
 from reqward.verify.network.replay import Witness

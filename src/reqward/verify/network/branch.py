@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from reqward.evidence.pieces import Pieces
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
 from reqward.query.cases import Case

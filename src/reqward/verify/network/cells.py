@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.query.query import Formula, any_of, atoms

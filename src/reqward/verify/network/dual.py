@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import Range
 from reqward.verify.network.linearised import Linearised
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from reqward.evidence.verdict import Counterexample
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
 from reqward.query.problem import Problem, UnsupportedError, lower

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import CURVES, MARGIN, Array
+from reqward.expr.curves import CURVES, MARGIN
+from reqward.expr.numeric import Array
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR, TANH, Network
 

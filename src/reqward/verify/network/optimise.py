@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.evidence.verdict import Counterexample
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.query.problem import Problem
 from reqward.verify.network.family import Family
 from reqward.verify.network.kernel import layout

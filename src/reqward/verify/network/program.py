@@ -10,7 +10,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
 from reqward.verify.network.ball import Ball, BallRows

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from reqward.evidence.verdict import Counterexample
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import LINEAR
 from reqward.query.problem import Problem

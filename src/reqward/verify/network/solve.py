@@ -15,7 +15,7 @@ import numpy as np
 
 from reqward.evidence.pieces import Pieces
 from reqward.evidence.verdict import Counterexample, Verdict
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
 from reqward.query.cases import Case

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN, Array
+from reqward.expr.curves import MARGIN
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.verify.network.ball import Ball

@@ -10,7 +10,7 @@ from reqward.envs.planning.stickbug.robot import Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings
 from reqward.envs.planning.stickbug.world import Greenhouse, progress, sight
 from reqward.envs.planning.world import Info, Rng
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 
 class _Greenhouse(Greenhouse):

@@ -10,7 +10,7 @@ import numpy as np
 from reqward.envs.planning.stickbug.robot import Scene
 from reqward.envs.planning.stickbug.settings import Covariance, Detection, Noise, Observation
 from reqward.envs.planning.world import Rng
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 
 class Cameras:

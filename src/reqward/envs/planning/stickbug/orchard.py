@@ -10,7 +10,7 @@ import numpy as np
 from reqward.envs.planning.stickbug.settings import Cluster, Flowers, StickbugSettings
 from reqward.envs.planning.world import Rng
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 MAX_FLOWERS = 100_000
 

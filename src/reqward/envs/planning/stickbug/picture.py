@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from reqward.envs.planning.stickbug.robot import Robot, Scene
 from reqward.envs.planning.stickbug.settings import Shape
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 SIZE, SCALE = (480, 360), 75  # pixels, and pixels per metre
 OPEN, POLLINATED, ARM = (230, 60, 160), (250, 200, 0), (30, 90, 220)

@@ -19,7 +19,7 @@ from reqward.envs.planning.stickbug.robot import STILL, Numbers, Robot, Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings, Triple
 from reqward.envs.planning.world import Info, Rng, World
 from reqward.errors import InputError
-from reqward.expr.curves import Array
+from reqward.expr.numeric import Array
 
 _ANY = float(np.finfo(np.float32).max)
 
