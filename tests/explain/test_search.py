@@ -8,11 +8,11 @@ from support import linear_policy, random_policy, small_network
 from reqward.explain.search import find_breakpoint
 from reqward.explain.sensitivity import largest_change
 from reqward.query.query import Query, Sum, Var, all_of, compare
-from reqward.verify.network.kernel.native import kernel
+from reqward.verify.network.kernel import kernel
 
 
 def soon():
-    kernel()  # compiling it must not use up the time
+    kernel.load()  # compiling it must not use up the time
     return time.monotonic() + 20
 
 

@@ -9,12 +9,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.expr.affine import Affine, Symbols
 from reqward.expr.numeric import Array
-from reqward.expr.sets import SETS, bounds
-from reqward.expr.tree import Expr, name
+from reqward.expr.tree import name
+from reqward.loop.simulator import SetSimulator, Simulator
 from reqward.monitor.episode import Monitor
-from reqward.plant.model import Range, Simulator
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.wrappers.factory import named_env, to_actions
@@ -169,15 +167,21 @@ def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
         np.array([getattr(step, part) for step in steps], np.float64)
         for part in ("state", "action", "after", "obs")
     )
-    if plant.continuous:
-        nominal = np.tile(plant.nominal, (len(steps), 1))
-        after = Simulator(plant, batched=True).step(np.hstack([states, nominal]), actions)[0].T
-        reached = (
-            np.stack([after, after], axis=1)[: len(plant.state)] + np.array(plant.noise)[..., None]
-        )
+    sets = SetSimulator(plant, np.array(task.state_units()))
+    constants = np.tile(np.reshape([*plant.uncertain.values()], (-1, 2)), (len(steps), 1, 1))
+    actions = actions.reshape(len(steps), -1)
+
+    def boxes(points: Array) -> Array:
+        return np.hstack([np.stack([points, points], axis=2), constants])
+
+    if plant.uncertain and not plant.continuous:
+        pairs = zip(boxes(states), np.stack([actions, actions], axis=2), strict=True)
+        moved = np.array([sets.step(*pair) for pair in pairs])
     else:
-        reached = _enclose(task, plant.dynamics, plant.noise, states, actions)
-    shown = _enclose(task, plant.observe, plant.sensor_noise, afters, actions)
+        after = Simulator(plant, batched=True).step(boxes(states).mean(axis=2), actions)
+        moved = np.stack([after, after], axis=2)
+    reached = (moved[:, : len(plant.state)] + plant.noise).transpose(1, 2, 0)
+    shown = (sets.observe(boxes(afters)) + plant.sensor_noise).transpose(1, 2, 0)
     labels = [f"the next {n}" for n in plant.state] + [
         f"observation {i}" for i in range(len(shown))
     ]
@@ -193,23 +197,6 @@ def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
                 f"{_describe(task, steps[at])}, {label} is {real[at]:.7g} in the environment and "
                 f"{modelled:.7g} in the plant ({np.mean(gap > tolerance):.0%} of samples differ)"
             )
-
-
-def _enclose(
-    task: Task, trees: tuple[Expr, ...], noise: tuple[Range, ...], states: Array, actions: Array
-) -> Array:
-    """Return (tree, low or high, sample) over every disturbance that the plant allows."""
-    assert task.plant
-    symbols, ones = Symbols(), np.ones(len(states))
-    true = [Affine.between(symbols, column, column) for column in states.T]
-    true += [Affine.between(symbols, a * ones, b * ones) for a, b in task.plant.uncertain.values()]
-    taken = [Affine.between(symbols, column, column) for column in np.atleast_2d(actions.T)]
-    outputs, _ = task.plant.program(*trees).function(SETS)(
-        true, taken[0] if task.plant.choices else taken
-    )
-    with np.errstate(all="ignore"):
-        ends = np.array([[end * ones for end in bounds(output)] for output in outputs])
-    return np.asarray(ends + np.array(noise)[..., None])
 
 
 def _early_ends(task: Task, sampler: _Sampler, steps: list[_Transition]) -> Iterator[str]:

@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from reqward.deploy.estimate import Estimate, rounded, spanned, unit
+from reqward.deploy.estimate import Estimate, action_box, spanned, unit
 from reqward.deploy.folder import Run
-from reqward.expr.affine import Symbols
 from reqward.expr.numeric import Array
+from reqward.loop.judge import SetJudge
 from reqward.task.timing import claimed
-from reqward.verify.loop.judge import Judge
-from reqward.verify.loop.step import Sets
 
 _DRIFT = 10  # a step's tolerance adds up along a run, so the proof's sets get this many times it
 
@@ -27,7 +25,7 @@ class Coverage:
         task = self._task = claimed(run.task)
         assert task.plant and task.horizon  # noqa: PT018
         self._plant, self._horizon, self._slack = task.plant, task.horizon, _DRIFT * tolerance
-        self._judge, self._start = Judge(task), spanned(task.start_box())
+        self._judge, self._start = SetJudge(task), spanned(task.start_box())
         self._achieves = [r.kind == "achieve" for r in task.requirements]
         tube = run.tube or {"stride": 1, "bounds": {}}
         self._stride: int = tube["stride"]
@@ -87,15 +85,11 @@ class Coverage:
                 )
         return ""
 
-    @np.errstate(all="ignore")
     def _judged(self) -> tuple[Any, Any, Array]:
         """Return which requirements surely hold, which surely fail, and the variables' bounds."""
-        symbols, sets = Symbols(), Sets((), (), (), ())
-        for estimate, action in self._past:
-            taken: Any = [float(action)] if self._plant.choices else rounded(action).forms(symbols)
-            sets = Sets(estimate.forms(symbols), (), taken, sets.memory)
-            holds, fails, ends, sets = self._judge.sample(sets, self._step)
-        return holds[:, 0], fails[:, 0], ends[..., 0]
+        states = [estimate.box for estimate, _ in self._past]
+        actions = [action_box(self._plant, action) for _, action in self._past]
+        return self._judge(states, actions, self._step)
 
 
 class _Region:

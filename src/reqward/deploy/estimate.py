@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.affine import Affine, Symbols
 from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.plant.model import Plant
@@ -27,13 +26,19 @@ class Estimate(NamedTuple):
     def radius(self) -> Array:
         return np.asarray(self.spread + ROUNDING * (1 + np.abs(self.centre)))
 
-    def forms(self, symbols: Symbols) -> list[Affine]:
-        low, high = (self.centre - self.radius)[:, None], (self.centre + self.radius)[:, None]
-        return [Affine.between(symbols, *ends) for ends in zip(low, high, strict=True)]
+    @property
+    def box(self) -> Array:
+        """As (item, low or high)."""
+        return np.stack([self.centre - self.radius, self.centre + self.radius], axis=1)
 
 
 def rounded(values: Any) -> Estimate:
     return Estimate(np.array(values, float).ravel())
+
+
+def action_box(plant: Plant, action: Any) -> Array:
+    """Return what an action may have been, for its rounding. A discrete one's index is exact."""
+    return np.full((1, 2), float(action)) if plant.choices else rounded(action).box
 
 
 def spanned(ranges: Any) -> Estimate:

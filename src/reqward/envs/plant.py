@@ -9,7 +9,8 @@ import numpy as np
 
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.numeric import Array
-from reqward.plant.model import DIVERGED, Plant, Simulator
+from reqward.loop.simulator import Simulator
+from reqward.plant.model import DIVERGED, Plant
 from reqward.task.load import load_task
 from reqward.task.task import Task
 
@@ -41,7 +42,7 @@ class _World:
         return observed.astype(np.float32)
 
     def step(self, rng: np.random.Generator, true: Array, action: Any) -> tuple[Array, Any, Any]:
-        after, reward = self._simulator.step(true, action)
+        after, reward = self._simulator.step(true, action), self._simulator.reward(true, action)
         if self._noise is not None:
             after[..., : len(self.plant.state)] += self._draw(rng, self._noise)
         diverged = np.abs(after).max(axis=-1) >= DIVERGED

@@ -20,7 +20,7 @@ from reqward.explain.template import Template, read_variable
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import Drlp
 from reqward.query.property import Property, load_property
-from reqward.verify.network.kernel.native import kernel
+from reqward.verify.network.kernel import kernel
 
 if TYPE_CHECKING:
     from reqward.task.task import Task
@@ -67,7 +67,7 @@ def answer_question(
         about, ask = _about_an_input(question, policy, given, precision)
     else:
         about, ask = _about_a_property(question, policy, prop, given, precision or PRECISION)
-    kernel()  # compiling it, the first time, is not the question's time
+    kernel.load()  # compiling it, the first time, is not the question's time
     started = time.monotonic()
     answer = ask(deadline=started + timeout)
     notes = {"network_sha256": policy.sha256}

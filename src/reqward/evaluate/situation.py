@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.explain.point import Item
-from reqward.plant.model import Simulator
+from reqward.loop.simulator import Simulator
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 

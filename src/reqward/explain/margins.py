@@ -15,7 +15,6 @@ from reqward.task.task import Task
 from reqward.task.timing import claimed
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop
-from reqward.verify.loop.simulate import Loop
 from reqward.verify.network.solve import sharing
 
 
@@ -65,7 +64,7 @@ def _simulate(
     def survives(value: float) -> Verdict:
         if value == margin.dial.now and verdict != "unknown":
             return verdict
-        attack = Attack(Loop(margin.dial.turn(task, value)), policy, deadline)
+        attack = Attack(margin.dial.turn(task, value), policy, deadline)
         attack.glance()  # the proofs' own attacks find what this misses
         if attack.found:
             margin.fails(value, min(attack.found.values(), key=lambda trace: trace.step))

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.affine import Affine, Symbols
+from reqward.expr.numeric import ARRAYS
 from reqward.expr.program import Program
-from reqward.expr.sets import SETS, bounds
 from reqward.expr.tree import NEGATED, TIME, TRUE, Expr, call, read
 from reqward.plant.model import Range
 from reqward.task.requirement import Requirement
 
-_PIECES = 4096
+_POINTS, _CUTS, _REFINEMENTS = 4096, 64, 12  # of a grid; along one side; grids
+_POLE = 10  # times the gain of the first refinement, beyond which the search is running away
 
 
 def in_window(requirement: Requirement) -> Expr:
@@ -136,7 +136,9 @@ def _below_zero(f: Expr, ranges: Mapping[str, Range]) -> float:
 
 
 def _least(f: Expr, ranges: Mapping[str, Range]) -> float:
-    """Bound f from below over a grid of pieces of the ranges, skipping where it is undefined."""
+    """Search the ranges for the least f, skipping where it is undefined: on a grid that has their
+    corners, and then on ever finer ones around the best point. That may close in on a pole, where
+    there is no least value, and then the first grid's counts."""
     columns: dict[Expr, Range] = {}
 
     def free(tree: Expr, past: int = 0) -> Expr:
@@ -147,13 +149,23 @@ def _least(f: Expr, ranges: Mapping[str, Range]) -> float:
         columns.setdefault(key := call("prev", tree, past), ranges[tree.name])
         return read("x", list(columns).index(key))
 
-    program = Program(("x",), {}, (free(f),))
-    cuts = min(64, int(_PIECES ** (1 / max(len(columns), 1))))
-    pieces = np.arange(cuts ** len(columns))
-    symbols, values = Symbols(), []
-    for axis, (low, high) in enumerate(columns.values()):
-        edges, place = np.linspace(low, high, cuts + 1), pieces // cuts**axis % cuts
-        values.append(Affine.between(symbols, edges[place], edges[place + 1]))
-    with np.errstate(all="ignore"):
-        lows = np.atleast_1d(bounds(program.function(SETS)(values)[0][0])[0])
-    return float(lows[np.isfinite(lows)].min(initial=0.0))
+    function = Program(("x",), {}, (free(f),)).function(ARRAYS)
+    whole, count = np.reshape([*columns.values()], (-1, 2)).T, len(columns)
+    cuts = min(_CUTS, 2 * int((_POINTS ** (1 / max(count, 1)) - 1) / 2))
+    if cuts:
+        shares = np.arange((cuts + 1) ** count)[:, None] // (cuts + 1) ** np.arange(count)
+        shares = shares % (cuts + 1) / cuts
+    else:  # there are too many corners: move a few coordinates of the best point at a time
+        rng = np.random.default_rng(0)
+        shares = rng.integers(2, size=(_POINTS, count)) * 1.0
+        shares[rng.random(shares.shape) > 3 / count] = np.nan
+    box, best, found = whole, whole.mean(axis=0), []
+    for _ in range(_REFINEMENTS):
+        points = np.where(np.isnan(shares), best, (1 - shares) * box[0] + shares * box[1])
+        values = np.broadcast_to(function(points)[0][0], len(points))
+        values = np.where(np.isfinite(values), values, np.inf)
+        found.append(float(values.min()))
+        best, reach = points[values.argmin()], (box[1] - box[0]) / max(cuts, 3)
+        box = np.clip([best - reach, best + reach], *whole) if cuts else whole
+    pole = cuts and min(found) < found[0] - abs(found[0]) - np.ptp(found[:2]) * _POLE
+    return min(found[0] if pole else min(found), 0.0)

@@ -1,16 +1,15 @@
-"""The episode rules, written once as recurrences in the expression language.
-
-Shaping, scoring and the search for counterexamples all run these trees, so they cannot disagree.
-"""
+"""What an episode has satisfied so far, as recurrences in the expression language."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from reqward.errors import InputError
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
 from reqward.monitor import scores
 from reqward.monitor.machine import MachineTerms
+from reqward.monitor.rules import Rules
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
@@ -41,9 +40,9 @@ class Terms:
         self.machine = task.machine and MachineTerms(task.machine, definitions, self._over)
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
-        violated = (call("not", term.holds) for term in self.of("ensure"))
-        over = [self.machine.ended] if self.machine else [t.holds for t in self.of("achieve")]
-        definitions["$decided"] = call("or", self._over, *violated, *over) if ends else FALSE
+        holds, ended = [term.holds for term in self.each], self.machine.ended if self.machine else FALSE
+        self.rules = Rules(task.requirements, holds, task.horizon, ended)
+        definitions["$decided"] = call("or", self._over, self.rules.decided) if ends else FALSE
         self.decided = name("$decided")
         self.on_target = call("and", *(term.met for term in self.targets))
 
@@ -74,9 +73,11 @@ class Terms:
                 tally = self.running(FALSE, lambda done: call("or", done, holds))
             case "conquer":
                 tally = self.running(FALSE, lambda _: holds)
-            case _:
+            case "encourage":
                 counts = call("and", call("gt", TIME, 0), holds)
                 tally = self.running(number(0), lambda count: count + counts)
+            case kind:
+                raise InputError(f'no monitor knows the kind of requirement "{kind}".')
         ranges = {n: (low or 0.0, high or 0.0) for n, (low, high) in self.ranges.items()}
         grade = scores.score(requirement, ranges) if self._graded else margin
         return Term(requirement, holds, scores.met(requirement), margin, grade, tally)

@@ -6,14 +6,11 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from reqward.expr.numeric import ARRAYS, FLOATS, Array
 from reqward.expr.program import Program
 from reqward.expr.tree import Expr, name, number, read
-from reqward.plant.runge_kutta import integrate
 
 Range = tuple[float, float]
 
@@ -22,7 +19,6 @@ DIVERGED = 1e12
 
 ODE_STEPS = 20
 """The Runge-Kutta steps in each period of a simulated ode, unless it is stiff."""
-_GRID = np.linspace(0, 1, ODE_STEPS + 1)
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,7 @@ class Plant:
     "action", the network's outputs or, with `choices`, the index of the largest."""
 
     state: tuple[str, ...]
+    ranges: Mapping[str, Range]  # of those states that have one: a scale, and no assumption
     action: Mapping[str, Range | None]
     choices: tuple[float, ...]
     uncertain: Mapping[str, Range]
@@ -77,46 +74,3 @@ class Plant:
 
     def program(self, *outputs: Expr) -> Program:
         return Program(("true", "action"), self.definitions, outputs)
-
-
-class Simulator:
-    """Steps a plant without its noise, for one state or for a batch with one row per member."""
-
-    def __init__(self, plant: Plant, batched: bool) -> None:
-        self.plant, self.batched = plant, batched
-        backend = ARRAYS if batched else FLOATS
-        self._observe = plant.program(*plant.observe).function(backend)
-        self._step = plant.program(*plant.dynamics, plant.reward or number(0)).function(backend)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Simulator, (self.plant, self.batched)
-
-    def _gather(self, columns: tuple[Any, ...], true: Array) -> Array:
-        if not self.batched:
-            return np.array(columns, np.float64)
-        table = np.empty((len(true), len(columns)))
-        for position, column in enumerate(columns):
-            table[:, position] = column
-        return table
-
-    def observe(self, true: Array) -> Array:
-        return self._gather(self._observe(true, None)[0], true)
-
-    def step(self, true: Array, action: Any) -> tuple[Array, Any]:
-        """Return the next true state, and the plant's own reward for this state and action."""
-        result = self._gather(self._step(true, action)[0], true)
-        if self.plant.continuous:
-            return self.path(true, action, _GRID)[-1], result[..., -1]
-        after = true.copy()
-        after[..., : len(self.plant.state)] = result[..., :-1]
-        return after, result[..., -1]
-
-    def path(self, true: Array, action: Any, grid: Array) -> list[Array]:
-        """Return an ode's state at each share of the period in `grid` but the first."""
-        assert self.plant.period
-        constants = (0.0,) * len(self.plant.uncertain)
-
-        def slope(at: Array) -> Array:
-            return self._gather(self._step(at, action)[0][:-1] + constants, at)
-
-        return integrate(slope, true, grid * self.plant.period, DIVERGED)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
 
 from reqward.expr.program import Program, needed
 from reqward.expr.tree import CONDITIONS, Expr, call, name, number, read
@@ -179,6 +180,23 @@ class Series:
         moving = [(arg, self._inner(slope)) for arg, slope in slopes if arg in self._moving]
         steps = range(1, k + 1)
         return _total([(j / k, term(a, j), term(s, k - j)) for a, s in moving for j in steps])
+
+
+def series_of(plant: Plant, order: int) -> Series:
+    """Return the series, which is worked out once for the same equations."""
+    return _remembered(_Equations(plant.sha256, plant.state, plant), order)
+
+
+@dataclass(frozen=True)
+class _Equations:
+    sha256: str
+    state: tuple[str, ...]
+    plant: Plant = field(compare=False)
+
+
+@lru_cache(maxsize=4)
+def _remembered(equations: _Equations, order: int) -> Series:
+    return Series(equations.plant, order)
 
 
 def _total(products: list[tuple[float, Expr, Expr]]) -> Expr:

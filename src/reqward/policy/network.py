@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.curves import CURVES, Curve, saturation
+from reqward.expr.functions import Curve
 from reqward.expr.numeric import Array
 
 LINEAR, TANH, SIGMOID = 0, 1, 2
+FUNCTION_NAMES = {LINEAR: "saturation", TANH: "tanh", SIGMOID: "sigmoid"}
 Head = Literal["argmax", "softmax", "logsoftmax"]
 
 
@@ -57,18 +58,24 @@ class Activation:
         groups: list[tuple[NDArray[np.intp] | slice, Curve]] = []
         for kind in set(self.kind[self.bends].tolist()):
             neurons = np.flatnonzero((self.kind == kind) & self.bends)
-            if kind == LINEAR:
-                curve = saturation(self.low[neurons], self.high[neurons], self.leak)
-            else:
-                curve = CURVES["tanh" if kind == TANH else "sigmoid"]
+            curve = Curve(FUNCTION_NAMES[kind], 1.0, self.low[neurons], self.high[neurons], self.leak)
             groups.append((neurons if len(neurons) < len(self.kind) else slice(None), curve))
         return groups
+
+    @property
+    def curves(self) -> list[Curve]:
+        """Each neuron's function."""
+        rows = zip(self.kind.tolist(), self.low.tolist(), self.high.tolist(), strict=True)
+        return [
+            Curve(FUNCTION_NAMES[kind], 1.0, low, high, self.leak * (kind == LINEAR))
+            for kind, low, high in rows
+        ]
 
     def __call__(self, z: Array) -> Array:
         h = z.copy()
         with np.errstate(over="ignore"):
             for neurons, curve in self.groups:
-                h[..., neurons] = curve.value(z[..., neurons])
+                h[..., neurons] = curve(z[..., neurons])
         return h
 
 

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from reqward.errors import InputError
 from reqward.files import NO_ROOM
+from reqward.native.threads import cores
 
 ATTEMPTS = 3  # of a job whose worker is lost; a job that raises is not tried again
 MAX_JOBS = 1024
@@ -62,7 +63,6 @@ def open_workers(jobs: int | None, ray: str | None) -> Workers:
 
         return Cluster(ray, jobs)
     from reqward.study.processes import Processes
-    from reqward.verify.network.boxes import cores
 
     return Processes(jobs or cores())
 

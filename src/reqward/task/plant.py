@@ -67,6 +67,7 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
     key, equations = ("ode", section.ode) if section.ode else ("next", section.next or {})
     return Plant(
         state=tuple(section.state),
+        ranges={n: span(r, "state", n, wide=True) for n, r in section.state.items() if r},
         action={n: span(r, "action", n, wide=True) if r else None for n, r in actions.items()},
         choices=tuple(choices),
         uncertain={n: span(ends, "uncertain", n) for n, ends in section.uncertain.items()},

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 from reqward.errors import InputError
@@ -117,6 +119,18 @@ class Task:
     def used_variables(self) -> list[str]:
         """Return the variables that the requirements depend on."""
         return needed(self.signals, [r.condition for r in self.requirements])
+
+    def state_units(self) -> list[float]:
+        """Return a typical size of each entry of `start_box`, by which their errors are compared:
+        half of its range, or else its size at the start, or else that of the others."""
+        assert self.plant
+        sizes = []
+        for identifier in (*self.plant.state, *self.plant.uncertain):
+            known = self.plant.ranges.get(identifier) or self.plant.uncertain.get(identifier)
+            half = (known[1] - known[0]) / 2 if known else 0.0
+            sizes.append(half or max(map(abs, known or self.start.get(identifier, [0.0]))))
+        usual = geometric_mean([size for size in sizes if 0 < size < math.inf] or [1.0])
+        return [size if 0 < size < math.inf else usual for size in sizes]
 
     def start_box(self) -> tuple[Range, ...]:
         """Return the range at time 0 of each state, then of each uncertain constant."""

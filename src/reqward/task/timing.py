@@ -18,17 +18,25 @@ def claimed(task: Task) -> Task:
     return replace(task, requirements=tuple(r for r in task.requirements if r.kind != "encourage"))
 
 
+def window_in_steps(task: Task, requirement: Requirement) -> tuple[float, float]:
+    """Return the first and last time at which a requirement applies to an ode."""
+    assert task.plant and task.plant.period  # noqa: PT018
+    first, last = (end / task.plant.period for end in requirement.during or (0, math.inf))
+    return _snapped(first), _snapped(last)
+
+
+def _snapped(time: float) -> float:
+    return round(time, 0) if abs(time - round(time, 0)) <= _SNAP else time
+
+
 def between_samples(task: Task, step: int) -> dict[int, tuple[float, float]]:
     """Return the position of each `ensure` that applies between `step` and the next sample of an
     ode, with the first and last share of that period."""
-    assert task.plant and task.plant.period  # noqa: PT018
     windows = {}
     for position, requirement in enumerate(task.requirements):
-        first, last = (
-            end / task.plant.period - step for end in requirement.during or (0, math.inf)
-        )
-        if requirement.kind == "ensure" and first < 1 - _SNAP and last > _SNAP:
-            windows[position] = (first if first > _SNAP else 0.0, last if last < 1 - _SNAP else 1.0)
+        first, last = (end - step for end in window_in_steps(task, requirement))
+        if requirement.kind == "ensure" and first < 1 and last > 0:
+            windows[position] = (max(first, 0.0), min(last, 1.0))
     return windows
 
 

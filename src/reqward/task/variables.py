@@ -16,7 +16,7 @@ from reqward.task.requirement import Requirement
 from reqward.task.schema import TaskFile, VariableSection
 from reqward.task.signals import in_env_state, on_plant, state_in_env
 from reqward.task.task import Variable
-from reqward.task.values import check_name, read_number, read_range
+from reqward.task.values import check_name, read_number
 
 _INPUTS = {"obs": "obs", "state": "obs", "action": "action", "info": "info", "env": "env"}
 
@@ -95,12 +95,10 @@ class Variables:
         return name(str(tree))
 
     def _plant_range(self, identifier: str) -> tuple[float | None, float | None]:
-        plant, section = self.plant, self.sections.plant
-        if not plant or not section:
+        if not (plant := self.plant):
             return None, None
-        if ends := section.state.get(identifier):
-            with self.document.at("plant", "state", identifier):
-                return read_range(ends, self.constants, wide=True)
+        if identifier in plant.ranges:
+            return plant.ranges[identifier]
         if identifier in plant.action and plant.choices:
             return min(plant.choices), max(plant.choices)
         if identifier in plant.action:
@@ -113,8 +111,6 @@ class Variables:
         with self.document.at("variables"):
             used = needed(self.plant_names | self.signals, trees)
             needed(self.true_signals, trees)
-        for identifier in self.sections.plant.state if self.sections.plant else ():
-            self._plant_range(identifier)
         for identifier in self.plant_names:
             assert self.plant
             if identifier in used and identifier not in self.signals:

@@ -9,7 +9,7 @@ import numpy as np
 
 from reqward.errors import did_you_mean
 from reqward.expr.numeric import Array
-from reqward.plant.model import Simulator
+from reqward.loop.simulator import Simulator
 from reqward.task.task import Task
 
 

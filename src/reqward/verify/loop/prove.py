@@ -10,6 +10,9 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
+from reqward.loop.assembler import NoRuleError
+from reqward.loop.claims import unmodelled
+from reqward.loop.kernel import kernel
 from reqward.policy.file import Policy
 from reqward.task.assumptions import assumptions
 from reqward.task.task import Task
@@ -17,7 +20,6 @@ from reqward.task.timing import claimed, outlasts
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.forever import prove_forever
 from reqward.verify.loop.reach import Reach
-from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
 from reqward.verify.loop.survey import start_map
 
@@ -39,6 +41,8 @@ def obstacle(task: Task) -> str:
         )
     if not task.start:
         return 'a proof needs a start set: give each state a range under "prove: {start: ...}"'
+    if unknown := unmodelled(task):
+        return f"the prover does not know {unknown}"
     if task.randomize:
         return (
             'a proof does not model "randomize"; write those effects into the plant, as '
@@ -69,8 +73,12 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
     if reason := obstacle(task):
         return undecided(task, reason)
     _check_fit(task, policy)
+    kernel.load()
     started = time.monotonic()
-    proof = _bounded(task, policy, timeout, thorough)
+    try:
+        proof = _bounded(task, policy, timeout, thorough)
+    except NoRuleError as error:
+        return undecided(task, str(error))
     proof = replace(proof, seconds=time.monotonic() - started)
     return for_all_time(task, policy, proof, timeout) if thorough or task.forever else proof
 
@@ -119,7 +127,7 @@ def _withdrawn(task: Task, proof: Proof) -> Proof:
 
 def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
     deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
-    attack = Attack(Loop(task), policy, deadline)
+    attack = Attack(task, policy, deadline)
     attack.glance()
     splitter = Splitter(Reach(task, policy.network), attack)
     while True:
@@ -152,7 +160,7 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         assumptions=assumptions(task, policy.sha256),
         tube=_tube(splitter) if verdict != "falsified" else None,
         starts=start_map(splitter) if verdict != "falsified" else None,
-        certificate={"plant_sha256": attack.loop.plant.sha256, "pieces": splitter.pieces.listed()}
+        certificate={"plant_sha256": splitter.reach.plant.sha256, "pieces": splitter.pieces.listed()}
         if verdict == "proven"
         else None,
     )
@@ -211,8 +219,8 @@ def _reason(splitter: Splitter, share: float, timeout: float) -> str:
 def _tube(splitter: Splitter) -> dict[str, Any] | None:
     if splitter.tube is None:
         return None
-    reached = int(np.isfinite(splitter.tube).all(axis=(0, 2)).sum())
-    columns = splitter.tube[:, :reached].transpose(2, 0, 1).tolist()
+    reached = int(np.isfinite(splitter.tube).all(axis=(1, 2)).sum())
+    columns = splitter.tube[:reached].transpose(1, 2, 0).tolist()
     return {
         "stride": splitter.reach.stride,
         "bounds": dict(zip(splitter.reach.names, columns, strict=True)),

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN
 from reqward.expr.numeric import Array
-from reqward.verify.loop.zonotope import Zonotope
+from reqward.expr.tree import TIME, Expr, call, read
+from reqward.loop import claims
+from reqward.loop.program import Loop, delayed
+from reqward.monitor.rules import Rules
+from reqward.policy.network import Network
+from reqward.sets.layout import MARGIN
+from reqward.task.task import Task
+from reqward.task.timing import looks_back
+from reqward.verify.loop.reach import Reach
+
+_MOST_RESIDUAL = 1e-3  # of an inverse; a region that is worse is too thin to compute with
+_PADS = 0.2 * 0.4 ** np.arange(8)  # shares of the states' ranges, by which guesses are widened
 
 
 @dataclass(frozen=True)
@@ -25,51 +37,80 @@ class Region:
     box: Array  # (item, 2)
     moving: Any
 
-    def extent(self, sets: Zonotope) -> Array:
-        """Return how far each member reaches along each moving row: it is inside if none is over
-        1. The sets are mapped as they are, not as boxes."""
-        mapped = sets.mapped(self.weight[self.moving], self.bias[self.moving])
-        return np.asarray(np.maximum(-mapped.low, mapped.high))
-
     def widened(self, factors: Array) -> Region:
         scale = np.ones(len(self.bias))
         scale[self.moving] = factors
         return replace(self, weight=self.weight / scale[:, None], bias=self.bias / scale)
 
-    def states(self, parts: Zonotope) -> Zonotope:
-        """Enclose the states in parts of `box`. With G near the inverse of the weight W,
-        x = G (y - bias) + (I - G W) x, and the last term is bounded through the size of x."""
-        inverse, identity = np.asarray(np.linalg.inv(self.weight), float), np.eye(len(self.bias))
-        rounding = MARGIN * (np.abs(inverse) @ np.abs(self.weight) + identity)
-        residual = (np.abs(identity - inverse @ self.weight) + rounding).sum(axis=1)
-        near = parts.mapped(identity, -self.bias).mapped(inverse)
-        size = np.maximum(-near.low, near.high).max(axis=1, keepdims=True)
-        missed = 2 * residual * size if residual.max() < 0.4 else np.nan
+    @cached_property
+    def inverse(self) -> Array:
+        return np.asarray(np.linalg.inv(self.weight), float)
+
+    @cached_property
+    def inexact(self) -> Array:
+        """Return d such that each x of the region is G (y + e - bias), where y = W x + bias and
+        |e| <= d. G is only near the inverse of the weight W.
+
+        With R = I - G W, x = G (y - bias) + R x. If X bounds twice the first term and |R| X <= r X
+        for r < 1/2, then |x| <= X, and e = W (R + R^2 + ...) x is at most |W| X r / (1 - r).
+        """
+        inverse, identity = np.abs(self.inverse), np.eye(len(self.bias))
+        residual = np.abs(identity - self.inverse @ self.weight)
+        residual += MARGIN * (inverse @ np.abs(self.weight) + identity)
+        sizes = 2 * inverse @ (np.abs(self.box).max(axis=1) + np.abs(self.bias)) + 1e-150
+        share = (residual @ sizes / sizes).max()
+        return np.abs(self.weight) @ sizes * (2 * share if share < _MOST_RESIDUAL else np.nan)
+
+
+class Entering(Reach):
+    """The one claim is that every run is in the region at some step from `first` on, and breaks no
+    requirement until then. The tube is of the region's moving rows."""
+
+    def __init__(self, task: Task, network: Network, region: Region, first: int = 1) -> None:
+        super().__init__(task, network)
+        self.region, self._first = region, first
+        # A run from the region has no past yet. The run that led there is judged for that long.
+        self._overlap = looks_back(task)
+        self.names = [f"row {row}" for row in np.flatnonzero(region.moving)]
+
+    @cached_property
+    def loop(self) -> Loop:
+        region, true = self.region, claims.true_state(self.task)
+        x = [*true, *(read("seen", item) for item in range(len(region.bias) - len(true)))]
+        moving = zip(region.weight[region.moving], region.bias[region.moving], strict=True)
+        rows = [_sum(weights, x) + bias for weights, bias in moving]
+        inside = (call(op, row, limit) for row in rows for op, limit in (("le", 1), ("ge", -1)))
+        entered, violated = call("and", call("ge", TIME, self._first), *inside), Rules.of(self.task).violated
+        loop = claims.closed_loop(self.task, [*rows, call("not", violated)])
+        watches = [watch._replace(claim=0) for watch in loop.watches]
+        return replace(loop, ends=delayed(entered, self._overlap), failed=[violated], watches=watches)
+
+
+class Returning(Entering):
+    """The same, for runs that start anywhere in the region. Boxes are parts of its own."""
+
+    def __init__(self, task: Task, network: Network, region: Region) -> None:
+        super().__init__(task, network, region)
+        self.start = region.box
+        self.units = np.append(self.units, np.ones(len(region.bias) - len(self.units)))
+
+    @cached_property
+    def loop(self) -> Loop:
+        loop, region = Entering.loop.func(self), self.region
+        shifted = [call("sub", read("origin", item), bias) for item, bias in enumerate(region.bias)]
         return replace(
-            near, slack=near.slack + missed, low=near.low - missed, high=near.high + missed
+            loop,
+            begin=[_sum(row, shifted) for row in region.inverse],
+            failed=[call("and", call("gt", TIME, self._overlap), *loop.failed)],
+            watches=[w._replace(first=max(w.first, self._overlap)) for w in loop.watches],
         )
 
+    def covering(self, boxes: Array) -> Array:
+        return boxes + np.outer(self.region.inexact, [-1, 1])
 
-class Goal:
-    """Runs must be in `region` at some step from `first` on, and are followed no further.
 
-    If they start `inside` it, they are given up once they have come no closer for `patience`
-    steps; `closest` is then their extent when they were closest.
-    """
-
-    def __init__(
-        self, region: Region, first: int = 1, inside: bool = False, patience: float = np.inf
-    ) -> None:
-        self.region, self.first, self.inside, self._patience = region, first, inside, patience
-        self.closest, self._closest_step, self.stalled = np.array([np.inf]), first, False
-
-    def reached(self, sets: Zonotope, step: int) -> Any:
-        """Return the members that are in the region."""
-        extent = self.region.extent(sets)
-        if step == self.first or extent.max(initial=0) < 0.99 * self.closest.max(initial=0):
-            self.closest, self._closest_step = extent.max(axis=0), step
-        self.stalled = step - self._closest_step > self._patience
-        return (extent <= 1).all(axis=1)
+def _sum(weights: Array, x: Sequence[Expr]) -> Expr:
+    return call("add", 0, *(item * weight for weight, item in zip(weights.tolist(), x, strict=True) if weight))
 
 
 def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> list[Region]:
@@ -79,7 +120,7 @@ def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> lis
     and are padded by shares of the `ranges` that the entries had over the whole runs.
     """
     constants = late[:, ~moving] - late[:, ~moving].mean(axis=0)
-    scale = ranges[moving] + 1e-3 * ranges[moving].max() + 1e-9
+    scale = ranges[moving]
     shear = np.linalg.lstsq(constants, late[:, moving] / scale, rcond=1e-6)[0]
     flat = np.zeros((len(scale), len(moving)))
     flat[:, moving], flat[:, ~moving] = np.diag(1 / scale), -shear.T
@@ -88,7 +129,7 @@ def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> lis
     box = np.tile([-1.0, 1.0], (len(moving), 1))
     box[~moving] = start[~moving[: len(start)]]
     regions = []
-    for pad in 0.2 * 0.4 ** np.arange(8):
+    for pad in _PADS:
         half = 0.55 * (high - low) + pad
         weight, bias = np.eye(len(moving)), np.zeros(len(moving))
         weight[moving], bias[moving] = axes / half[:, None], -(low + high) / 2 / half

@@ -3,55 +3,97 @@
 from __future__ import annotations
 
 import math
+import time
+from dataclasses import replace
 
 import numpy as np
 
 from reqward.evidence.verdict import Trace
 from reqward.expr.numeric import Array
+from reqward.expr.tree import call
+from reqward.loop import claims
+from reqward.loop.enclosures import Encloser
+from reqward.loop.episodes import Episodes, Integration, Scenarios
+from reqward.loop.kernel.layout import HIGH, LOW
+from reqward.monitor.rules import Rules
 from reqward.plant.model import ODE_STEPS
 from reqward.policy.file import Policy
-from reqward.verify.loop.confirm import confirmed
-from reqward.verify.loop.simulate import Loop, Runs
+from reqward.sets.tables import fixed_weights
+from reqward.task.task import Task
+from reqward.verify.loop.runs import Simulation
 
 _GRACE = 1.0  # seconds past the deadline, so that a failure found at the last moment still counts
+_FINER = 10  # times more steps, for the state at a moment between samples
+_AGREEMENT = 1e-2  # of the simulated last state with its bounds, times its size plus its unit
 
 
 def replay(
-    loop: Loop, policy: Policy, scenario: Array, position: int, deadline: float
+    task: Task, policy: Policy, scenario: Scenarios, position: int, deadline: float
 ) -> Trace | None:
     """The failure of an ode must also be certain from validated bounds."""
-    plant, size, deadline = loop.plant, len(loop.plant.state), deadline + _GRACE
-    runs = loop.run(policy.choose if plant.choices else policy.run, scenario[None], deadline, True)
-    if not runs.failed[position, 0]:
+    simulation, deadline = Simulation(task, "given"), deadline + _GRACE
+    plant, noisy = simulation.plant, simulation.loop.noisy
+    batch = simulation.episodes(None, scenario, Integration(precise=True), history=True)
+    batch.run_with(policy.choose if plant.choices else policy.run, lambda: time.monotonic() > deadline)
+    if not (runs := simulation.judged(batch)).failed[position, 0]:
         return None
     moment = min(int(runs.steps[0]), float(runs.breaks[position, 0]))
-    states = _states(loop, runs, moment)
-    if plant.continuous and not confirmed(
-        loop, policy.network, scenario, position, moment, states[-1][0], deadline
+    steps, size = math.ceil(moment), len(plant.state)
+    history, given = batch.history[: steps + 1, :, 0], batch.disturbances[:steps, :, 0]
+    if moment < steps:
+        given[-1, np.flatnonzero(np.less(noisy, size))] = 0  # noise comes at the period's end
+        history[-1] = _part_way(simulation, batch, moment)
+    last = history[-1, simulation.state]
+    noise, actions = np.split(given, [len(noisy)], axis=1)
+    if plant.continuous and not _confirmed(
+        task, policy, scenario.starts, noise, position, moment, last, deadline
     ):
         return None
-    steps = len(states) - 1
-    actions = runs.actions[:steps]
-    noise, sensor_noise = (part[0, :steps].copy() for part in loop.disturbances(scenario[None]))
-    noise[math.floor(moment) :] = 0  # it comes only at the end of a period
-    values = loop.values(states, actions)[..., 0]
+    added = np.zeros((steps, size + len(plant.observe)))
+    added[:, noisy] = noise
     return Trace(
-        spec=loop.task.requirements[position].text,
+        spec=task.requirements[position].text,
         step=steps,
         time=round(moment * (plant.period or 1), 12),
-        states=[state[0, :size].tolist() for state in states],
-        actions=[[plant.choices[a[0]]] if plant.choices else a[0].tolist() for a in actions],
-        variables=dict(zip(loop.monitor.names, values.T.tolist(), strict=True)),
-        parameters=dict(zip(plant.uncertain, scenario[size:].tolist(), strict=False)) or None,
-        noise=noise.tolist() if np.any(plant.noise) else None,
-        sensor_noise=sensor_noise.tolist() if np.any(plant.sensor_noise) else None,
+        states=history[:, :size].tolist(),
+        actions=(np.take(plant.choices, actions.astype(int)) if plant.choices else actions).tolist(),
+        variables=dict(zip(simulation.names, history[:, simulation.variables].T.tolist(), strict=True)),
+        parameters=dict(zip(plant.uncertain, last[size:].tolist(), strict=True)) or None,
+        noise=added[:, :size].tolist() if np.any(plant.noise) else None,
+        sensor_noise=added[:, size:].tolist() if np.any(plant.sensor_noise) else None,
     )
 
 
-def _states(loop: Loop, runs: Runs, moment: float) -> list[Array]:
-    step = math.floor(moment)
-    states, share = runs.states[: step + 1], moment - step
-    if not share:
-        return states
-    grid = np.linspace(0, share, 10 * math.ceil(share * ODE_STEPS) + 1)
-    return [*states, loop.simulator.path(states[-1], runs.actions[step], grid)[-1]]
+def _part_way(simulation: Simulation, batch: Episodes, moment: float) -> Array:
+    """Return the reports at a moment between samples, under the same actions."""
+    finer = Integration(_FINER * ODE_STEPS, precise=True)
+    again = simulation.episodes(None, Scenarios(batch.starts, batch.disturbances), finer)
+    again.run(moment)
+    return np.asarray(again.latest[:, 0])
+
+
+def _confirmed(
+    task: Task,
+    policy: Policy,
+    start: Array,
+    noise: Array,
+    position: int,
+    moment: float,
+    last: Array,
+    deadline: float,
+) -> bool:
+    """Enclose the one run, so that no error of the simulator's can pass for a counterexample. Return
+    whether it surely goes on until `moment`, and fails there in about the state `last`."""
+    rules, reports = Rules.of(task), claims.Reports()
+    state, finished = reports.add(claims.true_state(task)), reports.add([rules.finished()])
+    # Between samples the simulation has seen to the window, and only the condition is in doubt.
+    condition = task.requirements[position].condition
+    failed = reports.add([call("not", condition) if moment % 1 else rules.failed(position)])
+    loop = replace(claims.closed_loop(task), ends=rules.finished(), failed=(), watches=(), reports=reports)
+    units = np.array(task.state_units())
+    enclosure = Encloser(loop, fixed_weights(policy.network), units).enclose(
+        np.tile(start, 2)[None], moment, None, disturbances=np.stack([noise, noise], 2), deadline=deadline
+    )
+    tube, room = enclosure.tube[0], _AGREEMENT * (np.abs(last) + units)
+    near = (tube[-1, state, LOW] - room <= last) & (last <= tube[-1, state, HIGH] + room)
+    return bool(np.all(tube[:-1, finished, HIGH] == 0) and tube[-1, failed, LOW] == 1 and near.all())

@@ -12,13 +12,17 @@ import numpy as np
 
 from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER, Pieces
 from reqward.expr.numeric import Array
+from reqward.native.threads import pool
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
 MAX_PIECES = 500_000
-_LEAST_BATCH, _MOST_BATCH = 16, 128
-_PAUSES = {BRANCHING: 2, SECOND_ORDER: 5}  # batches without an aid, after it proved too little
+_BATCH, _AIDED_BATCH = 32, 4
+_PAUSES = {BRANCHING: 2, SECOND_ORDER: 3}  # batches without an aid, after it proved too little
+_PAYS = 0.3  # the share of its pieces that an aid must settle
 _NARROWEST = 2.0**-24  # of the start set's width
+_FAIRNESS = 0.03  # the weight of a side's width beside the blame, so that every side gets a turn
+_INHERITED = 1  # cuts for which a piece's blame is passed on, before it is measured again
 
 
 @dataclass(frozen=True)
@@ -26,25 +30,25 @@ class Piece:
     node: int
     box: Array  # (item, 2)
     share: float
-    open: Any  # the requirements that are not yet proven on it
+    open: Any  # the claims that are not yet proven on it
+    steps: int = 0  # for which it, or else its parent, could be enclosed
+    blame: Array | None = None  # see `Reach.blame`
+    age: int = 0  # cuts since that was measured
 
 
 class Splitter:
-    """The `attack`, if any, says along what to cut; if `probe`, it tries the pieces that fail."""
+    """The `attack`, if any, tries the pieces that fail. No more than `most` pieces are made."""
 
-    def __init__(self, reach: Reach, attack: Attack | None = None, probe: bool = True) -> None:
-        self.reach, self.attack, self.start, self._probe = reach, attack, reach.start, probe
-        self.pieces = Pieces()
-        self.wanted = np.ones(len(reach.task.requirements), bool)
+    def __init__(self, reach: Reach, attack: Attack | None = None, most: int | None = None) -> None:
+        self.reach, self.attack, self.start = reach, attack, reach.start
+        self.pieces, self.most = Pieces(), MAX_PIECES if most is None else most
+        self.wanted = np.ones(len(reach.loop.failed), bool)
         self.settled = np.zeros(len(self.wanted), int)
-        self.tube: Array | None = None
+        self.tube: Array | None = None  # (point in time, variable, low or high)
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
         self._attacking = self._bounding = 0.0  # seconds
-        # Second-order sets seldom save a whole set that no attack has looked at.
-        self._pauses = Counter({SECOND_ORDER: 0 if attack else 2})
-        widths = [len(layer.bias) for layer in reach.network.layers]
-        self._batch = int(np.clip(3e6 // (max(widths) * (sum(widths) + 100)), 2, _MOST_BATCH))
+        self._pauses = Counter[str]()
 
     def cut_as(self, entries: Iterable[Any]) -> None:
         """Begin with the pieces of an earlier proof, given in pre-order."""
@@ -57,25 +61,24 @@ class Splitter:
                 self.queue.append(piece)
 
     def left(self) -> list[Piece]:
-        """Return the pieces on which a wanted requirement is open."""
+        """Return the pieces on which a wanted claim is open."""
         return [piece for piece in (*self.queue, *self.stuck) if (piece.open & self.wanted).any()]
 
     def unproven(self) -> tuple[Any, float]:
-        """Return the wanted requirements that are open somewhere, and the volume where any is."""
+        """Return the wanted claims that are open somewhere, and the volume where any is."""
         left = self.left()
         still_open = np.any([piece.open for piece in left], axis=0) & self.wanted
         return still_open, sum(piece.share for piece in left)
 
     def advance(self, deadline: float) -> bool:
         """Work on one batch of pieces. Return whether there is any point in another."""
-        batch = [self.queue.popleft() for _ in range(min(self._batch, len(self.queue)))]
-        failed = self._bound(batch, deadline, LEAF)
-        if time.monotonic() > deadline or self.pieces.leaves > MAX_PIECES:
-            self.queue.extend(failed)
+        if time.monotonic() > deadline:
             return False
-        if failed and self.attack and self._probe and self._attacking <= 0.5 * self._bounding:
+        batch = [self.queue.popleft() for _ in range(min(_BATCH, len(self.queue)))]
+        failed = self._bound(batch, deadline, LEAF)
+        if failed and self.attack and self._attacking <= 0.5 * self._bounding:
             started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
-            left = np.flatnonzero(np.any([piece.open for piece in failed], axis=0)).tolist()
+            left = range(len(self.attack.simulation.task.requirements))
             if batch[0].node:
                 self.attack.search(left, boxes, rounds=1)
             else:
@@ -85,57 +88,63 @@ class Splitter:
             self._pauses[aid] -= 1
             if not (self.attack and self.attack.found):
                 failed = self._aided(failed, deadline, aid)
-        failed = self._halve(failed)
-        # A small batch costs almost as much as a full one, so cut deeper while there is room.
-        while failed and 2 * len(failed) + len(self.queue) <= min(_LEAST_BATCH, self._batch):
-            failed = self._halve(failed)
-        self.queue.extend(failed)
+        if time.monotonic() > deadline or (failed and self.pieces.leaves + len(failed) > self.most):
+            self.queue.extend(failed)
+            return False
+        started = time.monotonic()
+        for piece in pool().map(self._blamed, failed):
+            self._halve(piece)
+        self._bounding += time.monotonic() - started
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
 
     def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Try the pieces again for as long as that pays. Return those that stay open."""
-        failed, size = list[Piece](), max(2, self._batch // 8) if aid == BRANCHING else self._batch
+        failed = list[Piece]()
         while pieces and self._pauses[aid] <= 0:
-            tried, pieces = pieces[:size], pieces[size:]
+            tried, pieces = pieces[:_AIDED_BATCH], pieces[_AIDED_BATCH:]
             failed += (left := self._bound(tried, deadline, aid))
-            self._pauses[aid] = _PAUSES[aid] if len(left) > 0.7 * len(tried) else 0
+            paid = len(left) <= (1 - _PAYS) * len(tried) or self.pieces.leaves <= _AIDED_BATCH
+            self._pauses[aid] = 0 if paid else _PAUSES[aid]
         return failed + pieces
 
     def _bound(self, batch: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Return the pieces that stay open."""
-        wanted = np.array([(piece.open | (aid != LEAF)) & self.wanted for piece in batch]).T
+        wanted = np.array([(piece.open | (aid != LEAF)) & self.wanted for piece in batch])
         started = time.monotonic()
         result = self.reach.enclose(np.array([p.box for p in batch]), wanted, deadline, aid)
         self._bounding += time.monotonic() - started
-        self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=1))
-        # The audit rechecks a piece with one kind of set, so an aid must settle all of it.
-        left = wanted & (~result.proven if aid == LEAF else ~result.proven[self.wanted].all(axis=0))
-        self._extend_tube(result.tube[..., wanted.any(axis=0) & ~left.any(axis=0)])
+        self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=0))
+        left = wanted & ~result.proven
+        if aid != LEAF:  # the audit rechecks a piece with one kind of set, which must settle it all
+            left = wanted & left.any(axis=1, keepdims=True)
+        self._extend_tube(result.tube[wanted.any(axis=1) & ~left.any(axis=1)])
         failed = []
-        for piece, still_open in zip(batch, left.T, strict=True):
+        for piece, still_open, steps in zip(batch, left, result.steps.tolist(), strict=True):
             if still_open.any():
-                failed.append(replace(piece, open=still_open & piece.open))
+                steps = steps if aid == LEAF else piece.steps
+                failed.append(replace(piece, open=still_open & piece.open, steps=steps))
             else:
                 self.pieces.close(piece.node, aid)
         return failed
 
-    def _halve(self, pieces: list[Piece]) -> list[Piece]:
-        halves = []
-        for piece in pieces:
-            width = piece.box[:, 1] - piece.box[:, 0]
-            room = width > _NARROWEST * (self.start[:, 1] - self.start[:, 0])
-            if not room.any():
-                self.stuck.append(piece)
-                continue
-            weight = (
-                self.attack.influence
-                if self.attack
-                else 1 / np.ptp(self.start, axis=1).clip(1e-300)
-            )
-            axis = int(np.argmax(np.where(room, width * weight, -1)))
-            halves += self._cut(piece, axis, float(piece.box[axis].mean()))
-        return halves
+    def _blamed(self, piece: Piece) -> Piece:
+        if piece.blame is not None and piece.age <= _INHERITED:
+            return piece
+        return replace(piece, blame=self.reach.blame(piece.box, piece.steps + 1), age=0)
+
+    def _halve(self, piece: Piece) -> None:
+        """Cut the side that is most to blame for the error."""
+        assert piece.blame is not None
+        shares = np.ptp(piece.box, axis=1) / np.ptp(self.start, axis=1).clip(1e-300)
+        if not (room := shares > _NARROWEST).any():
+            self.stuck.append(piece)
+            return
+        merits = piece.blame + _FAIRNESS * shares / shares.max()
+        axis, blame = int(np.argmax(np.where(room, merits, -1))), piece.blame.copy()
+        blame[axis] /= 2
+        piece = replace(piece, blame=blame, age=piece.age + 1)
+        self.queue += self._cut(piece, axis, float(piece.box[axis].mean()))
 
     def _cut(self, piece: Piece, axis: int, at: float) -> list[Piece]:
         halves = []
@@ -147,6 +156,7 @@ class Splitter:
 
     def _extend_tube(self, tubes: Array) -> None:
         if self.tube is not None:
-            tubes = np.concatenate([tubes, self.tube[..., None]], axis=-1)
-        if tubes.shape[-1]:
-            self.tube = np.array([np.fmin.reduce(tubes[0], -1), np.fmax.reduce(tubes[1], -1)])
+            tubes = np.concatenate([tubes, self.tube[None]])
+        if len(tubes):
+            ends = np.fmin.reduce(tubes[..., 0]), np.fmax.reduce(tubes[..., 1])
+            self.tube = np.stack(ends, axis=-1)

@@ -10,9 +10,8 @@ import numpy as np
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.task.timing import claimed
-from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.attack import POPULATION, Attack
 from reqward.verify.loop.reach import Reach
-from reqward.verify.loop.simulate import Loop
 from reqward.verify.loop.split import Splitter
 
 CELLS, SAMPLES = 64, 600
@@ -59,15 +58,11 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
 def survey(task: Task, policy: Policy, seconds: float, known: Any) -> dict[str, Any] | None:
     """Map a falsified task: prove what can be in some seconds, and sample the failures beside the
     `known` one."""
-    deadline, loop = time.monotonic() + seconds, Loop(claimed(task))
-    count = int(np.clip(4e6 // len(loop.low), 8, SAMPLES))
-    scenarios = np.random.default_rng(0).uniform(loop.low, loop.high, (count, len(loop.low)))
-    runs = loop.run(policy.choose if loop.plant.choices else policy.run, scenarios, deadline)
-    failing = [known, *scenarios[runs.failed.any(axis=0), : len(loop.start)]]
-    splitter = Splitter(
-        Reach(loop.task, policy.network), Attack(loop, policy, deadline), probe=False
-    )
-    finest = float(CELLS) ** -np.count_nonzero(np.ptp(loop.start, axis=1))
+    deadline, task = time.monotonic() + seconds, claimed(task)
+    attack, splitter = Attack(task, policy, deadline), Splitter(Reach(task, policy.network))
+    scenarios = attack.sampler.evenly(count := attack.size * SAMPLES // POPULATION)
+    failing = [known, *scenarios.starts.T[attack.simulate(scenarios).failed.any(axis=0)]]
+    finest = float(CELLS) ** -np.count_nonzero(np.ptp(splitter.start, axis=1))
     while (
         len(failing) <= count and splitter.advance(deadline) and splitter.queue[0].share >= finest
     ):

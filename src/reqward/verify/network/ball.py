@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.curves import MARGIN
 from reqward.expr.numeric import Array
+from reqward.sets.layout import MARGIN
 
 
 @dataclass(frozen=True, eq=False)

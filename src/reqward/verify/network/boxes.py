@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
 
 import numpy as np
 
 from reqward.evidence.pieces import Pieces
 from reqward.expr.numeric import Array
+from reqward.native.threads import cores, pool
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.kernel.layout import HEIGHT, LOSS, POINT, WANTED
 from reqward.verify.network.replay import Witness
@@ -19,18 +16,6 @@ from reqward.verify.network.workspace import Workspace, narrow
 
 _FIRST_SLICE, _FULL_SLICE = 500_000, 60_000_000  # in the kernel's units: about 10 ms at most
 _PARALLEL_FROM = 8_000_000
-
-
-def cores() -> int:
-    with suppress(KeyError, ValueError):  # set in the workers of study.pool
-        return max(int(os.environ["REQWARD_THREADS"]), 1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One per process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(cores(), "reqward")
 
 
 class Boxes:
@@ -97,7 +82,7 @@ class Boxes:
         """Return whether a counterexample was found."""
         for space in spaces:
             space.best[WANTED] = self._wanted
-        others = [_pool(os.getpid()).submit(space.run, command, work) for space in spaces[1:]]
+        others = [pool().submit(space.run, command, work) for space in spaces[1:]]
         spaces[0].run(command, work)
         for other in others:
             other.result()

@@ -17,7 +17,7 @@ from reqward.policy.file import Policy
 from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.property import Property, fit
 from reqward.query.query import Query
-from reqward.verify.network.kernel.native import kernel
+from reqward.verify.network.kernel import kernel
 from reqward.verify.network.model_check import Checker
 from reqward.verify.network.output_range import output_ranges
 from reqward.verify.network.solve import TIMEOUT as TIMED_OUT
@@ -51,7 +51,7 @@ def verify_property(
     claims = fit(prop, policy.network, given or {})
     check_request(claims[0], method, depth, prop.file)
     reading = time.monotonic() - started
-    kernel()  # compiling it, the first time, is not the query's time
+    kernel.load()  # compiling it, the first time, is not the query's time
     started = time.monotonic() - reading
     answers: list[Answer] = []
     failed_row: Any = None

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.curves import MARGIN
 from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
+from reqward.sets.layout import MARGIN
 from reqward.verify.network.ball import Ball
-from reqward.verify.network.kernel import layout
+from reqward.verify.network.kernel import kernel, layout
 from reqward.verify.network.kernel.layout import HEAD, LANES, Memory
-from reqward.verify.network.kernel.native import kernel
 
 
 @lru_cache(maxsize=4)
@@ -124,7 +123,7 @@ class Workspace:
 
     def run(self, command: int, work: int = 0) -> None:
         self.control[layout.COMMAND], self.control[layout.WORK] = command, work
-        kernel()(self._table.ctypes.data)
+        kernel(self._table.ctypes.data)
 
     def bounds(self, row: Array) -> Array:
         """Return a view of a stack row's lower and upper bounds."""

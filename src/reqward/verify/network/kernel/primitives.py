@@ -11,22 +11,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from reqward.native import compiler
 from reqward.verify.network.kernel.layout import Floats, Ints, Memory
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def jit(function: F) -> F:
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    compiled: F = numba.njit(function, **options)
+    """Compile it for the types that it is called with."""
+    compiled: F = numba.njit(function, **compiler.OPTIONS)
     return compiled
-
-
-def _at(_: Any, pointer: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.gep(args[0], [args[1]])
-
-    return pointer(pointer, types.int64), generate
 
 
 def _unpack(_: Any, table: Any) -> Any:
@@ -67,7 +61,7 @@ def _block(width: int) -> Any:
     return intrinsic(typed)
 
 
-at: Any = intrinsic(_at)
+at: Any = compiler.at
 unpack: Any = intrinsic(_unpack)
 _block32, _block16, _block8, _block4 = map(_block, (32, 16, 8, 4))
 

@@ -1,0 +1,41 @@
+"""Finds how few Runge-Kutta steps simulate an ode's period well enough for a search."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.expr.tree import read
+from reqward.loop.episodes import Episodes, Integration, Scenarios
+from reqward.loop.program import Loop
+from reqward.sets.tables import Weights
+
+_TRIED = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+
+
+def fewest_substeps(
+    loop: Loop, weights: Weights | None, scenarios: Scenarios, units: Array, tolerance: float
+) -> int:
+    """Return the fewest with which one period from the scenarios' starts is right to within a
+    `tolerance` of each state's change, as judged by twice as many."""
+    if not loop.plant.continuous:
+        return 1
+    size = len(loop.plant.state)
+    loop = replace(loop, reports=[read("true", item) for item in range(size)], watches=())
+
+    def change(substeps: int) -> Array:
+        batch = Episodes(loop, weights, scenarios.size, 1, Integration(substeps, adaptive=False))
+        batch.load(scenarios)
+        batch.run()
+        return np.asarray((batch.latest - scenarios.starts[:size]) / units[:size, None])
+
+    for substeps in _TRIED:
+        rough, fine = change(substeps), change(2 * substeps)
+        # A run that is undefined or escapes shows nothing, unless long steps made most of them so.
+        usable = np.abs(fine).max(axis=0) < 1e6
+        error, moved = (np.abs(x[:, usable]).max(axis=1, initial=0) for x in (rough - fine, fine))
+        if 2 * usable.sum() > len(usable) and np.all(error <= tolerance * (moved + 0.1 * moved.max())):
+            return substeps
+    return _TRIED[-1]

@@ -1,0 +1,44 @@
+"""Calls the kernel, on one thread or on several, and stops it when time is up."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from functools import partial
+from typing import Any
+
+from reqward.loop.kernel import kernel
+from reqward.native.memory import Table
+from reqward.native.threads import pool
+
+
+def call(table: Table) -> bool:
+    """Carry out a `layout.Call`. Return false if it ran out of the memory that it was given."""
+    return kernel(table.address)
+
+
+def call_all(
+    tables: Sequence[Table], command: int, deadline: float = math.inf, stop: Any = None
+) -> None:
+    for table in tables:
+        table.set(command=command)
+    together([partial(call, table) for table in tables], deadline, stop)
+
+
+def together(jobs: Sequence[Callable[[], object]], deadline: float, stop: Any) -> None:
+    """Do the jobs side by side. At the deadline, or on an interrupt, `stop` tells them to end."""
+    kernel.load()
+    own = [] if deadline < math.inf else jobs[:1]  # only a thread that waits can keep the time
+    futures = [pool().submit(job) for job in jobs[len(own) :]]
+    try:
+        for job in own:
+            job()
+        if futures:
+            wait(futures, None if own else min(max(deadline - time.monotonic(), 0), 1e9))
+    finally:
+        if stop is not None and not all(future.done() for future in futures):
+            stop[0] = 1
+        for future in futures:
+            future.result()

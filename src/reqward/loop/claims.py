@@ -1,0 +1,88 @@
+"""A task's requirements as the claims of a closed loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import MISSING, fields
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.expr.tree import Expr, name, read
+from reqward.loop.program import Loop, Watch
+from reqward.monitor import scores
+from reqward.monitor.rules import Rules
+from reqward.task.task import Task
+from reqward.task.timing import window_in_steps
+
+_KINDS = ("ensure", "achieve", "conquer", "encourage")
+_PLANT = (
+    "state", "ranges", "action", "choices", "uncertain", "definitions", "observe", "dynamics", "continuous",
+    "period", "noise", "sensor_noise", "reward", "env_state",
+)  # fmt: skip
+_REQUIREMENT = ("text", "kind", "condition", "during", "steps")
+
+
+def unmodelled(task: Task) -> str:
+    """Return what the task has that the lowering does not know, or "" if there is nothing."""
+    for requirement in task.requirements:
+        if requirement.kind not in _KINDS:
+            return f'the kind of requirement "{requirement.kind}"'
+        if extra := _others(requirement, _REQUIREMENT):
+            return f'the "{extra}" of "{requirement.text}"'
+    return f'the plant\'s "{extra}"' if (extra := _others(task.plant, _PLANT)) else ""
+
+
+def _others(record: Any, known: Sequence[str]) -> str:
+    for part in fields(record):
+        default = part.default if part.default_factory is MISSING else part.default_factory()
+        if part.name not in known and getattr(record, part.name) != default:
+            return part.name
+    return ""
+
+
+def variables(task: Task) -> list[str]:
+    """Return those of the task's variables that the plant determines."""
+    return [variable for variable in task.variables if not task.beyond_plant(name(variable))]
+
+
+def watches(task: Task) -> list[Watch]:
+    """Each `ensure` of an ode holds at every instant of its window."""
+    assert task.plant
+    return [
+        Watch(position, r.condition, scores.room(r.condition), *window_in_steps(task, r))
+        for position, r in enumerate(task.requirements)
+        if r.kind == "ensure" and task.plant.continuous
+    ]
+
+
+def closed_loop(task: Task, reports: Sequence[Expr] = ()) -> Loop:
+    """Return the loop whose episodes end as the task's do, with a claim for each requirement."""
+    assert task.plant
+    rules = Rules.of(task)
+    failed = [*map(rules.failed, range(len(task.requirements)))]
+    return Loop(
+        task.plant, task.true_signals, task.stack, "network", rules.ends, failed, reports, watches(task)
+    )
+
+
+def start_box(task: Task) -> Array:
+    """Return (state or uncertain constant, low or high)."""
+    return np.array(task.start_box(), float)
+
+
+def true_state(task: Task) -> list[Expr]:
+    """Return reads of the plant's states, and then of its uncertain constants."""
+    assert task.plant
+    return [read("true", item) for item in range(len(task.plant.constant))]
+
+
+class Reports(list[Expr]):
+    """A loop's reports, gathered group by group."""
+
+    def add(self, trees: Iterable[Expr]) -> slice:
+        """Return where they are."""
+        first = len(self)
+        self.extend(trees)
+        return slice(first, len(self))

@@ -1,0 +1,169 @@
+"""Simulates an ode's period by classical Runge-Kutta steps, and differentiates those steps.
+
+The steps end at even shares of the period and at the edges of the watches' windows, which are
+judged there.
+"""
+
+from __future__ import annotations
+
+import math
+
+from reqward.loop.kernel.layout import Episodes, Watch
+from reqward.loop.kernel.on_lanes import np, run, run_back
+from reqward.native.compiler import at, jit
+from reqward.native.lanes import every, total, where
+from reqward.native.memory import Lanes, Rows
+
+_AHEAD = (0.5, 0.5, 1.0, 0.0)  # how far along each stage's slope the next stage lies
+_WEIGHTS = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
+_STAGES = 4
+_STABLE = 2.2  # step times fastest rate: the method's limit is 2.78, and a jump looks like 2
+_MOST_PARTS = 256
+
+
+@jit
+def _applies(watch: Watch, step: int, share: float) -> bool:
+    return watch.first - step <= share <= watch.last - step
+
+
+@jit
+def _next_stop(e: Episodes, step: int, share: float, end: float) -> float:
+    stop = min((math.floor(share * e.substeps + 1e-6) + 1) / e.substeps, end)
+    for position in range(e.program.watched):
+        watch = at(e.program.watches, position)
+        for edge in (watch.first - step, watch.last - step, e.late_share):
+            stop = edge if share < edge < stop else stop
+    return stop
+
+
+@jit
+def _watch(e: Episodes, frame: Rows, step: int, share: float) -> None:
+    p = e.program
+    run(e, p.between, p.between.count, frame)
+    for position in range(p.watched):
+        watch = at(p.watches, position)
+        if _applies(watch, step, share):
+            margin, least = frame[watch.margin], frame[watch.least]
+            frame[watch.least] = where(margin < least, margin, least)
+            broken = (1.0 - frame[watch.holds]) * (margin <= 0.0)  # a NaN breaks nothing
+            frame[watch.broken] = np.minimum(frame[watch.broken], where(broken, step + share, math.inf))
+
+
+@jit
+def _stages(e: Episodes, frame: Rows, stages: Rows, h: float) -> Lanes:
+    """From the state in the first row of `stages`, find the others, and the slope at each. Return
+    in which lanes one is beyond the limit; the last row then holds the first such."""
+    p, escaped = e.program, every(0.0)
+    n = p.moving.count
+    for i in range(n):
+        escaped = np.maximum(escaped, abs(stages[i]) >= p.limit)
+    for stage in range(_STAGES):
+        for i in range(n):
+            frame[p.moving.at[i]] = stages[stage * n + i]
+        run(e, p.flow, p.lengths[0], frame)
+        beyond = escaped
+        for i in range(n):
+            slope = e.slopes[stage * n + i] = frame[p.series.at[i]]
+            if stage < _STAGES - 1:
+                ahead = where(escaped, stages[stage * n + i], stages[i] + (_AHEAD[stage] * h) * slope)
+                stages[(stage + 1) * n + i] = ahead
+                beyond = np.maximum(beyond, abs(ahead) >= p.limit)
+        escaped = beyond
+    return escaped
+
+
+@jit
+def _unrest(e: Episodes, stages: Rows, live: Lanes) -> tuple[bool, bool]:
+    """Return whether the step was too long to be stable, and whether twice its length might be.
+    The second change of the slope is h / 2 times the Jacobian of the first."""
+    n, k = e.program.moving.count, e.slopes
+    first = second = speed = size = every(0.0)
+    for i in range(n):
+        first = np.maximum(first, abs(k[n + i] - k[i]))
+        second = np.maximum(second, abs(k[2 * n + i] - k[n + i]))
+        speed, size = np.maximum(speed, abs(k[i])), np.maximum(size, abs(stages[i]))
+    live = live * (size < e.program.limit) * (speed < math.inf)
+    calm = 2.0 * second <= _STABLE * first + 1e-9 * speed
+    return total(live * (1.0 - calm)) > 0, total(live * (6.0 * second > _STABLE * first)) > 0
+
+
+@jit
+def flow(e: Episodes, frame: Rows, step: int, end: float, live: Lanes) -> None:
+    """Take the moving states from the sample `step` to the share `end` of the next period. One
+    that reaches the limit in size stays there."""
+    p, share, part, e.taken = e.program, 0.0, 1.0, 0
+    n = p.moving.count
+    for i in range(n):
+        e.stages[i] = frame[p.carried.at[i]]
+    for position in range(p.watched):
+        watch = at(p.watches, position)
+        frame[watch.least] = frame[watch.broken] = every(math.inf)
+    e.shares[0] = 0.0
+    while share < end:
+        stop = _next_stop(e, step, share, end)
+        after = min(share + part / e.substeps, stop) if part < 1 else stop
+        stages, h = at(e.stages, e.taken * _STAGES * n), (after - share) * p.period
+        escaped = _stages(e, frame, stages, h)
+        if e.adaptive:
+            unstable, near = _unrest(e, stages, live)
+            if unstable and part > 1 / _MOST_PARTS:
+                part /= 2
+                continue
+            part = part if near else min(2 * part, 1.0)
+        else:  # the gradient needs every step again
+            e.taken += 1
+            e.shares[e.taken] = after
+        for i in range(n):
+            k = at(e.slopes, i)
+            x = stages[i] + (h / 6) * (k[0] + 2.0 * (k[n] + k[2 * n]) + k[3 * n])
+            x = np.minimum(np.maximum(where(escaped, stages[3 * n + i], x), -p.limit), p.limit)
+            frame[p.moving.at[i]] = e.stages[e.taken * _STAGES * n + i] = x
+        share = after
+        if p.watched and share == stop < 1:
+            _watch(e, frame, step, share)
+
+
+@jit
+def _watch_back(e: Episodes, frame: Rows, d: Rows, step: int, share: float) -> None:
+    p = e.program
+    run(e, p.between, p.between.count, frame)
+    for position in range(p.watched):
+        watch = at(p.watches, position)
+        if _applies(watch, step, share):
+            least = frame[watch.margin] <= frame[watch.least]
+            d[watch.margin] += where(least, d[watch.least], 0.0)
+            d[watch.least] = where(least, 0.0, d[watch.least])
+    run_back(e, p.between, p.between.count, frame, d)
+
+
+@jit
+def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
+    """Pass the derivatives of the moving states, and of the watches' least margins, back through
+    the latest `flow`."""
+    p = e.program
+    n, moving = p.moving.count, p.moving.at
+    d_end, d_start = e.slopes, at(e.slopes, n)
+    for taken in range(e.taken - 1, -1, -1):
+        stages, share = at(e.stages, taken * _STAGES * n), e.shares[taken + 1]
+        if p.watched and share < 1:
+            for i in range(n):
+                frame[moving[i]] = stages[_STAGES * n + i]
+            _watch_back(e, frame, d, step, share)
+        h = (share - e.shares[taken]) * p.period
+        for i in range(n):
+            d_end[i] = d_start[i] = d[moving[i]]
+            d[moving[i]] = every(0.0)
+        for stage in range(_STAGES - 1, -1, -1):
+            for i in range(n):  # d[moving] is the derivative of the stage after this one
+                e.slopes[2 * n + i] = h * (_WEIGHTS[stage] * d_end[i] + _AHEAD[stage] * d[moving[i]])
+                frame[moving[i]], d[moving[i]] = stages[stage * n + i], every(0.0)
+            for i in range(n):
+                d[p.series.at[i]] += e.slopes[2 * n + i]
+            run(e, p.flow, p.lengths[0], frame)
+            run_back(e, p.flow, p.lengths[0], frame, d)
+            for i in range(n):
+                d_start[i] += d[moving[i]]
+        for i in range(n):
+            d[moving[i]] = d_start[i]
+    for i in range(n):
+        d[p.carried.at[i]] += d[moving[i]]

@@ -1,0 +1,275 @@
+"""Lowers a closed loop to one program: (state, disturbances) -> (next state, reports, whether it ends).
+
+The state is the plant's true state with its uncertain constants, the stacked observations, the
+latest action, and what the requirements remember. `kernel.layout.Program` has the order of a step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.expr.tree import FALSE, TIME, Expr, call, number, read
+from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
+from reqward.loop.kernel import layout
+from reqward.native.memory import Table, dtype_of
+from reqward.plant.model import DIVERGED, Plant
+from reqward.plant.series import series_of
+from reqward.sets.tables import curve_table
+
+Control = Literal["network", "given", "relaxed"]
+"""Where actions come from: the network; the disturbances, at their end; or the network, with a
+discrete choice replaced by the mean under a softmax, which has a gradient."""
+
+
+class Watch(NamedTuple):
+    """A claim's condition, which must also hold between an ode's samples. Times are in steps."""
+
+    claim: int
+    condition: Expr
+    margin: Expr
+    first: float
+    last: float
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A plant under a controller, and what is to be found out about its episodes.
+
+    Beside the `definitions`, trees may read "true", "seen" and "action". A report may also be just
+    a read of the step that led to the state: of "fed", "sums" or "outputs", which are the network's,
+    or of "least" or "broken", which are a watch's.
+    """
+
+    plant: Plant
+    definitions: Mapping[str, Expr]
+    stack: int = 1
+    control: Control = "network"
+    ends: Expr = FALSE
+    failed: Sequence[Expr] = ()  # for each claim
+    reports: Sequence[Expr] = ()
+    watches: Sequence[Watch] = ()
+    begin: Sequence[Expr] = field(default=())  # "true" and "seen" from "origin", if not just true
+
+    @property
+    def origins(self) -> int:
+        return len(self.begin) or len(self.plant.constant)
+
+    @cached_property
+    def noisy(self) -> list[int]:
+        """The places, among the states' and then the observations', of the noise that there is."""
+        ranges = (*self.plant.noise, *self.plant.sensor_noise)
+        return [place for place, ends in enumerate(ranges) if any(ends)]
+
+    @cached_property
+    def noise(self) -> Array:
+        """Its ranges, as (disturbance, low or high)."""
+        return np.array([*self.plant.noise, *self.plant.sensor_noise], float)[self.noisy]
+
+    @cached_property
+    def on_lanes(self) -> Program:
+        return Program(self, taylor=False)
+
+    @cached_property
+    def on_forms(self) -> Program:
+        return Program(self, taylor=True) if self.plant.continuous else self.on_lanes
+
+
+class Program:
+    """A loop's `table` for the kernel. With `taylor`, it holds an ode's series too."""
+
+    def __init__(self, loop: Loop, taylor: bool) -> None:
+        self._loop, self._assembler, plant = loop, Assembler(), loop.plant
+        self._codes = {key: Code() for key in ("begin", "sense", "act", "flow", "between")}
+        self._codes |= {key: Code() for key in ("finish", "judge")}
+        new, zero = self._assembler.new, self._assembler.constant(0.0)
+        sizes = {"true": len(plant.constant), "seen": len(plant.observe) * (loop.stack - 1)}
+        sizes["action"] = len(plant.action)
+        self._state, self._carried = ({k: new(n) for k, n in sizes.items()} for _ in range(2))
+        self._memory: dict[Expr, _Slot] = {}  # by the argument of its `prev`
+        self._time, index, value = new(3)
+        given = len(plant.action) * (loop.control == "given")
+        disturbances, origin = new(len(loop.noisy) + given), new(loop.origins)
+        self._noise = dict(zip(loop.noisy, disturbances, strict=False))
+        count = len(plant.choices or plant.action)
+        self._step = {"sums": new(count), "outputs": new(count), "fed": self._sense()}
+        self._action, applied = self._act(disturbances[len(loop.noisy) :], index, value)
+        self._moving = new(len(plant.state) * plant.continuous)
+        ode = self._flow(applied, taylor) if plant.continuous else {}
+        self._step |= {key: new(len(loop.watches)) for key in ("least", "broken")}
+        judge = self._judge()
+        ends, failed, reports = (judge.write(x) for x in ([loop.ends], loop.failed, loop.reports))
+        watches = self._watches(judge)
+        kept = [*self._state["true"], *self._state["seen"], *[zero] * sizes["action"]]
+        after = [*self._finish(applied), *self._step["fed"][len(plant.observe) :], *self._action]
+        begin = self._writer("begin", {}, {"origin": origin})
+        initial = begin.write(loop.begin) or origin
+        lists = {
+            "origin": origin,
+            "state": [*sum(self._state.values(), []), *(s.state for s in self._memory.values())],
+            "kept": [*kept, *(s.kept for s in self._memory.values())],
+            "carried": [*sum(self._carried.values(), []), *(s.carried for s in self._memory.values())],
+            "next": [*after, *(s.carried for s in self._memory.values())],
+            "disturbances": disturbances,
+            "failed": failed,
+            "reports": reports,
+            "moving": self._moving,
+            "constants": self._assembler.constants,
+        }
+        lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
+        lists |= {key: self._step[key] for key in ("fed", "sums", "outputs")}
+        self.fed, self.state, self.registers = self._step["fed"], lists["state"], self._assembler.count
+        self.disturbances = len(disturbances)
+        self.table = Table(
+            layout.Program,
+            registers=self.registers,
+            values=np.array([*self._assembler.constants.values()], float),
+            curves=curve_table(self._assembler.curves),
+            time=self._time,
+            choices=np.array(plant.choices) if plant.choices and loop.control == "network" else None,
+            index=index,
+            value=value,
+            ends=ends[0],
+            limit=DIVERGED,
+            period=plant.period,
+            watches=watches,
+            watched=len(watches),
+            **ode,
+            **{key: registers(numbers) for key, numbers in lists.items()},
+            **{key: code.table() for key, code in self._codes.items()},
+        )
+
+    def _writer(
+        self,
+        code: str,
+        definitions: Mapping[str, Expr],
+        inputs: Mapping[str, Sequence[int]],
+        past: Callable[[Expr], int] | None = None,
+    ) -> Writer:
+        def leaf(tree: Expr) -> int:
+            if tree.op == "time":
+                return self._time
+            if tree.op == "prev" and past:
+                return past(tree.args[0])
+            if tree.op != "read" or tree.path[0] not in inputs:
+                raise NoRuleError(f"the closed loop cannot read {tree}")
+            root, *place = tree.path
+            return inputs[str(root)][int(place[0]) if place else 0]  # type: ignore[arg-type]
+
+        held = self._codes["act"] if code == "flow" else None
+        moving = self._moving if held else ()
+        return Writer(self._assembler, self._codes[code], definitions, leaf, moving, held)
+
+    def _disturbed(self, writer: Writer, values: list[int], first: int) -> list[int]:
+        noise = (self._noise.get(place) for place in range(first, first + len(values)))
+        pairs = zip(values, noise, strict=True)
+        return [x if added is None else writer.apply("add", x, added) for x, added in pairs]
+
+    def _sense(self) -> list[int]:
+        """At the start, a stack repeats the first observation."""
+        loop, plant = self._loop, self._loop.plant
+        writer = self._writer("sense", plant.definitions, self._carried)
+        observed = self._disturbed(writer, writer.write(plant.observe), len(plant.state))
+        earlier = self._carried["seen"]
+        if earlier and not loop.begin:
+            first = writer.register(call("le", TIME, 1))
+            pairs = zip(observed * (loop.stack - 1), earlier, strict=True)
+            earlier = [writer.apply("where", first, *pair) for pair in pairs]
+        return [*earlier, *observed]
+
+    def _act(self, given: list[int], index: int, value: int) -> tuple[list[int], list[int]]:
+        """Return the action as the requirements read it, and as it is applied. Of a discrete one,
+        those are the index and the value."""
+        plant, outputs = self._loop.plant, self._step["outputs"]
+        if not plant.choices:
+            return given or outputs, given or outputs
+        writer = self._writer("act", plant.definitions, {"action": given, "outputs": outputs})
+        if self._loop.control == "given":
+            return given, writer.write([plant.definitions[name] for name in plant.action])
+        if self._loop.control == "network":
+            return [index], [value]
+        scores = [read("outputs", place) for place in range(len(outputs))]
+        weights = [call("exp", call("sub", score, call("max", *scores))) for score in scores]
+        means = (
+            call("div", call("add", *map(Expr.__mul__, weights, values)), call("add", *weights))
+            for values in (range(len(outputs)), plant.choices)
+        )
+        index, value = writer.write(means)
+        return [index], [value]
+
+    def _inputs(self, action: list[int]) -> dict[str, list[int]]:
+        """What a tree reads within a period, or at its end."""
+        true = [*self._moving, *self._carried["true"][len(self._moving) :]]
+        return {"true": true, "action": action, "seen": self._carried["seen"]}
+
+    def _flow(self, applied: list[int], taylor: bool) -> dict[str, object]:
+        plant, inputs, code = self._loop.plant.by_value(), self._inputs(applied), self._codes["flow"]
+        if not taylor:
+            rates = self._writer("flow", plant.definitions, inputs).write(plant.dynamics)
+            return {"series": registers(rates), "lengths": np.array([len(code.results)])}
+        series, size = series_of(plant, layout.HIGHEST_ORDER), len(plant.state)
+        held = self._writer("flow", plant.definitions, inputs).write(series.held.outputs)
+        writer = self._writer("flow", series.rest.definitions, inputs | {"held": held})
+        trees = series.rest.outputs
+        terms, lengths = writer.write(trees[:size]), [len(code.results)]
+        flags = writer.write(trees[size * layout.HIGHEST_ORDER :])
+        for order in range(1, layout.HIGHEST_ORDER + 1):
+            terms += writer.write(trees[len(terms) : size * order])
+            lengths.append(len(code.results))
+        lists = {"series": registers(terms), "flags": registers(flags)}
+        return {"lengths": np.array(lengths), "kinks": series.kinks, **lists}
+
+    def _finish(self, applied: list[int]) -> list[int]:
+        plant, inputs = self._loop.plant.by_value(), self._inputs(applied)
+        writer = self._writer("finish", plant.definitions, inputs)
+        moved = self._disturbed(writer, self._moving or writer.write(plant.dynamics), 0)
+        return [*moved, *self._carried["true"][len(moved) :]]
+
+    def _judge(self) -> Writer:
+        """At the start, prev(x) is x."""
+
+        def past(tree: Expr) -> int:
+            if tree not in self._memory:
+                self._memory[tree] = _Slot(writer.register(tree), *self._assembler.new(2))
+            slot, start = self._memory[tree], writer.register(call("le", TIME, 0))
+            return writer.apply("where", start, slot.kept, slot.state)
+
+        writer = self._writer("judge", self._loop.definitions, self._state | self._step, past)
+        return writer
+
+    def _watches(self, judge: Writer) -> np.ndarray:
+        """Between samples, prev(x) is x at the sample before."""
+        inputs, watches = self._inputs(self._action), self._loop.watches
+
+        def past(tree: Expr) -> int:
+            judge.write([call("prev", tree)])
+            return self._memory[tree].carried
+
+        writer = self._writer("between", self._loop.definitions, inputs, past)
+        rows = [
+            (w.claim, *writer.write([w.condition, w.margin]), least, broken, w.first, w.last)
+            for w, least, broken in zip(watches, self._step["least"], self._step["broken"], strict=True)
+        ]
+        for register in (*self._step["least"], *self._step["broken"]):
+            self._assembler.constants[register] = math.inf  # until a period has been watched
+        return np.array(rows, dtype_of(layout.Watch))
+
+
+class _Slot(NamedTuple):
+    """The registers through which a value is remembered for one step."""
+
+    kept: int
+    state: int
+    carried: int
+
+
+def delayed(tree: Expr, steps: int) -> Expr:
+    """Return a condition as it was so many steps ago, or else at the start."""
+    past = reduce(lambda x, _: call("prev", x), range(steps), call("where", tree, 1, number(0)))
+    return call("gt", past, 0.5) if steps else tree

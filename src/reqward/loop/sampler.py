@@ -1,0 +1,62 @@
+"""Draws the starts and the disturbances of episodes, with a leaning to the hard ones."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.loop.episodes import Scenarios
+
+
+class Sampler:
+    """`start` and `noise` are boxes, as (item, low or high)."""
+
+    def __init__(self, start: Array, noise: Array, horizon: int, rng: np.random.Generator) -> None:
+        self.start, self.noise, self.horizon, self.rng = start, noise, horizon, rng
+
+    def _within(self, low: Array, high: Array, shares: Array) -> Array:
+        return np.where(shares == 1, high, np.minimum(low + shares * (high - low), high))
+
+    def evenly(self, count: int) -> Scenarios:
+        shapes = (len(self.start), count), (self.horizon, len(self.noise), count)
+        boxes = zip((self.start, self.noise), shapes, strict=True)
+        return Scenarios(*(self.rng.uniform(box[:, :1], box[:, 1:], shape) for box, shape in boxes))
+
+    def extremes(self, count: int, boxes: Array | None = None) -> Scenarios:
+        """Return starts in the start set, or in `boxes` within it: corners first, and many on faces.
+        Disturbances are at their ends, and most last a while, which does more harm than flickering."""
+        rng, size, horizon = self.rng, len(self.start), self.horizon
+        shares = rng.random((size, count))
+        shares = np.where(rng.random(shares.shape) < rng.random(count), shares.round(), shares)
+        wide, most = np.flatnonzero(self.start[:, 0] < self.start[:, 1]), count // 2
+        if 2 ** len(wide) <= most:
+            corners = np.array([*itertools.product((0, 1), repeat=len(wide))]).T
+        else:
+            corners = rng.integers(2, size=(len(wide), most))
+        shares[wide, : corners.shape[1]] = corners
+        boxes = self.start[None] if boxes is None else boxes
+        starts = self._within(*boxes[rng.integers(len(boxes), size=count)].T, shares)
+        if not len(self.noise):
+            return Scenarios(starts, np.zeros((horizon, 0, count)))
+        sides = rng.integers(2, size=(horizon, len(self.noise), count))
+        held = np.arange(horizon)[:, None] // (2 * horizon) ** rng.random(count)
+        sides = np.take_along_axis(sides, held.astype(int)[:, None], axis=0)
+        return Scenarios(starts, np.where(sides, self.noise[:, 1:], self.noise[:, :1]))
+
+    def near(self, scenarios: Scenarios, reach: Array) -> Scenarios:
+        """Move most numbers of each scenario at random, by about its `reach` times their range."""
+
+        def moved(values: Array, box: Array) -> Array:
+            moves = self.rng.normal(size=values.shape) * (self.rng.random(values.shape) < 0.6)
+            return np.clip(values + moves * reach * np.diff(box), box[:, :1], box[:, 1:])
+
+        return Scenarios(*map(moved, scenarios, (self.start, self.noise)))
+
+    def along(self, scenarios: Scenarios, gradient: Scenarios, reach: float) -> Scenarios:
+        """Move each number by `reach` times its range, the way in which its derivative points."""
+        parts = zip(scenarios, gradient, (self.start, self.noise), strict=True)
+        return Scenarios(
+            *(np.clip(x + reach * np.sign(d) * np.diff(b), b[:, :1], b[:, 1:]) for x, d, b in parts)
+        )

@@ -1,0 +1,271 @@
+"""Differentiates a loss on the bounds of forms, backwards along their tape.
+
+Each entry is z = a x + b y + c, give or take an error, within an interval. One adjoint serves that
+much. The rules differ only in how those numbers depend on the intervals of x and y.
+"""
+
+from __future__ import annotations
+
+import math
+
+from reqward.native.compiler import at, jit
+from reqward.native.lanes import every, total
+from reqward.native.memory import LANES, Floats, Lanes
+from reqward.sets.arena import as_floats, rows_for, term, zero_rows, zeros
+from reqward.sets.dense import multiply_back
+from reqward.sets.functions import derivative
+from reqward.sets.layout import (
+    BOUNDED,
+    CURVE,
+    FOLD,
+    LAYER,
+    LEAN,
+    LINEAR,
+    PRODUCT,
+    REDUCTION,
+    SPAN,
+    Form,
+    LayerNode,
+    Node,
+    ReductionNode,
+    Space,
+)
+from reqward.sets.network import as_layer_node
+from reqward.sets.reduction import as_reduction_node, dot
+
+_APART = 1e-3  # axes whose lengths differ by less than this share turn too freely to follow
+
+
+@jit
+def _signs(x: Lanes) -> Lanes:
+    return (x > 0.0) - (x < 0.0)
+
+
+@jit
+def d_terms(s: Space, x: Form) -> Floats:
+    if not x.d_terms:
+        x.d_terms = zero_rows(s, x.rows)
+    return as_floats(x.d_terms)
+
+
+@jit
+def _settle(s: Space, z: Form) -> bool:
+    """Pass on to z's terms the derivatives of what they gave: its spread, and perhaps its bounds.
+    Return whether the loss depends on z at all."""
+    if not (z.d_terms or z.d_centre or z.d_slack or z.d_low or z.d_high or z.d_spread):
+        return False
+    d_low, d_high = z.d_low * z.low_by_terms, z.d_high * z.high_by_terms
+    z.d_low, z.d_high, z.d_centre = z.d_low - d_low, z.d_high - d_high, z.d_centre + d_low + d_high
+    z.d_slack, d_spread = z.d_slack + d_high - d_low, z.d_spread + d_high - d_low
+    d_terms(s, z)
+    for i in range(z.rows if d_spread else 0):
+        z.d_terms[i] += d_spread * _signs(z.terms[i])
+    return True
+
+
+@jit
+def _spread_to(s: Space, z: Form, a: float, x: Form) -> float:
+    """For z = a x + ..., add to x's derivatives, and return that of a."""
+    d_terms(s, x)
+    products = every(0.0)
+    for i in range(x.rows):
+        products += z.d_terms[i] * x.terms[i]
+        x.d_terms[i] += a * z.d_terms[i]
+    x.d_centre, x.d_slack = x.d_centre + a * z.d_centre, x.d_slack + abs(a) * z.d_slack
+    return total(products) + z.d_centre * x.centre + z.d_slack * math.copysign(x.slack, a)
+
+
+@jit
+def _scale_interval(z: Form, a: float, x: Form) -> None:
+    x.d_low += a * (z.d_low if a >= 0 else z.d_high)
+    x.d_high += a * (z.d_high if a >= 0 else z.d_low)
+
+
+@jit
+def _corner(x: Form, y: Form, side: float, d_bound: float) -> None:
+    """The product's lower (side 1) or upper (-1) bound is that of one end of each interval."""
+    best, corner = math.inf, 0
+    for k in range(4):
+        product = side * (x.high if k & 1 else x.low) * (y.high if k & 2 else y.low)
+        best, corner = (product, k) if product < best else (best, corner)
+    by_x = d_bound * (y.high if corner & 2 else y.low)
+    by_y = d_bound * (x.high if corner & 1 else x.low)
+    x.d_low, x.d_high = (x.d_low, x.d_high + by_x) if corner & 1 else (x.d_low + by_x, x.d_high)
+    y.d_low, y.d_high = (y.d_low, y.d_high + by_y) if corner & 2 else (y.d_low + by_y, y.d_high)
+
+
+@jit
+def _product(node: Node, d_a: float, d_b: float, d_error: float) -> None:
+    """a and b are the middles of y and x, c = -a b, and the error is the product of the radii."""
+    z, x, y = node.z, node.x, node.y
+    for own, other, d_middle in (
+        (x, y, d_b - z.d_centre * node.a),
+        (y, x, d_a - z.d_centre * node.b),
+    ):
+        own.d_low += d_middle / 2 - d_error * (other.high - other.low) / 4
+        own.d_high += d_middle / 2 + d_error * (other.high - other.low) / 4
+    _corner(x, y, 1.0, z.d_low)
+    _corner(x, y, -1.0, z.d_high)
+
+
+@jit
+def _curve(node: Node, d_slope: float, d_error: float) -> None:
+    """The band's edges are f(p) - slope p at extreme points p, so only a p at an end counts as
+    moving (the envelope theorem). node.b is 1 if the slope is the chord's, and 0 if it is 0."""
+    z, x, slope = node.z, node.x, node.a
+    d_below, d_above = (z.d_centre - d_error) / 2, (z.d_centre + d_error) / 2
+    d_slope -= d_below * node.below_at + d_above * node.above_at
+    d_chord = d_slope / (x.high - x.low) if node.b else 0.0
+    for end, outward in ((x.low, -1.0), (x.high, 1.0)):
+        tangent = derivative(node.curve, end)
+        d_end = (d_below * (node.below_at == end) + d_above * (node.above_at == end)) * (
+            tangent - slope
+        )
+        d_end += (z.d_low * (node.least_at == end) + z.d_high * (node.most_at == end)) * tangent
+        d_end *= 1.0 if x.low < x.high else 0.5
+        d_end += outward * d_chord * (tangent - slope)
+        if abs(d_end) < math.inf:  # a root's slope is infinite at 0
+            x.d_low, x.d_high = x.d_low + d_end * (outward < 0), x.d_high + d_end * (outward > 0)
+
+
+@jit
+def _fold(s: Space, node: Node, d_error: float) -> None:
+    """node.b is 1 if z is x itself, and 0 if it is only x's linear part."""
+    z, x = node.z, node.x
+    into = d_terms(s, x)
+    for i in range(x.rows * LANES):
+        if i < node.first:
+            into[i] += as_floats(z.d_terms)[i]
+        elif term(x, i) != 0:
+            into[i] += node.b * d_error * math.copysign(1.0, term(x, i))
+    x.d_centre, x.d_slack = x.d_centre + z.d_centre, x.d_slack + node.b * d_error
+    _scale_interval(z, node.b, x)
+
+
+@jit
+def _operation(s: Space, node: Node) -> None:
+    z, x, y, kind = node.z, node.x, node.y, node.kind
+    d_error = z.d_slack if node.symbol < 0 else as_floats(z.d_terms)[node.symbol]
+    if kind == FOLD:
+        _fold(s, node, d_error)
+    elif kind == SPAN:
+        x.d_low += z.d_low + (z.d_centre - d_error) / 2
+        y.d_high += z.d_high + (z.d_centre + d_error) / 2
+    elif kind == CURVE:
+        _curve(node, _spread_to(s, z, node.a, x), d_error)
+    elif kind == LEAN:
+        d_width = -_spread_to(s, z, node.a, x) * node.a / max(x.high - x.low, 1e-150)
+        x.d_low, x.d_high = x.d_low - d_width, x.d_high + d_width
+    elif kind == PRODUCT:
+        _product(node, _spread_to(s, z, node.a, x), _spread_to(s, z, node.b, y), d_error)
+    else:
+        _spread_to(s, z, node.a, x)
+        _spread_to(s, z, node.b, y)
+    if kind == LINEAR:
+        _scale_interval(z, node.a, x)
+        _scale_interval(z, node.b, y)
+    elif kind == BOUNDED:
+        node.low_from.d_low += z.d_low
+        node.high_from.d_high += z.d_high
+
+
+@jit
+def _layer(s: Space, node: LayerNode, d_weights: Floats) -> None:
+    x, z, size, count, weights = node.inputs, node.outputs, node.size, node.count, node.weights
+    for i in range(size):
+        d_terms(s, x[i])
+    for j in range(count):
+        _settle(s, z[j])
+        d_terms(s, z[j])
+        d_weights[count * size + j] += z[j].d_centre + z[j].d_low + z[j].d_high
+        for i in range(size):
+            weight = weights[j * size + i]
+            low, high = (x[i].low, x[i].high) if weight >= 0 else (x[i].high, x[i].low)
+            d_weight = z[j].d_centre * x[i].centre + z[j].d_low * low + z[j].d_high * high
+            d_weights[j * size + i] += d_weight + z[j].d_slack * math.copysign(x[i].slack, weight)
+            x[i].d_centre += weight * z[j].d_centre
+            x[i].d_slack += abs(weight) * z[j].d_slack
+            _scale_interval(z[j], weight, x[i])
+    mark = s.top
+    terms, d_in, d_out = zero_rows(s, size), zero_rows(s, size), zero_rows(s, count)
+    for row in range(z[0].rows):
+        for i in range(size):
+            terms[i] = x[i].terms[row] if row < x[i].rows else every(0.0)
+        for j in range(count):
+            d_out[j] = z[j].d_terms[row]
+        multiply_back(d_out, count, weights, size, terms, d_in, d_weights)
+        for i in range(size):
+            if row < x[i].rows:
+                x[i].d_terms[row] += d_in[i]
+    s.top = mark
+
+
+@jit
+def _reduction(s: Space, node: ReductionNode) -> None:
+    """In the terms of `sets.reduction`, the new generators are B_k = V_k sum_j |A_kj|. As G moves
+    the axes turn, dV = W V, by the antisymmetric W that keeps the rows of A = V G orthogonal."""
+    x, z, count, kept, width = node.inputs, node.outputs, node.count, node.kept, node.width
+    rows, matrix, scales = rows_for(node.boxed + count), node.matrix, node.scales
+    for i in range(count):
+        _settle(s, z[i])
+        d_terms(s, z[i])
+        d_terms(s, x[i])
+    mark, axes = s.top, width - rows
+    d_box, d_along = zero_rows(s, count * axes), zero_rows(s, count * rows)
+    d_rows, d_line, turning = zero_rows(s, count * rows), zero_rows(s, rows), zeros(s, count**2)
+    for k in range(count):
+        for i in range(count):
+            as_floats(at(d_box, k * axes))[i] = as_floats(z[i].d_terms)[kept + k] * scales[i]
+        d_length = dot(at(d_box, k * axes), at(matrix, k * width + rows), axes)
+        for row in range(rows):
+            d_along[k * rows + row] = d_length * _signs(matrix[k * width + row])
+        for m in range(count):
+            by_axis = dot(at(d_box, k * axes), at(matrix, m * width + rows), axes)
+            by_row = dot(at(d_along, k * rows), at(matrix, m * width), rows)
+            turning[k * count + m] = by_row + node.lengths[k] * by_axis
+    squares = zeros(s, count)
+    for k in range(count):
+        squares[k] = dot(at(matrix, k * width), at(matrix, k * width), rows)
+    for k in range(count):
+        for row in range(rows):
+            d_rows[k * rows + row] = d_along[k * rows + row]
+        for m in range(count):
+            gap, near = squares[k] - squares[m], _APART * (squares[k] + squares[m])
+            share = (turning[k * count + m] - turning[m * count + k]) * gap
+            share /= gap * gap + near * near + 1e-40
+            for row in range(rows):
+                d_rows[k * rows + row] += share * matrix[m * width + row]
+    for i in range(count):
+        for row in range(rows):
+            d_line[row] = every(0.0)
+            for k in range(count):
+                axis = as_floats(at(matrix, k * width + rows))[i]
+                d_line[row] += (axis / scales[i]) * d_rows[k * rows + row]
+        into, d_out, line = as_floats(x[i].d_terms), as_floats(z[i].d_terms), as_floats(d_line)
+        d_slack = line[node.boxed + i]
+        d_scale = -d_slack * x[i].slack
+        for k in range(count):
+            d_scale += d_out[kept + k] * term(z[i], kept + k)
+        for j in range(kept + node.boxed):
+            if node.order[j] < x[i].rows * LANES:
+                into[node.order[j]] += d_out[j] if j < kept else line[j - kept]
+                d_scale -= 0.0 if j < kept else line[j - kept] * term(x[i], node.order[j])
+        x[i].d_spread += d_scale / scales[i]
+        x[i].d_slack += d_slack + d_scale / scales[i]
+        x[i].d_centre += z[i].d_centre
+        _scale_interval(z[i], 1.0, x[i])
+    s.top = mark
+
+
+@jit
+def backward(s: Space, d_weights: Floats) -> None:
+    """Take the derivatives that are set on forms back to every earlier form, and to the weights."""
+    node = s.tape
+    while node:
+        if node.kind == LAYER:
+            _layer(s, as_layer_node(node), at(d_weights, as_layer_node(node).offset))
+        elif node.kind == REDUCTION:
+            _reduction(s, as_reduction_node(node))
+        elif _settle(s, node.z):
+            _operation(s, node)
+        node = node.previous

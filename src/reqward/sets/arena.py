@@ -1,0 +1,111 @@
+"""Hands out memory for forms, and takes it back."""
+
+from __future__ import annotations
+
+from reqward.native.compiler import at, jit, viewing
+from reqward.native.lanes import every
+from reqward.native.memory import LANES, WORD, Floats, Ints, Rows, fields
+from reqward.sets.layout import Form, Forms, Node, Space
+
+as_floats, as_ints, as_rows, as_forms, as_form, as_node = (
+    viewing(Floats), viewing(Ints), viewing(Rows), viewing(Forms), viewing(Form), viewing(Node)
+)  # fmt: skip
+_FORM_WORDS, _NODE_WORDS, _LINE = len(fields(Form)), len(fields(Node)), 64
+assert _FORM_WORDS * WORD % _LINE == 0  # so that new rows can follow a form's own
+
+
+@jit
+def take(s: Space, words: int) -> int:
+    """Return the address of new memory. If there is none left, the whole call ends."""
+    address = s.top
+    s.top += (words * WORD + _LINE - 1) & -_LINE
+    if s.top > s.end:
+        raise MemoryError
+    return address
+
+
+@jit
+def rows_for(symbols: int) -> int:
+    return (symbols + LANES - 1) // LANES
+
+
+@jit
+def zero_rows(s: Space, count: int) -> Rows:
+    rows = as_rows(take(s, count * LANES))
+    for i in range(count):
+        rows[i] = every(0.0)
+    return rows
+
+
+@jit
+def zeros(s: Space, count: int) -> Floats:
+    return as_floats(zero_rows(s, rows_for(count)))
+
+
+@jit
+def new_forms(s: Space, count: int) -> Forms:
+    return as_forms(take(s, count))
+
+
+@jit
+def blank(s: Space, rows: int) -> Form:
+    """Return a form that is all zeros, but for its terms, which are not set."""
+    z = as_form(take(s, _FORM_WORDS + rows * LANES))
+    for i in range(_FORM_WORDS):
+        as_ints(z)[i] = 0
+    z.rows, z.terms = rows, as_rows(at(z, 1))
+    return z
+
+
+@jit
+def set_term(s: Space, z: Form, symbol: int, value: float) -> None:
+    """Give a symbol its coefficient in z, which must be the last thing made, so that it can grow."""
+    if symbol >= z.rows * LANES:
+        zero_rows(s, symbol // LANES + 1 - z.rows)
+        z.rows = symbol // LANES + 1
+    as_floats(z.terms)[symbol] = value
+
+
+@jit
+def term(x: Form, symbol: int) -> float:
+    return as_floats(x.terms)[symbol] if symbol < x.rows * LANES else 0.0
+
+
+@jit
+def copied(s: Space, x: Form) -> Form:
+    """Return x again, with no past on the tape, and without its guard."""
+    z = blank(s, x.rows)
+    z.centre, z.slack, z.low, z.high, z.spread = x.centre, x.slack, x.low, x.high, x.spread
+    for i in range(x.rows):
+        z.terms[i] = x.terms[i]
+    return z
+
+
+@jit
+def keep_only(s: Space, forms: Forms, count: int, mark: int) -> None:
+    """Release all that was made since `mark`, but for these forms. A tape needs all of it."""
+    needed = 0
+    for i in range(count):
+        needed += (_FORM_WORDS + forms[i].rows * LANES) * WORD
+    if s.taping or s.top - mark < 2 * needed:
+        return
+    for i in range(count):
+        forms[i] = copied(s, forms[i])
+    s.top = mark
+    for i in range(count):
+        forms[i] = copied(s, forms[i])
+
+
+@jit
+def push(s: Space, kind: int, words: int) -> Node:
+    """Add an entry of so many words to the tape."""
+    node = as_node(take(s, words))
+    node.kind, node.previous, s.tape = kind, s.tape, node
+    return node
+
+
+@jit
+def note(s: Space, kind: int, z: Form, a: float, x: Form, b: float, y: Form, symbol: int) -> Node:
+    node = push(s, kind, _NODE_WORDS)
+    node.z, node.a, node.x, node.b, node.y, node.symbol = z, a, x, b, y, symbol
+    return node

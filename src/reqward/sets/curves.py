@@ -1,0 +1,150 @@
+"""Encloses the product of two forms, and a function of one."""
+
+from __future__ import annotations
+
+import math
+
+from reqward.native.compiler import at, jit
+from reqward.sets.arena import note
+from reqward.sets.forms import (
+    combined,
+    down,
+    finish,
+    is_lost,
+    is_number,
+    larger,
+    linear,
+    number,
+    product_down,
+    size,
+    smaller,
+    up,
+)
+from reqward.sets.functions import third, turns, value
+from reqward.sets.layout import (
+    CURVE,
+    IDENTITY,
+    MARGIN,
+    PRODUCT,
+    SATURATION,
+    SQUARE,
+    TINY,
+    Curve,
+    Form,
+    Space,
+)
+from reqward.sets.second_order import add_product, parts
+
+_INTERPOLATION = 0.06416  # max |t (t^2 - 1)| / 3! on [-1, 1], rounded up
+_WIDEST_CHORD = 3.0  # of a periodic function: under pi, so that each turn comes at most once
+
+
+@jit
+def _extremes(
+    f: Curve, slope: float, x: Form, at_low: float, at_high: float
+) -> tuple[float, float, float, float]:
+    """Return the least and greatest f(p) - slope p over x's interval, and the points p."""
+    below = above = at_low - slope * x.low
+    below_at = above_at = x.low
+    first, second, last = turns(f, slope, x.low)
+    for k, point in enumerate((x.high, first, second, last)):
+        if k == 0 or x.low < point < x.high:
+            offset = (value(f, point) if k else at_high) - slope * point
+            if offset < below or offset != offset:
+                below, below_at = offset, point
+            if offset > above or offset != offset:
+                above, above_at = offset, point
+    return below, above, below_at, above_at
+
+
+@jit
+def _parabola(
+    s: Space, f: Curve, x: Form, slope: float, at_low: float, at_high: float
+) -> tuple[float, float, float]:
+    """Return (m, k, r) such that |f(x) - (slope x + m + k p^2)| <= r, where p is x's part in the
+    paired symbols. The parabola meets f at the ends and the middle, so it is within
+    max |f'''| half^3 max |t (t^2 - 1)| / 3! of f."""
+    middle, half = (x.low + x.high) / 2, (x.high - x.low) / 2
+    inner = value(f, middle)
+    bend = (at_low + at_high - 2 * inner) / (2 * half * half)
+    paired, rest = parts(s, x, middle)
+    magnitude = abs(at_low) + abs(inner) + abs(at_high) + abs(bend) * (paired + rest) ** 2
+    magnitude += (abs(slope) + abs(bend) * 2 * half + f.periodic) * (abs(middle) + half)
+    error = _INTERPOLATION * third(f, x.low, x.high) * half**3 + MARGIN * magnitude
+    error += abs(bend) * rest * (2 * paired + rest)
+    return inner - slope * middle, bend, error if paired <= 2 * half else math.inf
+
+
+@jit
+def through(s: Space, f: Curve, x: Form) -> Form:
+    """Return f(x), as the band between two lines of the chord's slope. It is NaN if f is undefined
+    anywhere on x's interval."""
+    if f.row == IDENTITY or (f.row == SATURATION and f.low <= x.low and x.high <= f.high):
+        return x
+    at_low, at_high = value(f, x.low), value(f, x.high)
+    if is_lost(x) or (f.exponent < 0 and x.low <= 0 <= x.high):
+        return number(s, math.nan)
+    if f.exact and (is_number(x) or (f.monotone and at_low == at_high)):
+        return number(s, at_low)
+    width = x.high - x.low
+    flat = not width > 0 or (f.periodic and width > _WIDEST_CHORD)
+    slope = 0.0 if flat else (at_high - at_low) / width
+    below, above, below_at, above_at = _extremes(f, slope, x, at_low, at_high)
+    least, most = smaller(at_low, at_high), larger(at_low, at_high)
+    least_at, most_at = (x.low, x.high) if at_low <= at_high else (x.high, x.low)
+    if not f.monotone:
+        least, most, least_at, most_at = _extremes(f, 0.0, x, at_low, at_high)
+    # A turn is found for a slope that is off by a share of itself or, if f is periodic, of 1.
+    rounding = MARGIN * (max(-least, most) + (abs(slope) + f.periodic) * max(-x.low, x.high))
+    if f.periodic:
+        least, most = least - rounding, most + rounding
+    elif not f.exact:
+        least, most = down(least), up(most)
+    if f.underflows and abs(most) < TINY and (most_at != 0 or not f.monotone) and size(x) > 0:
+        most = TINY
+    if f.underflows and abs(least) < TINY:
+        least = -TINY if least_at < 0 and f.monotone else 0.0
+    shift, bend, error = (below + above) / 2, 0.0, (above - below) / 2 + rounding
+    if s.paired and x.rows and not flat:
+        closer = _parabola(s, f, x, slope, at_low, at_high)
+        if closer[2] < error:
+            shift, bend, error = closer
+    z = combined(s, slope, x, 0.0, s.false, shift)
+    if bend != 0:
+        add_product(s, z, bend, x, x)
+    symbol = finish(s, z, error, larger(least, f.least), smaller(most, f.most))
+    if s.taping:
+        node = note(s, CURVE, z, slope, x, 0.0 if flat else 1.0, s.false, symbol)
+        node.curve, node.below_at, node.above_at = f, below_at, above_at
+        node.least_at, node.most_at = least_at, most_at
+    return z
+
+
+@jit
+def _least_product(low: float, high: float, y: Form) -> float:
+    first = smaller(product_down(low, y.low), product_down(low, y.high))
+    return smaller(first, smaller(product_down(high, y.low), product_down(high, y.high)))
+
+
+@jit
+def times(s: Space, x: Form, y: Form) -> Form:
+    """x y = a y + b x - a b + (x - a)(y - b), about the middles a and b of the intervals."""
+    if is_number(x) or is_number(y):
+        factor, other = (x.centre, y) if is_number(x) else (y.centre, x)
+        return linear(s, factor, other, 0.0, s.false)
+    if x is y:
+        return through(s, at(s.curves, SQUARE), x)
+    a, b = (x.low + x.high) / 2, (y.low + y.high) / 2
+    z, error = combined(s, b, x, a, y, -a * b), (x.high - x.low) * (y.high - y.low) / 4
+    z.slack += MARGIN * size(x) * size(y)  # the middles are rounded
+    if s.paired and x.rows and y.rows:
+        (p, x_rest), (q, y_rest) = parts(s, x, a), parts(s, y, b)
+        closer = p * y_rest + (q + y_rest) * x_rest
+        if closer < error:
+            add_product(s, z, 1.0, x, y)
+            error = closer
+    low, high = _least_product(x.low, x.high, y), -_least_product(-x.high, -x.low, y)
+    symbol = finish(s, z, error, low, high)
+    if s.taping:
+        note(s, PRODUCT, z, b, x, a, y, symbol)
+    return z

@@ -1,0 +1,227 @@
+"""Affine arithmetic (Stolfi and de Figueiredo, 1997): sums, intervals and the moving of errors.
+
+Every operation is z = a x + b y + c, give or take an error, within an interval.
+"""
+
+from __future__ import annotations
+
+import math
+
+from reqward.native.compiler import jit
+from reqward.native.lanes import every, total
+from reqward.native.memory import LANES
+from reqward.sets.arena import as_floats, blank, note, rows_for, set_term
+from reqward.sets.layout import BOUNDED, FOLD, LINEAR, MARGIN, ROUNDING, SPAN, TINY, Form, Space
+
+_WORTH_A_SYMBOL = 8 * MARGIN  # of a form's size; a smaller error is only rounding
+
+
+@jit
+def smaller(a: float, b: float) -> float:
+    """Unlike `min`, it passes a NaN on."""
+    return a if a < b or a != a else b
+
+
+@jit
+def larger(a: float, b: float) -> float:
+    return a if a > b or a != a else b
+
+
+@jit
+def down(x: float) -> float:
+    """Move a computed bound outward by the margin. An exact 0 stays 0, so signs are kept."""
+    return x - MARGIN * abs(x)
+
+
+@jit
+def up(x: float) -> float:
+    return x + MARGIN * abs(x)
+
+
+@jit
+def product_down(a: float, b: float) -> float:
+    """Return a lower bound on a b, even if that underflows."""
+    if abs(a * b) < TINY and a != 0 and b != 0:
+        return 0.0 if (a > 0) == (b > 0) else -2 * TINY
+    return down(a * b)
+
+
+@jit
+def margin(terms: int) -> float:
+    """Return the relative margin for a sum of this many terms."""
+    return max(MARGIN, (terms + 8) * ROUNDING)
+
+
+@jit
+def size(x: Form) -> float:
+    """Return the sum of the magnitudes of x's parts, which scales the rounding margin."""
+    return abs(x.centre) + x.spread + x.slack
+
+
+@jit
+def is_number(x: Form) -> bool:
+    return x.rows == 0 and x.slack == 0
+
+
+@jit
+def is_lost(x: Form) -> bool:
+    return not x.low <= x.high
+
+
+@jit
+def number(s: Space, value: float) -> Form:
+    z = blank(s, 0)
+    z.centre, z.low, z.high = value, value, value
+    return z
+
+
+@jit
+def combined(s: Space, a: float, x: Form, b: float, y: Form, c: float) -> Form:
+    """Return a x + b y + c, with its rounding in the slack. `finish` must follow."""
+    z, shared = blank(s, max(x.rows, y.rows)), min(x.rows, y.rows)
+    terms, first, second = z.terms, x.terms, y.terms
+    for i in range(shared):
+        terms[i] = a * first[i] + b * second[i]
+    factor, longer = (a, first) if x.rows > shared else (b, second)
+    for i in range(shared, z.rows):
+        terms[i] = factor * longer[i]
+    z.centre = a * x.centre + b * y.centre + c
+    magnitude = abs(a) * size(x) + abs(b) * size(y) + abs(c)
+    z.slack = abs(a) * x.slack + abs(b) * y.slack + MARGIN * magnitude + TINY
+    return z
+
+
+@jit
+def tighten(z: Form, low: float, high: float) -> None:
+    """Set z's interval to what both its terms and [low, high] allow."""
+    magnitudes = every(0.0)
+    for i in range(z.rows):
+        magnitudes += abs(z.terms[i])
+    z.spread = total(magnitudes)
+    radius = z.spread + z.slack + margin(z.rows) * size(z)
+    z.low, z.high = larger(low, z.centre - radius), smaller(high, z.centre + radius)
+    z.low_by_terms, z.high_by_terms = z.low > low, z.high < high
+    if z.low != z.low or z.high != z.high:
+        z.centre, z.low, z.high = math.nan, math.nan, math.nan
+
+
+@jit
+def finish(s: Space, z: Form, error: float, low: float, high: float) -> int:
+    """Add an error to z, and bound it. Return the error's new symbol, or -1 if it got none."""
+    symbol = -1
+    if s.lumping or error <= _WORTH_A_SYMBOL * max(-low, high):
+        z.slack += up(error)
+    else:
+        symbol, s.used = s.used, s.used + 1
+        set_term(s, z, symbol, up(error))
+    tighten(z, low, high)
+    return symbol
+
+
+@jit
+def between(s: Space, low: float, high: float) -> Form:
+    """Return any value in [low, high], independent of every other form."""
+    z = number(s, low)
+    if low != high:
+        z.centre, z.slack = (low + high) / 2, MARGIN * max(-low, high) + TINY
+        finish(s, z, (high - low) / 2, low, high)
+    return z
+
+
+@jit
+def span(s: Space, x: Form, y: Form) -> Form:
+    """Return any value from x's least to y's greatest."""
+    symbol = s.used
+    z = between(s, x.low, y.high)
+    if s.taping:
+        note(s, SPAN, z, 0.0, x, 0.0, y, symbol if s.used > symbol else -1)
+    return z
+
+
+@jit
+def _scaled_low(a: float, x: Form) -> float:
+    end = x.low if a >= 0 else x.high
+    return a * end if abs(a) == 1 else product_down(a, end)
+
+
+@jit
+def linear(s: Space, a: float, x: Form, b: float, y: Form) -> Form:
+    """Return a x + b y."""
+    z = combined(s, a, x, b, y, 0.0)
+    low, high = _scaled_low(a, x) + _scaled_low(b, y), -_scaled_low(-a, x) - _scaled_low(-b, y)
+    tighten(z, down(low), up(high))
+    if s.taping:
+        note(s, LINEAR, z, a, x, b, y, -1)
+    return z
+
+
+@jit
+def negated(s: Space, x: Form) -> Form:
+    """Return -x, which needs no rounding."""
+    z = blank(s, x.rows)
+    z.centre, z.slack, z.low, z.high, z.spread = -x.centre, x.slack, -x.high, -x.low, x.spread
+    for i in range(x.rows):
+        z.terms[i] = -x.terms[i]
+    if s.taping:
+        note(s, LINEAR, z, -1.0, x, 0.0, s.false, -1)
+    return z
+
+
+@jit
+def bounded(s: Space, x: Form, b: float, y: Form, low_from: Form, high_from: Form) -> Form:
+    """Return x + b y, which is known to lie from `low_from`'s least to `high_from`'s greatest."""
+    z = combined(s, 1.0, x, b, y, 0.0)
+    tighten(z, low_from.low, high_from.high)
+    if s.taping:
+        node = note(s, BOUNDED, z, 1.0, x, b, y, -1)
+        node.low_from, node.high_from = low_from, high_from
+    return z
+
+
+@jit
+def within(s: Space, x: Form, low_from: Form, high_from: Form) -> Form:
+    """Return x, also known to lie from `low_from`'s least to `high_from`'s greatest."""
+    if is_lost(low_from) or is_lost(high_from):
+        return number(s, math.nan)
+    raises, lowers = low_from.low > x.low, high_from.high < x.high
+    if not (raises or lowers):
+        return x
+    return bounded(s, x, 0.0, s.false, low_from if raises else x, high_from if lowers else x)
+
+
+@jit
+def truncated(s: Space, x: Form, first: int) -> tuple[Form, float]:
+    """Return x's centre and its terms before `first`, not yet bounded; and the spread of the rest."""
+    z, rest = blank(s, min(x.rows, rows_for(first))), every(0.0)
+    for i in range(z.rows):
+        z.terms[i] = x.terms[i]
+    for i in range(z.rows, x.rows):
+        rest += abs(x.terms[i])
+    terms, spread = as_floats(z.terms), total(rest)
+    for i in range(first, z.rows * LANES):
+        spread += abs(terms[i])
+        terms[i] = 0.0
+    z.centre = x.centre
+    return z, spread * (1 + margin(x.rows + LANES))
+
+
+@jit
+def folded(s: Space, x: Form, first: int) -> Form:
+    """Return x with one new symbol for its slack and for its symbols from `first` on. Later steps
+    can cancel a symbol, but not a slack."""
+    z, spread = truncated(s, x, first)
+    symbol = finish(s, z, spread + x.slack, x.low, x.high)
+    if s.taping:
+        note(s, FOLD, z, 1.0, x, 1.0, x, symbol).first = first
+    return z
+
+
+@jit
+def linear_part(s: Space, x: Form, first: int) -> Form:
+    """Return a new quantity: exactly x's centre and its terms before `first`."""
+    z = truncated(s, x, first)[0]
+    z.slack = TINY
+    tighten(z, -math.inf, math.inf)
+    if s.taping:
+        note(s, FOLD, z, 1.0, x, 0.0, x, -1).first = first
+    return z

@@ -1,0 +1,99 @@
+"""Simulates a task's episodes, and says which requirements each of them fails."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.expr.numeric import Array
+from reqward.expr.tree import name, read
+from reqward.loop import claims
+from reqward.loop.episodes import Episodes, Integration, Scenarios
+from reqward.loop.program import Control
+from reqward.monitor import scores
+from reqward.plant.model import DIVERGED
+from reqward.sets.tables import Weights
+from reqward.task.task import Task
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Each is (requirement, episode), but for `steps`."""
+
+    failed: Any
+    room: Array  # the margin that decided it
+    breaks: Array  # the time, in steps, at which it first failed, if only between samples
+    steps: Any
+
+
+class Simulation:
+    """The task's closed loop. The slices say where its reports are."""
+
+    def __init__(self, task: Task, control: Control = "network") -> None:
+        assert task.plant and task.horizon  # noqa: PT018
+        self.task, self.plant, self.horizon = task, task.plant, task.horizon
+        loop, reports, self.names = claims.closed_loop(task), claims.Reports(), claims.variables(task)
+        self.state = reports.add(claims.true_state(task))
+        stacked = len(task.plant.observe) * (task.stack - 1)
+        self.seen = reports.add(read("seen", item) for item in range(stacked))
+        self.variables = reports.add(map(name, self.names))
+        self._failed = reports.add(loop.failed)
+        self._holds = reports.add(map(scores.truth, task.requirements))
+        self._margins = reports.add(map(scores.margin, task.requirements))
+        self._least, self._broken = (
+            reports.add(read(key, item) for item in range(len(loop.watches)))
+            for key in ("least", "broken")
+        )
+        self.loop = replace(loop, reports=reports, control=control)
+
+    def episodes(
+        self,
+        weights: Weights | None,
+        scenarios: Scenarios,
+        integration: Integration = Integration(),  # noqa: B008
+        history: bool = False,
+    ) -> Episodes:
+        batch = Episodes(self.loop, weights, scenarios.size, self.horizon, integration, history)
+        batch.load(scenarios)
+        return batch
+
+    def run(
+        self,
+        weights: Weights,
+        scenarios: Scenarios,
+        deadline: float = math.inf,
+        integration: Integration = Integration(),  # noqa: B008
+    ) -> Runs:
+        batch = self.episodes(weights, scenarios, integration)
+        batch.run(deadline=deadline)
+        return self.judged(batch)
+
+    def judged(self, batch: Episodes) -> Runs:
+        """An episode that diverges ends there, and fails what does not hold then."""
+        diverged = (np.abs(batch.latest[self.state]) >= DIVERGED).any(axis=0)
+        self._check_defined(batch, ~diverged)
+        failed = (batch.highest[self._failed] > 0) | (diverged & (batch.latest[self._holds] == 0))
+        deciding = {"ensure": batch.lowest, "achieve": batch.highest, "conquer": batch.latest}
+        margins = range(self._margins.start, self._margins.stop)
+        rows = zip(self.task.requirements, margins, strict=True)
+        room = np.reshape([deciding[r.kind][row] for r, row in rows], failed.shape)
+        breaks, watched = np.full(failed.shape, np.inf), [w.claim for w in self.loop.watches]
+        room[watched] = np.minimum(room[watched], batch.lowest[self._least])
+        breaks[watched] = batch.lowest[self._broken]
+        # A failure at a sample can be replayed anywhere, unless the state there has run away.
+        breaks[failed & ~diverged] = np.inf
+        return Runs(failed | np.isfinite(breaks), room, breaks, batch.steps.astype(int))
+
+    def _check_defined(self, batch: Episodes, checked: Any) -> None:
+        fix = "The plant's equations give NaN here: look for a root, log or division."
+        labels = [f'the variable "{n}"' for n in self.names]
+        labels += [f'"{r.text}"' for r in self.task.requirements]
+        undefined = np.isnan(np.vstack([batch.lowest[self.variables], batch.lowest[self._margins]]))
+        for row, episode in np.argwhere(undefined & checked)[:1].tolist():
+            line = self.task.variables[self.names[row]].line if row < len(self.names) else None
+            cause = f"{labels[row]} is NaN by step {batch.steps[episode]:.0f}."
+            raise InputError(cause, fix, self.task.file, line or self.task.lines.get("specs"))
