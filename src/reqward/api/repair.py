@@ -16,6 +16,7 @@ from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.progress import Progress, silent
 from reqward.query.problem import UnsupportedError
 from reqward.task.load import Source, load_task
+from reqward.train.loop import repair
 from reqward.wrappers.factory import completed
 
 _EPISODES = 100
@@ -50,8 +51,6 @@ def repair_policy(
         raise task.error("specs", f"there is nothing to repair towards: {reason}.")
     if original.note:
         warnings.warn(f"the policy was {original.note}", stacklevel=2)
-    from reqward.train.repair.search import repair  # torch is slow to import
-
     with Rollouts(task) as rollouts:
         seeds = evaluation_seeds(seed, _EPISODES)
         before = after = Evaluation.of(task, rollouts.run(original, seeds))
@@ -59,7 +58,7 @@ def repair_policy(
             attempt = repair(prover, original, timeout or task.timeout, seed, progress)
         except UnsupportedError as error:
             raise InputError(f"{error}.", file=policy) from None
-        if attempt.policy is not original:
+        if attempt.policy.sha256 != original.sha256:
             after = Evaluation.of(task, rollouts.run(attempt.policy, seeds))
     proof = attempt.proof
     if proven := proof.verdict == "proven":

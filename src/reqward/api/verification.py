@@ -14,6 +14,7 @@ from reqward.errors import InputError
 from reqward.evidence.certificate import network_entry, write_certificate
 from reqward.evidence.verdict import Answer
 from reqward.policy.file import Policy
+from reqward.policy.write import write_network
 from reqward.progress import Progress, silent
 from reqward.query.export import to_vnnlib
 from reqward.query.instances import Instance, locate, read_instances
@@ -136,8 +137,6 @@ def export_query(
     variables: Mapping[str, Any] | None = None,
 ) -> None:
     """Write the query at one depth as query.onnx and query.vnnlib in the folder `out`."""
-    from reqward.policy.write import write_network  # onnx is slow to import
-
     policy, loaded = load_policy(network), load_property(prop)
     claim, *others = fit(loaded, policy.network, variables or {})
     if others:

@@ -26,7 +26,8 @@ class RunFolder:
         self.policy = self.path / "policy.onnx"
         self.certificate = self.path / "certificate.json"
         self.report = self.path / "report.html"
-        self.checkpoint = self.path / "checkpoint.pt"
+        self.checkpoint = self.path / "checkpoint.pt"  # of Stable-Baselines3
+        self.gradient_checkpoint = self.path / "checkpoint.json"
         self.tensorboard = self.path / "tensorboard"
         self.vocabulary = self.path / "vocabulary.json"  # of a symbolic world
         self.properties = self.path / "properties"

@@ -11,7 +11,6 @@ specs:
   - ensure abs(theta) <= radians(12)
   - conquer abs(x) <= 0.5
   - encourage abs(theta) <= 0.03
-train: {algorithm: ppo, steps: 150000, net: [16], activation: tanh, normalize: false}
 plant:
   state: [x, v, theta, omega]
   choices: {force: [-10, 10]}

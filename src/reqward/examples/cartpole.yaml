@@ -11,7 +11,6 @@ specs:
   - ensure abs(theta) <= 0.21
   - conquer abs(x) <= 0.1
   - encourage abs(theta) <= 0.05
-train: {algorithm: ppo, steps: 400000, net: [32, 32], activation: tanh}
 fallback: [0]
 plant:
   state: [x, v, theta, omega]

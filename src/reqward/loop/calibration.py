@@ -36,6 +36,8 @@ def fewest_substeps(
         # A run that is undefined or escapes shows nothing, unless long steps made most of them so.
         usable = np.abs(fine).max(axis=0) < 1e6
         error, moved = (np.abs(x[:, usable]).max(axis=1, initial=0) for x in (rough - fine, fine))
-        if 2 * usable.sum() > len(usable) and np.all(error <= tolerance * (moved + 0.1 * moved.max())):
+        if 2 * usable.sum() > len(usable) and np.all(
+            error <= tolerance * (moved + 0.1 * moved.max())
+        ):
             return substeps
     return _TRIED[-1]

@@ -14,9 +14,12 @@ from reqward.native.memory import Table
 from reqward.native.threads import pool
 
 
-def call(table: Table) -> bool:
-    """Carry out a `layout.Call`. Return false if it ran out of the memory that it was given."""
-    return kernel(table.address)
+def call(table: Table, space: Table | None = None) -> bool:
+    """Carry out a `layout.Call`. Return false if its forms did not fit in their `space`."""
+    finished = kernel(table.address)
+    if not (finished or (space and space["top"] > space["end"])):
+        raise RuntimeError("the closed loop's kernel raised an exception")
+    return finished
 
 
 def call_all(

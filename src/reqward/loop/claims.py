@@ -63,7 +63,14 @@ def closed_loop(task: Task, reports: Sequence[Expr] = ()) -> Loop:
     rules = Rules.of(task)
     failed = [*map(rules.failed, range(len(task.requirements)))]
     return Loop(
-        task.plant, task.true_signals, task.stack, "network", rules.ends, failed, reports, watches(task)
+        task.plant,
+        task.true_signals,
+        task.stack,
+        "network",
+        rules.ends,
+        failed,
+        reports,
+        watches(task),
     )
 
 

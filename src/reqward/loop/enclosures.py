@@ -77,7 +77,7 @@ class Encloser:
         table = self._table(box[None], steps, None, results, stop)
         table.set(count=1, history=np.zeros((steps + 1) * len(self.loop.reports), np.int64))
         _prepare(table, _MOST_TAPED, _MOST_TAPED // 2, taping=1)  # the gradient needs the rest
-        call(Table(layout.Call, command=layout.ENCLOSE, record=table))
+        call(Table(layout.Call, command=layout.ENCLOSE, record=table), table.target("space"))
         assert self.weights
         return Tape(_enclosure(results, False), table, len(self.weights.values), len(box))
 
@@ -87,7 +87,12 @@ class Encloser:
         proven &= 1 if wanted is None else wanted
         shape = count, math.ceil(steps) // self.stride + 1, reports, layout.PARTS
         doubted, reached = np.full((count, reports), -1), np.full(count, -1)
-        return {"proven": proven, "reached": reached, "doubted": doubted, "tube": np.full(shape, np.nan)}
+        return {
+            "proven": proven,
+            "reached": reached,
+            "doubted": doubted,
+            "tube": np.full(shape, np.nan),
+        }
 
     def _table(
         self, boxes: Array, steps: float, ranges: Array | None, results: dict[str, Any], stop: Any
@@ -95,7 +100,9 @@ class Encloser:
         program = self.loop.on_forms
         ranges = np.ascontiguousarray(self.loop.noise if ranges is None else ranges, float)
         assert boxes.shape[1:] == (self.loop.origins, 2) == (len(self.units), 2)
-        assert ranges.shape[-2] == program.disturbances and (ranges.ndim == 2 or len(ranges) >= steps)  # noqa: PT018
+        assert ranges.shape[-2] == program.disturbances and (
+            ranges.ndim == 2 or len(ranges) >= steps
+        )  # noqa: PT018
         return Table(
             layout.Reach,
             program=program.table,
@@ -132,8 +139,10 @@ class Tape:
         d_weights, d_radii = np.zeros(self._weights), np.zeros(self._origins)
         assert seeds.shape == self.enclosure.tube.shape[1:]
         self._table.set(seeds=np.ascontiguousarray(seeds), d_weights=d_weights, d_radii=d_radii)
-        self._table.target("space").set(end=_arenas.memory.ctypes.data + _MOST_TAPED * WORD)
-        call(Table(layout.Call, command=layout.ENCLOSE_BACK, record=self._table))
+        (space := self._table.target("space")).set(
+            end=_arenas.memory.ctypes.data + _MOST_TAPED * WORD
+        )
+        call(Table(layout.Call, command=layout.ENCLOSE_BACK, record=self._table), space)
         return d_weights, d_radii
 
 
@@ -153,7 +162,7 @@ def _enclose(table: Table, proven: Any) -> None:
     words, request = _FIRST_WORDS, Table(layout.Call, command=layout.ENCLOSE, record=table)
     while table["done"] < table["count"]:
         _prepare(table, words, words)
-        if not call(request) and words == _MOST_WORDS:
+        if not call(request, table.target("space")) and words == _MOST_WORDS:
             proven[table["done"]] = 0
             table.set(done=table["done"] + 1)
         words = min(4 * words, _MOST_WORDS)

@@ -120,7 +120,8 @@ class Episodes:
             view[key] for key in ("steps", "starts", "disturbances")
         )
         self.history, self.seeds, self.lowest, self.highest, self.latest = (
-            view.get(key, np.zeros(0)) for key in ("history", "seeds", "lowest", "highest", "latest")
+            view.get(key, np.zeros(0))
+            for key in ("history", "seeds", "lowest", "highest", "latest")
         )
 
     def load(self, scenarios: Scenarios) -> None:
@@ -131,6 +132,12 @@ class Episodes:
             (self._arrays["disturbances"][: len(noise), : noise.shape[1]], noise),
         ):
             array[..., : self._count], array[..., self._count :] = given, given[..., -1:]
+
+    def vary(self, weights: Array) -> None:
+        """Give each episode its own weights (weight, episode), laid out as `Weights.values` is."""
+        varied = aligned(len(weights), self._arrays["steps"].shape[-1])
+        varied[:, : self._count] = weights
+        self._set(varied=varied)
 
     def run(self, steps: float | None = None, deadline: float = math.inf) -> None:
         """Run the episodes from their start, for fewer `steps` than the horizon if those are given.
@@ -149,7 +156,9 @@ class Episodes:
             self._set(first_step=step, last_step=step, sensing=1)
             call_all(self._calls, layout.SIMULATE)
             fed = self._frames[:, self._program.fed].transpose(0, 2, 1)
-            actions = np.reshape(act(fed.reshape(-1, fed.shape[2])[: self._count]), (self._count, -1))
+            actions = np.reshape(
+                act(fed.reshape(-1, fed.shape[2])[: self._count]), (self._count, -1)
+            )
             self.disturbances[step - 1, -actions.shape[1] :] = actions.T
             self._set(sensing=0)
             call_all(self._calls, layout.SIMULATE)

@@ -22,7 +22,11 @@ class SetJudge:
 
     def __init__(self, task: Task) -> None:
         assert task.plant
-        plant, self._requirements, self.names = task.plant, task.requirements, claims.variables(task)
+        plant, self._requirements, self.names = (
+            task.plant,
+            task.requirements,
+            claims.variables(task),
+        )
         self._size = size = len(plant.state)
         plant = replace(plant, dynamics=(number(0),) * size, continuous=False, observe=())
         plant = replace(plant, noise=((-1.0, 1.0),) * size, sensor_noise=())

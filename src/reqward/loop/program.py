@@ -114,7 +114,10 @@ class Program:
             "origin": origin,
             "state": [*sum(self._state.values(), []), *(s.state for s in self._memory.values())],
             "kept": [*kept, *(s.kept for s in self._memory.values())],
-            "carried": [*sum(self._carried.values(), []), *(s.carried for s in self._memory.values())],
+            "carried": [
+                *sum(self._carried.values(), []),
+                *(s.carried for s in self._memory.values()),
+            ],
             "next": [*after, *(s.carried for s in self._memory.values())],
             "disturbances": disturbances,
             "failed": failed,
@@ -124,7 +127,11 @@ class Program:
         }
         lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
         lists |= {key: self._step[key] for key in ("fed", "sums", "outputs")}
-        self.fed, self.state, self.registers = self._step["fed"], lists["state"], self._assembler.count
+        self.fed, self.state, self.registers = (
+            self._step["fed"],
+            lists["state"],
+            self._assembler.count,
+        )
         self.disturbances = len(disturbances)
         self.table = Table(
             layout.Program,
@@ -132,7 +139,9 @@ class Program:
             values=np.array([*self._assembler.constants.values()], float),
             curves=curve_table(self._assembler.curves),
             time=self._time,
-            choices=np.array(plant.choices) if plant.choices and loop.control == "network" else None,
+            choices=np.array(plant.choices)
+            if plant.choices and loop.control == "network"
+            else None,
             index=index,
             value=value,
             ends=ends[0],
@@ -209,7 +218,11 @@ class Program:
         return {"true": true, "action": action, "seen": self._carried["seen"]}
 
     def _flow(self, applied: list[int], taylor: bool) -> dict[str, object]:
-        plant, inputs, code = self._loop.plant.by_value(), self._inputs(applied), self._codes["flow"]
+        plant, inputs, code = (
+            self._loop.plant.by_value(),
+            self._inputs(applied),
+            self._codes["flow"],
+        )
         if not taylor:
             rates = self._writer("flow", plant.definitions, inputs).write(plant.dynamics)
             return {"series": registers(rates), "lengths": np.array([len(code.results)])}
@@ -254,7 +267,9 @@ class Program:
         writer = self._writer("between", self._loop.definitions, inputs, past)
         rows = [
             (w.claim, *writer.write([w.condition, w.margin]), least, broken, w.first, w.last)
-            for w, least, broken in zip(watches, self._step["least"], self._step["broken"], strict=True)
+            for w, least, broken in zip(
+                watches, self._step["least"], self._step["broken"], strict=True
+            )
         ]
         for register in (*self._step["least"], *self._step["broken"]):
             self._assembler.constants[register] = math.inf  # until a period has been watched

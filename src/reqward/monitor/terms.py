@@ -40,7 +40,10 @@ class Terms:
         self.machine = task.machine and MachineTerms(task.machine, definitions, self._over)
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
-        holds, ended = [term.holds for term in self.each], self.machine.ended if self.machine else FALSE
+        holds, ended = (
+            [term.holds for term in self.each],
+            self.machine.ended if self.machine else FALSE,
+        )
         self.rules = Rules(task.requirements, holds, task.horizon, ended)
         definitions["$decided"] = call("or", self._over, self.rules.decided) if ends else FALSE
         self.decided = name("$decided")

@@ -132,6 +132,7 @@ def switch(cases: Sequence[Callable[..., Any]], *hints: Any) -> Callable[..., An
     process, since no result would be safe."""
     *arguments, result = map(numba_type, hints)
     signature = result(*arguments)
+    functions = [numba.njit(signature, **OPTIONS)(case) for case in cases]
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         values = [builder.extract_value(args[1], i) for i in range(len(arguments))]
@@ -142,10 +143,10 @@ def switch(cases: Sequence[Callable[..., Any]], *hints: Any) -> Callable[..., An
             builder.unreachable()
         with builder.goto_block(end):
             chosen = builder.phi(context.get_value_type(result))
-        for number, case in enumerate(cases):
+        for number, function in enumerate(functions):
             branches.add_case(number, block := builder.append_basic_block())
             builder.position_at_end(block)
-            value = context.compile_internal(builder, case, signature, values)
+            value = context.get_function(numba.typeof(function), signature)(builder, values)
             chosen.add_incoming(value, builder.block)
             builder.branch(end)
         builder.position_at_end(end)

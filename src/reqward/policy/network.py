@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,13 @@ from reqward.expr.numeric import Array
 
 LINEAR, TANH, SIGMOID = 0, 1, 2
 FUNCTION_NAMES = {LINEAR: "saturation", TANH: "tanh", SIGMOID: "sigmoid"}
+ACTIVATIONS: dict[str, dict[str, Any]] = {
+    "tanh": {"kind": TANH},
+    "sigmoid": {"kind": SIGMOID},
+    "relu": {"low": 0.0},
+    "leaky_relu": {"low": 0.0, "leak": 0.01},
+}
+"""The arguments of `Activation.of`, by the names that a task gives."""
 Head = Literal["argmax", "softmax", "logsoftmax"]
 
 
@@ -58,7 +65,9 @@ class Activation:
         groups: list[tuple[NDArray[np.intp] | slice, Curve]] = []
         for kind in set(self.kind[self.bends].tolist()):
             neurons = np.flatnonzero((self.kind == kind) & self.bends)
-            curve = Curve(FUNCTION_NAMES[kind], 1.0, self.low[neurons], self.high[neurons], self.leak)
+            curve = Curve(
+                FUNCTION_NAMES[kind], 1.0, self.low[neurons], self.high[neurons], self.leak
+            )
             groups.append((neurons if len(neurons) < len(self.kind) else slice(None), curve))
         return groups
 

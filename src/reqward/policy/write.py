@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
+from reqward.policy.proto import messages
 
 _HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
 
@@ -28,30 +27,51 @@ def write_network(
     graph = _Graph()
     value = "observation"
     for layer in network.layers:
-        if portable or not _is_one_operator(layer.activation):
+        if not portable and (own := _beside_its_inputs(layer)):
+            hidden = graph.activation(graph.linear(value, own.weight, own.bias), own.activation)
+            value = graph.add("Concat", hidden, value, axis=1)
+        elif portable or not _is_one_operator(layer.activation):
             value = graph.portable(value, layer)
         else:
             value = graph.activation(
                 graph.linear(value, layer.weight, layer.bias), layer.activation
             )
-    kinds, sizes = [onnx.TensorProto.FLOAT] * 2, [network.inputs, network.outputs]
+    kinds, sizes = [messages.TensorProto.FLOAT] * 2, [network.inputs, network.outputs]
     if with_head and network.head:
         graph.add(_HEADS[network.head], value, axis=1)
         if network.head == "argmax":
-            kinds[1], sizes[1] = onnx.TensorProto.INT64, 1
+            kinds[1], sizes[1] = messages.TensorProto.INT64, 1
     graph.nodes[-1].output[0] = "action"
-    ends = [
-        [helper.make_tensor_value_info(name, kind, [1 if portable else "batch", size])]
-        for name, kind, size in zip(("observation", "action"), kinds, sizes, strict=True)
-    ]
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "policy", ends[0], ends[1], graph.weights),
-        ir_version=8,
-        opset_imports=[helper.make_opsetid("", 13)],
-        producer_name="reqward",
+    model = messages.ModelProto(ir_version=8, producer_name="reqward")
+    model.opset_import.add(domain="", version=13)
+    model.graph.CopyFrom(
+        messages.GraphProto(node=graph.nodes, name="policy", initializer=graph.weights)
     )
-    helper.set_model_props(model, dict(metadata or {}))
+    ends = model.graph.input.add(name="observation"), model.graph.output.add(name="action")
+    for end, kind, size in zip(ends, kinds, sizes, strict=True):
+        end.type.tensor_type.elem_type = kind
+        for dimension in (
+            {"dim_value": 1} if portable else {"dim_param": "batch"},
+            {"dim_value": size},
+        ):
+            end.type.tensor_type.shape.dim.add(**dimension)
+    for key, text in (metadata or {}).items():
+        model.metadata_props.add(key=key, value=text)
     return bytes(model.SerializeToString())
+
+
+def _beside_its_inputs(layer: Layer) -> Layer | None:
+    """If a layer's last neurons pass on all its inputs, and the others are alike, return those."""
+    f, count = layer.activation, len(layer.bias) - layer.weight.shape[1]
+    if count < 1 or f.bends[count:].any() or layer.bias[count:].any():
+        return None
+    own = Activation(f.kind[:count], f.low[:count], f.high[:count], f.leak)
+    passes = np.array_equal(layer.weight[count:], np.eye(layer.weight.shape[1]))
+    return (
+        Layer(layer.weight[:count], layer.bias[:count], own)
+        if passes and _is_one_operator(own)
+        else None
+    )
 
 
 def _is_one_operator(f: Activation) -> bool:
@@ -62,8 +82,8 @@ def _is_one_operator(f: Activation) -> bool:
 
 class _Graph:
     def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[onnx.TensorProto] = []
+        self.nodes: list[messages.NodeProto] = []
+        self.weights: list[messages.TensorProto] = []
 
     def add(self, op: str, value: str, *constants: Any, **attributes: Any) -> str:
         inputs = [value]
@@ -72,11 +92,23 @@ class _Graph:
                 inputs.append(constant)
                 continue
             inputs.append(f"weight{len(self.weights)}")
-            self.weights.append(
-                numpy_helper.from_array(np.asarray(constant, np.float32), inputs[-1])
+            numbers = np.asarray(constant, "<f4")
+            tensor = messages.TensorProto(
+                name=inputs[-1], dims=numbers.shape, raw_data=numbers.tobytes()
             )
+            tensor.data_type = tensor.FLOAT
+            self.weights.append(tensor)
         output = f"{op.lower()}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [output], output, **attributes))
+        self.nodes.append(
+            node := messages.NodeProto(op_type=op, input=inputs, output=[output], name=output)
+        )
+        for key, value in attributes.items():
+            kind = (
+                {"type": "FLOAT", "f": value}
+                if isinstance(value, float)
+                else {"type": "INT", "i": value}
+            )
+            node.attribute.add(name=key, **kind)
         return output
 
     def linear(self, value: str, weight: Any, bias: Any) -> str:

@@ -98,7 +98,12 @@ def clear(folder: RunFolder, keep_checkpoint: bool, keep_task: bool) -> None:
     for path in (*results, folder.certificate):
         path.unlink(missing_ok=True)
     if not keep_checkpoint:
-        for path in (folder.checkpoint, folder.policy, folder.vocabulary):
+        for path in (
+            folder.checkpoint,
+            folder.gradient_checkpoint,
+            folder.policy,
+            folder.vocabulary,
+        ):
             path.unlink(missing_ok=True)
         shutil.rmtree(folder.tensorboard, ignore_errors=True)
     if not keep_task:  # which may be the only copy that the user has

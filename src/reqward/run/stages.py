@@ -29,6 +29,7 @@ from reqward.run.explanation import explain_run
 from reqward.task.load import Source, load_task
 from reqward.task.revise import revise
 from reqward.task.task import Task
+from reqward.train.loop import Trainer
 from reqward.wrappers.factory import completed
 
 
@@ -177,10 +178,8 @@ def _trained(
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
     trainer, proof, budget = None, None, steps or (stored or {}).get("steps")
     if not done or (steps or 0) > done["budget"]:
-        from reqward.train.loop import Trainer  # torch is slow to import
-
         prover = _as_stored(prover, folder)
-        trainer = Trainer(prover, seed, budget, progress)
+        trainer = Trainer(prover, seed, budget, progress, folder if resume else None)
         for finding in () if resume else diagnose(task):
             warnings.warn(str(finding), stacklevel=1)
     with folder.claimed():
@@ -189,7 +188,7 @@ def _trained(
             raise InputError(cause, "Start this one again.", folder.path)
         if trainer:
             resuming.clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
-            copied = {"steps": trainer.budget, "copy_sha256": digest(prover.task.text)}
+            copied = {"steps": trainer.learner.budget, "copy_sha256": digest(prover.task.text)}
             folder.write("run", identity | copied)
             for name, prop in zip(prover.task.properties, prover.properties, strict=True):
                 files.write(folder.path / name, prop.text)

@@ -61,7 +61,8 @@ class Weights:
         parts, first = [], 0
         for layer in self._network.layers:
             middle, last = first + layer.weight.size, first + layer.weight.size + len(layer.bias)
-            parts.append((values[first:middle].reshape(layer.weight.shape), values[middle:last]))
+            shape = *values.shape[:-1], *layer.weight.shape
+            parts.append((values[..., first:middle].reshape(shape), values[..., middle:last]))
             first = last
         return parts
 

@@ -75,7 +75,8 @@ def _changed(task: dict[str, Any], changes: dict[str, Any], keys: Iterable[str])
         if key in _ARGUMENTS and old and new:
             taker, arguments, default = _ARGUMENTS[key]
             before = old.get(taker) or default
-            if (new.get(taker) or before).lower() != before.lower():
+            names = {name.lower() for name in (before, new.get(taker) or before)}
+            if len(names) > 1 and names != {"auto", "ppo"}:  # which are the same in a study
                 old = {name: value for name, value in old.items() if name != arguments}
         result[key] = _merged(old, new)
     return {key: value for key, value in result.items() if value is not None}

@@ -19,6 +19,7 @@ from reqward.study.folder import Run
 from reqward.study.plan import Cell, Variant
 from reqward.task.load import parse_task
 from reqward.task.task import Task
+from reqward.train.loop import Trainer
 from reqward.wrappers.factory import completed, task_env
 
 Packed = dict[str, bytes]  # a folder's files, by their place in it
@@ -32,8 +33,6 @@ class Job:
 
 def check(cell: Cell) -> None:
     """Raise what training or the final evaluation would raise at its start."""
-    from reqward.train.loop import Trainer  # torch is slow to import
-
     with TemporaryDirectory(prefix="reqward-") as scratch:
         unpack({name: text.encode() for name, text in cell.files.items()}, Path(scratch))
         variants = {variant.text: variant for variant in (cell.training, cell.evaluation)}
@@ -47,8 +46,7 @@ def check(cell: Cell) -> None:
                 "the evaluation's observations or actions are not those of training: "
                 f"{spaces[-1]}, against {spaces[0]}."
             )
-        learner = Trainer(Prover(tasks[0]), 0, cell.steps, silent).model
-        learner.get_env().close()  # type: ignore[union-attr]
+        Trainer(Prover(tasks[0]), 0, cell.steps, silent).learner.close()
 
 
 def work(job: Job) -> Packed:
@@ -90,8 +88,6 @@ def _finish(run: Run, folder: RunFolder) -> None:
 
 
 def _train(run: Run, folder: RunFolder) -> None:
-    from reqward.train.loop import Trainer
-
     cell = run.cell
     identity = {"name": cell.task, "task_sha256": digest(cell.training.text), "seed": run.seed}
     identity["property_sha256"] = [digest(text) for text in cell.files.values()]

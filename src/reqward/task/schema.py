@@ -131,12 +131,13 @@ class ReintrainerSection(Section):
 
 class TrainSection(Section):
     algorithm: Annotated[
-        Literal["ppo", "a2c", "sac", "td3", "ddpg", "dqn", "maskable-ppo"], LowerCase
-    ] = "ppo"
+        Literal["auto", "ppo", "a2c", "sac", "td3", "ddpg", "dqn", "maskable-ppo"], LowerCase
+    ] = "auto"
+    """auto learns through the plant's equations if there are any, and is otherwise ppo."""
     steps: Count | None = None
-    """The budget of environment steps."""
+    """The budget of environment steps. Through the equations, a whole batch's step counts as one."""
     net: _Layers = [32, 32]
-    """The sizes of the hidden layers."""
+    """The sizes of the hidden layers. Through the equations, by default as few as will do."""
     critic: _Layers | None = None
     """The critic's hidden layers. By default the same, but at least 64 wide."""
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
@@ -159,6 +160,16 @@ class TrainSection(Section):
     """Repair the best policy at the end, if it is not proven."""
     counterfactual: bool = False
     """Learn from each step as if it were taken in every state of the machine. Off-policy only."""
+
+    @property
+    def sb3_algorithm(self) -> str:
+        return "ppo" if self.algorithm == "auto" else self.algorithm
+
+    @property
+    def leaves_the_choice(self) -> bool:
+        """Whether it names no algorithm, and sets nothing that only Stable-Baselines3 takes."""
+        shared = {"algorithm", "steps", "net", "activation", "repair"}
+        return self.algorithm == "auto" and self.model_fields_set <= shared
 
 
 class PlantSection(Section):

@@ -5,18 +5,17 @@ from __future__ import annotations
 import io
 import os
 import time
-from numbers import Real
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stable_baselines3.common.logger import KVWriter
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from reqward import files
 
 
-class EventLog(KVWriter):
+class EventLog:
     """TensorBoard's own writer has a thread, which on a full disk dies with a traceback."""
 
     def __init__(self, folder: Path) -> None:
@@ -24,17 +23,11 @@ class EventLog(KVWriter):
         self._path = folder / f"events.out.tfevents.{time.time_ns()}.{os.getpid()}"
         self._append(Event(wall_time=time.time(), file_version="brain.Event:2"))
 
-    def write(
-        self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
-    ) -> None:
+    def write(self, figures: Mapping[str, float], step: int) -> None:
         event = Event(wall_time=time.time(), step=step)
-        for key, value in key_values.items():
-            if isinstance(value, Real) and "tensorboard" not in key_excluded[key]:
-                event.summary.value.add(tag=key, simple_value=float(value))
+        for key, value in figures.items():
+            event.summary.value.add(tag=key, simple_value=float(value))
         self._append(event)
-
-    def close(self) -> None:
-        pass
 
     def _append(self, event: Any) -> None:
         RecordWriter(record := io.BytesIO()).write(event.SerializeToString())

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
+import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -13,54 +14,41 @@ from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Evaluation, Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
-from reqward.train.repair.search import PROOF_SECONDS, Attempt
+from reqward.train.history import History
+from reqward.train.learner import Candidate
 
+PROOF_SECONDS = 10.0
 PATIENCE = 3  # evaluations without a better score, after which a proven policy is final
 _EPISODES, _FRESH = range(10_000, 10_020), range(11_000, 11_100)
 _CLEARLY = 0.005  # the share by which a return must be better to be worth a repair
 
 
-@dataclass
-class History:
-    """Plain values, saved with each checkpoint.
+@dataclass(frozen=True)
+class Attempt:
+    """The result of a repair."""
 
-    A merit is [proven, S, S+T, S+T+C, return]. The best policy has the greatest; the leader
-    would have, if it were proven. With nothing to prove, S + (S+T) / 2 stands for S, as in PAM,
-    or a policy that stands still would beat one that succeeds in all episodes but one.
-    """
-
-    curve: list[dict[str, Any]] = field(default_factory=list)
-    best: str = ""  # ONNX, in base 64
-    best_step: int = 0
-    best_merit: list[float] = field(default_factory=list)
-    leader: str = ""
-    leader_step: int = 0
-    leader_merit: list[float] = field(default_factory=list)
-    stale: int = 0
-    seconds: float = 0.0
-    proof_seconds: float = 0.0
-    repair: dict[str, Any] | None = None
-
-    @property
-    def proven(self) -> bool:
-        return bool(self.best_merit and self.best_merit[0])
-
-    def policy(self) -> Policy:
-        return Policy(base64.b64decode(self.best))
-
-    def leading(self) -> Policy:
-        return Policy(base64.b64decode(self.leader))
+    policy: Policy
+    proof: Proof
+    rounds: int
 
 
 class Selector:
-    """`spacing` is the least number of steps between proofs that cannot end training."""
+    """`spacing` is the least number of steps between proofs that cannot end training. A proof takes
+    at most `seconds`. Unless it `proves`, that is up to the task."""
 
     def __init__(
-        self, prover: Prover, rollouts: Rollouts, history: History, spacing: int = 0
+        self,
+        prover: Prover,
+        rollouts: Rollouts,
+        history: History,
+        spacing: int = 0,
+        seconds: float = math.inf,
+        proves: bool = False,
     ) -> None:
         self.prover, self.rollouts, self.history = prover, rollouts, history
         self.own_reward = prover.task.reward.method == "env"
-        self._proves = prover.can_succeed and not prover.task.train.plain
+        self._proves = proves or (prover.can_succeed and not prover.task.train.plain)
+        self._seconds = min(PROOF_SECONDS, prover.task.timeout, seconds)
         # Only a shaped closed loop has a known best; all else gets the whole budget.
         self._can_end = prover.closed_loop and not self.own_reward
         self._spacing = spacing
@@ -76,16 +64,21 @@ class Selector:
             return False
         return history.stale >= PATIENCE or history.best_merit[3] >= 0.99
 
-    def consider(self, policy: Policy, step: int) -> dict[str, Any]:
+    def begin_with(self, policy: Policy, proof: Proof) -> None:
+        """Take a policy that only a better one may replace."""
+        self._offer(policy, 0, self._measure(policy)[1], proof)
+
+    def consider(self, candidate: Candidate, step: int) -> dict[str, Any]:
         """Evaluate a policy, try to prove it if it could become the best, and keep it if it is."""
-        history = self.history
+        history, policy, provable = self.history, candidate.policy, candidate.provable
         result, merit = self._measure(policy)
-        self.latest = proof = self._prove(policy) if self._worth_a_proof(merit, step) else None
+        provable = self._worth_a_proof(merit, step) if provable is None else provable
+        self.latest = proof = self.prove(policy) if provable else None
         if merit >= history.leader_merit:
             history.leader, self._leader_proof = base64.b64encode(policy.content).decode(), proof
             history.leader_step, history.leader_merit = step, merit
         before = history.best_merit
-        merit = self._offer(policy, step, merit, proof)
+        merit = self._offer(policy, step, merit, proof, candidate.doubt)
         history.stale = 0 if merit[:4] > before[:4] else history.stale + 1
         point = {"step": step, "rates": result.rates, "score": result.score}
         point |= {"proof": proof and proof.verdict, "env_return": result.env_return}
@@ -98,13 +91,13 @@ class Selector:
         if not self._proves or not history.leader or (history.proven and not self._leader_ahead()):
             return
         policy, merit = history.leading(), history.leader_merit
-        proof = self._leader_proof or self._prove(policy)
+        proof = self._leader_proof or self.prove(policy)
         if proof.verdict == "proven" or not self.prover.task.train.repair:
             self._offer(policy, history.leader_step, merit, proof)
             return
         started, before = time.monotonic(), merit[-1]
         attempt = repair(policy, proof)
-        if attempt.proof.verdict == "proven":
+        if attempt.proof.verdict == "proven" or not history.proven:
             merit = self._measure(attempt.policy)[1]
             if not history.proven or self._beats_the_best(attempt.policy):
                 self._offer(attempt.policy, history.leader_step, merit, attempt.proof)
@@ -115,7 +108,7 @@ class Selector:
             "seconds": time.monotonic() - started,
             "return_before": before,
             "return_after": merit[-1],
-            "kept": history.proven and self.best_proof is attempt.proof,
+            "kept": attempt.policy.sha256 != policy.sha256 and self.best_proof is attempt.proof,
         }
 
     def _leader_ahead(self) -> bool:
@@ -155,20 +148,19 @@ class Selector:
         urgent = self._can_end or (closed_loop and not history.proven)
         return urgent or step - last >= self._spacing
 
-    def _prove(self, policy: Policy) -> Proof:
-        seconds = min(PROOF_SECONDS, self.prover.task.timeout)
-        proof = self.prover.prove(policy, seconds, thorough=False)
+    def prove(self, policy: Policy) -> Proof:
+        proof = self.prover.prove(policy, self._seconds, thorough=False)
         self.history.proof_seconds += proof.seconds
         return proof
 
     def _offer(
-        self, policy: Policy, step: int, merit: list[float], proof: Proof | None
+        self, policy: Policy, step: int, merit: list[float], proof: Proof | None, doubt: float = 0.0
     ) -> list[float]:
         """Keep the policy if, in the light of its proof, it is the best. Return that merit."""
         history, verdict = self.history, proof and proof.verdict
         merit = [verdict == "proven", *merit[1:]]
-        if verdict == "falsified":  # it is known to fail somewhere, whatever the sample says
-            merit[2] -= 0.5 / len(_EPISODES)
+        # What is known to fail somewhere counts for less than the sample says, by under one episode.
+        merit[2] -= (1.0 if verdict == "falsified" else doubt) * 0.5 / len(_EPISODES)
         if merit > history.best_merit:
             history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof
             history.best_step, history.best_merit, history.repair = step, merit, None

@@ -27,12 +27,12 @@ def _begin(e: Episodes, frame: Rows, block: int) -> None:
 
 
 @jit
-def _control(e: Episodes, frame: Rows) -> int:
+def _control(e: Episodes, frame: Rows, block: int) -> int:
     """Set the network's outputs, and its choice. Return where its last sums are in `neurons`."""
     p = e.program
     for i in range(p.fed.count):
         e.neurons[i] = frame[p.fed.at[i]]
-    place, count = network.forward(e), p.outputs.count
+    place, count = network.forward(e, block), p.outputs.count
     for j in range(count):
         frame[p.sums.at[j]] = e.neurons[place + j]
         frame[p.outputs.at[j]] = e.neurons[place + count + j]
@@ -56,10 +56,10 @@ def _sense(e: Episodes, frame: Rows, block: int, step: int) -> None:
 
 
 @jit
-def _advance(e: Episodes, frame: Rows, step: int, live: Lanes) -> int:
+def _advance(e: Episodes, frame: Rows, block: int, step: int, live: Lanes) -> int:
     """Go from what was sensed to the sample `step`, and judge that."""
     p = e.program
-    place = _control(e, frame) if e.network else 0
+    place = _control(e, frame, block) if e.network else 0
     run(e, p.act, p.act.count, frame)
     if p.moving.count:
         flow(e, frame, step - 1, e.last_share if step == e.last_step else 1.0, live)
@@ -107,7 +107,7 @@ def simulate(e: Episodes) -> None:
                 e.trail[place] = frame[p.carried.at[i]]
             _sense(e, frame, block, step)
             if not e.sensing:
-                _advance(e, frame, step, e.live[block])
+                _advance(e, frame, block, step, e.live[block])
                 _record(e, frame, block, step)
 
 
@@ -160,7 +160,7 @@ def simulate_back(e: Episodes) -> None:
                 place = (block * e.last_step + step - 1) * p.carried.count + i
                 frame[p.carried.at[i]] = e.trail[place]
             _sense(e, frame, block, step)
-            place = _advance(e, frame, step, every(1.0))
+            place = _advance(e, frame, block, step, every(1.0))
             _judge_back(e, frame, block, step, d_kept)
             _advance_back(e, frame, step, place)
             for i in range(p.carried.count):

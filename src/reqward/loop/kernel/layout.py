@@ -105,6 +105,7 @@ class Episodes(Record):
 
     program: Program
     network: Layers  # or null, if the actions are among the disturbances
+    varied: Rows  # (weight): each episode's own weights; or null
     blocks: int
     first_block: int
     last_block: int
@@ -184,12 +185,11 @@ class Reach(Record):
 
 
 class Pass(Record):
-    """A network alone, on a batch."""
+    """The gradient of a network alone, on a batch."""
 
     episodes: Episodes  # for its network, its blocks and its scratch
     inputs: Rows
-    outputs: Rows  # the last layer's sums, then its values
-    d_outputs: Rows  # or null
+    d_outputs: Rows
     d_inputs: Rows
 
 

@@ -6,26 +6,47 @@ from reqward.loop.kernel.layout import Episodes, Pass
 from reqward.loop.kernel.on_lanes import finite
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total
+from reqward.native.memory import Rows
 from reqward.sets.dense import multiply, multiply_back
 from reqward.sets.functions import derivatives, values
 from reqward.sets.layout import IDENTITY
 
 
 @jit
-def forward(e: Episodes) -> int:
+def _own_sums(sums: Rows, count: int, weights: Rows, stride: int, size: int, x: Rows) -> None:
+    """Set a layer's sums, where each lane has its own weights."""
+    for j in range(count):
+        sums[j] = weights[(count * size + j) * stride]
+        for i in range(size):
+            sums[j] += weights[(j * size + i) * stride] * x[i]
+
+
+@jit
+def forward(e: Episodes, block: int) -> int:
     """Fill `neurons` from the input at its start. Return where the last layer's sums are, which
     its values follow."""
-    network, place, weights, neurons = e.network, 0, e.network.weights, e.network.neurons
-    count = 0
+    network, place, offset, neurons, count = e.network, 0, 0, e.network.neurons, 0
     for layer in range(network.count):
         size, count = network.sizes[layer], network.sizes[layer + 1]
-        sums = at(e.neurons, place + size)
-        multiply(sums, count, weights, size, at(e.neurons, place), e.columns, size)
+        x, sums, weights = (
+            at(e.neurons, place),
+            at(e.neurons, place + size),
+            at(network.weights, offset),
+        )
+        if e.varied:
+            _own_sums(sums, count, at(e.varied, offset * e.blocks + block), e.blocks, size, x)
+        else:
+            multiply(sums, count, weights, size, x, e.columns, size)
+            for j in range(count):
+                sums[j] += weights[count * size + j]
         for j in range(count):
-            f, z = at(neurons, j), sums[j] + weights[count * size + j]
-            sums[j], sums[count + j] = z, z if f.row == IDENTITY else values(f, z)
-        place, neurons = place + size + count, at(neurons, count)
-        weights = at(weights, (size + 1) * count)
+            f = at(neurons, j)
+            sums[count + j] = sums[j] if f.row == IDENTITY else values(f, sums[j])
+        place, offset, neurons = (
+            place + size + count,
+            offset + (size + 1) * count,
+            at(neurons, count),
+        )
     return place - count
 
 
@@ -60,12 +81,10 @@ def run_pass(batch: Pass) -> None:
     for block in range(e.blocks):
         for i in range(inputs):
             e.neurons[i] = batch.inputs[i * e.blocks + block]
-        place = forward(e)
-        for j in range(2 * outputs):
-            batch.outputs[j * e.blocks + block] = e.neurons[place + j]
-            given = batch.d_outputs[j * e.blocks + block] if batch.d_outputs else every(0.0)
-            e.d_neurons[place + j] = given
-        if batch.d_outputs:
-            backward(e, place)
-            for i in range(inputs):
-                batch.d_inputs[i * e.blocks + block] = e.d_neurons[i]
+        place = forward(e, block)
+        for j in range(outputs):
+            e.d_neurons[place + j] = every(0.0)
+            e.d_neurons[place + outputs + j] = batch.d_outputs[j * e.blocks + block]
+        backward(e, place)
+        for i in range(inputs):
+            batch.d_inputs[i * e.blocks + block] = e.d_neurons[i]

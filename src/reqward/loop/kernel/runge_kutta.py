@@ -46,7 +46,9 @@ def _watch(e: Episodes, frame: Rows, step: int, share: float) -> None:
             margin, least = frame[watch.margin], frame[watch.least]
             frame[watch.least] = where(margin < least, margin, least)
             broken = (1.0 - frame[watch.holds]) * (margin <= 0.0)  # a NaN breaks nothing
-            frame[watch.broken] = np.minimum(frame[watch.broken], where(broken, step + share, math.inf))
+            frame[watch.broken] = np.minimum(
+                frame[watch.broken], where(broken, step + share, math.inf)
+            )
 
 
 @jit
@@ -65,7 +67,9 @@ def _stages(e: Episodes, frame: Rows, stages: Rows, h: float) -> Lanes:
         for i in range(n):
             slope = e.slopes[stage * n + i] = frame[p.series.at[i]]
             if stage < _STAGES - 1:
-                ahead = where(escaped, stages[stage * n + i], stages[i] + (_AHEAD[stage] * h) * slope)
+                ahead = where(
+                    escaped, stages[stage * n + i], stages[i] + (_AHEAD[stage] * h) * slope
+                )
                 stages[(stage + 1) * n + i] = ahead
                 beyond = np.maximum(beyond, abs(ahead) >= p.limit)
         escaped = beyond
@@ -155,7 +159,9 @@ def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
             d[moving[i]] = every(0.0)
         for stage in range(_STAGES - 1, -1, -1):
             for i in range(n):  # d[moving] is the derivative of the stage after this one
-                e.slopes[2 * n + i] = h * (_WEIGHTS[stage] * d_end[i] + _AHEAD[stage] * d[moving[i]])
+                e.slopes[2 * n + i] = h * (
+                    _WEIGHTS[stage] * d_end[i] + _AHEAD[stage] * d[moving[i]]
+                )
                 frame[moving[i]], d[moving[i]] = stages[stage * n + i], every(0.0)
             for i in range(n):
                 d[p.series.at[i]] += e.slopes[2 * n + i]

@@ -11,15 +11,11 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
-from reqward.policy.network import SIGMOID, TANH, Activation, Layer, Network
+from reqward.policy.network import ACTIVATIONS as BY_NAME
+from reqward.policy.network import TANH, Activation, Layer, Network
 
-ACTIVATIONS: dict[str, dict[str, Any]] = {
-    "Tanh": {"kind": TANH},
-    "Sigmoid": {"kind": SIGMOID},
-    "ReLU": {"low": 0.0},
-    "LeakyReLU": {"low": 0.0, "leak": 0.01},
-    "Identity": {},
-}
+_CLASSES = {"Tanh": "tanh", "Sigmoid": "sigmoid", "ReLU": "relu", "LeakyReLU": "leaky_relu"}
+ACTIVATIONS = {name: BY_NAME[ours] for name, ours in _CLASSES.items()} | {"Identity": {}}
 # Where each family keeps its actor, its default activation, and whether it ends in a tanh.
 _FAMILIES = (
     (("mlp_extractor.policy_net", "action_net"), "Tanh", False),

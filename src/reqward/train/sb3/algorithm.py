@@ -52,12 +52,12 @@ _CRITIC = 64  # the critic is not proven, so it need not be as small as the acto
 
 
 def on_policy(task: Task) -> bool:
-    return task.train.algorithm in ("ppo", "a2c")
+    return task.train.sb3_algorithm in ("ppo", "a2c")
 
 
 def default_steps(task: Task) -> int:
     return task.train.steps or {"ppo": 400_000, "a2c": 400_000, "dqn": 100_000}.get(
-        task.train.algorithm, 30_000
+        task.train.sb3_algorithm, 30_000
     )
 
 
@@ -71,14 +71,14 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
     if settings.hold > 1 and (task.plant or task.properties):
         cause = "hold cannot go with a plant or properties, which are checked at every step."
         raise task.error("train", cause, "Remove it, or give the plant a longer period.")
-    algorithm, defaults = ALGORITHMS[settings.algorithm]
+    algorithm, defaults = ALGORITHMS[settings.sb3_algorithm]
     parameters = inspect.signature(algorithm).parameters
     known = [key for key in parameters if key not in RESERVED and key[0] != "_"]
     options = dict(defaults)
     for key, value in settings.options.items():
         if key not in known:
             hint = did_you_mean(key, known, "Options")
-            raise task.error("train", f'{settings.algorithm} has no option "{key}".', hint)
+            raise task.error("train", f'{settings.sb3_algorithm} has no option "{key}".', hint)
         options[key] = _checked_option(task, parameters[key], value)
     if settings.counterfactual:
         _check_counterfactual(task)
@@ -119,7 +119,9 @@ def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any
 
 def _check_counterfactual(task: Task) -> None:
     if on_policy(task):
-        cause = f"{task.train.algorithm} is on-policy, so it cannot use counterfactual experience."
+        cause = (
+            f"{task.train.sb3_algorithm} is on-policy, so it cannot use counterfactual experience."
+        )
         raise task.error("train", cause, "Use dqn, sac, td3 or ddpg.")
     if task.train.options.get("n_steps", 1) != 1 or task.train.hold > 1:
         cause = "counterfactual experience comes in single steps."
@@ -155,9 +157,9 @@ def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]
     critic = settings.critic or [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
     shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic}
     policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
-    if settings.algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
+    if settings.sb3_algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
         policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if on_policy(task) else 1e-8}
-    policy |= {"net_arch": settings.net if settings.algorithm == "dqn" else shapes}
+    policy |= {"net_arch": settings.net if settings.sb3_algorithm == "dqn" else shapes}
     arguments["policy_kwargs"] = policy | options.get("policy_kwargs", {})
     arguments["policy_kwargs"]["activation_fn"] = _ACTIVATIONS[settings.activation]
     if (deviation := options.get("action_noise")) is not None:
@@ -174,7 +176,7 @@ def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]
 
 def _check_actions(task: Task, space: gym.Space[Any]) -> None:
     output_count(space, task)
-    algorithm = task.train.algorithm
+    algorithm = task.train.sb3_algorithm
     fitting = {gym.spaces.Box: ("sac", "td3", "ddpg"), gym.spaces.Discrete: ("dqn",)}
     if algorithm not in (allowed := ("ppo", "a2c", *fitting.get(type(space), ()))):
         raise task.error(

@@ -10,11 +10,12 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from torch.nn.utils import get_total_norm
 
+from reqward.policy.network import Layer, Network
 from reqward.query.query import Query
-from reqward.train.repair.regions import Region
+from reqward.sets.tables import Weights
+from reqward.train.gradient.properties import Region
 from reqward.train.sb3.actor import Bounds, layer_names
 from reqward.train.sb3.export import to_network
-from reqward.train.tensors import TensorNetwork
 
 _EVERY, _STRENGTH = 10, 2.0  # one in so many updates is steered, by so many times its length
 _SAMPLES = 256
@@ -36,9 +37,11 @@ class Steering:
 
     def aim(self, queries: Iterable[Query]) -> None:
         """Steer clear of these violations from now on, with the present normalisation."""
-        network = to_network(self._model, self._bounds)
-        self._network = TensorNetwork(network)
-        self._network.share(self._layers)
+        network = self._network = to_network(self._model, self._bounds)
+        first = self._layers[0][0].detach().numpy()
+        self._first = next(
+            i for i, x in enumerate(network.layers) if np.array_equal(x.weight, first)
+        )
         self._regions = {
             query: self._regions.get(query) or Region(query, network, self._rng, _SAMPLES)
             for query in queries
@@ -48,13 +51,27 @@ class Steering:
         self._updates += 1
         if self._updates % _EVERY or not self._regions:
             return
-        losses = [region.loss(self._network, self._margin)[0] for region in self._regions.values()]
-        if not (loss := torch.stack(losses).sum()):
-            return
+        network = self._present()
+        for region in self._regions.values():
+            region.search(network)
+        gradient = np.sum(
+            [r.loss(network, self._margin)[1] for r in self._regions.values()], axis=0
+        )
+        by_layer = Weights(network).split(gradient)[self._first : self._first + len(self._layers)]
+        slopes = [
+            torch.as_tensor(part, dtype=torch.float32) for layer in by_layer for part in layer
+        ]
         parameters = [parameter for layer in self._layers for parameter in layer]
-        slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
         own = [parameter.grad for parameter in parameters if parameter.grad is not None]
         if (length := get_total_norm(slopes)) > 0:
             factor = _STRENGTH * float(get_total_norm(own) / length)
             for total, slope in zip(own, slopes, strict=True):
                 total.add_(slope, alpha=factor)
+
+    def _present(self) -> Network:
+        """Return the network that `aim` saw, with the learner's weights as they are now."""
+        layers = [*self._network.layers]
+        for position, parameters in enumerate(self._layers, self._first):
+            weight, bias = (part.detach().double().numpy() for part in parameters)
+            layers[position] = Layer(weight, bias, layers[position].activation)
+        return Network(tuple(layers))

@@ -55,7 +55,9 @@ class Attack:
         simulation, scenarios = self.simulation, self.sampler.extremes(min(_FEW, self.size))
         units = np.array(simulation.task.state_units())
         fewest = fewest_substeps(simulation.loop, self.weights, scenarios, units, _QUICK_TOLERANCE)
-        return Integration(min(max(fewest, 2), ODE_STEPS) if simulation.plant.continuous else ODE_STEPS)
+        return Integration(
+            min(max(fewest, 2), ODE_STEPS) if simulation.plant.continuous else ODE_STEPS
+        )
 
     def search(self, wanted: Collection[int], boxes: Array | None = None, rounds: int = 3) -> None:
         """Try corners, faces and random points of the start set, or of `boxes` (n, size, 2)

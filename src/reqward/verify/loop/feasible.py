@@ -40,7 +40,12 @@ def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
     assert task.plant and task.horizon  # noqa: PT018
     if not task.requirements:
         return None
-    plant, rules, reports, names = task.plant, Rules.of(task), claims.Reports(), claims.variables(task)
+    plant, rules, reports, names = (
+        task.plant,
+        Rules.of(task),
+        claims.Reports(),
+        claims.variables(task),
+    )
     failed = reports.add(map(rules.failed, range(len(task.requirements))))
     variables = reports.add(map(name, names))
     finished = reports.add([rules.finished()])
@@ -69,5 +74,7 @@ def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
         requirement, ends = task.requirements[row], tube[step, box, variables][:, [LOW, HIGH]]
         reach = dict(zip(names, map(tuple, ends.tolist()), strict=True))
         start = dict(zip([*plant.state, *plant.uncertain], starts[box].tolist(), strict=True))
-        return Impossible(requirement, step, start, {n: reach[n] for n in requirement.condition.names()})
+        return Impossible(
+            requirement, step, start, {n: reach[n] for n in requirement.condition.names()}
+        )
     return None

@@ -160,7 +160,10 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         assumptions=assumptions(task, policy.sha256),
         tube=_tube(splitter) if verdict != "falsified" else None,
         starts=start_map(splitter) if verdict != "falsified" else None,
-        certificate={"plant_sha256": splitter.reach.plant.sha256, "pieces": splitter.pieces.listed()}
+        certificate={
+            "plant_sha256": splitter.reach.plant.sha256,
+            "pieces": splitter.pieces.listed(),
+        }
         if verdict == "proven"
         else None,
     )

@@ -80,10 +80,15 @@ class Entering(Reach):
         moving = zip(region.weight[region.moving], region.bias[region.moving], strict=True)
         rows = [_sum(weights, x) + bias for weights, bias in moving]
         inside = (call(op, row, limit) for row in rows for op, limit in (("le", 1), ("ge", -1)))
-        entered, violated = call("and", call("ge", TIME, self._first), *inside), Rules.of(self.task).violated
+        entered, violated = (
+            call("and", call("ge", TIME, self._first), *inside),
+            Rules.of(self.task).violated,
+        )
         loop = claims.closed_loop(self.task, [*rows, call("not", violated)])
         watches = [watch._replace(claim=0) for watch in loop.watches]
-        return replace(loop, ends=delayed(entered, self._overlap), failed=[violated], watches=watches)
+        return replace(
+            loop, ends=delayed(entered, self._overlap), failed=[violated], watches=watches
+        )
 
 
 class Returning(Entering):
@@ -110,7 +115,11 @@ class Returning(Entering):
 
 
 def _sum(weights: Array, x: Sequence[Expr]) -> Expr:
-    return call("add", 0, *(item * weight for weight, item in zip(weights.tolist(), x, strict=True) if weight))
+    return call(
+        "add",
+        0,
+        *(item * weight for weight, item in zip(weights.tolist(), x, strict=True) if weight),
+    )
 
 
 def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> list[Region]:

@@ -34,7 +34,9 @@ def replay(
     simulation, deadline = Simulation(task, "given"), deadline + _GRACE
     plant, noisy = simulation.plant, simulation.loop.noisy
     batch = simulation.episodes(None, scenario, Integration(precise=True), history=True)
-    batch.run_with(policy.choose if plant.choices else policy.run, lambda: time.monotonic() > deadline)
+    batch.run_with(
+        policy.choose if plant.choices else policy.run, lambda: time.monotonic() > deadline
+    )
     if not (runs := simulation.judged(batch)).failed[position, 0]:
         return None
     moment = min(int(runs.steps[0]), float(runs.breaks[position, 0]))
@@ -56,8 +58,12 @@ def replay(
         step=steps,
         time=round(moment * (plant.period or 1), 12),
         states=history[:, :size].tolist(),
-        actions=(np.take(plant.choices, actions.astype(int)) if plant.choices else actions).tolist(),
-        variables=dict(zip(simulation.names, history[:, simulation.variables].T.tolist(), strict=True)),
+        actions=(
+            np.take(plant.choices, actions.astype(int)) if plant.choices else actions
+        ).tolist(),
+        variables=dict(
+            zip(simulation.names, history[:, simulation.variables].T.tolist(), strict=True)
+        ),
         parameters=dict(zip(plant.uncertain, last[size:].tolist(), strict=True)) or None,
         noise=added[:, :size].tolist() if np.any(plant.noise) else None,
         sensor_noise=added[:, size:].tolist() if np.any(plant.sensor_noise) else None,
@@ -89,11 +95,19 @@ def _confirmed(
     # Between samples the simulation has seen to the window, and only the condition is in doubt.
     condition = task.requirements[position].condition
     failed = reports.add([call("not", condition) if moment % 1 else rules.failed(position)])
-    loop = replace(claims.closed_loop(task), ends=rules.finished(), failed=(), watches=(), reports=reports)
+    loop = replace(
+        claims.closed_loop(task), ends=rules.finished(), failed=(), watches=(), reports=reports
+    )
     units = np.array(task.state_units())
     enclosure = Encloser(loop, fixed_weights(policy.network), units).enclose(
-        np.tile(start, 2)[None], moment, None, disturbances=np.stack([noise, noise], 2), deadline=deadline
+        np.tile(start, 2)[None],
+        moment,
+        None,
+        disturbances=np.stack([noise, noise], 2),
+        deadline=deadline,
     )
     tube, room = enclosure.tube[0], _AGREEMENT * (np.abs(last) + units)
     near = (tube[-1, state, LOW] - room <= last) & (last <= tube[-1, state, HIGH] + room)
-    return bool(np.all(tube[:-1, finished, HIGH] == 0) and tube[-1, failed, LOW] == 1 and near.all())
+    return bool(
+        np.all(tube[:-1, finished, HIGH] == 0) and tube[-1, failed, LOW] == 1 and near.all()
+    )

@@ -36,7 +36,11 @@ class Simulation:
     def __init__(self, task: Task, control: Control = "network") -> None:
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.horizon = task, task.plant, task.horizon
-        loop, reports, self.names = claims.closed_loop(task), claims.Reports(), claims.variables(task)
+        loop, reports, self.names = (
+            claims.closed_loop(task),
+            claims.Reports(),
+            claims.variables(task),
+        )
         self.state = reports.add(claims.true_state(task))
         stacked = len(task.plant.observe) * (task.stack - 1)
         self.seen = reports.add(read("seen", item) for item in range(stacked))

@@ -1,0 +1,32 @@
+"""A network alone on the kernel, for its gradient."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.loop.calls import call
+from reqward.loop.kernel import layout
+from reqward.native.memory import LANES, Table, aligned
+from reqward.sets.tables import Weights
+
+
+def backpropagate(weights: Weights, inputs: Array, d_outputs: Array) -> tuple[Array, Array]:
+    """Return the derivatives of a loss by the weights and by the inputs (sample, item), given those
+    by the outputs."""
+    count, blocks, d_weights = len(inputs), -(-len(inputs) // LANES), np.zeros(len(weights.values))
+    x, d_x = (aligned(inputs.shape[1], blocks * LANES) for _ in range(2))
+    d_y = aligned(d_outputs.shape[1], blocks * LANES)
+    x[:, :count], d_y[:, :count] = inputs.T, d_outputs.T
+    scratch = {key: aligned(weights.neurons, LANES) for key in ("neurons", "d_neurons")}
+    episodes = Table(
+        layout.Episodes,
+        network=weights.table,
+        blocks=blocks,
+        d_weights=d_weights,
+        columns=np.arange(weights.neurons),
+        **scratch,
+    )
+    batch = Table(layout.Pass, episodes=episodes, inputs=x, d_outputs=d_y, d_inputs=d_x)
+    call(Table(layout.Call, command=layout.PASS, record=batch))
+    return d_weights, d_x[:, :count].T

@@ -1,0 +1,111 @@
+"""The loss of a loop's episodes, or of the bounds on them, and its derivatives.
+
+It follows HPRS's order of safety, target and comfort. Margins are in their atoms' units, in which
+each is 1 at the goal. A shortfall d costs log(1 + d^2), so that a run that is lost drowns no other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.train.gradient.atoms import COMFORT, SAFETY, TARGET, Atom
+
+FAR = 1e4  # the worst margin that is told from one that is lost
+_WEIGHTS = {SAFETY: 30.0, TARGET: 10.0, COMFORT: 1.0}
+_SPARE = {SAFETY: 0.25, TARGET: 0.5, COMFORT: 0.2}  # the margin that is asked for
+_GUIDE = 0.3  # the weight of being near the target early
+_HELD = 0.1  # the last share of an episode, on which a `conquer` is asked to hold
+
+Arrival = Literal["held", "together", "any"]
+"""When runs are asked to be in the target: at the end; all at one step, as a proof needs of the runs
+from one box; or each at a step of its own."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    values: Array  # of each episode
+    derivatives: Array  # by the margins
+    room: Array  # (atom, episode): the margin that decides it
+
+
+class RequirementLoss:
+    """Takes margins as (step, atom, episode). Its public attributes may be changed."""
+
+    def __init__(self, atoms: Sequence[Atom], horizon: int) -> None:
+        ranks = np.array([atom.rank for atom in atoms], int)
+        self.target, self.comfort = (np.flatnonzero(ranks == rank) for rank in (TARGET, COMFORT))
+        self.claimed, self._horizon = ranks != COMFORT, horizon
+        self._ranks = ranks.tolist()
+        self.reset()
+        self.ends_early = any(atom.requirement.kind == "achieve" for atom in atoms)
+        self.arrival: Arrival = "together" if self.ends_early else "held"
+        self.guide, self.approach = _GUIDE, 0.0  # the second weighs each run's closest approach
+        self._windows = np.reshape([atom.requirement.steps for atom in atoms], (-1, 2)).T
+
+    def reset(self) -> None:
+        self.weights, self.spare = (
+            np.array([x[r] for r in self._ranks]) for x in (_WEIGHTS, _SPARE)
+        )
+
+    def __call__(self, margins: Array) -> Loss:
+        """Fewer steps than the horizon count as a shorter episode, and more as the time after it."""
+        steps, last = np.arange(len(margins))[:, None], min(self._horizon, len(margins) - 1)
+        applies = ((self._windows[0] <= steps) & (steps <= self._windows[1]))[:, :, None]
+        short = np.maximum(self.spare[:, None] - margins, 0)
+        values, derivatives, until = (
+            np.zeros(margins.shape[2]),
+            np.zeros_like(margins),
+            len(margins),
+        )
+        if len(self.target):
+            until = self._aim(margins, short[:, self.target], last, values, derivatives)
+        shares = applies / (last + 1.0) ** 0.5  # a brief violation must count, and a long one more
+        shares[:, self.comfort], shares[:, self.target] = 1 / (last + 1), 0
+        shares[0] = 0  # nothing can be done about the start
+        shares, squares = shares * self.weights[:, None] * (steps <= until)[:, None], short * short
+        values += (shares * np.log1p(squares)).sum(axis=(0, 1))
+        derivatives -= 2 * shares * short / (1 + squares)
+        return Loss(values, derivatives, self._room(margins, applies, last))
+
+    def _aim(
+        self, margins: Array, short: Array, last: int, values: Array, derivatives: Array
+    ) -> Any:
+        """Add the costs of the target. Return the step up to which the other atoms count."""
+        steps, weights = np.arange(len(margins))[:, None], self.weights[self.target, None]
+        weight, until = float(weights.min()), len(margins)
+        distances = (weights / weight * short * short).sum(axis=1)
+        costs = np.log1p(distances)
+        closest = costs[: last + 1].argmin(axis=0)
+        if self.arrival == "held":
+            shares = (held := steps >= np.ceil((1 - _HELD) * last)) / held.sum()
+        else:
+            until = closest if self.arrival == "any" else costs[: last + 1].sum(axis=1).argmin()
+            shares = steps == until
+        shares = weight * (shares + self.approach * (steps == closest))
+        values += (shares * costs).sum(axis=0)
+        slopes = 2 * weights / weight * short * (shares / (1 + distances))[:, None]
+        if self.arrival != "any":  # the mean distance to the middle, the later steps counting more
+            off = np.maximum(1 - margins[:, self.target], 0)
+            distances, shares = np.square(off).sum(axis=1), self.guide * 2 * steps / len(steps) ** 2
+            values += (shares * np.log1p(distances)).sum(axis=0)
+            slopes += 2 * off * (shares / (1 + distances))[:, None]
+        derivatives[:, self.target] -= slopes
+        return until
+
+    def _room(self, margins: Array, applies: Any, last: int) -> Array:
+        """An `achieve` is decided where it holds best before anything is broken."""
+        kept = np.where(applies, margins, np.inf)
+        kept[:, self.target] = np.inf
+        if not self.ends_early:
+            room = kept.min(axis=0)
+            room[self.target] = margins[last:, self.target].min(axis=0)
+            return np.asarray(room)
+        kept = np.minimum.accumulate(kept[: last + 1])
+        kept[:, self.target] = margins[: last + 1, self.target]
+        best = kept[:, self.claimed].min(axis=1).argmax(axis=0)
+        return np.asarray(kept[best, :, np.arange(len(best))].T)

@@ -1,0 +1,153 @@
+"""The networks that the learner starts from, and the coordinates in which it changes any network."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.policy.network import ACTIVATIONS, LINEAR, TANH, Activation, Layer, Network
+from reqward.sets.tables import Weights
+
+_GENTLE = 0.3  # the spread of a fresh neuron's pre-activation, where it is to be nearly linear
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a network's last layer gives: actions within `limits`, or a score for each choice."""
+
+    limits: Array  # (action, low or high)
+    choices: Sequence[float] = ()
+
+    def linear(self, gain: Array, offset: Array) -> Network:
+        """Return u = gain x + offset, clipped; or else the scores by which the nearest choice wins,
+        c u - c^2 / 2, so sharp that their softmax's mean is near u."""
+        if not self.choices:
+            low, high = self.limits.T
+            return Network((Layer(gain, offset, Activation.of(len(offset), low=low, high=high)),))
+        middle, gap = np.mean(self.limits), np.ptp(self.limits) / (len(self.choices) - 1)
+        values, sharpness = np.subtract(self.choices, middle), 4 / gap**2
+        bias = values * (offset - middle) - values**2 / 2
+        layer = Layer(
+            sharpness * np.outer(values, gain), sharpness * bias, Activation.of(len(bias))
+        )
+        return Network((layer,))
+
+
+def widened(
+    network: Network, inputs: Array, count: int, spread: float, rng: np.random.Generator
+) -> Network:
+    """Return a network of one layer with `count` tanh neurons beside it, which add nothing yet. Their
+    pre-activations have about this `spread` on the `inputs` (sample, item)."""
+    [last] = network.layers
+    hidden = _fresh(inputs, count, spread, rng, Activation.of(count, TANH))
+    weight = np.vstack([hidden.weight, np.eye(network.inputs)])
+    first = Layer(
+        weight, np.pad(hidden.bias, (0, network.inputs)), hidden.activation.padded(network.inputs)
+    )
+    return Network((first, replace(last, weight=np.pad(last.weight, ((0, 0), (count, 0))))))
+
+
+def imitating(
+    network: Network,
+    inputs: Array,
+    sizes: Sequence[int],
+    activation: str,
+    spread: float,
+    rng: np.random.Generator,
+) -> Network:
+    """Return a network with these hidden layers, whose last is fitted to a network of one layer."""
+    [last], layers, values = network.layers, [], inputs
+    for size in sizes:
+        layers.append(
+            _fresh(
+                values, size, spread * _GENTLE, rng, Activation.of(size, **ACTIVATIONS[activation])
+            )
+        )
+        values = Network((layers[-1],))(values)
+    sums, centre, scale = network.sums(inputs)[0], values.mean(axis=0), _deviations(values)
+    weight = np.linalg.lstsq((values - centre) / scale, sums - sums.mean(axis=0), 1e-2)[0].T / scale
+    return Network((*layers, Layer(weight, sums.mean(axis=0) - weight @ centre, last.activation)))
+
+
+def _fresh(
+    inputs: Array, count: int, spread: float, rng: np.random.Generator, f: Activation
+) -> Layer:
+    """Each neuron is at its steepest, or its kink, at one of the inputs."""
+    weight = rng.normal(size=(count, inputs.shape[1])) * spread / inputs.shape[1] ** 0.5
+    weight /= _deviations(inputs)
+    return Layer(weight, -(weight * inputs[rng.integers(len(inputs), size=count)]).sum(axis=1), f)
+
+
+def _deviations(values: Array) -> Array:
+    """A value that does not vary gets its own size, or 1."""
+    deviations, sizes = values.std(axis=0), np.abs(values).max(axis=0)
+    return np.where(
+        deviations > 1e-5 * sizes + 1e-100, deviations, np.where(sizes > 1e-100, sizes, 1.0)
+    )
+
+
+class Coordinates:
+    """Numbers of about unit size, which are 0 for the network as it is. A unit of any of them moves
+    one neuron's pre-activation by about its own scale, on the `inputs` (sample, item).
+
+    Neurons that only scale, shift, clip or pass on a value stay as they are.
+    """
+
+    def __init__(self, network: Network, inputs: Array) -> None:
+        self.weights = Weights(network)
+        self._base, self._scales = self.weights.values.copy(), np.zeros(len(self.weights.values))
+        self._centres, tuned = list[Array](), [_tuned(layer) for layer in network.layers]
+        if not any(rows.any() for rows in tuned):
+            tuned[0][:] = True
+        parts = zip(network.layers, tuned, self.weights.split(self._scales), strict=True)
+        for layer, rows, (by_weight, by_bias) in parts:
+            sums = inputs @ layer.weight.T + layer.bias
+            scale = _scale(layer.activation, sums)
+            self._centres.append(np.median(inputs, axis=0))
+            by_bias[:] = rows * scale
+            by_weight[:] = (
+                by_bias[:, None] / _deviations(inputs) / max(1, inputs.shape[1] / 16) ** 0.5
+            )
+            inputs = layer.activation(sums)
+        self._free = np.flatnonzero(self._scales)
+        self.origin = np.zeros(len(self._free))
+
+    def set(self, x: Array) -> None:
+        """Change the weights in place."""
+        self.weights.values[:] = self.values(x)
+
+    def values(self, x: Array) -> Array:
+        """Return the weights at a point, or at each row of points."""
+        change = np.zeros((*x.shape[:-1], len(self._base)))
+        change[..., self._free] = x * self._scales[self._free]
+        for (weight, bias), centre in zip(self.weights.split(change), self._centres, strict=True):
+            bias -= weight @ centre
+        return self._base + change
+
+    def gradient(self, by_weights: Array) -> Array:
+        """Return the derivatives by the coordinates, given those by the weights."""
+        by_weights = np.nan_to_num(by_weights, posinf=0, neginf=0)
+        for (weight, bias), centre in zip(
+            self.weights.split(by_weights), self._centres, strict=True
+        ):
+            weight -= bias[:, None] * centre
+        return np.asarray((by_weights * self._scales)[self._free])
+
+
+def _tuned(layer: Layer) -> Array:
+    f, (rows, columns) = layer.activation, layer.weight.shape
+    clip_or_none = (f.kind == LINEAR) & (np.isfinite(f.low) == np.isfinite(f.high))
+    diagonal = rows == columns and np.array_equal(layer.weight, np.diag(np.diag(layer.weight)))
+    copies = (np.abs(layer.weight).sum(axis=1) == 1) & (layer.weight.max(axis=1) == 1)
+    passes = copies & ~f.bends & (layer.bias == 0) & f.bends.any()
+    return np.asarray(~passes & ~(diagonal and clip_or_none.all()))
+
+
+def _scale(f: Activation, sums: Array) -> Array:
+    """Return the size of a change that matters to each neuron."""
+    spread = float(np.sqrt(np.square(sums).mean())) or 1.0
+    clip = np.where(np.isfinite(f.high - f.low), (f.high - f.low) / 2, spread)
+    return np.where(f.kind == LINEAR, clip, 1.0)

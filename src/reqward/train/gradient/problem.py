@@ -1,0 +1,273 @@
+"""A task's closed loop as the learner sees it: episodes, their loss, and the worst of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reqward.evidence.verdict import Proof
+from reqward.expr.numeric import Array
+from reqward.expr.tree import name, read
+from reqward.loop import claims
+from reqward.loop.calibration import fewest_substeps
+from reqward.loop.episodes import Episodes, Integration, Scenarios
+from reqward.loop.program import Loop, Watch
+from reqward.loop.sampler import Sampler
+from reqward.policy.network import Network
+from reqward.sets.tables import Weights
+from reqward.task.task import Task
+from reqward.task.timing import window_in_steps
+from reqward.train.gradient.atoms import SAFETY, atoms_of
+from reqward.train.gradient.goal import Probe, find_goal
+from reqward.train.gradient.loss import FAR, RequirementLoss
+from reqward.train.gradient.networks import Outputs
+from reqward.train.gradient.regulator import regulators
+
+_TOLERANCE = 3e-3  # of a period's change, for an ode's steps
+_MOVEMENT, _SMOOTHING = 0.05, 0.01  # the weight of the actions' total movement; where it is rounded
+_SATURATION, _INSIDE = (
+    1.0,
+    0.9,
+)  # the weight of asking for more than this share of an action's range
+_SETTLING, _LATE = 0.1, 0.25  # the weight of the states' drift, in this last share of an episode
+_BASE, _SAMPLES = 16, 2000  # episodes, and as many more for five sides of the start; inputs
+_BEYOND = 2  # horizons
+_INSISTING, _YIELDING = 3.0, 0.7  # factors on a failing atom's weight, and on what competes with it
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of a batch of episodes."""
+
+    values: Array  # the loss of each
+    room: Array  # (atom, episode)
+
+    @property
+    def value(self) -> float:
+        return float(self.values.mean())
+
+
+class Problem:
+    """`limits` is the box of the actions. `steps` counts the steps that batches have taken."""
+
+    def __init__(self, task: Task, limits: Array, rng: np.random.Generator) -> None:
+        assert task.plant and task.horizon  # noqa: PT018
+        self.task, self.plant, self.steps, self.substeps = task, task.plant, 0, 1
+        self.atoms, self.outputs = atoms_of(task), Outputs(limits, task.plant.choices)
+        self._probe = Probe(task, self.atoms, limits)
+        self.goal = find_goal(task, self.atoms, limits, self._probe)
+        self.requirements, self.units = (
+            RequirementLoss(self.atoms, task.horizon),
+            np.array(task.state_units()),
+        )
+        # What must hold for all time is trained for longer than the horizon.
+        self.horizon, self._effort_weight = task.horizon * (_BEYOND if task.forever else 1), 1.0
+        self.failures = Counter[str]()  # episodes, by the requirement that they failed
+        texts = np.array([atom.requirement.text for atom in self.atoms])
+        self._by_requirement = {str(text): texts == text for text in texts}
+        reports, plant = claims.Reports(), task.plant
+        self.margins = reports.add(atom.margin for atom in self.atoms)
+        self.state = reports.add(claims.true_state(task)[: len(plant.state)])
+        self.sums = reports.add(
+            read("sums", item) for item in range(len(plant.action) * (not plant.choices))
+        )
+        self.bounded = Loop(plant, task.true_signals, task.stack, reports=[*reports])
+        self._applied = reports.add(map(name, plant.action))
+        self._fed = reports.add(
+            read("fed", item) for item in range(len(plant.observe) * task.stack)
+        )
+        watches = [
+            Watch(place, atom.condition, atom.margin, *window_in_steps(task, atom.requirement))
+            for place, atom in enumerate(self.atoms)
+            if atom.rank == SAFETY and plant.continuous
+        ]
+        self._watched = [watch.claim for watch in watches]
+        self._least = reports.add(read("least", item) for item in range(len(watches)))
+        self.exact = replace(self.bounded, reports=reports, watches=watches)
+        self.sampler = Sampler(claims.start_box(task), self.exact.noise, self.horizon, rng)
+        self.base = self.sampler.extremes(
+            _BASE * (1 + (np.ptp(self.sampler.start, axis=1) > 0).sum() // 5)
+        )
+
+    @cached_property
+    def idle(self) -> Network:
+        """The network that only holds the goal's action."""
+        action = self.goal.point[len(self.plant.state) :] * self.goal.at_rest
+        gain = np.zeros((len(action), self._fed.stop - self._fed.start))
+        return self.outputs.linear(gain, np.clip(action, *self.outputs.limits.T))
+
+    def begin_with(self, network: Network) -> None:
+        """Forget the weights that an earlier start has led to."""
+        self.calibrate(network)
+        self.requirements.reset()
+        self._effort_weight = 1.0
+
+    def insist(self, failing: Any) -> None:
+        """Give these atoms more weight, and ask all for less margin."""
+        self.requirements.weights[failing & self.requirements.claimed] *= _INSISTING
+        self.requirements.spare *= _YIELDING
+        self._effort_weight *= _YIELDING
+
+    def heed(self, proof: Proof, hard: Scenarios) -> Scenarios:
+        """Return the hard scenarios with a proof's counterexample first, and keep to what it needs."""
+        if not (trace := proof.counterexample):
+            return hard
+        added = np.zeros((self.horizon, len(self.plant.state) + len(self.plant.observe)))
+        for first, noise in ((0, trace.noise), (len(self.plant.state), trace.sensor_noise)):
+            rows = np.array(noise or np.zeros((0, 0)))[: self.horizon]
+            added[: len(rows), first : first + rows.shape[1]] = rows
+        start = np.array([*trace.states[0], *(trace.parameters or {}).values()])
+        noise = added[:, self.exact.noisy].clip(*self.exact.noise.T)
+        return Scenarios(start[:, None], noise[..., None]).join(hard.take(slice(_BASE - 1)))
+
+    @cached_property
+    def smooth(self) -> Loop:
+        """The loop that has a gradient: a discrete action is the mean under a softmax."""
+        if not self.plant.choices:
+            return self.exact
+        [action] = self.plant.action
+        values = np.array(self.plant.choices)
+        order = np.polyfit(
+            np.arange(len(values)), values, 1
+        )  # the index's mean stands for the value's
+        definitions = {**self.exact.definitions, action: read("action") * order[0] + order[1]}
+        return replace(self.exact, control="relaxed", definitions=definitions)
+
+    def calibrate(self, network: Network) -> None:
+        """Choose an ode's steps, for the starts and for states along this network's episodes."""
+        if self.plant.continuous:
+            weights, scenarios = Weights(network), self.base
+            states = self.run(weights, scenarios, integration=Integration(4)).history[:, self.state]
+            later = scenarios.starts.copy()
+            steps = np.linspace(1, self.horizon / 2, scenarios.size).astype(int)
+            later[: states.shape[1]] = states[steps, :, np.arange(scenarios.size)].T
+            scenarios = scenarios.join(scenarios._replace(starts=later))
+            self.substeps = fewest_substeps(self.exact, weights, scenarios, self.units, _TOLERANCE)
+
+    def batch(self, weights: Weights, scenarios: Scenarios, loop: Loop, **options: Any) -> Episodes:
+        options = {
+            "integration": Integration(self.substeps, adaptive=False),
+            "history": True,
+        } | options
+        batch = Episodes(loop, weights, scenarios.size, self.horizon, **options)
+        batch.load(scenarios)
+        return batch
+
+    def run(self, weights: Weights, scenarios: Scenarios, **options: Any) -> Episodes:
+        (batch := self.batch(weights, scenarios, self.exact, **options)).run()
+        self.steps += self.horizon
+        return batch
+
+    def inputs(self, network: Network, scenarios: Scenarios) -> Array:
+        """Return a sample of what the network is fed, as (sample, item), short of runs that are lost."""
+        batch = self.run(Weights(network), scenarios)
+        states = batch.history[:, self.state]
+        near = np.abs(states - states[0]) <= 10 * self.units[: states.shape[1], None]
+        usable = np.logical_and.accumulate(near.all(axis=1))[:-1] & _alive(batch, len(states))[1:]
+        usable[0] = True
+        fed = np.nan_to_num(batch.history[1:, self._fed].transpose(0, 2, 1)[usable])
+        return np.asarray(fed[:: 1 + len(fed) // _SAMPLES])
+
+    def extent(self, network: Network, scenarios: Scenarios) -> tuple[int, Array]:
+        """Return for how many steps a proof must follow these episodes, and their states' sizes."""
+        history = self.run(Weights(network), scenarios).history
+        sizes = np.nan_to_num(np.ptp(history[:, self.state], axis=(0, 2)), posinf=0) / 2
+        units = self.units[: len(sizes)]
+        steps = self.horizon
+        if self.requirements.ends_early:
+            margins = self.scaled(history[:, self.margins])[:, self.requirements.target].min(axis=1)
+            steps = min(steps, int(1.2 * np.minimum(margins, 0.5).argmax(axis=0).max()) + 3)
+        return steps, np.clip(sizes, 1e-3 * units, 10 * units)
+
+    def linear_starts(self) -> list[Network]:
+        """Return the network that does nothing, and then the regulators, the best first."""
+        first = self.idle
+        others = [
+            self.outputs.linear(*law)
+            for law in regulators(self.task, self.atoms, self.goal, self._probe)
+        ]
+        self.calibrate(others[len(others) // 2] if others else first)
+        batch = self.batch(weights := Weights(first), self.base, self.smooth)
+
+        def value(network: Network) -> float:
+            weights.values[:] = np.append(network.layers[0].weight, network.layers[0].bias)
+            return self.evaluate(batch).value
+
+        return [first, *sorted(others, key=value)]
+
+    def scaled(self, margins: Array) -> Array:
+        """Return margins (step, atom, episode) in their units. One that is lost is far off."""
+        return np.fmin(np.fmax(margins / self.goal.units[:, None], -FAR), FAR)
+
+    @np.errstate(all="ignore")
+    def evaluate(self, batch: Episodes, steps: int | None = None) -> Outcome:
+        """Run a batch. If it can be differentiated, set its seeds for the sum of the losses."""
+        batch.run(steps)
+        self.steps += (steps := steps or batch.horizon)
+        history, alive = batch.history[: steps + 1], _alive(batch, steps + 1)[:, None]
+        if not alive.all():
+            history = np.where(alive, history, np.nan)
+        margins, between = history[:, self.margins], history[:, self._least]
+        if watching := self._watched and self.substeps > 1:
+            worse, margins = between < margins[:, self._watched], margins.copy()
+            margins[:, self._watched] = np.where(worse, between, margins[:, self._watched])
+        margins = self.scaled(margins)
+        loss, seeds = self.requirements(margins), np.zeros_like(history)
+        seeds[:, self.margins] = loss.derivatives * (margins > -FAR) / self.goal.units[:, None]
+        if watching:
+            seeds[:, self._least] = seeds[:, self._watched] * worse
+            seeds[:, self._watched] *= ~worse
+        values = loss.values + self._effort_weight * self._effort(history, seeds)
+        if batch.seeds.size:
+            batch.seeds[: steps + 1] = np.nan_to_num(seeds, copy=False)
+        for text, rows in self._by_requirement.items():
+            self.failures[text] += int((loss.room[rows].min(axis=0) < 0).sum())
+        self.start_room = margins[0].min(axis=1)
+        return Outcome(values, loss.room)
+
+    def _effort(self, history: Array, seeds: Array) -> Array:
+        """Return the cost of moving the actuators, of saturating them, and of failing to settle."""
+        limits, weight = self.outputs.limits, self._effort_weight
+        half = np.ptp(limits, axis=1, keepdims=True) / 2
+        moves = np.nan_to_num(np.diff(history[1:, self._applied], axis=0) / half, copy=False)
+        lengths = np.sqrt(moves * moves + _SMOOTHING**2)
+        slopes = weight * _MOVEMENT / half * moves / lengths
+        seeds[2:, self._applied] += slopes
+        seeds[1:-1, self._applied] -= slopes
+        values = _MOVEMENT * (lengths - _SMOOTHING).sum(axis=(0, 1))
+        if not self.plant.choices:
+            cost, slopes = self.saturation(history[1:, self.sums])
+            values, seeds[1:, self.sums] = values + cost, weight * slopes
+        if self.goal.at_rest and not self.requirements.ends_early:
+            late = max(int(_LATE * len(history)), 1)
+            scale = self.units[: len(self.plant.state), None] / (len(history) - 1)
+            drift = np.fmin(
+                np.fmax(np.diff(history[-late - 1 :, self.state], axis=0) / scale, -FAR), FAR
+            )
+            squares = np.square(drift).sum(axis=1, keepdims=True)
+            values += _SETTLING * np.log1p(squares).mean(axis=0)[0]
+            slopes = 2 * weight * _SETTLING / late * drift / (1 + squares) / scale
+            seeds[-late:, self.state] += slopes
+            seeds[-late - 1 : -1, self.state] -= slopes
+        return np.asarray(values)
+
+    def saturation(self, sums: Array) -> tuple[Array, Array]:
+        """Return the cost of pre-activations (step, action, episode) near or beyond the actions' limits,
+        and its derivatives. A saturated action has no gradient of its own to bring it back."""
+        limits = self.outputs.limits
+        middle, half = limits.mean(axis=1, keepdims=True), np.ptp(limits, axis=1, keepdims=True) / 2
+        shares = np.fmin(np.fmax((sums - middle) / half, -FAR), FAR)
+        beyond = shares - shares.clip(-_INSIDE, _INSIDE)
+        squares, weight = beyond * beyond, _SATURATION / len(sums)
+        return weight * np.log1p(squares).sum(axis=(0, 1)), 2 * weight * beyond / (
+            1 + squares
+        ) / half
+
+
+def _alive(batch: Episodes, rows: int) -> Any:
+    """Return (step, episode) which rows of the history are an episode's own."""
+    return np.arange(rows)[:, None] <= batch.steps

@@ -1,1 +1,0 @@
-"""Changes a network directly, and as little as it can, until it is proven."""

@@ -1,0 +1,166 @@
+"""A Stable-Baselines3 algorithm as a learner, with Reintrainer's feedback."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from numbers import Real
+from typing import Any
+
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import KVWriter, Logger
+
+from reqward import files
+from reqward.check.proof import Prover
+from reqward.evidence.run_folder import RunFolder
+from reqward.evidence.verdict import Proof
+from reqward.policy.file import Policy
+from reqward.symbolic.env import symbolic
+from reqward.train.events import EventLog
+from reqward.train.history import History
+from reqward.train.learner import Candidate
+from reqward.train.reintrainer.coach import Coach
+from reqward.train.sb3 import checkpoint, maskable
+from reqward.train.sb3.algorithm import build, default_steps, on_policy
+from reqward.train.sb3.coached import trace_back
+from reqward.train.sb3.export import to_policy
+from reqward.train.sb3.steering import Steering
+from reqward.wrappers.factory import task_env
+
+_CHECKPOINT_SECONDS = 60
+
+
+class Sb3Learner:
+    def __init__(self, prover: Prover, seed: int, steps: int | None) -> None:
+        task, settings = prover.task, prover.task.train
+        self._task, self._seed, self._bounds = task, seed, None
+        self.name, self.budget = settings.sb3_algorithm, steps or default_steps(task)
+        with task_env(task) as env:
+            self._coach = coach = Coach(prover, env, seed)
+            self._world = symbolic(env)
+        if self.name == maskable.NAME:
+            self.model: Any = maskable.build_maskable(task, seed, coach)
+        elif self._world:
+            cause = f"{self.name} would choose actions that this world forbids."
+            raise task.error("train", cause, f"Write train: {{algorithm: {maskable.NAME}}}.")
+        else:
+            self.model, self._bounds = build(task, seed, coach)
+        steers = prover.properties and settings.repair and not settings.plain
+        self._steering = Steering(self.model, self._bounds, seed) if steers else None
+        usual = 10_000 if on_policy(task) else 2_000
+        usual = max(min(usual, self.budget // 4), self.budget // 50, 1)
+        self._interval = settings.evaluate_every or usual
+        self._tick: Callable[[], None] = lambda: None
+
+    @property
+    def steps(self) -> int:
+        return int(self.model.num_timesteps)
+
+    def resume(self, folder: RunFolder) -> History:
+        if self._world:
+            if folder.vocabulary.exists():
+                self._world.vocabulary.require_file(folder.vocabulary)
+            files.write(folder.vocabulary, self._world.vocabulary.text())
+        if not folder.checkpoint.exists():
+            return History()
+        saved = checkpoint.restore(folder.checkpoint, self.model)
+        if "lessons" in saved:
+            self._coach.restore(saved.pop("lessons"))
+        self.model.set_random_seed(self._seed + self.steps)
+        return History(**saved)
+
+    def report_to(self, tick: Callable[[], None], events: EventLog) -> None:
+        self._tick = tick
+        self.model.set_logger(Logger(None, [_Figures(events)]))
+
+    def candidates(self, history: History) -> Iterator[Candidate | None]:
+        """Each call of `learn` is given all the steps that are left, so its schedules span them."""
+        evaluated = int(history.curve[-1]["step"]) if history.curve else 0
+        while self.steps < self.budget:
+            if self._steering:
+                self._steering.aim(self._coach.reintrainer.falsified())
+            pausing = _Pausing(self, evaluated + self._interval)
+            with self._learning(), suppress(_PauseError):
+                self.model.learn(self.budget - self.steps, pausing, reset_num_timesteps=False)
+                break
+            due = self.steps >= evaluated + self._interval
+            evaluated = self.steps if due else evaluated
+            yield self._candidate() if due else None
+        if self.steps > evaluated or not history.curve:
+            yield self._candidate()
+
+    def _candidate(self) -> Candidate:
+        return Candidate(to_policy(self.model, self._bounds))
+
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        """Small networks run slower on more than one thread."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        except ValueError as error:  # torch refuses a distribution whose parameters are NaN
+            if not str(error).startswith("Expected parameter"):
+                raise
+            fix = "Lower the learning rate, and check that observations and rewards are finite."
+            raise self._task.error("train", "training has diverged.", fix) from None
+        finally:
+            torch.set_num_threads(threads)
+
+    def after_update(self) -> None:
+        self._tick()
+
+    def after_step(self, infos: list[dict[str, Any]]) -> None:
+        trace_back(self.model, infos, self._coach.settings.traceback)
+
+    def heed(self, policy: Policy, proof: Proof) -> None:
+        if self.steps < self.budget:
+            self._coach.heed(policy, proof)
+
+    def save(self, folder: RunFolder, history: History) -> None:
+        lessons = {"lessons": asdict(self._coach.lessons)}
+        checkpoint.save(folder.checkpoint, self.model, asdict(history) | lessons)
+
+    def record(self) -> dict[str, Any]:
+        lessons = asdict(self._coach.lessons)
+        kept = {key: lessons[key] for key in ("violations", "fed_back", "measures")}
+        return kept | dict(getattr(self.model, "counts", {}))
+
+    def close(self) -> None:
+        self.model.get_env().close()
+
+
+class _PauseError(Exception):
+    """Leaves `learn` between an update and the next rollout, where nothing is lost."""
+
+
+class _Pausing(BaseCallback):
+    def __init__(self, learner: Sb3Learner, until: int) -> None:
+        super().__init__()
+        self._learner, self._until = learner, until
+        self._deadline = time.monotonic() + _CHECKPOINT_SECONDS
+
+    def _on_rollout_start(self) -> None:
+        """This, not the rollout's end, is the moment just after an update."""
+        if self._learner.steps >= self._until or time.monotonic() > self._deadline:
+            raise _PauseError
+        self._learner.after_update()
+
+    def _on_step(self) -> bool:
+        self._learner.after_step(self.locals["infos"])
+        return True
+
+
+class _Figures(KVWriter):
+    def __init__(self, events: EventLog) -> None:
+        self._events = events
+
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
+    ) -> None:
+        shown = (key for key in key_values if "tensorboard" not in key_excluded[key])
+        numbers = {key: key_values[key] for key in shown if isinstance(key_values[key], Real)}
+        self._events.write(numbers, step)
