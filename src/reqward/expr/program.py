@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import graphlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,13 +52,16 @@ class Program:
         return writer.finish([writer.emit(output) for output in self.outputs])
 
 
-def needed(definitions: Mapping[str, Expr], trees: Iterable[Expr]) -> list[str]:
-    """Return the definitions that the trees use, each after those that it uses itself."""
+def needed(
+    definitions: Mapping[str, Expr], trees: Iterable[Expr], known: Container[str] = ()
+) -> list[str]:
+    """Return the definitions that the trees use, each after those that it uses itself, short of
+    those that are `known`."""
     graph: dict[str, list[str]] = {}
-    pending = [name for tree in trees for name in tree.names()]
+    pending = [name for tree in trees for name in tree.names() if name not in known]
     while pending:
         if (name := pending.pop()) not in graph:
-            graph[name] = definitions[name].names()
+            graph[name] = [used for used in definitions[name].names() if used not in known]
             pending += graph[name]
     try:
         return list(graphlib.TopologicalSorter(graph).static_order())

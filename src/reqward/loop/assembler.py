@@ -83,9 +83,8 @@ class Writer:
 
     def write(self, trees: Iterable[Expr]) -> list[int]:
         trees = list(trees)
-        for name in needed(self._definitions, trees):  # in order, so that no recursion runs deep
-            if name not in self._named:
-                self._named[name] = self.register(self._definitions[name])
+        for name in needed(self._definitions, trees, self._named):  # so no recursion runs deep
+            self._named[name] = self.register(self._definitions[name])
         return [*map(self.register, trees)]
 
     def register(self, tree: Expr) -> int:

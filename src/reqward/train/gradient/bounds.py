@@ -13,7 +13,7 @@ from reqward.sets.tables import Weights
 from reqward.train.gradient.problem import Problem
 
 _TIGHTNESS = 0.5  # the weight of the error, which is all of a bound that is not linear in the start
-_NEGLIGIBLE, _LOST = 0.003, 3.0  # errors, in the states' units
+_NEGLIGIBLE, _LOST = 0.003, 30.0  # errors, in the states' units
 _MISSING, _HALF = (
     2.0,
     5.0,
@@ -34,7 +34,7 @@ class BoundsLoss:
     def __init__(self, problem: Problem, weights: Weights, steps: int, units: Array) -> None:
         self._problem, self._steps, self._units = problem, steps, units
         sizes = np.append(units, problem.units[len(units) :])
-        self._encloser = Encloser(problem.bounded, weights, sizes, 1, 10 * _LOST, _SEGMENTS)
+        self._encloser = Encloser(problem.bounded, weights, sizes, 1, 3 * _LOST, _SEGMENTS)
 
     @np.errstate(all="ignore")
     def __call__(self, box: Array) -> Bound:
