@@ -36,8 +36,9 @@ class Finding:
         return f"{self.evidence} {self.fix}".strip()
 
 
-def diagnose(task: Task) -> list[Finding]:
-    """Return the findings for a task that has its horizon and ranges."""
+def diagnose(task: Task, reward: bool = True) -> list[Finding]:
+    """Return the findings for a task that has its horizon and ranges. Those about its `reward`
+    are of no use to a learner that does not look at it."""
     findings = [
         Finding("machine", f"{fault.removesuffix('.')}.", "") for fault in task.machine_faults()
     ]
@@ -52,10 +53,13 @@ def diagnose(task: Task) -> list[Finding]:
             for seed in range(_STARTS)
             if not trials.late
         ]
-        findings += [*_decided_at_reset(task, names, starts), *_flat(task, names, starts)]
+        findings += _decided_at_reset(task, names, starts)
+        findings += _flat(task, names, starts) if reward else ()
         findings += _offsets(task)
         if all(f.kind != "reset" for f in findings) and (impossible := _impossible(task)):
             return [*findings, impossible]  # what its reward pays for no longer matters
+        if not reward:
+            return findings
         wanders, until = list[Trial](), trials.steps + _WANDER
         while trials.within(until):
             wanders.append(trials.play(islice(trials.at_random(), _WANDER // 5), len(wanders)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import traceback
@@ -16,6 +17,7 @@ from reqward.errors import InputError
 from reqward.files import NO_ROOM
 
 BAD_INPUT, CRASHED, INTERRUPTED = 2, 4, 130
+_OBJECTS = 50_000  # between collections; at Python's 700, they take a fifth of the imports' time
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -26,6 +28,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     # The matrices are small, so more threads only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS)
     from reqward.cli.app import app
 
     secure_streams()

@@ -6,13 +6,16 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TextIO
 
 from reqward.errors import InputError
 from reqward.files import check_writable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 STATUS = {None: 0, "proven": 0, "falsified": 1, "unknown": 3}
 _LOG_SECONDS = 5
@@ -40,11 +43,12 @@ def check_free(path: Path | None, overwrite: bool) -> None:
 
 
 @contextmanager
-def working(bar: bool = True) -> Iterator[Callable[[str, int, int], None]]:
+def working(bar: bool = True) -> Iterator[_Log]:
     """Show progress, and keep what environments print out of stdout."""
+    out = sys.stdout
     with redirect_stdout(sys.stderr):
         if not bar or not sys.stderr.isatty():
-            yield _Log()
+            yield _Log(out)
             return
         from rich import progress
         from rich.console import Console
@@ -56,19 +60,37 @@ def working(bar: bool = True) -> Iterator[Callable[[str, int, int], None]]:
             progress.TimeElapsedColumn(),
         )
         with progress.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-            job = display.add_task("starting", total=None)
-            yield lambda text, done, total: display.update(
-                job, description=legible(text), completed=done, total=total or None
-            )
+            yield _Bar(out, display)
 
 
 class _Log:
     """Progress for a log file: each stage, and within one a line every few seconds."""
 
-    last = 0.0
+    def __init__(self, out: TextIO) -> None:
+        self._out, self._last = out, 0.0
 
     def __call__(self, text: str, done: int, total: int) -> None:
-        if not total or time.monotonic() - self.last > _LOG_SECONDS:
+        if not total or time.monotonic() - self._last > _LOG_SECONDS:
             text = legible(text)
             print(f"{text} ({done:,} of {total:,})" if total else text, file=sys.stderr)
-            self.last = time.monotonic()
+            self._last = time.monotonic()
+
+    def say(self, lines: Iterable[str], aside: bool) -> None:
+        """Print a result before the work is over: to stdout, or `aside` with the progress."""
+        print(legible("\n".join(lines)), file=sys.stderr if aside else self._out, flush=True)
+
+
+class _Bar(_Log):
+    def __init__(self, out: TextIO, display: Progress) -> None:
+        super().__init__(out)
+        self._display, self._job = display, display.add_task("starting", total=None)
+
+    def __call__(self, text: str, done: int, total: int) -> None:
+        self._display.update(
+            self._job, description=legible(text), completed=done, total=total or None
+        )
+
+    def say(self, lines: Iterable[str], aside: bool) -> None:
+        self._display.stop()
+        super().say(lines, aside)
+        self._display.start()

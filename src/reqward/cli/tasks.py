@@ -45,16 +45,18 @@ def _lessons(result: dict[str, Any]) -> Iterator[str]:
 @command
 @_training
 def run(task: str, as_json: bool, **options: Any) -> None:
-    """Check, train, evaluate, prove and report.
+    """Check, train, prove, evaluate and report.
 
     TASK is a task file, or the name of a bundled example. An unfinished run resumes.
     """
     with working() as progress:
-        result = reqward.run_task(task, progress=progress, **options)
+
+        def announce(proof: dict[str, Any]) -> None:
+            progress.say([proof["verdict"]] if as_json else describe.proof(proof), aside=as_json)
+
+        result = reqward.run_task(task, progress=progress, on_verdict=announce, **options)
     lines = [*_lessons(result), *describe.evaluation(result["eval"])]
-    if result["proof"]:
-        lines += describe.proof(result["proof"])
-    elif result["note"]:
+    if not result["proof"] and result["note"]:
         lines.append(f"The specs were measured, not proven: {result['note']}.")
     lines.append(f"Report: {Path(result['out'], 'report.html')}")
     finish(result, lines, as_json, STATUS[result["verdict"]])

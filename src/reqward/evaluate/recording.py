@@ -6,12 +6,14 @@ import base64
 import io
 import os
 import warnings
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.native.threads import cores
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.wrappers.factory import base_env, runs_on_plant, task_env
@@ -51,19 +53,24 @@ def _frames(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    frames, stride = dict[int, str](), -(-length // FRAMES)
+    frames, stride = dict[int, Future[str]](), -(-length // FRAMES)
 
     def take() -> None:
         if (step := int(rollouts.monitors[0].time)) % stride == 0 or step == length - 1:
-            image, packed = Image.fromarray(np.asarray(env.render())), io.BytesIO()
-            image.thumbnail((480, 360))
-            image.save(packed, "WEBP", quality=70, method=2)
-            frames[step] = base64.b64encode(packed.getvalue()).decode()
+            frames[step] = encoders.submit(_encoded, np.array(env.render()))
 
     try:
         env = task_env(task, base=base_env(task, render_mode="rgb_array"))
-        with Rollouts(task, [env]) as rollouts:
+        with Rollouts(task, [env]) as rollouts, ThreadPoolExecutor(cores()) as encoders:
             rollouts.run(policy, [seed], on_state=take)
+        return {step: frame.result() for step, frame in frames.items()}
     except Exception as error:  # a renderer may lack a display or a library; the run is fine
         warnings.warn(f"the report's replay has no pictures: {error}", stacklevel=1)
-    return frames
+        return {}
+
+
+def _encoded(pixels: Any) -> str:
+    image, packed = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((480, 360), Image.Resampling.BILINEAR)
+    image.save(packed, "WEBP", quality=70, method=0)
+    return base64.b64encode(packed.getvalue()).decode()

@@ -20,6 +20,8 @@ from reqward.expr.tree import Expr, name
 from reqward.task.task import Task
 
 BLUE, RED, GREEN, AMBER, GREY = "#2563a8", "#c0392b", "#1e8449", "#b9770e", "#4a5568"
+_SIZE = (4.8, 3.2)  # inches
+MAX_CHARTS = 12  # in one section
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _KIND = {
     "ensure": (RED, "safety limit"),
@@ -41,10 +43,15 @@ class Chart:
 
 
 @contextmanager
-def drawn(title: str, label: str, size: tuple[float, float] = (4.8, 3.2)) -> Iterator[Axes]:
-    """Give axes in the report's style, and then add the legend."""
+def drawn(
+    title: str, label: str, size: tuple[float, float] = _SIZE, fitted: bool = True
+) -> Iterator[Axes]:
+    """Give axes in the report's style, and then add the legend. Unless they are `fitted` to their
+    labels, which takes as long as drawing them, those must be short."""
     with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=size, layout="constrained")
+        figure = Figure(figsize=size, layout="constrained" if fitted else None)
+        if not fitted:
+            figure.subplots_adjust(left=0.15, right=0.97, bottom=0.29, top=0.88)
         axes = figure.add_subplot(title=title, xlabel=label)
         yield axes
         entries = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
@@ -52,7 +59,7 @@ def drawn(title: str, label: str, size: tuple[float, float] = (4.8, 3.2)) -> Ite
             figure.legend(
                 entries.values(),
                 entries,
-                loc="outside lower center",
+                loc="outside lower center" if fitted else "lower center",
                 ncols=3,
                 frameon=False,
                 fontsize=9,
@@ -71,8 +78,8 @@ def image(axes: Axes, kind: str) -> bytes:
 
 
 @contextmanager
-def embedded(chart: Chart, label: str) -> Iterator[Axes]:
-    with drawn(chart.title, label) as axes:
+def embedded(chart: Chart, label: str, fitted: bool = False) -> Iterator[Axes]:
+    with drawn(chart.title, label, fitted=fitted) as axes:
         yield axes
     chart.uri = "data:image/svg+xml;base64," + base64.b64encode(image(axes, "svg")).decode()
 

@@ -42,7 +42,7 @@ def boundary_figure(lines: Sequence[Sequence[Answer]], path: str | Path | None) 
 
 
 def explanation_chart(title: str, answer: Answer) -> Chart:
-    with embedded(chart := Chart(title), "") as axes:
+    with embedded(chart := Chart(title), "", fitted=True) as axes:
         draw(axes, answer)
     return chart
 

@@ -12,15 +12,14 @@ from reqward import files
 from reqward.errors import InputError
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import rounded
-from reqward.report.charts import learning_curves, variable_chart
+from reqward.report.charts import MAX_CHARTS, learning_curves, variable_chart
 from reqward.report.diagram import diagram
 from reqward.report.explanations import explanation_chart
 from reqward.report.html import template
+from reqward.report.response import response_charts
 from reqward.report.starts import start_chart
 from reqward.task.load import load_task
 from reqward.task.task import Task
-
-MAX_CHARTS = 12
 
 
 def write_report(out: str | Path) -> Path:
@@ -79,6 +78,8 @@ def _figures(
         "curves": learning_curves(training, task.reward.method == "env"),
         "runs": [variable_chart(task, n, samples, result.get("tube")) for n in shown],
         "failing_runs": [variable_chart(task, n, failure=failure) for n in failing],
+        "response": (response := episodes.get("response")),
+        "response_charts": task.plant and response and response_charts(task.plant, response),
         "replay": {
             "steps": samples[0]["steps"],
             "variables": [[n, samples[0]["variables"][n]] for n in shown],

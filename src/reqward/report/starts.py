@@ -18,7 +18,7 @@ _TITLE = "The start set"
 
 
 def start_chart(starts: dict[str, Any]) -> Chart:
-    with embedded(chart := Chart(_TITLE), starts["names"][0]) as axes:
+    with embedded(chart := Chart(_TITLE), starts["names"][0], fitted=True) as axes:
         _draw(axes, starts)
     return chart
 

@@ -54,7 +54,7 @@ def _label(name: str) -> str:
 
 def _final(rows: list[Row], runs: list[Row], measure: str) -> Chart:
     chart = Chart(f"Final {measure}")
-    with embedded(chart, "interquartile mean, 95% interval, and each run") as axes:
+    with embedded(chart, "interquartile mean, 95% interval, and each run", fitted=True) as axes:
         for position, row in enumerate(rows):
             if not (figures := row[measure]):
                 axes.text(0, position, "failed", va="center")
@@ -72,7 +72,7 @@ def _final(rows: list[Row], runs: list[Row], measure: str) -> Chart:
 
 def _learning(rows: list[Row], curves: list[Row], measure: str) -> Chart:
     chart, methods = Chart(f"{measure} during training"), [row["method"] for row in rows]
-    with embedded(chart, "training steps") as axes:
+    with embedded(chart, "training steps", fitted=True) as axes:
         for curve in (curve for curve in curves if curve["measure"] == measure):
             position, label = methods.index(curve["method"]), _label(curve["method"])
             colour, dashes = _colour(position), _DASHES[position % len(_DASHES)]

@@ -9,6 +9,7 @@ import numpy as np
 from reqward.check.proof import Prover
 from reqward.errors import InputError
 from reqward.evaluate.questions import answer_question
+from reqward.evaluate.rollout import Rollouts
 from reqward.evaluate.situation import situation
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.bracket import Record
@@ -17,26 +18,27 @@ from reqward.explain.point import LARGEST, input_names
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.task.task import Task
-from reqward.wrappers.factory import task_env, to_actions
 
 # What a run may spend, in seconds: on margins at most, and on each question.
 RUN_MARGINS, RUN_QUESTION = 20.0, 3.0
 _PROOFS = 8  # the margins get no more than this many times the run's own proof, and a second
+# The shares, of the time that the run has taken so far, for the margins and for each question. With
+# what they need beside, they stay below a third of the whole run.
+_MARGINS_SHARE, _QUESTION_SHARE = 0.15, 0.05
 _RUN_PRECISION, _BANDS = 0.05, 5
-_EPISODES, _STEPS = 8, 1000
+_EPISODES = 8
 
 
 def explain_run(folder: RunFolder, prover: Prover) -> None:
-    """Store the record "explanation" for a run that has its result, unless it is there."""
-    if folder.record("explanation").exists():
-        return
+    """Store the record "explanation" for a run that has its result."""
     task, policy, started = prover.task, Policy.load(folder.policy), time.monotonic()
     record: Record = {"margins": None, "importance": None, "boundary": None, "note": ""}
-    proof = (folder.read("result") or {}).get("proof")
+    result, training = folder.read("result") or {}, folder.read("training") or {}
+    proof, taken = result["proof"], max(result["seconds"], training["seconds"])
     if proof and prover.closed_loop and not prover.obstacle:
         specs = [r["verdict"] for r in proof["requirements"] if not r["detail"]]
         proven = set(specs) <= {"proven", "measured"}
-        budget = min(RUN_MARGINS, 1 + _PROOFS * proof["seconds"])
+        budget = min(RUN_MARGINS, 1 + _PROOFS * proof["seconds"], _MARGINS_SHARE * taken)
         record["margins"] = {"budget": budget} | margins(
             task,
             policy,
@@ -45,13 +47,13 @@ def explain_run(folder: RunFolder, prover: Prover) -> None:
             proven_in=proof["seconds"] if proven else None,
         )
     try:
-        record |= _questions(task, policy)
+        record |= _questions(task, policy, min(RUN_QUESTION, _QUESTION_SHARE * taken))
     except InputError as error:  # a network that trains need not be one that the verifier reads
         record["note"] = error.cause
     folder.write("explanation", record | {"seconds": time.monotonic() - started})
 
 
-def _questions(task: Task, policy: Policy) -> Record:
+def _questions(task: Task, policy: Policy, timeout: float) -> Record:
     """Measure each input by its range in episodes, and map the two that matter most."""
     input_names(policy.inputs, task)  # refuses a network that is too wide
     seen = np.clip(np.nan_to_num(_visited(task, policy)), -LARGEST / 4, LARGEST / 4)
@@ -63,7 +65,7 @@ def _questions(task: Task, policy: Policy) -> Record:
         raise InputError("no input changes during an episode.")
     outputs = policy.run(seen)
     swing = float(np.ptp(outputs, axis=0).max())
-    common: Record = {"at": at, "task": task, "timeout": RUN_QUESTION}
+    common: Record = {"at": at, "task": task, "timeout": timeout}
     importance = answer_question(
         "importance",
         policy,
@@ -91,14 +93,7 @@ def _questions(task: Task, policy: Policy) -> Record:
 
 def _visited(task: Task, policy: Policy) -> Array:
     """Return the observations of a few seeded episodes, one per row."""
-    seen = []
-    with task_env(task) as env:
-        for seed in range(_EPISODES):
-            seen.append(env.reset(seed=seed)[0])
-            for _ in range(_STEPS):
-                [action] = to_actions(env.action_space, policy.run(seen[-1]))
-                observation, _, terminated, truncated, _ = env.step(action)
-                seen.append(observation)
-                if terminated or truncated:
-                    break
+    with Rollouts(task) as rollouts:
+        episodes = rollouts.run(policy, range(_EPISODES), record=_EPISODES)
+    seen = [observation for episode in episodes for observation in episode.observations]
     return np.array(seen, float).reshape(len(seen), -1)

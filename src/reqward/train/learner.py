@@ -25,6 +25,7 @@ class Candidate:
 class Learner(Protocol):
     name: str
     budget: int
+    uses_reward: bool
 
     @property
     def steps(self) -> int:

@@ -66,7 +66,7 @@ def action_limits(task: Task) -> Array:
 class GradientLearner:
     """It gives up after `seconds`. In a repair it is `given` the policy, and where that can be run."""
 
-    name = NAME
+    name, uses_reward = NAME, False
 
     def __init__(
         self,

@@ -52,10 +52,15 @@ class RequirementLoss:
             np.array([x[r] for r in self._ranks]) for x in (_WEIGHTS, _SPARE)
         )
 
+    def applies(self, rows: int) -> Any:
+        """Return (step, atom, 1) whether each atom's window is open."""
+        steps = np.arange(rows)[:, None]
+        return ((self._windows[0] <= steps) & (steps <= self._windows[1]))[:, :, None]
+
     def __call__(self, margins: Array) -> Loss:
         """Fewer steps than the horizon count as a shorter episode, and more as the time after it."""
         steps, last = np.arange(len(margins))[:, None], min(self._horizon, len(margins) - 1)
-        applies = ((self._windows[0] <= steps) & (steps <= self._windows[1]))[:, :, None]
+        applies = self.applies(len(margins))
         short = np.maximum(self.spare[:, None] - margins, 0)
         values, derivatives, until = (
             np.zeros(margins.shape[2]),

@@ -76,7 +76,7 @@ class Problem:
             read("sums", item) for item in range(len(plant.action) * (not plant.choices))
         )
         self.bounded = Loop(plant, task.true_signals, task.stack, reports=[*reports])
-        self._applied = reports.add(map(name, plant.action))
+        self.applied = reports.add(map(name, plant.action))
         self._fed = reports.add(
             read("fed", item) for item in range(len(plant.observe) * task.stack)
         )
@@ -233,11 +233,11 @@ class Problem:
         """Return the cost of moving the actuators, of saturating them, and of failing to settle."""
         limits, weight = self.outputs.limits, self._effort_weight
         half = np.ptp(limits, axis=1, keepdims=True) / 2
-        moves = np.nan_to_num(np.diff(history[1:, self._applied], axis=0) / half, copy=False)
+        moves = np.nan_to_num(np.diff(history[1:, self.applied], axis=0) / half, copy=False)
         lengths = np.sqrt(moves * moves + _SMOOTHING**2)
         slopes = weight * _MOVEMENT / half * moves / lengths
-        seeds[2:, self._applied] += slopes
-        seeds[1:-1, self._applied] -= slopes
+        seeds[2:, self.applied] += slopes
+        seeds[1:-1, self.applied] -= slopes
         values = _MOVEMENT * (lengths - _SMOOTHING).sum(axis=(0, 1))
         if not self.plant.choices:
             cost, slopes = self.saturation(history[1:, self.sums])

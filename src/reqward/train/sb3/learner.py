@@ -34,6 +34,8 @@ _CHECKPOINT_SECONDS = 60
 
 
 class Sb3Learner:
+    uses_reward = True
+
     def __init__(self, prover: Prover, seed: int, steps: int | None) -> None:
         task, settings = prover.task, prover.task.train
         self._task, self._seed, self._bounds = task, seed, None

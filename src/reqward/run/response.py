@@ -1,0 +1,144 @@
+"""A controller's response in the plant, as a control engineer measures it, beside an LQR's."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from reqward.check.proof import Prover
+from reqward.errors import InputError
+from reqward.expr.numeric import Array
+from reqward.expr.program import needed
+from reqward.loop.episodes import Integration, Scenarios
+from reqward.policy.file import Policy
+from reqward.policy.network import Network
+from reqward.sets.tables import Weights
+from reqward.task.task import Task
+from reqward.train.gradient.learner import action_limits
+from reqward.train.gradient.problem import Problem
+
+_EPISODES, _POINTS = 64, 500  # that are measured; of each line that is drawn
+_DRAWN = slice(0, 20, 5)  # episodes, from corners that are far apart
+_REQUIRED = ("ensure", "achieve", "conquer")
+
+
+@dataclass(frozen=True)
+class Response:
+    """Of some episodes, each up to its end. Actuators and states are by name."""
+
+    met: float  # the share that meets every requirement but comfort
+    settling: int | None  # the step from which all are on target, if they are
+    overshoot: dict[str, float]  # the most beyond the goal, over the most by which one starts off it
+    effort: dict[str, float]  # the root mean square about the goal's action
+    movement: dict[str, float]  # the mean sum of |u(k+1) - u(k)|
+    actions: dict[str, list[list[float]]]  # of a few episodes, at every `stride`-th step
+    states: list[list[list[float]]]  # the same, of the two in the phase plane
+
+
+def response(prover: Prover, policy: Policy) -> dict[str, Any]:
+    """Return the part "response" of the record "episodes", if the plant can give one."""
+    if not prover.closed_loop or prover.obstacle:
+        return {}
+    try:
+        network = policy.network
+    except InputError:  # a network that trains need not be one that the kernel reads
+        return {}
+    return {"response": compared(prover.task, network)}
+
+
+def compared(task: Task, network: Network) -> dict[str, Any]:
+    """Run the network, and the best LQR if there is one, from the same starts, with equal noise."""
+    problem = Problem(task, action_limits(task), np.random.default_rng(0))
+    noise = problem.sampler.evenly(_EPISODES).disturbances
+    bench = _Bench(problem, Scenarios(problem.sampler.extremes(_EPISODES).starts, noise), network)
+    regulators = problem.linear_starts()[1:]
+    return {
+        "episodes": _EPISODES,
+        "stride": bench.stride,
+        "plane": [problem.plant.state[item] for item in bench.plane],
+        "controller": asdict(bench.measure(network)),
+        "lqr": asdict(bench.measure(regulators[0])) if regulators else None,
+    }
+
+
+class _Bench:
+    def __init__(self, problem: Problem, scenarios: Scenarios, network: Network) -> None:
+        self._problem, self._scenarios = problem, scenarios
+        self._last = problem.task.horizon or problem.horizon
+        self.stride, self._steered = -(-self._last // _POINTS), _steered(problem.task)
+        self.plane = self._plane(self._history(network)[:, problem.state])
+
+    def _history(self, network: Network) -> Array:
+        """Return (step, report, episode), with NaN after an episode's end."""
+        problem = self._problem
+        batch = problem.run(Weights(network), self._scenarios, integration=Integration())
+        history, steps = batch.history[: self._last + 1], np.arange(self._last + 1)[:, None]
+        failed, on_target = self._judged(history)
+        ends = failed | (on_target & problem.requirements.ends_early)
+        over = (np.cumsum(ends, axis=0) > ends) | (steps > batch.steps)
+        return np.where(over[:, None], np.nan, history)
+
+    def _judged(self, history: Array) -> tuple[Any, Any]:
+        """Return (step, episode) where an `ensure` is broken, and where the target holds."""
+        loss, margins = self._problem.requirements, history[:, self._problem.margins]
+        safety = loss.claimed.copy()
+        safety[loss.target] = False
+        failed = (loss.applies(len(history)) & (margins < 0))[:, safety].any(axis=1)
+        return failed, (margins[:, loss.target] >= 0).all(axis=1)
+
+    def _plane(self, states: Array) -> list[int]:
+        """Return the first steered state, and the state that is most like its rate of change."""
+        if states.shape[1] < 2:
+            return []
+        first, flat = self._steered[0], np.nan_to_num(states[:-1]).swapaxes(0, 1)
+        rate = np.nan_to_num(np.diff(states[:, first], axis=0))
+        sizes = np.sqrt(np.square(flat).sum(axis=(1, 2)))
+        likeness = np.abs((flat * rate).sum(axis=(1, 2))) / np.maximum(sizes, 1e-300)
+        likeness[first] = -1
+        return [first, int(likeness.argmax())]
+
+    def measure(self, network: Network) -> Response:
+        problem, history = self._problem, self._history(network)
+        plant, size = problem.plant, len(problem.plant.state)
+        states, actions = history[:, problem.state], history[1:, problem.applied]
+        failed, on_target = self._judged(history)
+        ended = np.isfinite(states).all(axis=1).sum(axis=0) - 1
+        met = ~failed.any(axis=0) & on_target[ended, np.arange(len(ended))]
+        outside = np.flatnonzero((np.isfinite(states[:, 0]) & ~on_target).any(axis=1))
+        settles = met.all() and len(problem.requirements.target)
+        errors = states - problem.goal.point[:size, None]
+        beyond = np.nan_to_num(-np.sign(errors[0]) * errors).max(axis=(0, 2), initial=0)
+        distance = np.abs(errors[0]).max(axis=1)
+        held = np.nan_to_num(actions - problem.goal.at_rest * problem.goal.point[size:, None])
+        effort = np.sqrt(np.square(held).sum(axis=(0, 2)) / max(ended.sum(), 1))
+        movement = np.nan_to_num(np.abs(np.diff(actions, axis=0))).sum(axis=0).mean(axis=1)
+        return Response(
+            met=float(met.mean()),
+            settling=int(outside.max(initial=-1)) + 1 if settles else None,
+            overshoot={
+                plant.state[item]: float(beyond[item] / distance[item])
+                for item in self._steered
+                if problem.goal.at_rest and distance[item] > 1e-6 * problem.units[item]
+            },
+            effort=dict(zip(plant.action, effort.tolist(), strict=True)),
+            movement=dict(zip(plant.action, movement.tolist(), strict=True)),
+            actions=dict(zip(plant.action, map(self._lines, actions.swapaxes(0, 1)), strict=True)),
+            states=[self._lines(states[:, item]) for item in self.plane],
+        )
+
+    def _lines(self, values: Array) -> list[list[float]]:
+        rows = values[:: self.stride, _DRAWN].T
+        return [[float(f"{x:.5g}") for x in row[np.isfinite(row)]] for row in rows]
+
+
+def _steered(task: Task) -> list[int]:
+    """Return the places of the states that the target is about, or else the other requirements."""
+    assert task.plant
+    required = [r for r in task.requirements if r.kind in _REQUIRED]
+    conditions = [r.condition for r in [r for r in required if r.is_target] or required]
+    trees = [task.true_signals[name] for name in needed(task.true_signals, conditions)]
+    read = {x.path for tree in trees for x in tree.walk() if x.op == "read"}
+    moving = [item for item in range(len(task.plant.state)) if not task.plant.constant[item]]
+    return [item for item in moving if ("true", item) in read] or moving or [0]
