@@ -5,6 +5,7 @@ INSTALLED := .venv/.installed
 PEERS := benchmarks/.peers
 UNUSED := /tests/|/torch/testing/_internal/|/ray/(rllib|serve|data|tune|train|llm)/
 UNUSED := $(UNUSED)|/site-packages/(pip|mypyc?|networkx|OpenGL)/|/onnxruntime/(transformers|tools)/
+COMPILE = from reqward.$(1).kernel import kernel; kernel.load()
 
 .PHONY: install run test test-ros test-unsound ros-setup lint docs bench
 
@@ -19,7 +20,8 @@ $(PACKAGES): pyproject.toml constraints.txt
 	touch $@
 
 $(INSTALLED): $(PACKAGES)
-	$(BIN)/python -c "from reqward.verify.network.kernel.native import kernel; kernel()"
+	$(BIN)/python -c "$(call COMPILE,verify.network)" & other=$$!; \
+		$(BIN)/python -c "$(call COMPILE,loop)" && wait $$other
 	touch $@
 
 run: $(INSTALLED)

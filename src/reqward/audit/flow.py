@@ -28,8 +28,9 @@ class Stretch:
 
 
 class Flow:
-    def __init__(self, do: Arithmetic, plant: Plant) -> None:
+    def __init__(self, do: Arithmetic, plant: Plant, units: list[float]) -> None:
         assert plant.period
+        self.units = np.array(units[: len(plant.state)])[:, None]
         series, self.do, self.share = Series(plant, _ORDER), do, 1.0
         self.period, self.size, self.kinks = plant.period, len(plant.state), series.kinks
         self.held, self.start, self.rest = (
@@ -108,12 +109,10 @@ class Flow:
         h, boxes = self.period * self.share, np.arange(self.do.count)
         x, rates = early[: self.size], early[self.size : 2 * self.size]
         error = np.array([[v.slack for v in row] for row in terms])[:, order, boxes] * h**order
-        scale = (
-            np.array([(v.high - v.low) / 2 + 1e-6 * np.maximum(-v.low, v.high) for v in x]) + 1e-12
-        )
-        tolerated = (
-            _TOLERANCE * (scale + 0.05 * scale.max(axis=0)) * np.where(order < _ORDER, 10, 1)
-        )
+        scale = np.array([(v.high - v.low) / 2 + 1e-6 * np.maximum(-v.low, v.high) for v in x])
+        scale += 1e-12 * np.minimum(self.units, 1)
+        widest = np.minimum(scale.max(axis=0), self.units * (scale / self.units).max(axis=0))
+        tolerated = _TOLERANCE * (scale + 0.05 * widest) * np.where(order < _ORDER, 10, 1)
         tolerated += (
             np.array([v.slack for v in rates]) * self.period * np.where(order == 1, 1.1, 0.05)
         )

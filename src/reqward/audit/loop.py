@@ -9,6 +9,7 @@ import numpy as np
 
 from reqward.audit.common import EXTRA_CUTS, RejectedError, halves, read_tree
 from reqward.audit.episode import HULLS, Episodes
+from reqward.audit.known import check_network, check_task
 from reqward.audit.region import Region
 from reqward.policy.network import Network
 from reqward.task.task import Task
@@ -34,6 +35,8 @@ def check_loop(
     unmodelled = task.machine or task.randomize or task.beyond_plant(*conditions)
     if not plant or not task.horizon or not task.start or unmodelled:
         raise RejectedError("the task has no closed loop that can be proven")
+    check_task(task)
+    check_network(network)
     sizes = len(plant.observe) * task.stack, len(plant.choices or plant.action)
     if sizes != (network.inputs, network.outputs) or (network.head and not plant.choices):
         raise RejectedError("the network does not fit the plant")

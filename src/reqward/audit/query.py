@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from reqward.audit.common import EXTRA_CUTS, Node, RejectedError, halves, read_tree
+from reqward.audit.known import check_network
 from reqward.audit.linear import Bounds
 from reqward.audit.multipliers import check_leaf
 from reqward.policy.network import Network
@@ -21,6 +22,7 @@ _Piece = tuple[Node, list[Any], int]  # its node, the ranges that it inherits, o
 @np.errstate(all="ignore")
 def check_query(query: Query, network: Network, trees: list[list[Any]]) -> int:
     """Return how many pieces were checked."""
+    check_network(network)
     problem = lower(query, network)
     if len(trees) != len(problem.cases):
         raise RejectedError("the pieces do not cover every case of the property")

@@ -37,10 +37,12 @@ class Region:
         )
         if self.weight.shape != (len(self.moving),) * 2 or self.bias.shape != self.moving.shape:
             raise RejectedError("the region does not fit the plant")
-        self.inverse = np.linalg.pinv(self.weight)
-        sizes = np.abs(self.inverse) @ np.abs(self.weight) + 1
-        self.residual = np.abs(np.eye(len(sizes)) - self.inverse @ self.weight).sum(axis=1)
-        self.residual += rounding(len(sizes)) * sizes.sum(axis=1)
+        # States may differ by many powers of ten, so errors are measured in a unit for each.
+        self.units = units = 1 / np.maximum(np.abs(self.weight).max(axis=0), 1e-100)
+        self.inverse = units[:, None] * np.linalg.pinv(self.weight * units)
+        sizes = np.abs(self.inverse) @ np.abs(self.weight) @ units / units + len(units)
+        self.residual = np.abs(np.eye(len(units)) - self.inverse @ self.weight) @ units / units
+        self.residual += rounding(len(units)) * sizes
         if not self.residual.max() < 0.4:
             raise RejectedError("the region is unbounded, or too thin to compute with")
 
@@ -50,11 +52,12 @@ class Region:
         return np.all([(y.low >= -1) & (y.high <= 1) for y in sums], axis=0)
 
     def states(self, do: Arithmetic, y: list[Form]) -> list[Form]:
-        """x = G (y - bias) + (I - G weight) x, and |x| is under twice the first term's largest."""
+        """x = G (y - bias) + (I - G weight) x, and in units, |x| is under twice the first
+        term's largest."""
         shifted = [do.sub(item, do.form(bias)) for item, bias in zip(y, self.bias, strict=True)]
         near = [_sum(do, row, shifted, 0.0) for row in self.inverse]
-        size = 2 * np.max([np.maximum(-x.low, x.high) for x in near], axis=0)
+        size = 2 * np.max([np.maximum(-x.low, x.high) for x in near] / self.units[:, None], axis=0)
         return [
             do.linear([(1, x)], 0.0, share * size, _ANYTHING)
-            for x, share in zip(near, self.residual, strict=True)
+            for x, share in zip(near, self.residual * self.units, strict=True)
         ]

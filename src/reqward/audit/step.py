@@ -33,7 +33,7 @@ class Step:
         self.acted = self.seen + len(self.plant.action)
         self.observe = self.plant.program(*self.plant.observe).function(backend(do))
         self.advance = self.plant.program(*self.plant.dynamics).function(backend(do))
-        self.flow = Flow(do, self.plant) if self.plant.continuous else None
+        self.flow = Flow(do, self.plant, task.state_units()) if self.plant.continuous else None
 
     def take(
         self, values: list[Any], owners: Any, branch: bool, watch: Watch

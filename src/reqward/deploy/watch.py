@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from reqward.deploy.coverage import Coverage
 from reqward.deploy.dynamics import PlantCheck
@@ -16,6 +16,7 @@ from reqward.expr.numeric import Array
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import Expr, name
 from reqward.monitor.episode import Monitor
+from reqward.monitor.terms import Terms
 from reqward.task.task import Task
 
 CHECKS = ("safety", "target", "plant", "region", "horizon")
@@ -24,6 +25,20 @@ TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between pla
 
 class UnreadableError(Exception):
     """A variable has no value in this state."""
+
+
+class _Endings(NamedTuple):
+    """What would end an episode in the latest state. A robot goes on regardless."""
+
+    violated: Any
+    finished: Any
+    expired: Any
+    machine_ended: Any
+
+
+def _endings(terms: Terms) -> list[Expr]:
+    rules = terms.rules
+    return [*_Endings(rules.violated, rules.finished(), rules.expired, rules.machine_ended)]
 
 
 class _Attributes:
@@ -39,14 +54,10 @@ class Watch:
     def __init__(self, run: Run, skip: Collection[str], tolerance: float | None) -> None:
         task, plant = run.task, run.task.plant
         self._task, self._horizon = task, task.horizon or math.inf
-        self._achieves, self._ensures = (
-            [position for position, r in enumerate(task.requirements) if r.kind == kind]
-            for kind in ("achieve", "ensure")
-        )
         self._proven, self._bounded = run.proven, run.proven and not run.region
         targets = task.machine or (task.horizon and any(r.is_target for r in task.requirements))
         apply = {
-            "safety": self._ensures,
+            "safety": any(r.kind == "ensure" for r in task.requirements),
             "target": targets,
             "plant": plant and not task.randomize,  # whose effects the plant does not model
             "region": self._proven,
@@ -61,7 +72,9 @@ class Watch:
         self.needs_state = hidden and bool(wanted)
         on_plant = bool(plant) and (self.needs_state or not hidden)
         lean = _without_extras(task)
-        self.monitor = Monitor(lean, on_plant=on_plant, batched=False, graded=False, ends=False)
+        self.monitor = Monitor(
+            lean, on_plant=on_plant, batched=False, graded=False, ends=False, summarise=_endings
+        )
         self.info_keys = _keys(task.true_signals if on_plant else task.signals, self.monitor.names)
 
         if tolerance is None:
@@ -105,9 +118,8 @@ class Watch:
             found = [*self._departures(now, flat, action, state, earlier)]
             self.covered = self._within and not found and self._vouches
         self._before = now
-        truths = monitor.truths
-        safe = all(truths[position] for position in self._ensures)
-        if not safe or self.step >= self._horizon or self._task.machine:
+        violated, _, expired, machine_ended = monitor.summary
+        if violated or expired or machine_ended:
             found += self._violations()
         return found
 
@@ -130,7 +142,7 @@ class Watch:
             left = "region" in self.checks and coverage.departure(self.monitor.values, earlier)
             if left:
                 yield "region", left
-            if self._achieves and any(self.monitor.truths[i] for i in self._achieves):
+            if _Endings(*self.monitor.summary).finished:
                 self._achieved = coverage.surely_achieved()
 
     def _expiry(self) -> str:
@@ -144,13 +156,14 @@ class Watch:
     def _violations(self) -> Iterator[tuple[str, str]]:
         """Yield each requirement's first violation. While the proof covers the episode, one that
         the readings' noise can explain is none: the proof says that the true state has none."""
+        endings = _Endings(*self.monitor.summary)
         for position, requirement in enumerate(self._task.requirements):
             kind, text = "safety" if requirement.kind == "ensure" else "target", requirement.text
             if requirement.kind == "achieve":
-                due = (self.step == self._horizon and not self.covered) or self._machine_ended()
+                due = (self.step == self._horizon and not self.covered) or endings.machine_ended
                 failed = due and not self.monitor.results()[position]
             else:
-                due = kind == "safety" or (requirement.is_target and self.step >= self._horizon)
+                due = kind == "safety" or (requirement.is_target and endings.expired)
                 failed = due and not self.monitor.truths[position]
             if not failed or kind not in self.checks or text in self._reported:
                 continue
@@ -158,10 +171,6 @@ class Watch:
                 continue
             self._reported.add(text)
             yield kind, f'"{text}" is violated'
-
-    def _machine_ended(self) -> bool:
-        machine, now = self._task.machine, self.monitor.machine_state
-        return bool(machine and now and now.state not in machine.states)
 
 
 def _without_extras(task: Task) -> Task:

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.tree import read
+from reqward.expr.numeric import ARRAYS
+from reqward.expr.program import Program
+from reqward.expr.tree import call, read
 from reqward.logs.columns import Judged
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
+from reqward.monitor.rules import Rules
 from reqward.task.task import Task
 
 
@@ -26,12 +29,17 @@ class Place:
 
 
 class Scorer:
-    """Reduces the truths of whole chunks to what `Monitor` finds state by state; a test holds the
-    two equal. Unlike an episode, the search for violations goes on to the last row."""
+    """Applies an episode's rules to whole chunks of rows, where `Monitor` takes one state at a time.
+    Unlike an episode, the search for violations goes on to the last row."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._kinds = task, np.array([r.kind for r in task.requirements])
         self._machine = _MachineRun(task) if task.machine else None
+        holds = [call("gt", read("truths", item), 0) for item in range(len(self._kinds))]
+        ended, time = call("gt", read("ended", 0), 0), read("steps", 0)
+        rules = Rules(task.requirements, holds, task.horizon, ended, time)
+        endings = (rules.violated, rules.finished(), rules.expired)
+        self._endings = Program(("truths", "ended", "steps"), {}, endings).function(ARRAYS)
         self.rows, self.ended = 0, ""
         self.end: Place | None = None  # the episode's last row so far
         self._last = np.zeros(len(self._kinds), bool)  # the truths there
@@ -48,15 +56,13 @@ class Scorer:
         """Take the next rows. `place` describes one of them, by its position."""
         truths, count = judged.truths, judged.truths.shape[1]
         steps = self.rows + np.arange(count)
-        over = truths[self._kinds == "achieve"].any(axis=0)
+        over = np.zeros(count, bool)
         if self._machine:
             truths[-1], over = self._machine.take(judged.variables, count)
         if not self.ended:
-            endings = {
-                "violation": ~truths[self._kinds == "ensure"].all(axis=0),
-                "machine" if self._machine else "target": over,
-                "horizon": steps == self._task.horizon,
-            }
+            found = self._endings(truths.T, over[:, None], steps[:, None])[0]
+            reasons = ("violation", "machine" if self._machine else "target", "horizon")
+            endings = dict(zip(reasons, np.broadcast_arrays(*found, over), strict=False))
             last = _first(np.any([*endings.values()], axis=0), count - 1)
             self.ended = next((why for why, here in endings.items() if here[last]), "")
             self.end, self._last = place(last), truths[:, last]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import MISSING, fields
-from typing import Any
 
 import numpy as np
 
@@ -13,15 +11,16 @@ from reqward.expr.tree import Expr, name, read
 from reqward.loop.program import Loop, Watch
 from reqward.monitor import scores
 from reqward.monitor.rules import Rules
+from reqward.records import set_beyond
 from reqward.task.task import Task
 from reqward.task.timing import window_in_steps
 
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
-_PLANT = (
-    "state", "ranges", "action", "choices", "uncertain", "definitions", "observe", "dynamics", "continuous",
-    "period", "noise", "sensor_noise", "reward", "env_state",
-)  # fmt: skip
-_REQUIREMENT = ("text", "kind", "condition", "during", "steps")
+_REQUIREMENT = "text kind condition during steps"
+_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period noise
+    sensor_noise reward env_state"""
+_TASK = """name description text file folder env horizon variables signals true_signals requirements
+    properties reward train plant start timeout forever stack fallback lines"""
 
 
 def unmodelled(task: Task) -> str:
@@ -29,17 +28,11 @@ def unmodelled(task: Task) -> str:
     for requirement in task.requirements:
         if requirement.kind not in _KINDS:
             return f'the kind of requirement "{requirement.kind}"'
-        if extra := _others(requirement, _REQUIREMENT):
+        if extra := set_beyond(requirement, _REQUIREMENT.split()):
             return f'the "{extra}" of "{requirement.text}"'
-    return f'the plant\'s "{extra}"' if (extra := _others(task.plant, _PLANT)) else ""
-
-
-def _others(record: Any, known: Sequence[str]) -> str:
-    for part in fields(record):
-        default = part.default if part.default_factory is MISSING else part.default_factory()
-        if part.name not in known and getattr(record, part.name) != default:
-            return part.name
-    return ""
+    if extra := set_beyond(task.plant, _PLANT.split()):
+        return f'the plant\'s "{extra}"'
+    return f'the task\'s "{extra}"' if (extra := set_beyond(task, _TASK.split())) else ""
 
 
 def variables(task: Task) -> list[str]:

@@ -102,7 +102,7 @@ class Encloser:
         assert boxes.shape[1:] == (self.loop.origins, 2) == (len(self.units), 2)
         assert ranges.shape[-2] == program.disturbances and (
             ranges.ndim == 2 or len(ranges) >= steps
-        )  # noqa: PT018
+        )
         return Table(
             layout.Reach,
             program=program.table,

@@ -62,7 +62,7 @@ class Episodes:
         weights: Weights | None,
         count: int,
         horizon: int,
-        integration: Integration = Integration(),  # noqa: B008
+        integration: Integration = Integration(),
         history: bool = False,
         gradient: bool = False,
     ) -> None:

@@ -23,6 +23,7 @@ class Rules:
     holds: Sequence[Expr]
     horizon: int | None
     machine_ended: Expr = FALSE
+    time: Expr = TIME
 
     @staticmethod
     def of(task: Task) -> Rules:
@@ -48,7 +49,7 @@ class Rules:
 
     @property
     def expired(self) -> Expr:
-        return call("ge", TIME, self.horizon) if self.horizon else FALSE
+        return call("ge", self.time, self.horizon) if self.horizon else FALSE
 
     @property
     def ends(self) -> Expr:

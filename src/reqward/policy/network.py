@@ -37,6 +37,10 @@ class Activation:
     high: Array
     leak: float = 0.0
 
+    def __post_init__(self) -> None:
+        if unknown := set(self.kind.tolist()) - FUNCTION_NAMES.keys():
+            raise ValueError(f"there is no activation number {min(unknown)}")
+
     @staticmethod
     def of(
         size: int,
@@ -115,6 +119,11 @@ class Network:
     @property
     def outputs(self) -> int:
         return len(self.layers[-1].bias)
+
+    @property
+    def kinds(self) -> set[int]:
+        """Those of its activations. Code that tells them apart must refuse any that it does not know."""
+        return {kind for layer in self.layers for kind in layer.activation.kind.tolist()}
 
     def sums(self, x: Array) -> list[Array]:
         """Return W h + b of every layer, for a batch of inputs."""

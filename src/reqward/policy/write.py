@@ -24,6 +24,8 @@ def write_network(
     It takes any batch size. For other verifiers, `portable` fixes the size at 1, and uses only
     Gemm, Add, Relu, Tanh and Sigmoid.
     """
+    if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
+        raise ValueError(f"there is no operator for the activation number {min(unknown)}")
     graph = _Graph()
     value = "observation"
     for layer in network.layers:

@@ -30,7 +30,9 @@ class Response:
 
     met: float  # the share that meets every requirement but comfort
     settling: int | None  # the step from which all are on target, if they are
-    overshoot: dict[str, float]  # the most beyond the goal, over the most by which one starts off it
+    overshoot: dict[
+        str, float
+    ]  # the most beyond the goal, over the most by which one starts off it
     effort: dict[str, float]  # the root mean square about the goal's action
     movement: dict[str, float]  # the mean sum of |u(k+1) - u(k)|
     actions: dict[str, list[list[float]]]  # of a few episodes, at every `stride`-th step

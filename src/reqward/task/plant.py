@@ -15,6 +15,8 @@ from reqward.task.schema import PlantSection
 from reqward.task.values import check_name, read_number, read_range
 
 MAX_CHOICES = 100
+_KEYS = """state action choices observe let period next ode noise sensor_noise uncertain reward
+    env_state"""
 _LEFT_SIDES = ("{}'", "d{}", "d{}/dt", "{}_dot", "{}dot", "der({})", "{}(k+1)", "{}[k+1]")
 
 
@@ -23,6 +25,9 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
         with document.at("plant", *path):
             return read_range(ends, constants, wide)
 
+    for key in sorted(section.model_fields_set - set(_KEYS.split())):
+        with document.at("plant", key):
+            raise InputError(f'a plant\'s "{key}" cannot be read, and must not be passed over.')
     actions = section.action or dict.fromkeys(section.choices)
     _check_shape(section, actions, document)
     taken = set(constants)

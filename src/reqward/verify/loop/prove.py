@@ -41,13 +41,13 @@ def obstacle(task: Task) -> str:
         )
     if not task.start:
         return 'a proof needs a start set: give each state a range under "prove: {start: ...}"'
-    if unknown := unmodelled(task):
-        return f"the prover does not know {unknown}"
     if task.randomize:
         return (
             'a proof does not model "randomize"; write those effects into the plant, as '
             "uncertain constants, sensor_noise, or states that hold earlier actions"
         )
+    if unknown := unmodelled(task):
+        return f"the prover does not know {unknown}"
     if task.forever and any(r.kind == "achieve" for r in task.requirements):
         return 'an "achieve" ends the episode, so nothing holds forever; write "conquer" instead'
     for requirement in task.requirements:

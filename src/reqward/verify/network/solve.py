@@ -26,7 +26,7 @@ from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.linearised import Linearised
 from reqward.verify.network.replay import Witness
-from reqward.verify.network.workspace import Workspace, narrow
+from reqward.verify.network.workspace import Workspace, check_activations, narrow
 
 if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
@@ -55,6 +55,7 @@ class Finding:
 
 def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> Finding:
     try:
+        check_activations(policy.network)
         problem = lower(query, policy.network)
     except UnsupportedError as error:
         return Finding("unknown", str(error))

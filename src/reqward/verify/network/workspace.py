@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.policy.network import Network
+from reqward.policy.network import LINEAR, SIGMOID, TANH, Network
 from reqward.query.cases import Case
+from reqward.query.problem import UnsupportedError
 from reqward.sets.layout import MARGIN
 from reqward.verify.network.ball import Ball
 from reqward.verify.network.kernel import kernel, layout
@@ -18,7 +19,13 @@ from reqward.verify.network.kernel.layout import HEAD, LANES, Memory
 
 
 @lru_cache(maxsize=4)
+def check_activations(network: Network) -> None:
+    if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
+        raise UnsupportedError(f"the verifier does not know the activation number {min(unknown)}")
+
+
 def _pack(network: Network) -> dict[str, Any]:
+    check_activations(network)
     size = np.array([network.inputs, *(len(layer.bias) for layer in network.layers)])
     padded = -(-size // LANES) * LANES
     start = np.append(0, np.cumsum(padded))

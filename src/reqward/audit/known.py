@@ -1,0 +1,33 @@
+"""What the audit understands. It rejects all else, which it would otherwise pass over or misread."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from reqward.audit.common import RejectedError
+from reqward.policy.network import LINEAR, SIGMOID, TANH, Network
+from reqward.records import set_beyond
+
+if TYPE_CHECKING:
+    from reqward.task.task import Task
+
+_KINDS = ("ensure", "achieve", "conquer", "encourage")
+_REQUIREMENT = "text kind condition during steps"
+_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period noise
+    sensor_noise reward env_state"""
+_TASK = """name description text file folder env horizon variables signals true_signals requirements
+    properties reward train plant start timeout forever stack fallback lines"""
+
+
+def check_network(network: Network) -> None:
+    if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
+        raise RejectedError(f"the audit does not know the activation number {min(unknown)}")
+
+
+def check_task(task: Task) -> None:
+    if kinds := {r.kind for r in task.requirements}.difference(_KINDS):
+        raise RejectedError(f'the audit does not know the kind of requirement "{min(kinds)}"')
+    records = [(task, _TASK), (task.plant, _PLANT), *((r, _REQUIREMENT) for r in task.requirements)]
+    for record, known in records:
+        if part := set_beyond(record, known.split()):
+            raise RejectedError(f'the audit does not know the "{part}" of this task')
