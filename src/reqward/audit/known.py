@@ -1,4 +1,4 @@
-"""What the audit understands. It rejects all else, which it would otherwise pass over or misread."""
+"""What the audit understands. It rejects all else, which it would pass over or misread."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
 _REQUIREMENT = "text kind condition during steps"
-_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period noise
-    sensor_noise reward env_state"""
+_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
+    noise sensor_noise reward env_state"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
     properties reward train plant start timeout forever stack fallback lines"""
 

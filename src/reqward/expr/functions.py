@@ -1,4 +1,4 @@
-"""The table of functions of one number: each row has its value, its derivative and what encloses it.
+"""The table of functions of one number: each one's value, its derivative and what encloses it.
 
 Expressions and network layers both use it. A row is plain arithmetic, so that it runs on NumPy's
 arrays, and compiles for one number and for lanes.

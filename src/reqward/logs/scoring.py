@@ -29,8 +29,8 @@ class Place:
 
 
 class Scorer:
-    """Applies an episode's rules to whole chunks of rows, where `Monitor` takes one state at a time.
-    Unlike an episode, the search for violations goes on to the last row."""
+    """Applies an episode's rules to whole chunks of rows, where `Monitor` takes one state at a
+    time. Unlike an episode, the search for violations goes on to the last row."""
 
     def __init__(self, task: Task) -> None:
         self._task, self._kinds = task, np.array([r.kind for r in task.requirements])
@@ -60,9 +60,9 @@ class Scorer:
         if self._machine:
             truths[-1], over = self._machine.take(judged.variables, count)
         if not self.ended:
-            found = self._endings(truths.T, over[:, None], steps[:, None])[0]
+            causes = self._endings(truths.T, over[:, None], steps[:, None])[0]
             reasons = ("violation", "machine" if self._machine else "target", "horizon")
-            endings = dict(zip(reasons, np.broadcast_arrays(*found, over), strict=False))
+            endings = dict(zip(reasons, np.broadcast_arrays(*causes, over), strict=False))
             last = _first(np.any([*endings.values()], axis=0), count - 1)
             self.ended = next((why for why, here in endings.items() if here[last]), "")
             self.end, self._last = place(last), truths[:, last]

@@ -1,1 +1,1 @@
-"""The one closed loop: a task's program, the kernel that runs it, and its starts and disturbances."""
+"""The one closed loop: a task's program, the kernel that runs it, and its scenarios."""

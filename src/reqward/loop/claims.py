@@ -17,8 +17,8 @@ from reqward.task.timing import window_in_steps
 
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
 _REQUIREMENT = "text kind condition during steps"
-_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period noise
-    sensor_noise reward env_state"""
+_PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
+    noise sensor_noise reward env_state"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
     properties reward train plant start timeout forever stack fallback lines"""
 

@@ -100,9 +100,8 @@ class Encloser:
         program = self.loop.on_forms
         ranges = np.ascontiguousarray(self.loop.noise if ranges is None else ranges, float)
         assert boxes.shape[1:] == (self.loop.origins, 2) == (len(self.units), 2)
-        assert ranges.shape[-2] == program.disturbances and (
-            ranges.ndim == 2 or len(ranges) >= steps
-        )
+        assert ranges.shape[-2] == program.disturbances
+        assert ranges.ndim == 2 or len(ranges) >= steps
         return Table(
             layout.Reach,
             program=program.table,
@@ -158,7 +157,7 @@ def _prepare(table: Table, words: int, usable: int, taping: int = 0) -> None:
 
 
 def _enclose(table: Table, proven: Any) -> None:
-    """Start a box again with more memory if it needs that. If there is no more, nothing is proven."""
+    """Start a box again with more memory if it needs that. With none left, nothing is proven."""
     words, request = _FIRST_WORDS, Table(layout.Call, command=layout.ENCLOSE, record=table)
     while table["done"] < table["count"]:
         _prepare(table, words, words)

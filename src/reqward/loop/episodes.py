@@ -148,7 +148,7 @@ class Episodes:
         call_all(self._calls, layout.SIMULATE, deadline, self.stop)
 
     def run_with(self, act: Callable[[Array], Any], late: Callable[[], bool]) -> None:
-        """Run them with the actions "given" by `act`, from the inputs (episode, item) of a network."""
+        """Run them with the actions "given" by `act`, from a network's inputs (episode, item)."""
         self.run(0)
         for step in range(1, self.horizon + 1):
             if not self._arrays["live"][: self._count].any() or late():

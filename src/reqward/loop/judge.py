@@ -37,9 +37,9 @@ class SetJudge:
     def __call__(
         self, states: Sequence[Array], actions: Sequence[Array], step: int
     ) -> tuple[Any, Any, Array]:
-        """Given true states and the actions that led to them, as (item, low or high), return for the
-        last, at this `step`: which requirements surely hold, which surely fail, and the variables'
-        bounds as (low or high, variable). In the first state the action counts as 0."""
+        """Given true states and the actions that led to them, as (item, low or high), return for
+        the last, at this `step`: which requirements surely hold, which surely fail, and the
+        variables' bounds as (low or high, variable). In the first state the action counts as 0."""
         given = np.hstack([np.array(states)[:, : self._size], actions])[1:]
         tube = self._encloser.enclose(states[0][None], len(given), disturbances=given).tube
         truths, bounds = np.split(tube[0, -1], [len(self._requirements)])

@@ -1,4 +1,4 @@
-"""Lowers a closed loop to one program: (state, disturbances) -> (next state, reports, whether it ends).
+"""Lowers a closed loop to one program: (state, disturbances) -> (next state, reports, the end).
 
 The state is the plant's true state with its uncertain constants, the stacked observations, the
 latest action, and what the requirements remember. `kernel.layout.Program` has the order of a step.
@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,8 +44,8 @@ class Loop:
     """A plant under a controller, and what is to be found out about its episodes.
 
     Beside the `definitions`, trees may read "true", "seen" and "action". A report may also be just
-    a read of the step that led to the state: of "fed", "sums" or "outputs", which are the network's,
-    or of "least" or "broken", which are a watch's.
+    a read of the step that led to the state: of "fed", "sums" or "outputs", which are the
+    network's, or of "least" or "broken", which are a watch's.
     """
 
     plant: Plant
@@ -112,10 +113,10 @@ class Program:
         initial = begin.write(loop.begin) or origin
         lists = {
             "origin": origin,
-            "state": [*sum(self._state.values(), []), *(s.state for s in self._memory.values())],
+            "state": [*chain(*self._state.values()), *(s.state for s in self._memory.values())],
             "kept": [*kept, *(s.kept for s in self._memory.values())],
             "carried": [
-                *sum(self._carried.values(), []),
+                *chain(*self._carried.values()),
                 *(s.carried for s in self._memory.values()),
             ],
             "next": [*after, *(s.carried for s in self._memory.values())],

@@ -16,17 +16,15 @@ class Sampler:
     def __init__(self, start: Array, noise: Array, horizon: int, rng: np.random.Generator) -> None:
         self.start, self.noise, self.horizon, self.rng = start, noise, horizon, rng
 
-    def _within(self, low: Array, high: Array, shares: Array) -> Array:
-        return np.where(shares == 1, high, np.minimum(low + shares * (high - low), high))
-
     def evenly(self, count: int) -> Scenarios:
         shapes = (len(self.start), count), (self.horizon, len(self.noise), count)
         boxes = zip((self.start, self.noise), shapes, strict=True)
         return Scenarios(*(self.rng.uniform(box[:, :1], box[:, 1:], shape) for box, shape in boxes))
 
     def extremes(self, count: int, boxes: Array | None = None) -> Scenarios:
-        """Return starts in the start set, or in `boxes` within it: corners first, and many on faces.
-        Disturbances are at their ends, and most last a while, which does more harm than flickering."""
+        """Return starts in the start set, or in `boxes` within it: corners first, and many on
+        faces. Disturbances are at their ends, and most last a while, which does more harm than
+        flickering."""
         rng, size, horizon = self.rng, len(self.start), self.horizon
         shares = rng.random((size, count))
         shares = np.where(rng.random(shares.shape) < rng.random(count), shares.round(), shares)
@@ -37,7 +35,8 @@ class Sampler:
             corners = rng.integers(2, size=(len(wide), most))
         shares[wide, : corners.shape[1]] = corners
         boxes = self.start[None] if boxes is None else boxes
-        starts = self._within(*boxes[rng.integers(len(boxes), size=count)].T, shares)
+        low, high = boxes[rng.integers(len(boxes), size=count)].T
+        starts = np.where(shares == 1, high, np.minimum(low + shares * (high - low), high))
         if not len(self.noise):
             return Scenarios(starts, np.zeros((horizon, 0, count)))
         sides = rng.integers(2, size=(horizon, len(self.noise), count))

@@ -66,7 +66,8 @@ _PRECISE = Integration(precise=True)
 
 
 class SetSimulator:
-    """Encloses a plant's next true state, and what is observed, from boxes (box, item, low or high)."""
+    """Encloses a plant's next true state, and what is observed, from boxes (box, item, low or
+    high)."""
 
     def __init__(self, plant: Plant, units: Array) -> None:
         self._step, self._observe = (
@@ -76,7 +77,7 @@ class SetSimulator:
 
     def step(self, box: Array, action: Array) -> Array:
         """`action` is a box too: of a discrete one's index."""
-        return self._step.enclose(box[None], 1, disturbances=action).tube[0, 1][:, [LOW, HIGH]]
+        return self._step.enclose(box[None], 1, disturbances=action).tube[0, 1, :, LOW : HIGH + 1]
 
     def observe(self, boxes: Array) -> Array:
         return self._observe.enclose(boxes, 0, disturbances=self._idle).tube[:, 0][..., [LOW, HIGH]]

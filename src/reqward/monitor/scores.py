@@ -153,11 +153,11 @@ def _least(f: Expr, ranges: Mapping[str, Range]) -> float:
     whole, count = np.reshape([*columns.values()], (-1, 2)).T, len(columns)
     cuts = min(_CUTS, 2 * int((_POINTS ** (1 / max(count, 1)) - 1) / 2))
     if cuts:
-        shares = np.arange((cuts + 1) ** count)[:, None] // (cuts + 1) ** np.arange(count)
-        shares = shares % (cuts + 1) / cuts
+        digits = np.arange((cuts + 1) ** count)[:, None] // (cuts + 1) ** np.arange(count)
+        shares = digits % (cuts + 1) / cuts
     else:  # there are too many corners: move a few coordinates of the best point at a time
         rng = np.random.default_rng(0)
-        shares = rng.integers(2, size=(_POINTS, count)) * 1.0
+        shares = rng.integers(2, size=(_POINTS, count)).astype(float)
         shares[rng.random(shares.shape) > 3 / count] = np.nan
     box, best, found = whole, whole.mean(axis=0), []
     for _ in range(_REFINEMENTS):

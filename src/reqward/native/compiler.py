@@ -22,7 +22,7 @@ from numba.extending import (
 )
 
 from reqward.native.lanes import lanes_type
-from reqward.native.memory import WORD, Lanes, Pointer, Record, fields
+from reqward.native.memory import WORD, Lanes, Pointer, fields
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _PLAIN = {int: types.int64, float: types.float64, bool: types.boolean, type(None
 
 
 class _RecordType(types.Type):  # type: ignore[misc]
-    def __init__(self, record: type[Record]) -> None:
+    def __init__(self, record: Any) -> None:
         self.record = record
         super().__init__(record.__name__)
 
@@ -111,7 +111,7 @@ def _at(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer(pointer, types.int64), generate
 
 
-at: Callable[[T, int], T] = intrinsic(_at)  # type: ignore[valid-type]
+at: Callable[[T, int], T] = intrinsic(_at)
 
 
 def viewing(hint: type[T]) -> Callable[[Any], T]:

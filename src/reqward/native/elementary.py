@@ -27,7 +27,7 @@ _LARGEST_EXPONENT, _LARGEST_POWER = 708.0, 8
 def _exp_parts(x: Lanes) -> tuple[Lanes, Lanes]:
     """Return (s, p) such that exp(x) = s (1 + p), where s is a power of two."""
     x = np.minimum(np.maximum(x, -_LARGEST_EXPONENT), _LARGEST_EXPONENT)  # type: ignore[call-overload]
-    n = np.rint(x * (1 / math.log(2)))  # type: ignore[call-overload]
+    n = np.rint(x * (1 / math.log(2)))
     rest, series = x - n * _LOG2_HEAD - n * _LOG2_TAIL, every(0.0)
     for term in _EXP_TERMS:
         series = series * rest + term

@@ -47,12 +47,12 @@ Rows: TypeAlias = Pointer[Lanes]
 
 
 @cache
-def fields(record: type[Record]) -> dict[str, Any]:
+def fields(record: Any) -> dict[str, Any]:
     return get_type_hints(record)
 
 
 @cache
-def dtype_of(record: type[Record]) -> np.dtype[Any]:
+def dtype_of(record: Any) -> np.dtype[Any]:
     return np.dtype(
         [(key, "f8" if hint is float else "i8") for key, hint in fields(record).items()]
     )
@@ -69,7 +69,7 @@ def aligned(*shape: int) -> Any:
 class Table:
     """One record, filled from Python. It keeps alive the arrays and tables that it points to."""
 
-    def __init__(self, record: type[Record], /, **values: Any) -> None:
+    def __init__(self, record: Any, /, **values: Any) -> None:
         self._hints, self._data = fields(record), np.zeros((), dtype_of(record))
         self._targets: dict[str, Any] = {}
         self.address: int = self._data.ctypes.data

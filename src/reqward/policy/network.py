@@ -122,7 +122,7 @@ class Network:
 
     @property
     def kinds(self) -> set[int]:
-        """Those of its activations. Code that tells them apart must refuse any that it does not know."""
+        """Those of its activations. Code that tells them apart must refuse any others."""
         return {kind for layer in self.layers for kind in layer.activation.kind.tolist()}
 
     def sums(self, x: Array) -> list[Array]:

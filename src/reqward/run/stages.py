@@ -1,4 +1,4 @@
-"""One run as a list of stages. Each leaves its result in the folder, and is skipped if it is there."""
+"""One run as a list of stages. Each is skipped if its result is in the folder."""
 
 from __future__ import annotations
 

@@ -59,7 +59,7 @@ def blank(s: Space, rows: int) -> Form:
 
 @jit
 def set_term(s: Space, z: Form, symbol: int, value: float) -> None:
-    """Give a symbol its coefficient in z, which must be the last thing made, so that it can grow."""
+    """Give a symbol its coefficient in z, which must be the last thing made, so as to grow."""
     if symbol >= z.rows * LANES:
         zero_rows(s, symbol // LANES + 1 - z.rows)
         z.rows = symbol // LANES + 1

@@ -106,8 +106,8 @@ def _relaxed(
     top: int,
     bottom: int,
 ) -> Form:
-    """Where choice i is taken, value - slope * lead = values[i] - slope [low[i], high[i]]. The slope
-    is the steepest that leaves no more error than the hull has, apart from what is due to the
+    """Where choice i is taken, value - slope * lead = values[i] - slope [low[i], high[i]]. The
+    slope is the steepest that leaves no more error than the hull has, apart from what is due to the
     overlap of the two extreme choices."""
     for i in range(count):
         low[i] = min(max(low[i], lead.low), lead.high)

@@ -191,7 +191,7 @@ def within(s: Space, x: Form, low_from: Form, high_from: Form) -> Form:
 
 @jit
 def truncated(s: Space, x: Form, first: int) -> tuple[Form, float]:
-    """Return x's centre and its terms before `first`, not yet bounded; and the spread of the rest."""
+    """Return x's centre and its terms before `first`, not yet bounded; and the rest's spread."""
     z, rest = blank(s, min(x.rows, rows_for(first))), every(0.0)
     for i in range(z.rows):
         z.terms[i] = x.terms[i]

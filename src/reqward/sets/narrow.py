@@ -20,8 +20,8 @@ def _dot(x: Form, y: Form) -> float:
 
 @jit
 def narrow(s: Space, forms: Forms, count: int, guard: Form, least: float, most: float) -> None:
-    """What the limits leave of the guard g is a new form g' that equals it. So x = x + gain (g' - g)
-    for any gain, and that which removes most of x's terms is taken."""
+    """What the limits leave of the guard g is a new form g' that equals it. So x = x + gain (g' -
+    g) for any gain, and that which removes most of x's terms is taken."""
     length = _dot(guard, guard)
     if is_lost(guard) or not length > 0:
         return

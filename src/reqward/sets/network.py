@@ -64,7 +64,7 @@ def _mapped(s: Space, weights: Floats, x: Forms, inputs: int, z: Forms, count: i
 @jit
 def outputs(s: Space, network: Layers, x: Forms, sums: Forms, results: Forms) -> None:
     """Set the last layer's pre-activations and values. Each neuron that bends gets a symbol."""
-    offset, neurons, count, mark = 0, network.neurons, 0, s.top
+    offset, neurons, count = 0, network.neurons, 0
     both = x
     for layer in range(network.count):
         inputs, count = network.sizes[layer], network.sizes[layer + 1]

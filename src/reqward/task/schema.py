@@ -135,7 +135,7 @@ class TrainSection(Section):
     ] = "auto"
     """auto learns through the plant's equations if there are any, and is otherwise ppo."""
     steps: Count | None = None
-    """The budget of environment steps. Through the equations, a whole batch's step counts as one."""
+    """The budget of environment steps. Through the equations, a batch's step counts as one."""
     net: _Layers = [32, 32]
     """The sizes of the hidden layers. Through the equations, by default as few as will do."""
     critic: _Layers | None = None

@@ -128,7 +128,7 @@ class Task:
         for identifier in (*self.plant.state, *self.plant.uncertain):
             known = self.plant.ranges.get(identifier) or self.plant.uncertain.get(identifier)
             half = (known[1] - known[0]) / 2 if known else 0.0
-            sizes.append(half or max(map(abs, known or self.start.get(identifier, [0.0]))))
+            sizes.append(half or max(map(abs, known or self.start.get(identifier, (0.0, 0.0)))))
         usual = geometric_mean([size for size in sizes if 0 < size < math.inf] or [1.0])
         return [size if 0 < size < math.inf else usual for size in sizes]
 

@@ -32,7 +32,7 @@ class Learner(Protocol):
         """How much of the budget is spent."""
 
     def resume(self, folder: RunFolder) -> History:
-        """Take up the folder's checkpoint, if there is one, and return the history saved with it."""
+        """Take up the folder's checkpoint, if there is one, and return its history."""
 
     def candidates(self, history: History) -> Iterator[Candidate | None]:
         """Learn, and yield a policy now and then, or None where only a checkpoint is due."""

@@ -1,5 +1,4 @@
-"""The one training loop: it evaluates a learner's policies, proves those that could be the best, and
-keeps the best."""
+"""The one training loop: it evaluates and proves a learner's policies, and keeps the best."""
 
 from __future__ import annotations
 
@@ -34,7 +33,7 @@ def learn(
     """Go on until the learner or the selector has finished. `after` takes each evaluation."""
     history, clock = selector.history, time.monotonic()
     for candidate in () if selector.finished else learner.candidates(history):
-        point = candidate and selector.consider(candidate, learner.steps)
+        point = selector.consider(candidate, learner.steps) if candidate else None
         if candidate and selector.latest:
             learner.heed(candidate.policy, selector.latest)
         history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()

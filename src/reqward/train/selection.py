@@ -159,7 +159,8 @@ class Selector:
         """Keep the policy if, in the light of its proof, it is the best. Return that merit."""
         history, verdict = self.history, proof and proof.verdict
         merit = [verdict == "proven", *merit[1:]]
-        # What is known to fail somewhere counts for less than the sample says, by under one episode.
+        # What is known to fail somewhere counts for less than the sample says, by under one
+        # episode.
         merit[2] -= (1.0 if verdict == "falsified" else doubt) * 0.5 / len(_EPISODES)
         if merit > history.best_merit:
             history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof

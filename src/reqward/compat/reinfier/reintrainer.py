@@ -14,7 +14,7 @@ from reqward.compat.reinfier.verification import DRLP, NN, Result, as_result, de
 from reqward.errors import InputError, did_you_mean
 from reqward.query.property import shown_outputs, sized
 from reqward.task.schema import Penalty, ReintrainerSection
-from reqward.train import prices as reintrainer
+from reqward.train.reintrainer import prices as reintrainer
 from reqward.verify.network.properties import DEPTH
 
 _HYPERPARAMETERS = {"ALPHA": 20.0, "PD": None}

@@ -146,7 +146,7 @@ def _advance_back(e: Episodes, frame: Rows, step: int, place: int) -> None:
 
 @jit
 def simulate_back(e: Episodes) -> None:
-    """Take each step again from its `trail`, the last first, and pass the `seeds` back through it."""
+    """Take each step again from its `trail`, the last first, and pass the `seeds` back."""
     p, d = e.program, e.d_frame
     d_kept = at(d, p.registers)
     for block in range(e.first_block, e.last_block):

@@ -65,7 +65,7 @@ def _excess(r: Reach, g: Segment, ticks: int, period: float) -> float:
 
 @jit
 def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
-    """Validate the longest step that is accurate enough. Return its ticks, or 0 if none is valid."""
+    """Validate the longest step that is accurate enough. Return its ticks, or else 0."""
     s, n = r.space, r.program.moving.count
     expand(r, g)
     for i in range(n):

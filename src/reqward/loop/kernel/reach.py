@@ -1,4 +1,4 @@
-"""Encloses every run from a box of starts, judges the claims on the way, and differentiates that."""
+"""Encloses every run from a box of starts, judges the claims, and differentiates that."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from reqward.sets.second_order import paired_symbols
 
 # Boxing generators makes a set a little larger, and boxing the box at every step would make it grow
 # exponentially. So each step boxes only its own errors, and older symbols are cut back rarely and
-# by much: from the larger of the first two numbers, the second being per state, to that of the rest.
+# by much: from the larger of the first two numbers, the second being per state, to that of the
+# rest.
 _MOST_SYMBOLS, _MOST_PER_STATE, _KEPT_SYMBOLS, _KEPT_PER_STATE = 100, 12, 32, 4
 _as_case, _CASE_WORDS = viewing(Case), len(fields(Case))
 

@@ -52,7 +52,8 @@ class Demands:
         return self._regions[query]
 
     def search(self, network: Network) -> float:
-        """Choose the points for the next descent. Return the worst violation, in typical outputs."""
+        """Choose the points for the next descent. Return the worst violation, in typical
+        outputs."""
         if self.anchor:
             self.anchor.draw(network)
         excesses = (region.search(network, _POINTS) for region in self._regions.values())
@@ -69,8 +70,9 @@ class Demands:
         self._hold, self._weight = self._hold / 2, self._weight * 2
 
     def heed(self, proof: Proof) -> None:
-        """Attend to the counterexamples from now on. If there are none, and yet no proof, the bounds
-        are too wide, so ask for more room. After a proof, try to stay closer to the old policy."""
+        """Attend to the counterexamples from now on. If there are none, and yet no proof, the
+        bounds are too wide, so ask for more room. After a proof, try to stay closer to the old
+        policy."""
         for answer in proof.requirements:
             if answer.detail and (found := answer.detail["counterexample"]):
                 claims = self._claims[answer.spec]

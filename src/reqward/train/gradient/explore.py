@@ -1,5 +1,6 @@
 """Searches without a gradient, where that leads nowhere: by the cross-entropy method, with a full
-covariance that is smoothed as in CMA-ES (Hansen, 2016). Each lane of the kernel tries one network."""
+covariance that is smoothed as in CMA-ES (Hansen, 2016). Each lane of the kernel tries one
+network."""
 
 from __future__ import annotations
 

@@ -88,8 +88,8 @@ def fit(
     steps: int | None = None,
     own: OwnLoss | None = None,
 ) -> tuple[Network, float]:
-    """Return a network with a lower loss on these episodes, or their first `steps`, and on the bounds
-    of these boxes; and that loss."""
+    """Return a network with a lower loss on these episodes, or their first `steps`, and on the
+    bounds of these boxes; and that loss."""
     coordinates = Coordinates(network, problem.inputs(network, scenarios))
     batch = problem.batch(coordinates.weights, scenarios, problem.smooth, gradient=True)
     if boxes:

@@ -64,7 +64,7 @@ def action_limits(task: Task) -> Array:
 
 
 class GradientLearner:
-    """It gives up after `seconds`. In a repair it is `given` the policy, and where that can be run."""
+    """It gives up after `seconds`. In a repair it is `given` the policy, and its rollouts."""
 
     name, uses_reward = NAME, False
 
@@ -197,7 +197,7 @@ class GradientLearner:
     def _meet(
         self, network: Network, boxes: Sequence[Array]
     ) -> Generator[Candidate, None, Network | None]:
-        """Return a network that survives the attack, or None if the descent stalls short of that."""
+        """Return a network that survives the attack, or None if the descent stalls."""
         problem, demands, shortfalls = self._problem, self._demands, list[float]()
         assert problem
         demands.search(network)

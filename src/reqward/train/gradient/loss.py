@@ -22,8 +22,8 @@ _GUIDE = 0.3  # the weight of being near the target early
 _HELD = 0.1  # the last share of an episode, on which a `conquer` is asked to hold
 
 Arrival = Literal["held", "together", "any"]
-"""When runs are asked to be in the target: at the end; all at one step, as a proof needs of the runs
-from one box; or each at a step of its own."""
+"""When runs are asked to be in the target: at the end; all at one step, as a proof needs of the
+runs from one box; or each at a step of its own."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class RequirementLoss:
         return ((self._windows[0] <= steps) & (steps <= self._windows[1]))[:, :, None]
 
     def __call__(self, margins: Array) -> Loss:
-        """Fewer steps than the horizon count as a shorter episode, and more as the time after it."""
+        """Fewer steps than the horizon count as a shorter episode, and more as the time after
+        it."""
         steps, last = np.arange(len(margins))[:, None], min(self._horizon, len(margins) - 1)
         applies = self.applies(len(margins))
         short = np.maximum(self.spare[:, None] - margins, 0)

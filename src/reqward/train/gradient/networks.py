@@ -1,4 +1,4 @@
-"""The networks that the learner starts from, and the coordinates in which it changes any network."""
+"""The networks that the learner starts from, and the coordinates in which it changes them."""
 
 from __future__ import annotations
 
@@ -39,8 +39,8 @@ class Outputs:
 def widened(
     network: Network, inputs: Array, count: int, spread: float, rng: np.random.Generator
 ) -> Network:
-    """Return a network of one layer with `count` tanh neurons beside it, which add nothing yet. Their
-    pre-activations have about this `spread` on the `inputs` (sample, item)."""
+    """Return a network of one layer with `count` tanh neurons beside it, which add nothing yet.
+    Their pre-activations have about this `spread` on the `inputs` (sample, item)."""
     [last] = network.layers
     hidden = _fresh(inputs, count, spread, rng, Activation.of(count, TANH))
     weight = np.vstack([hidden.weight, np.eye(network.inputs)])

@@ -113,7 +113,7 @@ class Problem:
         self._effort_weight *= _YIELDING
 
     def heed(self, proof: Proof, hard: Scenarios) -> Scenarios:
-        """Return the hard scenarios with a proof's counterexample first, and keep to what it needs."""
+        """Return the hard scenarios with a proof's counterexample first."""
         if not (trace := proof.counterexample):
             return hard
         added = np.zeros((self.horizon, len(self.plant.state) + len(self.plant.observe)))
@@ -121,8 +121,8 @@ class Problem:
             rows = np.array(noise or np.zeros((0, 0)))[: self.horizon]
             added[: len(rows), first : first + rows.shape[1]] = rows
         start = np.array([*trace.states[0], *(trace.parameters or {}).values()])
-        noise = added[:, self.exact.noisy].clip(*self.exact.noise.T)
-        return Scenarios(start[:, None], noise[..., None]).join(hard.take(slice(_BASE - 1)))
+        pushes = added[:, self.exact.noisy].clip(*self.exact.noise.T)
+        return Scenarios(start[:, None], pushes[..., None]).join(hard.take(slice(_BASE - 1)))
 
     @cached_property
     def smooth(self) -> Loop:
@@ -149,11 +149,8 @@ class Problem:
             self.substeps = fewest_substeps(self.exact, weights, scenarios, self.units, _TOLERANCE)
 
     def batch(self, weights: Weights, scenarios: Scenarios, loop: Loop, **options: Any) -> Episodes:
-        options = {
-            "integration": Integration(self.substeps, adaptive=False),
-            "history": True,
-        } | options
-        batch = Episodes(loop, weights, scenarios.size, self.horizon, **options)
+        options.setdefault("integration", Integration(self.substeps, adaptive=False))
+        batch = Episodes(loop, weights, scenarios.size, self.horizon, history=True, **options)
         batch.load(scenarios)
         return batch
 
@@ -163,7 +160,7 @@ class Problem:
         return batch
 
     def inputs(self, network: Network, scenarios: Scenarios) -> Array:
-        """Return a sample of what the network is fed, as (sample, item), short of runs that are lost."""
+        """Return a sample of what the network is fed, as (sample, item), short of lost runs."""
         batch = self.run(Weights(network), scenarios)
         states = batch.history[:, self.state]
         near = np.abs(states - states[0]) <= 10 * self.units[: states.shape[1], None]
@@ -256,8 +253,9 @@ class Problem:
         return np.asarray(values)
 
     def saturation(self, sums: Array) -> tuple[Array, Array]:
-        """Return the cost of pre-activations (step, action, episode) near or beyond the actions' limits,
-        and its derivatives. A saturated action has no gradient of its own to bring it back."""
+        """Return the cost of pre-activations (step, action, episode) near or beyond the actions'
+        limits, and its derivatives. A saturated action has no gradient of its own to bring it
+        back."""
         limits = self.outputs.limits
         middle, half = limits.mean(axis=1, keepdims=True), np.ptp(limits, axis=1, keepdims=True) / 2
         shares = np.fmin(np.fmax((sums - middle) / half, -FAR), FAR)

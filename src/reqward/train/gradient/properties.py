@@ -55,8 +55,8 @@ class Region:
         self._known = np.vstack([self._known[-_KEPT:], point])
 
     def search(self, network: Network, kept: int = _WORST) -> float:
-        """Keep the worst points of a sample for `loss`, and return their greatest excess. Violations
-        are too rare for a mean over all points to remove them."""
+        """Keep the worst points of a sample for `loss`, and return their greatest excess.
+        Violations are too rare for a mean over all points to remove them."""
         if not len(self._boxes):  # nothing can violate it
             return -math.inf
         points = np.vstack([self._draw(), self._known, self._hard])

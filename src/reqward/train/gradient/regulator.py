@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -79,11 +80,12 @@ def _from_inputs(gain: Array, closed: Array, sensors: Array, stack: int) -> Arra
 
 def _curvature(atoms: Sequence[Atom], rank: int, goal: Goal, probe: Probe) -> Array:
     """Return Q, in units, such that x' Q x is near the sum of the squared shares by which the atoms
-    of this rank fall short of their margins at the goal. It is measured at the size where that is 1."""
+    of this rank fall short of their margins at the goal. It is measured at the size where that is
+    1."""
     chosen, size = np.array([atom.rank == rank for atom in atoms], bool), probe.size
     at_goal = probe(goal.point[:, None]).margins
 
-    def cost(moves: Array) -> Array:
+    def cost(moves: Array) -> Any:
         flat = moves.reshape(-1, size).T * probe.units[:size, None]
         points = goal.point[:, None] + np.pad(flat, ((0, len(goal.point) - size), (0, 0)))
         short = np.maximum((at_goal - probe(points).margins) / goal.units[:, None], 0)[chosen]

@@ -12,6 +12,7 @@ from reqward.policy.network import Network
 from reqward.train.gradient.anchor import Imitation
 from reqward.train.gradient.explore import explore
 from reqward.train.gradient.fitting import descend, fit
+from reqward.train.gradient.loss import Arrival
 from reqward.train.gradient.networks import imitating, widened
 from reqward.train.gradient.problem import Problem
 from reqward.verify.loop.feasible import find_impossible
@@ -45,7 +46,8 @@ class Starts:
             return
         if not self._shaped:
             yield widened(best(), problem.inputs(best(), problem.base), _HIDDEN, 1.0, self._rng)
-        arrivals = ("together", "any") if problem.requirements.ends_early else ("held",)
+        ends_early = problem.requirements.ends_early
+        arrivals: list[Arrival] = ["together", "any"] if ends_early else ["held"]
         bases = itertools.cycle([self._idle, first, self._idle])
         for search, arrival in zip(range(_SEARCHES), itertools.cycle(arrivals)):
             problem.requirements.arrival = arrival

@@ -15,7 +15,7 @@ from reqward.policy.network import ACTIVATIONS as BY_NAME
 from reqward.policy.network import TANH, Activation, Layer, Network
 
 _CLASSES = {"Tanh": "tanh", "Sigmoid": "sigmoid", "ReLU": "relu", "LeakyReLU": "leaky_relu"}
-ACTIVATIONS = {name: BY_NAME[ours] for name, ours in _CLASSES.items()} | {"Identity": {}}
+ACTIVATIONS = {"Identity": {}, **{name: BY_NAME[ours] for name, ours in _CLASSES.items()}}
 # Where each family keeps its actor, its default activation, and whether it ends in a tanh.
 _FAMILIES = (
     (("mlp_extractor.policy_net", "action_net"), "Tanh", False),

@@ -52,6 +52,9 @@ class Reach:
 
     @cached_property
     def loop(self) -> Loop:
+        return self._loop()
+
+    def _loop(self) -> Loop:
         """It reports the variables, and then whether each claim's condition holds."""
         holds = map(scores.truth, self.task.requirements)
         return claims.closed_loop(self.task, [*map(name, self.names), *holds])
@@ -94,4 +97,5 @@ class Reach:
         if not errors[last] > 0:
             return np.zeros(len(box))
         seeds[last, :, ERROR] = 1 / units / errors[last]
-        return np.nan_to_num(np.abs(tape.gradient(seeds)[1]) * np.ptp(box, axis=1) / 2, posinf=0)
+        shares: Array = np.abs(tape.gradient(seeds)[1]) * np.ptp(box, axis=1) / 2
+        return np.nan_to_num(shares, posinf=0)

@@ -59,7 +59,8 @@ class Region:
         residual += MARGIN * (inverse @ np.abs(self.weight) + identity)
         sizes = 2 * inverse @ (np.abs(self.box).max(axis=1) + np.abs(self.bias)) + 1e-150
         share = (residual @ sizes / sizes).max()
-        return np.abs(self.weight) @ sizes * (2 * share if share < _MOST_RESIDUAL else np.nan)
+        reach: Array = np.abs(self.weight) @ sizes
+        return reach * float(2 * share if share < _MOST_RESIDUAL else np.nan)
 
 
 class Entering(Reach):
@@ -73,8 +74,7 @@ class Entering(Reach):
         self._overlap = looks_back(task)
         self.names = [f"row {row}" for row in np.flatnonzero(region.moving)]
 
-    @cached_property
-    def loop(self) -> Loop:
+    def _loop(self) -> Loop:
         region, true = self.region, claims.true_state(self.task)
         x = [*true, *(read("seen", item) for item in range(len(region.bias) - len(true)))]
         moving = zip(region.weight[region.moving], region.bias[region.moving], strict=True)
@@ -99,9 +99,8 @@ class Returning(Entering):
         self.start = region.box
         self.units = np.append(self.units, np.ones(len(region.bias) - len(self.units)))
 
-    @cached_property
-    def loop(self) -> Loop:
-        loop, region = Entering.loop.func(self), self.region
+    def _loop(self) -> Loop:
+        loop, region = super()._loop(), self.region
         shifted = [call("sub", read("origin", item), bias) for item, bias in enumerate(region.bias)]
         return replace(
             loop,

@@ -88,8 +88,8 @@ def _confirmed(
     last: Array,
     deadline: float,
 ) -> bool:
-    """Enclose the one run, so that no error of the simulator's can pass for a counterexample. Return
-    whether it surely goes on until `moment`, and fails there in about the state `last`."""
+    """Enclose the one run, so that no error of the simulator's can pass for a counterexample.
+    Return whether it surely goes on until `moment`, and fails there in about the state `last`."""
     rules, reports = Rules.of(task), claims.Reports()
     state, finished = reports.add(claims.true_state(task)), reports.add([rules.finished()])
     # Between samples the simulation has seen to the window, and only the condition is in doubt.
