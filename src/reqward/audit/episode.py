@@ -86,7 +86,7 @@ class Episodes:
                 refuted[row, owners[np.broadcast_to(truth.false & real, owners.shape)]] = step
             state = [x for x in values[: self.step.seen] if x]
             values = [*values[: self.step.seen], *[0.0] * len(self.plant.action), *memory]
-            sizes = [np.abs(x.terms).sum(axis=0) + x.slack for x in values if isinstance(x, Form)]
+            sizes = [x.size for x in values if isinstance(x, Form)]
             fine, over = self._verdict(truths, step)
             fine = (fine | (step < self.judged_from)) & np.isfinite(sizes).all(axis=0)
             fine &= np.max([np.maximum(-x.low, x.high) for x in state], axis=0) < DIVERGED

@@ -48,7 +48,7 @@ class Arithmetic:
         for factor, x in parts:
             terms[: len(x.terms)] += factor * x.terms
             slack = slack + np.abs(factor) * x.slack
-            size = size + np.abs(factor) * (np.abs(x.terms).sum(axis=0) + x.slack)
+            size = size + np.abs(factor) * x.size
         if error is not None:
             size = size + error
             terms[-1], slack = (error, slack) if fresh else (terms[-1], slack + error)
@@ -248,5 +248,6 @@ def _fixed(x: Form) -> bool:
 
 
 def _hull(values: Any) -> tuple[Any, Any]:
-    low, high = np.min(values, axis=0), np.max(values, axis=0)
+    values = np.asarray(values)
+    low, high = values.min(axis=0), values.max(axis=0)
     return low - ROUNDING * np.abs(low), high + ROUNDING * np.abs(high)

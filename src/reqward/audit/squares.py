@@ -3,8 +3,8 @@ then those of e_i e_j for i < j; each lies in [-1, 1], as a symbol does."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,18 @@ from reqward.audit.common import ROUNDING
 _POINTS = 65
 
 
+@cache
+def _pairs(count: int) -> Any:
+    return np.triu_indices(count, 1)
+
+
 def add_product(terms: Any, first: Any, second: Any) -> Any:
     """Add the product of two sums over the paired symbols to `terms`, and return its size."""
-    count = len(first)
-    for i in range(count):
-        terms[[0, 1 + count + i]] += first[i] * second[i] / 2
-    for row, (i, j) in enumerate(itertools.combinations(range(count), 2), 1 + 2 * count):
-        terms[row] += first[i] * second[j] + first[j] * second[i]
+    count, (i, j) = len(first), _pairs(len(first))
+    squares = first * second / 2
+    terms[0] += squares.sum(axis=0)
+    terms[1 + count : 1 + 2 * count] += squares
+    terms[1 + 2 * count : 1 + 2 * count + len(i)] += first[i] * second[j] + first[j] * second[i]
     return np.abs(first).sum(axis=0) * np.abs(second).sum(axis=0)
 
 

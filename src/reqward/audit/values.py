@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ class Form:
     slack: Any
     low: Any
     high: Any
+
+    @cached_property
+    def size(self) -> Any:
+        return np.abs(self.terms).sum(axis=0) + self.slack
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Cases:
 
 
 def padded(terms: Any, rows: int) -> Any:
+    if rows == len(terms):
+        return terms
     return np.concatenate([terms, np.zeros((rows - len(terms), *terms.shape[1:]))])
 
 

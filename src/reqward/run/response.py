@@ -26,7 +26,8 @@ _REQUIRED = ("ensure", "achieve", "conquer")
 
 @dataclass(frozen=True)
 class Response:
-    """Of some episodes, each up to its end. Actuators and states are by name."""
+    """Of some episodes, which go on after a violation so that all can be compared.
+    Actuators and states are by name."""
 
     met: float  # the share that meets every requirement but comfort
     settling: int | None  # the step from which all are on target, if they are
@@ -77,8 +78,7 @@ class _Bench:
         problem = self._problem
         batch = problem.run(Weights(network), self._scenarios, integration=Integration())
         history, steps = batch.history[: self._last + 1], np.arange(self._last + 1)[:, None]
-        failed, on_target = self._judged(history)
-        ends = failed | (on_target & problem.requirements.ends_early)
+        ends = self._judged(history)[1] & problem.requirements.ends_early
         over = (np.cumsum(ends, axis=0) > ends) | (steps > batch.steps)
         return np.where(over[:, None], np.nan, history)
 
