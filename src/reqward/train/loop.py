@@ -40,6 +40,7 @@ def learn(
         after(point)
         if selector.finished:
             break
+    history.seconds += time.monotonic() - clock
 
 
 def repair(

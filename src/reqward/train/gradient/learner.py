@@ -49,6 +49,7 @@ _ROOM = 0.03  # the margin, in units, with which the attack must be survived
 _STALLED = 0.8  # a round must leave less than this share of the shortfall, once in two
 # The most pieces of each trial proof. After one fails, its hardest pieces are tightened.
 _PIECES, _BOXES = (1, 4, 16, 16, 64, 256, 1024), 3
+_UNPROVABLE = 4  # starts that lead to good episodes, but to no proven piece, after which it gives up
 _RETRIES, _NEGLIGIBLE = 2, 0.015  # proofs more, while a repair loses over this share of the return
 
 Rounds = Generator[Candidate, None, bool]
@@ -118,7 +119,7 @@ class GradientLearner:
         if history.proven:
             return
         kernel.load()
-        self._deadline, self._proven = time.monotonic() + self._seconds, 0
+        self._deadline, self._proven, self._unprovable = time.monotonic() + self._seconds, 0, 0
         rng = np.random.default_rng([self._seed, self.steps])
         given = self._given[0].network if self._given else None
         anchor = Anchor(self._given[1], self._given[0], rng) if self._given else None
@@ -137,7 +138,7 @@ class GradientLearner:
         for network in itertools.chain(resumed, starts(lambda: self._best[1])):
             problem.begin_with(network)
             self._digest()
-            if (yield from self._from(network)) or self._late():
+            if (yield from self._from(network)) or self._late() or self._unprovable >= _UNPROVABLE:
                 return
 
     def _digest(self) -> bool:
@@ -188,7 +189,8 @@ class GradientLearner:
             yield from self._offer(network, open_share / 2, provable=not left)
             if self._digest():
                 return True
-            if self._late() or (open_share == 1 and most >= _PIECES[-2]):
+            self._unprovable += (hopeless := open_share == 1 and most >= _PIECES[-2])
+            if self._late() or hopeless:
                 return False
             places = np.linspace(0, len(left) - 1, min(len(left), _BOXES)).astype(int)
             boxes = [left[place].box for place in places] or [splitter.start]

@@ -11,7 +11,9 @@ from reqward.expr.numeric import Array
 from reqward.policy.network import ACTIVATIONS, LINEAR, TANH, Activation, Layer, Network
 from reqward.sets.tables import Weights
 
-_GENTLE = 0.3  # the spread of a fresh neuron's pre-activation, where it is to be nearly linear
+# Where a neuron is to be nearly linear: the spread of its pre-activation; and how far off its kink
+# is, over the most that the pre-activation reaches.
+_GENTLE, _CLEAR = 0.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -58,14 +60,16 @@ def imitating(
     spread: float,
     rng: np.random.Generator,
 ) -> Network:
-    """Return a network with these hidden layers, whose last is fitted to a network of one layer."""
+    """Return a network with these hidden layers, whose last is fitted to a network of one layer.
+    With no `spread`, its neurons are nearly linear on the `inputs`, which makes it easy to prove."""
     [last], layers, values = network.layers, [], inputs
     for size in sizes:
-        layers.append(
-            _fresh(
-                values, size, spread * _GENTLE, rng, Activation.of(size, **ACTIVATIONS[activation])
-            )
-        )
+        f = Activation.of(size, **ACTIVATIONS[activation])
+        layer = _fresh(values, size, spread or _GENTLE, rng, f)
+        if not spread and (f.kind == LINEAR).all():
+            reach = np.abs(values @ layer.weight.T + layer.bias).max(axis=0)
+            layer = replace(layer, bias=layer.bias + _CLEAR * reach)
+        layers.append(layer)
         values = Network((layers[-1],))(values)
     sums, centre, scale = network.sums(inputs)[0], values.mean(axis=0), _deviations(values)
     weight = np.linalg.lstsq((values - centre) / scale, sums - sums.mean(axis=0), 1e-2)[0].T / scale

@@ -60,7 +60,7 @@ class Starts:
             network = fit(problem, network, problem.base, 25, self._late, steps=steps)[0]
         return network
 
-    def _like(self, linear: Network, inputs: Array | None = None, spread: float = 1.0) -> Network:
+    def _like(self, linear: Network, inputs: Array | None = None, spread: float = 0.0) -> Network:
         """Return a network of the required layers that acts as a linear one does."""
         if not self._shaped:
             return linear
@@ -76,7 +76,7 @@ class Starts:
         """Look for the target, and not yet for a way of staying in it."""
         problem, loss, inputs = self._problem, self._problem.requirements, self._anywhere(base)
         if self._shaped:
-            network = self._like(base, inputs, 3.0)
+            network = self._like(base, inputs, 1.0)
         else:  # a plant that jumps has no useful gradient, but may need only a linear law
             network = (
                 base if search == 1 else widened(base, inputs, _EXPLORING_HIDDEN, 1.0, self._rng)

@@ -20,6 +20,7 @@ MAX_PIECES = 500_000
 _BATCH, _AIDED_BATCH = 32, 4
 _PAUSES = {BRANCHING: 2, SECOND_ORDER: 3}  # batches without an aid, after it proved too little
 _PAYS = 0.3  # the share of its pieces that an aid must settle
+_PROBED_FROM = 2000  # pieces, of which none is proven
 _NARROWEST = 2.0**-24  # of the start set's width
 _FAIRNESS = 0.03  # the weight of a side's width beside the blame, so that every side gets a turn
 _INHERITED = 1  # cuts for which a piece's blame is passed on, before it is measured again
@@ -48,7 +49,7 @@ class Splitter:
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
         self._attacking = self._bounding = 0.0  # seconds
-        self._pauses = Counter[str]()
+        self._pauses, self._probed = Counter[str](), False
 
     def cut_as(self, entries: Iterable[Any]) -> None:
         """Begin with the pieces of an earlier proof, given in pre-order."""
@@ -91,12 +92,24 @@ class Splitter:
         if time.monotonic() > deadline or (failed and self.pieces.leaves + len(failed) > self.most):
             self.queue.extend(failed)
             return False
+        if failed and self.pieces.leaves > _PROBED_FROM and self.tube is None and not self._probed:
+            self._probe(failed[0], deadline)
         started = time.monotonic()
         for piece in pool().map(self._blamed, failed):
             self._halve(piece)
         self._bounding += time.monotonic() - started
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
+
+    def _probe(self, piece: Piece, deadline: float) -> None:
+        """No cut makes disturbances smaller. Where they alone widen the bounds too much, from one
+        single start, give up."""
+        self._probed, point = True, piece.box.mean(axis=1, keepdims=True).repeat(2, axis=1)
+        if self.reach.loop.noisy:
+            aids = (LEAF, *self.reach.aids())
+            tried = [self.reach.enclose(point[None], None, deadline, aid).proven[0] for aid in aids]
+            if (lost := piece.open & ~np.any(tried, axis=0)).any() and time.monotonic() < deadline:
+                self.stuck.append(replace(piece, share=0.0, open=lost))
 
     def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Try the pieces again for as long as that pays. Return those that stay open."""
