@@ -6,7 +6,8 @@ import math
 import time
 from dataclasses import asdict, dataclass, replace
 
-from reqward.evidence.verdict import Trace, Verdict
+from reqward.errors import InputError
+from reqward.evidence.verdict import Proof, Trace, Verdict
 from reqward.explain.bracket import Bracket, Record, rounded
 from reqward.explain.dials import Dial, dials
 from reqward.explain.search import find_breakpoint
@@ -14,7 +15,7 @@ from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.task.timing import claimed
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.prove import prove_loop
+from reqward.verify.loop.prove import prove_loop, undecided
 from reqward.verify.network.solve import sharing
 
 
@@ -56,6 +57,15 @@ class _Margin:
         return (floor + self.hard) / 2
 
 
+def _tried(task: Task, policy: Policy, timeout: float) -> Proof:
+    """A task that was made harder may reach where its equations are undefined, which is no fault of
+    the task as written."""
+    try:
+        return prove_loop(task, policy, timeout, thorough=False)
+    except InputError as error:
+        return undecided(task, error.cause)
+
+
 def _simulate(
     margin: _Margin, task: Task, policy: Policy, verdict: Verdict, precision: float, deadline: float
 ) -> None:
@@ -65,7 +75,11 @@ def _simulate(
         if value == margin.dial.now and verdict != "unknown":
             return verdict
         attack = Attack(margin.dial.turn(task, value), policy, deadline)
-        attack.glance()  # the proofs' own attacks find what this misses
+        try:
+            attack.glance()  # the proofs' own attacks find what this misses
+        except InputError:  # so far out, the equations are undefined
+            margin.hard = min(margin.hard, value)
+            return "unknown"
         if attack.found:
             margin.fails(value, min(attack.found.values(), key=lambda trace: trace.step))
         return "falsified" if attack.found else "proven"
@@ -80,8 +94,9 @@ def _simulate(
     if coarse.proven is not None and coarse.falsified is not None:
         low = coarse.proven
         while margin.falsified - low > margin.width(precision) / 2 and time.monotonic() < deadline:
-            if survives(middle := (low + margin.falsified) / 2) == "proven":
-                low = middle
+            if (found := survives(middle := (low + margin.falsified) / 2)) == "unknown":
+                break
+            low = middle if found == "proven" else low
 
 
 def _all_limits(
@@ -96,7 +111,7 @@ def _all_limits(
     ]
     for margin, value in tries:
         task = margin.dial.turn(task, value)
-    if tries and timeout > 0 and prove_loop(task, policy, timeout, False).verdict == "proven":
+    if tries and timeout > 0 and _tried(task, policy, timeout).verdict == "proven":
         for margin, value in tries:
             margin.proven = value
 
@@ -130,9 +145,7 @@ def margins(
         for margin, value in turns:
             if (left := deadline - (started := time.monotonic())) <= 0:
                 break
-            answer = prove_loop(
-                margin.dial.turn(task, value), policy, min(allowed, left), thorough=False
-            )
+            answer = _tried(margin.dial.turn(task, value), policy, min(allowed, left))
             if answer.verdict == "proven":
                 margin.proven = value
             elif answer.verdict == "falsified":

@@ -120,17 +120,22 @@ class Task:
         """Return the variables that the requirements depend on."""
         return needed(self.signals, [r.condition for r in self.requirements])
 
-    def state_units(self) -> list[float]:
-        """Return a typical size of each entry of `start_box`, by which their errors are compared:
-        half of its range, or else its size at the start, or else that of the others."""
+    def state_sizes(self) -> list[float]:
+        """Return a typical size of each entry of `start_box`: half of its range, or else its size
+        at the start, or else 0."""
         assert self.plant
         sizes = []
         for identifier in (*self.plant.state, *self.plant.uncertain):
             known = self.plant.ranges.get(identifier) or self.plant.uncertain.get(identifier)
             half = (known[1] - known[0]) / 2 if known else 0.0
             sizes.append(half or max(map(abs, known or self.start.get(identifier, (0.0, 0.0)))))
-        usual = geometric_mean([size for size in sizes if 0 < size < math.inf] or [1.0])
-        return [size if 0 < size < math.inf else usual for size in sizes]
+        return [size if size < math.inf else 0.0 for size in sizes]
+
+    def state_units(self) -> list[float]:
+        """Return the units in which their errors are compared: each one's size, or the others'."""
+        sizes = self.state_sizes()
+        usual = geometric_mean([size for size in sizes if size] or [1.0])
+        return [size or usual for size in sizes]
 
     def start_box(self) -> tuple[Range, ...]:
         """Return the range at time 0 of each state, then of each uncertain constant."""

@@ -49,7 +49,9 @@ _ROOM = 0.03  # the margin, in units, with which the attack must be survived
 _STALLED = 0.8  # a round must leave less than this share of the shortfall, once in two
 # The most pieces of each trial proof. After one fails, its hardest pieces are tightened.
 _PIECES, _BOXES = (1, 4, 16, 16, 64, 256, 1024), 3
-_UNPROVABLE = 4  # starts that lead to good episodes, but to no proven piece, after which it gives up
+_UNPROVABLE = (
+    4  # starts that lead to good episodes, but to no proven piece, after which it gives up
+)
 _RETRIES, _NEGLIGIBLE = 2, 0.015  # proofs more, while a repair loses over this share of the return
 
 Rounds = Generator[Candidate, None, bool]

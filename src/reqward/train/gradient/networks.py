@@ -61,7 +61,8 @@ def imitating(
     rng: np.random.Generator,
 ) -> Network:
     """Return a network with these hidden layers, whose last is fitted to a network of one layer.
-    With no `spread`, its neurons are nearly linear on the `inputs`, which makes it easy to prove."""
+    With no `spread`, its neurons are nearly linear on the `inputs`, which makes it easy to
+    prove."""
     [last], layers, values = network.layers, [], inputs
     for size in sizes:
         f = Activation.of(size, **ACTIVATIONS[activation])

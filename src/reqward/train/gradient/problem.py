@@ -35,7 +35,7 @@ _SATURATION, _INSIDE = (
 )  # the weight of asking for more than this share of an action's range
 _SETTLING, _LATE = 0.1, 0.25  # the weight of the states' drift, in this last share of an episode
 _BASE, _SAMPLES = 16, 2000  # episodes, and as many more for five sides of the start; inputs
-_BEYOND = 2  # horizons
+_BEYOND, _NEAR = 2, 10  # horizons; units
 _INSISTING, _YIELDING = 3.0, 0.7  # factors on a failing atom's weight, and on what competes with it
 
 
@@ -103,8 +103,20 @@ class Problem:
     def begin_with(self, network: Network) -> None:
         """Forget the weights that an earlier start has led to."""
         self.calibrate(network)
+        self._measure_units(network)
         self.requirements.reset()
         self._effort_weight = 1.0
+
+    def _measure_units(self, network: Network) -> None:
+        """Give a state whose size the task does not tell the size that it has in these episodes,
+        for as long as the others stay near."""
+        unknown = np.flatnonzero(np.equal(self.task.state_sizes()[: len(self.plant.state)], 0))
+        if len(unknown):
+            self.units[unknown], guessed = np.inf, self.units[unknown]
+            batch = self.run(Weights(network), self.base)
+            moves = np.abs(batch.history[:, self.state][:, unknown]) * self._near(batch)[:, None]
+            sizes = np.nan_to_num(moves, posinf=0).max(axis=(0, 2))
+            self.units[unknown] = np.where(sizes > 0, sizes, guessed)
 
     def insist(self, failing: Any) -> None:
         """Give these atoms more weight, and ask all for less margin."""
@@ -159,12 +171,16 @@ class Problem:
         self.steps += self.horizon
         return batch
 
+    def _near(self, batch: Episodes) -> Any:
+        """Return (step, episode) until when each has stayed within `_NEAR` units of its start."""
+        states = batch.history[:, self.state]
+        near = np.abs(states - states[0]) <= _NEAR * self.units[: states.shape[1], None]
+        return np.logical_and.accumulate(near.all(axis=1)) & _alive(batch, len(states))
+
     def inputs(self, network: Network, scenarios: Scenarios) -> Array:
         """Return a sample of what the network is fed, as (sample, item), short of lost runs."""
         batch = self.run(Weights(network), scenarios)
-        states = batch.history[:, self.state]
-        near = np.abs(states - states[0]) <= 10 * self.units[: states.shape[1], None]
-        usable = np.logical_and.accumulate(near.all(axis=1))[:-1] & _alive(batch, len(states))[1:]
+        usable = self._near(batch)[:-1] & _alive(batch, len(batch.history))[1:]
         usable[0] = True
         fed = np.nan_to_num(batch.history[1:, self._fed].transpose(0, 2, 1)[usable])
         return np.asarray(fed[:: 1 + len(fed) // _SAMPLES])
@@ -178,7 +194,7 @@ class Problem:
         if self.requirements.ends_early:
             margins = self.scaled(history[:, self.margins])[:, self.requirements.target].min(axis=1)
             steps = min(steps, int(1.2 * np.minimum(margins, 0.5).argmax(axis=0).max()) + 3)
-        return steps, np.clip(sizes, 1e-3 * units, 10 * units)
+        return steps, np.clip(sizes, 1e-3 * units, _NEAR * units)
 
     def linear_starts(self) -> list[Network]:
         """Return the network that does nothing, and then the regulators, the best first."""

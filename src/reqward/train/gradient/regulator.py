@@ -34,15 +34,17 @@ def regulators(
         return
     a, b = np.hsplit(dynamics / units[:size, None], [size])
     safety, target = (_curvature(atoms, rank, goal, probe) for rank in (SAFETY, TARGET))
-    moving = np.diag(np.logical_not(task.plant.constant[:size]))
-    costs = itertools.product(_TARGET_COSTS, _STATE_COSTS, _ACTION_COSTS)
-    q, r = zip(*((t * target + safety + s * moving, u) for t, s, u in costs), strict=True)
+    moving = np.logical_not(task.plant.constant[:size])
+    states = [cost * moving for cost in _STATE_COSTS]
+    if not all(sized := task.state_sizes()[:size]):  # the units of the others may be far off
+        states.append(_STATE_COSTS[-1] * moving * np.sign(sized))
+    costs = itertools.product(_TARGET_COSTS, states, _ACTION_COSTS)
+    q, r = zip(*((t * target + safety + np.diag(s), u) for t, s, u in costs), strict=True)
     for gain in _gains(a, b, np.array(q), np.array(r)[:, None, None], task.horizon):
         if np.isfinite(gain).all() and np.abs(np.linalg.eigvals(a + b @ gain)).max() < 1 + 1e-3:
-            fed = units[size:, None] * _from_inputs(
-                gain, a + b @ gain, sensors[:, :size], task.stack
-            )
-            yield fed, goal.point[size:] - fed @ np.tile(response.observed[:, -1], task.stack)
+            for seen in _from_inputs(gain, a + b @ gain, sensors[:, :size], task.stack):
+                fed = units[size:, None] * seen
+                yield fed, goal.point[size:] - fed @ np.tile(response.observed[:, -1], task.stack)
 
 
 @np.errstate(all="ignore")
@@ -64,18 +66,18 @@ def _gains(a: Array, b: Array, q: Array, r: Array, horizon: int) -> Array:
     return np.asarray(-np.linalg.pinv(curvature) @ b.T @ value @ a)
 
 
-def _from_inputs(gain: Array, closed: Array, sensors: Array, stack: int) -> Array:
-    """Return the gain on stacked observations that comes closest to a gain on the state. If the
-    newest does not show all of it, the older ones are taken to come from the closed loop."""
-    sizes = np.maximum(
-        np.linalg.norm(sensors, axis=1, keepdims=True), 1e-6 * np.abs(sensors).max() + 1e-300
-    )
-    sensors = sensors / sizes
-    depth = 1 if np.linalg.matrix_rank(sensors, 1e-4) == len(closed) else stack
-    powers = [np.linalg.matrix_power(closed, k) for k in range(depth)]
-    newest = gain @ powers[-1] @ np.linalg.pinv(np.vstack([sensors @ p for p in powers]), 1e-4)
-    older = np.zeros((len(gain), len(sensors) * (stack - depth)))
-    return np.hstack([older, newest / np.tile(sizes.T, depth)])
+def _from_inputs(gain: Array, closed: Array, sensors: Array, stack: int) -> Iterator[Array]:
+    """Yield gains on stacked observations that come close to a gain on the state. If the newest
+    does not show all of it, the older ones are taken to come from the closed loop. Using fewer of
+    them leaves out the modes that are hardest to see."""
+    sizes = np.linalg.norm(sensors, axis=1, keepdims=True)
+    sizes = np.maximum(sizes, 1e-6 * np.abs(sensors).max() + 1e-300)
+    sensors, whole = sensors / sizes, np.linalg.matrix_rank(sensors / sizes, 1e-4) == len(closed)
+    for depth in [1] if whole else sorted({min(2, stack), stack}):
+        powers = [np.linalg.matrix_power(closed, k) for k in range(depth)]
+        newest = gain @ powers[-1] @ np.linalg.pinv(np.vstack([sensors @ p for p in powers]), 1e-4)
+        older = np.zeros((len(gain), len(sensors) * (stack - depth)))
+        yield np.hstack([older, newest / np.tile(sizes.T, depth)])
 
 
 def _curvature(atoms: Sequence[Atom], rank: int, goal: Goal, probe: Probe) -> Array:

@@ -19,6 +19,7 @@ from reqward.verify.loop.feasible import find_impossible
 
 _HIDDEN, _EXPLORING_HIDDEN = 12, 6  # neurons beside the linear law
 _SEARCHES, _GENERATIONS = 12, 60
+_LINEAR_SEARCH = 1  # the one among them that adds no neurons
 _GROWTH = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of the horizon, for a network that may be unstable
 _APPROACH, _GUIDE = 1.0, 10.0  # the weights under which a search first looks for the target
 _SCATTER = 0.15  # units, by which states are scattered between the start and the goal
@@ -44,6 +45,8 @@ class Starts:
         ranges = [tuple(ends) for ends in problem.outputs.limits.tolist()]
         if not problem.task.env and find_impossible(problem.task, ranges):
             return
+        if not self._shaped and problem.plant.choices:  # whose gradient is only of a likeness
+            yield self._explored(self._idle, _LINEAR_SEARCH)
         if not self._shaped:
             yield widened(best(), problem.inputs(best(), problem.base), _HIDDEN, 1.0, self._rng)
         ends_early = problem.requirements.ends_early
@@ -79,7 +82,9 @@ class Starts:
             network = self._like(base, inputs, 1.0)
         else:  # a plant that jumps has no useful gradient, but may need only a linear law
             network = (
-                base if search == 1 else widened(base, inputs, _EXPLORING_HIDDEN, 1.0, self._rng)
+                base
+                if search == _LINEAR_SEARCH
+                else widened(base, inputs, _EXPLORING_HIDDEN, 1.0, self._rng)
             )
         usual = loss.approach, loss.guide
         loss.approach, loss.guide = (_APPROACH, _GUIDE) if search % 2 == 0 else usual
