@@ -12,6 +12,7 @@ from reqward.expr.parse import parse
 from reqward.expr.program import Program
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import REDUCERS
+from reqward.verify.loop.attack import Attack
 
 AIDS = (LEAF, SECOND_ORDER, BRANCHING)
 SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
@@ -109,3 +110,11 @@ def random_loop(seed, ode=False):
     sizes = [(len(names) + 1) * stack, 8, 6, len(choices) if discrete else 1]
     activation = rng.choice(["relu", "tanh", "sigmoid", "leaky", "clip"])
     return task(json.dumps(document)), random_policy(rng, sizes, activation)
+
+
+def simulated(loop_task, net):
+    """Return (step, variable, episode) of runs from extreme starts, under extreme noise."""
+    attack = Attack(loop_task, net, np.inf)
+    batch = attack.simulation.episodes(attack.weights, attack.sampler.extremes(384), history=True)
+    batch.run()
+    return batch.history[:, attack.simulation.variables]

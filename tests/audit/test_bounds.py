@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, solved
+from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, simulated, solved
 from support import ACTIVATIONS, random_policy
 
 from reqward.audit.episode import HULLS, Episodes
@@ -11,8 +11,6 @@ from reqward.audit.rules import backend
 from reqward.audit.values import padded
 from reqward.expr.numeric import ARRAYS
 from reqward.task.load import parse_task
-from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.simulate import Loop
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -44,7 +42,7 @@ def test_the_flow_encloses_solved_runs(op):
     do.restart(len(boxes), 1)
     *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
     runs = [[solved(plant, c[:2], c[2:], 1e-11) for c in box.T] for box in boxes]
-    for stretch in Flow(do, plant).stretches(true, [action]):
+    for stretch in Flow(do, plant, [1.0, 1.0]).stretches(true, [action]):
         for share in (stretch.first + stretch.last) / 2, stretch.last:
             states = np.array([[run(share * plant.period) for run in pair] for pair in runs])
             for x, solution in zip(stretch.states(share, share), states.T, strict=True):
@@ -84,13 +82,11 @@ def test_linear_bounds_enclose_samples(activation):
 @pytest.mark.parametrize("seed", range(14))
 def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
     loop_task, net = random_loop(seed, ode=seed in (1, 12))
-    loop = Loop(loop_task)
-    attack = Attack(loop, net, np.inf)
-    final = loop.run(attack.act, attack.draw(loop.start[None]), record=True).states[-1][:, 0]
+    start, final = np.array(loop_task.start_box()), simulated(loop_task, net)[-1, 0]
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return Episodes(changed, net.network).holds(loop.start.T[None], (*AIDS, HULLS)[seed % 4])[0]
+        return Episodes(changed, net.network).holds(start.T[None], (*AIDS, HULLS)[seed % 4])[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")

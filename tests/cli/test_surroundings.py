@@ -11,7 +11,7 @@ from reqward import InputError
 from reqward.cli import _show_warning
 from reqward.cli.output import check_free
 from reqward.report.charts import drawn, image
-from reqward.verify.network.kernel import native
+from reqward.verify.network.kernel import kernel
 
 
 @pytest.fixture
@@ -72,7 +72,6 @@ def test_an_output_that_cannot_be_written_is_refused_before_the_work(tmp_path):
 
 def test_a_solver_that_cannot_be_cached_is_used_all_the_same(tmp_path, monkeypatch):
     monkeypatch.setenv("REQWARD_CACHE", str(saved(tmp_path / "file", "")))
-    monkeypatch.setattr(native, "_machine", lambda: None)
-    monkeypatch.setattr("reqward.verify.network.kernel.build.compile_kernel", lambda *_: b"code")
+    monkeypatch.setattr(kernel, "compile", lambda: b"code")
     with pytest.warns(UserWarning, match="set REQWARD_CACHE"):
-        assert native._object_code() == b"code"
+        assert kernel.object_code() == b"code"

@@ -5,7 +5,7 @@ import sys
 import pytest
 from support import cli, saved, small_network, vnnlib
 
-from reqward.verify.network.kernel import native
+from reqward.verify.network.kernel import kernel
 
 
 def files(folder, limit, box="(assert (<= -1 X_0 1))(assert (<= -1 X_1 1))"):
@@ -68,7 +68,7 @@ def test_bad_options_exit_with_2(args, tmp_path):
 
 
 def test_verifying_needs_no_heavy_library(tmp_path):
-    native.kernel()
+    kernel.load()
     heavy = ["torch", "numba", "gymnasium", "pydantic", "onnx"]
     code = "import sys, reqward; reqward.verify_network(*sys.argv[1:]); "
     code += f"print(set({heavy}) & set(sys.modules))"
@@ -79,10 +79,10 @@ def test_verifying_needs_no_heavy_library(tmp_path):
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
-    code = native._object_code()  # compiling takes half a minute, so the compiler repeats itself
-    whole = native.cache_file().read_bytes()
-    monkeypatch.setattr("reqward.verify.network.kernel.build.compile_kernel", lambda *_: code)
+    code = kernel.object_code()  # compiling takes half a minute, so the compiler repeats itself
+    whole = kernel.cache_file().read_bytes()
+    monkeypatch.setattr(kernel, "compile", lambda: code)
     monkeypatch.setitem(os.environ, "REQWARD_CACHE", str(tmp_path))
-    native.cache_file().write_bytes(whole[:-1])
-    assert native._object_code() == code
-    assert native.cache_file().read_bytes() == whole
+    kernel.cache_file().write_bytes(whole[:-1])
+    assert kernel.object_code() == code
+    assert kernel.cache_file().read_bytes() == whole

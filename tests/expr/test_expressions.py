@@ -2,14 +2,12 @@ import math
 
 import numpy as np
 import pytest
-from enclosures import FORMULAS, compiled
+from enclosures import compiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reqward import InputError
-from reqward.expr.affine import Affine, Symbols
 from reqward.expr.numeric import ARRAYS, FLOATS
-from reqward.expr.sets import SETS, bounds
 
 
 @pytest.mark.parametrize(
@@ -87,60 +85,3 @@ def test_any_text_compiles_or_is_refused(text):
         assert callable(compiled(text, FLOATS))
     except InputError as error:
         assert error.cause  # noqa: PT017
-
-
-def check_enclosure(text, seed):
-    """Also after taking away the form's own linear part, which tests its dependence on X."""
-    rng = np.random.default_rng(seed)
-    centre = rng.normal(size=(2, 200)) * rng.choice([0.3, 3], 200)
-    radius = 10 ** rng.uniform(-9, 0.8, (2, 200))
-    symbols, low, high = Symbols(), centre - radius, centre + radius
-    forms = [Affine.between(symbols, a, b) for a, b in zip(low, high, strict=True)]
-    with np.errstate(all="ignore"):
-        [result] = compiled(text, SETS)(forms)[0]
-        least, most = bounds(result)
-        slope = (
-            np.nan_to_num(result.terms[1] / radius[0])
-            if np.ndim(least) and result.terms[1:].size
-            else 0
-        )
-        rest = bounds(result + forms[0] * Affine.between(symbols, *[-slope + 0 * low[0]] * 2))
-    known, on_arrays = np.isfinite(least + most + 0 * low[0]), compiled(text, ARRAYS)
-    for shares in [*np.ndindex(2, 2), *rng.random((40, 2))]:
-        point = np.clip(low + np.array(shares)[:, None] * (high - low), low, high)
-        [value] = on_arrays(point.T)[0]
-        assert np.all(((least <= value) & (value <= most))[known])
-        with np.errstate(all="ignore"):
-            tilted = value - slope * point[0]
-        assert not np.any(((tilted < rest[0]) | (tilted > rest[1]))[known])
-    return known, most - least, radius
-
-
-@pytest.mark.parametrize("op", FORMULAS)
-def test_each_operation_encloses_its_samples(op):
-    known, width, radius = check_enclosure(FORMULAS[op], 0)
-    assert known.sum() > 40
-    assert np.median(width[known & (radius.max(axis=0) < 1e-4)]) < 0.01  # true, and of some use
-
-
-def combine(parts):
-    return st.builds(
-        lambda text, a, b: text.replace("X", "#").replace("Y", f"({b})").replace("#", f"({a})"),
-        st.sampled_from(list(FORMULAS.values())),
-        parts,
-        parts,
-    )
-
-
-@settings(max_examples=150)
-@given(
-    st.recursive(st.sampled_from(["X", "Y", "X - Y"]), combine, max_leaves=4), st.integers(0, 99)
-)
-def test_random_expressions_enclose_their_samples(text, seed):
-    check_enclosure(text, seed)
-
-
-def test_forms_remember_what_they_share():
-    x = Affine.between(Symbols(), np.array([-1.0]), np.array([1.0]))
-    low, high = compiled("X - 0.9 * X", SETS)([x])[0][0].bounds()
-    np.testing.assert_allclose([low, high], [[-0.1], [0.1]])

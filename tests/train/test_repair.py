@@ -1,21 +1,16 @@
 import numpy as np
 import pytest
-import torch
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
 from reqward import InputError, audit_certificate, prove_policy, repair_policy, run_task
 from reqward.check.proof import Prover
 from reqward.evidence.verdict import Proof
-from reqward.expr.numeric import ARRAY_RULES
-from reqward.expr.tree import REDUCERS
-from reqward.monitor.scores import margin
 from reqward.policy.file import Policy
 from reqward.policy.network import TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
 from reqward.progress import silent
-from reqward.train.repair.adjoint import Adjoint
-from reqward.train.repair.search import repair
-from reqward.train.tensors import TENSORS, TensorNetwork, over_time, tensor
+from reqward.sets.tables import Weights
+from reqward.train.loop import repair
 
 STILL = """
 horizon: 3
@@ -27,67 +22,15 @@ prove: {start: {x: [-1, 1], v: [-1, 1]}}
 CORNER = "@Pre\n[0.6, 0.6] <= x[0] <= [1, 1]\n@Exp\n"
 
 
-@pytest.mark.parametrize("op", sorted(set(ARRAY_RULES) - REDUCERS))
-def test_tensors_follow_the_rules_of_arrays(op):
-    arity = getattr(ARRAY_RULES[op], "nin", 3)
-    args = np.random.default_rng(0).integers(-4, 5, (arity, 50)) / 2
-    with np.errstate(all="ignore"):
-        expected = ARRAY_RULES[op](*args)
-    np.testing.assert_allclose(TENSORS.rules[op](*args).float(), expected, atol=1e-6, rtol=1e-6)
-
-
-def test_the_past_and_windows_over_a_whole_run():
-    timed = task(HALVING.replace("abs(x) <= 1.5", "x - prev(x) <= 9 during [0, 1]"))
-    margins = over_time(timed, [margin(timed.requirements[0])])
-    assert margins(tensor([[[1]], [[3]], [[7]]]), None).ravel().tolist() == [9, 9 - 2, np.inf]
-
-
 @pytest.mark.parametrize("head", [None, "argmax", "softmax", "logsoftmax"])
 def test_any_network_survives_the_round_trip(head):
     rng, leaky = np.random.default_rng(0), Activation.of(2, low=0.0, leak=0.125)
     skips = [Activation.of(2, TANH).padded(1), leaky.padded(1), Activation.of(3)]
     layers = (Layer(rng.normal(size=(3, 3)), rng.normal(size=3), f) for f in skips)
     original, x = Network(tuple(layers), head), rng.normal(size=(20, 3))
-    tuned = TensorNetwork(original)
-    np.testing.assert_allclose(tuned(tensor(x)), original(x), atol=1e-5)
-    np.testing.assert_allclose(tuned.policy().run(x), original.with_head(x), atol=1e-5)
-    assert tuned.policy().network.head == head
-
-
-@pytest.mark.parametrize(
-    ("dynamics", "stack"),
-    [("next: {x: x + 0.1*v, v: v + 0.1*(k*u - sin(x))}", 2), ("ode: {x: v, v: k*u - sin(x)}", 1)],
-)
-def test_the_slope_through_the_plant_is_that_of_finite_differences(dynamics, stack):
-    swing = task(f"""
-        horizon: 8
-        stack: {stack}
-        plant:
-          state: [x, v]
-          action: [u]
-          observe: [sin(x), v]
-          uncertain: {{k: [1, 2]}}
-          period: 0.1
-          {dynamics}
-        specs: [ensure x <= 9]
-        prove: {{start: {{x: [0, 1], v: [0, 1]}}}}
-    """)
-    adjoint, rng = Adjoint(swing), np.random.default_rng(0)
-    weights, direction = rng.normal(size=(2, 1, 2 * stack))
-
-    def loss(at):
-        tuned = TensorNetwork(network((at, [0.1], "tanh"), ([[0.5]], [0], "linear")))
-        [group] = tuned.parameter_groups(1)
-        run = adjoint.run(tuned, np.array([[0.2, 0.1, 1.5]]), np.zeros((8, 1, 4)))
-        return tuned, run, run.true[-1, :, 0].sum() + run.actions.square().sum(), group["params"][0]
-
-    tuned, run, value, weight = loss(weights / 4)
-    with torch.no_grad():
-        up, down = (loss(weights / 4 + step * direction)[2] for step in (1e-2, -1e-2))
-    tuned_slope = torch.autograd.grad(adjoint.surrogate(tuned, run, value, rng), weight)[0]
-    assert (tuned_slope.numpy() * direction).sum() == pytest.approx(
-        float(up - down) / 2e-2, rel=0.01
-    )
+    tuned = Policy(write_network(Weights(original).network(), with_head=True))
+    np.testing.assert_allclose(tuned.run(x), original.with_head(x), atol=1e-5)
+    assert tuned.network.head == head
 
 
 def repaired(folder, text, before, prop=""):
@@ -179,7 +122,7 @@ def test_the_command_writes_only_what_is_proven_and_replaces_nothing_unasked(tmp
     [("", "proven"), ("repair: false", "falsified"), ("plain: true", "falsified")],
 )
 def test_a_run_ends_with_a_repair(train, verdict, tmp_path, monkeypatch):
-    monkeypatch.setattr("reqward.run.stages.fill_report", lambda folder: None)
+    monkeypatch.setattr("reqward.report.page.fill_report", lambda folder: None)
     brief = task(HALVING + f"train: {{envs: 1, options: {{n_steps: 8, batch_size: 8}}, {train}}}")
     result = run_task(brief, out=tmp_path, steps=8)
     assert (result["verdict"], bool(result["repair"])) == (verdict, verdict == "proven")

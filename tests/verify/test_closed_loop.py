@@ -4,14 +4,14 @@ import time
 import gymnasium as gym
 import numpy as np
 import pytest
-from enclosures import AIDS, random_loop, solved
+from enclosures import AIDS, random_loop, simulated, solved
 from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, random_policy, task
 
 from reqward import InputError, prove_policy
+from reqward.loop.simulator import Simulator
 from reqward.plant.model import DIVERGED
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
-from reqward.verify.loop.simulate import Loop
 
 
 def halving(*specs, gain=-0.5, extra="", timeout=3):
@@ -132,35 +132,34 @@ def test_cartpole_counterexamples_replay_in_the_environment(case):
 @pytest.mark.parametrize("seed", range(45))
 def test_simulated_states_never_leave_the_computed_sets(seed):
     loop_task, net = random_loop(seed)
-    loop, reach = Loop(loop_task), Reach(loop_task, net.network)
-    attack = Attack(loop, net, np.inf)
-    runs = loop.run(attack.act, attack.draw(loop.start[None]), record=True)
+    reach, values = Reach(loop_task, net.network), simulated(loop_task, net)
+    assert reach.names == [*loop_task.variables]
 
-    aid = AIDS[seed // 15]
-    low, high = reach.enclose(loop.start[None], np.ones((1, 1), bool), np.inf, aid).tube[..., 0]
+    low, high = reach.enclose(reach.start[None], aid=AIDS[seed // 15]).tube[0].transpose(2, 0, 1)
 
     known = (np.maximum(-low, high) < DIVERGED).all(axis=1)
     assert known[:10].all()
-    assert reach.names == loop.monitor.names
-    values = loop.values(runs.states, runs.actions)[np.flatnonzero(known)]
-    assert np.all((low[known, :, None] <= values) & (values <= high[known, :, None]))
+    assert np.all((low[known, :, None] <= values[known]) & (values[known] <= high[known, :, None]))
 
 
 @pytest.mark.parametrize("seed", range(9))
 def test_solved_odes_never_leave_the_computed_sets_with_noise_at_its_extremes(seed):
     loop_task, net = random_loop(seed, ode=True)
-    loop, plant, rng = Loop(loop_task), loop_task.plant, np.random.default_rng(seed)
-    reach, aid = Reach(loop_task, net.network), AIDS[seed // 3]
-    low, high = reach.enclose(loop.start[None], np.ones((1, 1), bool), np.inf, aid).tube[..., 0]
-    size, act = len(plant.state), Attack(loop, net, np.inf).act
+    plant, rng = loop_task.plant, np.random.default_rng(seed)
+    reach, size = Reach(loop_task, net.network), len(plant.state)
+    low, high = reach.enclose(reach.start[None], aid=AIDS[seed // 3]).tube[0].transpose(2, 0, 1)
+    simulator, ends = Simulator(plant, batched=False), np.array([*plant.noise, *plant.sensor_noise])
     for _ in range(3):
-        true = np.choose(rng.integers(2, size=len(loop.start)), loop.start.T)
-        noise, sensors = np.split(loop.disturbance[:, rng.integers(2)], [size])
+        true = np.choose(rng.integers(2, size=len(reach.start)), reach.start.T)
+        noise, sensors = np.split(ends[:, rng.integers(2)], [size])
         seen = []
         for step in range(1, 6):
-            observed = loop.simulator.observe(true[None])[0] + sensors
+            observed = simulator.observe(true) + sensors
             seen = [*seen[1:], observed] if seen else [observed] * loop_task.stack
-            true = solved(plant, true, act(np.hstack(seen)[None])[0], 1e-10)(plant.period)
+            outputs = net.network(np.hstack(seen))
+            true = solved(plant, true, outputs.argmax() if plant.choices else outputs, 1e-10)(
+                plant.period
+            )
             true[:size] += noise
             assert np.all((low[step, :size] <= true[:size]) & (true[:size] <= high[step, :size]))
 

@@ -19,7 +19,7 @@ from support import (
 
 from reqward import audit_certificate, prove_policy
 from reqward.check.proof import Prover
-from reqward.plant.model import Simulator
+from reqward.loop.simulator import Simulator
 from reqward.policy.file import Policy
 from reqward.task.load import examples
 from reqward.verify.loop.attack import Attack
@@ -114,7 +114,7 @@ def test_a_ripple_that_the_steps_alias_is_no_counterexample(proved):
 @pytest.mark.parametrize(("rate", "end"), [("-2000 * x", 0), ("-500 * x**3", 101**-0.5)])
 def test_a_stiff_plant_is_simulated_rightly(rate, end):
     plant = task(loop({"period": 0.1, "ode": {"x": rate}}, ["ensure x < 9"], {"x": 1}, 1)).plant
-    after, _ = Simulator(plant, batched=False).step(np.ones(1), [0.0])
+    after = Simulator(plant, batched=False).step(np.ones(1), [0.0])
     assert after[0] == pytest.approx(end, abs=3e-3)
 
 

@@ -2,20 +2,20 @@
 
 import numpy as np
 import pytest
+from kernels import forms, still
 from support import ACTIVATIONS, network
 
 from reqward.audit.controller import outputs
 from reqward.audit.forms import Arithmetic
-from reqward.expr.affine import Affine, Symbols
-from reqward.verify.loop.zonotope import Zonotope
+from reqward.expr.tree import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 BOXES = 50
 
 
 def by_prover(net, low, high, fold):
-    x = Affine.between(symbols := Symbols(), low, high)
-    return Zonotope.of([x]).through(net, symbols, fold).forms(symbols)
+    """It always folds."""
+    return forms(still(1, [read("outputs", 0)]), np.stack([low, high], 1)[:, None], 1, net)
 
 
 def by_audit(net, low, high, fold):

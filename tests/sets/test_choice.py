@@ -1,21 +1,25 @@
 """The form of an open choice, the prover's and the audit's, against the choices really made."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from kernels import forms, still
 from support import policy
 
 from reqward.audit.choice import choice
 from reqward.audit.forms import Arithmetic
-from reqward.expr.affine import Affine, Symbols
-from reqward.verify.loop.choice import chosen
+from reqward.expr.tree import name, read
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 BOXES, INPUTS = 12, 2
 
 
 def by_prover(network, radii, values):
-    symbols = Symbols()
-    return chosen([Affine.between(symbols, -r, r) for r in radii], network, values)
+    """The plant's next state holds the value, and the action is the index."""
+    loop = still(INPUTS, [read("action"), read("true", 0)], values)
+    loop = replace(loop, plant=replace(loop.plant, dynamics=(name("u"),) * INPUTS))
+    return forms(loop, np.stack([-radii, radii]).T, 1, network)
 
 
 def by_audit(network, radii, values):
