@@ -28,9 +28,7 @@ def proven_run(path, text, network):
     """Have `run_task` finish such a folder, without its evaluation and its report."""
     folder = RunFolder(trained_run(path, text, network))
     folder.write("episodes", {"eval": {}})
-    with mock.patch.multiple(
-        "reqward.run.stages", explain_run=mock.DEFAULT, fill_report=mock.DEFAULT
-    ):
+    with mock.patch.multiple("reqward.run.stages", _explain=mock.DEFAULT, _report=mock.DEFAULT):
         result = run_task(folder.task, out=path)
     assert result["verdict"] == "proven", result["proof"]
     return path

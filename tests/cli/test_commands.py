@@ -59,7 +59,11 @@ def test_check_fails_on_a_mismatch(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("cli.app", "numpy rich.console gymnasium"), ("study.stages", "torch matplotlib numba")],
+    [
+        ("cli.app", "numpy rich.console gymnasium"),
+        ("api.tasks", "torch matplotlib numba"),
+        ("run.stages", "torch matplotlib numba"),
+    ],
 )
 def test_heavy_imports_are_lazy(module, heavy):
     code = f"import sys, reqward.{module}; print([m for m in {heavy.split()} if m in sys.modules])"

@@ -31,7 +31,10 @@ def test_lanes_give_the_values_that_numbers_do(op):
 
 def loop_with(op, activation, ode):
     formula = FORMULAS[op].replace("X", "x").replace("Y", "y")
-    rates = {"x": "0.8 + 0.3 * tanh(term) - 0.4 * x + k * u", "y": "0.4 + 0.2 * sin(term + u) - 0.1 * y"}
+    rates = {
+        "x": "0.8 + 0.3 * tanh(term) - 0.4 * x + k * u",
+        "y": "0.4 + 0.2 * sin(term + u) - 0.1 * y",
+    }
     steps = {name: f"{name} + 0.1 * ({rate})" for name, rate in rates.items()}
     made = task(f"""
         horizon: {STEPS}

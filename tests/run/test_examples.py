@@ -56,7 +56,7 @@ def test_a_property_beside_the_task_comes_before_the_bundled_one(tmp_path):
 
 
 def test_cartpoles_unbounded_property_ends_proven_by_one_proof(tmp_path, monkeypatch):
-    monkeypatch.setattr("reqward.run.stages.fill_report", lambda folder: None)
+    monkeypatch.setattr("reqward.report.page.fill_report", lambda folder: None)
 
     def progress(message, *_):
         if message == "proving":

@@ -32,7 +32,7 @@ ONE = STUDY.replace("[hprs, tltl]", "[hprs]").replace("seeds: 2", "seeds: 1")
 def _quick(tmp_path, monkeypatch):
     """Leave out what takes the time and writes nothing: questions, charts and diagnosis."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("reqward.run.stages.diagnose", lambda _: [])
+    monkeypatch.setattr("reqward.run.opening.diagnose", lambda *_: [])
     monkeypatch.setattr("reqward.run.explanation.margins", lambda *_, **__: {})
     monkeypatch.setattr("reqward.run.explanation._questions", lambda *_: {})
     monkeypatch.setattr("reqward.report.page._explanation", lambda _: NO_EXPLANATION)

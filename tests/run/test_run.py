@@ -38,7 +38,7 @@ def test_without_a_plant_it_trains_and_says_what_a_proof_needs(tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_resumes(stop, tmp_path):
-    hopeless = HALVING.replace("abs(x) <= 0.1", "x > 5") + "train: {repair: false}"
+    hopeless = HALVING.replace("abs(x) <= 0.1", "x > 5") + "train: {algorithm: ppo, repair: false}"
     path = saved(tmp_path / "t.yaml", hopeless)
     args = ("run", path, "--out", tmp_path / "run", "--steps", 16000, "--json")
     heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
@@ -63,7 +63,7 @@ def test_a_stopped_run_resumes(stop, tmp_path):
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):
-    halving, out = task(HALVING), tmp_path / "run"
+    halving, out = task(HALVING + "train: {net: [4]}"), tmp_path / "run"
     run_task(halving, out=out, steps=1)
     before = (out / "policy.onnx").read_bytes()
     with pytest.raises(InputError, match="another task or seed"):

@@ -76,7 +76,7 @@ def test_the_rules_travel_with_the_run_and_a_changed_domain_is_named(tmp_path):
 
 def test_a_robot_that_never_answers_leaves_a_checkpoint_that_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "reqward.run.stages.diagnose", lambda _: []
+        "reqward.run.opening.diagnose", lambda *_: []
     )  # it would meet the fault first
     # robot2 hangs from the third episode of each environment on.
     late = "(cx-rl-node (episode ?e)) (test (or (< ?e 3) (neq ?robot robot2)))"

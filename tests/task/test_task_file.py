@@ -19,7 +19,7 @@ FAULTS = [
     ("horizon: 250", "horizon: !!python/object:os.system x", "tags"),
     ("horizon: 250", "env: again", "duplicate key"),
     ("version: 1", "version: 2", "Upgrade"),
-    ("algorithm: ppo", "algorithm: pop", 'Did you mean "ppo"'),
+    ("fallback: [0]", "train: {algorithm: pop}", 'Did you mean "ppo"'),
     ('fn: "obs[0]"', "fn: obs[0]", "put quotes"),
     ('fn: "obs[0]"', 'fn: "obs[1]"', "Names mean the true state"),
     ('fn: "obs[0]"', 'fn: "obs[7]"', "does not exist"),
@@ -116,7 +116,7 @@ def test_ranges_are_written_back_with_comments_kept():
     after = task(revise(before, ranges=dict.fromkeys(before.without_range(), (0.0, 4.0))).text)
     assert {(v.low, v.high) for v in after.variables.values()} == {(0, 4)}
     assert "# metres" in after.text
-    assert pickle.loads(pickle.dumps(after)).plant == before.plant
+    assert pickle.loads(pickle.dumps(after)).plant.sha256 == before.plant.sha256
 
 
 def test_the_json_schema_is_current_and_fits_real_files():

@@ -15,7 +15,7 @@ from reqward.wrappers.hold import Hold
 
 def trainer(**train):
     revised = revise(load_task("cartpole-obstacle"), train={"normalize": False, **train})
-    return Trainer(Prover(revised), 0, 64, lambda *_: None)
+    return Trainer(Prover(revised), 0, 64, lambda *_: None).learner
 
 
 @pytest.mark.parametrize(("horizon", "cut"), [(7, True), (400, False)])

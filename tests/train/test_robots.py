@@ -31,7 +31,7 @@ def learner(options="", env=THREE, horizon=20, algorithm="maskable-ppo", more=""
     train: {{algorithm: {algorithm}, normalize: false, options: {{n_epochs: 1, {options}}}}}
     {more}
     """
-    return Trainer(Prover(task(text)), seed, None, silent).model
+    return Trainer(Prover(task(text)), seed, None, silent).learner.model
 
 
 def watched(model, steps):

@@ -23,6 +23,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE, TESTS = ROOT / "src" / "reqward", ROOT / "tests"
 LIBRARIES = ("gymnasium", "highspy", "hypothesis", "onnx", "pydantic", "scipy.integrate")
+KERNELS = ("verify/network/kernel/", "loop/kernel/", "sets/", "expr/functions.py")
 SECONDS = 600  # for one fault
 
 
@@ -42,6 +43,10 @@ class Fault:
 
     def __str__(self):
         return f"{self.family}: {self.name}"
+
+    @property
+    def in_a_kernel(self):
+        return self.file.startswith(KERNELS)
 
     def planted(self):
         """Return the text of its file, changed."""
@@ -81,7 +86,7 @@ def _run_test(fault, scratch):
     signal.alarm(SECONDS)
     sys.path.insert(0, scratch)
     os.environ.update(PYTHONPATH=scratch, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1", PYTEST_ADDOPTS="")
-    if fault.file.startswith("verify/network/kernel/"):
+    if fault.in_a_kernel:
         os.environ["REQWARD_CACHE"] = str(ROOT / ".pytest_cache" / "unsound-kernels")
     options = ["-x", "-p", "no:cacheprovider", "-p", "no:terminal", f"--basetemp={scratch}/tmp"]
     status = pytest.main([*options, f"{TESTS}/{fault.test}"], [failures := Failures()])
