@@ -59,6 +59,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/machines.py
 	$(BIN)/python benchmarks/robots.py
 	$(BIN)/python benchmarks/end_to_end.py
+	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/closed_loop.py
 	$(BIN)/python benchmarks/growth.py

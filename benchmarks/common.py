@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REQWARD = [sys.executable, "-m", "reqward"]
+OUTSIDE_PLANTS = Path(__file__).parents[2] / "shared" / "data" / "plants"  # which may be absent
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 

@@ -1,47 +1,54 @@
-"""`reqward run` on the two cart-poles, whose closed loops are proven."""
+"""`reqward run` as a whole process, and then `reqward audit`, on the cart-poles and on plants.
+
+Usage: end_to_end.py [TASK ...]
+"""
 
 import json
+import statistics
+import sys
 import tempfile
 from pathlib import Path
 
-from common import REQWARD, table, timed
+from common import OUTSIDE_PLANTS, REQWARD, machine, table, timed
 
-NOISE = f"  sensor_noise: {[[-0.001, 0.001]] * 4}\n"
-HEADER = ["Example", "Seed", "Verdict", "S+T", "S+T+C", "Steps", "Whole run, s", "Proof, s"]
-
-
-def with_noise(folder):
-    """Prove the run's policy for all time, with noise on every sensor."""
-    text = timed([*REQWARD, "examples", "cartpole"]).output
-    noisy = folder / "noisy.yaml"
-    noisy.write_text(text.replace("  period", NOISE + "  period") + "  forever: true\n")
-    proof = timed([*REQWARD, "prove", noisy, "--policy", folder / "policy.onnx", "--json"]).json
-    return f"{proof['verdict']}, {proof['scope']}, {proof['seconds']:.1f} s"
+SEEDS = range(3)
+OWN_PLANTS = Path(__file__).with_name("plants")
+HEADER = ["Task", "Proven and audited", "For all time", "Whole run, s", "Training, s"]
 
 
-def row(example, seed, folder):
-    run = timed([*REQWARD, "run", example, "--seed", seed, "--out", folder, "--json"])
-    steps = json.loads((folder / "training.json").read_text())["steps"]
-    rates, proof = run.json["eval"]["rates"], run.json["proof"]
-    explaining = json.loads((folder / "explanation.json").read_text())["seconds"]
+def measure(task, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        run = timed([*REQWARD, "run", task, "--seed", seed, "--out", folder, "--json"])
+        proof, audit = run.json["proof"], timed([*REQWARD, "audit", folder, "--json"])
+        training, explanation = (
+            json.loads(Path(folder, f"{name}.json").read_text())["seconds"]
+            for name in ("training", "explanation")
+        )
+    accepted = proof["verdict"] == "proven" and audit.json["valid"]
+    lasting = accepted and proof["scope"] == "unbounded"
+    return accepted, lasting, run.wall, training, 100 * explanation / run.wall, audit.wall
+
+
+def row(task):
+    accepted, lasting, *figures = zip(*(measure(task, seed) for seed in SEEDS), strict=True)
+    whole, training, share, audit = figures
     return [
-        example,
-        seed,
-        f"{proof['verdict']}, {proof['scope']}",
-        *(f"{rates[key]:.2f}" for key in ("S+T", "S+T+C")),
-        f"{steps:,}",
-        f"{run.wall:.0f}",
-        f"{proof['seconds']:.1f}",
-        f"{explaining:.0f}",
-        with_noise(folder) if example == "cartpole" else "",
+        f"`{Path(task).stem}`",
+        f"{sum(accepted)} of {len(SEEDS)}",
+        sum(lasting),
+        f"{statistics.median(whole):.1f} ({max(whole):.1f})",
+        f"{statistics.median(training):.1f}",
+        f"{max(share):.0f}%",
+        f"{statistics.median(audit):.0f}" if all(accepted) else "",
     ]
 
 
-def rows():
-    for example, seeds in (("cartpole", 5), ("cartpole-discrete", 3)):
-        for seed in range(seeds):
-            with tempfile.TemporaryDirectory() as folder:
-                yield row(example, seed, Path(folder))
+def main():
+    plants = [*sorted(OUTSIDE_PLANTS.glob("*.yaml")), *sorted(OWN_PLANTS.glob("*.yaml"))]
+    tasks = sys.argv[1:] or ["cartpole", "cartpole-discrete", *plants]
+    print(machine())
+    table([*HEADER, "Explaining, at most", "Audit, s"], map(row, tasks))
 
 
-table([*HEADER, "Explaining, s", "With sensor noise"], rows())
+if __name__ == "__main__":
+    main()

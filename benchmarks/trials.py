@@ -8,9 +8,9 @@ from pathlib import Path
 from reqward import load_task, run_task
 from reqward.task.document import edit
 from reqward.task.load import parse_task
+from reqward.train.history import History
 from reqward.train.sb3 import checkpoint
 from reqward.train.sb3.algorithm import build
-from reqward.train.selection import History
 
 
 def variant(source, **settings):

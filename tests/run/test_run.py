@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from support import HALVING, ROOT, cli, reqward_command, saved, task
 
-from reqward import InputError, load_task, run_task, train_task, write_report
+from reqward import InputError, audit_run, load_task, run_task, train_task, write_report
 from reqward.evidence.run_folder import RunFolder
 
 
@@ -92,3 +92,21 @@ def test_a_checkpoint_of_version_2_resumes_with_its_lessons(tmp_path):
     stored = json.loads((out / "training.json").read_text())
     assert (result["steps"], stored["measures"][0]["falsified"]) == (384, True)
     assert result["violations"]["properties/gentle.drlp"] > 64  # more than one rollout could add
+
+
+def test_a_finished_run_of_ppo_on_a_plant_is_audited_with_its_report(tmp_path):
+    """Its task names no algorithm, and its records have no response."""
+    out = shutil.copytree(ROOT / "tests/fixtures/run-plant-v1", tmp_path / "moved")
+    audit = audit_run(out)
+    assert (audit.reason, "report.html agrees with it." in audit.claims) == ("", True)
+
+
+def test_an_unfinished_run_of_ppo_on_a_plant_resumes_with_ppo(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-plant-v1", tmp_path / "moved")
+    before = RunFolder(out).read("training")
+    for path in out.iterdir():
+        if path.name not in ("run.json", "task.yaml", "checkpoint.pt"):
+            path.unlink()
+    assert run_task(out / "task.yaml", out=out, steps=before["steps"] + 1)["verdict"] == "proven"
+    after = RunFolder(out).read("training")
+    assert (after["algorithm"], after["curve"][0]) == ("ppo", before["curve"][0])

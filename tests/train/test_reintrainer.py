@@ -127,7 +127,7 @@ def test_specs_shape_the_environments_own_reward():
 
 def test_a_counterexample_comes_back_as_experience_and_as_a_start(tmp_path):
     prover, coach, env = coached(greedy(tmp_path, "{reintrainer: {penalty: constant}}"))
-    coach.heed(bad := linear_policy(1), proof := prover.prove(bad))
+    coach.learn_from(bad := linear_policy(1), proof := prover.prove(bad))
     while coach.lessons.drills:
         shown = env.reset()[0]
         assert 0 <= shown[0] <= 1
@@ -140,9 +140,9 @@ def test_a_counterexample_comes_back_as_experience_and_as_a_start(tmp_path):
 
 def test_a_failing_start_of_the_closed_loop_is_trained_on_until_it_is_proven():
     prover, coach, env = coached(task(HALVING))
-    coach.heed(weak := linear_policy(-0.318), prover.prove(weak))  # it fails from the edges only
+    coach.learn_from(weak := linear_policy(-0.318), prover.prove(weak))  # it fails at the edges
     assert sum(abs(env.reset()[0][0]) > 0.999 for _ in range(40)) > 3
-    coach.heed(good := linear_policy(-0.5), prover.prove(good))
+    coach.learn_from(good := linear_policy(-0.5), prover.prove(good))
     assert coach.lessons.starts == []
 
 

@@ -31,9 +31,7 @@ class Response:
 
     met: float  # the share that meets every requirement but comfort
     settling: int | None  # the step from which all are on target, if they are
-    overshoot: dict[
-        str, float
-    ]  # the most beyond the goal, over the most by which one starts off it
+    overshoot: dict[str, float]  # the most beyond the last value, over the longest way to that
     effort: dict[str, float]  # the root mean square about the goal's action
     movement: dict[str, float]  # the mean sum of |u(k+1) - u(k)|
     actions: dict[str, list[list[float]]]  # of a few episodes, at every `stride`-th step
@@ -110,7 +108,7 @@ class _Bench:
         met = ~failed.any(axis=0) & on_target[ended, np.arange(len(ended))]
         outside = np.flatnonzero((np.isfinite(states[:, 0]) & ~on_target).any(axis=1))
         settles = met.all() and len(problem.requirements.target)
-        errors = states - problem.goal.point[:size, None]
+        errors = states - states[ended, :, np.arange(len(ended))].T
         beyond = np.nan_to_num(-np.sign(errors[0]) * errors).max(axis=(0, 2), initial=0)
         distance = np.abs(errors[0]).max(axis=1)
         held = np.nan_to_num(actions - problem.goal.at_rest * problem.goal.point[size:, None])
@@ -122,7 +120,8 @@ class _Bench:
             overshoot={
                 plant.state[item]: float(beyond[item] / distance[item])
                 for item in self._steered
-                if problem.goal.at_rest and distance[item] > 1e-6 * problem.units[item]
+                if not problem.requirements.ends_early
+                and distance[item] > 1e-6 * problem.units[item]
             },
             effort=dict(zip(plant.action, effort.tolist(), strict=True)),
             movement=dict(zip(plant.action, movement.tolist(), strict=True)),

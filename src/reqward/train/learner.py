@@ -40,7 +40,7 @@ class Learner(Protocol):
     def report_to(self, tick: Callable[[], None], events: EventLog) -> None:
         """Call `tick` often while learning, and write any figures of its own to `events`."""
 
-    def heed(self, policy: Policy, proof: Proof) -> None:
+    def learn_from(self, policy: Policy, proof: Proof) -> None:
         """Learn from the proof of the latest candidate."""
 
     def save(self, folder: RunFolder, history: History) -> None: ...

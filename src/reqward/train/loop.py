@@ -35,7 +35,7 @@ def learn(
     for candidate in () if selector.finished else learner.candidates(history):
         point = selector.consider(candidate, learner.steps) if candidate else None
         if candidate and selector.latest:
-            learner.heed(candidate.policy, selector.latest)
+            learner.learn_from(candidate.policy, selector.latest)
         history.seconds, clock = history.seconds + time.monotonic() - clock, time.monotonic()
         after(point)
         if selector.finished:
@@ -63,7 +63,7 @@ def repair(
         learner = GradientLearner(
             prover, seed, None, deadline - time.monotonic(), (policy, rollouts)
         )
-        learner.heed(policy, proof)
+        learner.learn_from(policy, proof)
         curve = selector.history.curve
         learn(learner, selector, lambda _: progress(f"repairing, round {len(curve)}", 0, 0))
     best = selector.history.policy()

@@ -85,4 +85,4 @@ def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
             np.abs(rows[-1]) > limit
         ):
             probe.reset()
-    return np.vstack(rows)
+    return np.vstack(rows).clip(-limit, limit)

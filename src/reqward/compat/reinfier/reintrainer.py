@@ -127,7 +127,7 @@ class Reintrainer:
         core.discrete = policy.network.head == "argmax"
         answers = [decide(network, prop, "induction", DEPTH, 1) for prop in self.properties]
         for position, answer in enumerate(answers):
-            core.heed(policy, str(position), answer.to_json())
+            core.learn_from(policy, str(position), answer.to_json())
         self.verification_results = [as_result(answer) for answer in answers]
 
     def _sized(self, inputs: int, outputs: int) -> reintrainer.Reintrainer:

@@ -69,7 +69,7 @@ class Demands:
         """Something is still violated."""
         self._hold, self._weight = self._hold / 2, self._weight * 2
 
-    def heed(self, proof: Proof) -> None:
+    def learn_from(self, proof: Proof) -> None:
         """Attend to the counterexamples from now on. If there are none, and yet no proof, the
         bounds are too wide, so ask for more room. After a proof, try to stay closer to the old
         policy."""

@@ -32,6 +32,7 @@ class Point(NamedTuple):
 Objective = Callable[[Array], Point]
 
 
+@np.errstate(all="ignore")
 def minimise(
     objective: Objective, x: Array, iterations: int, late: Callable[[], bool]
 ) -> tuple[Array, float]:

@@ -110,12 +110,14 @@ class GradientLearner:
     def close(self) -> None:
         pass
 
-    def heed(self, policy: Policy, proof: Proof) -> None:
+    def learn_from(self, policy: Policy, proof: Proof) -> None:
         self._proofs.append((policy, proof))
 
     def _late(self) -> bool:
         self._tick()
-        return self.steps >= self.budget or time.monotonic() > self._deadline
+        # Once the budget is spent a run repairs its policy, which is to go on as before.
+        spent = self.steps >= self.budget and not self._task.train.repair
+        return spent or time.monotonic() > self._deadline
 
     def candidates(self, history: History) -> Iterator[Candidate]:
         if history.proven:
@@ -147,9 +149,9 @@ class GradientLearner:
         """Learn from the latest proofs. Return whether the learner is done."""
         done = False
         for policy, proof in self._proofs:
-            self._demands.heed(proof)
+            self._demands.learn_from(proof)
             if self._problem and proof.verdict != "proven":
-                self._hard = self._problem.heed(proof, self._hard)
+                self._hard = self._problem.learn_from(proof, self._hard)
             if proof.verdict == "proven":
                 anchor, self._proven = self._demands.anchor, self._proven + 1
                 own_reward = anchor and not (self._problem and self._task.reward.method != "env")

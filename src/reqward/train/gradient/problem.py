@@ -108,15 +108,16 @@ class Problem:
         self._effort_weight = 1.0
 
     def _measure_units(self, network: Network) -> None:
-        """Give a state whose size the task does not tell the size that it has in these episodes,
-        for as long as the others stay near."""
-        unknown = np.flatnonzero(np.equal(self.task.state_sizes()[: len(self.plant.state)], 0))
-        if len(unknown):
-            self.units[unknown], guessed = np.inf, self.units[unknown]
-            batch = self.run(Weights(network), self.base)
-            moves = np.abs(batch.history[:, self.state][:, unknown]) * self._near(batch)[:, None]
-            sizes = np.nan_to_num(moves, posinf=0).max(axis=(0, 2))
-            self.units[unknown] = np.where(sizes > 0, sizes, guessed)
+        """A state's start may tell little of its size. Where that is so, take the size that it has
+        in these episodes, for as long as they come no further from the requirements."""
+        batch, sizes = self.run(Weights(network), self.base), np.array(self.task.state_sizes())
+        margins, states = self.scaled(batch.history[:, self.margins]), batch.history[:, self.state]
+        near = (margins > 2 * margins[0].min(axis=1, keepdims=True).clip(max=0) - 2).all(axis=1)
+        near = np.logical_and.accumulate(near) & _alive(batch, len(near))
+        moves = np.nan_to_num(np.abs(states - states[0]) * near[:, None], posinf=0).max(axis=(0, 2))
+        self.units[: len(moves)] = np.where(
+            moves > _NEAR * sizes[: len(moves)], moves, self.task.state_units()[: len(moves)]
+        )
 
     def insist(self, failing: Any) -> None:
         """Give these atoms more weight, and ask all for less margin."""
@@ -124,7 +125,7 @@ class Problem:
         self.requirements.spare *= _YIELDING
         self._effort_weight *= _YIELDING
 
-    def heed(self, proof: Proof, hard: Scenarios) -> Scenarios:
+    def learn_from(self, proof: Proof, hard: Scenarios) -> Scenarios:
         """Return the hard scenarios with a proof's counterexample first."""
         if not (trace := proof.counterexample):
             return hard
@@ -171,16 +172,12 @@ class Problem:
         self.steps += self.horizon
         return batch
 
-    def _near(self, batch: Episodes) -> Any:
-        """Return (step, episode) until when each has stayed within `_NEAR` units of its start."""
-        states = batch.history[:, self.state]
-        near = np.abs(states - states[0]) <= _NEAR * self.units[: states.shape[1], None]
-        return np.logical_and.accumulate(near.all(axis=1)) & _alive(batch, len(states))
-
     def inputs(self, network: Network, scenarios: Scenarios) -> Array:
         """Return a sample of what the network is fed, as (sample, item), short of lost runs."""
         batch = self.run(Weights(network), scenarios)
-        usable = self._near(batch)[:-1] & _alive(batch, len(batch.history))[1:]
+        states = batch.history[:, self.state]
+        near = np.abs(states - states[0]) <= _NEAR * self.units[: states.shape[1], None]
+        usable = np.logical_and.accumulate(near.all(axis=1))[:-1] & _alive(batch, len(states))[1:]
         usable[0] = True
         fed = np.nan_to_num(batch.history[1:, self._fed].transpose(0, 2, 1)[usable])
         return np.asarray(fed[:: 1 + len(fed) // _SAMPLES])

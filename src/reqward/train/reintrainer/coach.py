@@ -62,14 +62,14 @@ class Coach:
         self.lessons = Lessons(**saved)
         self.reintrainer.restore(self.lessons.measures)
 
-    def heed(self, policy: Policy, proof: Proof) -> None:
+    def learn_from(self, policy: Policy, proof: Proof) -> None:
         """The interpretation stage, after a verification."""
         lessons, starts = self.lessons, []
         if trace := proof.counterexample:
             starts.append([*trace.states[0], *(trace.parameters or {}).values()])
         for answer in proof.requirements:
             if answer.detail and (
-                rule := self.reintrainer.heed(policy, answer.spec, answer.detail)
+                rule := self.reintrainer.learn_from(policy, answer.spec, answer.detail)
             ):
                 first = answer.detail["counterexample"]["x"][0]
                 starts += self._state_of(first)

@@ -64,7 +64,7 @@ class Reintrainer:
         """Return what a violation there adds to the reward."""
         return -self.weight(name) * rule.magnitude(self._settings.penalty, observation)
 
-    def heed(self, policy: Policy, name: str, answer: Mapping[str, Any]) -> Rule | None:
+    def learn_from(self, policy: Policy, name: str, answer: Mapping[str, Any]) -> Rule | None:
         """Revise a property's prices by the verifier's answer. Return the rule that failed."""
         if answer["verdict"] == "proven":
             for (other, _), rule in self._rules.items():

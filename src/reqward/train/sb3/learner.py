@@ -118,9 +118,9 @@ class Sb3Learner:
     def after_step(self, infos: list[dict[str, Any]]) -> None:
         trace_back(self.model, infos, self._coach.settings.traceback)
 
-    def heed(self, policy: Policy, proof: Proof) -> None:
+    def learn_from(self, policy: Policy, proof: Proof) -> None:
         if self.steps < self.budget:
-            self._coach.heed(policy, proof)
+            self._coach.learn_from(policy, proof)
 
     def save(self, folder: RunFolder, history: History) -> None:
         lessons = {"lessons": asdict(self._coach.lessons)}
