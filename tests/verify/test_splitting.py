@@ -1,5 +1,8 @@
 """No part of the input is lost. With the attacks off, only a lost part can prove what is false."""
 
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 from support import HALVING, linear_policy, policy, random_policy, task, vnnlib
@@ -27,10 +30,30 @@ def test_a_failure_beside_a_cut_is_not_lost(place, monkeypatch):
     assert 0.9 < proof.proven_share <= 1 - 1e-5
 
 
-def test_the_pieces_in_hand_stay_open_when_time_runs_out():
-    splitter = split.Splitter(Reach(task(HALVING), linear_policy(-0.5).network))
-    assert not splitter.advance(deadline=-np.inf)
+def test_the_pieces_in_hand_stay_open_when_time_runs_out(monkeypatch):
+    """The clock passes the deadline while the first piece is bounded."""
+    splitter = split.Splitter(Reach(task(HALVING), linear_policy(0.1).network))
+    monkeypatch.setattr(split, "time", mock.Mock(monotonic=itertools.count().__next__))
+    assert not splitter.advance(deadline=0.5)
     assert splitter.unproven()[1] == 1
+
+
+def test_splitting_ends_where_the_noise_alone_is_too_much(monkeypatch):
+    """The noise is never felt, but each step's bounds let it add up."""
+    monkeypatch.setattr(split, "_PROBED_FROM", 8)
+    noisy = task("""
+        horizon: 40
+        plant:
+          state: [x, w]
+          action: [u]
+          next: {x: x + abs(w) - abs(-w), w: 0}
+          noise: {w: [-1, 1]}
+        specs: [ensure abs(x) <= 2]
+        prove: {start: {x: [-1, 1], w: 0}}
+    """)
+    proof = prove_policy(noisy, linear_policy(0, 0))
+    assert (proof.verdict, proof.pieces < 100) == ("unknown", True)
+    assert "even from single starts" in proof.reason
 
 
 @pytest.mark.parametrize(("limit", "proven"), [(1.5, False), (2.5, True)])
