@@ -53,6 +53,6 @@ def advice(task: Task, trace: Trace) -> str:
                 if (share := np.mean(np.abs(values - end) <= _NEAR * np.ptp(ends))) >= _MOSTLY:
                     said += f"{name} is at its limit of {end:g} for {share:.0%} of this run. "
     return (
-        f"{said}If some controller could meet it from there, train for longer (--steps) or try "
-        f'"reqward repair". If none could, {easing(task, kind)}'
+        f"{said}If some controller could meet it from there, try another --seed, more --steps "
+        f'or "reqward repair". If none could, {easing(task, kind)}'
     )

@@ -57,3 +57,5 @@ def main() -> None:
     except Exception:  # Python's own status of 1 would read as "falsified"
         traceback.print_exc()
         sys.exit(CRASHED)
+    finally:
+        gc.freeze()  # collecting all objects at the exit would take a fifth of a second

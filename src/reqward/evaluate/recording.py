@@ -18,7 +18,7 @@ from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.wrappers.factory import base_env, runs_on_plant, task_env
 
-EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 130, 1000
+EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 64, 1000
 
 
 def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:

@@ -54,6 +54,8 @@ class _Margin:
             floor == 0 and self.dial.kind == "noise"
         ):  # noise widens the bounds far more than the runs
             return self.hard / 8
+        if self.hard == self.dial.hardest:  # there was no time to simulate, so go out by degrees
+            return min(floor + max(self.dial.step, floor - self.dial.now), self.hard)
         return (floor + self.hard) / 2
 
 

@@ -68,6 +68,7 @@ def _figures(
     shown = [n for n in dict.fromkeys([*named, *task.variables]) if n in samples[0]["variables"]]
     shown = shown[:MAX_CHARTS]
     failing = [n for n in shown if failure and n in failure["variables"]]
+    climbed = training["algorithm"] != "auto" or len(training["curve"]) > 1
     return {
         "proof": proof,
         "ran_in": episodes["eval"]["environment"],
@@ -75,7 +76,7 @@ def _figures(
         "failure": failure,
         "starts": [start_chart(result["starts"])] if result.get("starts") else [],
         "has_tube": bool(result.get("tube")),
-        "curves": learning_curves(training, task.reward.method == "env"),
+        "curves": learning_curves(training, task.reward.method == "env") if climbed else [],
         "runs": [variable_chart(task, n, samples, result.get("tube")) for n in shown],
         "failing_runs": [variable_chart(task, n, failure=failure) for n in failing],
         "response": (response := episodes.get("response")),

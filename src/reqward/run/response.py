@@ -109,8 +109,9 @@ class _Bench:
         outside = np.flatnonzero((np.isfinite(states[:, 0]) & ~on_target).any(axis=1))
         settles = met.all() and len(problem.requirements.target)
         errors = states - states[ended, :, np.arange(len(ended))].T
-        beyond = np.nan_to_num(-np.sign(errors[0]) * errors).max(axis=(0, 2), initial=0)
         distance = np.abs(errors[0]).max(axis=1)
+        far = np.abs(errors[0]) >= distance[:, None] / 2  # a run from nearby has no step to take
+        beyond = np.nan_to_num(-np.sign(errors[0]) * far * errors).max(axis=(0, 2), initial=0)
         held = np.nan_to_num(actions - problem.goal.at_rest * problem.goal.point[size:, None])
         effort = np.sqrt(np.square(held).sum(axis=(0, 2)) / max(ended.sum(), 1))
         movement = np.nan_to_num(np.abs(np.diff(actions, axis=0))).sum(axis=0).mean(axis=1)
