@@ -25,7 +25,7 @@ from reqward.train.gradient.learner import action_limits
 from reqward.train.gradient.networks import imitating
 from reqward.train.gradient.problem import Problem
 
-CAP = 60  # seconds, after which a learner is stopped
+CAP, TIMES = 60, 25  # PPO is stopped after so many seconds, or times the other's, if that is more
 EPISODES, ROUNDS = 16, 5
 
 
@@ -33,7 +33,7 @@ class StopError(Exception):
     pass
 
 
-def time_to_proof(task, out):
+def time_to_proof(task, out, cap=math.inf):
     """Return the seconds from the call to the verdict "proven", or infinity."""
     started, seconds = time.perf_counter(), math.inf
 
@@ -41,7 +41,7 @@ def time_to_proof(task, out):
         nonlocal seconds
         if message.endswith(", proven"):  # a learner may go on for comfort, which is not counted
             seconds = time.perf_counter() - started
-        if seconds < math.inf or time.perf_counter() - started > CAP:
+        if seconds < math.inf or time.perf_counter() - started > cap:
             raise StopError
 
     def stop(proof):
@@ -54,14 +54,17 @@ def time_to_proof(task, out):
 
 
 def movement(source, out):
-    """Return the greatest ratio of an actuator's movement to the LQR's, and whether that LQR meets
-    the requirements."""
+    """Return the actuators' total movement over the LQR's, each as a share of its range; and
+    whether that LQR meets the requirements."""
     policy = reqward.train_task(source, out=out)["policy"]
-    found = compared(reqward.load_task(out / "task.yaml"), Policy.load(policy).network)
-    ours, lqr = found["controller"]["movement"], found["lqr"]
-    if not lqr or not all(lqr["movement"].values()):
+    task = reqward.load_task(out / "task.yaml")
+    found, ranges = compared(task, Policy.load(policy).network), np.ptp(action_limits(task), axis=1)
+    if not found["lqr"]:
         return math.nan, False
-    return max(ours[name] / lqr["movement"][name] for name in ours), lqr["met"] == 1
+    ours, theirs = (
+        sum([*found[key]["movement"].values()] / ranges) for key in ("controller", "lqr")
+    )
+    return ours / theirs if theirs else math.nan, found["lqr"]["met"] == 1
 
 
 def steps_a_second(hidden):
@@ -92,13 +95,14 @@ def main():
 
     def row(source, folder):
         ours = time_to_proof(source, folder / "auto")
-        theirs = time_to_proof(variant(source, algorithm="ppo"), folder / "ppo")
-        ratios.append(min(theirs, CAP) / ours)
+        cap = max(CAP, TIMES * ours if ours < math.inf else 0)
+        theirs = time_to_proof(variant(source, algorithm="ppo"), folder / "ppo", cap)
+        ratios.append(min(theirs, cap) / ours)
         ratio, meets = movement(source, folder / "whole")
         return [
             f"`{Path(source).stem}`",
             f"{ours:.1f}" if ours < math.inf else "No proof",
-            f"{theirs:.1f}" if theirs < math.inf else f"Over {CAP}",
+            f"{theirs:.1f}" if theirs < math.inf else f"Over {cap:.0f}",
             f"{'Over ' * (theirs == math.inf)}{ratios[-1]:.0f}" if ours < math.inf else "",
             "" if math.isnan(ratio) else f"{ratio:.2f}",
             "Yes" if meets else "No",

@@ -10,6 +10,7 @@ import functools
 import graphlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,12 @@ def inputs_used(definitions: Mapping[str, Expr], trees: Sequence[Expr]) -> set[s
     """Return the inputs that the trees read, directly or through definitions."""
     used = [*trees, *(definitions[name] for name in needed(definitions, trees))]
     return {source for tree in used for source in tree.inputs()}
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    """The environments of one batch all have the same source."""
+    return compile(source, "<reqward expression>", "exec")
 
 
 class _Writer:
@@ -143,6 +150,6 @@ class _Writer:
             body = ["try:", *(f" {line}" for line in body), "except trouble:"]
             body.append(f" return lenient({inputs}memory, fresh)")
         source = "\n ".join([f"def run({inputs}memory=None, fresh=False):", *body])
-        exec(compile(source, "<reqward expression>", "exec"), self.namespace)
+        exec(_compiled(source), self.namespace)
         function: Function = self.namespace["run"]
         return function if self.backend.source else np.errstate(all="ignore")(function)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -131,15 +132,16 @@ def _ends(f: Expr, ranges: Mapping[str, Range]) -> list[float]:
 
 def _below_zero(f: Expr, ranges: Mapping[str, Range]) -> float:
     """Return the least f over the ranges, or 0 if that is not below 0 by more than rounding."""
-    least = _least(f, ranges)
+    least = _least(f, tuple((name, ranges[name]) for name in f.names()))
     return least if least < -1e-12 * max(map(abs, _ends(f, ranges)), default=1) else 0.0
 
 
-def _least(f: Expr, ranges: Mapping[str, Range]) -> float:
+@lru_cache(maxsize=256)  # each environment of a batch asks
+def _least(f: Expr, named: tuple[tuple[str, Range], ...]) -> float:
     """Search the ranges for the least f, skipping where it is undefined: on a grid that has their
     corners, and then on ever finer ones around the best point. That may close in on a pole, where
     there is no least value, and then the first grid's counts."""
-    columns: dict[Expr, Range] = {}
+    ranges, columns = dict(named), dict[Expr, Range]()
 
     def free(tree: Expr, past: int = 0) -> Expr:
         if tree.op == "prev":  # a past value has the range of the present, but is another number

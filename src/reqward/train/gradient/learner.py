@@ -49,6 +49,7 @@ _ROOM = 0.03  # the margin, in units, with which the attack must be survived
 _STALLED = 0.8  # a round must leave less than this share of the shortfall, once in two
 # The most pieces of each trial proof. After one fails, its hardest pieces are tightened.
 _PIECES, _BOXES = (1, 4, 16, 16, 64, 256, 1024), 3
+_PROMISING_FROM, _FURTHER = 16, 8  # pieces; the factor on them, if they have proven half
 _UNPROVABLE = (
     4  # starts that lead to good episodes, but to no proven piece, after which it gives up
 )
@@ -186,6 +187,10 @@ class GradientLearner:
             network, splitter = met, Splitter(Reach(claimed(self._task), met), None, most)
             while splitter.advance(self._deadline):
                 pass
+            if most >= _PROMISING_FROM and 0 < splitter.unproven()[1] <= 0.5:
+                splitter.most = min(_FURTHER * most, _PIECES[-1])  # cheaper than a descent
+                while splitter.advance(self._deadline):
+                    pass
             left, open_share = (
                 sorted(splitter.left(), key=lambda p: p.steps),
                 splitter.unproven()[1],

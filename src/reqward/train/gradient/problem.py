@@ -28,7 +28,7 @@ from reqward.train.gradient.networks import Outputs
 from reqward.train.gradient.regulator import regulators
 
 _TOLERANCE = 3e-3  # of a period's change, for an ode's steps
-_MOVEMENT, _SMOOTHING = 0.05, 0.01  # the weight of the actions' total movement; where it is rounded
+_MOVEMENT, _SMOOTHING = 0.1, 0.01  # the weight of the actions' total movement; where it is rounded
 _SATURATION, _INSIDE = (
     1.0,
     0.9,
@@ -66,6 +66,7 @@ class Problem:
         )
         # What must hold for all time is trained for longer than the horizon.
         self.horizon, self._effort_weight = task.horizon * (_BEYOND if task.forever else 1), 1.0
+        self.movement = _MOVEMENT
         self.failures = Counter[str]()  # episodes, by the requirement that they failed
         texts = np.array([atom.requirement.text for atom in self.atoms])
         self._by_requirement = {str(text): texts == text for text in texts}
@@ -245,10 +246,10 @@ class Problem:
         half = np.ptp(limits, axis=1, keepdims=True) / 2
         moves = np.nan_to_num(np.diff(history[1:, self.applied], axis=0) / half, copy=False)
         lengths = np.sqrt(moves * moves + _SMOOTHING**2)
-        slopes = weight * _MOVEMENT / half * moves / lengths
+        slopes = weight * self.movement / half * moves / lengths
         seeds[2:, self.applied] += slopes
         seeds[1:-1, self.applied] -= slopes
-        values = _MOVEMENT * (lengths - _SMOOTHING).sum(axis=(0, 1))
+        values = self.movement * (lengths - _SMOOTHING).sum(axis=(0, 1))
         if not self.plant.choices:
             cost, slopes = self.saturation(history[1:, self.sums])
             values, seeds[1:, self.sums] = values + cost, weight * slopes

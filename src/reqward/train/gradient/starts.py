@@ -22,6 +22,7 @@ _SEARCHES, _GENERATIONS = 12, 60
 _LINEAR_SEARCH = 1  # the one among them that adds no neurons
 _GROWTH = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of the horizon, for a network that may be unstable
 _APPROACH, _GUIDE = 1.0, 10.0  # the weights under which a search first looks for the target
+_RESTLESS = 0.2  # of the weight of moving the actuators, where a plain law has failed
 _SCATTER = 0.15  # units, by which states are scattered between the start and the goal
 
 
@@ -49,6 +50,7 @@ class Starts:
             yield self._explored(self._idle, _LINEAR_SEARCH)
         if not self._shaped:
             yield widened(best(), problem.inputs(best(), problem.base), _HIDDEN, 1.0, self._rng)
+        problem.movement *= _RESTLESS
         ends_early = problem.requirements.ends_early
         arrivals: list[Arrival] = ["together", "any"] if ends_early else ["held"]
         bases = itertools.cycle([self._idle, first, self._idle])
