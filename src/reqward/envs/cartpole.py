@@ -12,7 +12,7 @@ FORCE = 10.0
 FALLEN = 0.42
 
 
-class _Unchecked(spaces.Discrete):  # type: ignore[type-arg]
+class _Unchecked(spaces.Discrete):
     """Checking the parent's one action would take a quarter of each step."""
 
     def contains(self, x: Any) -> bool:
@@ -28,7 +28,7 @@ class CartPoleEnv(cartpole.CartPoleEnv):
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(render_mode=render_mode)
         self.theta_threshold_radians = FALLEN
-        self._directions = _Unchecked(2)
+        self._directions: Any = _Unchecked(2)
         self.action_space = self._forces = spaces.Box(-1, 1, (1,), np.float32)
         limits = np.array([2 * self.x_threshold, np.inf, 2 * FALLEN, np.inf], np.float32)
         self.observation_space = spaces.Box(-limits, limits)
