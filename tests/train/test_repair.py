@@ -136,10 +136,10 @@ def test_a_property_that_nothing_meets_is_not_repaired(tmp_path):
     assert (result["verdict"], result["rounds"], result["out"]) == ("unknown", 0, None)
 
 
-def test_a_loop_that_is_hard_to_bound_is_made_to_contract():
+def test_a_policy_whose_proof_timed_out_is_proven_without_a_change_of_character():
     """x' = -0.98 x keeps its spec from every start. The prover is said to have timed out."""
     loose = task(HALVING.replace("  - conquer abs(x) <= 0.1\n", ""))
     timed_out = Proof("unknown", [], "the time limit was reached")
     attempt = repair(Prover(loose), linear_policy(-1.98), 60, 0, silent, timed_out)
     assert attempt.proof.verdict == "proven"
-    assert abs(1 + attempt.policy.run([1]).item() - attempt.policy.run([0]).item()) < 0.8
+    assert -1.98 <= attempt.policy.run([1]).item() - attempt.policy.run([0]).item() < -1

@@ -72,7 +72,7 @@ class Region:
         excess, deciding = self._excess(values := self._values(network, self._hard))
         hinge = np.maximum(np.nan_to_num(excess, neginf=-margin, posinf=0.0) + margin, 0)
         shares = (hinge > 0) * np.isfinite(excess) / len(hinge)
-        d_values, gradient = dict.fromkeys(values, 0 * hinge), 0 * weights.values
+        d_values, gradient = {var: np.zeros_like(hinge) for var in values}, 0 * weights.values
         for number in np.unique(deciding[shares > 0]).tolist():
             for var, factor in [*self._atoms][number].terms:
                 d_values[var] -= factor * shares * (deciding == number)

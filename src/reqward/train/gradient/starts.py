@@ -40,6 +40,7 @@ class Starts:
         """`best` gives the best network that the earlier ones have led to."""
         problem = self._problem
         if self._given:
+            problem.movement = 0.0  # a repair changes no more than the requirements need
             yield self._given
         first = self._regulators[0] if self._regulators else self._grown(self._idle)
         yield self._like(first)
