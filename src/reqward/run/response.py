@@ -16,12 +16,12 @@ from reqward.policy.file import Policy
 from reqward.policy.network import Network
 from reqward.sets.tables import Weights
 from reqward.task.task import Task
+from reqward.task.timing import claimed
 from reqward.train.gradient.learner import action_limits
 from reqward.train.gradient.problem import Problem
 
 _EPISODES, _POINTS = 64, 500  # that are measured; of each line that is drawn
 _DRAWN = slice(0, 20, 5)  # episodes, from corners that are far apart
-_REQUIRED = ("ensure", "achieve", "conquer")
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class _Bench:
 def _steered(task: Task) -> list[int]:
     """Return the places of the states that the target is about, or else the other requirements."""
     assert task.plant
-    required = [r for r in task.requirements if r.kind in _REQUIRED]
+    required = claimed(task).requirements
     conditions = [r.condition for r in [r for r in required if r.is_target] or required]
     trees = [task.true_signals[name] for name in needed(task.true_signals, conditions)]
     read = {x.path for tree in trees for x in tree.walk() if x.op == "read"}
