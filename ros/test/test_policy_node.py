@@ -20,7 +20,7 @@ from reqward_policy.node import PolicyNode
 from reqward_policy.settings import CommandSettings, SourceSettings
 from rosgraph_msgs.msg import Clock
 from runs import trained_run, wall_avoider
-from sensor_msgs.msg import JointState, LaserScan
+from sensor_msgs.msg import JointState, LaserScan, Range
 from std_msgs.msg import Bool, Float64
 from std_srvs.srv import Trigger
 from support import CARTPOLE, balancing_policy
@@ -192,7 +192,8 @@ def test_on_the_wall_clock_a_nan_brings_the_fallback(cartpole):
     )
 
     def show(angle):
-        return lambda: joints.publish(JointState(position=[0.0, angle], velocity=[0.0, 0.0]))
+        state = JointState(name=["pole", "cart"], position=[angle, 0.0], velocity=[0.0, 0.0])
+        return lambda: joints.publish(state)
 
     rig.until(lambda: forces and forces[-1].data, show(0.1))
     assert forces[-1].data == pytest.approx(10 * math.tanh(5 * 0.1))
@@ -224,20 +225,66 @@ def read(message, field, **settings):
     return Source("it", settings, type(message)).read(message).tolist()
 
 
-def test_scans_are_resampled_and_cleaned():
-    def scan(ranges, first, step):
-        angles = {"angle_min": math.radians(first), "angle_increment": math.radians(step)}
-        return LaserScan(ranges=list(map(float, ranges)), range_min=0.5, range_max=9.0, **angles)
+def scan(ranges, first, step):
+    angles = {"angle_min": math.radians(first), "angle_increment": math.radians(step)}
+    return LaserScan(ranges=list(map(float, ranges)), range_min=0.5, range_max=9.0, **angles)
 
+
+def test_scans_are_resampled_and_cleaned():
     front = {"rays": 3, "angles": (-math.pi / 2, math.pi / 2)}
     assert read(scan(range(1, 9), 0, 45), "ranges", **front) == [7, 1, 3]  # all round, from 0
     assert read(scan(range(1, 6), 90, -45), "ranges", **front) == [5, 3, 1]  # clockwise
-    odd = scan([np.nan, 2, np.inf, 65, -np.inf, 3, 4, 0], 0, 1)
+    odd = scan([np.nan, 2, np.inf, 9, -np.inf, 3, 4, 0], 0, 1)
     assert read(odd, "ranges") == [2, 2, 9, 9, 0.5, 3, 4, 4]
+    assert read(scan([2, 2, 2, 65], 0, 1), "ranges") == [2, 2, 2, 2]  # 65 is no free space
     with pytest.raises(InputError, match="25% of the scan's rays are invalid"):
         read(odd, "ranges", max_invalid=0.2)
     with pytest.raises(InputError, match="the scan covers"):
         read(odd, "ranges", **front)
+
+
+@pytest.mark.parametrize("first", [0, -180, 90])
+@pytest.mark.parametrize("failed", [np.nan, 0, 65])
+def test_a_blind_sector_is_never_read_as_clear(first, failed):
+    ahead = np.abs((first + np.arange(360) + 180) % 360 - 180)
+    front = {"rays": 5, "angles": (-math.pi / 6, math.pi / 6)}
+    with pytest.raises(InputError, match="100% of the scan's rays are invalid"):
+        read(scan(np.where(ahead <= 31, failed, 8), first, 1), "ranges", **front)
+    for settings in (front, {}, {"reduce": "min"}):
+        with pytest.raises(InputError, match=r"blind over 0\.26 rad"):  # 15 rays of 1 degree
+            read(scan(np.where(ahead <= 7, failed, 8), first, 1), "ranges", **settings)
+    assert read(scan(np.where(ahead > 40, failed, 8), first, 1), "ranges", **front) == [8] * 5
+
+
+def test_single_readings_follow_the_same_rules():
+    rays = scan([np.inf, -np.inf, 3, 65, 0], 0, 1)
+    assert [read(rays, f"ranges.{ray}") for ray in range(3)] == [[9], [0.5], [3]]
+
+    def sonar(reading, least=0.5):
+        return read(Range(range=float(reading), min_range=least, max_range=4.0), "range")
+
+    assert [sonar(np.inf), sonar(-np.inf), sonar(3)] == [[4], [0.5], [3]]
+    assert [sonar(np.inf, least=4.0), sonar(-np.inf, least=4.0)] == [[4], [0]]
+    for ray, reading in ((3, 65), (4, 0)):
+        with pytest.raises(InputError, match="the reading is invalid"):
+            read(rays, f"ranges.{ray}")
+        with pytest.raises(InputError, match="the reading is invalid"):
+            sonar(reading)
+
+
+def test_joints_are_read_by_name():
+    for order in (1, -1):
+        joints = JointState(name=["cart", "pole"][::order], position=[1.0, 2.0][::order])
+        assert read(joints, "position.pole") == read(joints, "position", reduce="max") == [2]
+    for field, message in [
+        ("position.0", "order"),
+        ("position", "order"),
+        ("position.poel", 'Did you mean "pole"'),
+        ("velocity.pole", "too short"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(joints, field)
+    assert read(JointState(position=[1.0, 2.0]), "position.1") == [2]
 
 
 def test_other_fields_are_read_and_written():

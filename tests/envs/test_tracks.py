@@ -118,6 +118,42 @@ def test_a_maps_centre_line_is_found(pixels, text, image, tmp_path):
     assert np.angle((track.centre[1] - 7 - 1j) / (track.centre[0] - 7 - 1j)) > 0
 
 
+def test_a_yellow_wall_is_a_wall(tmp_path):
+    """Its channels' mean of 170 is an occupancy of 0.33; its luma of 226 would be 0.11."""
+    pixels = np.where(ring()[..., None] == 254, 254, [255, 255, 0]).astype(np.uint8)
+    assert load_map(tmp_path, pixels, image="ring.png").length == pytest.approx(23.56, abs=0.1)
+
+
+def hall(*walls):
+    """A room of 16 m by 6 m, in pixels of 0.05 m, with a thin wall along its middle."""
+    pixels = np.pad(np.pad(np.full((120, 320), 254, np.uint8), 2), 20, constant_values=254)
+    pixels[81:83, 82:282] = 0
+    for place, shade in walls:
+        pixels[place] = shade
+    return pixels
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [np.s_[81:83, 200:205], np.s_[81:83, 120:122], np.s_[20:22, 100:104]],
+    ids=["inner", "slit", "outer"],
+)
+def test_a_gap_narrower_than_the_car_is_closed(gap, tmp_path):
+    whole = load_map(tmp_path, hall()).length
+    assert load_map(tmp_path, hall((gap, 254))).length == pytest.approx(whole, abs=0.1)
+
+
+def test_a_blocked_lap_is_refused_and_not_replaced_by_one_round_a_post(tmp_path):
+    blocked = hall((np.s_[22:78, 180:182], 0), (np.s_[110:114, 150:154], 0))
+    with pytest.raises(InputError, match=r"does not fit between the walls near x = 10\.\d"):
+        load_map(tmp_path, blocked)
+
+
+@needs_data
+def test_the_lap_goes_round_a_wall_with_a_gap():
+    assert load_track(DATA / "tracks/gap_in_wall/map.yaml").length == pytest.approx(39.9, abs=0.15)
+
+
 def test_a_centre_line_beside_the_map_is_taken_if_it_fits(tmp_path):
     beside = tmp_path / "ring_centerline.csv"
     beside.write_text(line(7 + 1j + 3.5 * np.exp(-1j * TURN)))

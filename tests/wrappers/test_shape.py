@@ -178,3 +178,25 @@ def test_a_large_entry_that_reset_lacks_does_not_cut_the_sampled_episodes_short(
     specs: [conquer x >= 5, encourage heat <= 200]
     """
     assert shape(env, task(text)).monitor.task.variables["x"].high == 8.4  # 8 + 8 / 20
+
+
+class Costly(Scripted):
+    """Its cost is `nothing` at reset and at each step but the last, where it is 0.9."""
+
+    def __init__(self, steps, nothing):
+        super().__init__([0] * (steps + 1), [{"cost": nothing}] * steps + [{"cost": 0.9}])
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+@pytest.mark.parametrize("nothing", [0, False, np.int8(0)])
+def test_an_integer_in_one_members_info_does_not_truncate_anothers(mode, kind, nothing):
+    members = [lambda n=n: Costly(n, nothing) for n in (2, 3, 5)]
+    env = shape(
+        kind(members, autoreset_mode=mode), task("specs: ['ensure info[\"cost\"] <= 0.5']"), "env"
+    )
+    env.reset(seed=0)
+    ends = np.array([env.step(np.zeros((3, 1)))[2:4] for _ in range(14)])
+    env.close()
+    assert ends[:, 1].sum(axis=0).min() >= 2
+    np.testing.assert_array_equal(ends[:, 0], ends[:, 1])  # each last step is a violation

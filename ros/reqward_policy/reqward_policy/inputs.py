@@ -15,11 +15,12 @@ from rclpy.serialization import deserialize_message
 
 from reqward import InputError, Runtime
 from reqward.errors import did_you_mean
-from reqward_policy.messages import fields, follow, message_type
-from reqward_policy.scan import scan_ranges
+from reqward_policy.messages import fields, follow, joint_value, message_type
+from reqward_policy.scan import scan_ranges, single_range, single_ray
 from reqward_policy.settings import Settings, SourceSettings
 
 OWN_ACTION = "action"
+_SCAN, _OF_JOINTS = ("LaserScan", "ranges"), ("position", "velocity", "effort")
 _LATEST = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)  # suits any publisher
 
 
@@ -46,28 +47,37 @@ class Source:
 
     def __init__(self, name: str, settings: SourceSettings, kind: Any) -> None:
         self.name, self.settings, self._path = name, settings, settings.field.split(".")
-        self._is_scan = kind.__name__ == "LaserScan" and settings.field == "ranges"
-        if (settings.rays or settings.angles) and not self._is_scan:
+        self._kind = kind.__name__
+        if (settings.rays or settings.angles) and (self._kind, settings.field) != _SCAN:
             raise InputError(f'source "{name}": rays and angles go with a LaserScan\'s ranges.')
         if settings.use_stamp and "header" not in fields(kind):
             raise InputError(f'source "{name}": use_stamp needs a message with a header.')
+        self._by_joint = self._kind == "JointState" and self._path[0] in _OF_JOINTS
         with suppress(IndexError):  # an array is empty until a message comes
-            self._numbers(follow(kind(), self._path))
+            self._numbers(follow(kind(), self._path[:1] if self._by_joint else self._path))
 
     def read(self, message: Any) -> Any:
         try:
-            if self._is_scan:
-                values = scan_ranges(message, self.settings)
-            else:
-                values = self._numbers(follow(message, self._path))
-            if not len(values):
+            if not len(values := self._values(message)):
                 raise IndexError
         except IndexError:
             raise InputError(f'source "{self.name}": the array is too short.') from None
+        except InputError as error:
+            raise InputError(f'source "{self.name}": {error.cause}', error.fix) from None
         if self.settings.reduce:
             values = getattr(np, self.settings.reduce)(values, keepdims=True)
         # Limits must not turn an infinite reading into a plausible one.
         return self.settings.scaled(np.where(np.isfinite(values), values, np.nan))
+
+    def _values(self, message: Any) -> Any:
+        first, *rest = self._path
+        if (self._kind, first) == _SCAN:
+            return single_ray(message, int(rest[0])) if rest else scan_ranges(message, self.settings)
+        if (self._kind, first) == ("Range", "range"):
+            return single_range(message)
+        if self._by_joint and (rest or not self.settings.reduce):
+            return self._numbers(joint_value(message, first, ".".join(rest)))
+        return self._numbers(follow(message, self._path))
 
     def _numbers(self, value: Any) -> Any:
         if (values := np.asarray(value)).dtype.kind not in "biuf":

@@ -39,3 +39,19 @@ def follow(message: Any, path: list[str]) -> Any:
             hint = did_you_mean(step, fields(message), "Fields")
             raise InputError(f'there is no field "{step}" in "{".".join(path)}".', hint)
     return message
+
+
+def joint_value(message: Any, quantity: str, joint: str) -> Any:
+    """Return a JointState's value for the joint of this name. Its order may change from message to
+    message, so a position in it, or all of it, is read only if it names no joints."""
+    names, values = list(message.name), getattr(message, quantity)
+    if joint in names:
+        return values[names.index(joint)]
+    if joint and not joint.isdecimal():
+        raise InputError(f'there is no joint "{joint}".', did_you_mean(joint, names, "Joints"))
+    if names:
+        raise InputError(
+            "the order of a JointState's joints is not guaranteed.",
+            f'Name one of {", ".join(names)}, as in "{quantity}.{names[0]}".',
+        )
+    return values[int(joint)] if joint else values

@@ -46,6 +46,7 @@ class SourceSettings(_Scaled):
     rays: Annotated[int, Field(ge=1, le=100_000)] | None = None
     angles: tuple[float, float] | None = None
     max_invalid: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    max_blind: Positive = 0.175  # rad, which is 10 degrees
 
 
 class OutputSettings(_Scaled):

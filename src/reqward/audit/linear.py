@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-import highspy
 import numpy as np
 
+from reqward import highs
 from reqward.audit.common import activate, chord, offsets, rounding
 from reqward.policy.network import LINEAR, Network
 
@@ -128,9 +128,7 @@ def _best_mix(least: Any, slopes: Any, box: Any) -> Any:
     """Return the weights under which lines, each with this least value, have the highest sum."""
     count, inputs = slopes.shape
     if count > 1 and np.isfinite([least.sum(), slopes.sum(), box.sum()]).all():
-        spans, solver = slopes * (box[1] - box[0]), highspy.Highs()
-        solver.setOptionValue("output_flag", False)
-        solver.setOptionValue("threads", 1)
+        spans, solver = slopes * (box[1] - box[0]), highs.solver()
         solver.addVars(
             inputs + 1, np.append(np.zeros(inputs), -np.inf), np.append(np.ones(inputs), np.inf)
         )
@@ -140,8 +138,7 @@ def _best_mix(least: Any, slopes: Any, box: Any) -> Any:
             spans / unit, (least - np.minimum(spans, 0).sum(axis=1)) / unit, strict=True
         ):
             solver.addRow(-np.inf, -at_low, inputs + 1, columns, np.append(span, -1))
-        solver.run()
-        if (weights := np.abs(solver.getSolution().row_dual)).any():
+        if highs.run(solver) and (weights := np.abs(solver.getSolution().row_dual)).any():
             return weights
     return np.eye(count)[np.nan_to_num(least, nan=-np.inf).argmax()]
 

@@ -14,9 +14,9 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from reqward.errors import InputError
 from reqward.task.task import Task
 from reqward.wrappers.shaping import Shaping
+from reqward.wrappers.vector_info import Info, keep_whole, merged
 
 Vector = VectorEnv[Any, Any, Any]
-Info = dict[str, Any]
 SHAPE_EACH = "Shape each environment beneath the vectoriser, with make_vec(..., wrappers=[...])."
 
 
@@ -28,6 +28,7 @@ class ShapedVectorEnv(VectorWrapper):
     ) -> None:
         super().__init__(env)
         self._base: Any = env.unwrapped
+        keep_whole(self._base)
         self._shaping = Shaping(task, method, gamma, self._base, batched=True)
         self.monitor = self._shaping.monitor
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
@@ -123,7 +124,7 @@ class ShapedVectorEnv(VectorWrapper):
                 SHAPE_EACH,
             )
         finals = {key: value for key, value in info.items() if key.lstrip("_").startswith("final_")}
-        return obs, _merge(info, reset_info, members) | finals
+        return obs, merged(info, reset_info, members) | finals
 
     def _table(self, obs: Any) -> Any:
         if isinstance(obs, np.ndarray):
@@ -138,7 +139,7 @@ class ShapedVectorEnv(VectorWrapper):
             rows[member] = info["final_obs"][member]
         empty: Any = create_empty_array(space, self.num_envs)
         batch = concatenate(space, rows, empty)
-        return batch, _merge(info, info.get("final_info", {}), done)
+        return batch, merged(info, info.get("final_info", {}), done)
 
     def _keep_final(self, obs: Any, info: Info, members: Any) -> Info:
         final_obs = info.get("final_obs", np.full(self.num_envs, None, object)).copy()
@@ -149,23 +150,10 @@ class ShapedVectorEnv(VectorWrapper):
             key: value for key, value in info.items() if not key.lstrip("_").startswith("final_")
         }
         done = members | info.get("_final_obs", False)
-        final_info = _merge(info.get("final_info", {}), own, members)
+        final_info = merged(info.get("final_info", {}), own, members)
         return info | {
             "final_obs": final_obs,
             "final_info": final_info,
             "_final_obs": done,
             "_final_info": done,
         }
-
-
-def _merge(info: Info, other: Info, members: Any) -> Info:
-    """Return `info` with the entries of `members` taken from `other`."""
-    merged: Info = {}
-    for key in info | other:
-        old, new = info.get(key), other.get(key)
-        if isinstance(old, dict) or isinstance(new, dict):
-            merged[key] = _merge(old or {}, new or {}, members)
-        else:
-            merged[key] = np.zeros_like(new) if old is None else np.array(old)
-            merged[key][members] = 0 if new is None else np.asarray(new)[members]
-    return merged

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
+import math
 import os
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import contourpy
 import numpy as np
@@ -80,6 +81,8 @@ def read_map(path: Path, line: Any = None) -> Track:
 @lru_cache(4)  # evaluation makes many environments
 def _traced(content: bytes, settings: _Map, line: tuple[complex, ...] | None) -> Track:
     free, tolerance = _free_space(content, settings), settings.resolution * 0.75
+    if not free.any():
+        raise InputError("the map has no free space.", "Check negate and free_thresh.")
     regions = _regions(free, settings)
     if line:
         centre = evenly(np.array(line), np.array(line))
@@ -96,47 +99,81 @@ def _traced(content: bytes, settings: _Map, line: tuple[complex, ...] | None) ->
             )
         loops = [loop for region, _ in regions for loop in region]
         return Track.of(np.array(line), walls_of(loops, tolerance))
-    rings = [region for region, enclosed in regions if enclosed and len(region) > 1]
-    if not rings:
+    # A gap that the car cannot pass is no gap, so the lap is found where its middle can be.
+    plain, drivable = _ring(regions), _ring(_regions(_drivable(free, settings), settings))
+    # Islands only grow in that way, unless one is joined to the outer wall, and so blocks its lap.
+    ring = max(filter(None, (drivable, plain)), key=lambda x: abs(_area(x.island)), default=None)
+    if not ring:
         raise InputError(
             "the map has no free space that forms a loop between two closed walls.",
             "Close the gaps in the walls and check negate, or save the centre line beside "
             "NAME.yaml as NAME_centerline.csv.",
         )
-    outer, *holes = max(rings, key=lambda ring: max(abs(_area(hole)) for hole in ring[1:]))
-    island = max(holes, key=lambda hole: abs(_area(hole)))
-    check_length(length_of(outer))
-    centre = _midway(outer, walls_of([outer], tolerance), walls_of([island], tolerance))
-    return Track.of(centre, walls_of([outer, *holes], tolerance))
+    check_length(length_of(ring.outline))
+    centre = _midway(ring, tolerance)
+    loops = min(regions, key=lambda region: np.abs(np.hstack(region[0]) - ring.outline[0]).min())[0]
+    walls = walls_of(loops, tolerance)
+    if ring is plain and (room := distances(centre, walls)).min() < kernel.WIDTH / 2:
+        x, y = rows(centre)[room.argmin()]
+        raise InputError(
+            f"the car does not fit between the walls near x = {x:.1f}, y = {y:.1f}.",
+            "Check the map's resolution, and erase what blocks the track.",
+        )
+    return Track.of(centre, walls)
+
+
+class _Ring(NamedTuple):
+    outline: Any
+    island: Any
+
+
+def _ring(regions: list[tuple[list[Any], bool]]) -> _Ring | None:
+    """Return the enclosed region with the largest island, if any has one."""
+    rings = (_Ring(loops[0], hole) for loops, enclosed in regions if enclosed for hole in loops[1:])
+    return max(rings, key=lambda ring: abs(_area(ring.island)), default=None)
+
+
+def _drivable(free: Any, settings: _Map) -> Any:
+    """Return the pixels whose middle is at least half the car's width from every wall's edge."""
+    reach = kernel.WIDTH / 2 / settings.resolution + 0.5  # in pixels, to a wall pixel's middle
+    most = min(int(reach), max(free.shape))
+    blocked, widened, wide = ~free, ~free, 0
+    for up in range(most, -1, -1):  # the disc's rows, from its shortest
+        while wide < min(int(math.sqrt(reach**2 - up**2)), most):
+            wide += 1
+            widened[:, wide:] |= ~free[:, :-wide]
+            widened[:, :-wide] |= ~free[:, wide:]
+        blocked[up:] |= widened[: max(len(free) - up, 0)]
+        blocked[: max(len(free) - up, 0)] |= widened[up:]
+    return ~blocked
 
 
 def _free_space(content: bytes, settings: _Map) -> Any:
-    """Return which pixels are free, with the bottom row first."""
+    """Return which pixels are free, with the bottom row first. As in Nav2, a pixel's shade is the
+    mean of its red, green and blue."""
     try:
         image = Image.open(io.BytesIO(content), formats=["PNG", "PPM", "BMP", "JPEG", "TIFF"])
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if image.mode.startswith("I"):  # 16 bits
-            grey, solid = np.asarray(image) >> 8, np.array(True)
+            total, solid = 3 * (np.asarray(image) >> 8).clip(0, 255), np.array(True)
         else:
-            pixels = np.asarray(image.convert("RGBA").convert("LA"))
-            grey, solid = pixels[..., 0], pixels[..., 1] == 255
+            pixels = np.asarray(image.convert("RGBA"))
+            total, solid = pixels[..., :3].sum(axis=2, dtype=np.uint16), pixels[..., 3] == 255
     except Image.DecompressionBombError:
         raise InputError("the image is over the limit of 4096 × 4096 pixels.", "Crop it.") from None
     except (OSError, ValueError, SyntaxError):
         fix = "Save it again as PGM or PNG."
         raise InputError("the file is damaged, or not an image.", fix) from None
-    shades = np.arange(256)
+    shades = np.arange(3 * 255 + 1) / 3
     occupancy = shades / 255 if settings.negate else 1 - shades / 255
     is_free = (shades / 100 if settings.mode == "raw" else occupancy) < settings.free_thresh
-    is_free[_UNKNOWN] &= settings.mode != "trinary"
-    return (is_free[grey.clip(0, 255)] & solid)[::-1]
+    is_free[3 * _UNKNOWN] &= settings.mode != "trinary"
+    return (is_free[total] & solid)[::-1]
 
 
 def _regions(free: Any, settings: _Map) -> list[tuple[list[Any], bool]]:
     """Return each free region's outline and holes, and whether it stays off the image's edge."""
-    if not free.any():
-        raise InputError("the map has no free space.", "Check negate and free_thresh.")
     if np.count_nonzero(np.diff(free, axis=0)) + np.count_nonzero(np.diff(free)) > MAX_EDGES:
         cause = f"the walls are over the limit of {MAX_EDGES} pixels long."
         raise InputError(cause, "Erase specks, and what is not part of the track.")
@@ -156,9 +193,10 @@ def _area(loop: Any) -> float:
     return float(((loop - loop[0]).conj() * (np.roll(loop, -1) - loop[0])).imag.sum() / 2)
 
 
-def _midway(outline: Any, outer: Any, inner: Any) -> Any:
+def _midway(ring: _Ring, tolerance: float) -> Any:
     """Return the loop that is equally far from both walls. It runs counter-clockwise, from its
     point nearest the world's origin, which is where mapping began."""
+    outline, (outer, inner) = ring.outline, (walls_of([loop], tolerance) for loop in ring)
     step = max(SPACING, np.sqrt(np.ptp(outline.real) * np.ptp(outline.imag)) / 400)
     xs, ys = (np.arange(x.min() - step, x.max() + 2 * step, step) for x in rows(outline).T)
     grid = (xs + 1j * ys[:, None]).ravel()
@@ -168,12 +206,5 @@ def _midway(outline: Any, outer: Any, inner: Any) -> Any:
     loop = evenly(loop, loop)
     for _ in range(4):
         loop = (np.roll(loop, 1) + 2 * loop + np.roll(loop, -1)) / 4
-    room = np.minimum(distances(loop, outer), distances(loop, inner))
-    if room.min() < kernel.WIDTH / 2:
-        x, y = rows(loop)[room.argmin()]
-        raise InputError(
-            f"the car does not fit between the walls near x = {x:.1f}, y = {y:.1f}.",
-            "Check the map's resolution, and erase what blocks the track.",
-        )
     loop = loop if _area(loop) > 0 else loop[::-1]
     return np.roll(loop, -int(np.abs(loop).argmin()))

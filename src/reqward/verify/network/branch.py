@@ -37,7 +37,8 @@ class _Node:
 
 
 class Branches:
-    """`undecided` counts the leaves that could be neither refuted nor replayed."""
+    """`undecided` counts the leaves that could be neither refuted nor replayed, and `unsolved`
+    says whether the solver failed on any."""
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class Branches:
             Program(net, rows, bounds, ball),
         )
         self._stack = [self._assume(_Node(root, frozenset(), (), tuple(net.ends)), case.formula)]
-        self.undecided = 0
+        self.undecided, self.unsolved = 0, False
 
     @property
     def done(self) -> bool:
@@ -92,7 +93,7 @@ class Branches:
         soft = [i for i in inequalities if self._strict[i] or self._on_outputs[i]]
         solution = self._program.solve(node.active, soft, node.ends, deadline)
         if solution is None:
-            self.undecided += 1
+            self.undecided, self.unsolved = self.undecided + 1, True
             return
         if solution.excess > -_TIGHT and self._refuted(node, solution):
             return

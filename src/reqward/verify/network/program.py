@@ -11,15 +11,15 @@ import highspy
 import numpy as np
 
 from reqward.expr.numeric import Array
+from reqward.highs import configure, run, solver
 from reqward.plant.model import Range
 from reqward.policy.network import LINEAR
 from reqward.verify.network.ball import Ball, BallRows
 from reqward.verify.network.linearised import Linearised
 
 _OPTIONS = {
-    "output_flag": False, "threads": 1, "presolve": "off", "solver": "simplex",
+    "presolve": "off", "solver": "simplex", "small_matrix_value": 1e-12,
     "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9,
-    "small_matrix_value": 1e-12,
 }  # fmt: skip
 
 
@@ -48,9 +48,7 @@ class Program:
         atoms[:, :inputs] += rows[:, :inputs]
         self._atoms, self._limits = atoms[:, :-1], bounds - atoms[:, -1]
         self._inputs, self._bent, self._excess = inputs, bent, inputs + 2 * bent
-        self._highs = highs = highspy.Highs()
-        for option, setting in _OPTIONS.items():
-            highs.setOptionValue(option, setting)
+        self._highs = highs = solver(**_OPTIONS)
         low, high = np.hstack([net.box, np.full((2, 2 * bent + 1), [[-np.inf], [np.inf]])])
         low[-1] = -1
         highs.addVars(len(low), low, high)
@@ -133,15 +131,12 @@ class Program:
         highs = self._highs
         # A warm start can go wrong where a cold one does not, and the solver can go round in
         # circles with its scaling (2) where it does not without (0).
-        highs.setOptionValue("simplex_iteration_limit", 1000 + 3 * highs.getNumRow())
+        configure(highs, simplex_iteration_limit=1000 + 3 * highs.getNumRow())
         for scaling in (2, 2, 0):
-            highs.setOptionValue("simplex_scale_strategy", scaling)
             # The limit counts every run of this object.
-            highs.setOptionValue(
-                "time_limit", highs.getRunTime() + max(deadline - time.monotonic(), 0)
-            )
-            highs.run()
-            if solution := self._read(highs.getModelStatus()):
+            limit = highs.getRunTime() + max(deadline - time.monotonic(), 0)
+            configure(highs, simplex_scale_strategy=scaling, time_limit=limit)
+            if run(highs) and (solution := self._read(highs.getModelStatus())):
                 return solution
             highs.clearSolver()
         return None

@@ -37,6 +37,7 @@ ROUNDING = (
     "the property holds or fails by less than the rounding band: there are inputs at its very "
     "edge, and none of them violates it both exactly and in float32; move the limit slightly"
 )
+UNSOLVED = "the solver, HiGHS, failed on some of the linear programs"
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
 _LEAST_SHARE = 0.2  # seconds: it is better to finish some items than to start them all
@@ -75,7 +76,7 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
             "proven", trees=[s.pieces.listed() for s in searches if s.pieces] if certify else None
         )
     if time.monotonic() < deadline:
-        return Finding("unknown", ROUNDING)
+        return Finding("unknown", UNSOLVED if any(s.unsolved for s in searches) else ROUNDING)
     share = np.floor(1000 * np.mean([search.share() for search in searches])) / 10
     return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; raise the timeout")
 
@@ -133,7 +134,7 @@ class Search:
         self._part: Branches | None = None  # and on one that halving cannot settle
         self._floor, self._root = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
-        self.proven = False
+        self.proven = self.unsolved = False
 
     def share(self) -> float:
         return 1.0 if self.proven else max(1 - self._boxes.open_share(), 0) if self._boxes else 0.0
@@ -188,9 +189,11 @@ class Search:
             if branching or not boxes:
                 self._whole = self._whole or self._branches(space, root, whole_pieces)
                 self._whole.advance(self._deadline)
+                self.unsolved |= self._whole.unsolved
             elif self._part or boxes.stalled:
                 part = self._part or self._branches(space, boxes.stalled.pop(), self.pieces)
                 part.advance(self._deadline)
+                self.unsolved |= part.unsolved
                 undecided, part.undecided = undecided + part.undecided, 0
                 self._part = None if part.done else part
             else:
