@@ -18,16 +18,28 @@ def trained_run(path, text, network):
     files.write(folder.task, parsed.text)
     files.write(folder.policy, network.content)
     identity = {"name": "task", "task_sha256": digest(parsed.text), "seed": 0}
-    folder.write("run", identity | {"property_sha256": [], "steps": 1})
+    folder.write(
+        "run", identity | {"property_sha256": [], "steps": 1, "copy_sha256": digest(parsed.text)}
+    )
     with base_env(parsed) as env:
-        folder.write("training", {"budget": 1, "deployment": deployment(parsed, network, env)})
+        folder.write(
+            "training",
+            {
+                "budget": 1,
+                "violations": None,
+                "repair": None,
+                "deployment": deployment(parsed, network, env),
+            },
+        )
     return path
 
 
 def proven_run(path, text, network):
     """Have `run_task` finish such a folder, without its evaluation and its report."""
     folder = RunFolder(trained_run(path, text, network))
-    folder.write("episodes", {"eval": {}})
+    shares = {r.text: 1 for r in task(text).requirements}
+    passed = {"environment": "", "requirements": shares, "rates": {"S": 1, "S+T": 1}}
+    folder.write("episodes", {"eval": passed})
     with mock.patch.multiple("reqward.run.stages", _explain=mock.DEFAULT, _report=mock.DEFAULT):
         result = run_task(folder.task, out=path)
     assert result["verdict"] == "proven", result["proof"]

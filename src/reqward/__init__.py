@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from reqward.api.explanation import explain_network
     from reqward.api.logs import monitor_log
     from reqward.api.margins import explain_margins
+    from reqward.api.policies import load_policy
     from reqward.api.repair import repair_policy
     from reqward.api.review import audit_run
     from reqward.api.tasks import check_task, evaluate_policy, prove_policy
@@ -52,6 +53,7 @@ _HOMES = {
     "export": "train.sb3.export",
     "export_query": "api.verification",
     "load_machine": "task.machine",
+    "load_policy": "api.policies",
     "load_task": "task.load",
     "monitor_log": "api.logs",
     "plot_explanation": "report.explanations",
@@ -82,6 +84,7 @@ __all__ = [
     "export",
     "export_query",
     "load_machine",
+    "load_policy",
     "load_task",
     "monitor_log",
     "plot_explanation",

@@ -72,7 +72,9 @@ class Source:
     def _values(self, message: Any) -> Any:
         first, *rest = self._path
         if (self._kind, first) == _SCAN:
-            return single_ray(message, int(rest[0])) if rest else scan_ranges(message, self.settings)
+            return (
+                single_ray(message, int(rest[0])) if rest else scan_ranges(message, self.settings)
+            )
         if (self._kind, first) == ("Range", "range"):
             return single_range(message)
         if self._by_joint and (rest or not self.settings.reduce):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -12,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from reqward.deploy.recorder import own_column
+from reqward.deploy.folder import stored_run
+from reqward.deploy.recorder import MAX_AGE, is_own_log, own_column
 from reqward.errors import InputError, located
+from reqward.evidence.run_folder import RunFolder
 from reqward.explain.settings import plot_format
+from reqward.expr.numeric import Array
+from reqward.logs.clock import CLOCK_NAMES, Clock, Hole, find_clock
 from reqward.logs.columns import Columns
 from reqward.logs.scoring import Place, Scorer
 from reqward.logs.table import Chunk, Table, find_column, open_table
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
-
-_CLOCKS = ("t", "timestamp", "stamp")
 
 
 def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None) -> dict[str, Any]:
@@ -31,8 +32,7 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
     be a run folder. `target` and `comfort` are those of the episode with which the log begins;
     `safe` speaks of every row. `plot` names a .png, .svg or .pdf file.
     """
-    stored = None if isinstance(task, Task) else Path(task, "task.yaml")
-    task = load_task(stored if stored and stored.is_file() else task)
+    task = _task_of(task)
     if not task.requirements:
         raise task.error("specs", "the task has no specs to monitor.")
     outline = None
@@ -41,61 +41,63 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
 
         plot_format(plot)
         outline = Outline(len(task.requirements))
-    clocks = (own_column("time", task.variables), *_CLOCKS)
     reads = (str(x) for tree in task.true_signals.values() for x in tree.walk() if x.op == "read")
-    names = {label.casefold() for label in (*task.true_signals, *reads, *clocks)}
+    names = {label.casefold() for label in (*task.true_signals, *reads, *CLOCK_NAMES)}
     with located(log), open_table(log, names) as table:
         with located(log, table.header_line):
             columns, scorer = Columns(task, table.header), Scorer(task)
-            found = (find_column(table.header, word) for word in clocks)
-            clock = next((column for column in found if column is not None), None)
+            column, unit = find_clock(table.header, task.true_signals) or (None, 1.0)
             alarm = find_column(table.header, own_column("alarm", task.variables))
-        ends: list[Place] = []
-        for chunk in table.chunks(columns.used, alarm):
-            judged = columns.judge(chunk, scorer.rows)
-            place = partial(_place, task, table, clock, chunk, scorer.rows)
-            scorer.take(judged, place)
-            ends = [ends[0] if ends else place(0), place(len(chunk.lines) - 1)]
+        own = is_own_log(table.header, task.variables)  # whose rows are the runtime's steps
+        clock = Clock(task.period, unit, stepwise=own)
+        for chunk in table.chunks(columns.used, column, alarm):
+            steps = clock.steps(None if column is None else chunk.values[-1], chunk.lines)
+            if not (task.period or own or clock.counts_steps):
+                _check_no_window(task)
+            judged = columns.judge(chunk, steps)
+            scorer.take(judged, steps, partial(_place, task, table, column, chunk, steps))
             if outline:
                 if task.machine:
                     judged.margins[-1] = np.where(judged.truths[-1], 1, -1)
                 outline.take(judged.margins)
-        if not ends:
+        if not scorer.rows:
             raise InputError("the log has no row of values below its header.")
-    _check_clock(task, *ends)
-    result = _result(task, scorer, table)
+        holes = clock.holes(own * (3 * task.period if task.period else MAX_AGE))
+    result = _result(task, scorer, table, holes)
     if plot and outline:
         plot_log(result, outline, plot)
     return result
 
 
-def _place(
-    task: Task, table: Table, clock: int | None, chunk: Chunk, first: int, row: int
-) -> Place:
-    time: float | str = round((first + row) * ((task.plant and task.plant.period) or 1), 12)
-    if clock is not None:
-        time = cell = chunk.cells(row)[clock].strip()
-        with suppress(ValueError):  # a date stays text
-            time = number if math.isfinite(number := table.number(cell)) else cell
-    return Place(first + row, chunk.lines[row], time)
+def _task_of(source: Source) -> Task:
+    if isinstance(source, Task) or not (folder := RunFolder(source)).task.is_file():
+        return load_task(source)
+    finished = folder.record("training").exists() and folder.policy.exists()
+    return stored_run(source).task if finished else load_task(folder.task)
 
 
-def _check_clock(task: Task, first: Place, last: Place) -> None:
-    """Rows are steps, whatever their times; say so where that would mislead."""
-    if isinstance(first.time, str) or isinstance(last.time, str) or not last.step:
-        return
-    spacing, period = (last.time - first.time) / last.step, task.plant and task.plant.period
-    if spacing < 0:
-        warnings.warn("the log's times fall, but its first row counts as the start.", stacklevel=1)
-    elif period and any(r.during for r in task.requirements) and abs(spacing / period - 1) > 0.1:
-        warnings.warn(
-            f'the log\'s times are {spacing:.3g} apart, but "during" counts each row as the '
-            f"plant's period of {period:g} s.",
-            stacklevel=1,
+def _check_no_window(task: Task) -> None:
+    for requirement in (r for r in task.requirements if r.during):
+        raise task.error(
+            "specs",
+            f'the window of "{requirement.text}" counts steps, and the log has times.',
+            'Give the task its "period", and the window in seconds. If each row is one step, '
+            "rename the log's column of times.",
         )
 
 
-def _result(task: Task, scorer: Scorer, table: Table) -> dict[str, Any]:
+def _place(
+    task: Task, table: Table, column: int | None, chunk: Chunk, steps: Array, row: int
+) -> Place:
+    time: float | str = round(float(steps[row]) * (task.period or 1), 12)
+    if column is not None:
+        time = cell = chunk.cells(row)[column].strip()
+        with suppress(ValueError):  # a date stays text
+            time = table.number(cell)
+    return Place(math.ceil(steps[row]), chunk.lines[row], time)
+
+
+def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dict[str, Any]:
     episode = scorer.finish()
     requirements = [
         {
@@ -121,6 +123,15 @@ def _result(task: Task, scorer: Scorer, table: Table) -> dict[str, Any]:
         "steps": episode.steps,
         "ended": scorer.ended,
         "episode": {"safe": episode.safe, "score": episode.score},
-        "gaps": {"rows": table.gaps, "first_line": table.first_gap} if table.gaps else None,
+        "gaps": _gaps(table, holes),
+        "unjudged": [*scorer.unjudged()],
         "machine": scorer.machine_state._asdict() if task.machine else None,
     }
+
+
+def _gaps(table: Table, holes: Hole | None) -> dict[str, int] | None:
+    lines = [line for line in (table.first_gap, holes and holes.first_line) if line]
+    if not lines:
+        return None
+    silences = {"silences": holes.silences} if holes else {}
+    return {"rows": table.gaps, "first_line": min(lines), **silences}

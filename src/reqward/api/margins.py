@@ -9,6 +9,7 @@ from typing import Any
 from reqward.api.policies import load_policy
 from reqward.check.proof import Prover
 from reqward.errors import InputError
+from reqward.evaluate.fitting import fitted
 from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
@@ -34,6 +35,6 @@ def explain_margins(
     if prover.obstacle or not prover.closed_loop:
         cause = prover.obstacle or 'there is nothing to prove: "encourage" is only measured'
         raise prover.task.error("plant", f"the task has no margins: {cause}.")
-    loaded, started = load_policy(policy), time.monotonic()
+    loaded, started = fitted(load_policy(policy), prover.task), time.monotonic()
     answer = margins(prover.task, loaded, precision=precision, deadline=started + timeout)
     return {"question": "margins", **answer, "seconds": time.monotonic() - started}

@@ -4,23 +4,49 @@ from __future__ import annotations
 
 import os
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
-from reqward.errors import InputError
+from reqward.errors import InputError, located
 from reqward.policy.file import Policy
+from reqward.policy.wiring import Wiring, in_turn, known_names
 
 
-def load_policy(source: str | Path | Policy) -> Policy:
-    """Return the policy in an ONNX file or a Stable-Baselines3 zip."""
-    if isinstance(source, Policy):
-        return source
-    if not isinstance(source, str | os.PathLike):
+def load_policy(
+    source: str | Path | Policy,
+    *,
+    output: str | Sequence[str] | None = None,
+    inputs: Sequence[str] | None = None,
+    statistics: str | Path | None = None,
+) -> Policy:
+    """Return the network in an ONNX file or a Stable-Baselines3 zip, which every function takes in
+    place of a path. Its `note` says how it is read.
+
+    `output` names the ONNX output that is the action, or several that make it up. `inputs` lists
+    the ONNX inputs in the order in which they take the observation. `statistics` is the file of a
+    zip's VecNormalize, or "none". Each is needed only where the files leave it unclear.
+    """
+    if not isinstance(source, str | os.PathLike | Policy):
         raise InputError(
             f"a policy is the path of an ONNX file or a zip, not a {type(source).__name__}.",
             'Write a live model with reqward.export(model, "policy.onnx").',
         )
-    if Path(source).suffix.lower() == ".zip" or zipfile.is_zipfile(source):
+    if not isinstance(source, Policy) and (
+        Path(source).suffix.lower() == ".zip" or zipfile.is_zipfile(source)
+    ):
         from reqward.train.sb3.archive import read_zip  # torch is slow to import
 
-        return read_zip(Path(source))
-    return Policy.load(source)
+        policy = read_zip(Path(source), statistics)
+    else:
+        policy = source if isinstance(source, Policy) else Policy.load(source)
+        if statistics and statistics != "none":
+            fix = "Put them into it with reqward.export(model, FILE, normalizer=...)."
+            raise InputError("statistics go with a zip, and not with ONNX.", fix, policy.path)
+    with located(policy.path):
+        outputs, order = policy.wiring.outputs, policy.wiring.order
+        if output:
+            outputs = (output,) if isinstance(output, str) else tuple(output)
+        if inputs:
+            shapes = policy.input_shapes
+            order = in_turn(shapes, known_names(inputs, [*shapes], "input"))
+        return policy.wired(Wiring(outputs, order))

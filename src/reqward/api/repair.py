@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import time
-import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from reqward import files
 from reqward.api.policies import load_policy
-from reqward.check.proof import Prover
+from reqward.check.proof import Prover, beside
 from reqward.errors import InputError
+from reqward.evaluate.fitting import fitted
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
-from reqward.evidence.certificate import network_entry, write_certificate
+from reqward.evidence.certificate import write_certificate
+from reqward.policy.file import Policy
 from reqward.progress import Progress, silent
 from reqward.query.problem import UnsupportedError
 from reqward.task.load import Source, load_task
@@ -24,7 +26,7 @@ _EPISODES = 100
 
 def repair_policy(
     task: Source,
-    policy: str | Path,
+    policy: str | Path | Policy,
     *,
     out: str | Path | None = None,
     timeout: float | None = None,
@@ -42,37 +44,38 @@ def repair_policy(
     started = time.monotonic()
     if not 0 <= seed < 2**31 or (timeout is not None and not timeout > 0):
         raise InputError("the seed must be from 0 to 2**31 - 1, and the timeout above 0.")
-    task, original = completed(load_task(task)), load_policy(policy)
-    out = Path(out) if out else Path(policy).with_name(f"{Path(policy).stem}-repaired.onnx")
+    task = completed(load_task(task))
+    original = fitted(load_policy(policy), task)
+    source = original.path or Path("policy.onnx")
+    out = Path(out) if out else source.with_name(f"{source.stem}-repaired.onnx")
     _check_places([out, Path(certificate)] if certificate else [out], overwrite)
     prover = Prover(task)
     if not prover.can_succeed:
         reason = prover.obstacle or '"encourage" is only measured'
         raise task.error("specs", f"there is nothing to repair towards: {reason}.")
-    if original.note:
-        warnings.warn(f"the policy was {original.note}", stacklevel=2)
     with Rollouts(task) as rollouts:
         seeds = evaluation_seeds(seed, _EPISODES)
         before = after = Evaluation.of(task, rollouts.run(original, seeds))
         try:
             attempt = repair(prover, original, timeout or task.timeout, seed, progress)
         except UnsupportedError as error:
-            raise InputError(f"{error}.", file=policy) from None
+            raise InputError(f"{error}.", file=source) from None
         if attempt.policy.sha256 != original.sha256:
             after = Evaluation.of(task, rollouts.run(attempt.policy, seeds))
     proof = attempt.proof
+    if proof.verdict == "proven":
+        proof = beside(task, prover.finish(attempt.policy, proof), after.to_json())
     if proven := proof.verdict == "proven":
-        proof = prover.finish(attempt.policy, proof)
         files.write(out, attempt.policy.content)
         if certificate and proof.certificate:
-            about = {"network": network_entry(attempt.policy.content, out)}
+            about = {"network": attempt.policy.entry(out)}
             write_certificate(certificate, proof.certificate | about)
     return {
         "out": str(out) if proven else None,
         "verdict": proof.verdict,
         "rounds": attempt.rounds,
         "seconds": time.monotonic() - started,
-        "before": before.to_json(),
+        "before": replace(before, network_note=original.note).to_json(),
         "eval": after.to_json(),
         "proof": proof.to_json(),
     }

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from reqward import files
 from reqward.audit.certificate import Audit, Recheck
 from reqward.audit.common import RejectedError
-from reqward.deploy.folder import open_run
+from reqward.check.proof import contradiction
+from reqward.deploy.folder import StoredRun, stored_run
 from reqward.errors import InputError
 from reqward.evidence.certificate import read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
-from reqward.query.property import load_property
-from reqward.report.page import write_report
+from reqward.query.property import MAX_BYTES
+from reqward.report.page import report_page
 from reqward.task.assumptions import assumptions
-from reqward.task.load import load_task
 from reqward.task.task import Task
+from reqward.upgrade.tasks import certified_task
 
 _PICTURE = re.compile(r'(?<=<img src=")data:image/[\w+]+;base64,[\w+/=]*')
 _MEASURED = (
@@ -53,21 +52,26 @@ def audit_run(folder: str | Path) -> Audit:
 def _audit(run: RunFolder) -> Audit:
     if not run.certificate.is_file():
         raise RejectedError("the folder has no certificate.json, so nothing in it is proven")
-    task, record = load_task(run.task), read_certificate(run.certificate)
-    recheck, result = Recheck(run.path), run.read("result")
+    record, recheck = read_certificate(run.certificate), Recheck(run.path)
     try:
-        _check_subject(run, task, record)
+        _check_subject(run, record)
         if not (audit := recheck.audit(record, run.policy)).valid:
             return audit
+        stored = stored_run(run.path, RECORDS)  # compares the hashes that the run recorded
+        task, (result, episodes) = stored.task, map(stored.records.get, ("result", "episodes"))
         unchecked = [*_check_result(task, record, recheck, result)] if result else []
-        if result and (episodes := run.read("episodes")) and result["eval"] != episodes["eval"]:
+        if result and episodes and result["eval"] != episodes["eval"]:
             raise RejectedError("result.json and episodes.json differ in their measurements")
+        if measured := episodes or result:
+            unchecked += _check_rates(stored, measured["eval"], bool(recheck.specs))
     except (KeyError, TypeError, AttributeError) as error:
         raise RejectedError(f"certificate.json or result.json is malformed ({error!r})") from None
-    open_run(run.path)  # compares the hashes that the run recorded
     compared = [path.name for path in (run.record("result"), run.report) if path.exists()]
-    if run.report.exists():
-        _check_report(run)
+    if recheck.remarks or stored.remarks:
+        unchecked += [f"{name}, where it speaks of the task as it is written" for name in compared]
+        compared = []
+    elif run.report.exists():
+        _check_report(run, stored)
     subject = ", ".join([run.policy.name, run.task.name, *task.properties])
     claims = [f"The proof is about this folder's {subject}."]
     claims += [f"{name} agrees with it." for name in compared]
@@ -76,13 +80,23 @@ def _audit(run: RunFolder) -> Audit:
     )
 
 
-def _check_subject(run: RunFolder, task: Task, record: dict[str, Any]) -> None:
+def _check_subject(run: RunFolder, record: dict[str, Any]) -> None:
     """Compare the folder's own files, wherever the certificate says that its files are."""
-    if record["kind"] != "task" or record["task"]["text"] != task.text:
+    text = files.read_text(run.task, files.MEGABYTE)
+    if record["kind"] != "task" or record["task"]["text"] != text:
         raise RejectedError(f"{run.task.name} is not what the certificate is about")
-    for name, part in zip(task.properties, record["properties"], strict=False):
-        if load_property(run.path / name).text != part["property"]["text"]:
+    for name, part in zip(
+        certified_task(record).task.properties, record["properties"], strict=False
+    ):
+        if files.read_text(run.path / name, MAX_BYTES) != part["property"]["text"]:
             raise RejectedError(f"{name} is not what the certificate is about")
+
+
+def _check_rates(stored: StoredRun, measured: dict[str, Any], closed_loop: bool) -> list[str]:
+    """Earlier releases called the properties proven even where the specs were seen to fail."""
+    if (against := contradiction(stored.task, measured)) and (closed_loop or not stored.upgraded):
+        raise RejectedError(f"the measurements contradict the verdict: {against}")
+    return [f"that the controller is safe: {against}"] * bool(against)
 
 
 def _check_result(
@@ -108,6 +122,8 @@ def _check_result(
             raise RejectedError(
                 f"result.json has {stated} as its {what}, but the certificate shows {proven}"
             )
+    if (step := proof["ends_by"]) is not None and step < recheck.ends_by:
+        yield f"result.json says that episodes end by step {step}, and the audit {recheck.ends_by}"
     for answer in proof["requirements"]:
         if (step := answer["holds_from"]) is None:
             continue
@@ -119,17 +135,11 @@ def _check_result(
             yield f"{said}; the audit's bounds show that from step {settling.holds_from} only"
 
 
-def _check_report(run: RunFolder) -> None:
-    """Write it afresh elsewhere. Charts differ with the fonts and matplotlib, so are left out."""
-    with TemporaryDirectory() as scratch:
-        for path in (run.task, *map(run.record, RECORDS)):
-            if path.exists():
-                shutil.copyfile(path, Path(scratch, path.name))
-        pages = (
-            files.read_text(p, 512 * files.MEGABYTE) for p in (run.report, write_report(scratch))
+def _check_report(run: RunFolder, stored: StoredRun) -> None:
+    """Write it afresh. Charts differ with the fonts and matplotlib, so are left out."""
+    pages = files.read_text(run.report, 512 * files.MEGABYTE), report_page(stored, run.path)
+    if len({_PICTURE.sub("", page) for page in pages}) > 1:
+        raise RejectedError(
+            "report.html is not what this folder's records give: it was edited, or is from "
+            'another run or release. In a copy, write it again with "reqward report DIR"'
         )
-        if len({_PICTURE.sub("", page) for page in pages}) > 1:
-            raise RejectedError(
-                "report.html is not what this folder's records give: it was edited, or is from "
-                'another run or release. In a copy, write it again with "reqward report DIR"'
-            )

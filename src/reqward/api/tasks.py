@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,18 @@ from reqward.check.diagnosis import Finding, diagnose
 from reqward.check.opening import open_task, try_environment
 from reqward.check.proof import Prover
 from reqward.errors import InputError
+from reqward.evaluate.fitting import fitted
 from reqward.evaluate.layout import layout
 from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Proof
 from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
+from reqward.policy.file import Policy
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
+from reqward.task.timing import unfinished_windows
+from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import completed, with_horizon
 
 _LISTED = 60
@@ -76,26 +80,32 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
         notes.append("with no env_state, the two were compared only where random actions lead")
     if prover.obstacle and not comparison.mismatches:
         notes.append(prover.obstacle)
+    notes += [late_window(task, r) for r in unfinished_windows(task)]
     mismatches = comparison.mismatches
     return Check(not mismatches, comparison.transitions, mismatches, notes, findings)
 
 
 def evaluate_policy(
-    task: Source, policy: str | Path, *, episodes: int = 100, seed: int = 0, env: str | None = None
+    task: Source,
+    policy: str | Path | Policy,
+    *,
+    episodes: int = 100,
+    seed: int = 0,
+    env: str | None = None,
 ) -> Evaluation:
     """Score a policy, an ONNX file or a Stable-Baselines3 zip, on seeded episodes."""
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and the seed at least 0.")
-    task, loaded = completed(open_task(task, env)), load_policy(policy)
-    if loaded.note:
-        warnings.warn(f"the policy was {loaded.note}", stacklevel=2)
+    task = completed(open_task(task, env))
+    loaded = fitted(load_policy(policy), task)
     with Rollouts(task) as rollouts:
-        return Evaluation.of(task, rollouts.run(loaded, evaluation_seeds(seed, episodes)))
+        played = rollouts.run(loaded, evaluation_seeds(seed, episodes))
+    return replace(Evaluation.of(task, played), network_note=loaded.note)
 
 
 def prove_policy(
     task: Source,
-    policy: str | Path,
+    policy: str | Path | Policy,
     *,
     timeout: float | None = None,
     certificate: str | Path | None = None,
@@ -114,7 +124,7 @@ def prove_policy(
     prover = Prover(task)
     if task.plant and not prover.has_claim:
         raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
-    proof = prover.prove(loaded := load_policy(policy), timeout)
+    proof = prover.prove(loaded := fitted(load_policy(policy), task), timeout)
     if certificate and proof.certificate:
         write_certificate(certificate, proof.certificate)
     if plot and (starts := prover.mapped(loaded, proof).starts):

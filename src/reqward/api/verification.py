@@ -11,7 +11,7 @@ from typing import Any
 from reqward import files
 from reqward.api.policies import load_policy
 from reqward.errors import InputError
-from reqward.evidence.certificate import network_entry, write_certificate
+from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Answer
 from reqward.policy.file import Policy
 from reqward.policy.write import write_network
@@ -19,7 +19,7 @@ from reqward.progress import Progress, silent
 from reqward.query.export import to_vnnlib
 from reqward.query.instances import Instance, locate, read_instances
 from reqward.query.problem import UnsupportedError, lower
-from reqward.query.property import Property, fit, load_property, parse_property
+from reqward.query.property import Property, fit, for_property, load_property, parse_property
 from reqward.query.query import Query
 from reqward.verify.network.properties import TIMEOUT, verify_property
 
@@ -45,13 +45,13 @@ def verify_network(
     the certificate is written there.
     """
     loaded = prop if isinstance(prop, Property) else load_property(prop)
-    policy = load_policy(network)
+    policy = for_property(load_policy(network), loaded)
     answer = verify_property(
         policy, loaded, method, depth, timeout, variables, search, bool(certificate)
     )
     if certificate and answer.certificate:
-        about = network_entry(policy.content, policy.onnx_path)
-        write_certificate(certificate, {"kind": "property", "network": about, **answer.certificate})
+        about = {"kind": "property", "network": policy.entry()}
+        write_certificate(certificate, about | answer.certificate)
     return answer
 
 
@@ -118,7 +118,7 @@ def _copy(row: _Row | InputError) -> tuple[Any, ...] | InputError:
     if isinstance(row, InputError):
         return row
     policy, prop, *settings = row
-    return (policy.content, policy.path, policy.note), (prop.text, prop.file), *settings
+    return (policy.content, policy.path, policy.origin), (prop.text, prop.file), *settings
 
 
 def _decide_copy(row: tuple[Any, ...] | InputError) -> dict[str, Any]:
@@ -129,7 +129,7 @@ def _decide_copy(row: tuple[Any, ...] | InputError) -> dict[str, Any]:
 
 
 def export_query(
-    network: str | Path,
+    network: str | Path | Policy,
     prop: str | Path,
     out: str | Path,
     *,
@@ -137,7 +137,8 @@ def export_query(
     variables: Mapping[str, Any] | None = None,
 ) -> None:
     """Write the query at one depth as query.onnx and query.vnnlib in the folder `out`."""
-    policy, loaded = load_policy(network), load_property(prop)
+    loaded = load_property(prop)
+    policy = for_property(load_policy(network), loaded)
     claim, *others = fit(loaded, policy.network, variables or {})
     if others:
         raise InputError("the variables have several combinations.", "Choose one with --set.", prop)

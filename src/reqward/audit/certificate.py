@@ -17,8 +17,9 @@ from reqward.evidence.certificate import digest, read_certificate
 from reqward.policy.file import MASK, Policy
 from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.problem import UnsupportedError
-from reqward.query.property import MAX_BYTES, fit, parse_property
-from reqward.query.query import Query
+from reqward.query.property import MAX_BYTES, fit
+from reqward.query.query import Query, asks_nothing
+from reqward.upgrade.certificates import network_of, property_of
 
 if TYPE_CHECKING:
     from reqward.audit.loop import Settling
@@ -68,12 +69,16 @@ class Recheck:
         self.trusted = list(TRUSTED)
         self.specs: list[str] = []  # that were established on the closed loop
         self.settling: dict[str, Settling] = {}  # of each "conquer" among them
-        self.forever = False
+        self.forever, self.ends_by = False, 0  # the latest step of an episode
+        self.remarks: list[str] = []  # on how an earlier release read the texts
 
     def audit(self, record: dict[str, Any], network: str | Path | None) -> Audit:
         started = time.monotonic()
         try:
-            policy = self.policy(record["network"], network)
+            policy, self._version = self._found(record["network"], network), record["version"]
+            for entry in _texts(record):
+                self._check_text(entry)
+            policy = network_of(record, policy)
             {"task": self.task, "property": self.property}[record["kind"]](record, policy)
             reason = ""
         except (RejectedError, UnsupportedError) as error:
@@ -87,11 +92,14 @@ class Recheck:
             return Audit(False, reason, [], self.trusted, *spent)
         claims = [*self.claims, f"The network's SHA-256 is {policy.sha256}."]
         given = [*self.assumptions, "Arithmetic is exact: float32's rounding is not modelled."]
+        given += [f"An earlier release made this proof. {remark}" for remark in self.remarks]
+        if policy.note:
+            given.append(f"The network is {policy.note}.")
         if MASK in policy.metadata:
             given.append("The network acts without the mask that it was trained with.")
         return Audit(True, "", claims, self.trusted, *spent, given, self.unchecked)
 
-    def policy(self, entry: dict[str, Any], place: str | Path | None) -> Policy:
+    def _found(self, entry: dict[str, Any], place: str | Path | None) -> Policy:
         if place or entry["path"]:
             policy = Policy.load(place or self.folder / entry["path"])
         else:
@@ -100,8 +108,8 @@ class Recheck:
             raise RejectedError("the network is not the one that the certificate is about")
         return policy
 
-    def _text(self, entry: dict[str, Any]) -> str:
-        """Return the text kept in the certificate. Its file, if still there, must agree."""
+    def _check_text(self, entry: dict[str, Any]) -> None:
+        """The text is kept in the certificate. Its file, if still there, must agree."""
         texts = [entry["text"]]
         if entry["path"] and (path := self.folder / entry["path"]).is_file():
             texts.append(files.read_text(path, MAX_BYTES))
@@ -109,12 +117,12 @@ class Recheck:
             raise RejectedError(
                 f"{entry['path'] or 'the text'} is not what the certificate is about"
             )
-        return str(entry["text"])
 
     def task(self, record: dict[str, Any], policy: Policy) -> None:
-        from reqward.task.load import parse_task  # a property needs no task reader
+        from reqward.upgrade.tasks import certified_task  # a property needs no task reader
 
-        task = parse_task(self._text(record["task"]))
+        task, remarks, _ = certified_task(record)
+        self.remarks += remarks
         if task.plant and any(r.kind != "encourage" for r in task.requirements):
             self._loop(task, record, policy)
         self.unchecked += [
@@ -122,25 +130,27 @@ class Recheck:
             for r in task.requirements
             if r.text not in self.specs
         ]
-        if len(record["properties"]) != len(task.properties) or not (
-            self.claims or task.properties
-        ):
+        if len(record["properties"]) != len(task.properties) or not (self.specs or task.properties):
             raise RejectedError("the certificate does not cover all that the task asks")
         for part in record["properties"]:
             self.property(part, policy, whole=True)
 
     def _loop(self, task: Task, record: dict[str, Any], policy: Policy) -> None:
         from reqward.audit import loop, statement
+        from reqward.task.timing import begins_after
 
         assert task.plant
         if task.plant.sha256 != record["plant_sha256"]:
             raise RejectedError("the plant is not the one that the certificate is about")
-        self.pieces, self.settling = loop.check_loop(task, policy.network, record)
+        self.pieces, self.settling, self.ends_by = loop.check_loop(task, policy.network, record)
         self.forever = "region" in record
         for r in task.requirements:
             if r.kind != "encourage":
                 step = self.settling[r.text].holds_from if r.kind == "conquer" else None
-                self.claims.append(statement.claim(task, r, self.forever, step))
+                if not self.forever and begins_after(task, r, self.ends_by):
+                    self.unchecked.append(f'"{r.text}": no episode lasts until its window opens')
+                else:
+                    self.claims.append(statement.claim(task, r, self.forever, step, self.ends_by))
                 self.specs.append(r.text)
         self.assumptions += statement.premises(task)
         if task.plant.continuous:
@@ -151,7 +161,8 @@ class Recheck:
 
     def property(self, record: dict[str, Any], policy: Policy, whole: bool = False) -> None:
         """A task asks for the `whole` of a property: as it is written, and at every depth."""
-        prop = parse_property(self._text(record["property"]), record["name"])
+        prop, remarks = property_of(record, self._version)
+        self.remarks += remarks
         claims = fit(prop, policy.network, record["variables"])
         if len(claims) != len(record["claims"]):
             raise RejectedError("the certificate does not cover every combination of the variables")
@@ -172,12 +183,22 @@ class Recheck:
                 "induction": "at every depth",
             }
             extent = reach.get(argument, f"within {depth} steps")
-            self.claims.append(
-                f"{record['name']} holds {extent}{f', for {chosen}' if chosen else ''}."
-            )
+            subject = f"{record['name']} holds {extent}{f', for {chosen}' if chosen else ''}"
+            if all(map(asks_nothing, queries)):
+                self.unchecked.append(
+                    f"anything by {record['name']}, which claims nothing {extent}"
+                )
+            else:
+                self.claims.append(f"{subject}.")
         self.assumptions.append(
             f"{record['name']} is the text with the SHA-256 {record['property']['sha256']}."
         )
+
+
+def _texts(record: dict[str, Any]) -> list[dict[str, Any]]:
+    if record["kind"] == "task":
+        return [record["task"], *(part["property"] for part in record["properties"])]
+    return [record["property"]]
 
 
 def _obligations(claim: Query | Claim, argument: str, depth: int) -> Iterator[Query]:

@@ -30,7 +30,7 @@ def choice(
     possible = _candidates(do, scores)
     index = do.between(*_hull(possible, np.arange(len(scores), dtype=float)[:, None]))
     value = do.between(*_hull(possible, column))
-    if not (do.leaning and (unsure := value.low < value.high).any()):
+    if not (unsure := value.low < value.high).any():
         return index, value
     ends = [(possible & (column == end)).argmax(axis=0) for end in (value.high, value.low)]
     top = bottom = scores[0]

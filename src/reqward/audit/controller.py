@@ -24,7 +24,7 @@ def outputs(do: Arithmetic, network: Network, inputs: list[Form], fold: bool) ->
         f, weight, size = layer.activation, layer.weight.T, np.abs(terms).sum(axis=0) + slack
         margin = (
             rounding(len(weight) + len(terms)) * 4 * (size @ np.abs(weight) + np.abs(layer.bias))
-        )
+        ) + 1e-300
         middle, reach = (
             (low + high) / 2 @ weight + layer.bias,
             (high - low) / 2 @ np.abs(weight) + margin,

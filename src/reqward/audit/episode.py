@@ -21,7 +21,6 @@ from reqward.policy.network import Network
 from reqward.task.task import INPUTS, Task
 from reqward.task.timing import between_samples, looks_back
 
-HULLS = "hulls"  # the sets of version 1, which take an open jump by its hull
 _HALVINGS = 8
 
 
@@ -51,10 +50,11 @@ class Episodes:
         # For each requirement, over the boxes that passed: the last step at which its condition
         # was not shown to be true, and the last at which it was shown to be false.
         self.doubted, self.refuted = np.full((2, len(conditions)), -1)
+        self.longest = 0  # the last step that an episode from those boxes may reach
 
     def _begin(self, boxes: Any, kind: str) -> list[Any]:
         do, wide = self.do, self.start[0] < self.start[1]
-        do.paired, do.leaning = int(wide.sum()) * (kind == SECOND_ORDER), kind != HULLS
+        do.paired = int(wide.sum()) * (kind == SECOND_ORDER)
         do.restart(len(boxes), 1)
         forms = {
             i: do.between(*boxes[..., i].T) for i in np.argsort(~wide, kind="stable")[: wide.sum()]
@@ -68,7 +68,7 @@ class Episodes:
         step = self.step
         action = values[step.seen] if self.plant.choices else values[step.seen : step.acted]
         truths, memory = self.program(
-            None, action, None, None, values[: step.true], values[step.acted :] or None
+            None, action, None, None, values[: step.true], False, values[step.acted :] or None
         )
         return [logic(truth) for truth in truths], memory
 
@@ -77,10 +77,12 @@ class Episodes:
         do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
         owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
         doubted, refuted = np.full((2, len(self.doubted), len(boxes)), -1)
+        reached = np.zeros(len(boxes), int)
         # A branch may hold no run, and neither may a set that an "achieve" has perhaps ended.
         real = kind != BRANCHING and all(r.kind != "achieve" for r in self.task.requirements)
         for step in range(self.horizon + 1):
             truths, memory = self._judge(values)
+            reached[owners] = step
             for row, truth in enumerate(truths):
                 doubted[row, owners[~np.broadcast_to(truth.true, owners.shape)]] = step
                 refuted[row, owners[np.broadcast_to(truth.false & real, owners.shape)]] = step
@@ -98,7 +100,7 @@ class Episodes:
             if step == self.horizon or not (going := good[owners] & ~over).any():
                 break
             owners, leaving = owners[going], leaving[going]
-            values = carried(do, [picked(x, going) for x in values], None if kind == HULLS else old)
+            values = carried(do, [picked(x, going) for x in values], old)
             old = do.symbols
             values, parents, fine = self.step.take(
                 values, owners, kind == BRANCHING, partial(self._between, step)
@@ -107,6 +109,7 @@ class Episodes:
             owners, leaving = owners[parents], leaving[parents]
         self.doubted = np.maximum(self.doubted, doubted[:, good].max(axis=1, initial=-1))
         self.refuted = np.maximum(self.refuted, refuted[:, good].max(axis=1, initial=-1))
+        self.longest = int(reached[good].max(initial=self.longest))
         return good
 
     def _verdict(self, truths: list[Logic], step: int) -> tuple[Any, Any]:

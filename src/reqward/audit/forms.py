@@ -14,6 +14,7 @@ from reqward.audit.squares import add_product, parabola
 from reqward.audit.values import Cases, Form, Logic, negated, padded, within
 from reqward.expr.numeric import ARRAY_RULES
 
+_TINY = 1e-300
 _GRID = np.linspace(0, 1, 33)[:, None]
 
 
@@ -24,7 +25,6 @@ class Arithmetic:
     symbols: int
     paired = 0  # the first symbols, whose products have the rows after them
     cases: Cases | None = None
-    leaning = False  # an open choice follows its guard, and is not just its hull
     lumping = False  # errors go to the slack
 
     def restart(self, count: int, rows: int) -> None:
@@ -52,7 +52,7 @@ class Arithmetic:
         if error is not None:
             size = size + error
             terms[-1], slack = (error, slack) if fresh else (terms[-1], slack + error)
-        slack = slack + ROUNDING * size + 1e-300
+        slack = slack + ROUNDING * size + _TINY
         radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (
             1 + rounding(len(terms))
         ) + ROUNDING * size
@@ -80,7 +80,8 @@ class Arithmetic:
             (b.low + b.high) / 2,
             (a.high - a.low) * (b.high - b.low) / 4,
         )
-        ends = _hull([x * y for x in (a.low, a.high) for y in (b.low, b.high)])
+        corners = [(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
+        ends = _hull([z for x, y in corners for z in _around(x * y, np.sign(x) * np.sign(y))])
         parts = [(q, a), (p, b)]
         if self.paired and not (_fixed(a) or _fixed(b)):
             (first, a_size, a_rest), (second, b_size, b_rest) = self._split(a, p), self._split(b, q)
@@ -102,7 +103,13 @@ class Arithmetic:
         return Form(terms, ROUNDING * size, -2 * size, 2 * size)
 
     def curve(
-        self, f: Callable[[Any], Any], x: Form, bend: Any, kinks: Any = (), rising: bool = True
+        self,
+        f: Callable[[Any], Any],
+        x: Form,
+        bend: Any,
+        kinks: Any = (),
+        rising: bool = True,
+        underflows: bool = False,
     ) -> Form:
         """`bend` bounds |f''| on x, away from the `kinks`. Unless `rising`, f is not monotone."""
         width = x.high - x.low
@@ -117,6 +124,8 @@ class Arithmetic:
         slope = np.where(steep | ~(width > 0), 0, (values[len(_GRID)] - values[0]) / width)
         rest, between = values - slope * points, np.where(steep, 0, between)
         low, high = (values.min(axis=0), values.max(axis=0)) if np.all(bend == 0) else _hull(values)
+        if underflows:  # exp(x) and x^p have the sign that they have at the sign of x
+            low, high = _hull(np.vstack(_around(values, np.sign(f(np.sign(points))))))
         ends = (low, high) if rising else (low - between, high + between)
         error = np.ptp(rest, axis=0) / 2 + between + ROUNDING * np.abs(values).max(axis=0)
         parts, shift = [(slope, x)], (rest.max(axis=0) + rest.min(axis=0)) / 2
@@ -133,7 +142,7 @@ class Arithmetic:
         edge = np.maximum(np.abs(x.low), np.abs(x.high))
         bend = {"exp": np.exp(x.high), "log": x.low**-2.0, "sqrt": x.low**-1.5 / 4}.get(op, 1.0)
         bend = edge / (1 - edge**2) ** 1.5 if op in ("asin", "acos") else bend
-        result = self.curve(ARRAY_RULES[op], x, bend, rising=op not in ("sin", "cos"))
+        result = self.curve(ARRAY_RULES[op], x, bend, (), op not in ("sin", "cos"), op == "exp")
         return within(result, -1, 1) if op in ("sin", "cos", "tanh") else result
 
     def pow(self, base: Form, exponent: Form) -> Form:
@@ -142,7 +151,11 @@ class Arithmetic:
         p, crosses = exponent.low[0], (base.low <= 0) & (base.high >= 0)
         sizes = np.abs([np.where(crosses, 0, base.low), base.low, base.high])
         result = self.curve(
-            lambda x: x**p, base, abs(p * (p - 1)) * (sizes ** (p - 2)).max(axis=0), [0.0]
+            lambda x: x**p,
+            base,
+            abs(p * (p - 1)) * (sizes ** (p - 2)).max(axis=0),
+            [0.0],
+            underflows=True,
         )
         return self.select(crosses & (p < 0), self.form(math.nan), result)
 
@@ -226,7 +239,7 @@ class Arithmetic:
             return a if test else b
         a, b = self.form(a), self.form(b)
         hull = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
-        if self.leaning and test.guard and not np.all(test.true | test.false):
+        if test.guard and not np.all(test.true | test.false):
             # Whether the test is 1 or 0, it is slope * guard plus something in [0, 1].
             slope = 0.999999 / (np.maximum(-test.guard.low, test.guard.high) + 1e-150)
             share = self.linear([(slope, test.guard)], 0.5, 0.5, (0.0, 1.0))
@@ -245,6 +258,12 @@ class Arithmetic:
 def _fixed(x: Form) -> bool:
     """Whether it is a plain number, the same for every box."""
     return len(x.terms) == 1 and not x.slack.any() and bool(np.all(x.terms == x.terms[0, 0]))
+
+
+def _around(value: Any, sign: Any) -> tuple[Any, Any]:
+    """Return two numbers with the exact result between them, even if it has underflowed."""
+    small = np.abs(value) < _TINY
+    return np.where(small, 0.0, value), np.where(small, 2 * _TINY * sign, value)
 
 
 def _hull(values: Any) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ _REQUIREMENT = "text kind condition during steps"
 _PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
     noise sensor_noise reward env_state"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
-    properties reward train plant start timeout forever stack fallback lines"""
+    properties reward train plant start timeout forever stack fallback lines period good_end"""
 
 
 def check_network(network: Network) -> None:

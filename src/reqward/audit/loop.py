@@ -8,12 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.audit.common import EXTRA_CUTS, RejectedError, halves, read_tree
-from reqward.audit.episode import HULLS, Episodes
+from reqward.audit.episode import Episodes
 from reqward.audit.known import check_network, check_task
 from reqward.audit.region import Region
 from reqward.policy.network import Network
 from reqward.task.task import Task
-from reqward.task.timing import claimed, continued, outlasts, settled, settles_from
+from reqward.task.timing import (
+    claimed,
+    continued,
+    outlasts,
+    settled,
+    settles_from,
+    unfinished_windows,
+)
 
 _BATCH = 32
 
@@ -26,11 +33,11 @@ class Settling(NamedTuple):
 @np.errstate(all="ignore")
 def check_loop(
     task: Task, network: Network, record: dict[str, Any]
-) -> tuple[int, dict[str, Settling]]:
-    """Return how many pieces were checked, and when each `conquer` settles. With a "region", the
-    claim is for all time: every run from the start gets there, and every run from there returns,
-    with no requirement broken."""
-    task, plant, hulls = claimed(task), task.plant, record["version"] == 1
+) -> tuple[int, dict[str, Settling], int]:
+    """Return how many pieces were checked, when each `conquer` settles, and the last step of any
+    episode. With a "region", the claim is for all time: every run from the start gets there, and
+    every run from there returns, with no requirement broken."""
+    task, plant = claimed(task), task.plant
     conditions = (r.condition for r in task.requirements)
     unmodelled = task.machine or task.randomize or task.beyond_plant(*conditions)
     if not plant or not task.horizon or not task.start or unmodelled:
@@ -43,8 +50,14 @@ def check_loop(
     if "region" not in record:
         if task.forever and any(outlasts(task, r) for r in task.requirements):
             raise RejectedError("the task asks for all time, and the certificate has no region")
+        for late in unfinished_windows(task):
+            raise RejectedError(f'the window of "{late.text}" ends after the horizon')
         episodes = Episodes(task, network)
-        return _check_pieces(episodes, record["pieces"], hulls), _settling(task, episodes)
+        return (
+            _check_pieces(episodes, record["pieces"]),
+            _settling(task, episodes),
+            episodes.longest,
+        )
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
     region, steps = Region(task, record["region"]), int(record["region"]["steps"])
@@ -52,8 +65,8 @@ def check_loop(
         raise RejectedError("the runs have no steps in which to reach the region")
     entering = Episodes(continued(task, steps), network, region, settles_from(task))
     returning = Episodes(settled(task, steps), network, region, inside=True)
-    checked = _check_pieces(returning, record["region"]["pieces"], hulls)
-    return checked + _check_pieces(entering, record["pieces"], hulls), _settling(task, entering)
+    checked = _check_pieces(returning, record["region"]["pieces"])
+    return checked + _check_pieces(entering, record["pieces"]), _settling(task, entering), steps
 
 
 def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
@@ -61,7 +74,7 @@ def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
     return {r.text: Settling(int(a) + 1, int(b)) for r, a, b in rows if r.kind == "conquer"}
 
 
-def _check_pieces(episodes: Episodes, entries: list[Any], hulls: bool) -> int:
+def _check_pieces(episodes: Episodes, entries: list[Any]) -> int:
     nodes = [(read_tree(entries, lambda entry: 2 * isinstance(entry, list)), episodes.start)]
     leaves = defaultdict[str, list[Any]](list)
     while nodes:
@@ -69,7 +82,7 @@ def _check_pieces(episodes: Episodes, entries: list[Any], hulls: bool) -> int:
         if node.children:
             nodes += zip(node.children, halves(box, *node.entry), strict=True)
         else:
-            leaves[HULLS if hulls else node.entry].append(box)
+            leaves[node.entry].append(box)
     return sum(_check_boxes(episodes, boxes, kind) for kind, boxes in leaves.items())
 
 

@@ -11,13 +11,16 @@ from reqward.task.schema import validate
 from reqward.task.task import Task
 
 
-def claim(task: Task, requirement: Requirement, forever: bool, holds_from: int | None) -> str:
+def claim(
+    task: Task, requirement: Requirement, forever: bool, holds_from: int | None, ends_by: int
+) -> str:
     assert task.plant and task.horizon  # noqa: PT018
-    end = f"up to {moment(task.horizon, task.plant.period)}"
+    achieves = any(r.kind == "achieve" for r in task.requirements)
+    end = f"up to {moment(ends_by if achieves else task.horizon, task.plant.period)}"
     extent = "for all time" if forever else end
     if requirement.kind == "achieve":
         extent = f"at some step {end}"
-    elif any(r.kind == "achieve" for r in task.requirements):
+    elif achieves:
         extent = f'until an "achieve" ends the episode, {end}'
     if requirement.kind == "conquer":
         extent = f"at each step from step {holds_from} on, {extent}"

@@ -11,24 +11,21 @@ from reqward.audit.forms import Arithmetic
 from reqward.audit.values import Form, padded, within
 
 
-def carried(do: Arithmetic, values: list[Any], old: int | None) -> list[Any]:
-    """Make the slack symbols. Box the symbols from `old` on, if that is given, along their own
-    axes; and when all are many, the small ones too."""
+def carried(do: Arithmetic, values: list[Any], old: int) -> list[Any]:
+    """Make the slack symbols. Box the symbols from `old` on along their own axes;
+    and when all are many, the small ones too."""
     forms = [x for x in values if isinstance(x, Form)]
     items, fixed = len(forms), 1 + do.paired * (do.paired + 3) // 2
     terms = np.stack([padded(x.terms, do.symbols) for x in forms], axis=-1).transpose(1, 0, 2)
     slack = np.stack([x.slack for x in forms], axis=-1)
     scale = np.abs(terms[:, 1:]).sum(axis=1, keepdims=True) + 1e-150
-    if old:
-        terms = np.concatenate([terms, slack[:, None] * np.eye(items)], axis=1)
-        terms, slack = _boxed(terms, old, scale + slack[:, None])
+    terms = np.concatenate([terms, slack[:, None] * np.eye(items)], axis=1)
+    terms, slack = _boxed(terms, old, scale + slack[:, None])
     if terms.shape[1] > fixed + 199 + 20 * items:
         order = np.argsort(-np.square(terms[:, fixed:] / scale).sum(axis=2), axis=1)[..., None]
         terms[:, fixed:] = np.take_along_axis(terms[:, fixed:], order, 1)
         terms, missed = _boxed(terms, fixed + 40 + 6 * items, scale)
         slack = slack + missed
-    if not old:
-        terms, slack = np.concatenate([terms, slack[:, None] * np.eye(items)], axis=1), 0 * slack
     do.restart(len(terms), terms.shape[1])
     new = (Form(terms[..., i].T, slack[:, i], x.low, x.high) for i, x in enumerate(forms))
     return [next(new) if isinstance(x, Form) else x for x in values]

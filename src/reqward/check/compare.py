@@ -13,12 +13,16 @@ from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.loop.simulator import SetSimulator, Simulator
 from reqward.monitor.episode import Monitor
+from reqward.plant import agreement
+from reqward.plant.model import DIVERGED
 from reqward.policy.file import Policy
 from reqward.task.task import Task
+from reqward.task.timing import claimed
 from reqward.wrappers.factory import named_env, to_actions
 from reqward.wrappers.starts import FromStartSet
 
-TOLERANCE, ODE_TOLERANCE = 2e-6, 1e-3  # times 1 + |value|; environments often round to float32
+_RESOLVED = 4  # times the rounding: if no step of a state is larger, none can be judged
+_TINY = float(np.finfo(np.float32).tiny)
 _SAMPLES, _BISECTIONS = 1500, 10
 
 
@@ -59,8 +63,8 @@ def compare(task: Task, policy: Policy | None = None) -> Comparison:
         transitions = list(sampler.along_episodes(policy))
         if plant.env_state and not policy:
             transitions += sampler.anywhere(transitions)
-    faults = [*_dynamics(task, transitions), *_early_ends(task, sampler, transitions)]
-    return Comparison(len(transitions), faults)
+    faults = [*_dynamics(task, transitions, not policy), *_early_ends(task, sampler, transitions)]
+    return Comparison(len(transitions), faults + sampler.failures[:1])
 
 
 class _Sampler:
@@ -68,13 +72,22 @@ class _Sampler:
         assert task.plant
         self.task, self.plant, self.env = task, task.plant, env
         self.rng = np.random.default_rng(0)
+        end = (task.horizon or 0) * (task.period or 1)
         whole = [
-            r for r in task.requirements if r.steps[0] == 0 and r.steps[1] >= (task.horizon or 0)
+            r for r in task.requirements if not r.during or r.during[0] == 0 <= r.during[1] - end
         ]
         ending = tuple(r for r in whole if not task.beyond_plant(r.condition))
-        self.monitor = Monitor(
-            replace(task, requirements=ending), on_plant=True, batched=False, graded=False
+        claims = tuple(r for r in claimed(task).requirements if not task.beyond_plant(r.condition))
+        self.monitor, self._episode = (
+            Monitor(
+                replace(task, requirements=x, good_end=None),
+                on_plant=True,
+                batched=False,
+                graded=False,
+            )
+            for x in (ending, claims)
         )
+        self.failures: list[str] = []  # of the policy's episodes that begin in the start set
 
     def decided(self, state: Array, action: Any = None, after: Array | None = None) -> bool:
         """Whether the task ends an episode at `state` or, if it is given, at `after`."""
@@ -119,16 +132,37 @@ class _Sampler:
         while taken < _SAMPLES:
             obs, seed = self.env.reset(seed=seed)[0], seed + 1
             state, action = self._state(obs), self._action()
-            seen = [self._flat(obs)] * self.task.stack
+            seen, steps = [self._flat(obs)] * self.task.stack, []
             for _ in range(horizon if policy else min(horizon, _SAMPLES)):
                 if policy:
                     [action] = to_actions(self.env.action_space, policy.run(np.hstack(seen)))
                 elif self.rng.random() < 0.5:
                     action = self._action()
                 yield (step := self._step(state, action))
+                steps.append(step)
                 state, seen, taken = step.after, [*seen[1:], step.obs], taken + 1
-                if step.ended or not np.abs(state).max() < 1e6 or self.decided(state):
+                over = step.ended or not np.abs(state).max() < DIVERGED
+                if over or self.decided(step.state, step.action, state):
                     break
+            if policy:
+                self._judge(steps)
+
+    def _judge(self, steps: list[_Transition]) -> None:
+        """Note a requirement that an episode from the start set breaks."""
+        monitor, nominal, start = self._episode, self.plant.nominal, steps[0].state
+        low, high = np.array(self.task.start_box())[: len(start)].T
+        if not np.all((low <= start) & (start <= high)):
+            return
+        monitor.start(
+            None, np.zeros(np.shape(steps[0].action)), {}, None, np.append(start, nominal)
+        )
+        for step in steps:
+            monitor.step(None, step.action, {}, None, np.append(step.after, nominal))
+        self.failures += [
+            f'{_describe(self.task, steps[0])}, the environment goes on to break "{text}"'
+            for text, result in monitor.outcome().requirements.items()
+            if not result
+        ]
 
     def _from(self, state: Array, action: Any) -> _Transition:
         self.env.reset(options={"state": state})
@@ -160,7 +194,8 @@ class _Sampler:
         return ended
 
 
-def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
+def _dynamics(task: Task, steps: list[_Transition], excited: bool) -> Iterator[str]:
+    """Unless the steps are `excited` by random actions, it is no fault that all are small."""
     plant = task.plant
     assert plant
     states, actions, afters, observations = (
@@ -174,29 +209,41 @@ def _dynamics(task: Task, steps: list[_Transition]) -> Iterator[str]:
     def boxes(points: Array) -> Array:
         return np.hstack([np.stack([points, points], axis=2), constants])
 
-    if plant.uncertain and not plant.continuous:
+    if plant.uncertain:
         pairs = zip(boxes(states), np.stack([actions, actions], axis=2), strict=True)
         moved = np.array([sets.step(*pair) for pair in pairs])
     else:
         after = Simulator(plant, batched=True).step(boxes(states).mean(axis=2), actions)
         moved = np.stack([after, after], axis=2)
-    reached = (moved[:, : len(plant.state)] + plant.noise).transpose(1, 2, 0)
-    shown = (sets.observe(boxes(afters)) + plant.sensor_noise).transpose(1, 2, 0)
-    labels = [f"the next {n}" for n in plant.state] + [
-        f"observation {i}" for i in range(len(shown))
-    ]
-    tolerance = ODE_TOLERANCE if plant.continuous else TOLERANCE
-    for label, (low, high), real in zip(
-        labels, [*reached, *shown], [*afters.T, *observations.T], strict=True
-    ):
-        gap = np.nan_to_num(np.maximum(low - real, real - high) / (1 + np.abs(real)), nan=np.inf)
-        if gap.max() > tolerance:
-            at = int(gap.argmax())
-            modelled = np.clip(real[at], low[at], high[at])
+    reached, shown = moved[:, : len(plant.state)] + plant.noise, sets.observe(boxes(afters))
+    changes, rounding = np.abs(afters - states), agreement.rounding(states, afters)
+    allowed = agreement.step_tolerance(plant, changes, changes.mean(axis=0), afters) + rounding
+    for item, state in enumerate(plant.state):
+        columns = reached[:, item], afters[:, item], allowed[:, item]
+        yield from _differences(task, steps, f"the next {state}", *columns)
+        if excited and 0 < changes[:, item].max() < _RESOLVED * rounding[:, item].min():
             yield (
-                f"{_describe(task, steps[at])}, {label} is {real[at]:.7g} in the environment and "
-                f"{modelled:.7g} in the plant ({np.mean(gap > tolerance):.0%} of samples differ)"
+                f"the steps of {state} are too small to be compared in float32; name the attribute "
+                "that holds the state in env_state, and keep that in float64"
             )
+    allowed = agreement.observation_tolerance(plant, observations)
+    for item, noise in enumerate(plant.sensor_noise):
+        columns = shown[:, item] + noise, observations[:, item], allowed[:, item]
+        yield from _differences(task, steps, f"observation {item}", *columns)
+
+
+def _differences(
+    task: Task, steps: list[_Transition], label: str, ends: Array, real: Array, allowed: Array
+) -> Iterator[str]:
+    """Describe the worst step at which the `real` value is not within the plant's two `ends`."""
+    gap = np.nan_to_num(np.maximum(ends[:, 0] - real, real - ends[:, 1]), nan=np.inf)
+    if (differs := ~(gap <= allowed + _TINY)).any():
+        at = int(np.where(differs, gap / (1 + np.abs(real)), 0).argmax())
+        yield (
+            f"{_describe(task, steps[at])}, {label} is {real[at]:.7g} in the environment and "
+            f"{np.clip(real[at], *ends[at]):.7g} in the plant "
+            f"({differs.mean():.0%} of samples differ)"
+        )
 
 
 def _early_ends(task: Task, sampler: _Sampler, steps: list[_Transition]) -> Iterator[str]:

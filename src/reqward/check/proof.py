@@ -4,13 +4,14 @@ its properties of the network alone."""
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from reqward.check.advice import advice
 from reqward.check.compare import compare
-from reqward.evaluate.rollout import Rollouts
-from reqward.evidence.certificate import network_entry, text_entry
+from reqward.evaluate.rollout import THE_PLANT, Rollouts
+from reqward.evidence.certificate import text_entry
 from reqward.evidence.verdict import Proof, RequirementVerdict, overall
 from reqward.policy.file import Policy
 from reqward.query.property import load_property
@@ -22,6 +23,34 @@ from reqward.verify.network.properties import verify_property
 from reqward.wrappers.factory import named_env, task_env
 
 _SURVEY_SECONDS = 6.0
+
+
+def contradiction(task: Task, measured: Mapping[str, Any]) -> str:
+    """Return how an evaluation speaks against the verdict "proven", or "" if it does not: by
+    breaking any `ensure`, or from the start set a target that a plant's proof claims."""
+    plant, place = task.plant, measured["environment"]
+    from_start_set = plant and task.start and (plant.env_state or place == THE_PLANT)
+    claims = [
+        r for r in task.requirements if r.kind == "ensure" or (r.is_target and from_start_set)
+    ]
+    shares = [(f'"{r.text}"', measured["requirements"][r.text]) for r in claims]
+    rates = ("S", "S+T") if from_start_set else ("S",)
+    shares += [("a requirement", measured["rates"][rate]) for rate in rates]
+    for what, share in (pair for pair in shares if not pair[1] >= 1):
+        count = measured["episodes"]
+        return f"{what} fails in {round((1 - share) * count)} of {count} episodes in {place}"
+    return ""
+
+
+def beside(task: Task, proof: Proof, measured: Mapping[str, Any]) -> Proof:
+    """Return the verdict that can stand beside an evaluation."""
+    if proof.verdict != "proven" or not (against := contradiction(task, measured)):
+        return proof
+    if "start" in proof.assumptions:
+        against += ", though the plant is proven: the two differ in the start, a step or rounding"
+    else:
+        against += "; the properties are proven, but do not make the controller safe"
+    return proof.withdrawn([r.text for r in task.requirements], against)
 
 
 class Prover:
@@ -93,7 +122,7 @@ class Prover:
     def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
         return {
             "kind": "task",
-            "network": network_entry(policy.content, policy.onnx_path),
+            "network": policy.entry(),
             "task": text_entry(self.task.text, None),
             "properties": properties,
             **(proof.certificate or {}),

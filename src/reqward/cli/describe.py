@@ -20,6 +20,8 @@ def evaluation(result: dict[str, Any]) -> Iterator[str]:
     )
     for text, share in result["requirements"].items():
         yield f"  {share:>9.1%}  {text}"
+    if note := result.get("network_note"):
+        yield f"The policy was {note}."
 
 
 def masking(result: dict[str, Any]) -> Iterator[str]:
@@ -51,12 +53,16 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
             f"{when}, with {point(last)}."
         )
         yield f"The run was replayed on {trace['replayed_on'].replace('plant', 'the plant')}."
-        yield from filter(None, [result.get("advice")])
+        yield from filter(None, [result["advice"]])
     elif result["verdict"] == "proven" and "start" in given:
         extent = "all time" if result["scope"] == "unbounded" else f"{given['horizon']} steps"
-        yield f"In the plant, this holds for {extent} from every start: {ranges(given['start'])}."
+        extent = f"for {extent}"
+        if any(answer["spec"].lower().startswith("achieve") for answer in result["requirements"]):
+            last = given["horizon"] if result["ends_by"] is None else result["ends_by"]
+            extent = f"until the target is achieved, by step {last} at the latest,"
+        yield f"In the plant, this holds {extent} from every start: {ranges(given['start'])}."
         yield from disturbances(given)
-        if later := result.get("beyond_horizon"):
+        if later := result["beyond_horizon"]:
             yield f"It is not proven beyond that: {later}."
     if result["reason"]:
         yield f"{'But' if partly else 'Reason:'} {result['reason']}."

@@ -11,7 +11,7 @@ from click import argument, option
 
 import reqward
 from reqward.cli.networks import assignment
-from reqward.cli.options import JSON, OVERWRITE, SECONDS
+from reqward.cli.options import JSON, OVERWRITE, SECONDS, network
 from reqward.cli.output import STATUS, check_free, finish, working
 from reqward.errors import InputError
 from reqward.explain import settings
@@ -159,8 +159,9 @@ def _command(question: str) -> click.Command:
         *(
             option(FLAGS[name], name, metavar=form, help=text, **more)
             for name, (form, _, text, more) in _OPTIONS.items()
-            if name in names
+            if name in names - {"output"}
         ),
+        network("net", indexed="output" in names),
         option(
             "--precision",
             type=float,
@@ -182,6 +183,7 @@ def _command(question: str) -> click.Command:
 
 @click.command(short_help="How much harder can a task be made before its proof fails?")
 @argument("net", type=Path)
+@network("net")
 @option("--task", required=True, help="A task file with a plant, or a bundled example's name.")
 @option("--precision", default=settings.MARGIN_PRECISION, show_default=True, help="As a share.")
 @option(

@@ -35,13 +35,17 @@ def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: b
     check_free(plot, overwrite)
     result = reqward.monitor_log(task, log, plot=plot)
     violated = not (result["safe"] and result["target"])
-    verdict = "falsified" if violated else "unknown" if result["gaps"] else None
+    verdict = (
+        "falsified" if violated else "unknown" if result["gaps"] or result["unjudged"] else None
+    )
     finish(result, _describe(result), as_json, STATUS[verdict])
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
+    whole = not (result["gaps"] or result["unjudged"])
+    opening = "Over" if whole else "The log does not show all. Over its"
     yield (
-        f"Over {result['rows']:,} rows: {'safe' if result['safe'] else 'NOT SAFE'}, target "
+        f"{opening} {result['rows']:,} rows: {'safe' if result['safe'] else 'NOT SAFE'}, target "
         f"{'met' if result['target'] else 'MISSED'}, comfort {result['comfort']:.1%}; "
         f"score {result['score']:.3f} of 1.75"
     )
@@ -63,10 +67,12 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     if machine := result["machine"]:
         yield f"The machine's last state is {machine['state']}."
     if gaps := result["gaps"]:
-        yield (
-            f"Nothing is known of {gaps['rows']:,} more row(s), from line {gaps['first_line']:,}: "
-            "they have an alarm and no values."
+        kinds = {"rows": "row(s) with an alarm and no values", "silences": "long silence(s)"}
+        found = " and ".join(
+            f"{gaps[key]:,} {words}" for key, words in kinds.items() if gaps.get(key)
         )
+        yield f"Nothing is known of {found}, from line {gaps['first_line']:,}."
+    yield from (f"Not judged: {reason}." for reason in result["unjudged"])
 
 
 def _at(place: dict[str, Any]) -> str:

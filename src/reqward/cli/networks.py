@@ -11,7 +11,7 @@ from click import argument, command, option
 
 import reqward
 from reqward import files
-from reqward.cli import BAD_INPUT, describe
+from reqward.cli import BAD_INPUT, describe, options
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
 from reqward.cli.output import STATUS, check_free, finish, working
 from reqward.cli.studies import RAY
@@ -21,6 +21,7 @@ from reqward.errors import InputError
 @command
 @argument("net", type=Path, required=False)
 @argument("prop", type=Path, required=False)
+@options.network("net")
 @option("--method", default="induction", help="For DRLP: induction (default), bmc, fixed or reach.")
 @option("--depth", type=int, help="The most steps to unroll; by default 10, or 1 for fixed.")
 @option("--timeout", type=SECONDS, help="Seconds; by default 300.")
@@ -98,9 +99,9 @@ def assignment(text: str) -> tuple[str, Any]:
     return name.strip(), parsed
 
 
-def _suite(path: Path, as_json: bool, **options: Any) -> None:
+def _suite(path: Path, as_json: bool, **settings: Any) -> None:
     with working() as progress:
-        results = reqward.verify_instances(path, progress=progress, **options)
+        results = reqward.verify_instances(path, progress=progress, **settings)
     lines = [
         "{verdict:9} {seconds:7.3f} s  {network}  {property}  {reason}".format(**r).rstrip()
         for r in results

@@ -12,7 +12,7 @@ from click import argument, command, option
 import reqward
 from reqward import files
 from reqward.cli import describe
-from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
+from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS, network
 from reqward.cli.output import STATUS, check_free, finish, working
 from reqward.errors import InputError, did_you_mean
 
@@ -98,6 +98,7 @@ def check(task: str, env: str | None, as_json: bool) -> None:
 @command("eval")
 @TASK
 @POLICY
+@network("policy")
 @option("--episodes", default=100, help="How many episodes to run.")
 @SEED
 @ENV
@@ -116,6 +117,7 @@ def eval_(
 @command
 @TASK
 @POLICY
+@network("policy")
 @option("--timeout", type=SECONDS, help="Seconds, in place of the task's.")
 @CERTIFICATE
 @option("--plot", metavar="FILE", type=Path, help="Draw the proven, falsified and open starts.")
@@ -143,6 +145,7 @@ def prove(
 @command
 @TASK
 @POLICY
+@network("policy")
 @option(
     "--out", metavar="FILE", type=Path, help="By default NAME-repaired.onnx, beside the policy."
 )

@@ -11,9 +11,11 @@ from reqward.deploy.estimate import Estimate, action_box, rounded, spanned, unit
 from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.loop.simulator import SetSimulator, Simulator
+from reqward.plant.agreement import step_tolerance
 from reqward.task.task import Task
 
 _CORNERS = 32
+_SPARE = 5  # times what `check` allows, whose usual change is from other samples
 
 
 class PlantCheck:
@@ -21,10 +23,11 @@ class PlantCheck:
     the uncertain constants and all noise exclude it. Bounds take longer, so simulation
     first looks for states that explain the step: the likeliest, then corners of the box."""
 
-    def __init__(self, task: Task, tolerance: float) -> None:
+    def __init__(self, task: Task, tolerance: float, by_change: bool) -> None:
+        """`by_change` also holds each step to its own change, as `check` does."""
         assert task.plant
         plant = task.plant
-        self._units = [unit(task, state) for state in plant.state]
+        self._units = np.array([unit(task, state) for state in plant.state])
         self._plant, self._tolerance, self._size = plant, tolerance, len(plant.state)
         self._one, self._many = Simulator(plant, batched=False), Simulator(plant, batched=True)
         self._noise, self._sensors = spanned(plant.noise), spanned(plant.sensor_noise)
@@ -33,15 +36,36 @@ class PlantCheck:
         self._sets = SetSimulator(plant, np.array(task.state_units()))
         self._one.step(np.zeros(len(plant.constant)), 0)  # so that no step waits for the kernel
         self._plain = plant.observe == tuple(map(name, plant.state))
+        self._usual = self._usual_change(task) if by_change and task.start else None
+        self._least = self._allowed(0.0, 0.0).tolist()
+
+    def _usual_change(self, task: Task) -> Array:
+        """Return each state's mean change from corners of the start set, under extreme actions."""
+        plant, start = self._plant, spanned(task.start_box())
+        states, rng = start.centre + self._corners * start.spread, np.random.default_rng(0)
+        ends = [limits or (-1.0, 1.0) for limits in plant.action.values()]
+        ends = [(0, len(plant.choices) - 1)] if plant.choices else ends
+        actions = np.array([rng.choice(limits, len(states)) for limits in ends]).T
+        with np.errstate(all="ignore"):
+            changes = np.abs(self._many.step(states, actions) - states)[:, : self._size]
+        return np.asarray(np.nan_to_num(changes.mean(axis=0)))
+
+    def _allowed(self, change: Any, value: Any) -> Array:
+        """Return how far each state may be from the plant's, beyond its rounding."""
+        allowed: Array = self._tolerance * (self._units + np.abs(value))
+        if self._usual is None:
+            return allowed
+        by_change = _SPARE * step_tolerance(self._plant, change, self._usual, value)
+        return np.asarray(np.minimum(allowed, by_change))
 
     def step(self, before: Estimate, action: Any, after: Estimate) -> str:
         """Return how the step disagrees, or "" if it does not."""
         likeliest = self._one.step(before.centre, action)[: self._size]
         rows = zip(
-            likeliest.tolist(), after.centre.tolist(), self._plant.noise, self._units, strict=False
+            likeliest.tolist(), after.centre.tolist(), self._plant.noise, self._least, strict=False
         )
-        for ideal, real, (low, high), size in rows:  # most steps end here, so these are floats
-            if not low - self._tolerance * size <= real - ideal <= high + self._tolerance * size:
+        for ideal, real, (low, high), least in rows:  # most steps end here, so these are floats
+            if not low - least <= real - ideal <= high + least:
                 return self._doubtful_step(before, action, after, likeliest)
         return ""
 
@@ -55,8 +79,9 @@ class PlantCheck:
         def enclosed() -> Array:
             return self._sets.step(before.box, action_box(self._plant, action))[: self._size]
 
-        seen = Estimate(after.centre[: self._size], after.spread[: self._size])
-        fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed, self._units)
+        seen = Estimate(*(part[: self._size] for part in after))
+        allowed = self._allowed(seen.centre - before.centre[: self._size], seen.centre)
+        fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed, allowed)
         return f"{self._plant.state[fault[0]]} {fault[1]}" if fault else ""
 
     def observation(self, now: Estimate, obs: Array, given: bool) -> str:
@@ -71,6 +96,7 @@ class PlantCheck:
             self._one.observe(now.centre),
             self._many.observe,
             lambda: self._sets.observe(now.box[None])[0],
+            self._tolerance * (1 + np.abs(obs)),
         )
         return f"observation {fault[0]} {fault[1]}" if fault else ""
 
@@ -82,11 +108,11 @@ class PlantCheck:
         likeliest: Array,
         sampled: Callable[[Array], Array],
         enclosed: Callable[[], Array],
-        units: Any = 1.0,
+        allowed: Array,
     ) -> tuple[int, str] | None:
         """Return which of the `seen` values is not f(source) + noise, and in what way."""
         wanted = seen.centre - noise.centre
-        slack = seen.radius + noise.spread + self._tolerance * (units + np.abs(wanted))
+        slack = seen.radius + noise.spread + allowed
         if (np.abs(likeliest - wanted) <= slack).all():
             return None
         with np.errstate(all="ignore"):

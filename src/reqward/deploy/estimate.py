@@ -13,7 +13,7 @@ from reqward.plant.model import Plant
 from reqward.task.task import Task
 
 ROUNDING = 1e-5
-"""Times 1 + |value|: how far a reading or an action may be off for having been float32."""
+"""Times unit + |value|: how far a reading or an action may be off for having been float32."""
 
 
 class Estimate(NamedTuple):
@@ -21,10 +21,11 @@ class Estimate(NamedTuple):
 
     centre: Array
     spread: Any = 0.0
+    units: Any = 1.0
 
     @property
     def radius(self) -> Array:
-        return np.asarray(self.spread + ROUNDING * (1 + np.abs(self.centre)))
+        return np.asarray(self.spread + ROUNDING * (self.units + np.abs(self.centre)))
 
     @property
     def box(self) -> Array:
@@ -48,11 +49,12 @@ def spanned(ranges: Any) -> Estimate:
 
 def unit(task: Task, variable: str) -> float:
     """Return the size that a tolerance is a share of, beside the value's own: 1, or less for a
-    variable whose whole range is smaller. An environment may differ from its plant by more."""
+    variable whose whole range is smaller."""
     known = task.variables.get(variable)
-    if task.env or not known or known.low is None or known.high is None:
-        return 1.0
-    return min(1.0, max(abs(known.low), abs(known.high)))
+    if known and known.low is not None and known.high is not None:
+        return min(1.0, max(abs(known.low), abs(known.high)))
+    ends = task.start.get(variable, (0.0, 0.0))
+    return min(1.0, max(map(abs, ends))) or 1.0
 
 
 def hidden_states(plant: Plant) -> list[str]:
@@ -61,7 +63,10 @@ def hidden_states(plant: Plant) -> list[str]:
 
 
 class Estimator:
-    def __init__(self, plant: Plant) -> None:
+    def __init__(self, task: Task) -> None:
+        plant = task.plant
+        assert plant
+        self._units = np.array([unit(task, x) for x in (*plant.state, *plant.uncertain)])
         self._plant, self._hidden = plant, hidden_states(plant)
         self._constants = spanned(list(plant.uncertain.values()))
         shown = [name(state) for state in plant.state if state not in self._hidden]
@@ -73,7 +78,7 @@ class Estimator:
         """Return the state, then the uncertain constants. A `state` that is given is taken as
         exact; otherwise it is read from the flat `obs`."""
         if self._plain and state is None:
-            return Estimate(obs, self._noise.spread)
+            return Estimate(obs, self._noise.spread, self._units)
         states = self._plant.state
         if state is not None:
             centre, spread = rounded(state).centre, np.zeros(len(states))
@@ -90,4 +95,4 @@ class Estimator:
         if self._plant.uncertain:
             centre = np.concatenate([centre, self._constants.centre])
             spread = np.concatenate([spread, self._constants.spread])
-        return Estimate(centre, spread)
+        return Estimate(centre, spread, self._units)

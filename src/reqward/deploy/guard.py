@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from gymnasium import spaces
 
 from reqward.deploy.folder import Run, open_run, own_policy
 from reqward.deploy.inference import Inference
-from reqward.deploy.recorder import Recorder
+from reqward.deploy.recorder import MAX_AGE, Recorder
 from reqward.deploy.spaces import Actions, Space, check_choices, numbers, plant_actions
 from reqward.deploy.watch import CHECKS, UnreadableError, Watch
 from reqward.errors import InputError, did_you_mean, located
@@ -22,7 +21,6 @@ from reqward.expr.numeric import Array
 from reqward.policy.file import MASK
 from reqward.task.task import Task
 
-_MAX_AGE = 0.25  # seconds, if the plant has no period
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -41,7 +39,7 @@ class Runtime:
 
     It checks the folder's hashes, and needs neither torch nor the environment. `fallback` replaces
     the task's; `log` names a new CSV file; input older than `max_age` seconds is stale (default:
-    two periods of the plant, or 0.25); `skip` turns off checks among "safety", "target", "plant",
+    two periods, or 0.25); `skip` turns off checks among "safety", "target", "plant",
     "region" and "horizon"; `tolerance` is how far a step may be from the plant's, times
     1 + |value|. The two spaces are needed only for a run that recorded none.
 
@@ -78,8 +76,8 @@ class Runtime:
         else:
             opened = open_run(run)
         self.task, self.unchecked, network = opened.task, opened.unchecked, opened.policy
-        plant, machine = self.task.plant, self.task.machine
-        self.max_age = max_age or (2 * plant.period if plant and plant.period else _MAX_AGE)
+        machine = self.task.machine
+        self.max_age = max_age or (2 * self.task.period if self.task.period else MAX_AGE)
         self._watch = Watch(opened, skip, tolerance)
         self.checks, self.needs_state = self._watch.checks, self._watch.needs_state
         self.info_keys = self._watch.info_keys
@@ -100,8 +98,6 @@ class Runtime:
             Inference(network, self.task.stack),
             MASK in network.metadata,
         )
-        if unsure := [name for name in self.unchecked if name != "certificate.json"]:
-            warnings.warn(f"{run} has no hash of {' or '.join(unsure)} to check.", stacklevel=2)
         names = self._watch.monitor.names
         self._recorder = Recorder(log, names, len(self._fallback)) if log else None
         self.reset()

@@ -77,10 +77,11 @@ class Watch:
         )
         self.info_keys = _keys(task.true_signals if on_plant else task.signals, self.monitor.names)
 
+        by_change = tolerance is None
         if tolerance is None:
             tolerance = ODE_TOLERANCE if plant and plant.continuous else TOLERANCE
-        self._estimator = Estimator(plant) if plant and on_plant else None
-        self._plant = PlantCheck(task, tolerance) if plant and "plant" in self.checks else None
+        self._estimator = Estimator(task) if plant and on_plant else None
+        self._plant = PlantCheck(task, tolerance, by_change) if "plant" in self.checks else None
         self._coverage = None
         if run.proven and on_plant:
             self._coverage = Coverage(run, self.monitor.names, tolerance)
@@ -177,7 +178,7 @@ def _without_extras(task: Task) -> Task:
     """A robot need not supply entries of `info` or `env` that no requirement reads."""
     used = task.used_variables()
     kept = (n for n in task.variables if n in used or not task.beyond_plant(name(n)))
-    return replace(task, variables={n: task.variables[n] for n in kept})
+    return replace(task, variables={n: task.variables[n] for n in kept}, good_end=None)
 
 
 def _keys(signals: Mapping[str, Expr], variables: list[str]) -> list[str]:

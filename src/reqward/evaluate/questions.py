@@ -19,7 +19,7 @@ from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS, PR
 from reqward.explain.template import Template, read_variable
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import Drlp
-from reqward.query.property import Property, load_property
+from reqward.query.property import Property, for_property, load_property
 from reqward.verify.network.kernel import kernel
 
 if TYPE_CHECKING:
@@ -63,6 +63,14 @@ def answer_question(
     given = _checked(question, prop is not None, settings)
     positive(timeout, "--timeout")
     precision = precision if precision is None else positive(precision, "--precision")
+    if prop is not None:
+        prop = prop if isinstance(prop, Property) else load_property(prop)
+        policy = for_property(policy, prop)
+    elif given.task is not None:
+        from reqward.evaluate.fitting import fitted
+        from reqward.task.load import load_task  # questions without a task start faster
+
+        policy = fitted(policy, load_task(given.task))
     if prop is None:
         about, ask = _about_an_input(question, policy, given, precision)
     else:
@@ -128,7 +136,7 @@ def _about_an_input(
         scales=given.scales or {},
     )
     if discrete is None:  # a zip's continuous actions are clipped, and its scores are not
-        discrete = not (policy.note and policy.network.layers[-1].activation.bends.any())
+        discrete = not (policy.origin and policy.network.layers[-1].activation.bends.any())
     actions = Actions(policy, discrete, outputs, given.output)
     radius = given.radius if given.radius is None else positive(given.radius, "--radius")
     about = {"at": point.at.tolist(), "at_output": policy.run(point.at)[0].tolist()}
@@ -153,9 +161,8 @@ def _about_an_input(
 
 
 def _about_a_property(
-    question: str, policy: Policy, prop: str | Path | Property, given: _Settings, precision: float
+    question: str, policy: Policy, drlp: Property, given: _Settings, precision: float
 ) -> tuple[Record, Ask]:
-    drlp = prop if isinstance(prop, Property) else load_property(prop)
     if not isinstance(drlp, Drlp):
         raise InputError("only DRLP has variables to search.", "Name a .drlp file.", drlp.file)
     searched = {name: read_variable(name, each) for name, each in (given.search or {}).items()}

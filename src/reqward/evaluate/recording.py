@@ -7,6 +7,7 @@ import io
 import os
 import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,6 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
     with Rollouts(task) as rollouts:
         seeds = rollouts.affordable(evaluation_seeds(seed, EPISODES))
         episodes = rollouts.run(policy, seeds, record=SAMPLES)
-        filmable = "rgb_array" in rollouts.envs[0].metadata.get("render_modes", ())
     longest = max(len(episode.values) for episode in episodes)
     samples = []
     for episode in episodes[:SAMPLES]:
@@ -40,16 +40,18 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
                 "truths": [episode.truths[step] for step in steps],
             }
         )
-    film = filmable and not runs_on_plant(task)
     return {
         "eval": Evaluation.of(task, episodes).to_json(),
         "samples": samples,
-        "frames": _frames(task, policy, seeds[0], len(episodes[0].values)) if film else {},
         **({"plan": episodes[0].plan} if rollouts.world else {}),
     }
 
 
-def _frames(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str]:
+def pictures(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str]:
+    """Return some of the first recorded episode, which has `length` states, by their step."""
+    with closing(base_env(task)) as plain:
+        if runs_on_plant(task) or "rgb_array" not in plain.metadata.get("render_modes", ()):
+            return {}
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -62,7 +64,7 @@ def _frames(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str
     try:
         env = task_env(task, base=base_env(task, render_mode="rgb_array"))
         with Rollouts(task, [env]) as rollouts, ThreadPoolExecutor(cores()) as encoders:
-            rollouts.run(policy, [seed], on_state=take)
+            rollouts.run(policy, evaluation_seeds(seed, EPISODES)[:1], on_state=take)
         return {step: frame.result() for step, frame in frames.items()}
     except Exception as error:  # a renderer may lack a display or a library; the run is fine
         warnings.warn(f"the report's replay has no pictures: {error}", stacklevel=1)

@@ -19,6 +19,7 @@ from reqward.task.task import Task
 from reqward.wrappers.factory import output_count, runs_on_plant, task_env, to_actions
 from reqward.wrappers.single import Env
 
+THE_PLANT = "the plant"  # as the environment of an evaluation
 _SIDE_BY_SIDE = 10
 
 
@@ -48,12 +49,13 @@ class Evaluation:
     env_return: float
     shaped_return: float
     requirements: dict[str, float]
+    network_note: str = ""  # how a user's file was read
 
     @staticmethod
     def of(task: Task, episodes: Sequence[Episode]) -> Evaluation:
         outcomes = [episode.outcome for episode in episodes if episode.outcome]
         return Evaluation(
-            environment=task.env.id if task.env and not runs_on_plant(task) else "the plant",
+            environment=task.env.id if task.env and not runs_on_plant(task) else THE_PLANT,
             episodes=len(outcomes),
             rates={
                 "S": fmean(o.safe for o in outcomes),
@@ -71,7 +73,7 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `eval --json` prints."""
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value != ""}
 
 
 class Rollouts:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import json
 import os
@@ -11,22 +10,20 @@ from typing import Any
 
 from reqward import files
 
-FORMAT, VERSION = "reqward-certificate", 2
+FORMAT, VERSION = "reqward-certificate", 3
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def text_entry(text: str, path: Path | None) -> dict[str, Any]:
     """Describe a task or property. Its text is kept, so that the claim can be read."""
     return {"sha256": digest(text), "path": path, "text": text}
-
-
-def network_entry(content: bytes, path: Path | None) -> dict[str, Any]:
-    """Describe a network. One that has no ONNX file of its own is kept in the certificate."""
-    entry = {"sha256": hashlib.sha256(content).hexdigest(), "path": path}
-    return entry if path else entry | {"onnx": base64.b64encode(content).decode()}
 
 
 def write_certificate(path: str | Path, certificate: dict[str, Any]) -> None:

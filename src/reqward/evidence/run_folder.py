@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from reqward import files
 from reqward.errors import InputError
 
-VERSION = 1
+VERSION = 2
 RECORDS = ("run", "training", "episodes", "result", "explanation")
 
 
@@ -40,8 +40,16 @@ class RunFolder:
         """Return a record's content, or None if it is not written yet."""
         if not self.record(name).exists():
             return None
-        record = files.read_json(self.record(name), f"reqward-{name}", VERSION)
+        record = self._whole(name)
         return {key: value for key, value in record.items() if key not in ("format", "version")}
+
+    def _whole(self, name: str) -> dict[str, Any]:
+        return files.read_json(self.record(name), f"reqward-{name}", VERSION)
+
+    @property
+    def version(self) -> int:
+        """That of the record "run", which says how the task's text is read."""
+        return int(self._whole("run")["version"])
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         record = {"format": f"reqward-{name}", "version": VERSION, **content}

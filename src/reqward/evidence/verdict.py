@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -61,6 +61,7 @@ class Proof:
     certificate: dict[str, Any] | None = field(default=None, repr=False)
     beyond_horizon: str = ""  # why a proof for all time was tried and not found
     starts: dict[str, Any] | None = field(default=None, repr=False)  # see `start_map`
+    ends_by: int | None = None  # the latest step at which an `achieve` ends an episode
     advice: str = ""  # what to do about the counterexample
 
     def __post_init__(self) -> None:
@@ -70,6 +71,26 @@ class Proof:
             "unknown": self.reason,
         }
         assert evidence[self.verdict], f"a verdict of {self.verdict} lacks its evidence"
+
+    def withdrawn(self, specs: Collection[str], reason: str) -> Proof:
+        """Return the proof without its claim that these `specs` are proven, nor that all is."""
+        verdicts = [
+            RequirementVerdict(r.spec, "unknown")
+            if r.spec in specs and r.verdict == "proven"
+            else r
+            for r in self.requirements
+        ]
+        if self.verdict != "proven":
+            return replace(self, requirements=verdicts)
+        nothing: dict[str, Any] = {"certificate": None, "starts": None, "proven_share": 0.0}
+        return replace(
+            self,
+            verdict="unknown",
+            scope="bounded",
+            requirements=verdicts,
+            reason=reason,
+            **nothing,
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `prove --json` prints."""

@@ -14,6 +14,7 @@ specs:
   - ensure collision <= 0
   - conquer distance <= 0.25
   - encourage abs(theta) <= radians(24)
+good_end: false  # it ends only where an ensure fails
 train:
   steps: 480000
   hold: 2

@@ -16,6 +16,7 @@ specs:
   - conquer distance <= 0
   - encourage abs(angle) <= pi / 3
   - encourage abs(spin) <= 0.5
+good_end: false  # it ends only by a crash or by leaving
 train:
   steps: 400000
   hold: 3

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from reqward.policy.file import Policy
 from reqward.policy.proto import messages
+from reqward.policy.wiring import Wiring
 
 _HEADS = ("ArgMax", "Softmax", "LogSoftmax")
 
@@ -18,10 +19,11 @@ def scores(policy: Policy) -> Policy:
     model = messages.ModelProto.FromString(policy.content)
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
-    name = graph.output[0].name
+    [name] = policy.chosen
     while makers[name].op_type not in _HEADS:
         name = makers[name].input[0]
     name = makers[name].input[0]
     del graph.output[:]
     graph.output.add().name = name
-    return scores(Policy(model.SerializeToString(), policy.path, policy.note))
+    wiring = Wiring(order=policy.wiring.order)
+    return scores(Policy(model.SerializeToString(), policy.path, policy.origin, wiring))

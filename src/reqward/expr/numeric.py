@@ -64,6 +64,15 @@ def follow(value: Any, path: tuple[Step, ...]) -> Any:
     return value
 
 
+def is_vector(source: Any, path: tuple[Step, ...], batched: bool) -> bool | None:
+    """Return whether a read gives more than a bare number, or None if it has no value now."""
+    if batched and path[0] != "env":
+        value = _follow_batch(source, path)
+    else:
+        value, batched = np.asarray(follow(source[0] if batched else source, path), float), False
+    return None if np.isnan(value).all() else bool(value.ndim > batched)
+
+
 def _float_reader(path: tuple[Step, ...], vector: bool) -> Reader:
     if vector:
         return lambda source: np.array(follow(source, path), dtype=np.float64).ravel()

@@ -13,6 +13,10 @@ from reqward.expr.tree import Expr, call, name, number
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 150
+PLUS_MINUS = re.compile(
+    r"±|\+/-|(^|\s)\+-|\+-\s|\+-(?>[\w.]+(?:(?<=\d[eE])[-+]\d+)?)(?!\s*[*/(\[])"
+)
+"""Any plus-or-minus, but not the "x+-0.5*v" that a program may print."""
 
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod",
@@ -45,6 +49,7 @@ def parse(text: str) -> Expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression is over the limit of {MAX_LENGTH} characters.")
     line = " ".join(text.splitlines()).strip()
+    _check_marks(line)
     try:
         body = syntax_tree(line).body
     except InputError as error:
@@ -53,6 +58,20 @@ def parse(text: str) -> Expr:
     if len(body) != 1 or not isinstance(body[0], ast.Expr):
         raise InputError(f'"{line[:80]}" is not an expression.', 'To compare, write "==" or "<=".')
     return convert(body[0].value)
+
+
+def _check_marks(line: str) -> None:
+    """Refuse what Python would read, but not as its writer means it."""
+    code = re.sub(r"\"[^\"]*\"|'[^']*'", "''", line)
+    if "#" in code:
+        fix = "Put the comment above the expression, outside its quotes or block."
+        raise InputError(f'the "#" in "{line[:80]}" would hide all that follows it.', fix)
+    if PLUS_MINUS.search(code):
+        raise InputError(
+            f'"{line[:80]}" has a "+-" where one number is needed.',
+            'A constant with a range belongs under "uncertain", and a disturbance under "noise". '
+            'To add a negative number, write "+ -".',
+        )
 
 
 def syntax_tree(text: str) -> ast.Module:
@@ -82,7 +101,9 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
         case ast.Name(id=identifier):
             return name(identifier)
         case ast.Attribute(value=ast.Name(id="np" | "numpy" | "math"), attr=attribute):
-            return name(attribute)
+            if attribute not in ("pi", "e", "inf"):
+                raise InputError(f'the constant "{attribute}" is not known.', "Use pi, e or inf.")
+            return number(getattr(math, attribute))
         case ast.Attribute(value=base, attr=attribute):
             return Expr("attribute", inner(base), attribute)
         case ast.Subscript(value=base, slice=key):

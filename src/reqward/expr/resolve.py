@@ -25,7 +25,7 @@ MAX_DEPTH = 200  # with functions such as hypot written out
 BUILT_IN = {"pi": math.pi, "inf": math.inf}
 _UNARY = (
     "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
-    "atan", "tanh", "prev", "float", "square", "radians", "degrees", "sum", "mean", "norm",
+    "atan", "tanh", "prev", "after", "float", "square", "radians", "degrees", "sum", "mean", "norm",
 )  # fmt: skip
 FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
 FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}
@@ -43,6 +43,7 @@ class Scope:
     names: Collection[str] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)
     has_past: bool = False
+    has_steps: bool = False  # of a discrete plant, for `after`
 
     def quantity(self, tree: Expr) -> Expr:
         """Resolve a tree as a number. A condition counts as 1 or 0."""
@@ -56,7 +57,7 @@ class Scope:
         resolved = self._resolve(tree)
         if resolved.op in CONDITIONS:
             return resolved
-        if resolved.op not in ("name", "read", "prev", "number") and not is_get(resolved):
+        if resolved.op not in ("name", "read", "prev", "after", "number") and not is_get(resolved):
             raise InputError(
                 f'"{resolved}" is a number where a condition is needed.',
                 f'Compare it with something, as in "{resolved} <= 1".',
@@ -162,6 +163,8 @@ class Scope:
         match function:
             case "prev" if not self.has_past:
                 raise InputError("prev() is not available here.", "Keep the value in a state.")
+            case "after" if not self.has_steps:
+                raise InputError('after() goes with the specs of a plant that has "next".')
             case "float":
                 return values[0]
             case "hypot":
@@ -183,7 +186,19 @@ class Scope:
         if argument.op == "list" and argument.args:
             return _fold_all(reduce_items(function, [self.quantity(x) for x in argument.args]))
         vector = self.quantity(argument)
-        return call(function, vector) if vector.inputs() else reduce_items(function, [vector])
+        if vector.inputs():
+            return call(function, vector)
+        if function != "norm":
+            raise one_number(call(function, vector))
+        return reduce_items(function, [vector])
+
+
+def one_number(reducer: Expr) -> InputError:
+    """The sum of one number is that number, which no one who writes it means."""
+    return InputError(
+        f'in "{reducer}", "{reducer.args[0]}" is one number, and not a vector.',
+        "This does not run over time. For that, keep a running value in a state, or in info.",
+    )
 
 
 def is_get(tree: Expr) -> bool:
@@ -207,7 +222,7 @@ def _fold_all(tree: Expr) -> Expr:
 def _fold(tree: Expr) -> Expr:
     if tree.op in CONDITIONS or any(arg.op != "number" for arg in tree.args):
         return tree
-    if tree.op == "prev":
+    if tree.op in ("prev", "after"):
         return tree.args[0]
     rule, values = ARRAY_RULES[tree.op], [arg.number for arg in tree.args]
     with np.errstate(all="ignore"):

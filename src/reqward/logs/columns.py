@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +13,21 @@ from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import ARRAY_RULES, Array
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
+from reqward.logs.clock import step_before
 from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
+from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
+_SNAP = 1e-9  # of a step
 
-def _shift(values: Any) -> Any:
-    return np.concatenate([values[:1], values[:-1]]) if np.ndim(values) else values
+
+def _shift(values: Any, earlier: Any) -> Any:
+    return values[earlier.astype(int)] if np.ndim(values) else values
 
 
 _ROWS = Backend(ARRAY_RULES | {"shift": _shift}, {}, lambda path, _: lambda rows: rows[path[1]])
+_STEPS, _EARLIER = read("rows", -2), read("rows", -1)  # each row's time, and the row a step before
 
 
 class Judged(NamedTuple):
@@ -30,6 +36,8 @@ class Judged(NamedTuple):
     variables: dict[str, Array]
     truths: Any  # (requirement, row)
     margins: Array
+    applies: Any  # (requirement, row): whether the row is in the window
+    blind: Any  # (row): whether a requirement needs a step before it, which the log lacks
 
 
 class Columns:
@@ -44,15 +52,27 @@ class Columns:
         for requirement in task.requirements:
             for variable in requirement.condition.names():
                 self._define(variable)
-        rules = [r for r in task.requirements if not r.is_machine]
-        trees = [*map(scores.truth, rules), *map(scores.margin, rules)]
+        rules = [_timed(task, r) for r in task.requirements if not r.is_machine]
+        trees = [
+            *map(scores.truth, rules),
+            *map(scores.margin, rules),
+            *map(scores.in_window, rules),
+        ]
         self._names = needed(self._definitions, [r.condition for r in task.requirements])
-        everything = (*trees, *self._definitions.values())
-        self._depth = sum(node.op == "prev" for tree in everything for node in tree.walk())
+        self._depths: dict[str, int] = {}
+        for variable in self._names:
+            self._depths[variable] = self._depth(self._definitions[variable])
+        self._looks_back = [self._depth(r.condition) for r in task.requirements]
         definitions = {key: _over_rows(tree) for key, tree in self._definitions.items()}
         outputs = (*map(name, self._names), *map(_over_rows, trees))
         self._run = Program(("rows",), definitions, outputs).function(_ROWS)
         self._before = np.empty((len(self.used) + 1, 0))
+
+    def _depth(self, tree: Expr) -> int:
+        """Return how many steps a tree looks back."""
+        if tree.op == "name":
+            return self._depths[tree.name]
+        return max(map(self._depth, tree.args), default=0) + (tree.op == "prev")
 
     def _column(self, label: str) -> Expr | None:
         place = find_column(self._header if label in self._header else self._spare, label)
@@ -86,17 +106,20 @@ class Columns:
             value = call("where", absent, initial, value)
         self._definitions[variable] = value
 
-    def judge(self, chunk: Chunk, first: int) -> Judged:
-        """Take the next chunk, whose first row is the step `first`."""
+    def judge(self, chunk: Chunk, steps: Array) -> Judged:
+        """Take the next chunk, whose rows are at these times, in steps."""
         count, requirements = len(chunk.lines), self._task.requirements
-        rows = np.hstack([self._before, np.vstack([chunk.values, first + np.arange(count)])])
-        self._before = rows[:, max(rows.shape[1] - self._depth, 0) :]  # for prev()
-        outputs = (np.broadcast_to(x, rows.shape[1])[-count:] for x in self._run(rows)[0])
+        rows = np.hstack([self._before, np.vstack([chunk.values[: len(self.used)], steps])])
+        deepest = max(self._looks_back)
+        self._before = rows[:, rows[-1] >= (steps[-1] - 2 * deepest if deepest else math.inf)]
+        earlier, missing = step_before(rows[-1]) if deepest else (rows[-1], rows[-1] < 0)
+        found = self._run(np.vstack([rows, earlier]))[0]
+        outputs = (np.broadcast_to(x, rows.shape[1])[-count:] for x in found)
         variables = {variable: next(outputs) for variable in self._names}
         rules = [position for position, r in enumerate(requirements) if not r.is_machine]
         truths = np.zeros((len(requirements), count), bool)
-        margins = np.full(truths.shape, math.inf)
-        for table in (truths, margins):
+        margins, applies = np.full(truths.shape, math.inf), np.ones_like(truths)
+        for table in (truths, margins, applies):
             for position in rules:
                 table[position] = next(outputs)
         labels = [f'the variable "{n}"' for n in variables] + [f'"{r.text}"' for r in requirements]
@@ -106,12 +129,26 @@ class Columns:
                 "Fill the cell in, or delete the row.",
                 line=chunk.lines[row],
             )
-        return Judged(variables, truths, margins)
+        lacking = [rows[-1] < 0, missing]  # by how far back a requirement looks
+        while len(lacking) <= deepest:
+            lacking.append(missing | lacking[-1][earlier])
+        blind = np.array([lacking[depth][-count:] for depth in self._looks_back]) & applies
+        spared = np.array([[r.kind != "achieve"] for r in requirements])
+        truths = np.where(blind, spared, truths)  # neither a violation nor a success
+        return Judged(variables, truths, margins, applies, blind.any(axis=0))
+
+
+def _timed(task: Task, requirement: Requirement) -> Requirement:
+    """A log may have rows between steps, so a window keeps its exact ends."""
+    if not (requirement.during and task.period):
+        return requirement
+    first, last = (end / task.period for end in requirement.during)
+    lag = requirement.steps[0] - math.ceil(first - _SNAP)  # of one that is judged on a pair
+    return replace(requirement, steps=(first + lag - _SNAP, last + lag + _SNAP))
 
 
 def _over_rows(tree: Expr) -> Expr:
-    """Return the tree with the past as the row above, and the time as the last column."""
     if tree.op == "time":
-        return read("rows", -1)
+        return _STEPS
     tree = tree.map(_over_rows)
-    return Expr("shift", tree.args) if tree.op == "prev" else tree
+    return Expr("shift", (*tree.args, _EARLIER)) if tree.op == "prev" else tree

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from reqward.expr.numeric import ARRAYS
+from reqward.errors import InputError
+from reqward.expr.numeric import ARRAYS, Array
 from reqward.expr.program import Program
 from reqward.expr.tree import call, read
 from reqward.logs.columns import Judged
@@ -17,6 +18,8 @@ from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.rules import Rules
 from reqward.task.task import Task
+
+_SOON = math.ulp(0)  # the first time after the start
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class Scorer:
         rules = Rules(task.requirements, holds, task.horizon, ended, time)
         endings = (rules.violated, rules.finished(), rules.expired)
         self._endings = Program(("truths", "ended", "steps"), {}, endings).function(ARRAYS)
-        self.rows, self.ended = 0, ""
+        self.rows, self.ended, self._latest = 0, "", -1.0  # the last row's time, in steps
+        self._episode_rows, self._end_time = 0, 0.0  # after the start; of its last row
+        self._seen = np.zeros(len(self._kinds), bool)  # whether a row was in the window
+        self._blind: Place | None = None  # the first row that lacks a step before it
         self.end: Place | None = None  # the episode's last row so far
         self._last = np.zeros(len(self._kinds), bool)  # the truths there
         self._counts = np.zeros(len(self._kinds), int)  # of the episode's steps with each truth
@@ -52,11 +58,17 @@ class Scorer:
     def machine_state(self) -> Any:
         return self._machine and self._machine.monitor.machine_state
 
-    def take(self, judged: Judged, place: Callable[[int], Place]) -> None:
-        """Take the next rows. `place` describes one of them, by its position."""
+    def take(self, judged: Judged, steps: Array, place: Callable[[int], Place]) -> None:
+        """Take the next rows, which are at these `steps`. `place` describes one of them, by its
+        position."""
         truths, count = judged.truths, judged.truths.shape[1]
-        steps = self.rows + np.arange(count)
         over = np.zeros(count, bool)
+        if self._task.machine and self._task.machine.counters:
+            for row in np.flatnonzero(np.diff(steps.round(), prepend=self._latest) == 0)[
+                :1
+            ].tolist():
+                cause = "the machine counts steps, and this row is within the step of the last."
+                raise InputError(cause, "Keep one row for each period.", line=place(row).line)
         if self._machine:
             truths[-1], over = self._machine.take(judged.variables, count)
         if not self.ended:
@@ -66,9 +78,15 @@ class Scorer:
             last = _first(np.any([*endings.values()], axis=0), count - 1)
             self.ended = next((why for why, here in endings.items() if here[last]), "")
             self.end, self._last = place(last), truths[:, last]
+            self._episode_rows += int(np.count_nonzero(steps[: last + 1]))
+            self._end_time = steps[last]
             self._counts += (truths & (steps > 0))[:, : last + 1].sum(axis=1)
         assert self.end
-        due = {"ensure": 0, "encourage": 1, "conquer": self.end.step if self.ended else math.inf}
+        due = {
+            "ensure": 0,
+            "encourage": _SOON,
+            "conquer": self._end_time if self.ended else math.inf,
+        }
         for position, (kind, holds) in enumerate(zip(self._kinds, truths, strict=True)):
             found, wanted = self.achieved, holds
             if kind != "achieve":
@@ -76,13 +94,34 @@ class Scorer:
             if not found[position] and wanted.any():
                 found[position] = place(int(wanted.argmax()))
         self.held += truths.sum(axis=1)
-        self.rows += count
+        self._seen |= judged.applies.any(axis=1)
+        if not self._blind and judged.blind.any():
+            self._blind = place(int(judged.blind.argmax()))
+        self.rows, self._latest = self.rows + count, float(steps[-1])
+
+    def unjudged(self) -> Iterator[str]:
+        """Say what the log does not show. Call it after `finish`."""
+        task, cut_short = self._task, self.ended == "log" and self._task.horizon is not None
+        decided = self.ended in ("violation", "target", "machine")
+        for r, seen, violation in zip(task.requirements, self._seen, self.violations, strict=True):
+            if violation:
+                continue
+            if r.during and not seen:
+                yield f'no row falls in the window of "{r.text}"'
+            elif r.during and self._latest < r.steps[1] < math.inf and not decided:
+                yield f'the log ends before the window of "{r.text}" does'
+            elif r.kind == "conquer" and cut_short:
+                yield f'the log ends before the horizon, where "{r.text}" is judged'
+        if self._blind:
+            yield f"line {self._blind.line} has no row one step before it, which the specs need"
 
     def finish(self) -> Outcome:
         """Return the episode's outcome. A target that it missed is violated in its last row."""
         assert self.end
         self.ended, steps = self.ended or "log", self.end.step
-        shares = self._counts / steps if steps else np.ones(len(self._kinds))
+        shares = (
+            self._counts / self._episode_rows if self._episode_rows else np.ones(len(self._kinds))
+        )
         results = np.where(self._kinds == "encourage", shares, self._last)
         for position, requirement in enumerate(self._task.requirements):
             if requirement.is_target and not results[position]:
@@ -102,7 +141,11 @@ class _MachineRun:
         signals = {event: read("obs", position) for position, event in enumerate(self._events)}
         variables = {event: task.variables[event] for event in self._events}
         alone = replace(
-            task, requirements=task.requirements[-1:], signals=signals, variables=variables
+            task,
+            requirements=task.requirements[-1:],
+            signals=signals,
+            variables=variables,
+            good_end=None,
         )
         self.monitor = Monitor(alone, on_plant=False, batched=False, graded=False)
         self.monitor.start([0.0] * len(self._events), None, {}, None, None)  # it does not move

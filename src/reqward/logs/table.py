@@ -8,8 +8,9 @@ import math
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import chain, count, islice, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -26,6 +27,8 @@ _HEADER_WITHIN, _LONGEST_LINE = 100, MEGABYTE
 _SEPARATORS = ",;\t| "
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_POINTED = re.compile(r"(?<![\w.:])\d*\.\d+(?:[eE][-+]?\d+)?(?![\w.:])")  # but not a date
+_MAYBE_THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -90,16 +93,39 @@ class Table:
         self._text, self._line = chain(top[self.header_line :], lines), self.header_line
         self._marks: set[str] = set()  # the decimal marks seen so far
         self.gaps, self.first_gap = 0, 0
+        self._clock: int | None = None
+        self._point_is_decimal = self._separator not in ";\t"  # as spreadsheets with 1.250,5 write
 
-    def chunks(self, columns: Sequence[int], alarm: int | None) -> Iterator[Chunk]:
-        """A row with an `alarm`, and nothing in the `columns`, is a gap."""
-        size = max(1, CHUNK_CELLS // len(self.header))
+    def chunks(
+        self, columns: Sequence[int], clock: int | None, alarm: int | None
+    ) -> Iterator[Chunk]:
+        """The times in the column `clock`, if any, come after the `columns`. A row with an `alarm`,
+        and nothing in the `columns`, is a gap."""
+        size, self._clock = max(1, CHUNK_CELLS // len(self.header)), clock
+        columns, doubt = [*columns, *([] if clock is None else [clock])], None
         while text := _some(self._text, size):
             if chunk := self._plain(text, columns):
                 self._line += len(text)
+            else:
+                chunk = self._untidy(self._rows(text), columns, alarm)
+            if not self._point_is_decimal:
+                numbers = _POINTED.findall("".join(text))
+                self._point_is_decimal = not all(map(_MAYBE_THOUSANDS_POINT.fullmatch, numbers))
+                doubt = doubt or (self._pointed(chunk, columns) if numbers else None)
+            if chunk.lines:
                 yield chunk
-            elif (chunk := self._untidy(self._rows(text), columns, alarm)).lines:
-                yield chunk
+        if doubt and not self._point_is_decimal:
+            raise doubt
+
+    def _pointed(self, chunk: Chunk, columns: Sequence[int]) -> InputError | None:
+        """Return the error for the first number with a point, should no other show what that is."""
+        for row, line in enumerate(chunk.lines):
+            for cell in (
+                x for x in map(chunk.cells(row).__getitem__, columns) if _POINTED.search(x)
+            ):
+                fix = "Save the log with commas between cells, and no thousands separator."
+                return self._error(f'"{cell.strip()}" may have a thousands separator.', fix, line)
+        return None
 
     def number(self, cell: str) -> float:
         """Return a cell's value, or raise ValueError."""
@@ -152,7 +178,11 @@ class Table:
             if len(row) < named or "".join(row[width:]).strip():
                 fix = "Is it cut short?" if len(row) < width else "Has a number a bare comma?"
                 raise self._error(f"the row has {len(row)} cells, not {width}.", fix, line)
-            if alarm is not None and row[alarm] and not any(row[column] for column in columns):
+            if (
+                alarm is not None
+                and row[alarm]
+                and not any(row[c] for c in columns if c != self._clock)
+            ):
                 self.gaps, self.first_gap = self.gaps + 1, self.first_gap or line
             else:
                 kept.append((row, line))
@@ -172,12 +202,25 @@ class Table:
             cause, fix = "may have a thousands separator", f"{fix} Use one decimal mark throughout."
         except ValueError:
             cause = "is not a number"
+            if column == self._clock:
+                with suppress(ValueError):
+                    return _seconds(cell.strip())
+                cause, fix = (
+                    "is not a time",
+                    "Write seconds, or ISO 8601 as in 2027-01-02T12:00:00.5.",
+                )
         raise self._error(
             f'"{cell[:40]}" in the column "{self.header[column]}" {cause}.', fix, line
         )
 
     def _error(self, cause: str, fix: str, line: int) -> InputError:
         return InputError(cause, fix, self._path, line)
+
+
+def _seconds(text: str) -> float:
+    """Read an ISO date and time, or a time of day. One without a zone is taken as it stands."""
+    moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _split(lines: Iterable[str], separator: str) -> Any:

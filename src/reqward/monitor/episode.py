@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from reqward.errors import InputError
-from reqward.expr.numeric import ARRAYS, FLOATS
+from reqward.errors import InputError, located
+from reqward.expr.numeric import ARRAYS, FLOATS, is_vector
 from reqward.expr.program import Program, inputs_used, needed
-from reqward.expr.tree import TIME, Expr, call, name
+from reqward.expr.resolve import one_number
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.terms import Terms
@@ -82,6 +83,12 @@ class Monitor:
             )
         self._run = program.function(ARRAYS if batched else FLOATS)
         self._memory: tuple[Any, ...] | None = None
+        self._reducers = [  # that have not yet been seen to read a vector
+            (variable, node)
+            for variable in needed(self._signals, map(name, self.names))
+            for node in self._signals[variable].walk()
+            if node.op in REDUCERS - {"norm"}
+        ]
         edges = pairwise(accumulate(map(len, parts.values()), initial=0))
         self._parts = dict(zip(parts, starmap(slice, edges), strict=True))
 
@@ -117,16 +124,22 @@ class Monitor:
         true: Any,
         fresh: Any = False,
         checked: Any = True,
+        terminated: Any = False,
     ) -> None:
-        """Take the next state. Members that are `fresh` begin a new episode with it.
+        """Take the next state, which the environment may have `terminated`. Members that are
+        `fresh` begin a new episode with it.
 
         A NaN variable is an error, in the `checked` members if those are given.
         """
         try:
-            outputs, self._memory = self._run(obs, action, info, env, true, self._memory, fresh)
+            outputs, self._memory = self._run(
+                obs, action, info, env, true, terminated, self._memory, fresh
+            )
         except _READ_FAULTS:
-            self._explain_read((obs, action, info, env, true))
+            self._explain_read((obs, action, info, env, true, terminated))
             raise
+        if self._reducers:
+            self._check_reducers(dict(zip(INPUTS, (obs, action, info, env), strict=False)))
         self._outputs = outputs
         total, self.time, self.decided, self._steps = outputs[:4]
         self.grades, self.summary = outputs[self._parts["grades"]], outputs[self._parts["summary"]]
@@ -182,6 +195,17 @@ class Monitor:
         if member is not None:
             *results, steps = (x[member] if np.ndim(x) else x for x in (*results, steps))
         return Outcome.of(self.task.requirements, results, int(steps))
+
+    def _check_reducers(self, inputs: dict[str, Any]) -> None:
+        unseen = []
+        for variable, reducer in self._reducers:
+            paths = (node.path for node in reducer.walk() if node.op == "read")
+            found = {is_vector(inputs[str(path[0])], path, self.batched) for path in paths}
+            if found == {False}:
+                with located(self.task.file, self.task.variables[variable].line):
+                    raise one_number(reducer)
+            unseen += [(variable, reducer)] * (True not in found)
+        self._reducers = unseen
 
     def _fault(self, variable: str, cause: str, fix: str) -> InputError:
         line = self.task.variables[variable].line

@@ -30,6 +30,7 @@ class LabelledMonitor(Monitor):
         true: Any,
         fresh: Any = False,
         checked: Any = True,
+        terminated: Any = False,
     ) -> None:
         # An environment may alter its one array in place.
         before, self._before = self._before, deepcopy(obs)
@@ -40,7 +41,7 @@ class LabelledMonitor(Monitor):
                 values[i] = calls(_member(before, i), action[i], _member(obs, i))
         else:
             values = [0.0] * len(calls.names) if first or fresh else calls(before, action, obs)
-        super().step(obs, action, {**info, CALLED: values}, env, true, fresh, checked)
+        super().step(obs, action, {**info, CALLED: values}, env, true, fresh, checked, terminated)
 
 
 def _member(batch: Any, position: Any) -> Any:

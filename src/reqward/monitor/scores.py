@@ -21,7 +21,7 @@ _POLE = 10  # times the gain of the first refinement, beyond which the search is
 
 def in_window(requirement: Requirement) -> Expr:
     """Return the condition that a requirement applies at this step."""
-    if requirement.during is None:
+    if not requirement.windowed:
         return TRUE
     first, last = requirement.steps
     return call("and", call("ge", TIME, first), call("le", TIME, last))
@@ -95,11 +95,11 @@ def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
 
 
 def _applying(requirement: Requirement, f: Expr) -> Expr:
-    return call("where", in_window(requirement), f, math.inf) if requirement.during else f
+    return call("where", in_window(requirement), f, math.inf) if requirement.windowed else f
 
 
 def _windowed(requirement: Requirement, condition: Expr) -> Expr:
-    if requirement.during is None:
+    if not requirement.windowed:
         return condition
     return call("or", call("not", in_window(requirement)), condition)
 

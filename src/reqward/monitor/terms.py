@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from reqward.errors import InputError
-from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number
+from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, name, number, read
 from reqward.monitor import scores
 from reqward.monitor.machine import MachineTerms
 from reqward.monitor.rules import Rules
@@ -38,6 +38,7 @@ class Terms:
         self.ranges = {n: (v.low, v.high) for n, v in task.variables.items()}
         self._over = _last("$decided", FALSE)
         self.machine = task.machine and MachineTerms(task.machine, definitions, self._over)
+        self.cut_short = name("$cut short")  # by the environment, and not at a good end
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
         holds, ended = (
@@ -46,6 +47,8 @@ class Terms:
         )
         self.rules = Rules(task.requirements, holds, task.horizon, ended)
         definitions["$decided"] = call("or", self._over, self.rules.decided) if ends else FALSE
+        early = call("and", call("ne", read("terminated"), 0), call("not", self.rules.ends))
+        definitions["$cut short"] = call("and", early, call("not", task.good_end or FALSE))
         self.decided = name("$decided")
         self.on_target = call("and", *(term.met for term in self.targets))
 
@@ -75,7 +78,9 @@ class Terms:
             case "achieve":
                 tally = self.running(FALSE, lambda done: call("or", done, holds))
             case "conquer":
-                tally = self.running(FALSE, lambda _: holds)
+                tally = self.running(
+                    FALSE, lambda _: call("and", holds, call("not", self.cut_short))
+                )
             case "encourage":
                 counts = call("and", call("gt", TIME, 0), holds)
                 tally = self.running(number(0), lambda count: count + counts)

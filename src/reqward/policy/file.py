@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,9 +21,11 @@ from reqward.policy.network import Network
 from reqward.policy.proto import messages
 from reqward.policy.read import input_shapes, read_network
 from reqward.policy.session import open_session, run_session
+from reqward.policy.wiring import Wiring, action_outputs, known_names
 
 MAX_BYTES = 256 * MEGABYTE
-MASK, VOCABULARY = "reqward.mask", "reqward.vocabulary"  # keys of the file's metadata
+# Keys of the file's metadata.
+MASK, NOTE, VOCABULARY = "reqward.mask", "reqward.note", "reqward.vocabulary"
 NEEDS_MASK = (
     "its network scores every action, allowed or not, so whoever runs it must take the best of "
     "those that the environment's mask allows"
@@ -28,23 +33,61 @@ NEEDS_MASK = (
 
 
 class Policy:
-    """An ONNX network. `content` is self-contained, so its hash covers every weight."""
+    """An ONNX network, with its `wiring`. `content` is self-contained, so its hash covers every
+    weight. `origin` says how it was converted, if it was."""
 
-    def __init__(self, content: bytes, path: Path | None = None, note: str = "") -> None:
-        self.path, self.note = path, note
+    def __init__(
+        self,
+        content: bytes,
+        path: Path | None = None,
+        origin: str = "",
+        wiring: Wiring = Wiring(),  # noqa: B008
+    ) -> None:
+        self.path, self.origin, self.wiring = path, origin, wiring
         with located(path):
             self._model = _parse(content, path)
             self.external = self._load_external_weights()
-            self._shapes = input_shapes(self._model)
+            self.input_shapes = input_shapes(self._model)
+            self.output_names = [end.name for end in self._model.graph.output]
+            known_names(wiring.outputs, self.output_names, "output")
         self.content: bytes = self._model.SerializeToString() if self.external else content
         self.sha256 = hashlib.sha256(self.content).hexdigest()
-        self.inputs = sum(map(math.prod, self._shapes.values()))
+        self.inputs = sum(map(math.prod, self.input_shapes.values()))
         self.metadata = {entry.key: entry.value for entry in self._model.metadata_props}
+        if wiring.order and sorted(wiring.order) != list(range(self.inputs)):
+            raise ValueError("the wiring does not feed each input once")
+
+    def wired(self, wiring: Wiring) -> Policy:
+        return (
+            self if wiring == self.wiring else Policy(self.content, self.path, self.origin, wiring)
+        )
+
+    @cached_property
+    def chosen(self) -> tuple[str, ...]:
+        """The outputs that are read: those wired, the only one, or else the action by its name."""
+        if self.wiring.outputs or len(self.output_names) == 1:
+            return self.wiring.outputs or (self.output_names[0],)
+        with located(self.path):
+            return action_outputs(self.output_sizes)
+
+    @property
+    def note(self) -> str:
+        """Completes "The network was ...", if there is more to say of it than its hash."""
+        wiring = replace(self.wiring, outputs=self.chosen if self.output_names[1:] else ())
+        used = " and ".join(wiring.sentences(self.input_shapes))
+        return self.origin or (used and f"used with {used}") or self.metadata.get(NOTE, "")
 
     @property
     def onnx_path(self) -> Path | None:
         """The file that holds this network, unless it was converted from another form."""
-        return None if self.note else self.path
+        return None if self.origin else self.path
+
+    def entry(self, path: Path | None = None) -> dict[str, Any]:
+        """Describe it for a certificate, as found at `path` or else where it came from. One that
+        has no ONNX file of its own is kept in the certificate."""
+        entry: dict[str, Any] = {"sha256": self.sha256, "path": path or self.onnx_path}
+        entry |= {"outputs": self.chosen, "order": self.wiring.order}
+        return entry if entry["path"] else entry | {"onnx": base64.b64encode(self.content).decode()}
 
     @staticmethod
     def load(path: str | Path) -> Policy:
@@ -82,34 +125,46 @@ class Policy:
         types = {"tensor(float)": np.float32, "tensor(double)": np.float64}
         if any(entry.type not in types for entry in entries):
             raise InputError("the network's input must be float32 or float64.")
-        ends = [*entries, self._session.get_outputs()[0]]
+        ends = [*entries, *self._session.get_outputs()]
         batched = all(end.shape and not isinstance(end.shape[0], int) for end in ends)
         return {entry.name: types[entry.type] for entry in entries}, batched
 
     def run(self, batch: Any) -> Array:
-        """Return the first output, flat, for each row of `batch`, as onnxruntime computes it."""
+        """Return the chosen outputs, flat, for each row of `batch`, as onnxruntime computes."""
+        return self._run(batch, self.chosen)
+
+    def _run(self, batch: Any, names: Sequence[str]) -> Array:
         batch = np.asarray(batch, np.float64).reshape(-1, self.inputs)
+        batch = batch[:, self.wiring.order] if self.wiring.order else batch
         with located(self.path), np.errstate(over="ignore"):
             types, batched = self._layout
             outputs = []
             for rows in [batch] if batched else batch[:, None]:
                 feeds, start = {}, 0
-                for name, shape in self._shapes.items():
+                for name, shape in self.input_shapes.items():
                     part = rows[:, start : (start := start + math.prod(shape))]
                     feeds[name] = part.reshape(-1, *shape[1:]).astype(types[name])
-                [output] = run_session(self._session, [self._model.graph.output[0].name], feeds)
-                outputs.append(np.reshape(output, (len(rows), -1)))
+                found = run_session(self._session, list(names), feeds)
+                outputs.append(np.hstack([np.reshape(x, (len(rows), -1)) for x in found]))
         return np.concatenate(outputs).astype(np.float64)
+
+    @cached_property
+    def output_sizes(self) -> dict[str, int]:
+        """How many numbers each of the file's outputs has for one input."""
+        return {name: self._run(np.zeros(self.inputs), [name]).size for name in self.output_names}
 
     @cached_property
     def outputs(self) -> int:
         """How many numbers `run` gives for one input."""
         return int(self.run(np.zeros(self.inputs)).shape[1])
 
+    def is_index(self, output: str) -> bool:
+        return "int" in self._session.get_outputs()[self.output_names.index(output)].type
+
     @property
     def gives_index(self) -> bool:
         """Whether the output is a discrete action itself, and not a score for each."""
-        return self.outputs == 1 and "int" in self._session.get_outputs()[0].type
+        return self.outputs == 1 and self.is_index(self.chosen[0])
 
     def choose(self, batch: Any) -> Any:
         """Return the discrete action for each row: the output if it is one, else the largest's."""
@@ -120,7 +175,7 @@ class Policy:
     def network(self) -> Network:
         """The graph as layers, checked against onnxruntime on sampled inputs."""
         with located(self.path):
-            network = read_network(self._model)
+            network = read_network(self._model, self.chosen, self.wiring.order)
             scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
             x = np.random.default_rng(0).normal(size=(9, self.inputs)) * scales
             _compare(network, x.astype(np.float32).astype(np.float64), self.run(x))

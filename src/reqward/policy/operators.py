@@ -174,7 +174,11 @@ def _one_sided(side: str) -> Callable[[Node], Tensor]:
     def rule(node: Node) -> Tensor:
         if len(node.inputs) != 2:
             raise InputError("it must have two inputs.")
-        x, limits = _broadcast(*node.operands())
+        x, given = node.inputs if isinstance(node.inputs[0], Tensor) else node.inputs[::-1]
+        if isinstance(given, Tensor):
+            raise InputError("one of its inputs must be a constant.")
+        _finite(given[given != {"low": -np.inf, "high": np.inf}[side]])  # which is no limit
+        x, limits = _broadcast(x, given)
         return _activate(node, x, **{side: limits})  # type: ignore[arg-type]
 
     return rule

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.policy.builder import MAX_WEIGHTS, Builder, check_width
+from reqward.policy.builder import MAX_WEIGHTS, Builder, check_width, concatenate
 from reqward.policy.network import Network
 from reqward.policy.operators import AFTER_HEAD, RULES, Node, Tensor
 from reqward.policy.proto import TYPES, attribute_value, messages, to_array
@@ -42,17 +43,21 @@ def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def read_network(model: messages.ModelProto) -> Network:
-    """Return the function from all inputs, flattened in order, to the first output."""
+def read_network(
+    model: messages.ModelProto, outputs: Sequence[str], order: Sequence[int] = ()
+) -> Network:
+    """Return the function to these `outputs`, joined, from a vector. The file's inputs, flattened,
+    are its entries at the places `order`, or else in turn."""
     shapes = input_shapes(model)
     builder = Builder(sum(map(math.prod, shapes.values())))
+    fed = builder.input.take(np.array(order)) if order else builder.input
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     values: dict[str, Any] = {"": None}
     start = made = 0
     for name, shape in shapes.items():
         elements = np.arange(start, start := start + math.prod(shape))
-        values[name] = Tensor(builder.input.take(elements), shape)
-    for node in _needed(model.graph):
+        values[name] = Tensor(fed.take(elements), shape)
+    for node in _needed(model.graph, outputs):
         try:
             inputs = [values[n] if n in values else to_array(stored[n]) for n in node.input]
             results = _apply(model, node, inputs, builder)
@@ -70,14 +75,17 @@ def read_network(model: messages.ModelProto) -> Network:
             label = node.name or node.output[0]
             raise InputError(f'{node.op_type} node "{label}": {known.cause}', known.fix) from None
         values.update(zip(node.output, results, strict=False))
-    output = values.get(model.graph.output[0].name)
-    if not isinstance(output, Tensor) or not output.value.size:
+    ends: list[Any] = [values.get(name) for name in outputs]
+    if not all(isinstance(end, Tensor) and end.value.size for end in ends):
         raise InputError("the network's output does not depend on its input.")
-    return builder.finish(output.value, output.head)
+    if ends[1:] and (head := next((end.head for end in ends if end.head), None)):
+        raise InputError(f"a final {head} is supported only where its output is read alone.")
+    joined = concatenate([end.value for end in ends]) if ends[1:] else ends[0].value
+    return builder.finish(joined, ends[0].head)
 
 
-def _needed(graph: messages.GraphProto) -> list[messages.NodeProto]:
-    wanted, nodes = {graph.output[0].name}, []
+def _needed(graph: messages.GraphProto, outputs: Sequence[str]) -> list[messages.NodeProto]:
+    wanted, nodes = set(outputs), []
     for node in reversed(graph.node):
         if wanted.intersection(node.output):
             nodes.append(node)

@@ -166,6 +166,6 @@ class _Graph:
             return self.add("Relu", value)
         if not activation.bends.any():
             return value
-        if np.ptp(low) == np.ptp(high) == 0:
+        if np.all(low == low[0]) and np.all(high == high[0]):
             return self.add("Clip", value, low[0], high[0])
         return self.add("Min", self.add("Max", value, low), high)

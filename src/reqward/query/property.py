@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reqward.errors import InputError
+from reqward.errors import InputError, located
 from reqward.files import MEGABYTE, read_text
+from reqward.policy.file import Policy
 from reqward.policy.network import Network
+from reqward.policy.wiring import action_outputs
 from reqward.query.drlp.claim import Claim, claims
 from reqward.query.drlp.syntax import Drlp, parse_drlp
 from reqward.query.query import Query
@@ -18,13 +21,17 @@ MAX_BYTES = 32 * MEGABYTE
 Property = Drlp | Vnnlib
 
 
-def parse_property(text: str, file: str) -> Property:
+def is_drlp(file: str) -> bool:
     suffix = Path(file.lower().removesuffix(".gz")).suffix
     if suffix not in (".drlp", ".vnnlib"):
         raise InputError(
             "a property's name must end in .drlp or .vnnlib, or that and .gz.", file=file
         )
-    return parse_drlp(text, file) if suffix == ".drlp" else parse_vnnlib(text, file)
+    return suffix == ".drlp"
+
+
+def parse_property(text: str, file: str) -> Property:
+    return parse_drlp(text, file) if is_drlp(file) else parse_vnnlib(text, file)
 
 
 def load_property(path: str | Path) -> Property:
@@ -33,6 +40,24 @@ def load_property(path: str | Path) -> Property:
 
 def shown_outputs(network: Network) -> int:
     return 1 if network.head == "argmax" else network.outputs
+
+
+def for_property(policy: Policy, prop: Property) -> Policy:
+    """Return the policy with the outputs that the property speaks of: all, in order, if it declares
+    that many, and otherwise the action."""
+    if policy.wiring.outputs or len(policy.output_names) == 1:
+        return policy
+    if isinstance(prop, Drlp):
+        given = (s.expr for s in prop.assignments if s.name == "y_size" and s.expr.op == "number")
+        declared = next((int(size.number) for size in given), 0)
+    else:
+        declared = prop.outputs
+    outputs, sizes = tuple(policy.output_names), policy.output_sizes
+    if declared != sum(sizes.values()):
+        fitting = [name for name, size in sizes.items() if declared in (0, size)]
+        with located(policy.path):
+            outputs = action_outputs(sizes, fitting=fitting)
+    return policy.wired(replace(policy.wiring, outputs=outputs))
 
 
 def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Sequence[Query | Claim]:

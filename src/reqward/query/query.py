@@ -157,3 +157,19 @@ def holds(formula: Formula, test: Callable[[Atom], bool]) -> bool:
     if isinstance(formula, Atom):
         return test(formula)
     return (any if formula.either else all)(holds(part, test) for part in formula.parts)
+
+
+def asks_nothing(query: Query) -> bool:
+    """Whether no network at all could be bad: that is false, or gives one value an empty range."""
+    return query.bad == FALSE or not has_room(conjuncts(query.bad))
+
+
+def has_room(parts: Iterable[Formula]) -> bool:
+    """Whether those parts that are limits on single variables leave each a value."""
+    upper: dict[tuple[Var, float], tuple[float, bool]] = {}  # on each term, and whether it is weak
+    for atom in parts:
+        if isinstance(atom, Atom) and atom.relation != "==" and len(atom.terms) == 1:
+            limit = atom.bound, atom.relation == "<="
+            upper[atom.terms[0]] = min(upper.get(atom.terms[0], limit), limit)
+    pairs = ((limit, upper.get((var, -sign))) for (var, sign), limit in upper.items())
+    return all(not b or a[0] + b[0] > 0 or (a[0] + b[0] == 0 and a[1] and b[1]) for a, b in pairs)

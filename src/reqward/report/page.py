@@ -9,8 +9,9 @@ from typing import Any
 import jinja2
 
 from reqward import files
+from reqward.deploy.folder import StoredRun, stored_run
 from reqward.errors import InputError
-from reqward.evidence.run_folder import RunFolder
+from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.explain.bracket import rounded
 from reqward.report.charts import MAX_CHARTS, learning_curves, variable_chart
 from reqward.report.diagram import diagram
@@ -18,7 +19,6 @@ from reqward.report.explanations import explanation_chart
 from reqward.report.html import template
 from reqward.report.response import response_charts
 from reqward.report.starts import start_chart
-from reqward.task.load import load_task
 from reqward.task.task import Task
 
 
@@ -31,31 +31,34 @@ def write_report(out: str | Path) -> Path:
 
 def fill_report(folder: RunFolder) -> Path:
     """As `write_report`, for whoever holds the folder."""
-    run, training, episodes, result = map(folder.read, ("run", "training", "episodes", "result"))
-    if not run or not training or not episodes:
-        cause = "the run has not finished training." if run else "this is not a run folder."
+    if not all(folder.record(name).exists() for name in ("run", "training", "episodes")):
+        begun = folder.record("run").exists()
+        cause = "the run has not finished training." if begun else "this is not a run folder."
         raise InputError(
             cause, 'Make or finish one with "reqward run TASK --out DIR".', folder.path
         )
-    task = load_task(folder.task)
+    files.write(folder.report, report_page(stored_run(folder.path, RECORDS), folder.path))
+    return folder.report
+
+
+def report_page(stored: StoredRun, place: Path) -> str:
+    task, records = stored.task, stored.records
+    run, training, episodes = (records[name] for name in ("run", "training", "episodes"))
+    result = records.get("result")
     filters: dict[str, Any] = {
         "g": lambda x: f"{x:.6g}",
         "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
         "rounded": rounded,
     }
     try:
-        page = template("report.html", **filters).render(
+        return template("report.html", **filters).render(
             run=run, task=task, training=training, result=result, eval=episodes["eval"],
             **_figures(task, training, episodes, result or {}),
             diagram=task.machine and diagram(task.machine), faults=task.machine_faults(),
-            **_explanation(folder.read("explanation") or {}),
+            remarks=stored.remarks, **_explanation(records.get("explanation", {})),
         )  # fmt: skip
     except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
-        raise InputError(
-            f"the run's files do not fit together ({error!r}).", file=folder.path
-        ) from None
-    files.write(folder.report, page)
-    return folder.report
+        raise InputError(f"the run's files do not fit together ({error!r}).", file=place) from None
 
 
 def _figures(
@@ -86,7 +89,7 @@ def _figures(
             "variables": [[n, samples[0]["variables"][n]] for n in shown],
             "truths": samples[0]["truths"],
             "frames": episodes["frames"],
-            "period": task.plant and task.plant.period,
+            "period": task.period,
         },
     }
 

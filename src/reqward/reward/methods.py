@@ -18,6 +18,7 @@ from reqward.monitor.scores import strength
 from reqward.monitor.terms import Term, Terms
 from reqward.reward.hprs import potential, shaped_reward
 
+_CUT_SHORT = -1.0  # the most robustness of a `conquer` in an episode that ends badly, as of a flag
 _DECREASING = {"ensure": 1.0, "achieve": 0.5, "conquer": 0.5, "encourage": 0.25}
 
 
@@ -186,7 +187,8 @@ def robustness(terms: Terms, parts: list[Term]) -> Expr:
                 return terms.running(number(math.inf), lambda least: call("min", least, margin))
             case "achieve":
                 return terms.running(number(-math.inf), lambda most: call("max", most, margin))
-        return terms.running(number(0), lambda _: margin)
+        latest = call("where", terms.cut_short, call("min", margin, _CUT_SHORT), margin)
+        return terms.running(number(0), lambda _: latest)
 
     return call("min", math.inf, *map(of, parts))
 

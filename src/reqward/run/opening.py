@@ -15,6 +15,7 @@ from reqward import files
 from reqward.check.diagnosis import diagnose
 from reqward.check.opening import try_environment
 from reqward.check.proof import Prover
+from reqward.deploy.folder import stored_run
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
@@ -22,6 +23,7 @@ from reqward.evidence.verdict import Proof
 from reqward.progress import Progress
 from reqward.query.property import load_property
 from reqward.run import resuming
+from reqward.run.outdated import is_outdated, set_aside
 from reqward.task.load import load_task
 from reqward.task.revise import revise
 from reqward.task.task import Task
@@ -41,6 +43,7 @@ class Run:
     progress: Progress
     started: float
     proof: Proof | None = None  # of the policy, by training and then for the result
+    episodes: dict[str, Any] | None = None  # the evaluation, until it is written
 
 
 @contextmanager
@@ -77,6 +80,8 @@ def opened(
         raise resuming.edited(folder.properties)
     if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
+    trained = stored_run(folder.path) if done else None
+    outdated = trained if trained and is_outdated(trained, prover) else None
     trainer, budget = None, steps or (stored or {}).get("steps")
     if not done or (steps or 0) > done["budget"]:
         prover = _as_stored(prover, folder)
@@ -87,6 +92,8 @@ def opened(
         if resuming.stamps(folder) != seen:
             cause = "another run has used this folder meanwhile."
             raise InputError(cause, "Start this one again.", folder.path)
+        if outdated:
+            set_aside(folder, outdated)
         if trainer:
             resuming.clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
             copied = {"steps": trainer.learner.budget, "copy_sha256": digest(prover.task.text)}

@@ -9,10 +9,11 @@ from typing import Any
 
 from reqward import files
 from reqward.errors import InputError
-from reqward.evidence.certificate import digest, read_certificate
-from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.evidence.certificate import digest
+from reqward.evidence.run_folder import RECORDS, VERSION, RunFolder
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
+from reqward.upgrade.runs import complete_hashes
 from reqward.wrappers.factory import named_env
 
 
@@ -36,14 +37,11 @@ def _copy_digest(folder: RunFolder) -> str | None:
 
 def _is_edited(folder: RunFolder) -> bool:
     """Whether the task's copy is no longer the one that the run is about."""
-    run, training = folder.read("run") or {}, folder.read("training") or {}
-    if (found := _copy_digest(folder)) in (None, run["task_sha256"]):
-        return False
-    # Earlier releases kept the copy's hash only once training or the proof had ended.
-    recorded = run.get("copy_sha256") or training.get("deployment", {}).get("task_sha256")
-    if not recorded and folder.certificate.exists():
-        recorded = read_certificate(folder.certificate)["task"]["sha256"]
-    return recorded not in (None, found)
+    records = {name: record for name in ("run", "training") if (record := folder.read(name))}
+    if folder.version < VERSION:
+        complete_hashes(folder, records)
+    run = records["run"]
+    return _copy_digest(folder) not in (None, run["task_sha256"], run["copy_sha256"])
 
 
 def edited(path: Path) -> InputError:

@@ -9,9 +9,10 @@ from typing import Any
 
 from reqward import files
 from reqward.check.opening import open_task
-from reqward.deploy.folder import file_digest
-from reqward.evaluate.recording import record
-from reqward.evidence.certificate import network_entry, write_certificate
+from reqward.check.proof import beside
+from reqward.deploy.folder import stored_run
+from reqward.evaluate.recording import pictures, record
+from reqward.evidence.certificate import file_digest, write_certificate
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import MASK, NEEDS_MASK, VOCABULARY, Policy
 from reqward.progress import Progress, silent
@@ -19,6 +20,8 @@ from reqward.run.explanation import explain_run
 from reqward.run.opening import Run, opened
 from reqward.run.response import response
 from reqward.task.load import Source
+
+_LESSONS = ("violations", "repair")
 
 
 def train_task(
@@ -33,17 +36,16 @@ def train_task(
 ) -> dict[str, Any]:
     """Train and evaluate, as `run_task` does. Return the object that `train --json` prints."""
     with opened(open_task(task, env), out, seed, steps, overwrite, progress) as run:
-        for stage in (_train, _evaluate):
+        for stage in (_train, _measure, _evaluate):
             stage(run)
         folder = run.folder
-        training, episodes = folder.read("training") or {}, folder.read("episodes") or {}
+        training, episodes = _stored(run, "training"), folder.read("episodes") or {}
         masking = _masking(folder)
-    summary = {key: training[key] for key in ("steps", "best_step", "seconds")}
+    summary = {key: training[key] for key in ("steps", "best_step", "seconds", *_LESSONS)}
     return {
         "out": str(folder.path),
         "policy": str(folder.policy),
         **summary,
-        **_lessons(training),
         **masking,
         "eval": episodes["eval"],
     }
@@ -69,14 +71,14 @@ def run_task(
     """
 
     def announce(run: Run) -> None:
-        proof = run.proof.to_json() if run.proof else (run.folder.read("result") or {}).get("proof")
+        proof = run.proof.to_json() if run.proof else _stored(run, "result").get("proof")
         if on_verdict and proof:
             on_verdict(proof)
 
     with opened(open_task(task, env), out, seed, steps, overwrite, progress) as run:
-        for stage in (_train, _prove, announce, _evaluate, _conclude, _explain, _report):
+        for stage in (_train, _prove, _measure, announce, _evaluate, _conclude, _explain, _report):
             stage(run)
-        result = run.folder.read("result") or {}
+        result = _stored(run, "result")
     return {"out": str(run.folder.path)} | {
         key: value
         for key, value in result.items()
@@ -92,27 +94,36 @@ def _train(run: Run) -> None:
 
 
 def _prove(run: Run) -> None:
-    """Build on training's own proof of the policy, and write the certificate."""
+    """Build on training's own proof of the policy."""
     folder, prover = run.folder, run.prover
-    if folder.record("result").exists() or not prover.has_claim:
-        return
-    run.progress("proving", 0, 0)
-    policy = Policy.load(folder.policy)
-    proof = run.proof = prover.finish(policy, run.proof) if run.proof else prover.prove(policy)
-    if proof.certificate:
-        proof.certificate["task"]["path"] = folder.task
-        proof.certificate["network"] = network_entry(policy.content, folder.policy)
-        for name, part in zip(prover.task.properties, proof.certificate["properties"], strict=True):
-            part["property"]["path"] = folder.path / name
-        write_certificate(folder.certificate, proof.certificate)
+    if not folder.record("result").exists() and prover.has_claim:
+        run.progress("proving", 0, 0)
+        policy = Policy.load(folder.policy)
+        run.proof = prover.finish(policy, run.proof) if run.proof else prover.prove(policy)
+
+
+def _measure(run: Run) -> None:
+    """No verdict is given before it has been held against these episodes."""
+    if not (episodes := run.folder.read("episodes")):
+        run.progress("evaluating", 0, 0)
+        episodes = run.episodes = record(run.task, Policy.load(run.folder.policy), run.seed)
+    run.proof = run.proof and beside(run.task, run.proof, episodes["eval"])
 
 
 def _evaluate(run: Run) -> None:
-    if not run.folder.record("episodes").exists():
-        run.progress("evaluating", 0, 0)
-        policy = Policy.load(run.folder.policy)
-        episodes = record(run.task, policy, run.seed)
-        run.folder.write("episodes", episodes | response(run.prover, policy))
+    if episodes := run.episodes:
+        policy, length = Policy.load(run.folder.policy), episodes["samples"][0]["steps"][-1] + 1
+        frames = pictures(run.task, policy, run.seed, length)
+        run.folder.write("episodes", episodes | {"frames": frames} | response(run.prover, policy))
+
+
+def _certify(run: Run, certificate: dict[str, Any]) -> None:
+    folder = run.folder
+    certificate["task"]["path"] = folder.task
+    certificate["network"] = Policy.load(folder.policy).entry(folder.policy)
+    for name, part in zip(run.prover.task.properties, certificate["properties"], strict=True):
+        part["property"]["path"] = folder.path / name
+    write_certificate(folder.certificate, certificate)
 
 
 def _conclude(run: Run) -> None:
@@ -120,6 +131,7 @@ def _conclude(run: Run) -> None:
     if folder.record("result").exists():
         return
     proof = run.proof and prover.mapped(Policy.load(folder.policy), run.proof)
+    training = _stored(run, "training")
     masking = _masking(folder)  # no plant can be added to prove a masked policy
     result = {
         "verdict": proof and proof.verdict,
@@ -127,12 +139,14 @@ def _conclude(run: Run) -> None:
         "eval": (folder.read("episodes") or {})["eval"],
         "proof": proof and proof.to_json(),
         "note": "" if prover.closed_loop or masking else prover.obstacle,
-        **_lessons(folder.read("training") or {}),
+        **{key: training[key] for key in _LESSONS},
         **masking,
         "tube": proof and proof.tube,
         "starts": proof.starts if proof and proof.verdict != "proven" else None,
     }
-    if folder.certificate.exists():
+    folder.certificate.unlink(missing_ok=True)
+    if proof and proof.certificate:
+        _certify(run, proof.certificate)
         result["certificate_sha256"] = file_digest(folder.certificate)
     folder.report.unlink(missing_ok=True)  # `report` may have written one with no proof
     folder.write("result", result)
@@ -157,9 +171,8 @@ def _report(run: Run) -> None:
         fill_report(run.folder)
 
 
-def _lessons(training: dict[str, Any]) -> dict[str, Any]:
-    """A run of the first release recorded neither."""
-    return {key: training.get(key) for key in ("violations", "repair")}
+def _stored(run: Run, name: str) -> dict[str, Any]:
+    return stored_run(run.folder.path).records.get(name, {})
 
 
 def _masking(folder: RunFolder) -> dict[str, Any]:

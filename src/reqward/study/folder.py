@@ -14,8 +14,9 @@ from reqward.errors import InputError
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
 from reqward.study.plan import Cell
+from reqward.upgrade.tasks import means_the_same
 
-VERSION = 1
+VERSION = 2
 
 
 def _read(path: Path, kind: str) -> dict[str, Any] | None:
@@ -60,6 +61,8 @@ class Run:
         if not folder.policy.exists() or not folder.record("training").exists():
             return None
         record = _read(self._evaluation_file(folder), "study-evaluation")
+        if record and record["version"] < VERSION and not means_the_same(record["task"]):
+            return None
         return record and record["eval"]
 
     def keep_evaluation(self, folder: RunFolder, result: dict[str, Any]) -> None:

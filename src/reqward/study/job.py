@@ -91,9 +91,11 @@ def _train(run: Run, folder: RunFolder) -> None:
     cell = run.cell
     identity = {"name": cell.task, "task_sha256": digest(cell.training.text), "seed": run.seed}
     identity["property_sha256"] = [digest(text) for text in cell.files.values()]
-    folder.write("run", identity | {"steps": cell.steps, "definition": cell.training.definition})
+    identity |= {"steps": cell.steps, "definition": cell.training.definition}
+    folder.write("run", identity | {"copy_sha256": identity["task_sha256"]})
     unpack({name: text.encode() for name, text in cell.files.items()}, folder.path)
     task = _task(cell, cell.training, folder.path)
+    folder.write("run", identity | {"copy_sha256": digest(task.text)})
     files.write(folder.task, task.text)
     resumed = folder.checkpoint.exists()
     policy, _, training = Trainer(Prover(task), run.seed, cell.steps, silent).train(folder)

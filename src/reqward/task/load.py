@@ -8,12 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from reqward.errors import InputError, did_you_mean
+from reqward.expr.parse import parse
+from reqward.expr.tree import Expr
 from reqward.files import MEGABYTE, read_text
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
 from reqward.task.document import Document, read_document
 from reqward.task.events import bind
 from reqward.task.machine import read_machine
+from reqward.task.pairing import paired
 from reqward.task.plant import check_states, read_plant
 from reqward.task.randomize import read_randomize
 from reqward.task.requirement import Requirement, read_requirement
@@ -67,6 +70,11 @@ def parse_task(
     text: str, file: str = "task.yaml", folder: Path = Path(), attached: Machine | None = None
 ) -> Task:
     """Return the task that `text` describes. `folder` holds the files that it names."""
+    return paired(as_written(text, file, folder, attached))
+
+
+def as_written(text: str, file: str, folder: Path, attached: Machine | None = None) -> Task:
+    """Return the task before its states and actions are paired."""
     document = read_document(text, file)
     sections = validate(document)
     constants: dict[str, float] = {}
@@ -74,14 +82,16 @@ def parse_task(
         with document.at("constants", identifier):
             check_name(identifier, ())
             constants[identifier] = read_number(value, constants)
-    plant = read_plant(sections.plant, constants, document) if sections.plant else None
+    period = _period(sections, constants, document)
+    plant = read_plant(sections.plant, constants, period, document) if sections.plant else None
     horizon = sections.horizon or (PLANT_HORIZON if plant and not sections.env else None)
     table = Variables(sections, constants, plant, document)
     machine = attached
     if not machine:
         machine, text = read_machine(sections, constants, document, folder, text)
-    requirements = _requirements(sections, table, horizon, machine)
-    table.add_plant_names(requirements)
+    requirements = _requirements(sections, table, horizon, period, machine)
+    good_end = _good_end(sections, table)
+    table.add_plant_names(filter(None, [*(r.condition for r in requirements), good_end]))
     _check_weights(sections, requirements, document)
     with document.at("fallback"):
         fallback = tuple(read_number(value, constants) for value in sections.fallback)
@@ -108,9 +118,32 @@ def parse_task(
         stack=sections.stack,
         fallback=fallback,
         lines={key: document.line(key) for key in document.data},
+        period=period,
+        good_end=good_end,
         machine=machine,
         attached=bool(attached),
     )
+
+
+def _period(sections: TaskFile, constants: Mapping[str, float], document: Document) -> float | None:
+    """It may stand under `plant`, or at the top."""
+    inner = sections.plant.period if sections.plant else None
+    if (text := sections.period or inner) is None:
+        return None
+    with document.at(*(["period"] if sections.period else ["plant", "period"])):
+        if sections.period and inner:
+            raise InputError("the period is given twice.", "Keep one of the two.")
+        if (period := read_number(text, constants)) <= 0:
+            raise InputError("the period must be above 0 seconds.")
+    return period
+
+
+def _good_end(sections: TaskFile, table: Variables) -> Expr | None:
+    if sections.good_end is None:
+        return None
+    with table.document.at("good_end"):
+        condition = table.scope.condition(parse(sections.good_end))
+        return table.name_reads(condition, table.document.line("good_end"), initial=0.0)
 
 
 def _property_place(name: str, folder: Path) -> str:
@@ -132,10 +165,13 @@ def _check_weights(
 
 
 def _requirements(
-    sections: TaskFile, table: Variables, horizon: int | None, machine: Machine | None
+    sections: TaskFile,
+    table: Variables,
+    horizon: int | None,
+    period: float | None,
+    machine: Machine | None,
 ) -> tuple[Requirement, ...]:
     plant, found = table.plant, dict[str, Requirement]()
-    period = plant.period if plant else None
     for position, text in enumerate(sections.specs):
         line = table.document.line("specs", position)
         with table.document.at("specs", position):
@@ -145,7 +181,7 @@ def _requirements(
             if first > (horizon or first) or (first > last and not (plant and plant.continuous)):
                 raise InputError(
                     f'no step of an episode falls in the window of "{requirement.text}".',
-                    "Times are seconds if the plant has a period, and steps otherwise.",
+                    "Times are seconds if there is a period, and steps otherwise.",
                 )
             if requirement.text in found:
                 raise InputError(f'"{requirement.text}" is listed twice.')

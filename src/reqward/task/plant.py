@@ -20,16 +20,18 @@ _KEYS = """state action choices observe let period next ode noise sensor_noise u
 _LEFT_SIDES = ("{}'", "d{}", "d{}/dt", "{}_dot", "{}dot", "der({})", "{}(k+1)", "{}[k+1]")
 
 
-def read_plant(section: PlantSection, constants: Mapping[str, float], document: Document) -> Plant:
+def read_plant(
+    section: PlantSection, constants: Mapping[str, float], period: float | None, document: Document
+) -> Plant:
     def span(ends: list[str], *path: Key, wide: bool = False) -> Range:
         with document.at("plant", *path):
-            return read_range(ends, constants, wide)
+            return read_range(ends, constants, wide, size=path[0] in ("noise", "sensor_noise"))
 
     for key in sorted(section.model_fields_set - set(_KEYS.split())):
         with document.at("plant", key):
             raise InputError(f'a plant\'s "{key}" cannot be read, and must not be passed over.')
     actions = section.action or dict.fromkeys(section.choices)
-    _check_shape(section, actions, document)
+    _check_shape(section, actions, period, document)
     taken = set(constants)
     for key in ("state", "uncertain", "action", "let"):
         for identifier in actions if key == "action" else getattr(section, key):
@@ -49,10 +51,6 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
 
     with document.at("plant", "choices"):
         choices = [read_number(x, constants) for values in section.choices.values() for x in values]
-    with document.at("plant", "period"):
-        period = None if section.period is None else read_number(section.period, constants)
-        if period is not None and period <= 0:
-            raise InputError("the period must be above 0 seconds.")
     definitions = {n: read("true", i) for i, n in enumerate([*section.state, *section.uncertain])}
     for position, identifier in enumerate(actions):
         definitions[identifier] = _chosen(choices) if choices else read("action", position)
@@ -68,7 +66,8 @@ def read_plant(section: PlantSection, constants: Mapping[str, float], document: 
     sensors = section.sensor_noise or [["0", "0"]] * len(observe)
     with document.at("plant", "sensor_noise"):
         if len(sensors) != len(observe):
-            raise InputError(f"sensor_noise needs {len(observe)} ranges, one per observation.")
+            fix = "Write [[low, high], [low, high]], or a size for each."
+            raise InputError(f"sensor_noise needs {len(observe)} ranges, one per observation.", fix)
     key, equations = ("ode", section.ode) if section.ode else ("next", section.next or {})
     return Plant(
         state=tuple(section.state),
@@ -101,13 +100,15 @@ def check_states(
             raise InputError(f"{'.'.join(map(str, path))} leaves out {', '.join(missing)}.")
 
 
-def _check_shape(section: PlantSection, actions: Collection[str], document: Document) -> None:
+def _check_shape(
+    section: PlantSection, actions: Collection[str], period: float | None, document: Document
+) -> None:
     with document.at("plant"):
         if not section.state or not actions:
             raise InputError("a plant needs a state and an action, as in state: [x], action: [u].")
         if bool(section.next) == bool(section.ode):
             raise InputError('a plant needs either "next" or "ode", with an equation per state.')
-        if section.ode and section.period is None:
+        if section.ode and period is None:
             raise InputError("an ode needs a period: the seconds for which an action is held.")
     with document.at("plant", "choices"):
         if section.choices and (len(actions) > 1 or list(section.choices) != list(actions)):

@@ -24,7 +24,11 @@ class Requirement:
     kind: str
     condition: Expr  # over the task's variables
     during: tuple[float, float] | None = None  # as written: seconds if there is a period
-    steps: tuple[float, float] = (0, math.inf)  # the same window, as first and last step
+    steps: tuple[float, float] = (0, math.inf)  # the first and last step at which it is judged
+
+    @property
+    def windowed(self) -> bool:
+        return self.steps != (0, math.inf)
 
     @property
     def is_target(self) -> bool:
@@ -35,6 +39,11 @@ class Requirement:
         """Whether this is the `achieve` that a machine stands for. No state alone decides it, so
         its condition cannot be evaluated: `monitor.terms` follows it."""
         return self.condition.op == MACHINE
+
+
+def is_quoted(text: str) -> bool:
+    """Whether a spec is in auto-shaping's spelling."""
+    return bool(_QUOTED_FORM.fullmatch(re.sub(r"^\s*\w+", "", text).strip()))
 
 
 def read_requirement(

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from reqward.errors import nearest
 from reqward.policy.builder import MAX_WEIGHTS
 from reqward.task.document import Document
-from reqward.task.misreadings import warn_of_misreadings
-from reqward.task.sections import Section, checked
+from reqward.task.requirement import is_quoted
+from reqward.task.sections import USUAL_WORDS, Section, checked
 
 VERSION = 1
 MAX_HORIZON = 1_000_000
@@ -45,7 +45,7 @@ def _whole(value: Any) -> Any:
 def _pair(value: Any) -> Any:
     if isinstance(value, list) and len(value) != 2:
         raise ValueError("a range is two numbers, [low, high]")
-    return value if isinstance(value, list) else [value, value]
+    return value if isinstance(value, list) else [value]
 
 
 Formula = Annotated[
@@ -187,9 +187,9 @@ class PlantSection(Section):
     ode: dict[str, Formula] | None = None
     """Each state's derivative, with the action held for one period."""
     noise: dict[str, Span] = {}
-    """Added to a state after each step."""
+    """Added to a state after each step. One number is a size: 0.2 is [-0.2, 0.2]."""
     sensor_noise: list[Span] | None = None
-    """Added to each observation."""
+    """Added to each observation: a range or a size for each."""
     uncertain: dict[str, Span] = {}
     """Constants that take any value in a range, fixed within an episode."""
     reward: Formula | None = None
@@ -264,6 +264,8 @@ class TaskFile(Section):
     env: Annotated[EnvSection, _short_for("id", EnvSection)] | None = None
     horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
     """Steps in an episode. By default the environment's own limit, or 200 for a plant."""
+    period: Formula | None = None
+    """Seconds per step."""
     constants: Annotated[
         dict[str, Formula],
         _accepts(
@@ -280,6 +282,8 @@ class TaskFile(Section):
     """The stages of the task. Its success is the target."""
     specs: list[str] = []
     """Requirements: ensure, achieve, conquer or encourage, then a condition."""
+    good_end: Formula | None = None
+    """Where this holds, an early end by the environment counts for a conquer."""
     properties: list[str] = []
     """DRLP or VNN-LIB files with facts to prove about the network alone."""
     reward: Annotated[RewardSection, _short_for("method", RewardSection, Method)] = RewardSection()
@@ -293,12 +297,28 @@ class TaskFile(Section):
     """The safe action for a runtime to fall back on."""
 
 
+def is_auto_shaping(data: dict[str, Any]) -> bool:
+    """Whether a file is in that tool's spelling, and so keeps its meaning."""
+    specs = data.get("specs")
+    quoted = isinstance(specs, list) and all(isinstance(x, str) and is_quoted(x) for x in specs)
+    ours = data.keys() & {"version", "plant"}
+    return quoted and not ours and isinstance(data.get("variables"), list)
+
+
+def notes_in(data: dict[str, Any]) -> set[str]:
+    """auto-shaping ignores other keys, so its users keep notes there. One that may be a key of
+    ours, misspelt or misplaced, is no note."""
+    if not is_auto_shaping(data):
+        return set()
+    sections = (PlantSection, ProveSection, RandomizeSection, RewardSection, TrainSection)
+    inner = {*USUAL_WORDS, *(key for section in sections for key in section.model_fields)}
+    return {key for key in data if key not in inner and not nearest(key, TaskFile.model_fields)}
+
+
 def validate(document: Document) -> TaskFile:
     """Return the document's sections, or raise for the first fault in their shape."""
-    data = document.data
-    if "version" not in data and isinstance(data.get("variables"), list):
-        # auto-shaping ignores other keys, so its users keep notes there; typos are still caught.
-        data = {key: value for key, value in data.items() if nearest(key, TaskFile.model_fields)}
-    sections = checked(document, data, TaskFile, VERSION)
-    warn_of_misreadings(document)
-    return sections
+    notes = notes_in(document.data)
+    data = {key: value for key, value in document.data.items() if key not in notes}
+    if is_auto_shaping(data):
+        data.setdefault("good_end", True)
+    return checked(document, data, TaskFile, VERSION)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import model_validator as validator
@@ -10,7 +10,7 @@ from pydantic import model_validator as validator
 from reqward.errors import InputError, did_you_mean
 from reqward.task.document import Document
 
-_USUAL_WORDS = {
+USUAL_WORDS = {
     "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
     "control": "action", "output": "observe", "outputs": "observe", "disturbance": "noise",
     "dynamics": "ode", "equations": "ode", "parameters": "constants", "requirements": "specs",
@@ -30,9 +30,21 @@ class Section(BaseModel):
             return data
         for key in data:
             if key not in cls.model_fields:
-                meant = _USUAL_WORDS[key] if _USUAL_WORDS.get(key) in cls.model_fields else key
-                raise _UnknownKeyError(key, did_you_mean(meant, cls.model_fields, "Keys here"))
+                meant = USUAL_WORDS[key] if USUAL_WORDS.get(key) in cls.model_fields else key
+                hint = did_you_mean(meant, cls.model_fields, "Keys here")
+                if home := cls._home_of(key):
+                    hint = f'It belongs under "{home}".'
+                raise _UnknownKeyError(key, hint)
         return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _home_of(cls, key: str) -> str:
+        """Return the first of this section's own sections that has such a key, or ""."""
+        for name, field in sorted(cls.model_fields.items()):
+            kinds = (field.annotation, *get_args(field.annotation))
+            if any(key in getattr(kind, "model_fields", ()) for kind in kinds):
+                return name
+        return ""
 
 
 _File = TypeVar("_File", bound=Section)

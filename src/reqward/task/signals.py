@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from reqward.errors import InputError
+from reqward.expr.resolve import one_number
 from reqward.expr.tree import REDUCERS, Expr, name, read, reduce_items
 from reqward.plant.model import Plant
 
@@ -21,6 +22,9 @@ def _items(tree: Expr, plant: Plant) -> list[Expr]:
     if tree.op in REDUCERS:
         if tree.inputs() & {"info", "env"}:
             return [tree]
+        paths = (node.path for node in tree.walk() if node.op == "read")
+        if tree.op != "norm" and all(isinstance(path[-1], int) for path in paths):
+            raise one_number(tree)
         return [reduce_items(tree.op, _items(tree.args[0], plant))]
     args = [_items(arg, plant) for arg in tree.args]
     size = max(map(len, args), default=1)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from reqward.task.randomize import Randomize
     from reqward.task.schema import EnvSection, RewardSection, TrainSection
 
-INPUTS = ("obs", "action", "info", "env", "true")
+INPUTS = ("obs", "action", "info", "env", "true", "terminated")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,8 @@ class Task:
     stack: int
     fallback: tuple[float, ...]
     lines: Mapping[str, int] = field(default_factory=dict)  # of the top-level keys
+    period: float | None = None  # seconds per step
+    good_end: Expr | None = None  # where an early end by the environment counts for a `conquer`
     machine: Machine | None = None  # the last requirement stands for it
     attached: bool = False  # the machine came from Python, so `text` lacks it
 

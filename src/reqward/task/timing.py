@@ -42,9 +42,22 @@ def between_samples(task: Task, step: int) -> dict[int, tuple[float, float]]:
 
 def outlasts(task: Task, requirement: Requirement) -> bool:
     """Whether the requirement says anything about the time after the horizon."""
-    assert task.plant and task.horizon  # noqa: PT018
-    end = requirement.during[1] / (task.plant.period or 1) if requirement.during else math.inf
+    assert task.horizon
+    end = requirement.during[1] / (task.period or 1) if requirement.during else math.inf
     return requirement.kind in ("ensure", "conquer") and end > task.horizon + _SNAP
+
+
+def unfinished_windows(task: Task) -> list[Requirement]:
+    """Return those whose window has an end, but after the horizon. Where an unending one is proven
+    for as long as the episode lasts, such a one is not proven."""
+    ending = (r for r in task.requirements if r.during and r.during[1] < math.inf)
+    return [r for r in ending if task.horizon and outlasts(task, r)]
+
+
+def begins_after(task: Task, requirement: Requirement, step: int) -> bool:
+    """Whether an episode that ends at this step is over before the requirement's window opens."""
+    continuous = task.plant and task.plant.continuous
+    return (window_in_steps(task, requirement) if continuous else requirement.steps)[0] > step
 
 
 def continued(task: Task, horizon: int) -> Task:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from reqward.errors import InputError
@@ -12,7 +12,6 @@ from reqward.expr.resolve import Scope, is_get
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.plant.model import Plant
 from reqward.task.document import Document
-from reqward.task.requirement import Requirement
 from reqward.task.schema import TaskFile, VariableSection
 from reqward.task.signals import in_env_state, on_plant, state_in_env
 from reqward.task.task import Variable
@@ -35,7 +34,8 @@ class Variables:
         self.plant, self.document = plant, document
         self.plant_names = dict(plant.definitions) if plant else {}
         taken = {*sections.variables, *self.plant_names}
-        self.scope = Scope(constants, {*taken, *sections.events}, _INPUTS, True)
+        stepped = bool(plant and not plant.continuous)
+        self.scope = Scope(constants, {*taken, *sections.events}, _INPUTS, True, stepped)
         self.variables: dict[str, Variable] = {}
         self.signals: dict[str, Expr] = {}
         self.true_signals = dict(self.plant_names)
@@ -105,9 +105,9 @@ class Variables:
             return plant.action[identifier] or (-1.0, 1.0)
         return plant.uncertain.get(identifier, (None, None))
 
-    def add_plant_names(self, requirements: tuple[Requirement, ...]) -> None:
+    def add_plant_names(self, conditions: Iterable[Expr]) -> None:
         """Make a variable of each name of the plant that a variable or a spec uses."""
-        trees = [*map(name, self.variables), *(r.condition for r in requirements)]
+        trees = [*map(name, self.variables), *conditions]
         with self.document.at("variables"):
             used = needed(self.plant_names | self.signals, trees)
             needed(self.true_signals, trees)

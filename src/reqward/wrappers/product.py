@@ -15,7 +15,8 @@ from reqward.monitor.episode import Monitor
 from reqward.task.task import Task
 from reqward.wrappers.shaping import Shaping
 from reqward.wrappers.single import Env
-from reqward.wrappers.vector import Info, Vector
+from reqward.wrappers.vector import Vector
+from reqward.wrappers.vector_info import Info
 
 
 def product_space(space: gym.Space[Any], task: Task) -> Box:

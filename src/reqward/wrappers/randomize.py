@@ -19,7 +19,8 @@ from reqward.expr.tree import Step, read
 from reqward.task.load import parse_task
 from reqward.task.task import Task
 from reqward.wrappers.single import Env
-from reqward.wrappers.vector import SHAPE_EACH, Info, Vector
+from reqward.wrappers.vector import SHAPE_EACH, Vector
+from reqward.wrappers.vector_info import Info
 
 Setter = Callable[[Any, Any], None]  # takes the members' mask, and a value for each of them
 

@@ -52,7 +52,8 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         shaping, monitor, env = self.shaping, self.monitor, self.env
         obs, reward, terminated, truncated, info = env.step(action)
-        monitor.step(obs, action, info, env, self._base.plant_state if shaping.on_plant else None)
+        true = self._base.plant_state if shaping.on_plant else None
+        monitor.step(obs, action, info, env, true, terminated=terminated)
         shaping.world_ended, terminated = terminated, bool(terminated or monitor.decided)
         truncated = bool(truncated or monitor.time >= shaping.horizon)
         ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905

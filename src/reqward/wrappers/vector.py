@@ -75,7 +75,8 @@ class ShapedVectorEnv(VectorWrapper):
             seen, said = self._final(obs, info, env_done)
         if restarting := bool(fresh.any()):
             action = np.where(fresh.reshape(-1, *[1] * (action.ndim - 1)), 0, action)
-        monitor.step(*self._inputs(seen, action, said), fresh=fresh if restarting else False)
+        inputs = self._inputs(seen, action, said)
+        monitor.step(*inputs, fresh=fresh if restarting else False, terminated=terminated & ~fresh)
         ours = self._scores() | {"env_reward": reward, "_env_reward": self._everyone}
         if monitor.task.machine:  # as the step left them, before any member is reset
             features = np.stack(np.broadcast_arrays(*monitor.features, fresh)[:-1], axis=1)

@@ -7,3 +7,4 @@ specs:
   - ensure abs(theta) <= 0.2095
   - conquer abs(x) <= 0.25
   - encourage abs(theta) <= 0.1
+good_end: true  # as in auto-shaping, any end counts

@@ -13,3 +13,4 @@ specs:
   - encourage abs(angle) <= 1.0472
   - encourage abs(spin) <= 0.5
   - encourage thrust <= 0
+good_end: true  # as in auto-shaping, any end counts

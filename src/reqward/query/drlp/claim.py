@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ from reqward.query.query import (
 )
 
 MAX_COMBINATIONS, MAX_DEPTH = 10_000, 1000
+Names = dict[str, Any]
 
 
 def _value(given: Any) -> Any:
@@ -37,8 +38,9 @@ def _value(given: Any) -> Any:
     )
 
 
-def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-    """Return the plain variables, and the alternatives of those written `_name`."""
+def _combinations(drlp: Drlp, given: Mapping[str, Any]) -> Iterator[tuple[Names, Names]]:
+    """Yield the value of every variable, and of those written `_name` alone, for each combination
+    of their alternatives. The last name changes fastest."""
     used = {
         n
         for s in (*drlp.assignments, *drlp.pre, *drlp.exp)
@@ -55,12 +57,18 @@ def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dic
         evaluator = Evaluator({name: _value(x) for name, x in given.items()})
     except (TypeError, ValueError):
         raise InputError("a variable's value must be a number or a list of them.") from None
-    for statement in drlp.assignments:
-        if not {statement.name, statement.name.removeprefix("_")} & set(given):
-            with located(drlp.file, statement.line):
-                value = evaluator.names[statement.name] = evaluator.value(statement.expr)
-                if not isinstance(value, float | list | np.ndarray):
-                    raise InputError("a variable is a number or a list.")
+    own = [s for s in drlp.assignments if not {s.name, s.name.removeprefix("_")} & set(given)]
+    alternating = {name[1:] for name in (*given, *(s.name for s in own)) if name.startswith("_")}
+    own = [s for s in own if s.name not in alternating]
+    varying = set(alternating)
+    for statement in own:  # what is worked out from an alternative changes with it
+        if statement.name in varying or varying.intersection(statement.expr.names()):
+            varying.add(statement.name)
+            if statement.name.startswith("_"):
+                cause = f'the alternatives "{statement.name}" cannot depend on other alternatives.'
+                raise InputError(cause, file=drlp.file, line=statement.line)
+        else:
+            _assign(statement, evaluator, drlp.file)
     lists = {name[1:]: values for name, values in evaluator.names.items() if name.startswith("_")}
     if not all(isinstance(values, list) and values for values in lists.values()):
         raise InputError("a name that starts with _ needs a list of alternatives.", file=drlp.file)
@@ -68,22 +76,32 @@ def variables(drlp: Drlp, given: Mapping[str, Any]) -> tuple[dict[str, Any], dic
         raise InputError(
             f"the variables have over {MAX_COMBINATIONS:,} combinations.", file=drlp.file
         )
-    return {n: v for n, v in evaluator.names.items() if not n.startswith("_")}, lists
+    plain = evaluator.names
+    for values in itertools.product(*lists.values()):
+        evaluator.names = plain | (parameters := dict(zip(lists, values, strict=True)))
+        for statement in (s for s in own if s.name[0] != "_" and varying > alternating):
+            _assign(statement, evaluator, drlp.file)
+        yield {n: v for n, v in evaluator.names.items() if not n.startswith("_")}, parameters
+
+
+def _assign(statement: Statement, evaluator: Evaluator, file: str) -> None:
+    with located(file, statement.line):
+        value = evaluator.names[statement.name] = evaluator.value(statement.expr)
+        if not isinstance(value, float | list | np.ndarray):
+            raise InputError("a variable is a number or a list.")
 
 
 def claims(drlp: Drlp, inputs: int, outputs: int, given: Mapping[str, Any]) -> list[Claim]:
-    """Return one claim for each combination of alternatives, the last name changing fastest."""
-    plain, lists = variables(drlp, given)
-    for key, size, label in (("x_size", inputs, "inputs"), ("y_size", outputs, "outputs")):
-        if plain.setdefault(key, float(size)) != size:
-            line = next((s.line for s in drlp.assignments if s.name == key), None)
-            raise InputError(
-                f"{key} does not fit the network, which has {size} {label}.", "", drlp.file, line
-            )
-    chosen = (
-        dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())
-    )
-    return [Claim(drlp, plain | parameters, parameters) for parameters in chosen]
+    """Return one claim for each combination of alternatives."""
+    found = []
+    for values, parameters in _combinations(drlp, given):
+        for key, size, label in (("x_size", inputs, "inputs"), ("y_size", outputs, "outputs")):
+            if values.setdefault(key, float(size)) != size:
+                line = next((s.line for s in drlp.assignments if s.name == key), None)
+                cause = f"{key} does not fit the network, which has {size} {label}."
+                raise InputError(cause, "", drlp.file, line)
+        found.append(Claim(drlp, values, parameters))
+    return found
 
 
 class Claim:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from reqward.errors import InputError, located
@@ -46,16 +46,21 @@ class Drlp:
     exp: tuple[Statement, ...]
 
 
+def as_python(text: str) -> str:
+    """Return the text with a name in place of each of its two markers."""
+    source = textwrap.dedent("\n".join(text.splitlines()))
+    return _MARKER.sub(lambda marker: f"__{marker[1].lower()}__", source)
+
+
 def parse_drlp(text: str, file: str) -> Drlp:
     with located(file):
         if len(text) > MEGABYTE:
             raise InputError("the file is over the limit of 1 MB.")
-        source = textwrap.dedent("\n".join(text.splitlines()))
-        markers = [marker.lower() for marker, _ in _MARKER.findall(source)]
+        markers = [marker.lower() for marker, _ in _MARKER.findall("\n".join(text.splitlines()))]
         if markers not in (["pre", "exp"], ["exp"]):
             raise InputError("a property needs one line @Exp, after an optional line @Pre.")
         try:
-            nodes = syntax_tree(_MARKER.sub(lambda m: f"__{m[1].lower()}__", source)).body
+            nodes = syntax_tree(source := as_python(text)).body
         except InputError as error:
             if error.line and "~=" in source.splitlines()[error.line - 1]:
                 error.fix = "There is no ~=. Write a - eps <= y[0] <= a + eps."
@@ -76,7 +81,34 @@ def parse_drlp(text: str, file: str) -> Drlp:
         raise InputError("only assignments can stand before @Pre.", "", file, parts[""][0].line)
     if not parts[_EXP]:
         raise InputError("nothing follows @Exp, so nothing is claimed.", file=file)
+    _check_names(assignments, [*parts[_PRE], *parts[_EXP]], file)
     return Drlp(text, file, tuple(assignments), tuple(parts[_PRE]), tuple(parts[_EXP]))
+
+
+def _check_names(assignments: list[Statement], claims: list[Statement], file: str) -> None:
+    """A name has one value in all claims, so refuse a file in which Python would give it two."""
+    first_use: dict[str, int] = {}
+    for part in (part for claim in claims for part in claim.walk()):
+        for name in part.expr.names():
+            first_use.setdefault(name, part.line)
+    assigned: set[str] = set()
+    for statement in assignments:
+        plain = statement.name.removeprefix("_")
+        used = first_use.get(plain, statement.line) < statement.line
+        if f"_{statement.name}" in assigned or (used and assigned & {plain, f"_{plain}"}):
+            fix = "Give the second value another name."
+            raise InputError(f'"{plain}" is assigned again.', fix, file, statement.line)
+        assigned.add(statement.name)
+    _check_loops(claims, {name.removeprefix("_") for name in assigned}, file)
+
+
+def _check_loops(statements: Iterable[Statement], taken: set[str], file: str) -> None:
+    for statement in statements:
+        if statement.name in taken:
+            cause = f'the loop would change "{statement.name}", which is already in use.'
+            raise InputError(cause, "Give its variable another name.", file, statement.line)
+        inner = taken | {statement.name} - {""}
+        _check_loops((*statement.body, *statement.otherwise), inner, file)
 
 
 def _statement(node: ast.stmt, file: str, depth: int) -> Statement:

@@ -38,6 +38,10 @@ class RowError(InputError):
     """A row of x or y that this depth does not have."""
 
 
+class _Numbers(list[float]):
+    """What numpy gives. It is a list, except that arithmetic on it goes element by element."""
+
+
 class Evaluator:
     """Constants are floats and lists, as in Python. x, y and what is computed from them are
     numpy arrays of `Sum`, on which arithmetic and comparison work element by element."""
@@ -121,6 +125,12 @@ class Evaluator:
             with np.errstate(all="ignore"):  # `compare` refuses what is not finite
                 terms = np.frompyfunc(_LINEAR[op], 2, 1)(*self._aligned(left, right))
             return np.asarray(terms, object)
+        if isinstance(left, _Numbers) or isinstance(right, _Numbers):
+            a, b = self._aligned(left, right)
+            if a.ndim > 1 or any(x.terms for x in (*a, *b)):
+                return self._arithmetic(op, a, b)
+            pairs = zip(a, b, strict=True)
+            return _Numbers(self._arithmetic(op, x.constant, y.constant) for x, y in pairs)
         if op == "add" and isinstance(left, list) and isinstance(right, list):
             self.spend(_size(left) + _size(right))
             return left + right
@@ -161,6 +171,8 @@ class Evaluator:
             self._key(k, size, rows and not axis)
             for axis, (k, size) in enumerate(zip(keys, sizes, strict=False))
         )
+        if isinstance(value, _Numbers) and isinstance(steps[0], slice):
+            return _Numbers(value[steps[0]])
         return value[steps[0]] if isinstance(value, list) else np.asarray(value[steps], object)
 
     def _key(self, key: Expr, size: int, row: bool) -> Any:
@@ -191,17 +203,17 @@ class Evaluator:
         args = [self.value(arg) for arg in tree.args]
         match tree.name, args:
             case "list" | "len", [list(items)]:
-                return items if tree.name == "list" else float(len(items))
+                return list(items) if tree.name == "list" else float(len(items))
             case "int", [float(value)] if math.isfinite(value):
                 return float(int(value))
             case "linspace", [float(first), float(last), float(count)] if count >= 1:
                 self.spend(count)
-                return np.linspace(first, last, int(count)).tolist()
+                return _Numbers(np.linspace(first, last, int(count)).tolist())
             case "arange", [float(first), float(last), float(step)] if step and math.isfinite(
                 last - first
             ):
                 self.spend(abs((last - first) / step))
-                return np.arange(first, last, step).tolist()
+                return _Numbers(np.arange(first, last, step).tolist())
             case name, _ if name in FUNCTIONS and all(isinstance(arg, float) for arg in args):
                 return Scope().constant(Expr("call", tuple(map(number, args)), name))
             case name, _ if name in FUNCTIONS or name in _CALLS:

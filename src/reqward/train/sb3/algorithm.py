@@ -20,10 +20,9 @@ from reqward.errors import did_you_mean
 from reqward.task.task import Task
 from reqward.train.counterfactual import CounterfactualBuffer
 from reqward.train.reintrainer.coach import Coach
-from reqward.train.sb3.actor import Bounds
+from reqward.train.sb3.actor import Bounds, box_bounds
 from reqward.train.sb3.batched import Batched
 from reqward.train.sb3.coached import Coached
-from reqward.train.sb3.export import box_bounds
 from reqward.train.sb3.normalise import normalised
 from reqward.wrappers.factory import output_count, task_env, task_vector
 from reqward.wrappers.hold import Hold

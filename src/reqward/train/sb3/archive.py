@@ -1,14 +1,10 @@
-"""Reads a Stable-Baselines3 zip without unpickling anything in it."""
+"""Reads a Stable-Baselines3 zip, and runs no code that is in it."""
 
 from __future__ import annotations
 
 import base64
 import io
 import json
-import math
-import pickle
-import pickletools
-import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -16,72 +12,110 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from reqward.errors import InputError, located
 from reqward.files import read_bytes
 from reqward.policy.file import MAX_BYTES, Policy
 from reqward.policy.write import write_network
-from reqward.train.sb3.actor import Bounds, actor_network
-
-NOTE = (
-    "read from a Stable-Baselines3 zip, which holds no VecNormalize statistics, so none were "
-    "assumed; if the model was trained with them, write it with reqward.export"
+from reqward.train.sb3 import pickles
+from reqward.train.sb3.actor import actor_network, is_on_policy
+from reqward.train.sb3.statistics import (
+    NONE,
+    UNKNOWN,
+    Normaliser,
+    had_statistics,
+    statistics_beside,
 )
-_DAMAGE = (
-    zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, RuntimeError, KeyError,
-    ValueError, TypeError, AttributeError,
-)  # fmt: skip
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, *pickles.DAMAGE)
+_MAJOR_VERSIONS = ("0", "1", "2")  # whose `predict` is known
+_CHOOSE = "Pass --statistics FILE, or --statistics none if the observations were not normalised."
 
 
-def read_zip(path: Path) -> Policy:
+def read_zip(path: Path, statistics: str | Path | None = None) -> Policy:
+    """`statistics` is the file of its VecNormalize, or "none". By default it is looked for."""
     with located(path):
         try:
-            with zipfile.ZipFile(io.BytesIO(read_bytes(path, MAX_BYTES))) as archive:
-                if sum(entry.file_size for entry in archive.infolist()) > 4 * MAX_BYTES:
-                    raise InputError("the zip unpacks to more than the limit of 1 GB.")
-                data = json.loads(archive.read("data"))
-                packed = io.BytesIO(archive.read("policy.pth"))
-            weights = torch.load(packed, map_location="cpu", weights_only=True)
-            _check_plain(data)
-            arrays = {key: value.numpy() for key, value in weights.items()}
-            network = actor_network(arrays, data["policy_kwargs"], _bounds(data["action_space"]))
+            return _read(path, statistics)
         except InputError:
             raise
         except _DAMAGE as error:
-            cause = (
-                f"{type(error).__name__}: {str(error).splitlines()[0][:120] if str(error) else ''}"
-            )
+            cause = f"{type(error).__name__}: {''.join(str(error).splitlines()[:1])[:120]}"
             raise InputError(
                 f"this is not a model that Stable-Baselines3 saved ({cause})."
             ) from None
-    return Policy(write_network(network), path, NOTE)
 
 
-def _check_plain(data: dict[str, Any]) -> None:
+def _read(path: Path, statistics: str | Path | None) -> Policy:
+    with zipfile.ZipFile(io.BytesIO(read_bytes(path, MAX_BYTES))) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > 4 * MAX_BYTES:
+            raise InputError("the zip unpacks to more than the limit of 1 GB.")
+        data, packed = json.loads(archive.read("data")), io.BytesIO(archive.read("policy.pth"))
+        entry = "_stable_baselines3_version"
+        version = archive.read(entry).decode() if entry in archive.namelist() else "0"
+    if version.partition(".")[0] not in _MAJOR_VERSIONS:
+        raise InputError(f"it is from Stable-Baselines3 {version[:20]}, which is not known.")
+    weights = torch.load(packed, map_location="cpu", weights_only=True)
+    observations = pickles.space(_entry(data, "observation_space"))
+    _check_plain(data, observations)
+    shown = had_statistics(
+        observations,
+        is_on_policy(weights),
+        data.get("num_timesteps", 0),
+        *(_entry(data, key) for key in ("_last_obs", "_last_original_obs")),
+    )
+    normaliser, note = _normaliser(path, observations, statistics, shown)
+    network = actor_network(
+        {key: value.numpy() for key, value in weights.items()},
+        data["policy_kwargs"] | {"use_sde": data.get("use_sde")},
+        observations,
+        pickles.space(_entry(data, "action_space")),
+        normaliser,
+    )
+    return Policy(write_network(network), path, f"read from a Stable-Baselines3 zip, {note}")
+
+
+def _entry(data: dict[str, Any], key: str) -> Any:
+    """Beside each pickle stands a printout, but that is rounded and cut short."""
+    return data.get(key) and pickles.load(base64.b64decode(data[key][":serialized:"]))
+
+
+def _normaliser(
+    path: Path, space: spaces.Space[Any], given: str | Path | None, shown: bool | None
+) -> tuple[Normaliser | None, str]:
+    """Return the statistics, and the words that say which they are."""
+    if given == NONE:
+        return None, "without VecNormalize statistics, as was asked"
+    found = [Path(given)] if given else statistics_beside(path)
+    if found[1:]:
+        names = ", ".join(file.name for file in found[:5])
+        raise InputError(f"several files of VecNormalize lie beside it: {names}.", _CHOOSE)
+    if found:
+        normaliser = Normaliser.read(space, found[0])
+        if normaliser and not given and shown is False:
+            raise InputError(
+                f"it was not trained under VecNormalize, but {found[0].name} lies beside it.",
+                _CHOOSE,
+            )
+        return normaliser, f"with the VecNormalize of {found[0].name}"
+    if shown:
+        raise InputError(
+            "it was trained under VecNormalize, whose statistics are in a file of their own.",
+            _CHOOSE,
+        )
+    if shown is None:
+        return None, UNKNOWN
+    return None, "which shows that it had no VecNormalize statistics"
+
+
+def _check_plain(data: dict[str, Any], observations: Any) -> None:
     """There is no `predict` to compare with, so refuse whatever could differ from the default."""
     if not str(data["policy_class"].get("__module__")).startswith("stable_baselines3."):
         raise InputError(
             "the policy is of a custom class, whose behaviour a zip does not describe.",
             "Load the model, and write it with reqward.export or torch.onnx.export.",
         )
-    space = {k: v for k, v in data["observation_space"].items() if k != ":serialized:"}
-    shapes = re.findall(r"\(\d+, \d+, \d+\), uint8", str(space))
-    if shapes or (space.get("dtype") == "uint8" and len(space["_shape"]) == 3):
+    parts = observations.values() if isinstance(observations, spaces.Dict) else [observations]
+    if any(part.dtype == np.uint8 and len(part.shape or ()) == 3 for part in parts):
         raise InputError("image observations are not supported.")
-
-
-def _bounds(space: dict[str, Any]) -> Bounds | None:
-    """The zip's printout of the action box is rounded. The exact bytes are in its pickle, which
-    is listed here opcode by opcode, and never run."""
-    if "Discrete" in space[":type:"]:
-        return None
-    if "Box" not in space[":type:"]:
-        raise InputError(f"actions of the kind {space[':type:']} are not supported.")
-    kind = np.dtype(space["dtype"])
-    size, key, found = math.prod(space["_shape"]) * kind.itemsize, "", {}
-    for _, argument, _ in pickletools.genops(base64.b64decode(space[":serialized:"])):
-        if argument in ("low", "high"):
-            key = str(argument)
-        elif key and isinstance(argument, bytes | bytearray) and len(argument) == size:
-            found[key], key = np.frombuffer(argument, kind).astype(np.float64), ""
-    return found["low"], found["high"]

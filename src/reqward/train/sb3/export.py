@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -16,118 +15,113 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward import files
 from reqward.errors import InputError
-from reqward.policy.file import MASK, NEEDS_MASK, Policy
+from reqward.policy.file import MASK, NEEDS_MASK, NOTE, Policy
 from reqward.policy.network import Network
 from reqward.policy.write import write_network
-from reqward.train.sb3.actor import Bounds, Normaliser, actor_network
+from reqward.train.sb3.actor import Bounds, actor_network, box_bounds
+from reqward.train.sb3.statistics import NONE, UNKNOWN, Normaliser, had_statistics
 from reqward.wrappers.factory import to_actions
 
-_UNLIMITED = 1e38
 _CHECKS = 96
+_ASSUMED = f"exported from a loaded model, {UNKNOWN}"
 
 
 def export(
-    model: BaseAlgorithm, path: str | Path, *, normalizer: VecNormalize | None = None
+    model: BaseAlgorithm, path: str | Path, *, normalizer: VecNormalize | str | Path | None = None
 ) -> None:
     """Write `model`'s deterministic policy to one self-contained ONNX file.
 
     The file takes raw observations, flattened as `gymnasium.spaces.flatten` does, and holds
     the normalisation, squashing, scaling and clipping. For discrete actions it gives one score
-    per action. The statistics come from the model's own VecNormalize, or from `normalizer`.
-    A MaskablePPO's file says that it needs a mask, and is evaluated with the environment's.
+    per action. A MaskablePPO's file says that it needs a mask, and is evaluated with the
+    environment's.
+
+    The statistics are those of the model's own VecNormalize. A loaded model has lost them: then
+    `normalizer` is a VecNormalize, the file that one saved, or "none".
     """
     if not isinstance(model, BaseAlgorithm):
         raise InputError(
             f"export() takes a Stable-Baselines3 model, not a {type(model).__name__}.",
             'Load a zip first, as in PPO.load("model.zip").',
         )
-    if not (normalizer or model.get_vec_normalize_env()):
-        _without_statistics(model)
-    files.write(path, to_policy(model, normalizer=normalizer).content)
+    known = normalizer or model.get_vec_normalize_env() or _never_had_statistics(model)
+    files.write(path, to_policy(model, None, normalizer, "" if known else _ASSUMED).content)
 
 
-def _without_statistics(model: BaseAlgorithm) -> None:
-    """Loading a model loses its VecNormalize. Only an on-policy one shows that it had one, and
-    not whether that scaled the observations or just the reward, so neither can be refused."""
-    fix = "pass normalizer=VecNormalize.load(FILE, env), from the file that env.save wrote."
-    if isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None:
-        cause = "the model was trained under VecNormalize, and has lost it, so this export is wrong"
-        warnings.warn(f"{cause} unless norm_obs was off: {fix}", stacklevel=3)
-    elif not isinstance(model, OnPolicyAlgorithm) and not model.get_env():
-        cause = "the model has no environment, so no VecNormalize statistics were assumed."
-        warnings.warn(f"{cause} If it had them, {fix}", stacklevel=3)
+def _never_had_statistics(model: BaseAlgorithm) -> bool:
+    """Return whether that is certain of a model that has none now. Raise if it had some."""
+    shown = had_statistics(
+        model.observation_space,
+        isinstance(model, OnPolicyAlgorithm),
+        model.num_timesteps,
+        model._last_obs,
+        model._last_original_obs,
+    )
+    if shown:
+        raise InputError(
+            "the model was trained under VecNormalize, and has lost it.",
+            'Pass normalizer=FILE, which its save() wrote, or "none" if norm_obs was off.',
+        )
+    trained_here = model.get_env() is not None and model._last_obs is not None
+    return shown is False or trained_here or not model.num_timesteps
 
 
 def to_policy(
-    model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
+    model: BaseAlgorithm,
+    stretched_to: Bounds | None = None,
+    normalizer: VecNormalize | str | Path | None = None,
+    note: str = "",
 ) -> Policy:
     metadata = {MASK: NEEDS_MASK} if isinstance(model, MaskablePPO) else {}
-    metadata |= getattr(model, "metadata", {})
-    policy = Policy(write_network(to_network(model, stretched_to, normalizer), metadata=metadata))
-    _check(policy, model, _in_use(model, normalizer), stretched_to)
+    metadata |= getattr(model, "metadata", {}) | ({NOTE: note} if note else {})
+    statistics = _statistics(model, normalizer)
+    policy = Policy(write_network(_network(model, stretched_to, statistics), metadata=metadata))
+    live = normalizer or model.get_vec_normalize_env()
+    _check(
+        policy, model, statistics, live if isinstance(live, VecNormalize) else None, stretched_to
+    )
     return policy
 
 
-def to_network(
-    model: BaseAlgorithm, stretched_to: Bounds | None = None, normalizer: VecNormalize | None = None
+def to_network(model: BaseAlgorithm, stretched_to: Bounds | None = None) -> Network:
+    return _network(model, stretched_to, _statistics(model, None))
+
+
+def _network(
+    model: BaseAlgorithm, stretched_to: Bounds | None, statistics: Normaliser | None
 ) -> Network:
-    normalizer = _in_use(model, normalizer)
-    actions = model.action_space
-    if not isinstance(actions, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
-        raise InputError(f"actions of the kind {actions} are not supported.")
     weights = {key: value.cpu().numpy() for key, value in model.policy.state_dict().items()}
     if not all(np.isfinite(value).all() for value in weights.values()):
         raise InputError("training has diverged: the weights are NaN.", "Lower the learning rate.")
-    bounds = box_bounds(actions) if isinstance(actions, spaces.Box) else None
-    statistics = _statistics(model.observation_space, normalizer) if normalizer else None
-    return actor_network(weights, model.policy_kwargs, bounds, statistics, stretched_to)
+    settings = model.policy_kwargs | {"use_sde": model.use_sde}
+    both = model.observation_space, model.action_space
+    return actor_network(weights, settings, *both, statistics, stretched_to)
 
 
-def _in_use(model: BaseAlgorithm, normalizer: VecNormalize | None) -> VecNormalize | None:
-    normalizer = normalizer or model.get_vec_normalize_env()
-    return normalizer if normalizer and normalizer.norm_obs else None
-
-
-def box_bounds(space: spaces.Box) -> Bounds:
-    return space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
-
-
-def _statistics(space: spaces.Space[Any], normalizer: VecNormalize) -> Normaliser:
-    running: Any = normalizer.obs_rms
-    parts = space.spaces if isinstance(space, spaces.Dict) else {"": space}
-    columns = []
-    for key, part in parts.items():
-        ones = np.ones(spaces.flatdim(part))
-        if moments := running.get(key) if isinstance(running, dict) else running:
-            if moments.mean.size != len(ones):
-                raise InputError(
-                    f"VecNormalize has statistics of {moments.mean.size} numbers, and the model "
-                    f"observes {len(ones)}.",
-                    "It must be this model's own, and above any wrapper such as VecFrameStack.",
-                )
-            deviation = np.sqrt(moments.var + normalizer.epsilon)
-            columns.append([moments.mean.ravel(), deviation.ravel(), ones * normalizer.clip_obs])
-        else:
-            columns.append([0 * ones, ones, ones * _UNLIMITED])
-    return Normaliser(*np.hstack(columns))
+def _statistics(model: BaseAlgorithm, given: VecNormalize | str | Path | None) -> Normaliser | None:
+    if isinstance(given, str | Path):
+        return None if given == NONE else Normaliser.read(model.observation_space, given)
+    wrapper = given or model.get_vec_normalize_env()
+    return Normaliser.of(model.observation_space, wrapper) if wrapper else None
 
 
 def _check(
     policy: Policy,
     model: BaseAlgorithm,
-    normalizer: VecNormalize | None,
+    statistics: Normaliser | None,
+    live: VecNormalize | None,
     stretched_to: Bounds | None,
 ) -> None:
     """Compare on inputs from the middle of the data to far enough out to saturate every clip."""
     space, rng = model.observation_space, np.random.default_rng(0)
     raw = rng.normal(size=(_CHECKS, policy.inputs)) * np.geomspace(0.1, 30, _CHECKS)[:, None]
-    if normalizer:
-        statistics = _statistics(space, normalizer)
-        raw = statistics.mean + statistics.deviation * raw
+    raw = statistics.mean + statistics.deviation * raw if statistics else raw
     obs, flat = _observations(space, raw.astype(np.float32))
-    theirs = model.predict(
-        normalizer.normalize_obs(obs) if normalizer else obs, deterministic=True
-    )[0]
+    if live:
+        obs = live.normalize_obs(obs)
+    elif statistics:
+        obs = _observations(space, statistics(flat).astype(np.float32))[0]
+    theirs = model.predict(obs, deterministic=True)[0]
     outputs, actions = policy.run(flat), model.action_space
     if isinstance(actions, spaces.Box):
         low, high = stretched_to or box_bounds(actions)

@@ -35,6 +35,7 @@ class Attack:
         self.weights, self.found = fixed_weights(policy.network), dict[int, Trace]()
         noise, horizon = self.simulation.loop.noise, self.simulation.horizon
         self.sampler = Sampler(start_box(task), noise, horizon, np.random.default_rng(0))
+        self.longest = 0  # the most steps that an episode was seen to take
         self.size = int(np.clip(_MOST_NUMBERS // (1 + len(noise) * horizon), 8, POPULATION))
 
     def glance(self) -> None:
@@ -74,6 +75,7 @@ class Attack:
 
     def collect(self, runs: Runs, scenarios: Scenarios, wanted: Collection[int]) -> None:
         """Replay the worst of the runs that fail."""
+        self.longest = int(runs.steps.max(initial=self.longest))
         for position in set(wanted) - set(self.found):
             failing = np.flatnonzero(runs.failed[position])
             for episode in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:

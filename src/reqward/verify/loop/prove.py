@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -14,9 +15,10 @@ from reqward.loop.assembler import NoRuleError
 from reqward.loop.claims import unmodelled
 from reqward.loop.kernel import kernel
 from reqward.policy.file import Policy
-from reqward.task.assumptions import assumptions
+from reqward.task.assumptions import assumptions, moment
+from reqward.task.requirement import Requirement
 from reqward.task.task import Task
-from reqward.task.timing import claimed, outlasts
+from reqward.task.timing import begins_after, claimed, outlasts, unfinished_windows
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.forever import prove_forever
 from reqward.verify.loop.reach import Reach
@@ -84,7 +86,24 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
 
 
 def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
-    """Try to extend a proof up to the horizon, in what is left of `timeout`."""
+    """Try to extend a proof up to the horizon, in what is left of `timeout`. A window that ends
+    after the horizon is proven only if that succeeds."""
+    proof, late = _extended(task, policy, proof, timeout), unfinished_windows(task)
+    if not late or (proof.verdict, proof.scope) == ("proven", "unbounded"):
+        return proof
+    return proof.withdrawn([r.text for r in late], late_window(task, late[0]))
+
+
+def late_window(task: Task, requirement: Requirement) -> str:
+    assert task.horizon and requirement.during  # noqa: PT018
+    steps = math.ceil(requirement.during[1] / (task.period or 1) - 1e-9)
+    return (
+        f'the window of "{requirement.text}" outlasts the horizon, which is '
+        f"{moment(task.horizon, task.period)}; raise the horizon to {steps}"
+    )
+
+
+def _extended(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
     ends = any(r.kind == "achieve" for r in task.requirements)
     lasts = not ends and any(outlasts(task, r) for r in task.requirements)
     if proof.scope == "unbounded" or task.forever is False or not lasts:
@@ -146,7 +165,8 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     verdicts = _verdicts(task, attack, splitter)
     verdict = overall(v.verdict for v in verdicts.values())
     share = 1 - splitter.unproven()[1] if verdict != "falsified" else 0.0
-    return Proof(
+    achieves = any(r.kind == "achieve" for r in task.requirements)
+    proof = Proof(
         verdict,
         [verdicts.get(r.text, RequirementVerdict(r.text, "measured")) for r in everything],
         reason=_reason(splitter, share, timeout) if verdict == "unknown" else "",
@@ -166,6 +186,16 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         }
         if verdict == "proven"
         else None,
+        ends_by=splitter.ends_by if achieves and verdict == "proven" else None,
+    )
+    unseen = [r.text for r in task.requirements if begins_after(task, r, attack.longest)]
+    if not (achieves and unseen and attack.longest < (task.horizon or 0)):
+        return proof
+    return proof.withdrawn(
+        unseen,
+        f'"{unseen[0]}" may claim nothing: every episode that was tried ends by step '
+        f'{attack.longest}, before its window opens; an "achieve" ends the episode, and a '
+        '"conquer" does not',
     )
 
 

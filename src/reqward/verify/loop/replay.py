@@ -23,6 +23,7 @@ from reqward.task.task import Task
 from reqward.verify.loop.runs import Simulation
 
 _GRACE = 1.0  # seconds past the deadline, so that a failure found at the last moment still counts
+_UNDERFLOWS = 1e-150  # a state whose square does
 _FINER = 10  # times more steps, for the state at a moment between samples
 _AGREEMENT = 1e-2  # of the simulated last state with its bounds, times its size plus its unit
 
@@ -30,7 +31,7 @@ _AGREEMENT = 1e-2  # of the simulated last state with its bounds, times its size
 def replay(
     task: Task, policy: Policy, scenario: Scenarios, position: int, deadline: float
 ) -> Trace | None:
-    """The failure of an ode must also be certain from validated bounds."""
+    """The failure of an ode, or of a run that underflows, must also be certain from bounds."""
     simulation, deadline = Simulation(task, "given"), deadline + _GRACE
     plant, noisy = simulation.plant, simulation.loop.noisy
     batch = simulation.episodes(None, scenario, Integration(precise=True), history=True)
@@ -47,7 +48,9 @@ def replay(
         history[-1] = _part_way(simulation, batch, moment)
     last = history[-1, simulation.state]
     noise, actions = np.split(given, [len(noisy)], axis=1)
-    if plant.continuous and not _confirmed(
+    sizes = np.abs(history[:, simulation.state])
+    doubtful = plant.continuous or np.any((sizes > 0) & (sizes < _UNDERFLOWS))
+    if doubtful and not _confirmed(
         task, policy, scenario.starts, noise, position, moment, last, deadline
     ):
         return None

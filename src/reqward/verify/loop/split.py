@@ -45,6 +45,7 @@ class Splitter:
         self.pieces, self.most = Pieces(), MAX_PIECES if most is None else most
         self.wanted = np.ones(len(reach.loop.failed), bool)
         self.settled = np.zeros(len(self.wanted), int)
+        self.ends_by = 0  # the latest step of an episode from the pieces that are proven
         self.tube: Array | None = None  # (point in time, variable, low or high)
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
@@ -102,14 +103,12 @@ class Splitter:
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
 
     def _probe(self, piece: Piece, deadline: float) -> None:
-        """No cut makes disturbances smaller. Where they alone widen the bounds too much, from one
-        single start, give up."""
+        """Give up where the bounds are too wide from one single start: no cut can help then."""
         self._probed, point = True, piece.box.mean(axis=1, keepdims=True).repeat(2, axis=1)
-        if self.reach.loop.noisy:
-            aids = (LEAF, *self.reach.aids())
-            tried = [self.reach.enclose(point[None], None, deadline, aid).proven[0] for aid in aids]
-            if (lost := piece.open & ~np.any(tried, axis=0)).any() and time.monotonic() < deadline:
-                self.stuck.append(replace(piece, share=0.0, open=lost))
+        aids = (LEAF, *self.reach.aids())
+        tried = [self.reach.enclose(point[None], None, deadline, aid).proven[0] for aid in aids]
+        if (lost := piece.open & ~np.any(tried, axis=0)).any() and time.monotonic() < deadline:
+            self.stuck.append(replace(piece, share=0.0, open=lost))
 
     def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Try the pieces again for as long as that pays. Return those that stay open."""
@@ -128,6 +127,7 @@ class Splitter:
         result = self.reach.enclose(np.array([p.box for p in batch]), wanted, deadline, aid)
         self._bounding += time.monotonic() - started
         self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=0))
+        self.ends_by = int(result.steps[result.proven.any(axis=1)].max(initial=self.ends_by))
         left = wanted & ~result.proven
         if aid != LEAF:  # the audit rechecks a piece with one kind of set, which must settle it all
             left = wanted & left.any(axis=1, keepdims=True)

@@ -11,14 +11,7 @@ import numpy as np
 from reqward.evidence.verdict import Answer, Counterexample, Scope
 from reqward.policy.file import Policy
 from reqward.query.drlp.claim import Claim
-from reqward.query.query import (
-    FALSE,
-    TRUE,
-    Atom,
-    Query,
-    Var,
-    conjuncts,
-)
+from reqward.query.query import TRUE, Atom, Query, asks_nothing, conjuncts, has_room
 from reqward.verify.network.lasso import find_loop
 from reqward.verify.network.replay import replay
 from reqward.verify.network.solve import Finding, solve
@@ -43,7 +36,12 @@ class Checker:
         return now + share * (self._deadline - now)
 
     def _proven(self, runs: Query, depth: int, argument: str, reason: str) -> Answer:
-        """Conclude, unless no run meets the precondition of `runs`."""
+        """Conclude, unless `runs` asks for nothing, or no run meets its precondition."""
+        if asks_nothing(runs):
+            at = f" at depth {runs.depth}" if runs.depth > 1 else ""
+            reason = f"the property claims nothing{at}: it would hold for any network"
+            advice = "look for an empty loop, or for limits that leave no violation possible"
+            return Answer("unknown", depth, reason=f"{reason}; {advice}", vacuous=True)
         if not _is_a_box(runs):
             exists = solve(replace(runs, bad=TRUE), self._policy, self._deadline)
             if exists.verdict == "proven":
@@ -56,8 +54,6 @@ class Checker:
                 reason = "; ".join(
                     filter(None, [reason, "no input was found that meets the precondition"])
                 )
-        if runs.bad == FALSE and reason and argument != "induction":
-            reason += ", where @Exp asks for nothing"
         scope: Scope = "unbounded" if argument in ("induction", "eventually") else "bounded"
         record = {"argument": argument, "depth": depth, "proofs": self._proofs}
         return Answer("proven", depth, scope, reason, certificate=record if self._certify else None)
@@ -139,14 +135,7 @@ class Checker:
 
 def _is_a_box(query: Query) -> bool:
     """Whether the precondition is plainly met: it only gives single inputs ranges, none empty."""
-    low: dict[Var, float] = {}
-    high: dict[Var, float] = {}
-    for atom in conjuncts(query.pre):
-        if not isinstance(atom, Atom) or atom.relation != "<=" or len(atom.terms) > 1:
-            return False
-        var, sign = atom.terms[0]
-        if var.side == "y" or abs(sign) != 1:
-            return False
-        ends = high if sign > 0 else low
-        ends[var] = min(ends.get(var, np.inf), atom.bound)
-    return all(-bound <= high.get(var, np.inf) for var, bound in low.items())
+    parts = conjuncts(query.pre)
+    single = all(isinstance(x, Atom) and x.relation == "<=" and len(x.terms) == 1 for x in parts)
+    terms = (x.terms[0] for x in parts if isinstance(x, Atom))
+    return single and all(var.side == "x" and abs(c) == 1 for var, c in terms) and has_room(parts)

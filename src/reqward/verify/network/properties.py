@@ -15,7 +15,7 @@ from reqward.evidence.certificate import text_entry
 from reqward.evidence.verdict import Answer, overall
 from reqward.policy.file import Policy
 from reqward.query.drlp.claim import MAX_DEPTH, Claim
-from reqward.query.property import Property, fit
+from reqward.query.property import Property, fit, for_property
 from reqward.query.query import Query
 from reqward.verify.network.kernel import kernel
 from reqward.verify.network.model_check import Checker
@@ -47,7 +47,7 @@ def verify_property(
             raise InputError(f'there is no method or search "{value}".', did_you_mean(value, known))
     if not timeout > 0:
         raise InputError("the timeout must be above 0.")
-    started = time.monotonic()
+    started, policy = time.monotonic(), for_property(policy, prop)
     claims = fit(prop, policy.network, given or {})
     check_request(claims[0], method, depth, prop.file)
     reading = time.monotonic() - started

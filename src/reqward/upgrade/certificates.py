@@ -1,0 +1,27 @@
+"""What a certificate of any version is about."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from reqward.policy.file import Policy
+from reqward.policy.wiring import Wiring
+from reqward.query.property import Property, parse_property
+from reqward.upgrade.properties import upgraded_property
+
+LITERAL_FROM = 3  # the first version whose texts and network mean what they do today
+
+
+def network_of(record: dict[str, Any], policy: Policy) -> Policy:
+    """Earlier certificates were about the first output, and the inputs in turn."""
+    if record["version"] < LITERAL_FROM:
+        return policy.wired(Wiring((policy.output_names[0],)))
+    return policy.wired(Wiring(*(tuple(record["network"][key]) for key in ("outputs", "order"))))
+
+
+def property_of(part: dict[str, Any], version: int) -> tuple[Property, list[str]]:
+    """Return the property of a certificate's part, and remarks on how it was read."""
+    text, remarks = part["property"]["text"], list[str]()
+    if version < LITERAL_FROM:
+        text, remarks = upgraded_property(text, part["name"], part["variables"])
+    return parse_property(text, part["name"]), remarks
