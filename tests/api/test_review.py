@@ -29,6 +29,9 @@ def proven(run, text, gain=-0.5):
     proof = prove_policy(*paths, certificate=run / "certificate.json")
     assert proof.verdict == "proven"
     edit(run / "result.json", lambda record: record.update(proof=proof.to_json()))
+    shares = {answer.spec: 1 for answer in proof.requirements}
+    for name in ("result.json", "episodes.json"):
+        edit(run / name, lambda record: record["eval"].update(requirements=shares))
 
 
 def rejection(run):
@@ -45,7 +48,7 @@ def rejection(run):
         (lambda p: p["assumptions"]["start"].update(x=[-2, 2]), "as its start"),
         (lambda p: p["assumptions"].pop("start"), "None as its start"),
         (lambda p: p["assumptions"]["noise"].update(x=[-1, 1]), "as its noise"),
-        (lambda p: p["assumptions"].update(network_sha256="0"), "as its network_sha256"),
+        (lambda p: p["assumptions"].update(network_sha256="0"), "policy.onnx: the file is not"),
         (lambda p: p["requirements"][0].update(spec="ensure abs(x) <= 1"), "as its requirements"),
         (lambda p: p.clear(), "malformed"),
     ],
@@ -53,6 +56,20 @@ def rejection(run):
 def test_a_result_that_claims_more_is_rejected(run, change, reason):
     edit(run / "result.json", lambda record: change(record["proof"]))
     assert reason in rejection(run)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rates: rates["rates"].update(S=0.99),
+        lambda rates: rates["rates"].update({"S+T": 0.5}),
+        lambda rates: rates["requirements"].update({"conquer abs(x) <= 0.1": 0.9}),
+    ],
+)
+def test_rates_that_contradict_the_proof_are_rejected(run, change):
+    for name in ("result.json", "episodes.json"):
+        edit(run / name, lambda record: change(record["eval"]))
+    assert "the measurements contradict the verdict" in rejection(run)
 
 
 def test_a_settling_step_is_confirmed_doubted_or_refuted(run):
@@ -89,10 +106,10 @@ def test_a_limit_changed_in_every_file_is_found_by_the_bounds(run):
 
 
 def test_files_of_another_run_or_none(run):
-    edit(run / "training.json", lambda record: record.update(deployment={"policy_sha256": "0"}))
-    assert "policy.onnx: the file is not the one" in rejection(run)
     edit(run / "episodes.json", lambda record: record["eval"].update(score=1))
     assert "differ in their measurements" in rejection(run)
+    edit(run / "training.json", lambda record: record.update(deployment={"policy_sha256": "0"}))
+    assert "policy.onnx: the file is not the one" in rejection(run)
     (run / "task.yaml").unlink()
     assert "task.yaml: cannot read" in rejection(run)
     (run / "certificate.json").unlink()
@@ -138,8 +155,8 @@ def test_a_certificate_alone_states_every_assumption(tmp_path):
     prove_policy(task(text), linear_policy(-0.5), certificate=tmp_path / "c.json")
     audit = audit_certificate(tmp_path / "c.json")
     assert [claim.removesuffix("; from x in [0, 0.9999999].") for claim in audit.claims[:2]] == [
-        'ensure size <= 2: at each step, until an "achieve" ends the episode, up to step 6',
-        "achieve size <= near: at some step up to step 6",
+        'ensure size <= 2: at each step, until an "achieve" ends the episode, up to step 3',
+        "achieve size <= near: at some step up to step 3",
     ]
     assert audit.assumptions[:6] == [
         "next x = x + push",

@@ -3,7 +3,7 @@ import pytest
 from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, simulated, solved
 from support import ACTIVATIONS, random_policy
 
-from reqward.audit.episode import HULLS, Episodes
+from reqward.audit.episode import Episodes
 from reqward.audit.flow import Flow
 from reqward.audit.forms import Arithmetic
 from reqward.audit.linear import Bounds
@@ -49,6 +49,15 @@ def test_the_flow_encloses_solved_runs(op):
                 assert np.all((x.low - 1e-8 <= solution) & (solution <= x.high + 1e-8))
 
 
+@pytest.mark.parametrize("formula", ["1e-200 * X", "X * X", "X**3", "exp(-1 / X)", "X / 1e200"])
+def test_a_value_that_underflows_is_not_zero(formula):
+    do = Arithmetic()
+    do.restart(1, 1)
+    x = do.between(np.array([1e-200]), np.array([2e-200]))
+    [result] = compiled(formula, backend(do))([x])[0]
+    assert not result.high <= 0
+
+
 def test_an_exponent_that_differs_between_boxes_is_no_constant():
     do = Arithmetic()
     do.restart(2, 1)
@@ -86,7 +95,7 @@ def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return Episodes(changed, net.network).holds(start.T[None], (*AIDS, HULLS)[seed % 4])[0]
+        return Episodes(changed, net.network).holds(start.T[None], AIDS[seed % 3])[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")

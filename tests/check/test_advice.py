@@ -37,11 +37,10 @@ def test_what_is_only_measured_is_never_impossible():
     assert not find_impossible(creeping("encourage x >= 5"), [(-1, 1)])
 
 
-def test_check_names_a_forgotten_range_and_a_noise_that_is_none():
-    offset, impossible = check_task(
-        creeping("conquer x >= 5", "next: {x: x + 0.5 * u}, noise: {x: 0.1}")
+def test_check_names_a_forgotten_range():
+    [impossible] = check_task(
+        creeping("conquer x >= 5", "next: {x: x + 0.5 * u}, noise: {x: [0.1, 0.1]}")
     ).warnings
-    assert "write the range [-0.1, 0.1]" in offset.fix
     assert "u in [-1, 1] leaves x in [-1.2, 1.8] at step 3, 1.5 s" in impossible.evidence
     assert "u has no range" in impossible.fix
 

@@ -21,7 +21,7 @@ def monitor(tmp_path):
     path = saved(folder / "t é.yaml", HALVING.replace("x", "θ").replace("neθt", "next"))
 
     def run(last, redirect="", **options):
-        log = saved(folder / "l é.csv", f"θ\n1\n{last}\n")
+        log = saved(folder / "l é.csv", "θ\n1\n" + f"{last}\n" * 6)
         command = [
             "sh",
             "-c",

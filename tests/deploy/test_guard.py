@@ -211,8 +211,8 @@ def test_a_changed_or_missing_certificate_is_refused(stored):
 
 
 def test_an_older_run_without_hashes_says_so():
-    with pytest.warns(UserWarning, match="no hash of policy.onnx or task.yaml"):
-        runtime = Runtime(FIXTURES / "run-v2", fallback=[0])
+    runtime = Runtime(FIXTURES / "run-v2", fallback=[0])
+    assert runtime.unchecked == ("task.yaml", "policy.onnx")
     runtime.step([0.5])
     assert (runtime.checks, runtime.alarms, runtime.covered) == (("plant",), [], False)
 
@@ -245,8 +245,7 @@ def test_monitor_reads_the_log_back_with_one_file_for_each_episode(halving, tmp_
 
 def test_a_masked_policy_follows_its_plan_and_never_acts_without_a_mask():
     env = gym.make("reqward/Symbolic-v0", world="blocksworld")
-    with pytest.warns(UserWarning, match="no hash"):
-        runtime = Runtime(FIXTURES / "run-symbolic-v1", fallback=0, action_space=env.action_space)
+    runtime = Runtime(FIXTURES / "run-symbolic-v1", fallback=0, action_space=env.action_space)
     (obs, _), total = env.reset(seed=0), 0
     with pytest.raises(InputError, match="trained with an action mask"):
         runtime.step(obs)

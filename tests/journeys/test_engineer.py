@@ -37,11 +37,6 @@ with reqward.Runtime("spool", log="rig.csv") as runtime:
 
 def test_from_equations_to_a_guarded_controller(user):
     user.write("spool.yaml", SPOOL.replace("[4.9e-5, 5.1e-5]", "5e-5 +- 1e-6"))
-    warning = user.reqward("check", "spool.yaml").stderr
-    assert "spool.yaml:6" in warning
-    assert "[low, high]" in warning
-
-    user.write("spool.yaml", SPOOL)
     said = user.reqward("run", "spool.yaml", "--out", "spool").stdout
     assert "for 8 steps from every start: x in [0, 0.0004]" in said
     assert "gain in [4.9e-05, 5.1e-05]" in said

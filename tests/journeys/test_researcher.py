@@ -83,7 +83,7 @@ envs.save("statistics.pkl")
 reqward.export(model, "policy.onnx")
 
 loaded = PPO.load("model.zip")
-with pytest.warns(UserWarning, match="trained under VecNormalize"):
+with pytest.raises(reqward.InputError, match="trained under VecNormalize"):
     reqward.export(loaded, "wrong.onnx")
 with pytest.raises(reqward.InputError, match="PPO.load"):
     reqward.export("model.zip", "wrong.onnx")

@@ -153,18 +153,6 @@ def test_errors_give_the_line(log, line, message, cells, tmp_path, monkeypatch):
     assert (caught.value.file, caught.value.line) == (tmp_path / "log.csv", line)
 
 
-def test_times_that_contradict_the_rows_are_pointed_out(tmp_path):
-    text = """
-    plant: {state: [x], action: [u], period: 1, next: {x: x}}
-    prove: {start: {x: [0, 1]}}
-    specs: ["ensure x <= 1 during [2, 3]"]
-    """
-    with pytest.warns(UserWarning, match="0.1 apart"):
-        assert scored(tmp_path, LOG, text)["safe"]
-    with pytest.warns(UserWarning, match="times fall"):
-        scored(tmp_path, "t,x\n1,0\n0,0\n", text)
-
-
 def test_the_outline_keeps_one_row_in_many():
     outline, values = Outline(1), np.ones((1, 50_000))
     values[0, 777], values[0, 5] = -3, np.inf
@@ -178,7 +166,8 @@ def test_the_outline_keeps_one_row_in_many():
 @pytest.mark.parametrize(
     ("log", "status", "words"),
     [
-        (LOG, 0, "safe, target met"),
+        (LOG + "0.4,0,0\n", 0, "safe, target met"),
+        (LOG, 3, "the log ends before the horizon"),
         (LOG + "0.4,0.6,0\n", 1, "target MISSED"),
         (LOG + "0.4,0,0\n0.5,-3,0\n", 1, "first violated on line 7, step 5, time 0.5"),
         ("x,v,alarm\n0,0,\n,,stale\n", 3, "from line 3"),

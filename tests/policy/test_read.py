@@ -10,6 +10,7 @@ from torch import nn
 
 from reqward import InputError, verify_network
 from reqward.policy.file import Policy
+from reqward.policy.wiring import Wiring
 from reqward.policy.write import write_network
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -79,7 +80,8 @@ def exported(module, opset=17):
 def test_torch_exports_are_read_as_torch_runs_them(name, opset):
     torch.manual_seed(0)
     module, x = MODULES[name](), torch.randn(40, 6) * 2
-    network = exported(module, opset).network
+    policy = exported(module, opset)
+    network = policy.wired(Wiring((policy.output_names[0],))).network
     expected = module(x)[0] if name == "several outputs" else module(x)
     np.testing.assert_allclose(
         network.with_head(x.double().numpy()), expected.detach().reshape(40, -1), atol=1e-5

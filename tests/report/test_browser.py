@@ -60,9 +60,16 @@ def proven(tmp_path):
 
 def falsified(tmp_path):
     folder, network = copied(tmp_path), linear_policy(-0.1)
+    folder.policy.write_bytes(network.content)
+    folder.certificate.unlink()
     prover = Prover(task(HALVING))
     proof = prover.mapped(network, prover.prove(network))
-    changes = {"proof": proof.to_json(), "starts": proof.starts, "tube": None}
+    changes = {
+        "verdict": "falsified",
+        "proof": proof.to_json(),
+        "starts": proof.starts,
+        "tube": None,
+    }
     folder.write("result", folder.read("result") | changes)
     return folder, "Counterexample"
 
@@ -70,8 +77,10 @@ def falsified(tmp_path):
 def staged(tmp_path):
     network = linear_policy(-0.5, 0, 0)
     folder = RunFolder(trained_run(tmp_path / "run", STAGED, network))
-    shutil.copy(FIXTURES / "run-v1" / "training.json", folder.path)
-    folder.write("episodes", record(task(STAGED), network, 0))
+    folder.write(
+        "training", RunFolder(FIXTURES / "run-v1").read("training") | folder.read("training")
+    )
+    folder.write("episodes", record(task(STAGED), network, 0) | {"frames": {}})
     return folder, "<svg"
 
 

@@ -15,6 +15,7 @@ def test_the_page_is_offline_and_users_text_stays_text(tmp_path):
     (out / "run.json").write_text(json.dumps(run | {"name": hostile}))
     with (out / "task.yaml").open("a") as stream:
         stream.write(f"# {hostile}\n")
+    prove_policy(out / "task.yaml", out / "policy.onnx", certificate=out / "certificate.json")
 
     page = write_report(out).read_text()
 

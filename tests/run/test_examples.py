@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import cli, policy, saved
+from support import cli, policy, saved, task
 
 from reqward import audit_certificate, check_task, load_task, prove_policy, run_task
 from reqward.task.load import example_properties, examples
@@ -63,8 +63,16 @@ def test_cartpoles_unbounded_property_ends_proven_by_one_proof(tmp_path, monkeyp
             monkeypatch.delattr("reqward.check.proof.Prover.prove")
 
     result = run_task("cartpole-classic", out=tmp_path / "run", steps=1, progress=progress)
-    assert result["verdict"] == "proven"
+    assert result["proof"]["requirements"][-1]["verdict"] == "proven"
     assert result["violations"]["ensure abs(theta) <= radians(12)"] > 50
+    assert result["verdict"] == "unknown"  # the pole still falls
+    assert "the properties are proven, but do not make" in result["proof"]["reason"]
+    assert not (tmp_path / "run" / "certificate.json").exists()
+
+
+def test_a_run_with_a_property_can_be_moved(tmp_path):
+    safe = task(examples()["cartpole-classic"].replace("radians(12)", "1").replace("256", "8"))
+    assert run_task(safe, out=tmp_path / "run", steps=1)["verdict"] == "proven"
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert audit_certificate(moved / "certificate.json").valid
     saved(moved / "properties/cartpole-phi2.drlp", "another")

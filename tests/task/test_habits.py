@@ -24,15 +24,22 @@ specs:
 prove: {start: {z: [0.009, 0.011], v: 0}}
 """
 
-MISREAD = [  # Python reads each of these, as something else than was meant
-    ("[0.066, 0.07]", "0.068 +- 0.002", "[low, high]"),
-    ("9.81", "9.81+-0.01", 'under "uncertain"'),
-    ("[0.009, 0.011]", "0.009-0.011", "[low, high]"),
-    ("v: g - k", "v: >\n      g  # gravity\n      - k", "is left out"),
-    ("ensure 0.006 <= z <= 0.014", '"ensure 0.006 <= z # and z <= 1"', "is left out"),
-]
 HABITS = [
-    ("[0.066, 0.07]", "0.068 ± 0.002", "[low, high]"),
+    ("9.81", "9.81+-0.01", 'under "uncertain"'),
+    ("9.81", "9.81 ± 0.01", 'under "uncertain"'),
+    ("g - k", "g +- 0.1 - k", 'under "noise"'),
+    ("<= 0.014", "<= 0.014 +/- 0.001", '"+-"'),
+    ("[0.066, 0.07]", "[0.066 +- 0.001, 0.07]", '"+-"'),
+    ("[0.066, 0.07]", "0.068 +- -0.002", "cannot be negative"),
+    ("[0.009, 0.011]", "0.009-0.011", "[low, high]"),
+    ("v: g - k", "v: >\n      g  # gravity\n      - k", "would hide"),
+    ("ensure 0.006 <= z <= 0.014", '"ensure 0.006 <= z # and z <= 1"', "would hide"),
+    ("ensure 0.006 <= z <= 0.014", '"ensure z <= 1 during [0, 1] # [0, 9]"', "would hide"),
+    ("period: 0.002", "sensor_noise: [-0.2, 0.2]\n  period: 0.002", "[[low, high], [low, high]]"),
+    ("specs:", "noise: {z: 1}\nspecs:", 'belongs under "plant"'),
+    ("<= z <=", "<= sum(z) <=", "does not run over time"),
+    ("<= z <=", "<= max(abs(z)) <=", "does not run over time"),
+    ("<= z <=", "<= mean(obs[0]) <=", "does not run over time"),
     ("**2", "^2", 'operator "^" is not allowed'),
     ("k / m", "2k / m", '"2 * x"'),
     ("m * (", "m (", '"m * (...)"'),
@@ -59,11 +66,44 @@ def test_a_habit_is_answered_with_the_right_spelling(old, new, advice):
     assert caught.value.line == MAGNET[: MAGNET.index(old)].count("\n") + 1
 
 
-@pytest.mark.parametrize(("old", "new", "advice"), MISREAD)
-def test_a_likely_misreading_is_named_and_the_task_still_opens(old, new, advice):
-    line = MAGNET[: MAGNET.index(old)].count("\n") + 1
-    with pytest.warns(UserWarning, match=rf"(?s):{line}: .*{re.escape(advice)}"):
-        task(MAGNET.replace(old, new))
+@pytest.mark.parametrize(
+    ("text", "ends"),
+    [
+        ("1 +- 0.9", (0.1, 1.9)),
+        ("1+-0.9", (0.1, 1.9)),
+        ("-1 ± 0.5", (-1.5, -0.5)),
+        ("g +/- 0.1 * g", (8.829, 10.791)),
+        ("+-0.2", (-0.2, 0.2)),
+    ],
+)
+def test_plus_minus_is_a_range_wherever_one_is_taken(text, ends):
+    more = f"noise: {{z: {text}}}\n  sensor_noise: [0, {text}]\n  period"
+    changed = MAGNET.replace("[0.066, 0.07]", text).replace("v: 0", f"v: {text}")
+    parsed = task(changed.replace("period", more).replace("[I]", f"{{I: {text}}}"))
+    plant = parsed.plant
+    ranges = parsed.start["v"], plant.uncertain["m"], plant.noise[0], plant.sensor_noise[1]
+    assert [*ranges, plant.action["I"]] == [pytest.approx(ends, abs=1e-14)] * 5
+
+
+def test_one_number_as_noise_is_a_size():
+    plant = task(
+        MAGNET.replace("period", "noise: {v: 0.2}\n  sensor_noise: [0.1, 0]\n  period")
+    ).plant
+    assert (plant.noise, plant.sensor_noise) == (((0, 0), (-0.2, 0.2)), ((-0.1, 0.1), (0, 0)))
+
+
+def test_a_printed_negative_coefficient_is_no_plus_minus():
+    assert str(task(MAGNET.replace("z: v", "z: v+-0.5*z")).plant.dynamics[0]) == "v + (-0.5 * z)"
+
+
+@pytest.mark.parametrize("key", ["noise: {x: 1}", "start: {x: 1}", "sensor_noise: [1]", "dt: 1"])
+@pytest.mark.parametrize("spec", ["ensure x <= 1", 'ensure "x" <= 1'])
+def test_a_misplaced_key_is_never_taken_for_a_note(key, spec):
+    text = f"variables: [{{name: x, fn: 'obs[0]'}}]\nspecs: ['{spec}']\n"
+    with pytest.raises(InputError, match="unknown key"):
+        task(text + key)
+    if '"' in spec:
+        assert task(text + "author: me").good_end
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,6 +1,8 @@
 import base64
+import io
 import json
 import pickle
+import re
 import zipfile
 
 import gymnasium as gym
@@ -132,11 +134,109 @@ def test_a_zip_is_never_unpickled(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_statistics_that_may_be_lost_or_do_not_fit_are_named(tmp_path):
+def test_statistics_that_do_not_fit_are_named(tmp_path):
     beneath = VecFrameStack(VecNormalize(DummyVecEnv([lambda: gym.make("CartPole-v1")])), 2)
     model = DQN("MlpPolicy", beneath, buffer_size=9)
     with pytest.raises(InputError, match="statistics of 4 numbers, and the model observes 8"):
         export(model, tmp_path / "p.onnx")
-    model.save(tmp_path / "p.zip")
-    with pytest.warns(UserWarning, match="no VecNormalize statistics were assumed"):
-        export(DQN.load(tmp_path / "p.zip"), tmp_path / "p.onnx")
+
+
+def normalised(algorithm, env=lambda: gym.make("Pendulum-v1"), **options):
+    """Return a model that has taken some steps under VecNormalize, and that."""
+    wrapper = VecNormalize(DummyVecEnv([env]), clip_obs=2, **options)
+    kind = "MultiInputPolicy" if env is Rover else "MlpPolicy"
+    settings = {"n_steps": 8, "batch_size": 8} if algorithm is PPO else {"buffer_size": 99}
+    return algorithm(kind, wrapper, seed=0, **settings).learn(40), wrapper
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options", "names"),
+    [
+        (PPO, {}, ("model.zip", "vecnormalize.pkl")),
+        (SAC, {}, ("ppo-Pendulum.zip", "vec_normalize.pkl")),
+        (TD3, {}, ("Pendulum.zip", "Pendulum/vecnormalize.pkl")),
+        (PPO, {"norm_obs": False}, ("rl_40_steps.zip", "rl_vecnormalize_40_steps.pkl")),
+        (PPO, {"env": Rover, "norm_obs_keys": ["position"]}, ("model.zip", "stats.pkl")),
+    ],
+)
+def test_a_zip_is_read_with_the_statistics_beside_it(algorithm, options, names, tmp_path):
+    model, wrapper = normalised(algorithm, **options)
+    zipped, statistics = (tmp_path / name for name in names)
+    statistics.parent.mkdir(exist_ok=True)
+    model.save(zipped)
+    wrapper.save(statistics)
+    normalised(PPO)[1].save(tmp_path / "rl_vecnormalize_8_steps.pkl")  # another checkpoint's
+    export(model, tmp_path / "live.onnx")  # which is checked against predict
+    export(algorithm.load(zipped), tmp_path / "loaded.onnx", normalizer=statistics)
+    policies = [
+        load_policy(path) for path in (tmp_path / "live.onnx", tmp_path / "loaded.onnx", zipped)
+    ]
+    assert len({policy.sha256 for policy in policies}) == 1
+    assert statistics.name in policies[-1].note
+
+
+def test_lost_or_doubtful_statistics_are_refused(tmp_path):
+    model, wrapper = normalised(PPO)
+    model.save(zipped := tmp_path / "model.zip")
+    with pytest.raises(InputError, match="trained under VecNormalize"):
+        load_policy(zipped)
+    with pytest.raises(InputError, match="has lost it"):
+        export(PPO.load(zipped), tmp_path / "p.onnx")
+    export(PPO.load(zipped), tmp_path / "p.onnx", normalizer="none")
+    assert load_policy(zipped, statistics="none").sha256 == load_policy(tmp_path / "p.onnx").sha256
+    wrapper.save(tmp_path / "a.pkl")
+    PPO("MlpPolicy", "Pendulum-v1", n_steps=8, batch_size=8).learn(8).save(tmp_path / "plain.zip")
+    with pytest.raises(InputError, match=r"not trained under VecNormalize, but a\.pkl"):
+        load_policy(tmp_path / "plain.zip")
+    wrapper.save(tmp_path / "b.pkl")
+    with pytest.raises(InputError, match="several files"):
+        load_policy(zipped)
+    assert "b.pkl" in load_policy(zipped, statistics=tmp_path / "b.pkl").note
+
+
+def test_an_assumption_about_statistics_stays_with_the_file(tmp_path):
+    SAC("MlpPolicy", "Pendulum-v1", buffer_size=99).learn(9).save(tmp_path / "p.zip")
+    export(SAC.load(tmp_path / "p.zip"), tmp_path / "p.onnx")
+    assert all("none were assumed" in load_policy(tmp_path / n).note for n in ("p.zip", "p.onnx"))
+
+
+def test_statistics_run_no_code(tmp_path):
+    PPO("MlpPolicy", "Pendulum-v1").save(tmp_path / "p.zip")
+    call = b"cnumpy\nsave\n(V" + str(tmp_path / "sprung").encode() + b"\nI1\ntR."
+    for content in (pickle.dumps(Trap(tmp_path / "sprung")), call, b"no pickle", pickle.dumps([])):
+        (tmp_path / "vecnormalize.pkl").write_bytes(content)
+        with pytest.raises(InputError, match=r"vecnormalize\.pkl: "):
+            load_policy(tmp_path / "p.zip")
+    assert not [*tmp_path.glob("sprung*")]
+
+
+def altered(path, weights=lambda x: x, version=None, **settings):
+    """Return the network of a saved model, as another version would have written it."""
+    with zipfile.ZipFile(path) as archive:
+        data, packed = json.loads(archive.read("data")), io.BytesIO(archive.read("policy.pth"))
+    data["policy_kwargs"] |= settings
+    torch.save(weights(torch.load(packed)), changed := io.BytesIO())
+    with zipfile.ZipFile(other := path.with_stem("other"), "w") as archive:
+        archive.writestr("data", json.dumps(data))
+        archive.writestr("policy.pth", changed.getvalue())
+        archive.writestr("_stable_baselines3_version", version or "1.7.0")
+    return load_policy(other).network
+
+
+def test_a_zip_is_read_as_its_version_ran_it(tmp_path):
+    PPO("MlpPolicy", "Pendulum-v1", seed=0).save(path := tmp_path / "p.zip")
+    x = np.random.default_rng(0).normal(size=(5, 3))
+    plain = altered(path)(x)  # far from the box's ends at -2 and 2
+
+    def shared(weights):
+        moved = {"policy_net.0": "shared_net.0", "policy_net.2": "policy_net.0"}
+        return {re.sub("|".join(moved), lambda m: moved[m[0]], k): v for k, v in weights.items()}
+
+    np.testing.assert_array_equal(altered(path, shared)(x), plain)
+    np.testing.assert_allclose(altered(path, squash_output=True)(x), 2 * plain)
+    with pytest.raises(InputError, match=r"it has skip\.weight"):
+        altered(path, lambda weights: weights | {"skip.weight": torch.ones(1, 3)})
+    with pytest.raises(InputError, match="do not fit"):
+        altered(path, lambda weights: {k: v for k, v in weights.items() if "y_net.0" not in k})
+    with pytest.raises(InputError, match="not known"):
+        altered(path, version="3.0.0")

@@ -38,7 +38,7 @@ CASES = [
     (["achieve abs(x) <= 0.016"], "proven"),
     (["achieve x >= 0.001"], "falsified"),
     (["achieve abs(x) <= 0.3", "conquer abs(x) <= 0.2"], "falsified"),  # the episode ends first
-    (["achieve abs(x) <= 0.6", "ensure abs(x) > 5 during [3, 6]"], "proven"),  # likewise
+    (["achieve abs(x) <= 0.3", "ensure abs(x) < 0.3 during [2, 6]"], "proven"),  # likewise
 ]
 
 

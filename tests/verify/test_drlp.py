@@ -278,7 +278,7 @@ def test_the_default_depth_reaches_what_is_claimed():
     late = drlp(f"x[0] == 0\n{COUNTING}@Exp\nfor i in range(12, k):\n y[i] <= 5")
     for method in ("fixed", "bmc"):
         assert verify_network(IDENTITY, late, method=method).depth == 13
-    assert "asks for nothing" in verify_network(IDENTITY, late, method="fixed", depth=3).reason
+    assert "claims nothing" in verify_network(IDENTITY, late, method="fixed", depth=3).reason
 
 
 def test_without_a_plant_the_verdict_says_that_it_leaves_the_specs_out(tmp_path):
@@ -299,3 +299,43 @@ def test_a_loop_through_a_shifting_history_is_found():
     first, second, third = answer.counterexample.x
     assert (answer.verdict, answer.scope) == ("falsified", "unbounded")
     assert first == third != second
+
+
+@pytest.mark.parametrize(
+    ("head", "fails_for"),
+    [
+        ("r = 1\n_r = [1, 10]\nhi = 2 * r", {"r": 10}),
+        ("_r = [1, 10]\nhalf = r\nhi = 1\nhi = hi * half", {"r": 10}),
+        ("_hi = np.linspace(1, 3, 3) * 2", {"hi": 6}),
+        ("a = np.arange(1, 4, 1)\n_hi = a + a[::-1] + [0, 0, 2]", {"hi": 6}),
+        ("e = 0.1\nhi = 2 * math.e", {}),
+    ],
+)
+def test_variables_mean_what_they_do_in_python(head, fails_for):
+    answer = verify_network(IDENTITY, drlp(f"{head}\n@Pre\n0 <= x[0] <= hi\n@Exp\ny[0] <= 5"))
+    assert (answer.verdict, answer.parameters) == ("falsified", fails_for)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("b = 1\n-b <= x[0] <= b\n@Exp\nb = 0.1\ny[0] <= b", ':4: "b" is assigned again'),
+        ("_b = [1]\nx[0] <= b\n@Exp\n_b = [0.1]\ny[0] <= b", "assigned again"),
+        ("_b = [1]\nb = 2 * b\n@Exp\ny[0] <= b", "assigned again"),
+        ("_a = [1]\n_b = [a]\n@Exp\ny[0] <= b", "cannot depend"),
+        ("i = 0\nfor i in range(2):\n x[i] <= 1\n@Exp\ny[i] <= 1", 'would change "i"'),
+    ],
+)
+def test_a_name_with_two_values_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        verify_network(IDENTITY, drlp(text))
+
+
+@pytest.mark.parametrize("method", ["induction", "bmc", "fixed", "reach"])
+@pytest.mark.parametrize(
+    "claim",
+    ["for j in range(1, 1):\n y[0][j] <= -5", "if 1 > 2:\n y[0] <= -5", "Or(y[0] <= 1, y[0] >= 0)"],
+)
+def test_an_empty_claim_is_not_proven(claim, method):
+    answer = verify_network(IDENTITY, drlp(f"0 <= x[0] <= 1\n@Exp\n{claim}"), method=method)
+    assert (answer.verdict, answer.vacuous) == ("unknown", True)

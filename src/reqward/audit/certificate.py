@@ -19,7 +19,7 @@ from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import MAX_BYTES, fit
 from reqward.query.query import Query, asks_nothing
-from reqward.upgrade.certificates import network_of, property_of
+from reqward.upgrade.certificates import network_of, network_remarks, property_of
 
 if TYPE_CHECKING:
     from reqward.audit.loop import Settling
@@ -78,7 +78,7 @@ class Recheck:
             policy, self._version = self._found(record["network"], network), record["version"]
             for entry in _texts(record):
                 self._check_text(entry)
-            policy = network_of(record, policy)
+            policy, self.remarks = network_of(record, policy), network_remarks(record)
             {"task": self.task, "property": self.property}[record["kind"]](record, policy)
             reason = ""
         except (RejectedError, UnsupportedError) as error:
@@ -92,7 +92,7 @@ class Recheck:
             return Audit(False, reason, [], self.trusted, *spent)
         claims = [*self.claims, f"The network's SHA-256 is {policy.sha256}."]
         given = [*self.assumptions, "Arithmetic is exact: float32's rounding is not modelled."]
-        given += [f"An earlier release made this proof. {remark}" for remark in self.remarks]
+        given += [f"As an earlier release read it: {remark}" for remark in self.remarks]
         if policy.note:
             given.append(f"The network is {policy.note}.")
         if MASK in policy.metadata:
@@ -185,9 +185,7 @@ class Recheck:
             extent = reach.get(argument, f"within {depth} steps")
             subject = f"{record['name']} holds {extent}{f', for {chosen}' if chosen else ''}"
             if all(map(asks_nothing, queries)):
-                self.unchecked.append(
-                    f"anything by {record['name']}, which claims nothing {extent}"
-                )
+                self.unchecked.append(f"{record['name']}, which claims nothing")
             else:
                 self.claims.append(f"{subject}.")
         self.assumptions.append(

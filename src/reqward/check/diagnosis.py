@@ -28,7 +28,7 @@ _OFTEN, _MOSTLY = 0.05, 0.9
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # range, flat, reset, crash, loitering, machine, impossible or offset
+    kind: str  # range, flat, reset, crash, loitering, machine or impossible
     evidence: str
     fix: str
 
@@ -55,7 +55,6 @@ def diagnose(task: Task, reward: bool = True) -> list[Finding]:
         ]
         findings += _decided_at_reset(task, names, starts)
         findings += _flat(task, names, starts) if reward else ()
-        findings += _offsets(task)
         if all(f.kind != "reset" for f in findings) and (impossible := _impossible(task)):
             return [*findings, impossible]  # what its reward pays for no longer matters
         if not reward:
@@ -106,19 +105,6 @@ def _impossible(task: Task) -> Finding | None:
         f"{moment(found.step, task.plant.period)}.",
         ways[0].upper() + ways[1:],
     )
-
-
-def _offsets(task: Task) -> Iterator[Finding]:
-    """One number reads like a noise's size, but is a range of no width."""
-    for key in ("noise", "sensor_noise"):
-        for low, high in getattr(task.plant, key, ()):
-            if low == high != 0:
-                yield Finding(
-                    "offset",
-                    f"plant.{key} adds exactly {low:g} at every step, and a proof covers no "
-                    "other value.",
-                    f"For noise up to that size, write the range [{-abs(low):g}, {abs(low):g}].",
-                )
 
 
 def _flat(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:

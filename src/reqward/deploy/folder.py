@@ -109,8 +109,6 @@ def _checked(folder: RunFolder, records: Records, task: str, policy: str) -> dic
         policies.add(certificate["network"]["sha256"])
         tasks.add(certificate["task"]["sha256"])
         hashes[folder.certificate] = {file_digest(folder.certificate), result["certificate_sha256"]}
-        if proof and proof["scope"] != ("unbounded" if "region" in certificate else "bounded"):
-            raise _changed(folder.certificate)
         for part in certificate["properties"]:
             path = folder.properties / Path(part["name"]).name
             hashes[path] = {digest(read_text(path, MAX_BYTES)), part["property"]["sha256"]}
@@ -125,6 +123,9 @@ def open_run(path: str | Path) -> Run:
     with _undamaged(path):
         proven = "plant_sha256" in certificate
         if proven and not (task.plant and task.plant.sha256 == certificate["plant_sha256"]):
+            raise _changed(RunFolder(path).certificate)
+        scope = "unbounded" if "region" in certificate else "bounded"
+        if proven and run.records["result"]["proof"]["scope"] != scope:
             raise _changed(RunFolder(path).certificate)
         spaces = (run.records["training"]["deployment"][key] for key in ("observations", "actions"))
         observations, actions = (from_record(space) if space else None for space in spaces)

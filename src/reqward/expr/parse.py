@@ -6,7 +6,7 @@ import ast
 import math
 import re
 import warnings
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from reqward.errors import InputError
 from reqward.expr.tree import Expr, call, name, number
@@ -24,6 +24,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Or: "or", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
     ast.NotEq: "ne",
 }  # fmt: skip
+_LONGEST_NAME = 40  # nodes of syntax, in a function's; a longer one is not even printed
 _MODULES = ("np.linalg.", "numpy.linalg.", "np.", "numpy.", "math.")
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.BitXor: ("^", 'Write a power as "x**2".'),
@@ -131,7 +132,8 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
         case ast.Call(func=ast.Attribute(value=base, attr="get"), args=[key, *rest], keywords=[]):
             return Expr("call", (Expr("index", inner(base, key)), *inner(*rest)), ".get")
         case ast.Call(func=function, args=args, keywords=[]):
-            inner(function)  # bounds its depth before it is printed
+            if len([*islice(ast.walk(function), _LONGEST_NAME + 1)]) > _LONGEST_NAME:
+                raise InputError("only a function's name can be called.")
             spelling = ast.unparse(function)
             prefix = next((module for module in _MODULES if spelling.startswith(module)), "")
             return Expr("call", inner(*args), spelling.removeprefix(prefix))

@@ -15,8 +15,15 @@ LITERAL_FROM = 3  # the first version whose texts and network mean what they do 
 def network_of(record: dict[str, Any], policy: Policy) -> Policy:
     """Earlier certificates were about the first output, and the inputs in turn."""
     if record["version"] < LITERAL_FROM:
-        return policy.wired(Wiring((policy.output_names[0],)))
+        order = tuple(range(policy.inputs)) if len(policy.input_shapes) > 1 else ()
+        return policy.wired(Wiring((policy.output_names[0],), order))
     return policy.wired(Wiring(*(tuple(record["network"][key]) for key in ("outputs", "order"))))
+
+
+def network_remarks(record: dict[str, Any]) -> list[str]:
+    """A network that had no ONNX file was kept in the certificate."""
+    kept = record["version"] < LITERAL_FROM and "onnx" in record["network"]
+    return ["If its network came from a zip, that was read without VecNormalize statistics."] * kept
 
 
 def property_of(part: dict[str, Any], version: int) -> tuple[Property, list[str]]:
