@@ -24,14 +24,14 @@ from reqward.evaluate.recording import record
 class Stage(gym.Env):
     """x' = x + gain * u, kept and shown in the type of this `name`."""
 
-    def __init__(self, gain, name="float64"):
-        self.gain, self.kind = gain, np.dtype(name)
+    def __init__(self, gain, name="float64", start=0):
+        self.gain, self.kind, self.start = gain, np.dtype(name), start
         self.observation_space = gym.spaces.Box(-1e3, 1e3, (1,), self.kind)
         self.action_space = gym.spaces.Box(-1, 1, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.state = np.zeros(1, self.kind)
+        self.state = np.full(1, self.start, self.kind)
         return self.state, {}
 
     def step(self, action):
@@ -68,11 +68,18 @@ def test_each_step_is_judged_against_its_own_change(gain, start, kind, ode):
 
 
 def test_steps_that_rounding_hides_are_no_agreement():
-    assert "too small to be compared" in check_task(stage(2e-5, 2e-5, 300, "float32")).mismatches[0]
+    text = """
+    env: {id: Stage-v0, kwargs: {gain: 2e-5, name: float32, start: 300}}
+    horizon: 50
+    plant: {state: [x], action: [u], next: {x: x + 2e-5 * u}}
+    specs: [ensure x <= 900]
+    reward: env
+    """
+    assert "too small to be compared" in check_task(task(text)).mismatches[0]
 
 
 def test_small_differences_that_add_up_to_a_violation_withdraw_the_proof():
-    drifting = stage(1e-3, 1.0009e-3, 0, limit=0.05002)  # 50 steps reach 0.05, or really 0.050045
+    drifting = stage(1e-3, 1.0003e-3, 0, limit=0.050005)  # 50 steps reach 0.05, or really 0.050015
     assert check_task(drifting).ok
     proof = prove_policy(drifting, policy(([[0]], [1], "linear")))
     assert (proof.verdict, "goes on to break" in proof.reason) == ("unknown", True)
@@ -119,8 +126,12 @@ ONE = policy(([[0]], [1], "linear"))
     [
         (["ensure x <= 6.5 during [0, 7]"], "unknown", "raise the horizon to 7"),
         (["ensure x <= 6.5 during [0, 6]"], "proven", "for 6 steps"),
-        (["ensure x <= -9 during [2, 5]", "achieve x >= 1"], "unknown", "before its window opens"),
-        (["ensure x <= 9", "achieve x >= 1"], "proven", "is achieved, by step 1 at the latest"),
+        (
+            ["ensure x <= -9 during [2, 5]", "achieve x >= 0.5"],
+            "unknown",
+            "before its window opens",
+        ),
+        (["ensure x <= 9", "achieve x >= 0.5"], "proven", "is achieved, by step 1 at the latest"),
     ],
 )
 def test_a_claim_is_no_more_than_what_was_covered(specs, verdict, words, tmp_path):

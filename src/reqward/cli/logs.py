@@ -57,7 +57,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         yield f"  {requirement['result']:>9.1%}  {requirement['spec']}" + "".join(
             f"  ({note})" for note in notes
         )
-    if result["steps"] < result["rows"] - 1:
+    if result["ended"] != "log" and result["steps"] < result["rows"] - 1:
         yield (
             f"The episode ended {_ENDINGS[result['ended']]}, at step {result['steps']:,}. Target "
             "and comfort are scored up to there; violations are looked for in every row."

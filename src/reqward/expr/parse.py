@@ -132,8 +132,9 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
         case ast.Call(func=ast.Attribute(value=base, attr="get"), args=[key, *rest], keywords=[]):
             return Expr("call", (Expr("index", inner(base, key)), *inner(*rest)), ".get")
         case ast.Call(func=function, args=args, keywords=[]):
-            if len([*islice(ast.walk(function), _LONGEST_NAME + 1)]) > _LONGEST_NAME:
-                raise InputError("only a function's name can be called.")
+            long = len([*islice(ast.walk(function), _LONGEST_NAME + 1)]) > _LONGEST_NAME
+            if long or not isinstance(function, ast.Name | ast.Attribute):
+                raise InputError("calling anything but a function's name is not allowed.")
             spelling = ast.unparse(function)
             prefix = next((module for module in _MODULES if spelling.startswith(module)), "")
             return Expr("call", inner(*args), spelling.removeprefix(prefix))

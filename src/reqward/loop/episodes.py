@@ -19,6 +19,7 @@ from reqward.plant.model import ODE_STEPS
 from reqward.sets.tables import Weights
 
 _SHARED_FROM = 3e6  # a batch's registers times its steps, from which a second thread pays
+_AFTER_SAMPLE = 1e-6  # the sample shows the last action, and the new one applies from then on
 _BEFORE_NOISE = 1 - 1e-6  # the sample shows an ode's state only after the noise
 
 
@@ -85,7 +86,7 @@ class Episodes:
         threads = min(cores(), blocks) if work * LANES > _SHARED_FROM else 1
         edges = np.linspace(0, blocks, threads + 1).round().astype(int).tolist()
         self._d_weights = np.zeros((threads, len(weights.values) if weights and gradient else 0))
-        substeps = integration.substeps + 2 * len(loop.watches) + 3
+        substeps = integration.substeps + 2 * len(loop.watches) + 4
         neurons, states = (weights.neurons if weights else 0), len(loop.plant.state)
         self._tables = [
             Table(
@@ -99,6 +100,7 @@ class Episodes:
                 adaptive=integration.adaptive and not gradient,
                 precise=min(count, LANES) * integration.precise,
                 last_share=1.0,
+                early_share=_AFTER_SAMPLE if loop.watches_action and not gradient else math.inf,
                 late_share=_BEFORE_NOISE if np.any(loop.plant.noise) else math.inf,
                 stop=self.stop,
                 frames=self._frames,

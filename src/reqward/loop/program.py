@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from reqward.expr.numeric import Array
+from reqward.expr.program import needed
 from reqward.expr.tree import FALSE, TIME, Expr, call, number, read
 from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
 from reqward.loop.kernel import layout
@@ -72,6 +73,12 @@ class Loop:
     def noise(self) -> Array:
         """Its ranges, as (disturbance, low or high)."""
         return np.array([*self.plant.noise, *self.plant.sensor_noise], float)[self.noisy]
+
+    @cached_property
+    def watches_action(self) -> bool:
+        trees = [watch.condition for watch in self.watches]
+        trees += [self.definitions[name] for name in needed(self.definitions, trees)]
+        return any(x.op == "read" and x.path[0] == "action" for tree in trees for x in tree.walk())
 
     @cached_property
     def on_lanes(self) -> Program:

@@ -116,7 +116,8 @@ class Episodes(Record):
     substeps: int
     adaptive: int  # shorten the substeps where they would be unstable
     last_share: float  # of the period before `last_step`
-    late_share: float  # one more at which to watch, or infinity
+    early_share: float  # two more at which to watch, or infinity
+    late_share: float
     stop: Ints  # one number, which another thread sets when time is up
     starts: Rows  # (origin)
     disturbances: Rows  # (step, disturbance), or null

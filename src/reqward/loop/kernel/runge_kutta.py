@@ -31,7 +31,7 @@ def _next_stop(e: Episodes, step: int, share: float, end: float) -> float:
     stop = min((math.floor(share * e.substeps + 1e-6) + 1) / e.substeps, end)
     for position in range(e.program.watched):
         watch = at(e.program.watches, position)
-        for edge in (watch.first - step, watch.last - step, e.late_share):
+        for edge in (watch.first - step, watch.last - step, e.early_share, e.late_share):
             stop = edge if share < edge < stop else stop
     return stop
 
