@@ -10,7 +10,6 @@ from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, 
 from reqward import InputError, prove_policy
 from reqward.loop.simulator import Simulator
 from reqward.plant.model import DIVERGED
-from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
 
@@ -49,7 +48,7 @@ def test_verdicts_by_hand(specs, verdict):
 
 @pytest.mark.parametrize(("specs", "verdict"), CASES, ids=str)
 def test_bounds_alone_never_prove_what_is_false(specs, verdict, monkeypatch):
-    monkeypatch.setattr(Attack, "collect", lambda *args, **kwargs: None)
+    monkeypatch.setattr("reqward.verify.loop.attack.replay", lambda *args: None)
     assert (halving(*specs, timeout=0.5).verdict == "proven") == (verdict == "proven")
 
 
