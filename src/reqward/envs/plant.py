@@ -10,6 +10,7 @@ import numpy as np
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.numeric import Array
 from reqward.loop.simulator import Simulator
+from reqward.policy.float32 import inwards
 from reqward.plant.model import DIVERGED, Plant
 from reqward.task.load import load_task
 from reqward.task.task import Task
@@ -54,11 +55,7 @@ def _spaces(plant: Plant) -> tuple[gym.Space[Any], gym.Space[Any]]:
     if plant.choices:
         return observations, gym.spaces.Discrete(len(plant.choices))
     low, high = np.array([ends or (-1.0, 1.0) for ends in plant.action.values()]).T
-    # Round inwards: float32's 0.3 is above 0.3, and would break "ensure u <= 0.3".
-    least, most = low.astype(np.float32), high.astype(np.float32)
-    least = np.where(least < low, np.nextafter(least, most), least)
-    most = np.where(most > high, np.nextafter(most, least), most)
-    return observations, gym.spaces.Box(least, most)
+    return observations, gym.spaces.Box(*inwards(low, high))
 
 
 class PlantEnv(gym.Env[Any, Any]):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.policy.float32 import inwards
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
 from reqward.policy.proto import messages
 
@@ -166,6 +167,7 @@ class _Graph:
             return self.add("Relu", value)
         if not activation.bends.any():
             return value
+        low, high = inwards(low, high)
         if np.all(low == low[0]) and np.all(high == high[0]):
             return self.add("Clip", value, low[0], high[0])
         return self.add("Min", self.add("Max", value, low), high)

@@ -33,6 +33,16 @@ class Curve(Record):
     most: float
 
 
+class Rounding(Record):
+    """float32 moves a neuron's sum z by at most of_terms (|w| . |x| + |b|) + of_sum |z|, and then
+    its value h by relative |h| + absolute."""
+
+    of_terms: float
+    of_sum: float
+    relative: float
+    absolute: float
+
+
 class Layers(Record):
     """A network. `weights` has each layer's matrix, by rows, and then its biases."""
 
@@ -40,6 +50,8 @@ class Layers(Record):
     sizes: Ints  # of the input, and of each layer
     weights: Floats
     neurons: Curve  # of every layer, in order
+    rounding: Rounding  # likewise, or null for exact arithmetic
+    traced: int  # the inputs are so few that it pays to find the neurons' terms from theirs
 
 
 class Form(Record):

@@ -1,85 +1,199 @@
-"""Encloses a network's outputs, layer by layer, as DeepZ does (Singh et al., 2018)."""
+"""Encloses a network's outputs, layer by layer, as DeepZ does (Singh et al., 2018), together with
+what float32 adds to each neuron."""
 
 from __future__ import annotations
 
+import math
+
 from reqward.native.compiler import at, jit, viewing
-from reqward.native.lanes import total
+from reqward.native.lanes import every, total
 from reqward.native.memory import LANES, Floats, fields
+from reqward.policy.float32 import LARGEST, UNDERFLOW, UNIT
 from reqward.sets.arena import (
+    as_floats,
     as_ints,
     as_rows,
     blank,
     new_forms,
+    note,
     push,
+    rows_for,
+    set_term,
     take,
+    term,
+    zero_rows,
     zeros,
 )
 from reqward.sets.curves import through
 from reqward.sets.dense import multiply
-from reqward.sets.forms import margin, size, tighten
-from reqward.sets.layout import LAYER, TINY, Forms, LayerNode, Layers, Space
+from reqward.sets.forms import combined, down, folded, margin, size, tighten, up
+from reqward.sets.layout import (
+    LAYER,
+    LINEAR,
+    TINY,
+    Form,
+    Forms,
+    LayerNode,
+    Layers,
+    Rounding,
+    Space,
+)
+from reqward.sets.second_order import paired_symbols
 
 as_layer_node, _NODE_WORDS = viewing(LayerNode), len(fields(LayerNode))
-_CENTRE, _MIDDLE, _SLACK, _HALF, _SIZE, _PARTS = range(6)
+_CENTRE, _MIDDLE, _SLACK, _HALF, _SIZE, _MAGNITUDE, _PARTS = range(7)
+_FLOOR = 4 * UNDERFLOW / UNIT  # added to a magnitude, its relative error covers underflow
+# The next layer multiplies a slack by |W|, and a symbol by W. Beyond this share of a neuron's
+# spread, that difference is worth the time that one more symbol takes.
+_WORTH_A_SYMBOL = 3e-4
 
 
 @jit
-def _mapped(s: Space, weights: Floats, x: Forms, inputs: int, z: Forms, count: int) -> None:
-    """Set z = W x + b. The interval is W middle + b, give or take |W| half."""
-    rows = 0
-    for i in range(inputs):
-        rows = max(rows, x[i].rows)
-    for j in range(count):
-        z[j] = blank(s, rows)
-    mark = s.top
-    gathered, sums = as_rows(take(s, inputs * LANES)), as_rows(take(s, count * LANES))
-    columns, parts = as_ints(take(s, inputs)), zeros(s, _PARTS * inputs)
-    for row in range(rows):
-        used = 0
-        for i in range(inputs):  # a neuron's own error is in no other, so most rows are empty
-            if row < x[i].rows and total(abs(x[i].terms[row])) != 0:
-                gathered[used], columns[used] = x[i].terms[row], i
-                used += 1
-        multiply(sums, count, weights, inputs, gathered, columns, used)
-        for j in range(count):
-            z[j].terms[row] = sums[j]
-    for i in range(inputs):
-        part = at(parts, _PARTS * i)
-        part[_CENTRE], part[_SLACK], part[_SIZE] = x[i].centre, x[i].slack, size(x[i])
-        part[_MIDDLE], part[_HALF] = (x[i].low + x[i].high) / 2, (x[i].high - x[i].low) / 2
-    for j in range(count):
-        centre = middle = bias = weights[count * inputs + j]
-        slack = half = magnitude = 0.0
-        for i in range(inputs):
-            weight, part = weights[j * inputs + i], at(parts, _PARTS * i)
-            centre, middle = centre + weight * part[_CENTRE], middle + weight * part[_MIDDLE]
-            slack, half = slack + abs(weight) * part[_SLACK], half + abs(weight) * part[_HALF]
-            magnitude += abs(weight) * part[_SIZE]
-        rounding = margin(2 * inputs) * (magnitude + abs(bias)) + TINY
-        z[j].centre, z[j].slack = centre, slack + rounding
-        tighten(z[j], middle - half - rounding, middle + half + rounding)
+def _rounded(s: Space, x: Form) -> Form:
+    """Return x in float32. The error, at most UNIT |x| + UNDERFLOW, gets the next symbol."""
+    error, z = up(UNIT * (max(-x.low, x.high) + _FLOOR)), combined(s, 1.0, x, 0.0, s.false, 0.0)
+    set_term(s, z, s.used, error)
+    s.used += 1
+    tighten(z, down(x.low - error), up(x.high + error))
+    if s.taping:
+        note(s, LINEAR, z, 1.0, x, 0.0, s.false, -1)
+    return z
+
+
+@jit
+def _widen(z: Form, error: float) -> None:
+    if error != 0:
+        z.slack, z.low, z.high = up(z.slack + error), down(z.low - error), up(z.high + error)
+
+
+@jit
+def _multiply_row(s: Space, weights: Floats, x: Forms, n: int, z: Forms, m: int, row: int) -> None:
+    mark, used = s.top, 0
+    gathered, sums = as_rows(take(s, n * LANES)), as_rows(take(s, m * LANES))
+    columns = as_ints(take(s, n))
+    for i in range(n):  # a neuron's own error is in no other, so most rows are empty
+        if row < x[i].rows and total(abs(x[i].terms[row])) != 0:
+            gathered[used], columns[used] = x[i].terms[row], i
+            used += 1
+    multiply(sums, m, weights, n, gathered, columns, used)
+    for j in range(m):
+        z[j].terms[row] = sums[j]
     s.top = mark
 
 
 @jit
-def outputs(s: Space, network: Layers, x: Forms, sums: Forms, results: Forms) -> None:
+def _trace(z: Form, fed: Forms, inputs: int, tracer: int, first: int, last: int) -> float:
+    """Set z's rows from `first` to before `last`, whose symbols reach it only through the inputs.
+
+    Input i alone has the symbol `tracer` + i, so z's term in it over the input's is z's gain g_i
+    from that input, and those rows are sum_i g_i fed[i]. Return sum_i |g_i| spread_i.
+    """
+    handled = 0.0
+    for row in range(first, last):
+        z.terms[row] = every(0.0)
+    for i in range(inputs):
+        gain = term(z, tracer + i) / term(fed[i], tracer + i)
+        handled += abs(gain) * fed[i].spread
+        for row in range(first, last):
+            z.terms[row] += gain * fed[i].terms[row]
+    return handled
+
+
+@jit
+def _bound(
+    s: Space,
+    weights: Floats,
+    x: Forms,
+    inputs: int,
+    z: Forms,
+    count: int,
+    handled: Floats,
+    rounding: Rounding,
+) -> None:
+    """Complete z = W x + b, whose terms are set. The interval is W middle + b, give or take
+    |W| half. `handled` is the size of the numbers from which each x[i]'s traced terms came."""
+    mark, rows = s.top, rows_for(inputs)
+    parts, line = zero_rows(s, _PARTS * rows), zero_rows(s, rows)
+    for i in range(inputs):
+        part, form = at(as_floats(at(parts, _PARTS * (i // LANES))), i % LANES), x[i]
+        part[_CENTRE * LANES], part[_MIDDLE * LANES] = form.centre, (form.low + form.high) / 2
+        part[_SLACK * LANES], part[_HALF * LANES] = form.slack, (form.high - form.low) / 2
+        part[_SIZE * LANES] = size(form) + handled[i]
+        part[_MAGNITUDE * LANES] = max(-form.low, form.high) + _FLOOR
+    for j in range(count):
+        for i in range(inputs):
+            as_floats(line)[i] = weights[j * inputs + i]
+        centres = middles = slacks = halves = sizes = magnitudes = every(0.0)
+        for row in range(rows):
+            weight, lanes = line[row], at(parts, _PARTS * row)
+            centres, middles = centres + weight * lanes[_CENTRE], middles + weight * lanes[_MIDDLE]
+            weight = abs(weight)
+            slacks, halves = slacks + weight * lanes[_SLACK], halves + weight * lanes[_HALF]
+            sizes += weight * lanes[_SIZE]
+            magnitudes += weight * lanes[_MAGNITUDE]
+        bias = weights[count * inputs + j]
+        error = margin(4 * inputs) * (total(sizes) + abs(bias)) + TINY
+        middle, half = total(middles) + bias, total(halves) + error
+        neuron = z[j]
+        neuron.centre, neuron.slack = total(centres) + bias, total(slacks) + error
+        tighten(neuron, middle - half, middle + half)
+        if rounding:
+            magnitude, own = total(magnitudes) + abs(bias) + _FLOOR, at(rounding, j)
+            error = own.of_terms * magnitude + own.of_sum * max(-neuron.low, neuron.high)
+            _widen(neuron, error if magnitude < LARGEST else math.nan)
+    s.top = mark
+
+
+@jit
+def _activated(s: Space, network: Layers, neuron: int, z: Form) -> Form:
+    """Return a neuron's value. If it has a symbol of its own, that takes all its errors."""
+    symbol, h = s.used, through(s, at(network.neurons, neuron), z)
+    if not network.rounding:
+        return h
+    own = at(network.rounding, neuron)
+    _widen(h, own.relative * max(-h.low, h.high) + own.absolute)
+    if s.used > symbol:
+        as_floats(h.terms)[symbol] = up(term(h, symbol) + h.slack)
+        h.spread, h.slack = up(h.spread + h.slack), TINY
+    return folded(s, h, s.used) if h.slack > _WORTH_A_SYMBOL * h.spread > 0 else h
+
+
+@jit
+def outputs(s: Space, network: Layers, given: Forms, sums: Forms, results: Forms) -> None:
     """Set the last layer's pre-activations and values. Each neuron that bends gets a symbol."""
-    offset, neurons, count = 0, network.neurons, 0
-    both = x
+    width, tracer, offset, neuron, count = network.sizes[0], s.used, 0, 0, 0
+    x = both = fed = new_forms(s, width)
+    for i in range(width):
+        fed[i] = _rounded(s, given[i]) if network.rounding else given[i]
+    first, handled = rows_for(paired_symbols(s.paired)), zeros(s, width)
+    for i in range(width):
+        handled[i] = fed[i].spread
+    last = tracer // LANES if network.traced else 0
     for layer in range(network.count):
-        inputs, count = network.sizes[layer], network.sizes[layer + 1]
-        both = new_forms(s, 2 * count)
-        _mapped(s, at(network.weights, offset), x, inputs, both, count)
+        inputs, count, rows = network.sizes[layer], network.sizes[layer + 1], 0
+        both, weights = new_forms(s, 2 * count), at(network.weights, offset)
+        for i in range(inputs):
+            rows = max(rows, x[i].rows, last)
+        for j in range(count):
+            both[j] = blank(s, rows)
+        for row in range(rows):
+            if not first <= row < last:
+                _multiply_row(s, weights, x, inputs, both, count, row)
+        traced = zeros(s, count)
+        for j in range(count if first < last else 0):
+            traced[j] = _trace(both[j], fed, width, tracer, first, last)
+        rounding = at(network.rounding, neuron if network.rounding else 0)
+        _bound(s, weights, x, inputs, both, count, handled, rounding)
         if s.taping:
             node = as_layer_node(push(s, LAYER, _NODE_WORDS))
             node.size, node.count, node.offset = inputs, count, offset
-            node.weights, node.outputs = at(network.weights, offset), both
-            node.inputs = new_forms(s, inputs)
+            node.weights, node.outputs, node.inputs = weights, both, new_forms(s, inputs)
             for i in range(inputs):
                 node.inputs[i] = x[i]
-        x = at(both, count)
+        x, handled = at(both, count), traced
         for j in range(count):
-            x[j] = through(s, at(neurons, j), both[j])
-        offset, neurons = offset + (inputs + 1) * count, at(neurons, count)
+            x[j] = _activated(s, network, neuron + j, both[j])
+            traced[j] *= max(1.0, abs(at(network.neurons, neuron + j).leak))
+        offset, neuron = offset + (inputs + 1) * count, neuron + count
     for j in range(count):
         sums[j], results[j] = both[j], x[j]

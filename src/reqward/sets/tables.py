@@ -12,8 +12,11 @@ import numpy as np
 from reqward.expr.functions import FUNCTIONS, Curve
 from reqward.expr.numeric import Array
 from reqward.native.memory import Table, dtype_of
-from reqward.policy.network import Layer, Network
+from reqward.policy import float32
+from reqward.policy.network import SIGMOID, Layer, Network
 from reqward.sets import layout
+
+_PER_TERM = 5  # roundings: its product's, and those of a factor, as a batch normalisation's
 
 RULES_CURVES = (
     Curve("power", -1.0),
@@ -41,11 +44,44 @@ def _record(curve: Curve) -> tuple[float, ...]:
 _ROWS = {name: row for row, name in enumerate(FUNCTIONS)}
 
 
+def _rounding(network: Network) -> Any:
+    """Return each neuron's `layout.Rounding`.
+
+    Let the n terms of z have the magnitudes M in all. In any order, a partial sum lies between the
+    sum of the negative terms and that of the positive ones, so within (M + |z|) / 2 of 0. Each of
+    n - 1 additions rounds one, and each term is rounded k times. With the unit u, and counting the
+    errors of errors (Higham, 2002, section 4.2),
+
+        |error| <= u ((n - 1) (M + |z|) / 2 + k M) / (1 - (n + k) u).
+    """
+    rows, u = [], float32.UNIT
+    for layer in network.layers:
+        f, sizes = layer.activation, np.abs(layer.weight)
+        count = np.count_nonzero(sizes, axis=1) + (layer.bias != 0)
+        copies = (count <= 1) & np.isin(sizes.sum(axis=1), (0, 1)) & _is_float32(layer.bias)
+        factor = np.where(copies, 0, u / (1 - (count + _PER_TERM) * u))
+        additions = factor * np.maximum(count - 1, 0) / 2
+        inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
+        relative = np.choose(f.kind, [2 * u * inexact, float32.TANH_ERROR, 0])
+        absolute = np.where(f.kind == SIGMOID, float32.SIGMOID_ERROR, 0.0)
+        absolute += float32.UNDERFLOW * (relative > 0)
+        rows.append([additions + factor * _PER_TERM, additions, relative, absolute])
+    rows[-1][-1] += float32.SOFTMAX_TIE / 2 * (network.head in ("softmax", "logsoftmax"))
+    table = np.ascontiguousarray(np.hstack(rows).T * (1 + 1e-9))
+    return table.view(dtype_of(layout.Rounding))
+
+
+def _is_float32(values: Array) -> Any:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32) == values
+
+
 class Weights:
     """A network for the kernel. `values` has each layer's matrix, by rows, and then its biases.
-    The kernel reads them where they are, so a learner may change them in place."""
+    The kernel reads them where they are, so a learner may change them in place. If `rounded`,
+    bounds include the errors of float32, and the weights must stay as they are."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, rounded: bool = False) -> None:
         self._network, layers = network, network.layers
         parts = (part.ravel() for layer in layers for part in (layer.weight, layer.bias))
         self.values: Array = np.concatenate([*parts], dtype=np.float64)
@@ -53,7 +89,13 @@ class Weights:
         self.neurons = 2 * int(sizes.sum())  # at least the inputs, the sums and the values
         curves = curve_table(curve for layer in layers for curve in layer.activation.curves)
         self.table = Table(
-            layout.Layers, count=len(layers), sizes=sizes, weights=self.values, neurons=curves
+            layout.Layers,
+            count=len(layers),
+            sizes=sizes,
+            weights=self.values,
+            neurons=curves,
+            rounding=_rounding(network) if rounded else None,
+            traced=rounded and 2 * network.inputs <= sizes[:-1].max(),
         )
 
     def split(self, values: Array) -> list[tuple[Array, Array]]:
@@ -74,6 +116,6 @@ class Weights:
 
 
 @lru_cache(maxsize=4)
-def fixed_weights(network: Network) -> Weights:
+def fixed_weights(network: Network, rounded: bool = False) -> Weights:
     """Return weights that nobody may change."""
-    return Weights(network)
+    return Weights(network, rounded)

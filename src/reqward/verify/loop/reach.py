@@ -39,12 +39,12 @@ class Reached:
 class Reach:
     """The claims are the task's requirements, and the tube is of the variables in `names`."""
 
-    def __init__(self, task: Task, network: Network) -> None:
+    def __init__(self, task: Task, network: Network, rounded: bool = True) -> None:
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.network, self.horizon = task, task.plant, network, task.horizon
         self.stride = -(-(self.horizon + 1) // TUBE_POINTS)
         self.start, self.units = claims.start_box(task), np.array(task.state_units())
-        self._switched = False
+        self.weights, self._switched = fixed_weights(network, rounded), False
 
     @cached_property
     def names(self) -> list[str]:
@@ -69,7 +69,7 @@ class Reach:
         self, boxes: Array, wanted: Any = None, deadline: float = math.inf, aid: str = LEAF
     ) -> Reached:
         """Follow `boxes` (box, item, 2) while any claim that is `wanted` can be proven."""
-        encloser = Encloser(self.loop, fixed_weights(self.network), self.units, self.stride)
+        encloser = Encloser(self.loop, self.weights, self.units, self.stride)
         found = encloser.enclose(self.covering(boxes), self.horizon, wanted, aid, deadline=deadline)
         self._switched |= found.switched
         settled = found.doubted[:, len(self.loop.reports) - len(self.loop.failed) :] + 1
@@ -83,7 +83,7 @@ class Reach:
     @cached_property
     def _spreading(self) -> Encloser:
         loop = replace(self.loop, failed=(), watches=(), reports=claims.true_state(self.task))
-        return Encloser(loop, fixed_weights(self.network), self.units)
+        return Encloser(loop, self.weights, self.units)
 
     def blame(self, box: Array, steps: int) -> Array:
         """Return how much of the error after so many steps is due to each side of a box: the
