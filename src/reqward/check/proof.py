@@ -72,8 +72,7 @@ class Prover:
         return not self.obstacle if self.closed_loop else self.has_claim
 
     def prove(self, policy: Policy, timeout: float | None = None, thorough: bool = True) -> Proof:
-        """Unless `thorough`, stop at the first counterexample, and try all time only if the
-        task demands it."""
+        """Unless `thorough`, try all time only if the task demands it."""
         task, started, timeout = self.task, time.monotonic(), timeout or self.task.timeout
         if not self.has_claim:
             return undecided(task, self.obstacle)

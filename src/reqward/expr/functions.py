@@ -72,13 +72,16 @@ def _power_turns(f: Any, slope: Any, low: Any) -> Any:
 
 
 def _tanh_third(f: Any, low: Any, high: Any) -> Any:
-    """tanh''' = 2 (3 tanh^2 - 1) / cosh^2."""
-    return min(2.0, 4 / np.cosh(max(low, -high, 0.0)) ** 2)
+    """With t = tanh^2, tanh''' = 2 (3 t - 1) (1 - t). Its size falls from 2 at t = 0, has a last
+    peak of 2/3 at t = 2/3, and is at most 4 (1 - t)."""
+    sech2 = 1 / np.cosh(max(low, -high, 0.0)) ** 2
+    return 1.0001 * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2))
 
 
 def _sigmoid_third(f: Any, low: Any, high: Any) -> Any:
     """sigmoid(x) = (1 + tanh(x / 2)) / 2."""
-    return min(2.0, 4 / np.cosh(max(low, -high, 0.0) / 2) ** 2) / 16
+    sech2 = 1 / np.cosh(max(low, -high, 0.0) / 2) ** 2
+    return 1.0001 * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2)) / 16
 
 
 def _power_third(f: Any, low: Any, high: Any) -> Any:

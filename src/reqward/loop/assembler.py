@@ -49,6 +49,7 @@ class Assembler:
         self.count = 0
         self.constants: dict[int, float] = {}  # by register
         self.curves = {curve: number for number, curve in enumerate(RULES_CURVES)}
+        self.terms: dict[int, Expr] = {}  # which each register was made for
         self._by_value: dict[str, int] = {}
 
     def new(self, count: int) -> list[int]:
@@ -94,7 +95,10 @@ class Writer:
             return self._named[tree.name]
         if tree.op in ("read", "time", "prev"):
             return self._leaf(tree)
-        return self.apply(tree.op, *map(self.register, tree.args))
+        args, assembler = [*map(self.register, tree.args)], self._assembler
+        first, result = assembler.count, self.apply(tree.op, *args)
+        assembler.terms |= dict.fromkeys(range(first, assembler.count), tree)
+        return result
 
     def apply(self, op: str, *args: int) -> int:
         """Express an operation of the language by those of the kernel."""

@@ -144,6 +144,14 @@ class Tape:
         call(Table(layout.Call, command=layout.ENCLOSE_BACK, record=self._table), space)
         return d_weights, d_radii
 
+    def shares(self, seeds: Array) -> Array:
+        """Return how much of that loss is the error of each register's relaxation, and last how
+        much is the network's."""
+        shares = np.zeros(self._table.target("program")["registers"] + 1)
+        self._table.target("space").set(shares=shares)
+        self.gradient(seeds)
+        return shares
+
 
 def _enclosure(results: dict[str, Any], switched: bool) -> Enclosure:
     return Enclosure(**(results | {"proven": results["proven"] > 0}), switched=switched)

@@ -140,7 +140,7 @@ class Program:
             lists["state"],
             self._assembler.count,
         )
-        self.disturbances = len(disturbances)
+        self.disturbances, self.terms = len(disturbances), self._assembler.terms
         self.table = Table(
             layout.Program,
             registers=self.registers,
@@ -238,11 +238,16 @@ class Program:
         held = self._writer("flow", plant.definitions, inputs).write(series.held.outputs)
         writer = self._writer("flow", series.rest.definitions, inputs | {"held": held})
         trees = series.rest.outputs
+        first = self._assembler.count
         terms, lengths = writer.write(trees[:size]), [len(code.results)]
+        written = {writer.register(x): tree for x, tree in series.written.items()}
         flags = writer.write(trees[size * layout.HIGHEST_ORDER :])
         for order in range(1, layout.HIGHEST_ORDER + 1):
             terms += writer.write(trees[len(terms) : size * order])
             lengths.append(len(code.results))
+        for register in range(first, self._assembler.count):  # only the plant's own terms are named
+            self._assembler.terms.pop(register, None)
+        self._assembler.terms |= written
         lists = {"series": registers(terms), "flags": registers(flags)}
         return {"lengths": np.array(lengths), "kinks": series.kinks, **lists}
 

@@ -71,6 +71,7 @@ class Series:
         self._meanings: dict[str, Expr] = {}
         self._moving = set[Expr]()
         self._held: dict[Expr, Expr] = {}
+        self.written: dict[Expr, Expr] = {}  # the plant's tree that a name stands for
         self._known: dict[tuple[Expr, int], Expr] = {}
         for position, identifier in enumerate(plant.state):
             self._meanings[identifier] = self._named(read("true", position))
@@ -109,12 +110,15 @@ class Series:
             return self._named(self._held.setdefault(tree, read("held", len(self._held))))
         if tree.op == "name":
             return self._meanings[tree.name]
-        args = [self._flat(arg) for arg in tree.args]
+        args, first = [self._flat(arg) for arg in tree.args], len(self._nodes)
         if tree.op == "clip":
-            return self._inner(call("min", call("max", *args[:2]), args[2]))
-        if tree.op in ("min", "max"):
-            return reduce(lambda a, b: self._named(call(tree.op, a, b)), args)
-        return self._named(call(tree.op, *args))
+            result = self._inner(call("min", call("max", *args[:2]), args[2]))
+        elif tree.op in ("min", "max"):
+            result = reduce(lambda a, b: self._named(call(tree.op, a, b)), args)
+        else:
+            result = self._named(call(tree.op, *args))
+        self.written |= {name(f"${n}"): tree for n in range(first, len(self._nodes))}
+        return result
 
     def _inner(self, tree: Expr) -> Expr:
         """Name every operation of a tree over our own names."""

@@ -146,6 +146,8 @@ def _fold(s: Space, node: Node, d_error: float) -> None:
 def _operation(s: Space, node: Node) -> None:
     z, x, y, kind = node.z, node.x, node.y, node.kind
     d_error = z.d_slack if node.symbol < 0 else as_floats(z.d_terms)[node.symbol]
+    if s.shares and kind in (SPAN, CURVE, LEAN, PRODUCT):
+        s.shares[node.source] += d_error * node.error
     if kind == FOLD:
         _fold(s, node, d_error)
     elif kind == SPAN:

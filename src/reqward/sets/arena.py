@@ -108,4 +108,5 @@ def push(s: Space, kind: int, words: int) -> Node:
 def note(s: Space, kind: int, z: Form, a: float, x: Form, b: float, y: Form, symbol: int) -> Node:
     node = push(s, kind, _NODE_WORDS)
     node.z, node.a, node.x, node.b, node.y, node.symbol = z, a, x, b, y, symbol
+    node.error, node.source = s.error, s.source
     return node

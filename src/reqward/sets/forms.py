@@ -108,7 +108,7 @@ def tighten(z: Form, low: float, high: float) -> None:
 @jit
 def finish(s: Space, z: Form, error: float, low: float, high: float) -> int:
     """Add an error to z, and bound it. Return the error's new symbol, or -1 if it got none."""
-    symbol = -1
+    symbol, s.error = -1, error
     if s.lumping or error <= _WORTH_A_SYMBOL * max(-low, high):
         z.slack += up(error)
     else:

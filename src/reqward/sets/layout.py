@@ -98,6 +98,8 @@ class Node(Record):
     a: float
     b: float
     symbol: int  # that holds the error, or -1 if the slack does
+    error: float
+    source: int  # as `Space` had it
     first: int  # of a fold, the first symbol folded
     low_from: Form  # the forms that gave z's interval
     high_from: Form
@@ -157,6 +159,9 @@ class Space(Record):
     lumping: int  # errors join the slack and get no symbol, which is quicker
     taping: int
     tape: Node  # the latest
+    error: float  # that the latest operation added
+    source: int  # the register that is being computed
+    shares: Floats  # (source): how much of the loss its errors are; or null
     true: Form
     false: Form
     # Switches: the points at which an evaluation jumps, so that it can be repeated case by case.

@@ -64,5 +64,7 @@ def run(r: Reach, code: Code, count: int, switching: bool) -> None:
     for position in range(count):
         now = at(code.instructions, position)
         s.switch = _SWITCHES * now.out if switching else NO_CASES
+        s.source = now.out
         frame[now.out] = _result(s, now, frame)
     s.switch = _SWITCHES * r.program.registers if switching else NO_CASES  # those of a choice
+    s.source = r.program.registers  # it stands for the network

@@ -23,12 +23,13 @@ from reqward.verify.loop.replay import replay
 from reqward.verify.loop.runs import Runs, Simulation
 
 POPULATION, _FEW, _ELITE, _REPLAYS = 384, 48, 6, 4
+_MOST_FOUND = 3  # one decides the verdict, and a few more cost little
 _MOST_NUMBERS = 4e6  # in a population's scenarios
 _QUICK_TOLERANCE = 1e-4  # of a period's change, for the long steps that a search may take
 
 
 class Attack:
-    """Collects in `found` a replayed counterexample for each requirement that it breaks."""
+    """Collects in `found` a replayed counterexample for requirements that it breaks."""
 
     def __init__(self, task: Task, policy: Policy, deadline: float) -> None:
         self.simulation, self.policy, self.deadline = Simulation(task), policy, deadline
@@ -36,6 +37,8 @@ class Attack:
         noise, horizon = self.simulation.loop.noise, self.simulation.horizon
         self.sampler = Sampler(start_box(task), noise, horizon, np.random.default_rng(0))
         self.longest = 0  # the most steps that an episode was seen to take
+        self.extent = 0.0  # the most units by which a state was seen to stray from its middle
+        self.closest: dict[int, tuple[float, Array]] = {}  # the least room, and its start
         self.size = int(np.clip(_MOST_NUMBERS // (1 + len(noise) * horizon), 8, POPULATION))
 
     def glance(self) -> None:
@@ -67,17 +70,22 @@ class Attack:
         for attempt in range(rounds):
             runs = self.simulate(scenarios, quick=boxes is None)
             self.collect(runs, scenarios, wanted)
-            if not (left := sorted(set(wanted) - set(self.found))):
+            if self.found:
                 return
-            elite = np.argsort(runs.room[left], axis=1)[:, :_ELITE].ravel()
+            elite = np.argsort(runs.room[[*wanted]], axis=1)[:, :_ELITE].ravel()
             parents = scenarios.take(elite[np.arange(self.size) % len(elite)])
             scenarios = sampler.near(parents, 0.3 ** (attempt + sampler.rng.random(self.size)))
 
     def collect(self, runs: Runs, scenarios: Scenarios, wanted: Collection[int]) -> None:
-        """Replay the worst of the runs that fail."""
+        """Replay the worst of the runs that fail, and those that fail soonest first."""
         self.longest = int(runs.steps.max(initial=self.longest))
-        for position in set(wanted) - set(self.found):
-            failing = np.flatnonzero(runs.failed[position])
+        self.extent = max(self.extent, runs.extent)
+        for position, rooms in enumerate(runs.room):
+            if rooms.min() < self.closest.get(position, [np.inf])[0]:
+                self.closest[position] = rooms.min(), scenarios.starts[:, rooms.argmin()]
+        soonest = np.where(runs.failed, runs.steps, np.inf).min(axis=1)
+        for position in sorted(set(wanted) - set(self.found), key=lambda row: (soonest[row], row)):
+            failing = np.flatnonzero(runs.failed[position] * (len(self.found) < _MOST_FOUND))
             for episode in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:
                 scenario, task = scenarios.take([episode]), self.simulation.task
                 if trace := replay(task, self.policy, scenario, position, self.deadline):

@@ -11,22 +11,21 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evidence.pieces import Pieces
 from reqward.evidence.verdict import Trace
 from reqward.expr.numeric import Array
-from reqward.loop.claims import start_box
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.task.timing import continued, settled, settles_from
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.region import Entering, Region, Returning, regions_around
+from reqward.verify.loop.guesses import Guess, Guesser
+from reqward.verify.loop.region import Entering, Returning
 from reqward.verify.loop.split import Splitter
 
 _LEAST_STEPS, _LONGER = 300, 3  # how far beyond the horizon runs are simulated, and then enclosed
 _RUNS = 96
 # A guess that runs come back to within `_NEAR` times its size is widened to hold them, a few times.
 _NEAR, _SPARE, _WIDENINGS = 4.0, 1.15, 3
-_LEAST_RANGE = 1e-3  # of the widest range in units, for a state that hardly moves
+_UNIONS = (2, 6, 16)  # how many boxes are tried, where one fails
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,66 @@ class Lasting:
     counterexample: Trace | None = None
 
 
+@dataclass(frozen=True)
+class Invariant:
+    """A region from which every run is proven to return within `steps`, with one search for each
+    of its boxes."""
+
+    task: Task
+    returns: list[Splitter]
+    steps: int
+    attack: Attack  # on runs that go on after the horizon
+    entered_by: float  # the step by which each simulated run had been in the region
+
+    def entering(self, steps: int) -> Entering:
+        """Return the claim that every start gets there within so many steps."""
+        reach = self.returns[0].reach
+        assert isinstance(reach, Returning)
+        tubes = np.concatenate([search.tube for search in self.returns])[:, : len(reach.names)]
+        afterwards = np.stack([np.nanmin(tubes[..., 0], 0), np.nanmax(tubes[..., 1], 0)], axis=1)
+        task, first = continued(self.task, steps), settles_from(self.task)
+        return Entering(task, reach.network, reach.regions, first, afterwards)
+
+    def certificate(self, entry: Splitter) -> dict[str, Any]:
+        assert isinstance(entry.reach, Entering)
+        boxes = [
+            {"weight": x.weight.tolist(), "bias": x.bias.tolist(), "pieces": own.pieces.listed()}
+            for x, own in zip(entry.reach.regions, self.returns, strict=True)
+        ]
+        return {"pieces": entry.pieces.listed(), "region": {"steps": self.steps, "boxes": boxes}}
+
+
 def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
     """`pieces` are those on which the task is proven up to its horizon."""
+    if isinstance(found := find_invariant(task, policy, deadline), Lasting):
+        return found
+    entry = Splitter(found.entering(found.steps), found.attack)
+    entry.cut_as(pieces)
     try:
-        return _search(task, policy, pieces, deadline)
-    except InputError as error:  # a run meets a NaN, which is no fault of the task as written
-        return Lasting(reason=error.cause.removesuffix("."))
+        while entry.advance(deadline) and not entry.stuck:
+            pass
+    except InputError as error:
+        return _undefined(error)
+    if found.attack.found:
+        return _broken(found.attack)
+    if entry.left():
+        return Lasting(reason="not every start was shown in time to enter the safe region")
+    return Lasting(found.certificate(entry))
 
 
-def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
+def find_invariant(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
+    try:
+        return _search(task, policy, deadline)
+    except InputError as error:
+        return _undefined(error)
+
+
+def _undefined(error: InputError) -> Lasting:
+    """A run meets a NaN after the horizon, which is no fault of the task as it is written."""
+    return Lasting(reason=error.cause.removesuffix("."))
+
+
+def _search(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
     assert task.horizon
     steps = max(_LEAST_STEPS, _LONGER * task.horizon)
     attack = Attack(continued(task, steps), policy, deadline)
@@ -69,22 +119,12 @@ def _search(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> L
         return Lasting(reason="time ran out" if slow else "some runs diverge after the horizon")
     steps *= _LONGER
     history = batch.history[1:, : simulation.seen.stop].transpose(0, 2, 1)
-    found = _safe_region(settled(task, steps), policy, _guesses(task, history), deadline)
-    if not found:
+    returns = _returning(settled(task, steps), policy, Guesser(task, history), deadline)
+    if not returns:
         return Lasting(reason="no safe region was found in time to which the loop provably returns")
-    region, returns = found
-    entering = Entering(continued(task, steps), policy.network, region, settles_from(task))
-    entry = Splitter(entering, attack)
-    entry.cut_as(pieces)
-    while not attack.found and entry.advance(deadline):
-        pass
-    if attack.found:
-        return _broken(attack)
-    if entry.left():
-        return Lasting(reason="time ran out before every start was shown to enter the safe region")
-    shape = {"weight": region.weight.tolist(), "bias": region.bias.tolist()}
-    lasting = {"steps": steps, **shape, "pieces": returns.listed()}
-    return Lasting({"pieces": entry.pieces.listed(), "region": lasting})
+    assert isinstance(reach := returns[0].reach, Returning)
+    inside = np.any([region.holds(history) for region in reach.regions], axis=0)
+    return Invariant(task, returns, steps, attack, inside.argmax(axis=0).max() + 1)
 
 
 def _broken(attack: Attack) -> Lasting:
@@ -92,43 +132,49 @@ def _broken(attack: Attack) -> Lasting:
     return Lasting(reason=f'"{trace.spec}" fails at step {trace.step}', counterexample=trace)
 
 
-def _guesses(task: Task, history: Array) -> list[Region]:
-    """`history` is (step, run, item)."""
-    assert task.plant
-    items, start = history.shape[2], start_box(task)
-    moving, late = np.ones(items, bool), history[-len(history) // 3 :].reshape(-1, items)
-    moving[: len(start)] = np.logical_not(task.plant.constant)
-    if not moving.any():
-        return [Region(np.eye(items), np.zeros(items), start, moving)]
-    ranges, units = np.ptp(history, axis=(0, 1)), np.ones(items)
-    units[: len(start)] = task.state_units()
-    ranges += (_LEAST_RANGE * (ranges / units)[moving].max() + 1e-9) * units
-    return regions_around(late, ranges, start, moving)
-
-
-def _safe_region(
-    task: Task, policy: Policy, guesses: list[Region], deadline: float
-) -> tuple[Region, Pieces] | None:
-    """Try each guess whole and briefly, and then give them turns. A large one may be unsafe; one
-    that runs stay just outside of is widened to hold them."""
+def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) -> list[Splitter]:
+    """Try each guess of one box whole and briefly, and then give those and the unions turns. A
+    large one may be unsafe; one that runs stay just outside of is widened to hold them."""
     assert task.horizon
-    brief, turns = replace(task, horizon=task.horizon // _LONGER**2), deque[Returning]()
-    untried = deque((region, _WIDENINGS) for region in guesses)
+    brief, tried = replace(task, horizon=task.horizon // _LONGER**2), list[Guess]()
+    untried = deque((guess, _WIDENINGS) for guess in guesser.guesses(1))
     while untried and time.monotonic() < deadline:
-        region, widenings = untried.popleft()
-        found = Returning(brief, policy.network, region).enclose(region.box[None], None, deadline)
+        [region], widenings = untried.popleft()
+        [search] = _searches(brief, policy, [region])
+        found = search.reach.enclose(region.box[None], None, deadline)
         if found.proven.all():
-            return region, Pieces()
-        turns.append(Returning(task, policy.network, region))
-        extents = np.abs(found.tube[0, 1:]).max(axis=2)
+            search.settle(np.inf)
+            return [search]
+        tried.append([region])
+        extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
         if widenings and found.steps[0] == brief.horizon and closest.max(initial=0) < _NEAR:
-            untried.appendleft((region.widened(np.maximum(_SPARE * closest, 1)), widenings - 1))
-    searches = deque((returning.region, Splitter(returning)) for returning in turns)
-    while searches and time.monotonic() < deadline:
-        region, splitter = searches.popleft()
-        if splitter.advance(deadline):
-            searches.append((region, splitter))
-        elif not splitter.left():
-            return region, splitter.pieces
-    return None
+            untried.appendleft(([region.widened(np.maximum(_SPARE * closest, 1))], widenings - 1))
+    return _in_turns(task, policy, guesser, tried, deadline)
+
+
+def _in_turns(
+    task: Task, policy: Policy, guesser: Guesser, singles: list[Guess], deadline: float
+) -> list[Splitter]:
+    """The guess that has had the least time goes on. Unions join once the single boxes have had
+    a third of the time, or have all failed."""
+    turns = [(0.0, _searches(task, policy, guess)) for guess in singles]
+    unions, joining = deque(_UNIONS), (2 * time.monotonic() + deadline) / 3
+    while (turns or unions) and (started := time.monotonic()) < deadline:
+        if unions and (started > joining or not turns):
+            guesses = guesser.guesses(unions.popleft())
+            turns += [(0.0, _searches(task, policy, guess)) for guess in guesses]
+            joining = (3 * started + deadline) / 4
+            continue
+        spent, searches = turns.pop(min(range(len(turns)), key=lambda turn: turns[turn][0]))
+        search = next(search for search in searches if search.left())
+        hopeful = search.advance(deadline) or not search.left()
+        if not any(search.left() for search in searches):
+            return searches
+        if hopeful and not search.stuck:
+            turns.append((spent + time.monotonic() - started, searches))
+    return []
+
+
+def _searches(task: Task, policy: Policy, guess: Guess) -> list[Splitter]:
+    return [Splitter(Returning(task, policy.network, guess, region)) for region in guess]

@@ -20,12 +20,15 @@ from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import begins_after, claimed, outlasts, unfinished_windows
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.forever import prove_forever
+from reqward.verify.loop.doubt import explanation
+from reqward.verify.loop.forever import Invariant, find_invariant, prove_forever
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
 from reqward.verify.loop.survey import start_map
 
-_AFTER_FALSIFIED = 3.0  # seconds for the other requirements, once the verdict is settled
+# Pieces are merged once so many are open, after so many seconds, if the simulated runs reach the
+# region within this share of the horizon.
+_MERGED_FROM, _MERGED_AFTER, _EARLY = 32, 0.15, 0.6
 _BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all time not asked for
 
 
@@ -70,8 +73,8 @@ def undecided(task: Task, reason: str) -> Proof:
 
 
 def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True) -> Proof:
-    """Return the verdict for every start. Unless `thorough`, stop at the first counterexample, and
-    try all time only if the task demands it."""
+    """Return the verdict for every start. Unless `thorough`, say nothing of the other
+    requirements beside a counterexample, and try all time only if the task demands it."""
     if reason := obstacle(task):
         return undecided(task, reason)
     _check_fit(task, policy)
@@ -104,9 +107,7 @@ def late_window(task: Task, requirement: Requirement) -> str:
 
 
 def _extended(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
-    ends = any(r.kind == "achieve" for r in task.requirements)
-    lasts = not ends and any(outlasts(task, r) for r in task.requirements)
-    if proof.scope == "unbounded" or task.forever is False or not lasts:
+    if proof.scope == "unbounded" or not _may_last(task):
         return proof
     if not proof.certificate:
         return _withdrawn(task, proof) if task.forever else proof
@@ -148,28 +149,24 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
     attack = Attack(task, policy, deadline)
     attack.glance()
-    splitter = Splitter(Reach(task, policy.network), attack)
-    while True:
-        if attack.found:
-            splitter.wanted[list(attack.found)] = False
-            if any(task.requirements[position].kind == "ensure" for position in attack.found):
-                # Enclosures judge targets on the premise that no violation ends the episode.
-                splitter.wanted &= [r.kind == "ensure" for r in task.requirements]
-            deadline = min(deadline, time.monotonic() + _AFTER_FALSIFIED * thorough)
-        if (
-            not splitter.wanted.any()
-            or time.monotonic() >= deadline
-            or not splitter.advance(deadline)
-        ):
-            break
+    reach = Reach(task, policy.network)
+    splitter, lasting = _search(Splitter(reach, attack), policy, deadline)
+    if attack.found:
+        splitter.wanted[list(attack.found)] = False
+        if any(task.requirements[position].kind == "ensure" for position in attack.found):
+            # Enclosures judge targets on the premise that no violation ends the episode.
+            splitter.wanted &= [r.kind == "ensure" for r in task.requirements]
+        if thorough:
+            splitter.settle(deadline)
     verdicts = _verdicts(task, attack, splitter)
     verdict = overall(v.verdict for v in verdicts.values())
     share = 1 - splitter.unproven()[1] if verdict != "falsified" else 0.0
     achieves = any(r.kind == "achieve" for r in task.requirements)
+    pieces = lasting or ({"pieces": splitter.pieces.listed()} if verdict == "proven" else {})
     proof = Proof(
         verdict,
         [verdicts.get(r.text, RequirementVerdict(r.text, "measured")) for r in everything],
-        reason=_reason(splitter, share, timeout) if verdict == "unknown" else "",
+        reason=explanation(splitter, reach, timeout) if verdict == "unknown" else "",
         counterexample=min(
             attack.found.items(),
             key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].time),
@@ -180,12 +177,8 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         assumptions=assumptions(task, policy.sha256),
         tube=_tube(splitter) if verdict != "falsified" else None,
         starts=start_map(splitter) if verdict != "falsified" else None,
-        certificate={
-            "plant_sha256": splitter.reach.plant.sha256,
-            "pieces": splitter.pieces.listed(),
-        }
-        if verdict == "proven"
-        else None,
+        scope="unbounded" if lasting else "bounded",
+        certificate={"plant_sha256": reach.plant.sha256, **pieces} if verdict == "proven" else None,
         ends_by=splitter.ends_by if achieves and verdict == "proven" else None,
     )
     unseen = [r.text for r in task.requirements if begins_after(task, r, attack.longest)]
@@ -197,6 +190,38 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         f'{attack.longest}, before its window opens; an "achieve" ends the episode, and a '
         '"conquer" does not',
     )
+
+
+def _search(splitter: Splitter, policy: Policy, deadline: float) -> tuple[Splitter, dict[str, Any]]:
+    """Return the search that got furthest, and its certificate if that is for all time.
+
+    Where the start set needs many pieces, each is followed only until it has contracted into a
+    region that is safe for ever. That stands for all their later steps.
+    """
+    task, attack, started = splitter.reach.task, splitter.attack, time.monotonic()
+    assert attack and task.horizon  # noqa: PT018
+    may_merge = _may_last(task)
+    while not attack.found and splitter.advance(deadline):
+        spent = time.monotonic() - started
+        if not (may_merge and len(splitter.queue) >= _MERGED_FROM and spent > _MERGED_AFTER):
+            continue
+        may_merge = False
+        found = find_invariant(task, policy, min(time.monotonic() + 2 * spent, deadline))
+        if isinstance(found, Invariant) and found.entered_by <= _EARLY * task.horizon:
+            entry = splitter.continued(found.entering(task.horizon))
+            while entry.advance(deadline) and not entry.stuck:
+                pass
+            if not entry.left():
+                return entry, found.certificate(entry)
+            if time.monotonic() > deadline and not attack.found:
+                return entry, {}
+    return splitter, {}
+
+
+def _may_last(task: Task) -> bool:
+    ends = any(r.kind == "achieve" for r in task.requirements)
+    lasts = any(outlasts(task, r) for r in task.requirements)
+    return lasts and not ends and task.forever is not False
 
 
 def _check_fit(task: Task, policy: Policy) -> None:
@@ -231,22 +256,6 @@ def _verdicts(task: Task, attack: Attack, splitter: Splitter) -> dict[str, Requi
         step = int(splitter.settled[position]) if settles else None
         verdicts[requirement.text] = RequirementVerdict(requirement.text, verdict, step)
     return verdicts
-
-
-def _reason(splitter: Splitter, share: float, timeout: float) -> str:
-    progress = (
-        f"{np.floor(share * 1000) / 10:g}% of the start set is proven and no run was found to fail"
-    )
-    if splitter.stuck:
-        return (
-            f"{progress}, but the bounds stay too wide even from single starts: a requirement "
-            "holds with no room to spare, the disturbances spread the runs too far, or an "
-            "expression is undefined there"
-        )
-    return (
-        f"{progress} within {timeout:g} s and {splitter.pieces.leaves} pieces; raise the "
-        "timeout, or train a controller that keeps further from the limits"
-    )
 
 
 def _tube(splitter: Splitter) -> dict[str, Any] | None:

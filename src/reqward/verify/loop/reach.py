@@ -16,12 +16,12 @@ from reqward.loop import claims
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import ERROR, HIGH, LOW
 from reqward.loop.program import Loop
-from reqward.monitor import scores
 from reqward.policy.network import Network
 from reqward.sets.tables import fixed_weights
 from reqward.task.task import Task
 
 TUBE_POINTS = 500
+_FOLLOWED = 30.0  # units of a state, beyond which the blame looks no further
 _MOST_PAIRED = 12  # start symbols
 _BLOWN_UP = 3.0  # units of error, beyond which a set says little of where the error came from
 
@@ -33,11 +33,11 @@ class Reached:
     proven: Any  # (claim)
     settled: Any  # (claim): the step from which its condition surely holds
     steps: Any  # the last that was enclosed
-    tube: Array  # (point in time, variable, LOW or HIGH); NaN once the episode is over
+    tube: Array  # (point in time, report, LOW or HIGH); NaN once the episode is over
 
 
 class Reach:
-    """The claims are the task's requirements, and the tube is of the variables in `names`."""
+    """The claims are the task's requirements, and the tube begins with the variables in `names`."""
 
     def __init__(self, task: Task, network: Network, rounded: bool = True) -> None:
         assert task.plant and task.horizon  # noqa: PT018
@@ -56,7 +56,7 @@ class Reach:
 
     def _loop(self) -> Loop:
         """It reports the variables, and then whether each claim's condition holds."""
-        holds = map(scores.truth, self.task.requirements)
+        holds = (r.condition for r in self.task.requirements)
         return claims.closed_loop(self.task, [*map(name, self.names), *holds])
 
     def aids(self) -> list[str]:
@@ -66,14 +66,20 @@ class Reach:
         return [aid for aid in useful if useful[aid]]
 
     def enclose(
-        self, boxes: Array, wanted: Any = None, deadline: float = math.inf, aid: str = LEAF
+        self,
+        boxes: Array,
+        wanted: Any = None,
+        deadline: float = math.inf,
+        aid: str = LEAF,
+        widest: float = math.inf,
     ) -> Reached:
-        """Follow `boxes` (box, item, 2) while any claim that is `wanted` can be proven."""
-        encloser = Encloser(self.loop, self.weights, self.units, self.stride)
+        """Follow `boxes` (box, item, 2) while any claim that is `wanted` can be proven, and no
+        state has spread over more than `widest` units."""
+        encloser = Encloser(self.loop, self.weights, self.units, self.stride, widest)
         found = encloser.enclose(self.covering(boxes), self.horizon, wanted, aid, deadline=deadline)
         self._switched |= found.switched
-        settled = found.doubted[:, len(self.loop.reports) - len(self.loop.failed) :] + 1
-        tube = found.tube[:, :, : len(self.names), [LOW, HIGH]]
+        holds = len(self.loop.reports) - len(self.loop.failed)
+        settled, tube = found.doubted[:, holds:] + 1, found.tube[:, :, :holds, LOW : HIGH + 1]
         return Reached(found.proven, settled, found.reached, tube)
 
     def covering(self, boxes: Array) -> Array:
@@ -83,7 +89,7 @@ class Reach:
     @cached_property
     def _spreading(self) -> Encloser:
         loop = replace(self.loop, failed=(), watches=(), reports=claims.true_state(self.task))
-        return Encloser(loop, self.weights, self.units)
+        return Encloser(loop, self.weights, self.units, widest=_FOLLOWED)
 
     def blame(self, box: Array, steps: int) -> Array:
         """Return how much of the error after so many steps is due to each side of a box: the

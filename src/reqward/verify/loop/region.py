@@ -1,27 +1,26 @@
-"""A slanted box of the loop's states, to which a proof for all time shows that runs return."""
+"""Slanted boxes of the loop's states, to which a proof for all time shows that runs return."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.expr.tree import TIME, Expr, call, read
+from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, read
 from reqward.loop import claims
 from reqward.loop.program import Loop, delayed
-from reqward.monitor.rules import Rules
 from reqward.policy.network import Network
 from reqward.sets.layout import MARGIN
 from reqward.task.task import Task
 from reqward.task.timing import looks_back
-from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.reach import Reach, Reached
 
 _MOST_RESIDUAL = 1e-3  # of an inverse; a region that is worse is too thin to compute with
-_PADS = 0.2 * 0.4 ** np.arange(8)  # shares of the states' ranges, by which guesses are widened
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,14 @@ class Region:
         scale = np.ones(len(self.bias))
         scale[self.moving] = factors
         return replace(self, weight=self.weight / scale[:, None], bias=self.bias / scale)
+
+    def rows(self, x: Sequence[Expr]) -> list[Expr]:
+        moving = zip(self.weight[self.moving], self.bias[self.moving], strict=True)
+        return [_sum(weights, x) + bias for weights, bias in moving]
+
+    def holds(self, states: Array) -> Any:
+        """`states` is (..., item)."""
+        return (np.abs(states @ self.weight.T + self.bias)[..., self.moving] <= 1).all(axis=-1)
 
     @cached_property
     def inverse(self) -> Array:
@@ -64,39 +71,62 @@ class Region:
 
 
 class Entering(Reach):
-    """The one claim is that every run is in the region at some step from `first` on, and breaks no
-    requirement until then. The tube is of the region's moving rows."""
+    """Every run must be in one of the `regions` at some step from `first` on, and keep each
+    requirement until then. After the variables, the tube has each region's moving rows.
 
-    def __init__(self, task: Task, network: Network, region: Region, first: int = 1) -> None:
+    `afterwards` bounds each variable on the runs from the regions, and so completes the tube.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        network: Network,
+        regions: Sequence[Region],
+        first: int = 1,
+        afterwards: Array | None = None,
+    ) -> None:
         super().__init__(task, network)
-        self.region, self._first = region, first
-        # A run from the region has no past yet. The run that led there is judged for that long.
+        self.regions, self._first, self._afterwards = regions, first, afterwards
+        # A run from a region has no past yet. The run that led there is judged for that long.
         self._overlap = looks_back(task)
-        self.names = [f"row {row}" for row in np.flatnonzero(region.moving)]
 
     def _loop(self) -> Loop:
-        region, true = self.region, claims.true_state(self.task)
-        x = [*true, *(read("seen", item) for item in range(len(region.bias) - len(true)))]
-        moving = zip(region.weight[region.moving], region.bias[region.moving], strict=True)
-        rows = [_sum(weights, x) + bias for weights, bias in moving]
-        inside = (call(op, row, limit) for row in rows for op, limit in (("le", 1), ("ge", -1)))
-        entered, violated = (
-            call("and", call("ge", TIME, self._first), *inside),
-            Rules.of(self.task).violated,
+        loop, true = super()._loop(), claims.true_state(self.task)
+        x = [*true, *(read("seen", item) for item in range(len(self.regions[0].bias) - len(true)))]
+        rows = [region.rows(x) for region in self.regions]
+        inside = (
+            call("and", *(call(op, row, end) for row in own for op, end in (("le", 1), ("ge", -1))))
+            for own in rows
         )
-        loop = claims.closed_loop(self.task, [*rows, call("not", violated)])
-        watches = [watch._replace(claim=0) for watch in loop.watches]
+        entered = call("and", call("ge", TIME, self._first), call("or", *inside))
+        variables, holds = loop.reports[: len(self.names)], loop.reports[len(self.names) :]
+        # With no requirement left, there is still the claim that runs get there.
         return replace(
-            loop, ends=delayed(entered, self._overlap), failed=[violated], watches=watches
+            loop,
+            ends=delayed(entered, self._overlap),
+            failed=loop.failed or [FALSE],
+            reports=[*variables, *chain(*rows), *(holds or [TRUE])],
         )
+
+    def enclose(self, boxes: Array, *args: Any, **options: Any) -> Reached:
+        found = super().enclose(boxes, *args, **options)
+        if self._afterwards is None:
+            return found
+        tube = found.tube[:, :, : len(self.names)]
+        later = np.arange(tube.shape[1]) >= (found.steps[:, None] + 1) // self.stride
+        for end, outer in enumerate((np.fmin, np.fmax)):
+            tube[later, :, end] = outer(tube[later, :, end], self._afterwards[:, end])
+        return replace(found, tube=tube)
 
 
 class Returning(Entering):
-    """The same, for runs that start anywhere in the region. Boxes are parts of its own."""
+    """The same, for runs that start anywhere in one `region`. Boxes are parts of its own."""
 
-    def __init__(self, task: Task, network: Network, region: Region) -> None:
-        super().__init__(task, network, region)
-        self.start = region.box
+    def __init__(
+        self, task: Task, network: Network, regions: Sequence[Region], region: Region
+    ) -> None:
+        super().__init__(task, network, regions)
+        self.region, self.start = region, region.box
         self.units = np.append(self.units, np.ones(len(region.bias) - len(self.units)))
 
     def _loop(self) -> Loop:
@@ -105,7 +135,7 @@ class Returning(Entering):
         return replace(
             loop,
             begin=[_sum(row, shifted) for row in region.inverse],
-            failed=[call("and", call("gt", TIME, self._overlap), *loop.failed)],
+            failed=[call("and", call("gt", TIME, self._overlap), x) for x in loop.failed],
             watches=[w._replace(first=max(w.first, self._overlap)) for w in loop.watches],
         )
 
@@ -121,25 +151,3 @@ def _sum(weights: Array, x: Sequence[Expr]) -> Expr:
     )
 
 
-def regions_around(late: Array, ranges: Array, start: Array, moving: Any) -> list[Region]:
-    """Return guesses, the largest first, that hold the `late` states (sample, item) of some runs.
-
-    They lie along the principal axes of those states, after the share that the constants explain,
-    and are padded by shares of the `ranges` that the entries had over the whole runs.
-    """
-    constants = late[:, ~moving] - late[:, ~moving].mean(axis=0)
-    scale = ranges[moving]
-    shear = np.linalg.lstsq(constants, late[:, moving] / scale, rcond=1e-6)[0]
-    flat = np.zeros((len(scale), len(moving)))
-    flat[:, moving], flat[:, ~moving] = np.diag(1 / scale), -shear.T
-    axes = np.linalg.eigh(np.atleast_2d(np.cov(flat @ late.T)))[1].T @ flat
-    low, high = (late @ axes.T).min(axis=0), (late @ axes.T).max(axis=0)
-    box = np.tile([-1.0, 1.0], (len(moving), 1))
-    box[~moving] = start[~moving[: len(start)]]
-    regions = []
-    for pad in _PADS:
-        half = 0.55 * (high - low) + pad
-        weight, bias = np.eye(len(moving)), np.zeros(len(moving))
-        weight[moving], bias[moving] = axes / half[:, None], -(low + high) / 2 / half
-        regions.append(Region(weight, bias, box, moving))
-    return regions

@@ -22,12 +22,13 @@ from reqward.task.task import Task
 
 @dataclass(frozen=True)
 class Runs:
-    """Each is (requirement, episode), but for `steps`."""
+    """Each is (requirement, episode), but for the last two."""
 
     failed: Any
     room: Array  # the margin that decided it
     breaks: Array  # the time, in steps, at which it first failed, if only between samples
     steps: Any
+    extent: float  # half the widest range of a state over all episodes, in its units
 
 
 class Simulation:
@@ -90,7 +91,9 @@ class Simulation:
         breaks[watched] = batch.lowest[self._broken]
         # A failure at a sample can be replayed anywhere, unless the state there has run away.
         breaks[failed & ~diverged] = np.inf
-        return Runs(failed | np.isfinite(breaks), room, breaks, batch.steps.astype(int))
+        spans = batch.highest[self.state].max(axis=1) - batch.lowest[self.state].min(axis=1)
+        extent = float(np.nan_to_num(spans / self.task.state_units(), nan=np.inf).max() / 2)
+        return Runs(failed | np.isfinite(breaks), room, breaks, batch.steps.astype(int), extent)
 
     def _check_defined(self, batch: Episodes, checked: Any) -> None:
         fix = "The plant's equations give NaN here: look for a root, log or division."

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,10 +23,12 @@ MAX_PIECES = 500_000
 _BATCH, _AIDED_BATCH = 32, 4
 _PAUSES = {BRANCHING: 2, SECOND_ORDER: 3}  # batches without an aid, after it proved too little
 _PAYS = 0.3  # the share of its pieces that an aid must settle
-_PROBED_FROM = 2000  # pieces, of which none is proven
+_PROBED_FROM, _PROBES = 256, 4  # pieces; single starts are then tried, again at 4 times as many
+_LOST = 10  # times the runs' own extent: a set that is wider is given up
+_ATTACK_SHARE, _LATE_ATTACK_SHARE, _EARLY = 0.5, 0.04, 0.1  # of the bounds' time; seconds
 _NARROWEST = 2.0**-24  # of the start set's width
 _FAIRNESS = 0.03  # the weight of a side's width beside the blame, so that every side gets a turn
-_INHERITED = 1  # cuts for which a piece's blame is passed on, before it is measured again
+_MEASURED = 4  # pieces of a batch whose blame is measured afresh; the others inherit theirs
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,7 @@ class Splitter:
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
         self._attacking = self._bounding = 0.0  # seconds
-        self._pauses, self._probed = Counter[str](), False
+        self._pauses, self._probed_at, self._lost = Counter[str](), _PROBED_FROM, _LOST
 
     def cut_as(self, entries: Iterable[Any]) -> None:
         """Begin with the pieces of an earlier proof, given in pre-order."""
@@ -61,6 +66,13 @@ class Splitter:
                 pending += reversed(self._cut(piece, *entry))
             else:
                 self.queue.append(piece)
+
+    def continued(self, reach: Reach) -> Splitter:
+        """Return a search for other claims on the same starts, which begins with these cuts."""
+        other = Splitter(reach, self.attack, self.most)
+        other.cut_as(self.pieces.listed())
+        other._attacking, other._bounding = self._attacking, self._bounding
+        return other
 
     def left(self) -> list[Piece]:
         """Return the pieces on which a wanted claim is open."""
@@ -78,7 +90,8 @@ class Splitter:
             return False
         batch = [self.queue.popleft() for _ in range(min(_BATCH, len(self.queue)))]
         failed = self._bound(batch, deadline, LEAF)
-        if failed and self.attack and self._attacking <= 0.5 * self._bounding:
+        allowed = min(_ATTACK_SHARE * self._bounding, _EARLY + _LATE_ATTACK_SHARE * self._bounding)
+        if failed and self.attack and self._attacking <= allowed:
             started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
             left = range(len(self.attack.simulation.task.requirements))
             if batch[0].node:
@@ -86,29 +99,60 @@ class Splitter:
             else:
                 self.attack.search(left)
             self._attacking += time.monotonic() - started
-        for aid in self.reach.aids():
+        broken = bool(self.attack and self.attack.found)
+        for aid in () if broken else self.reach.aids():
             self._pauses[aid] -= 1
-            if not (self.attack and self.attack.found):
-                failed = self._aided(failed, deadline, aid)
-        if time.monotonic() > deadline or (failed and self.pieces.leaves + len(failed) > self.most):
+            failed = self._aided(failed, deadline, aid)
+        full = failed and self.pieces.leaves + len(failed) > self.most
+        if broken or full or time.monotonic() > deadline:
             self.queue.extend(failed)
             return False
-        if failed and self.pieces.leaves > _PROBED_FROM and self.tube is None and not self._probed:
-            self._probe(failed[0], deadline)
+        if failed and self.pieces.leaves > self._probed_at and (self.attack or self.tube is None):
+            self._probed_at *= 4
+            self.probe(failed, deadline)
         started = time.monotonic()
-        for piece in pool().map(self._blamed, failed):
+        failed.sort(key=lambda piece: (piece.blame is not None, -piece.age))
+        stale = max(_MEASURED, sum(piece.blame is None for piece in failed))
+        blamed = [*pool().map(self._blamed, failed[:stale]), *failed[stale:]]
+        for piece in sorted(blamed, key=lambda piece: piece.node):
             self._halve(piece)
         self._bounding += time.monotonic() - started
+        if self.attack and self.attack.found:
+            return False
         hopeless = np.any([piece.open for piece in self.stuck], axis=0)
         return any((piece.open & self.wanted & ~hopeless).any() for piece in self.queue)
 
-    def _probe(self, piece: Piece, deadline: float) -> None:
-        """Give up where the bounds are too wide from one single start: no cut can help then."""
-        self._probed, point = True, piece.box.mean(axis=1, keepdims=True).repeat(2, axis=1)
-        aids = (LEAF, *self.reach.aids())
-        tried = [self.reach.enclose(point[None], None, deadline, aid).proven[0] for aid in aids]
-        if (lost := piece.open & ~np.any(tried, axis=0)).any() and time.monotonic() < deadline:
-            self.stuck.append(replace(piece, share=0.0, open=lost))
+    def probe(self, pieces: list[Piece], deadline: float) -> None:
+        """Give up where the bounds are too wide from one single start: no cut can help then. Those
+        tried are the middles of some pieces, and the attack's closest calls."""
+        starts = [piece.box.mean(axis=1) for piece in pieces[:: -(-len(pieces) // _PROBES)]]
+        calls = sorted(self.attack.closest.values(), key=lambda c: c[0]) if self.attack else []
+        points = np.array([*(start for _, start in calls[:_PROBES]), *starts])[..., None] * [1, 1]
+        lost = np.tile(self.unproven()[0] | np.any([p.open for p in pieces], 0), (len(points), 1))
+        lost &= ~self.reach.enclose(points, lost, deadline, LEAF, self._widest).proven
+        doubted = lost.any()
+        for aid in (LEAF, *self.reach.aids()) if doubted else ():
+            lost &= ~self.reach.enclose(points, lost, deadline, aid).proven
+        if not lost.any():
+            self._lost = math.inf if doubted else self._lost
+        elif time.monotonic() < deadline:
+            rows = lost.any(axis=1)
+            self.stuck += map(partial(Piece, -1), points[rows], repeat(0.0), lost[rows])
+            for boxes in (points[rows], None) if self.attack else ():
+                assert self.attack
+                self.attack.search(range(len(self.attack.closest)), boxes)
+
+    def settle(self, deadline: float) -> None:
+        """Bound the pieces as they are, if they are few, and cut none."""
+        if self.wanted.any() and 0 < len(self.queue) <= _BATCH:
+            self.queue = deque(self._bound([*self.queue], deadline, LEAF))
+
+    @property
+    def _widest(self) -> float:
+        """The whole set is always followed to the end, as some claims need no narrow bounds."""
+        if not self.attack or self.pieces.leaves == 1:
+            return math.inf
+        return self._lost * max(self.attack.extent, 1 / _LOST)
 
     def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Try the pieces again for as long as that pays. Return those that stay open."""
@@ -124,7 +168,8 @@ class Splitter:
         """Return the pieces that stay open."""
         wanted = np.array([(piece.open | (aid != LEAF)) & self.wanted for piece in batch])
         started = time.monotonic()
-        result = self.reach.enclose(np.array([p.box for p in batch]), wanted, deadline, aid)
+        boxes = np.array([piece.box for piece in batch])
+        result = self.reach.enclose(boxes, wanted, deadline, aid, self._widest)
         self._bounding += time.monotonic() - started
         self.settled = np.maximum(self.settled, (result.settled * result.proven).max(axis=0))
         self.ends_by = int(result.steps[result.proven.any(axis=1)].max(initial=self.ends_by))
@@ -142,7 +187,7 @@ class Splitter:
         return failed
 
     def _blamed(self, piece: Piece) -> Piece:
-        if piece.blame is not None and piece.age <= _INHERITED:
+        if piece.blame is not None and piece.age <= 1:
             return piece
         return replace(piece, blame=self.reach.blame(piece.box, piece.steps + 1), age=0)
 

@@ -26,7 +26,7 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
     start, plant = splitter.start, splitter.reach.plant
     if not len(wide := np.flatnonzero(start[:, 0] < start[:, 1])):
         return None
-    left, ends = splitter.left(), start[wide]
+    left, ends = [piece for piece in splitter.left() if piece.share], start[wide]
     shares = np.array([piece.share for piece in left])
     boxes = np.reshape([piece.box[wide] for piece in left], (len(left), len(wide), 2))
     boxes = CELLS * (boxes - ends[:, :1]) / (ends[:, 1:] - ends[:, :1])

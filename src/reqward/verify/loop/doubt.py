@@ -1,0 +1,112 @@
+"""Says where the bounds of an undecided proof were lost, and what would help."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.expr.tree import name
+from reqward.loop.enclosures import Encloser
+from reqward.loop.kernel.layout import ERROR, HIGH, LOW
+from reqward.task.assumptions import moment, point
+from reqward.verify.loop.reach import Reach
+from reqward.verify.loop.split import Piece, Splitter
+
+_SECONDS = 1.0  # for the explanation, beyond the proof's own time
+_BLOWN_UP = 3.0  # units of error, from which a state's bounds say nothing
+_NOTABLE = 0.02  # of the variable's error, for a relaxation to be named
+_MOST_CUTS, _LONGEST = 30, 80  # of the trial; characters of a term
+
+
+def explanation(splitter: Splitter, reach: Reach, timeout: float) -> str:
+    """`reach` is the task's own, up to its horizon."""
+    deadline, left = time.monotonic() + _SECONDS, splitter.left()
+    if not splitter.stuck:
+        splitter.probe(left, deadline)
+    share = np.floor((1 - splitter.unproven()[1]) * 1000) / 10
+    opening = f"{share:g}% of the start set is proven and no run was found to fail"
+    piece = min(splitter.stuck or left, key=lambda piece: piece.steps)
+    claim = int((piece.open & splitter.wanted).argmax())
+    loss, term = _loss(reach, piece.box, claim, deadline)
+    if splitter.stuck:
+        names = [*reach.plant.state, *reach.plant.uncertain]
+        start = point(dict(zip(names, piece.box.mean(axis=1).tolist(), strict=True)))
+        advice = _for_one_start(reach, piece, claim, term, deadline)
+        return f"{opening}. Even from the single start {start}, {loss}. {advice}"
+    spent = f"within {timeout:g} s and {splitter.pieces.leaves} pieces"
+    advice = _for_more_time(splitter, piece, timeout, deadline)
+    return f"{opening} {spent}. On one that is open, {loss}. {advice}"
+
+
+def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, str]:
+    """Return the step, variable and term in words; and the term alone, if one is to blame."""
+    requirement, wanted = reach.task.requirements[claim], np.arange(len(reach.loop.failed)) == claim
+    step = int(reach.enclose(box[None], wanted, deadline).steps[0])
+    states, own = reach.plant.state, [n for n in requirement.condition.names() if n in reach.names]
+    names = [*states, *own]
+    reports = [*map(name, names)]
+    loop = replace(reach.loop, failed=(), watches=(), reports=reports)
+    tape = Encloser(loop, reach.weights, reach.units).taped(box, step + 1)
+    tube = tape.enclosure.tube[0]
+    if not (known := int(tape.enclosure.reached[0]) + 1):
+        return f'"{requirement.text}" is undefined at the start', ""
+    errors = tube[:known, : len(states), ERROR] / reach.units[: len(states)]
+    if len(blown := np.flatnonzero(errors.max(axis=1) > _BLOWN_UP)) or not own:
+        step = int(blown[0] if len(blown) else min(step, known - 1))
+        row = int(errors[step].argmax())
+    else:
+        step = min(step, known - 1)
+        sizes = np.abs(tube[:known, len(states) :, [LOW, HIGH]]).max(axis=(0, 2)) + 1e-300
+        row = len(states) + int((tube[step, len(states) :, ERROR] / sizes).argmax())
+    seeds = np.zeros_like(tube)
+    seeds[step, row, ERROR] = 1
+    shares, terms = np.nan_to_num(tape.shares(seeds)), loop.on_forms.terms
+    totals = {"the network": shares[-1]}
+    for register in np.flatnonzero(shares[:-1]).tolist():
+        if register in terms and len(text := str(terms[register])) <= _LONGEST:
+            totals[f"the term {text}"] = totals.get(f"the term {text}", 0) + shares[register]
+    term = max(totals, key=totals.__getitem__)
+    term *= bool(totals[term] > _NOTABLE * tube[step, row, ERROR] > 0)
+    low, high = tube[step, row, [LOW, HIGH]]
+    words = (
+        f'the bounds for "{requirement.text}" are lost at {moment(step, reach.plant.period)}, '
+        f"where {names[row]} is only known to be in [{low:.8g}, {high:.8g}]"
+    )
+    if known == step + 1 < len(tube):
+        words += ", and then an expression may be undefined or too large"
+    return words + (f"; most of that error comes from {term}" if term else ""), term
+
+
+def _for_one_start(reach: Reach, piece: Piece, claim: int, term: str, deadline: float) -> str:
+    exact = Reach(reach.task, reach.network, rounded=False)
+    if exact.enclose(piece.box[None], None, deadline).proven[0, claim]:
+        return (
+            "There it holds in exact arithmetic, but float32's rounding in the network may break "
+            "it. Leave the limit a little room; if it is on an action, end the network in a clip"
+        )
+    if not term:
+        return "More time cannot help. If a run just meets a limit, move that limit slightly"
+    noisy = "narrow the noise, " * bool(len(reach.loop.noise))
+    return (
+        f"More time cannot help: {noisy}shorten the horizon, or keep the runs where {term} is "
+        "nearly straight"
+    )
+
+
+def _for_more_time(splitter: Splitter, piece: Piece, timeout: float, deadline: float) -> str:
+    """Cut one piece down until it is proven, to see how much work is left."""
+    reach, box, cuts = splitter.reach, piece.box.copy(), 0
+    while cuts < _MOST_CUTS and time.monotonic() < deadline:
+        found = reach.enclose(box[None], piece.open, deadline)
+        if found.proven[0, piece.open].all():
+            needed = timeout * (1 + 2**cuts * len(splitter.left()) / splitter.pieces.leaves)
+            return (
+                f"A timeout of roughly {float(f'{needed:.1g}'):g} s may do; a narrower start set "
+                "or a controller of lower gain needs less"
+            )
+        axis = reach.blame(box, int(found.steps[0]) + 1).argmax()
+        box[axis, cuts % 2], cuts = box[axis].mean(), cuts + 1
+    return "It may take far longer; narrow the start set, or train a controller of lower gain"

@@ -1,0 +1,81 @@
+"""Guesses the regions in which a loop settles, from the late states of long runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.loop.claims import start_box
+from reqward.task.task import Task
+from reqward.verify.loop.region import Region
+
+Guess = list[Region]  # their union
+
+_PADS = 0.2 * 0.4 ** np.arange(8)  # shares of the states' ranges, by which guesses are widened
+_LEAST_RANGE = 1e-3  # of the widest range in units, for a state that hardly moves
+_SAMPLES, _ROUNDS = 4000, 8  # of the clustering
+_HALF = 0.55  # of the late states' width: a box's half-width before it is padded
+
+
+class Guesser:
+    """`history` is (step, run, item)."""
+
+    def __init__(self, task: Task, history: Array) -> None:
+        assert task.plant
+        items, self._start = history.shape[2], start_box(task)
+        self._moving, units = np.ones(items, bool), np.ones(items)
+        self._moving[: len(self._start)] = np.logical_not(task.plant.constant)
+        units[: len(self._start)] = task.state_units()
+        self._late = history[-len(history) // 3 :].reshape(-1, items)
+        ranges = np.ptp(history, axis=(0, 1))
+        least = _LEAST_RANGE * (ranges / units)[self._moving].max(initial=0) + 1e-9
+        self._scale = (ranges + least * units)[self._moving]
+
+    def guesses(self, boxes: int) -> list[Guess]:
+        """Return unions of at most so many boxes, the most padded first."""
+        if not self._moving.any():
+            size = len(self._moving)
+            return [[Region(np.eye(size), np.zeros(size), self._start, self._moving)]]
+        labels = self._clusters(boxes) if boxes > 1 else np.zeros(len(self._late))
+        each = [self._around(self._late[labels == label]) for label in np.unique(labels)]
+        return [[*regions] for regions in zip(*each, strict=True)]
+
+    def _clusters(self, count: int) -> Any:
+        """Label each late state by k-means, begun from states that are far apart."""
+        points = self._late[:, self._moving] / self._scale
+        sample = points[np.random.default_rng(0).integers(len(points), size=_SAMPLES)]
+        centres = sample[:1]
+        while len(centres) < count:
+            centres = np.vstack([centres, sample[_distances(sample, centres).min(axis=1).argmax()]])
+        for _ in range(_ROUNDS):
+            labels = _distances(sample, centres).argmin(axis=1)
+            centres = np.array([sample[labels == k].mean(axis=0) for k in np.unique(labels)])
+        return _distances(points, centres).argmin(axis=1)
+
+    def _around(self, late: Array) -> list[Region]:
+        """Return a box for each pad. They lie along the principal axes of the states, after the
+        share that the constants explain."""
+        moving, scale = self._moving, self._scale
+        constants = late[:, ~moving] - late[:, ~moving].mean(axis=0)
+        shear = np.linalg.lstsq(constants, late[:, moving] / scale, rcond=1e-6)[0]
+        flat = np.zeros((len(scale), len(moving)))
+        flat[:, moving], flat[:, ~moving] = np.diag(1 / scale), -shear.T
+        axes = np.linalg.eigh(np.atleast_2d(np.cov(flat @ late.T, bias=True)))[1].T @ flat
+        low, high = (late @ axes.T).min(axis=0), (late @ axes.T).max(axis=0)
+        box = np.tile([-1.0, 1.0], (len(moving), 1))
+        box[~moving] = self._start[~moving[: len(self._start)]]
+        regions = []
+        for pad in _PADS:
+            half = _HALF * (high - low) + pad
+            weight, bias = np.eye(len(moving)), np.zeros(len(moving))
+            weight[moving], bias[moving] = axes / half[:, None], -(low + high) / 2 / half
+            regions.append(Region(weight, bias, box, moving))
+        return regions
+
+
+def _distances(points: Array, centres: Array) -> Array:
+    """Return (point, centre) the squared distances."""
+    squares = np.square(points).sum(axis=1)[:, None] + np.square(centres).sum(axis=1)
+    return np.asarray(squares - 2 * points @ centres.T)
