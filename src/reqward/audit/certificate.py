@@ -14,18 +14,20 @@ from reqward.audit.common import RejectedError
 from reqward.audit.query import check_query
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest, read_certificate
+from reqward.policy import float32
 from reqward.policy.file import MASK, Policy
 from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import MAX_BYTES, fit
 from reqward.query.query import Query, asks_nothing
-from reqward.upgrade.certificates import network_of, network_remarks, property_of
+from reqward.upgrade.certificates import is_rounded, network_of, network_remarks, property_of
 
 if TYPE_CHECKING:
     from reqward.audit.loop import Settling
     from reqward.task.task import Task
 
 _MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
+_EXACT = "Arithmetic is exact: float32's rounding is not modelled."
 TRUSTED = [
     "Reqward's readers, which turn the files into layers, equations and constraints",
     "float64 arithmetic, and numpy's elementary functions to 1 part in 10**14",
@@ -91,7 +93,7 @@ class Recheck:
         if reason:
             return Audit(False, reason, [], self.trusted, *spent)
         claims = [*self.claims, f"The network's SHA-256 is {policy.sha256}."]
-        given = [*self.assumptions, "Arithmetic is exact: float32's rounding is not modelled."]
+        given = [*self.assumptions]
         given += [f"As an earlier release read it: {remark}" for remark in self.remarks]
         if policy.note:
             given.append(f"The network is {policy.note}.")
@@ -153,6 +155,7 @@ class Recheck:
                     self.claims.append(statement.claim(task, r, self.forever, step, self.ends_by))
                 self.specs.append(r.text)
         self.assumptions += statement.premises(task)
+        self.assumptions.append(float32.ASSUMPTION if is_rounded(record) else _EXACT)
         if task.plant.continuous:
             self.trusted.append("the rules of differentiation that give an ode's Taylor series")
         self.trusted.append(
@@ -189,7 +192,8 @@ class Recheck:
             else:
                 self.claims.append(f"{subject}.")
         self.assumptions.append(
-            f"{record['name']} is the text with the SHA-256 {record['property']['sha256']}."
+            f"{record['name']} is the text with the SHA-256 {record['property']['sha256']}. It "
+            "speaks of the network on real numbers: float32's rounding is not modelled."
         )
 
 

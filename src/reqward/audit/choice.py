@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from reqward.audit.common import ROUNDING
-from reqward.audit.controller import outputs
+from reqward.audit.controller import Controller
 from reqward.audit.forms import Arithmetic
 from reqward.audit.symbols import given
 from reqward.audit.values import Form, picked
-from reqward.policy.network import Network
 
 _SLABS = 48
 
 
 def choice(
-    do: Arithmetic, network: Network, inputs: list[Form], values: Sequence[float]
+    do: Arithmetic, controller: Controller, inputs: list[Form], values: Sequence[float]
 ) -> tuple[Form, Form]:
     """Return the index of the largest score, and its value. A tie counts as either.
 
@@ -26,7 +25,7 @@ def choice(
     candidate wins. The lead is the linear part of the difference of two extreme candidates' scores.
     """
     rows, column = do.symbols, np.array(values)[:, None]
-    scores = outputs(do, network, inputs, fold=False)
+    scores = controller.outputs(do, inputs, fold=False)
     possible = _candidates(do, scores)
     index = do.between(*_hull(possible, np.arange(len(scores), dtype=float)[:, None]))
     value = do.between(*_hull(possible, column))
@@ -44,7 +43,7 @@ def choice(
     for box in np.flatnonzero(
         unsure & (np.abs(curved).sum(axis=0) > 0.03 * (lead.high - lead.low))
     ):
-        low, high = _by_slabs(network, inputs, lead, box, rows)
+        low, high = _by_slabs(controller, inputs, lead, box, rows)
         wins[..., box] = np.maximum(wins[0, :, box], low), np.minimum(wins[1, :, box], high)
     return index, do.select(unsure, _leaning(do, lead, wins, column, possible, ends), value)
 
@@ -82,7 +81,7 @@ def _ahead(do: Arithmetic, lead: Form, score: Form, top: Form, bottom: Form) -> 
     return np.array([lead.low, lead.high])
 
 
-def _by_slabs(network: Network, inputs: list[Form], lead: Form, box: Any, rows: int) -> Any:
+def _by_slabs(controller: Controller, inputs: list[Form], lead: Form, box: Any, rows: int) -> Any:
     """Bound one box's lead where each score can be the largest, by slicing the lead's range."""
     edges, copies, do = (
         np.linspace(lead.low[box], lead.high[box], _SLABS + 1),
@@ -94,7 +93,7 @@ def _by_slabs(network: Network, inputs: list[Form], lead: Form, box: Any, rows: 
         do, [picked(x, copies) for x in inputs], picked(lead, copies), edges[:-1], edges[1:]
     )
     return _hull(
-        _unbeaten(do, outputs(do, network, slabs, fold=False)).T, edges[:-1, None], edges[1:, None]
+        _unbeaten(do, controller.outputs(do, slabs, fold=False)).T, edges[:-1, None], edges[1:, None]
     )
 
 

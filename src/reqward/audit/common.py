@@ -11,6 +11,7 @@ import numpy as np
 from reqward.policy.network import LINEAR, TANH, Activation
 
 ROUNDING = 2e-14  # relative; sums of more than 80 terms get more
+TINY = 1e-300  # covers underflow
 EXTRA_CUTS = 10  # how much further than the certificate a piece may be halved
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,69 +11,112 @@ from reqward.audit.common import ROUNDING, activate, chord, offsets, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.squares import add_product, parabola
 from reqward.audit.values import Form, padded
-from reqward.policy.network import LINEAR, TANH, Network
+from reqward.audit.vectors import Map, stacked, unstacked
+from reqward.policy import float32
+from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
+
+_SLIGHT = 3e-5  # of a neuron's range: a smaller slack gets no symbol
 
 
-def outputs(do: Arithmetic, network: Network, inputs: list[Form], fold: bool) -> list[Form]:
-    """If `fold`, the neurons' errors become one new symbol for each output."""
-    rows = do.symbols
-    terms = np.stack([padded(x.terms, rows) for x in inputs], axis=-1)
-    slack, low, high = (
-        np.stack([getattr(x, key) for x in inputs], -1) for key in ("slack", "low", "high")
-    )
-    for layer in network.layers:
-        f, weight, size = layer.activation, layer.weight.T, np.abs(terms).sum(axis=0) + slack
-        margin = (
-            rounding(len(weight) + len(terms)) * 4 * (size @ np.abs(weight) + np.abs(layer.bias))
-        ) + 1e-300
-        middle, reach = (
-            (low + high) / 2 @ weight + layer.bias,
-            (high - low) / 2 @ np.abs(weight) + margin,
+class Controller:
+    """If `rounded`, the network runs in float32."""
+
+    def __init__(self, network: Network, rounded: bool) -> None:
+        self.network, self.rounded = network, rounded
+        self._maps = [Map(layer.weight.T, layer.bias) for layer in network.layers]
+        self._roundings = [*map(_roundings, network.layers)]
+
+    def outputs(self, do: Arithmetic, inputs: list[Form], fold: bool) -> list[Form]:
+        """If `fold`, the neurons' errors become one new symbol for each output."""
+        rows, x = do.symbols, stacked(inputs)
+        x = Form(padded(x.terms, rows), x.slack, x.low, x.high)
+        if self.rounded:
+            x = _widened(x, float32.UNIT * _magnitude(x) + float32.UNDERFLOW)
+            x = _with_symbols(x, 0 * x.slack)
+        for layer, linear, (additions, products) in zip(
+            self.network.layers, self._maps, self._roundings, strict=True
+        ):
+            z, f = linear(x), layer.activation
+            if self.rounded:
+                sizes = (_magnitude(x) + 2.0**-101) @ linear.absolute + np.abs(layer.bias)
+                sizes = np.where(sizes < float32.LARGEST, sizes + 2.0**-101, np.nan)
+                z = _widened(z, additions * (sizes + _magnitude(z)) / 2 + products * sizes)
+            x, error = _activated(f, z, do.paired) if f.bends.any() else (z, 0 * z.slack)
+            x = _with_symbols(_widened(x, _inaccuracy(f, x)) if self.rounded else x, error)
+        if self.rounded and self.network.head in ("softmax", "logsoftmax"):
+            x = _widened(x, float32.SOFTMAX_TIE / 2)
+        if not fold:
+            do.symbols = len(x.terms)
+            return unstacked(x)
+        spread = np.abs(x.terms[rows:]).sum(axis=0).T * (1 + rounding(len(x.terms)))
+        kept = unstacked(Form(x.terms[:rows], x.slack, x.low, x.high))
+        pairs = zip(kept, spread, strict=True)
+        return [do.linear([(1, y)], 0.0, error, (y.low, y.high)) for y, error in pairs]
+
+
+def _roundings(layer: Layer) -> tuple[Any, Any]:
+    """Return for each neuron the relative errors of all its additions, and of one term.
+
+    However n terms are summed, each of n - 1 partial sums is at most the larger of the positive
+    terms' and the negative terms' total, which is (sum of sizes + |sum|) / 2. A term itself may be
+    rounded five times, as in a batch normalisation. One that is only copied is not rounded.
+    """
+    terms = np.column_stack([layer.weight, layer.bias])
+    count, bias = np.count_nonzero(terms, axis=1), layer.bias
+    copied = (count <= 1) & np.where(bias, _is_single(bias), np.isin(np.abs(terms).sum(1), (0, 1)))
+    unit = ~copied * float32.UNIT / (1 - (count + 6) * float32.UNIT)
+    return np.maximum(count - 1, 0) * unit, 5 * unit
+
+
+def _inaccuracy(f: Activation, h: Form) -> Any:
+    """A leak takes a product, and a limit that is no float32 may be rounded to one."""
+    inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_single(f.low) | ~_is_single(f.high))
+    share = np.where(f.kind == TANH, float32.TANH_ERROR, 2 * float32.UNIT * inexact)
+    error = share * _magnitude(h) + float32.UNDERFLOW * (share > 0)
+    return np.where(f.kind == SIGMOID, float32.SIGMOID_ERROR, error)
+
+
+def _is_single(values: Any) -> Any:
+    return np.float32(values) == values
+
+
+def _magnitude(x: Form) -> Any:
+    return np.maximum(-x.low, x.high)
+
+
+def _widened(x: Form, error: Any) -> Form:
+    error = error + ROUNDING * (error + _magnitude(x)) * (error > 0)
+    return Form(x.terms, x.slack + error, x.low - error, x.high + error)
+
+
+def _with_symbols(x: Form, error: Any) -> Form:
+    """Give each item a symbol for this error and its slack, unless both are slight."""
+    error = (error + x.slack) * (1 + ROUNDING)
+    own = (~(error <= _SLIGHT * (x.high - x.low)) & (x.high != x.low)).any(axis=0)
+    terms = np.concatenate([x.terms, np.eye(len(own))[own, None] * error])
+    return Form(terms, error * ~own, x.low, x.high)
+
+
+def _activated(f: Activation, z: Form, paired: int) -> tuple[Form, Any]:
+    """Return a line, or with `paired` symbols a parabola, and how far the neurons are from it."""
+    slope = chord(f, z.low, z.high)
+    points, rest = offsets(f, slope, z.low, z.high)
+    values, error = activate(f, points), np.ptp(rest, axis=0) / 2
+    shift, start = (rest.max(axis=0) + rest.min(axis=0)) / 2, z.terms[1 : 1 + paired]
+    terms, slack = z.terms * slope, z.slack * np.abs(slope)
+    if paired and f.kind.any():
+        size = np.abs(start).sum(axis=0)
+        others = np.abs(z.terms[1 + paired :]).sum(axis=0) + z.slack
+        others += np.abs(z.terms[0] - (z.low + z.high) / 2) + rounding(len(terms)) * z.size
+        bend = np.where(f.kind == TANH, 0.77, 0.097)  # the largest |f''|
+        square, level, closer = parabola(
+            partial(activate, f), slope, z.low, z.high, bend, size, others
         )
-        terms, slack = terms @ weight, slack @ np.abs(weight) + margin
-        terms[0] += layer.bias
-        radius = np.abs(terms[1:]).sum(axis=0) + slack
-        low, high = (
-            np.maximum(middle - reach, terms[0] - radius),
-            np.minimum(middle + reach, terms[0] + radius),
-        )
-        slope = chord(f, low, high)
-        points, rest = offsets(f, slope, low, high)
-        values, error = activate(f, points), np.ptp(rest, axis=0) / 2
-        shift, start, square = (
-            (rest.max(axis=0) + rest.min(axis=0)) / 2,
-            terms[1 : 1 + do.paired],
-            0.0,
-        )
-        if do.paired and f.kind.any():
-            size = np.abs(start).sum(axis=0)
-            others = (radius - size + np.abs(terms[0] - (low + high) / 2)) + margin
-            bend = np.where(f.kind == TANH, 0.77, 0.097)  # the largest |f''|
-            square, level, closer = parabola(
-                partial(activate, f), slope, low, high, bend, size, others
-            )
-            better = (closer < error) & (f.kind != LINEAR)
-            square, shift, error = np.where(
-                better, [square, level, closer], [0 * shift, shift, error]
-            )
-        terms, slack = (
-            terms * slope,
-            (slack + margin) * (np.abs(slope) + 1e-3) + 2e-14 * np.abs(values).max(axis=0),
-        )
-        terms[0] += shift
-        if np.any(square):
-            slack = slack + ROUNDING * add_product(terms, start * square, start)
-        terms = np.concatenate(
-            [terms, (np.eye(len(layer.bias))[:, None] * error)[error.any(axis=0)]]
-        )
-        loose = 2e-14 * ((f.kind != 0) | (f.leak != 0)) * (1 + np.abs(values).max(axis=0))
-        low, high, slack = values.min(axis=0) - loose, values.max(axis=0) + loose, slack + loose
-    results = [Form(terms[..., i], slack[:, i], low[:, i], high[:, i]) for i in range(low.shape[1])]
-    if not fold:
-        do.symbols = len(terms)
-        return results
-    spread = np.abs(terms[rows:]).sum(axis=0).T * (1 + rounding(len(terms)))
-    return [
-        do.linear([(1, Form(x.terms[:rows], x.slack, x.low, x.high))], 0.0, error, (x.low, x.high))
-        for x, error in zip(results, spread, strict=True)
-    ]
+        better = (closer < error) & (f.kind != LINEAR)
+        square, shift, error = np.where(better, [square, level, closer], [0 * shift, shift, error])
+        slack = slack + ROUNDING * add_product(terms, start * square, start)
+    terms[0] += shift
+    size = np.abs(values).max(axis=0)
+    loose = ROUNDING * ((f.kind != LINEAR) | (f.leak != 0)) * (1 + size)
+    slack += loose + 4 * ROUNDING * (size + np.abs(slope) * z.size)
+    return Form(terms, slack, values.min(axis=0) - loose, values.max(axis=0) + loose), error

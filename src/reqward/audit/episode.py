@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from reqward.audit.controller import Controller
 from reqward.audit.flow import Stretch
 from reqward.audit.forms import Arithmetic
 from reqward.audit.region import Region
@@ -17,7 +19,6 @@ from reqward.audit.values import Form, Logic, logic, picked
 from reqward.evidence.pieces import BRANCHING, SECOND_ORDER
 from reqward.expr.program import Program
 from reqward.plant.model import DIVERGED
-from reqward.policy.network import Network
 from reqward.task.task import INPUTS, Task
 from reqward.task.timing import between_samples, looks_back
 
@@ -25,23 +26,23 @@ _HALVINGS = 8
 
 
 class Episodes:
-    """With a `region`, each run must be in it at some step from `first` on. If the runs start
-    `inside` it, the boxes are parts of its own."""
+    """With `regions`, each run must be in one at some step from `first` on. If the runs start
+    `inside` one, the boxes are parts of its own."""
 
     def __init__(
         self,
         task: Task,
-        network: Network,
-        region: Region | None = None,
+        controller: Controller,
+        regions: Sequence[Region] = (),
         first: int = 1,
-        inside: bool = False,
+        inside: Region | None = None,
     ) -> None:
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.horizon = task, task.plant, task.horizon
-        self.region, self.first, self.inside = region, first, inside
-        self.start = region.box if region and inside else np.array(task.start_box()).T
+        self.regions, self.first, self.inside = regions, first, inside
+        self.start = inside.box if inside else np.array(task.start_box()).T
         self.do = Arithmetic()
-        self.step = Step(self.do, task, network)
+        self.step = Step(self.do, task, controller)
         conditions = tuple(r.condition for r in task.requirements)
         self.program = Program(INPUTS, task.true_signals, conditions).function(backend(self.do))
         # A run from the region has no past: the run that led there is judged until it has one.
@@ -61,7 +62,7 @@ class Episodes:
         }
         do.symbols += do.paired * (do.paired + 1) // 2
         start = [forms.get(i) or do.between(*boxes[..., i].T) for i in range(len(wide))]
-        start = self.region.states(do, start) if self.region and self.inside else start
+        start = self.inside.states(do, start) if self.inside else start
         return [*start, *[None] * (self.step.seen - len(start)), *[0.0] * len(self.plant.action)]
 
     def _judge(self, values: list[Any]) -> tuple[list[Logic], Any]:
@@ -72,8 +73,11 @@ class Episodes:
         )
         return [logic(truth) for truth in truths], memory
 
-    def holds(self, boxes: Any, kind: str) -> Any:
-        """Return for each box whether every episode from it meets every requirement."""
+    def holds(self, boxes: Any, kind: str, thorough: bool = True) -> Any:
+        """Return for each box whether every episode from it meets every requirement. Unless
+        `thorough`, the bounds are quicker and a little wider."""
+        if self.step.flow:
+            self.step.flow.restart(thorough)
         do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
         owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
         doubted, refuted = np.full((2, len(self.doubted), len(boxes)), -1)
@@ -92,15 +96,15 @@ class Episodes:
             fine, over = self._verdict(truths, step)
             fine = (fine | (step < self.judged_from)) & np.isfinite(sizes).all(axis=0)
             fine &= np.max([np.maximum(-x.low, x.high) for x in state], axis=0) < DIVERGED
-            if self.region and step >= self.first:
-                entered = np.where(self.region.holds(do, state), step + self.overlap, np.inf)
-                leaving = np.minimum(leaving, entered)
+            if self.regions and step >= self.first:
+                entered = np.any([region.holds(state) for region in self.regions], axis=0)
+                leaving = np.minimum(leaving, np.where(entered, step + self.overlap, np.inf))
             over = over | (leaving <= step)
-            good[owners[~(fine & (over | (step < self.horizon) | (not self.region)))]] = False
+            good[owners[~(fine & (over | (step < self.horizon) | (not self.regions)))]] = False
             if step == self.horizon or not (going := good[owners] & ~over).any():
                 break
             owners, leaving = owners[going], leaving[going]
-            values = carried(do, [picked(x, going) for x in values], old)
+            values = carried(do, [picked(x, going) for x in values], old, thorough)
             old = do.symbols
             values, parents, fine = self.step.take(
                 values, owners, kind == BRANCHING, partial(self._between, step)

@@ -4,17 +4,16 @@ second derivative between its points."""
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from reqward.audit.common import ROUNDING, rounding
+from reqward.audit.common import ROUNDING, TINY, rounding
 from reqward.audit.squares import add_product, parabola
 from reqward.audit.values import Cases, Form, Logic, negated, padded, within
 from reqward.expr.numeric import ARRAY_RULES
 
-_TINY = 1e-300
 _GRID = np.linspace(0, 1, 33)[:, None]
 
 
@@ -52,7 +51,7 @@ class Arithmetic:
         if error is not None:
             size = size + error
             terms[-1], slack = (error, slack) if fresh else (terms[-1], slack + error)
-        slack = slack + ROUNDING * size + _TINY
+        slack = slack + ROUNDING * size + TINY
         radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (
             1 + rounding(len(terms))
         ) + ROUNDING * size
@@ -65,6 +64,13 @@ class Arithmetic:
 
     def add(self, a: Form, b: Form) -> Form:
         return self.linear([(1, a), (1, b)], 0.0, None, _hull([a.low + b.low, a.high + b.high]))
+
+    def weighed(self, factors: Any, forms: Sequence[Form]) -> Form:
+        """Return sum(factor * form), for plain numbers as factors."""
+        parts = [*zip(factors, forms, strict=True)]
+        low, high = np.array([_products([k], [x.low, x.high]) for k, x in parts]).swapaxes(0, 1)
+        margin = ROUNDING * (np.abs(low).sum(axis=0) + np.abs(high).sum(axis=0)) * (len(parts) > 1)
+        return self.linear(parts, 0.0, None, (low.sum(axis=0) - margin, high.sum(axis=0) + margin))
 
     def neg(self, a: Form) -> Form:
         return Form(-a.terms, a.slack, -a.high, -a.low)
@@ -80,8 +86,7 @@ class Arithmetic:
             (b.low + b.high) / 2,
             (a.high - a.low) * (b.high - b.low) / 4,
         )
-        corners = [(x, y) for x in (a.low, a.high) for y in (b.low, b.high)]
-        ends = _hull([z for x, y in corners for z in _around(x * y, np.sign(x) * np.sign(y))])
+        ends = _products([a.low, a.high], [b.low, b.high])
         parts = [(q, a), (p, b)]
         if self.paired and not (_fixed(a) or _fixed(b)):
             (first, a_size, a_rest), (second, b_size, b_rest) = self._split(a, p), self._split(b, q)
@@ -224,7 +229,8 @@ class Arithmetic:
             result = self.select(side, self.sub(self.form(angle), across), result)
         return self.select(x.low > 0, level, result)
 
-    def select(self, first: Any, a: Form, b: Form) -> Form:
+    @staticmethod
+    def select(first: Any, a: Form, b: Form) -> Form:
         rows = max(len(a.terms), len(b.terms))
         pairs = [
             (padded(a.terms, rows), padded(b.terms, rows)),
@@ -260,10 +266,19 @@ def _fixed(x: Form) -> bool:
     return len(x.terms) == 1 and not x.slack.any() and bool(np.all(x.terms == x.terms[0, 0]))
 
 
+def _products(firsts: list[Any], seconds: list[Any]) -> tuple[Any, Any]:
+    """Bound the products of each first number with each second."""
+    products = np.array([x * y for x in firsts for y in seconds])
+    if np.abs(products).min() >= TINY:
+        return _hull(products)
+    signs = np.array([np.sign(x) * np.sign(y) for x in firsts for y in seconds])
+    return _hull(np.concatenate(_around(products, signs)))
+
+
 def _around(value: Any, sign: Any) -> tuple[Any, Any]:
     """Return two numbers with the exact result between them, even if it has underflowed."""
-    small = np.abs(value) < _TINY
-    return np.where(small, 0.0, value), np.where(small, 2 * _TINY * sign, value)
+    small = np.abs(value) < TINY
+    return np.where(small, 0.0, value), np.where(small, 2 * TINY * sign, value)
 
 
 def _hull(values: Any) -> tuple[Any, Any]:

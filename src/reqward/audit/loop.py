@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.audit.common import EXTRA_CUTS, RejectedError, halves, read_tree
+from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.known import check_network, check_task
 from reqward.audit.region import Region
@@ -21,6 +22,7 @@ from reqward.task.timing import (
     settles_from,
     unfinished_windows,
 )
+from reqward.upgrade.certificates import is_rounded, region_of
 
 _BATCH = 32
 
@@ -47,12 +49,13 @@ def check_loop(
     sizes = len(plant.observe) * task.stack, len(plant.choices or plant.action)
     if sizes != (network.inputs, network.outputs) or (network.head and not plant.choices):
         raise RejectedError("the network does not fit the plant")
-    if "region" not in record:
+    controller = Controller(network, is_rounded(record))
+    if (region := region_of(record)) is None:
         if task.forever and any(outlasts(task, r) for r in task.requirements):
             raise RejectedError("the task asks for all time, and the certificate has no region")
         for late in unfinished_windows(task):
             raise RejectedError(f'the window of "{late.text}" ends after the horizon')
-        episodes = Episodes(task, network)
+        episodes = Episodes(task, controller)
         return (
             _check_pieces(episodes, record["pieces"]),
             _settling(task, episodes),
@@ -60,12 +63,14 @@ def check_loop(
         )
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
-    region, steps = Region(task, record["region"]), int(record["region"]["steps"])
-    if steps < 1:
-        raise RejectedError("the runs have no steps in which to reach the region")
-    entering = Episodes(continued(task, steps), network, region, settles_from(task))
-    returning = Episodes(settled(task, steps), network, region, inside=True)
-    checked = _check_pieces(returning, record["region"]["pieces"])
+    boxes, steps = [Region(task, box) for box in region["boxes"]], int(region["steps"])
+    if steps < 1 or not boxes:
+        raise RejectedError("the runs have no steps in which to reach the region, or it is empty")
+    entering = Episodes(continued(task, steps), controller, boxes, settles_from(task))
+    checked = sum(
+        _check_pieces(Episodes(settled(task, steps), controller, boxes, inside=box), own["pieces"])
+        for box, own in zip(boxes, region["boxes"], strict=True)
+    )
     return checked + _check_pieces(entering, record["pieces"]), _settling(task, entering), steps
 
 
@@ -87,7 +92,10 @@ def _check_pieces(episodes: Episodes, entries: list[Any]) -> int:
 
 
 def _check_boxes(episodes: Episodes, boxes: list[Any], kind: str) -> int:
-    stack, checked = [(box, 0) for box in boxes], 0
+    batches = (np.array(boxes[first : first + _BATCH]) for first in range(0, len(boxes), _BATCH))
+    passed = np.concatenate([episodes.holds(batch, kind, thorough=False) for batch in batches])
+    stack = [(box, 0) for box, good in zip(boxes, passed, strict=True) if not good]
+    checked = int(passed.sum())
     while stack:
         batch, stack = stack[-_BATCH:], stack[:-_BATCH]
         results = episodes.holds(np.array([box for box, _ in batch]), kind)

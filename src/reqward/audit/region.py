@@ -1,8 +1,7 @@
-"""The region of a proof for all time: the x with weight @ x + bias in a box."""
+"""One box of the region of a proof for all time: the x with weight @ x + bias in a box."""
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,10 @@ import numpy as np
 from reqward.audit.common import RejectedError, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.values import Form
+from reqward.audit.vectors import Map, stacked, unstacked
 from reqward.task.task import Task
 
 _ANYTHING = (-np.inf, np.inf)
-
-
-def _sum(do: Arithmetic, weights: Any, x: list[Form], bias: float) -> Form:
-    products = (do.mul(do.form(weight), item) for weight, item in zip(weights, x, strict=True))
-    return reduce(do.add, products, do.form(bias))
 
 
 class Region:
@@ -45,17 +40,17 @@ class Region:
         self.residual += rounding(len(units)) * sizes
         if not self.residual.max() < 0.4:
             raise RejectedError("the region is unbounded, or too thin to compute with")
+        self._rows = Map(self.weight[self.moving].T, self.bias[self.moving])
 
-    def holds(self, do: Arithmetic, x: list[Form]) -> Any:
-        rows = zip(self.weight[self.moving], self.bias[self.moving], strict=True)
-        sums = [_sum(do, row, x, bias) for row, bias in rows]
-        return np.all([(y.low >= -1) & (y.high <= 1) for y in sums], axis=0)
+    def holds(self, x: list[Form]) -> Any:
+        rows = self._rows(stacked(x))
+        return np.all((rows.low >= -1) & (rows.high <= 1), axis=1)
 
     def states(self, do: Arithmetic, y: list[Form]) -> list[Form]:
         """x = G (y - bias) + (I - G weight) x, and in units, |x| is under twice the first
         term's largest."""
-        shifted = [do.sub(item, do.form(bias)) for item, bias in zip(y, self.bias, strict=True)]
-        near = [_sum(do, row, shifted, 0.0) for row in self.inverse]
+        shifted = Map(np.eye(len(y)), -self.bias)(stacked(y))
+        near = unstacked(Map(self.inverse.T, 0 * self.bias)(shifted))
         size = 2 * np.max([np.maximum(-x.low, x.high) for x in near] / self.units[:, None], axis=0)
         return [
             do.linear([(1, x)], 0.0, share * size, _ANYTHING)

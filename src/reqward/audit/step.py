@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from reqward.audit.choice import choice
-from reqward.audit.controller import outputs
+from reqward.audit.controller import Controller
 from reqward.audit.flow import Flow, Stretch
 from reqward.audit.forms import Arithmetic
 from reqward.audit.rules import backend
 from reqward.audit.symbols import given
 from reqward.audit.values import Cases, Form, joined, picked, within
-from reqward.policy.network import Network
 from reqward.task.task import Task
 
 Watch = Callable[[Stretch, list[Any]], Any]
@@ -25,9 +24,9 @@ class Step:
     """It works on one list of values: the true state, the stacked observations, the action, and
     then the requirements' memory."""
 
-    def __init__(self, do: Arithmetic, task: Task, network: Network) -> None:
+    def __init__(self, do: Arithmetic, task: Task, controller: Controller) -> None:
         assert task.plant
-        self.do, self.plant, self.network = do, task.plant.by_value(), network
+        self.do, self.plant, self.controller = do, task.plant.by_value(), controller
         self.stack, self.true = task.stack, len(task.plant.constant)
         self.seen = self.true + len(self.plant.observe) * (task.stack - 1)
         self.acted = self.seen + len(self.plant.action)
@@ -88,9 +87,9 @@ class Step:
         earlier = values[self.true : self.seen]
         inputs = [*earlier, *observed] if None not in earlier else observed * self.stack
         if plant.choices:
-            action, applied = ([x] for x in choice(do, self.network, inputs, plant.choices))
+            action, applied = ([x] for x in choice(do, self.controller, inputs, plant.choices))
         else:
-            action = applied = outputs(do, self.network, inputs, fold=True)
+            action = applied = self.controller.outputs(do, inputs, fold=True)
         values = [*true, *inputs[len(observed) :], *action, *values[self.acted :], *applied]
         values, met = self._narrowed(values, cases, 0), len(cases.jumps) if cases else 0
         true, applied = values[: self.true], values[-len(applied) :]

@@ -10,8 +10,11 @@ from reqward.audit.common import rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.values import Form, padded, within
 
+# The most symbols, and how many are then kept: each as the least number, and the number per item.
+_SYMBOLS = {True: ((280, 40), (64, 12)), False: ((80, 10), (32, 4))}
 
-def carried(do: Arithmetic, values: list[Any], old: int) -> list[Any]:
+
+def carried(do: Arithmetic, values: list[Any], old: int, thorough: bool) -> list[Any]:
     """Make the slack symbols. Box the symbols from `old` on along their own axes;
     and when all are many, the small ones too."""
     forms = [x for x in values if isinstance(x, Form)]
@@ -21,10 +24,11 @@ def carried(do: Arithmetic, values: list[Any], old: int) -> list[Any]:
     scale = np.abs(terms[:, 1:]).sum(axis=1, keepdims=True) + 1e-150
     terms = np.concatenate([terms, slack[:, None] * np.eye(items)], axis=1)
     terms, slack = _boxed(terms, old, scale + slack[:, None])
-    if terms.shape[1] > fixed + 199 + 20 * items:
+    most, kept = (max(least, each * items) for least, each in _SYMBOLS[thorough])
+    if terms.shape[1] > fixed + most:
         order = np.argsort(-np.square(terms[:, fixed:] / scale).sum(axis=2), axis=1)[..., None]
         terms[:, fixed:] = np.take_along_axis(terms[:, fixed:], order, 1)
-        terms, missed = _boxed(terms, fixed + 40 + 6 * items, scale)
+        terms, missed = _boxed(terms, fixed + kept, scale)
         slack = slack + missed
     do.restart(len(terms), terms.shape[1])
     new = (Form(terms[..., i].T, slack[:, i], x.low, x.high) for i, x in enumerate(forms))

@@ -62,6 +62,7 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
             extent = f"until the target is achieved, by step {last} at the latest,"
         yield f"In the plant, this holds {extent} from every start: {ranges(given['start'])}."
         yield from disturbances(given)
+        yield from filter(None, [given.get("arithmetic")])
         if later := result["beyond_horizon"]:
             yield f"It is not proven beyond that: {later}."
     if result["reason"]:
@@ -110,6 +111,8 @@ def answer(result: dict[str, Any]) -> Iterator[str]:
         yield f"  output {item} stays in {proven}, and reaches {seen}"
     for other in result["combinations"] or []:
         yield f"  {other['verdict']:>9}  depth {other['depth']}  {_settings(other['parameters'])}"
+    if result["verdict"] == "proven":
+        yield "This is about the network on real numbers: float32's rounding is not modelled."
     if note := result["assumptions"].get("network_note"):
         yield f"The network was {note}."
 

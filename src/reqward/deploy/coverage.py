@@ -98,16 +98,19 @@ class _Region:
 
     def __init__(self, record: dict[str, Any], constant: list[bool], slack: float) -> None:
         self.steps: int = record["steps"]
-        moving = np.ones(len(record["bias"]), bool)
+        boxes = record["boxes"]
+        moving = np.ones(len(boxes[0]["bias"]), bool)
         moving[: len(constant)] = np.logical_not(constant)
-        self._weight, self._bias = (np.array(record[key])[moving] for key in ("weight", "bias"))
+        self._weight, self._bias = (
+            np.array([box[key] for box in boxes])[:, moving] for key in ("weight", "bias")
+        )
         self._sizes, self._slack = np.abs(self._weight), slack
 
     def may_hold(self, now: Estimate, earlier: Any) -> bool:
         centre = np.concatenate([now.centre, *earlier])
         offsets = np.abs(self._weight @ centre + self._bias)
-        if all(offset <= 1 for offset in offsets.tolist()):  # a settled run needs no tolerance
+        if min(max(box, default=0) for box in offsets.tolist()) <= 1:  # it needs no tolerance
             return True
         radius = self._slack * (1 + np.abs(centre))
         radius[: len(now.radius)] += now.radius
-        return bool((offsets <= 1 + self._sizes @ radius).all())
+        return bool((offsets <= 1 + self._sizes @ radius).all(axis=1).any())

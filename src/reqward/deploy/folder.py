@@ -19,6 +19,7 @@ from reqward.policy.file import Policy
 from reqward.query.property import MAX_BYTES
 from reqward.task.load import load_task
 from reqward.task.task import Task
+from reqward.upgrade.certificates import region_of
 from reqward.upgrade.runs import Records, complete_hashes, upgraded_run
 
 
@@ -129,7 +130,7 @@ def open_run(path: str | Path) -> Run:
             raise _changed(RunFolder(path).certificate)
         spaces = (run.records["training"]["deployment"][key] for key in ("observations", "actions"))
         observations, actions = (from_record(space) if space else None for space in spaces)
-        tube, region = run.records["result"]["tube"] if proven else None, certificate.get("region")
+        tube, region = run.records["result"]["tube"] if proven else None, region_of(certificate)
     return Run(task, run.policy, (*run.unchecked,), observations, actions, proven, tube, region)
 
 

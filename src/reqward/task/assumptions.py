@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from reqward.policy import float32
 from reqward.task.task import Task
 
 
-def assumptions(task: Task, network_sha256: str) -> dict[str, Any]:
+def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[str, Any]:
     plant = task.plant
     assert plant
     sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
@@ -21,6 +22,7 @@ def assumptions(task: Task, network_sha256: str) -> dict[str, Any]:
         },
         "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
         "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
+        **({"arithmetic": float32.ASSUMPTION} if rounded else {}),
         "network_sha256": network_sha256,
         "plant_sha256": plant.sha256,
     }

@@ -20,6 +20,19 @@ def network_of(record: dict[str, Any], policy: Policy) -> Policy:
     return policy.wired(Wiring(*(tuple(record["network"][key]) for key in ("outputs", "order"))))
 
 
+def region_of(record: dict[str, Any]) -> dict[str, Any] | None:
+    """Earlier regions were one box."""
+    region: dict[str, Any] | None = record.get("region")
+    if region and record["version"] < LITERAL_FROM:
+        return {"steps": region["steps"], "boxes": [region]}
+    return region
+
+
+def is_rounded(record: dict[str, Any]) -> bool:
+    """Whether a closed loop's network runs in float32. Earlier proofs took it as exact."""
+    return bool(record["version"] >= LITERAL_FROM)
+
+
 def network_remarks(record: dict[str, Any]) -> list[str]:
     """A network that had no ONNX file was kept in the certificate."""
     kept = record["version"] < LITERAL_FROM and "onnx" in record["network"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ _RUNS = 96
 # A guess that runs come back to within `_NEAR` times its size is widened to hold them, a few times.
 _NEAR, _SPARE, _WIDENINGS = 4.0, 1.15, 3
 _UNIONS = (2, 6, 16)  # how many boxes are tried, where one fails
+_HANDICAP = 0.05  # seconds that a guess waits for each step by which it is less likely
 
 
 @dataclass(frozen=True)
@@ -136,45 +138,57 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
     """Try each guess of one box whole and briefly, and then give those and the unions turns. A
     large one may be unsafe; one that runs stay just outside of is widened to hold them."""
     assert task.horizon
-    brief, tried = replace(task, horizon=task.horizon // _LONGER**2), list[Guess]()
-    untried = deque((guess, _WIDENINGS) for guess in guesser.guesses(1))
+    brief, turns = replace(task, horizon=task.horizon // _LONGER**2), list[_Turn]()
+    untried = deque((region, 0) for [region] in guesser.guesses(1))
     while untried and time.monotonic() < deadline:
-        [region], widenings = untried.popleft()
-        [search] = _searches(brief, policy, [region])
+        region, widenings = untried.popleft()
+        search = Splitter(Returning(brief, policy.network, [region], region))
         found = search.reach.enclose(region.box[None], None, deadline)
         if found.proven.all():
             search.settle(np.inf)
             return [search]
-        tried.append([region])
+        turns.append(_Turn(widenings * _HANDICAP, _attempt(task, policy, [region], deadline)))
         extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
-        if widenings and found.steps[0] == brief.horizon and closest.max(initial=0) < _NEAR:
-            untried.appendleft(([region.widened(np.maximum(_SPARE * closest, 1))], widenings - 1))
-    return _in_turns(task, policy, guesser, tried, deadline)
-
-
-def _in_turns(
-    task: Task, policy: Policy, guesser: Guesser, singles: list[Guess], deadline: float
-) -> list[Splitter]:
-    """The guess that has had the least time goes on. Unions join once the single boxes have had
-    a third of the time, or have all failed."""
-    turns = [(0.0, _searches(task, policy, guess)) for guess in singles]
-    unions, joining = deque(_UNIONS), (2 * time.monotonic() + deadline) / 3
-    while (turns or unions) and (started := time.monotonic()) < deadline:
-        if unions and (started > joining or not turns):
-            guesses = guesser.guesses(unions.popleft())
-            turns += [(0.0, _searches(task, policy, guess)) for guess in guesses]
-            joining = (3 * started + deadline) / 4
-            continue
-        spent, searches = turns.pop(min(range(len(turns)), key=lambda turn: turns[turn][0]))
-        search = next(search for search in searches if search.left())
-        hopeful = search.advance(deadline) or not search.left()
-        if not any(search.left() for search in searches):
+        near = found.steps[0] == brief.horizon and closest.max(initial=0) < _NEAR
+        if near and widenings < _WIDENINGS:
+            untried.appendleft((region.widened(np.maximum(_SPARE * closest, 1)), widenings + 1))
+    for place, boxes in enumerate(_UNIONS if guesser.spread else ()):
+        turns.append(_Turn(place * _HANDICAP, _unions(task, policy, guesser, boxes, deadline)))
+    while turns and (started := time.monotonic()) < deadline:
+        turn = min(turns, key=lambda turn: turn.spent)
+        if searches := next(turn.work, None):
             return searches
-        if hopeful and not search.stuck:
-            turns.append((spent + time.monotonic() - started, searches))
+        turn.spent += time.monotonic() - started
+        turns = [other for other in turns if other is not turn or searches is not None]
     return []
 
 
-def _searches(task: Task, policy: Policy, guess: Guess) -> list[Splitter]:
-    return [Splitter(Returning(task, policy.network, guess, region)) for region in guess]
+@dataclass(eq=False)
+class _Turn:
+    spent: float  # seconds; the one with the least goes on
+    work: Iterator[list[Splitter]]  # it yields nothing after each batch, or the finished searches
+
+
+def _attempt(task: Task, policy: Policy, guess: Guess, deadline: float) -> Iterator[list[Splitter]]:
+    """It ends if the guess is hopeless. The middle of each box is tried first."""
+    searches = []
+    for region in guess:
+        searches.append(search := Splitter(Returning(task, policy.network, guess, region)))
+        search.probe([*search.queue], deadline)
+        while not search.stuck and search.advance(deadline):
+            yield []
+        if search.left():
+            return
+    yield searches
+
+
+def _unions(
+    task: Task, policy: Policy, guesser: Guesser, boxes: int, deadline: float
+) -> Iterator[list[Splitter]]:
+    attempts = deque(_attempt(task, policy, guess, deadline) for guess in guesser.guesses(boxes))
+    while attempts:
+        if (searches := next(attempts[0], None)) is None:
+            attempts.popleft()
+        attempts.rotate(-1)
+        yield searches or []

@@ -15,6 +15,7 @@ Guess = list[Region]  # their union
 
 _PADS = 0.2 * 0.4 ** np.arange(8)  # shares of the states' ranges, by which guesses are widened
 _LEAST_RANGE = 1e-3  # of the widest range in units, for a state that hardly moves
+_SPREAD = 0.1  # of a state's range
 _SAMPLES, _ROUNDS = 4000, 8  # of the clustering
 _HALF = 0.55  # of the late states' width: a box's half-width before it is padded
 
@@ -32,6 +33,11 @@ class Guesser:
         ranges = np.ptp(history, axis=(0, 1))
         least = _LEAST_RANGE * (ranges / units)[self._moving].max(initial=0) + 1e-9
         self._scale = (ranges + least * units)[self._moving]
+
+    @property
+    def spread(self) -> bool:
+        """Whether the late states are far from one point, as on a cycle."""
+        return bool(np.any(np.ptp(self._late[:, self._moving], axis=0) > _SPREAD * self._scale))
 
     def guesses(self, boxes: int) -> list[Guess]:
         """Return unions of at most so many boxes, the most padded first."""

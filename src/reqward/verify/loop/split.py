@@ -15,7 +15,7 @@ import numpy as np
 
 from reqward.evidence.pieces import BRANCHING, LEAF, SECOND_ORDER, Pieces
 from reqward.expr.numeric import Array
-from reqward.native.threads import pool
+from reqward.native.threads import cores, pool
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 
@@ -28,7 +28,9 @@ _LOST = 10  # times the runs' own extent: a set that is wider is given up
 _ATTACK_SHARE, _LATE_ATTACK_SHARE, _EARLY = 0.5, 0.04, 0.1  # of the bounds' time; seconds
 _NARROWEST = 2.0**-24  # of the start set's width
 _FAIRNESS = 0.03  # the weight of a side's width beside the blame, so that every side gets a turn
-_MEASURED = 4  # pieces of a batch whose blame is measured afresh; the others inherit theirs
+_INHERITED = 1  # cuts for which a piece's blame is passed on, before it is measured again
+_MEASURED = 3000  # divided by the pieces so far: the most of a batch for which that is done
+_FAVOURED = 8  # batches that begin with an aid, after it paid for a whole batch
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Splitter:
         self.queue = deque([Piece(0, self.start, 1.0, self.wanted.copy())])
         self.stuck: list[Piece] = []
         self._attacking = self._bounding = 0.0  # seconds
+        self._favoured: list[str] = []  # the kinds of set for the next batches
         self._pauses, self._probed_at, self._lost = Counter[str](), _PROBED_FROM, _LOST
 
     def cut_as(self, entries: Iterable[Any]) -> None:
@@ -89,7 +92,8 @@ class Splitter:
         if time.monotonic() > deadline:
             return False
         batch = [self.queue.popleft() for _ in range(min(_BATCH, len(self.queue)))]
-        failed = self._bound(batch, deadline, LEAF)
+        first = self._favoured.pop() if self._favoured else LEAF
+        failed = self._bound(batch, deadline, first)
         allowed = min(_ATTACK_SHARE * self._bounding, _EARLY + _LATE_ATTACK_SHARE * self._bounding)
         if failed and self.attack and self._attacking <= allowed:
             started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
@@ -100,7 +104,7 @@ class Splitter:
                 self.attack.search(left)
             self._attacking += time.monotonic() - started
         broken = bool(self.attack and self.attack.found)
-        for aid in () if broken else self.reach.aids():
+        for aid in () if broken or first != LEAF else self.reach.aids():
             self._pauses[aid] -= 1
             failed = self._aided(failed, deadline, aid)
         full = failed and self.pieces.leaves + len(failed) > self.most
@@ -112,7 +116,7 @@ class Splitter:
             self.probe(failed, deadline)
         started = time.monotonic()
         failed.sort(key=lambda piece: (piece.blame is not None, -piece.age))
-        stale = max(_MEASURED, sum(piece.blame is None for piece in failed))
+        stale = max(_MEASURED // self.pieces.leaves, cores(), sum(x.blame is None for x in failed))
         blamed = [*pool().map(self._blamed, failed[:stale]), *failed[stale:]]
         for piece in sorted(blamed, key=lambda piece: piece.node):
             self._halve(piece)
@@ -156,12 +160,13 @@ class Splitter:
 
     def _aided(self, pieces: list[Piece], deadline: float, aid: str) -> list[Piece]:
         """Try the pieces again for as long as that pays. Return those that stay open."""
-        failed = list[Piece]()
+        failed, many = list[Piece](), len(pieces) >= _BATCH // 4
         while pieces and self._pauses[aid] <= 0:
             tried, pieces = pieces[:_AIDED_BATCH], pieces[_AIDED_BATCH:]
             failed += (left := self._bound(tried, deadline, aid))
             paid = len(left) <= (1 - _PAYS) * len(tried) or self.pieces.leaves <= _AIDED_BATCH
             self._pauses[aid] = 0 if paid else _PAUSES[aid]
+        self._favoured += [aid] * _FAVOURED * (many and not pieces and not self._favoured)
         return failed + pieces
 
     def _bound(self, batch: list[Piece], deadline: float, aid: str) -> list[Piece]:
@@ -180,14 +185,14 @@ class Splitter:
         failed = []
         for piece, still_open, steps in zip(batch, left, result.steps.tolist(), strict=True):
             if still_open.any():
-                steps = steps if aid == LEAF else piece.steps
+                steps = steps if aid == LEAF else max(steps, piece.steps)
                 failed.append(replace(piece, open=still_open & piece.open, steps=steps))
             else:
                 self.pieces.close(piece.node, aid)
         return failed
 
     def _blamed(self, piece: Piece) -> Piece:
-        if piece.blame is not None and piece.age <= 1:
+        if piece.blame is not None and piece.age <= _INHERITED:
             return piece
         return replace(piece, blame=self.reach.blame(piece.box, piece.steps + 1), age=0)
 
