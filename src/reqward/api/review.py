@@ -109,14 +109,21 @@ def _check_result(
         r.text: "proven" if r.text in recheck.specs else "measured" for r in task.requirements
     }
     left_out = any(r.kind != "encourage" and r.text not in recheck.specs for r in task.requirements)
-    given = assumptions(task, network, is_rounded(record)) if recheck.specs else {"network_sha256": network}
+    given = (
+        assumptions(task, network, is_rounded(record))
+        if recheck.specs
+        else {"network_sha256": network}
+    )
     listed = [(answer["spec"], answer["verdict"]) for answer in proof["requirements"]]
     pairs = {
         "verdict": ([result["verdict"], proof["verdict"]], ["proven", "proven"]),
         "requirements": (listed, [*verdicts.items(), *((n, "proven") for n in task.properties)]),
         "scope": (proof["scope"], "unbounded" if recheck.forever else "bounded"),
         "remark that the specs are only measured": (bool(proof["reason"]), left_out),
-        **{key: (proof["assumptions"].get(key), given.get(key)) for key in {"start": 0, "arithmetic": 0} | given},
+        **{
+            key: (proof["assumptions"].get(key), given.get(key))
+            for key in {"start": 0, "arithmetic": 0} | given
+        },
     }
     for what, (stated, proven) in pairs.items():
         if stated != proven:

@@ -93,7 +93,9 @@ def _by_slabs(controller: Controller, inputs: list[Form], lead: Form, box: Any, 
         do, [picked(x, copies) for x in inputs], picked(lead, copies), edges[:-1], edges[1:]
     )
     return _hull(
-        _unbeaten(do, controller.outputs(do, slabs, fold=False)).T, edges[:-1, None], edges[1:, None]
+        _unbeaten(do, controller.outputs(do, slabs, fold=False)).T,
+        edges[:-1, None],
+        edges[1:, None],
     )
 
 

@@ -29,20 +29,21 @@ class Controller:
     def outputs(self, do: Arithmetic, inputs: list[Form], fold: bool) -> list[Form]:
         """If `fold`, the neurons' errors become one new symbol for each output."""
         rows, x = do.symbols, stacked(inputs)
-        x = Form(padded(x.terms, rows), x.slack, x.low, x.high)
+        x, own = Form(padded(x.terms, rows), x.slack, x.low, x.high), 0 * x.slack
         if self.rounded:
-            x = _widened(x, float32.UNIT * _magnitude(x) + float32.UNDERFLOW)
-            x = _with_symbols(x, 0 * x.slack)
+            x, own = _apart(_widened(x, float32.UNIT * _magnitude(x) + float32.UNDERFLOW), own)
         for layer, linear, (additions, products) in zip(
             self.network.layers, self._maps, self._roundings, strict=True
         ):
-            z, f = linear(x), layer.activation
+            z, f = linear(x, own), layer.activation
             if self.rounded:
                 sizes = (_magnitude(x) + 2.0**-101) @ linear.absolute + np.abs(layer.bias)
                 sizes = np.where(sizes < float32.LARGEST, sizes + 2.0**-101, np.nan)
                 z = _widened(z, additions * (sizes + _magnitude(z)) / 2 + products * sizes)
             x, error = _activated(f, z, do.paired) if f.bends.any() else (z, 0 * z.slack)
-            x = _with_symbols(_widened(x, _inaccuracy(f, x)) if self.rounded else x, error)
+            x, own = _apart(_widened(x, _inaccuracy(f, x)) if self.rounded else x, error)
+        own = np.eye(own.shape[1])[own.any(axis=0), None] * own
+        x = Form(np.concatenate([x.terms, own]), x.slack, x.low, x.high)
         if self.rounded and self.network.head in ("softmax", "logsoftmax"):
             x = _widened(x, float32.SOFTMAX_TIE / 2)
         if not fold:
@@ -86,15 +87,14 @@ def _magnitude(x: Form) -> Any:
 
 def _widened(x: Form, error: Any) -> Form:
     error = error + ROUNDING * (error + _magnitude(x)) * (error > 0)
-    return Form(x.terms, x.slack + error, x.low - error, x.high + error)
+    return Form(x.terms, x.slack + error, x.low - error, x.high + error, x.size + error)
 
 
-def _with_symbols(x: Form, error: Any) -> Form:
-    """Give each item a symbol for this error and its slack, unless both are slight."""
+def _apart(x: Form, error: Any) -> tuple[Form, Any]:
+    """Take this error and the slack out, for a symbol of each item's own, unless they are slight."""
     error = (error + x.slack) * (1 + ROUNDING)
     own = (~(error <= _SLIGHT * (x.high - x.low)) & (x.high != x.low)).any(axis=0)
-    terms = np.concatenate([x.terms, np.eye(len(own))[own, None] * error])
-    return Form(terms, error * ~own, x.low, x.high)
+    return Form(x.terms, error * ~own, x.low, x.high, x.size + error), error * own
 
 
 def _activated(f: Activation, z: Form, paired: int) -> tuple[Form, Any]:
@@ -119,4 +119,5 @@ def _activated(f: Activation, z: Form, paired: int) -> tuple[Form, Any]:
     size = np.abs(values).max(axis=0)
     loose = ROUNDING * ((f.kind != LINEAR) | (f.leak != 0)) * (1 + size)
     slack += loose + 4 * ROUNDING * (size + np.abs(slope) * z.size)
-    return Form(terms, slack, values.min(axis=0) - loose, values.max(axis=0) + loose), error
+    most = None if paired else np.abs(slope) * z.size + np.abs(shift) + slack
+    return Form(terms, slack, values.min(axis=0) - loose, values.max(axis=0) + loose, most), error

@@ -19,7 +19,7 @@ from reqward.audit.rules import backend
 from reqward.audit.values import Form, padded, within
 from reqward.audit.vectors import each, part, stacked, unstacked
 from reqward.plant.model import Plant
-from reqward.plant.series import Series
+from reqward.plant.series import series_of
 
 _LOW_ORDER, _HIGH_ORDER = 3, 5  # the first serves until a step has to be shortened
 _SHORTEST, _ROUGH, _TOLERANCE = 2.0**-13, 2.0**-4, 2e-3
@@ -40,8 +40,9 @@ class Flow:
         assert plant.period
         self.units, self.do = np.array(units[: len(plant.state)]), do
         self.period, self.size = plant.period, len(plant.state)
-        self._series_of, self._levels = cache(partial(Series, plant)), cache(self._programs)
+        self._series_of, self._levels = partial(series_of, plant), cache(self._programs)
         self.held = self._series_of(_LOW_ORDER).held.function(backend(do))
+        self._kinks = self._series_of(_LOW_ORDER).kinks
         self.rates = plant.program(*plant.dynamics).function(backend(do))
         self.restart()
 
@@ -64,7 +65,9 @@ class Flow:
                 self.share /= 2
             do.lumping, (start, rest) = True, self._levels(self.order, tests)
             early = [x, *self._by_order(start(x, held), self.order - 1)]
+            paired, do.paired = do.paired, do.paired * self._thorough
             terms, ends, order = self._series(early, partial(rest, held=held))
+            do.paired = paired
             if self._thorough:  # the levels round a rate whose bound is exactly 0
                 over = [*unstacked(_spanning(ends)), *true[self.size :]]
                 rates = stacked([*map(do.form, self.rates(over, action)[0])])
@@ -83,7 +86,9 @@ class Flow:
     def _by_order(self, outputs: Form, count: int) -> list[Form]:
         return [part(outputs, slice(k * self.size, (k + 1) * self.size)) for k in range(count)]
 
-    def _series(self, early: list[Form], rest: Callable[[Form], Form]) -> tuple[list[Form], Any, Any]:
+    def _series(
+        self, early: list[Form], rest: Callable[[Form], Form]
+    ) -> tuple[list[Form], Any, Any]:
         """Return the terms, the last being the remainder; the states' bounds over the step; and
         each box's order, which a kink or jump lowers."""
         x, h, highest = early[0], self.period * self.share, self.order
@@ -96,8 +101,7 @@ class Flow:
             late, steady = self._by_order(outputs, highest), outputs.low == outputs.high
             swept, steady = _swept(late, h), steady[:, highest * self.size :]
             drift, order, error = swept[0], np.ones(self.do.count, int), late[0].slack.sum(1) * h
-            kinks = self._series_of(highest).kinks
-            for higher, flags in ((2, steady[:, kinks:]), (highest, steady)):
+            for higher, flags in ((2, steady[:, self._kinks :]), (highest, steady)):
                 candidate = sums[higher - 2] + swept[higher - 1]
                 less = late[higher - 1].slack.sum(axis=1) * h**higher
                 better = flags.all(axis=1) & (less <= error) & np.isfinite(candidate).all((0, 2))
@@ -143,7 +147,9 @@ class Flow:
                 powers = (self.period * (last - done)) ** np.arange(len(terms))
                 value = each(do, lambda *forms: do.weighed(powers, forms), *terms)
                 return unstacked(within(value, *ends))
-            times = (np.full(do.count, self.period * s) for s in (a - done - 1e-13, b - done + 1e-13))
+            times = (
+                np.full(do.count, self.period * s) for s in (a - done - 1e-13, b - done + 1e-13)
+            )
             t, value = stacked([do.between(*times)] * self.size), terms[-1]
             for term in reversed(terms[:-1]):
                 value = each(do, lambda v, t, x: do.add(do.mul(v, t), x), value, t, term)

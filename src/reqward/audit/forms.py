@@ -52,15 +52,10 @@ class Arithmetic:
             size = size + error
             terms[-1], slack = (error, slack) if fresh else (terms[-1], slack + error)
         slack = slack + ROUNDING * size + TINY
-        radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (
-            1 + rounding(len(terms))
-        ) + ROUNDING * size
-        return Form(
-            terms,
-            slack,
-            np.maximum(ends[0], terms[0] - radius),
-            np.minimum(ends[1], terms[0] + radius),
-        )
+        radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (1 + rounding(len(terms)))
+        radius += ROUNDING * size
+        low, high = np.maximum(ends[0], terms[0] - radius), np.minimum(ends[1], terms[0] + radius)
+        return Form(terms, slack, low, high, np.abs(terms[0]) + radius)
 
     def add(self, a: Form, b: Form) -> Form:
         return self.linear([(1, a), (1, b)], 0.0, None, _hull([a.low + b.low, a.high + b.high]))
@@ -73,7 +68,7 @@ class Arithmetic:
         return self.linear(parts, 0.0, None, (low.sum(axis=0) - margin, high.sum(axis=0) + margin))
 
     def neg(self, a: Form) -> Form:
-        return Form(-a.terms, a.slack, -a.high, -a.low)
+        return Form(-a.terms, a.slack, -a.high, -a.low, a.most)
 
     def sub(self, a: Form, b: Form) -> Form:
         return self.add(a, self.neg(b))

@@ -101,14 +101,19 @@ class Levels:
         """`x` has the states as its items, and the result the outputs."""
         do, tests = self._do, dict(enumerate(held, self._states))
         shape = do.count, len(self._depths)
-        known = Form(np.zeros((do.symbols, *shape)), *np.zeros((3, *shape)))
+        known = Form(
+            np.zeros((shape[1], do.symbols, do.count)).transpose(1, 2, 0), *np.zeros((4, *shape))
+        )
         _store(known, range(self._states), x)
         if places := [place for place in tests if not self._tests[place]]:
             _store(known, places, stacked([do.form(tests[place]) for place in places]))
         for op, kinds, places, columns, linear in self._steps:
             sums, count = linear(part(known, columns)) if None in kinds else None, len(places)
             parts = (part(sums, slice(i * count, (i + 1) * count)) for i in range(3) if sums)
-            args = [next(parts) if k is None else tests[k[0]] if isinstance(k, Test) else k for k in kinds]
+            args = [
+                next(parts) if k is None else tests[k[0]] if isinstance(k, Test) else k
+                for k in kinds
+            ]
             if sums and not (self._tests[places[0]] or any(isinstance(k, Test) for k in kinds)):
                 _store(known, places, each(do, self._rules[op], *args))
                 continue
@@ -145,3 +150,4 @@ def _map(sums: Sequence[Any]) -> tuple[list[int], Map]:
 def _store(known: Form, places: Any, x: Form) -> None:
     known.terms[: len(x.terms), :, places] = x.terms
     known.slack[:, places], known.low[:, places], known.high[:, places] = x.slack, x.low, x.high
+    known.most[:, places] = x.size

@@ -24,7 +24,7 @@ from reqward.task.timing import (
 )
 from reqward.upgrade.certificates import is_rounded, region_of
 
-_BATCH = 32
+_BATCH, _NEURONS = 64, 2048  # the most boxes at once, and of a layer's neurons, to stay in cache
 
 
 class Settling(NamedTuple):
@@ -92,12 +92,15 @@ def _check_pieces(episodes: Episodes, entries: list[Any]) -> int:
 
 
 def _check_boxes(episodes: Episodes, boxes: list[Any], kind: str) -> int:
-    batches = (np.array(boxes[first : first + _BATCH]) for first in range(0, len(boxes), _BATCH))
-    passed = np.concatenate([episodes.holds(batch, kind, thorough=False) for batch in batches])
+    width = max(len(layer.bias) for layer in episodes.step.controller.network.layers)
+    count, passed = int(np.clip(_NEURONS // width, 2, _BATCH)), np.zeros(len(boxes), bool)
+    for first in () if episodes.plant.choices else range(0, len(boxes), count):
+        quickly = np.array(boxes[first : first + count])
+        passed[first : first + count] = episodes.holds(quickly, kind, thorough=False)
     stack = [(box, 0) for box, good in zip(boxes, passed, strict=True) if not good]
     checked = int(passed.sum())
     while stack:
-        batch, stack = stack[-_BATCH:], stack[:-_BATCH]
+        batch, stack = stack[-count:], stack[:-count]
         results = episodes.holds(np.array([box for box, _ in batch]), kind)
         for (box, cuts), good in zip(batch, results, strict=True):
             widths = np.nan_to_num(np.diff(box, axis=0) / np.diff(episodes.start, axis=0))

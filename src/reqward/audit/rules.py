@@ -20,7 +20,11 @@ def backend(do: Arithmetic) -> Backend:
                 return ARRAY_RULES[op](*args).item()
             if op == "mul" and isinstance(args[0], float):
                 return do.weighed([args[0]], [args[1]])
-            if op in ("mul", "div") and isinstance(args[1], float) and 1e-300 < abs(args[1]) < 1e300:
+            if (
+                op in ("mul", "div")
+                and isinstance(args[1], float)
+                and 1e-300 < abs(args[1]) < 1e300
+            ):
                 return do.weighed([args[1] if op == "mul" else 1 / args[1]], [args[0]])
             return rule(*map(logic if op in ("and", "or", "not") else do.form, args))
 

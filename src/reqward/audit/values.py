@@ -18,10 +18,11 @@ class Form:
     slack: Any
     low: Any
     high: Any
+    most: Any = None  # a bound on the `size`, if one came cheaply
 
     @cached_property
     def size(self) -> Any:
-        return np.abs(self.terms).sum(axis=0) + self.slack
+        return np.abs(self.terms).sum(axis=0) + self.slack if self.most is None else self.most
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def both(a: Logic, b: Logic) -> Logic:
 
 
 def within(x: Form, low: Any, high: Any) -> Form:
-    return Form(x.terms, x.slack, np.maximum(x.low, low), np.minimum(x.high, high))
+    return Form(x.terms, x.slack, np.maximum(x.low, low), np.minimum(x.high, high), x.most)
 
 
 def picked(value: Any, boxes: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,8 @@ def stacked(forms: Sequence[Form]) -> Form:
 
 
 def part(x: Form, items: Any) -> Form:
-    return Form(x.terms[..., items], x.slack[..., items], x.low[..., items], x.high[..., items])
+    parts = (x.terms, x.slack, x.low, x.high, x.most)
+    return Form(*(values if values is None else values[..., items] for values in parts))
 
 
 def unstacked(x: Form) -> list[Form]:
@@ -40,7 +40,7 @@ def each(do: Arithmetic, rule: Callable[..., Form], *args: Any) -> Form:
 
 
 def _shaped(x: Form, shape: tuple[int, ...]) -> Form:
-    rest = (values.reshape(shape) for values in (x.slack, x.low, x.high))
+    rest = (v.reshape(shape) for v in (x.slack, x.low, x.high, x.most) if v is not None)
     return Form(x.terms.reshape(-1, *shape), *rest)
 
 
@@ -51,28 +51,30 @@ class Map:
     def __init__(self, weight: Any, bias: Any, sizes: Any = None) -> None:
         self.weight, self.bias, self.absolute = weight, bias, np.abs(weight)
         self.sizes = np.vstack([self.absolute, np.abs(bias)]) if sizes is None else sizes
-
-    @cached_property
-    def _inexact(self) -> Any:
-        """An item that only copies another is not rounded."""
+        self._rising, self._falling = np.maximum(weight, 0), np.minimum(weight, 0)
         copies = (self.sizes.sum(axis=0) == 1) & (self.absolute.max(axis=0, initial=0) == 1)
-        return ~copies
+        self._inexact = ~copies
 
-    def __call__(self, x: Form) -> Form:
-        if (lost := ~np.isfinite(x.size + x.high - x.low)).any():
-            known = self(Form(*(np.where(lost, 0, v) for v in (x.terms, x.slack, x.low, x.high))))
+    def __call__(self, x: Form, own: Any = None) -> Form:
+        """`own` is (box, item): an error of each item, which gets a new last symbol."""
+        size = x.size if own is None else x.size + own
+        if (lost := ~np.isfinite(size + x.high - x.low)).any():
+            parts = (np.where(lost, 0, v) for v in (x.terms, x.slack, x.low, x.high))
+            known = self(Form(*parts), None if own is None else np.where(lost, 0, own))
             spread = np.where(lost @ (self.sizes[:-1] > 0), np.nan, 0)
             return Form(*(v + spread for v in (known.terms, known.slack, known.low, known.high)))
-        (rows, count, items), rising = x.terms.shape, np.maximum(self.weight, 0)
-        terms = (x.terms.reshape(rows * count, items) @ self.weight).reshape(rows, count, -1)
+        (rows, count, items), new = x.terms.shape, [] if own is None else own.any(0).nonzero()[0]
+        terms = np.empty((rows + len(new), count, len(self.bias)))
+        flat = terms[:rows].reshape(rows * count, -1)
+        np.matmul(x.terms.reshape(rows * count, items), self.weight, out=flat)
+        if len(new):
+            np.multiply(own.T[new, :, None], self.weight[new, None], out=terms[rows:])
         terms[0] += self.bias
-        handled = x.size @ self.sizes[:-1] + self.sizes[-1]
-        margin = 2 * rounding(items + rows) * handled
-        slack = x.slack @ self.absolute + (margin + TINY) * self._inexact
-        radius, falling = np.abs(terms[1:]).sum(axis=0) + slack + margin, self.weight - rising
-        margin = (margin + TINY) * self._inexact
-        low = x.low @ rising + x.high @ falling + self.bias - margin
-        high = x.high @ rising + x.low @ falling + self.bias + margin
-        return Form(
-            terms, slack, np.maximum(low, terms[0] - radius), np.minimum(high, terms[0] + radius)
-        )
+        margin = 2 * rounding(items + len(terms)) * (size @ self.sizes[:-1] + self.sizes[-1])
+        rounded = (margin + TINY) * self._inexact
+        slack = x.slack @ self.absolute + rounded
+        radius = np.abs(terms[1:]).sum(axis=0) + slack + margin
+        low = x.low @ self._rising + x.high @ self._falling + self.bias - rounded
+        high = x.high @ self._rising + x.low @ self._falling + self.bias + rounded
+        low, high = np.maximum(low, terms[0] - radius), np.minimum(high, terms[0] + radius)
+        return Form(terms, slack, low, high, np.abs(terms[0]) + radius)

@@ -10,8 +10,8 @@ import numpy as np
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.numeric import Array
 from reqward.loop.simulator import Simulator
-from reqward.policy.float32 import inwards
 from reqward.plant.model import DIVERGED, Plant
+from reqward.policy.float32 import inwards
 from reqward.task.load import load_task
 from reqward.task.task import Task
 

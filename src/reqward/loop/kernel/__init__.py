@@ -6,4 +6,6 @@ imported to run it.
 
 from reqward.native.load import Kernel
 
-kernel = Kernel(f"{__name__}.entry", "loop/kernel/*.py", "sets/*.py", "expr/functions.py", "policy/float32.py")
+kernel = Kernel(
+    f"{__name__}.entry", "loop/kernel/*.py", "sets/*.py", "expr/functions.py", "policy/float32.py"
+)

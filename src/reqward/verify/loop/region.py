@@ -149,5 +149,3 @@ def _sum(weights: Array, x: Sequence[Expr]) -> Expr:
         0,
         *(item * weight for weight, item in zip(weights.tolist(), x, strict=True) if weight),
     )
-
-
