@@ -1,15 +1,21 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, simulated, solved
 from support import ACTIVATIONS, random_policy
 
+from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.flow import Flow
 from reqward.audit.forms import Arithmetic
+from reqward.audit.levels import Levels
 from reqward.audit.linear import Bounds
 from reqward.audit.rules import backend
-from reqward.audit.values import padded
+from reqward.audit.values import Form, padded
+from reqward.audit.vectors import Map, stacked, unstacked
 from reqward.expr.numeric import ARRAYS
+from reqward.plant.series import series_of
 from reqward.task.load import parse_task
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -47,6 +53,37 @@ def test_the_flow_encloses_solved_runs(op):
             states = np.array([[run(share * plant.period) for run in pair] for pair in runs])
             for x, solution in zip(stretch.states(share, share), states.T, strict=True):
                 assert np.all((x.low - 1e-8 <= solution) & (solution <= x.high + 1e-8))
+
+
+@pytest.mark.parametrize("op", FORMULAS)
+def test_the_series_by_levels_encloses_its_samples(op):
+    (plant, boxes), do = ode_case(op), Arithmetic()
+    do.restart(len(boxes), 1)
+    *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
+    series, do.lumping = series_of(plant, 3), True
+    held = series.held.function(backend(do))(true, [action])[0]
+    found = Levels(do, series.rest, 2, [False] * len(held))(stacked(true), held)
+    known = np.isfinite(found.slack + found.low + found.high)
+    assert known[:, :2].any()
+    for shares in np.random.default_rng(0).uniform(-1, 1, (20, 3)):
+        points = boxes.mean(axis=2) + shares * np.ptp(boxes, axis=2) / 2
+        fixed = series.held.function(ARRAYS)(points[:, :2], points[:, 2:])[0]
+        values = series.rest.function(ARRAYS)(points[:, :2], np.stack(fixed, axis=1))[0]
+        values = np.stack(np.broadcast_arrays(*values), axis=1)
+        off_line = np.abs(values - found.terms[0] - np.tensordot(shares, found.terms[1:4], 1))
+        fits = (found.low <= values) & (values <= found.high) & (off_line <= found.slack)
+        assert fits[known].all()
+
+
+def test_a_linear_map_covers_its_rounding_and_copies_exactly():
+    x = Form(
+        np.array([[[0.1, 0.2, np.nan]]]), np.zeros((1, 3)), *[np.array([[0.1, 0.2, np.nan]])] * 2
+    )
+    total, copy, lost = unstacked(
+        Map(np.array([[1.0, 1, 0], [1, 0, 0], [0, 0, 2]]), np.zeros(3))(x)
+    )
+    assert Fraction(total.low[0]) <= Fraction(0.1) + Fraction(0.2) <= Fraction(total.high[0])
+    assert (copy.low[0], copy.high[0], np.isnan(lost.low[0])) == (0.1, 0.1, True)
 
 
 @pytest.mark.parametrize("formula", ["1e-200 * X", "X * X", "X**3", "exp(-1 / X)", "X / 1e200"])
@@ -93,9 +130,11 @@ def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
     loop_task, net = random_loop(seed, ode=seed in (1, 12))
     start, final = np.array(loop_task.start_box()), simulated(loop_task, net)[-1, 0]
 
+    controller = Controller(net.network, rounded=False)
+
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return Episodes(changed, net.network).holds(start.T[None], AIDS[seed % 3])[0]
+        return Episodes(changed, controller).holds(start.T[None], AIDS[seed % 3], seed % 2)[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")

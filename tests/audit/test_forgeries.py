@@ -12,7 +12,7 @@ from reqward.query.problem import lower
 @pytest.mark.parametrize("place", [-1e-4, 1e-4])
 def test_a_failure_cannot_hide_beside_a_cut(place):
     claim = task(HALVING.replace("abs(x) <= 1.5", f"abs(x - {place}) > 1e-5 during [0, 0]"))
-    record = {"pieces": [[0, 0.0], "leaf", "leaf"]}
+    record = {"version": 3, "pieces": [[0, 0.0], "leaf", "leaf"]}
     with pytest.raises(RejectedError, match="bounds do not"):
         check_loop(claim, linear_policy(-0.5).network, record)
 
@@ -20,7 +20,7 @@ def test_a_failure_cannot_hide_beside_a_cut(place):
 def test_a_window_is_not_proven_by_the_part_before_the_horizon():
     claim = task(HALVING.replace("<= 1.5", "<= 1.5 during [0, 7]"))
     with pytest.raises(RejectedError, match="ends after the horizon"):
-        check_loop(claim, linear_policy(-0.5).network, {"pieces": ["leaf"]})
+        check_loop(claim, linear_policy(-0.5).network, {"version": 3, "pieces": ["leaf"]})
 
 
 def test_a_leaf_cannot_refute_a_disjunction_by_one_of_its_parts():

@@ -8,6 +8,7 @@ from kernels import forms, still
 from support import policy
 
 from reqward.audit.choice import choice
+from reqward.audit.controller import Controller
 from reqward.audit.forms import Arithmetic
 from reqward.expr.tree import name, read
 
@@ -26,7 +27,9 @@ def by_audit(network, radii, values):
     do = Arithmetic()
     do.restart(BOXES, 1)
     do.leaning = True
-    return choice(do, network, [do.between(-r, r) for r in radii], values)
+    return choice(
+        do, Controller(network, rounded=False), [do.between(-r, r) for r in radii], values
+    )
 
 
 @pytest.mark.parametrize("enclose", [by_prover, by_audit])

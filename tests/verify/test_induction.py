@@ -5,6 +5,7 @@ import pytest
 from support import drlp, linear_policy, task
 
 from reqward import prove_policy, verify_network
+from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.region import Region as AuditedRegion
 from reqward.evidence.pieces import LEAF
@@ -47,13 +48,13 @@ def loop(spec, start="[-1, 1]", horizon=4):
 
 def by_prover(claim, network):
     region = Region(np.eye(1), np.zeros(1), np.array([[-1.0, 1.0]]), np.ones(1, bool))
-    reach = Returning(claim, network, region)
+    reach = Returning(claim, network, [region], region)
     return reach.enclose(reach.start[None], np.ones((1, 1), bool), np.inf).proven.item()
 
 
 def by_audit(claim, network):
     region = AuditedRegion(claim, {"weight": [[1.0]], "bias": [0.0]})
-    episodes = Episodes(claim, network, region, inside=True)
+    episodes = Episodes(claim, Controller(network, True), [region], inside=region)
     return episodes.holds(episodes.start[None], LEAF).item()
 
 

@@ -264,7 +264,7 @@ def test_loops_that_settle_are_proven_for_all_time(name, proved):
 
 def test_stacked_observations_are_part_of_the_region(proved):
     proof = proved(HALVING + "  forever: true\nstack: 2\n", linear_policy(0.05, -0.55))
-    assert (proof.verdict, len(proof.certificate["region"]["bias"])) == ("proven", 2)
+    assert (proof.verdict, len(proof.certificate["region"]["boxes"][0]["bias"])) == ("proven", 2)
 
 
 def test_the_audit_refuses_a_region_that_runs_leave(proved, tmp_path):
@@ -272,7 +272,10 @@ def test_the_audit_refuses_a_region_that_runs_leave(proved, tmp_path):
     record = json.loads((path := tmp_path / "c.json").read_text())
     assert "region" not in proof.certificate
     for weight in (2.0, 0.5, 0.0):
-        region = {"steps": 100, "weight": [[weight]], "bias": [0.0], "pieces": ["leaf"]}
+        region = {
+            "steps": 100,
+            "boxes": [{"weight": [[weight]], "bias": [0.0], "pieces": ["leaf"]}],
+        }
         path.write_text(json.dumps(record | {"region": region}))
         assert not audit_certificate(path).valid
 

@@ -53,7 +53,7 @@ def test_splitting_ends_where_the_noise_alone_is_too_much(monkeypatch):
     """)
     proof = prove_policy(noisy, linear_policy(0, 0))
     assert (proof.verdict, proof.pieces < 100) == ("unknown", True)
-    assert "even from single starts" in proof.reason
+    assert "Even from the single start" in proof.reason
 
 
 @pytest.mark.parametrize(("limit", "proven"), [(1.5, False), (2.5, True)])

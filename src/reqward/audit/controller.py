@@ -91,7 +91,7 @@ def _widened(x: Form, error: Any) -> Form:
 
 
 def _apart(x: Form, error: Any) -> tuple[Form, Any]:
-    """Take this error and the slack out, for a symbol of each item's own, unless they are slight."""
+    """Take out this error and the slack, for a symbol of each item's own, unless slight."""
     error = (error + x.slack) * (1 + ROUNDING)
     own = (~(error <= _SLIGHT * (x.high - x.low)) & (x.high != x.low)).any(axis=0)
     return Form(x.terms, error * ~own, x.low, x.high, x.size + error), error * own

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,17 @@ class Test(NamedTuple):
     place: int
 
 
+class _Step(NamedTuple):
+    """One operation, for several places. Each argument is a number, a condition, or None for the
+    next block of the `linear` map's results."""
+
+    op: str
+    args: tuple[float | Test | None, ...]
+    places: list[int]
+    columns: list[int]
+    linear: Map
+
+
 class Levels:
     """A program of `true` and `held`. The places are those inputs, and then each operation.
     `tests` says which of the `held` are conditions."""
@@ -58,11 +69,11 @@ class Levels:
             alone = op in CONDITIONS or any(isinstance(arg, Test) for arg in args)
             kinds = tuple(arg.constant if isinstance(arg, Sum) else arg for arg in args)
             groups[self._depths[place], place * alone, op, kinds].append((place, args))
-        self._steps = []
+        self._steps: list[_Step] = []
         for key in sorted(groups, key=lambda key: key[0]):
             places, rows = zip(*groups[key], strict=True)
             sums = [row[i] for i, kind in enumerate(key[3]) if kind is None for row in rows]
-            self._steps.append((*key[2:], [*places], *_map(sums)))
+            self._steps.append(_Step(key[2], key[3], [*places], *_map(sums)))
 
     def _read(self, tree: Expr) -> Sum | Test:
         if tree.op == "number":
@@ -83,7 +94,8 @@ class Levels:
         if tree.op == "mul" and args[0] == args[1]:
             return self._operation("pow", args[0], Sum(((_ONE, 2.0, 0.0),)))
         if tree.op in ("min", "max", "and", "or") and args:
-            return reduce(lambda a, b: self._operation(tree.op, a, b), args)
+            result: Sum | Test = reduce(partial(self._operation, tree.op), args)
+            return result
         return self._operation(tree.op, *args)
 
     def _operation(self, op: str, *args: Sum | Test) -> Sum | Test:
@@ -107,22 +119,26 @@ class Levels:
         _store(known, range(self._states), x)
         if places := [place for place in tests if not self._tests[place]]:
             _store(known, places, stacked([do.form(tests[place]) for place in places]))
-        for op, kinds, places, columns, linear in self._steps:
-            sums, count = linear(part(known, columns)) if None in kinds else None, len(places)
-            parts = (part(sums, slice(i * count, (i + 1) * count)) for i in range(3) if sums)
-            args = [
-                next(parts) if k is None else tests[k[0]] if isinstance(k, Test) else k
-                for k in kinds
-            ]
-            if sums and not (self._tests[places[0]] or any(isinstance(k, Test) for k in kinds)):
-                _store(known, places, each(do, self._rules[op], *args))
-                continue
-            result = self._rules[op](*(part(x, 0) if isinstance(x, Form) else x for x in args))
-            if self._tests[places[0]]:
-                tests[places[0]] = result
-            else:
-                _store(known, places, stacked([do.form(result)]))
+        for step in self._steps:
+            self._take(step, known, tests)
         return self._outputs[1](part(known, self._outputs[0]))
+
+    def _take(self, step: _Step, known: Form, tests: dict[int, Any]) -> None:
+        rule, places, args = self._rules[step.op], step.places, list[Any](step.args)
+        forms = [position for position, arg in enumerate(args) if arg is None]
+        if forms:
+            sums, count = step.linear(part(known, step.columns)), len(places)
+            for block, position in enumerate(forms):
+                args[position] = part(sums, slice(block * count, (block + 1) * count))
+        if forms and not (self._tests[places[0]] or any(isinstance(x, Test) for x in args)):
+            _store(known, places, each(self._do, rule, *args))
+            return
+        args = [part(x, 0) if isinstance(x, Form) else x for x in args]
+        result = rule(*(tests[x.place] if isinstance(x, Test) else x for x in args))
+        if self._tests[places[0]]:
+            tests[places[0]] = result
+        else:
+            _store(known, places, stacked([self._do.form(result)]))
 
 
 def _combined(factors: Sequence[float], sums: Sequence[Sum]) -> Sum:

@@ -18,8 +18,8 @@ SIGMOID_ERROR = 6e-7  # absolute
 SOFTMAX_TIE = 4e-6  # scores so close may come out of a softmax, or its logarithm, in either order
 
 ASSUMPTION = (
-    "The network runs in float32: its inputs, products and sums are rounded, the sums in any "
-    f"order. Its tanh is right to {TANH_ERROR:g} of the value, and its sigmoid to {SIGMOID_ERROR:g}."
+    "The network runs in float32: its inputs, products and sums are rounded, the sums in any order."
+    f" Its tanh is right to {TANH_ERROR:g} of the value, and its sigmoid to {SIGMOID_ERROR:g}."
 )
 
 

@@ -86,7 +86,8 @@ class Attack:
         soonest = np.where(runs.failed, runs.steps, np.inf).min(axis=1)
         for position in sorted(set(wanted) - set(self.found), key=lambda row: (soonest[row], row)):
             failing = np.flatnonzero(runs.failed[position] * (len(self.found) < _MOST_FOUND))
-            for episode in failing[np.argsort(runs.room[position, failing])][:_REPLAYS]:
+            failing = failing[np.unique(runs.room[position, failing], return_index=True)[1]]
+            for episode in failing[:_REPLAYS]:
                 scenario, task = scenarios.take([episode]), self.simulation.task
                 if trace := replay(task, self.policy, scenario, position, self.deadline):
                     self.found[position] = trace

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.expr.tree import name
+from reqward.expr.tree import FALSE, name
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import ERROR, HIGH, LOW
 from reqward.task.assumptions import moment, point
@@ -47,8 +47,8 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
     step = int(reach.enclose(box[None], wanted, deadline).steps[0])
     states, own = reach.plant.state, [n for n in requirement.condition.names() if n in reach.names]
     names = [*states, *own]
-    reports = [*map(name, names)]
-    loop = replace(reach.loop, failed=(), watches=(), reports=reports)
+    reports = [*map(name, names), reach.loop.failed[claim]]
+    loop = replace(reach.loop, ends=FALSE, failed=(), watches=(), reports=reports)
     tape = Encloser(loop, reach.weights, reach.units).taped(box, step + 1)
     tube = tape.enclosure.tube[0]
     if not (known := int(tape.enclosure.reached[0]) + 1):
@@ -59,8 +59,8 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
         row = int(errors[step].argmax())
     else:
         step = min(step, known - 1)
-        sizes = np.abs(tube[:known, len(states) :, [LOW, HIGH]]).max(axis=(0, 2)) + 1e-300
-        row = len(states) + int((tube[step, len(states) :, ERROR] / sizes).argmax())
+        sizes = np.abs(tube[:known, len(states) : -1, [LOW, HIGH]]).max(axis=(0, 2)) + 1e-300
+        row = len(states) + int((tube[step, len(states) : -1, ERROR] / sizes).argmax())
     seeds = np.zeros_like(tube)
     seeds[step, row, ERROR] = 1
     shares, terms = np.nan_to_num(tape.shares(seeds)), loop.on_forms.terms
@@ -71,11 +71,15 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
     term = max(totals, key=totals.__getitem__)
     term *= bool(totals[term] > _NOTABLE * tube[step, row, ERROR] > 0)
     low, high = tube[step, row, [LOW, HIGH]]
-    words = (
-        f'the bounds for "{requirement.text}" are lost at {moment(step, reach.plant.period)}, '
-        f"where {names[row]} is only known to be in [{low:.8g}, {high:.8g}]"
-    )
-    if known == step + 1 < len(tube):
+    words = f'the bounds for "{requirement.text}" are lost '
+    if not len(blown) and step < known - 1 and tube[step, -1, HIGH] == 0:
+        words += f"for {names[row]} between the samples before {moment(step, reach.plant.period)}"
+    else:
+        words += (
+            f"at {moment(step, reach.plant.period)}, where {names[row]} is only known to be in "
+        )
+        words += f"[{low:.8g}, {high:.8g}]"
+    if known == step + 1:
         words += ", and then an expression may be undefined or too large"
     return words + (f"; most of that error comes from {term}" if term else ""), term
 

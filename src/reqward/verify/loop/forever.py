@@ -19,6 +19,7 @@ from reqward.task.task import Task
 from reqward.task.timing import continued, settled, settles_from
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.guesses import Guess, Guesser
+from reqward.verify.loop.reach import Reached
 from reqward.verify.loop.region import Entering, Returning
 from reqward.verify.loop.split import Splitter
 
@@ -82,7 +83,7 @@ def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float
     if found.attack.found:
         return _broken(found.attack)
     if entry.left():
-        return Lasting(reason="not every start was shown in time to enter the safe region")
+        return Lasting(reason="not every start could be shown to enter the safe region in time")
     return Lasting(found.certificate(entry))
 
 
@@ -124,7 +125,8 @@ def _search(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
     returns = _returning(settled(task, steps), policy, Guesser(task, history), deadline)
     if not returns:
         return Lasting(reason="no safe region was found in time to which the loop provably returns")
-    assert isinstance(reach := returns[0].reach, Returning)
+    reach = returns[0].reach
+    assert isinstance(reach, Returning)
     inside = np.any([region.holds(history) for region in reach.regions], axis=0)
     return Invariant(task, returns, steps, attack, inside.argmax(axis=0).max() + 1)
 
@@ -145,8 +147,7 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
         search = Splitter(Returning(brief, policy.network, [region], region))
         found = search.reach.enclose(region.box[None], None, deadline)
         if found.proven.all():
-            search.settle(np.inf)
-            return [search]
+            return [_with_room(search, found, deadline)]
         turns.append(_Turn(widenings * _HANDICAP, _attempt(task, policy, [region], deadline)))
         extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
@@ -162,6 +163,23 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
         turn.spent += time.monotonic() - started
         turns = [other for other in turns if other is not turn or searches is not None]
     return []
+
+
+def _with_room(search: Splitter, found: Reached, deadline: float) -> Splitter:
+    """Finish a search whose box returns whole. Under noise the bounds hover, and may have got
+    inside by chance; the runs from the start would not. So take a box that holds the later half
+    of them, if that returns too."""
+    reach, steps = search.reach, int(found.steps[0]) // search.reach.stride
+    assert isinstance(reach, Returning)
+    extents = np.abs(found.tube[0, steps // 2 : steps + 1, len(reach.names) :]).max(axis=(0, 2))
+    if len(reach.loop.noise) and 1 < extents.max(initial=0) < _NEAR:
+        region = reach.region.widened(np.maximum(_SPARE * extents, 1))
+        wider = Splitter(Returning(reach.task, reach.network, [region], region))
+        wider.settle(deadline)
+        if not wider.left():
+            return wider
+    search.settle(np.inf)
+    return search
 
 
 @dataclass(eq=False)

@@ -29,6 +29,7 @@ from reqward.verify.loop.survey import start_map
 # Pieces are merged once so many are open, after so many seconds, if the simulated runs reach the
 # region within this share of the horizon.
 _MERGED_FROM, _MERGED_AFTER, _EARLY = 32, 0.15, 0.6
+_INVARIANT_TIME = 2  # the search for that region gets so many times the time spent so far
 _BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all time not asked for
 
 
@@ -206,7 +207,9 @@ def _search(splitter: Splitter, policy: Policy, deadline: float) -> tuple[Splitt
         if not (may_merge and len(splitter.queue) >= _MERGED_FROM and spent > _MERGED_AFTER):
             continue
         may_merge = False
-        found = find_invariant(task, policy, min(time.monotonic() + 2 * spent, deadline))
+        found = find_invariant(
+            task, policy, min(time.monotonic() + _INVARIANT_TIME * spent, deadline)
+        )
         if isinstance(found, Invariant) and found.entered_by <= _EARLY * task.horizon:
             entry = splitter.continued(found.entering(task.horizon))
             while entry.advance(deadline) and not entry.stuck:

@@ -58,7 +58,7 @@ class Splitter:
         self.stuck: list[Piece] = []
         self._attacking = self._bounding = 0.0  # seconds
         self._favoured: list[str] = []  # the kinds of set for the next batches
-        self._pauses, self._probed_at, self._lost = Counter[str](), _PROBED_FROM, _LOST
+        self._pauses, self._probed_at, self._lost = Counter[str](), _PROBED_FROM, float(_LOST)
 
     def cut_as(self, entries: Iterable[Any]) -> None:
         """Begin with the pieces of an earlier proof, given in pre-order."""
@@ -144,7 +144,7 @@ class Splitter:
             self.stuck += map(partial(Piece, -1), points[rows], repeat(0.0), lost[rows])
             for boxes in (points[rows], None) if self.attack else ():
                 assert self.attack
-                self.attack.search(range(len(self.attack.closest)), boxes)
+                self.attack.search(range(len(self.attack.simulation.task.requirements)), boxes)
 
     def settle(self, deadline: float) -> None:
         """Bound the pieces as they are, if they are few, and cut none."""
