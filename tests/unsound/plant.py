@@ -23,7 +23,13 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SOURCE, TESTS = ROOT / "src" / "reqward", ROOT / "tests"
 LIBRARIES = ("gymnasium", "highspy", "hypothesis", "onnx", "pydantic", "scipy.integrate")
-KERNELS = ("verify/network/kernel/", "loop/kernel/", "sets/", "expr/functions.py")
+KERNELS = (
+    "verify/network/kernel/",
+    "loop/kernel/",
+    "sets/",
+    "expr/functions.py",
+    "policy/float32.py",
+)
 SECONDS = 600  # for one fault
 
 

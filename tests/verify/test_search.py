@@ -10,7 +10,9 @@ from support import HALVING, linear_policy, network, policy, task
 from reqward import audit_certificate, prove_policy
 from reqward.policy.file import Policy
 from reqward.policy.write import write_network
-from reqward.verify.loop import prove
+from reqward.task.timing import settled
+from reqward.verify.loop import forever, prove
+from reqward.verify.loop.region import Region
 
 SATURATING = """
 horizon: 60
@@ -74,10 +76,23 @@ def test_the_search_ends_at_the_first_counterexample():
     assert proof.pieces == 1
 
 
-def test_pieces_that_have_contracted_share_one_proof_and_one_tube(tmp_path, monkeypatch):
+@pytest.fixture
+def merging(monkeypatch):
     monkeypatch.setattr(prove, "_MERGED_FROM", 2)
     monkeypatch.setattr(prove, "_MERGED_AFTER", 0)
     monkeypatch.setattr(prove, "_INVARIANT_TIME", 1e4)
+
+
+@pytest.mark.usefixtures("merging")
+def test_merged_pieces_must_each_be_shown_to_enter_the_region():
+    """No simulation meets the one start that jumps away."""
+    text = HALVING.replace("x + u", "3 if x == 0.7123 else x + u")
+    assert text != HALVING
+    assert prove_policy(task(text), linear_policy(-0.5), timeout=5).verdict != "proven"
+
+
+@pytest.mark.usefixtures("merging")
+def test_pieces_that_have_contracted_share_one_proof_and_one_tube(tmp_path, monkeypatch):
     monkeypatch.setattr(prove, "prove_forever", None)
     wavy = task("""
         horizon: 60
@@ -120,3 +135,12 @@ def test_two_resting_places_are_proven_for_all_time_by_two_boxes(tmp_path):
     for boxes in ([first], [first, second, unsafe], []):
         path.write_text(json.dumps(record | {"region": {"steps": 30, "boxes": boxes}}))
         assert not audit_certificate(path).valid
+
+
+@pytest.mark.parametrize(("middle", "returns"), [(-1.0, True), (-2.0, False)])
+def test_no_union_is_taken_with_a_box_that_does_not_return(middle, returns):
+    """Each box is 0.6 wide. The one about -2 begins beyond the limit, and is not where runs rest."""
+    side, moving = np.array([[-1.0, 1.0]]), np.ones(1, bool)
+    guess = [Region(np.eye(1) / 0.3, np.array([-x / 0.3]), side, moving) for x in (1.0, middle)]
+    work = forever._attempt(settled(task(WELLS), 30), linear_policy(-0.1), guess, np.inf)
+    assert any(work) == returns

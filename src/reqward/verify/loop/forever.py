@@ -27,6 +27,7 @@ _LEAST_STEPS, _LONGER = 300, 3  # how far beyond the horizon runs are simulated,
 _RUNS = 96
 # A guess that runs come back to within `_NEAR` times its size is widened to hold them, a few times.
 _NEAR, _SPARE, _WIDENINGS = 4.0, 1.15, 3
+_TAILS = (0.5, 0.1)  # shares of a return's steps
 _UNIONS = (2, 6, 16)  # how many boxes are tried, where one fails
 _HANDICAP = 0.05  # seconds that a guess waits for each step by which it is less likely
 
@@ -167,17 +168,19 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
 
 def _with_room(search: Splitter, found: Reached, deadline: float) -> Splitter:
     """Finish a search whose box returns whole. Under noise the bounds hover, and may have got
-    inside by chance; the runs from the start would not. So take a box that holds the later half
-    of them, if that returns too."""
+    inside by chance; the runs from the start would not. So take a box that holds the last part of
+    them, if that returns too."""
     reach, steps = search.reach, int(found.steps[0]) // search.reach.stride
     assert isinstance(reach, Returning)
-    extents = np.abs(found.tube[0, steps // 2 : steps + 1, len(reach.names) :]).max(axis=(0, 2))
-    if len(reach.loop.noise) and 1 < extents.max(initial=0) < _NEAR:
-        region = reach.region.widened(np.maximum(_SPARE * extents, 1))
-        wider = Splitter(Returning(reach.task, reach.network, [region], region))
-        wider.settle(deadline)
-        if not wider.left():
-            return wider
+    for share in _TAILS if len(reach.loop.noise) else ():
+        tail = found.tube[0, int((1 - share) * steps) : steps + 1, len(reach.names) :]
+        extents = np.abs(tail).max(axis=(0, 2))
+        if 1 < _SPARE * extents.max(initial=0) < _NEAR:
+            region = reach.region.widened(np.maximum(_SPARE * extents, 1))
+            wider = Splitter(Returning(reach.task, reach.network, [region], region))
+            wider.settle(deadline)
+            if not wider.left():
+                return wider
     search.settle(np.inf)
     return search
 
