@@ -94,9 +94,10 @@ def test_a_checkpoint_of_version_2_resumes_with_its_lessons(tmp_path):
     assert result["violations"]["properties/gentle.drlp"] > 64  # more than one rollout could add
 
 
-def test_a_finished_run_of_ppo_on_a_plant_is_audited_with_its_report(tmp_path):
-    """Its task names no algorithm, and its records have no response."""
-    out = shutil.copytree(ROOT / "tests/fixtures/run-plant-v1", tmp_path / "moved")
+@pytest.mark.parametrize("fixture", ["run-plant-v1", "run-folder-v2"])
+def test_a_finished_run_on_a_plant_is_audited_with_its_report(fixture, tmp_path):
+    """The first is of PPO, though its task names no algorithm, and its records have no response."""
+    out = shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "moved")
     audit = audit_run(out)
     assert (audit.reason, "report.html agrees with it." in audit.claims) == ("", True)
 

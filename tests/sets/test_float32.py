@@ -18,6 +18,7 @@ from reqward.loop.enclosures import Encloser
 from reqward.loop.episodes import Integration
 from reqward.policy import float32
 from reqward.policy.file import Policy
+from reqward.policy.network import Network
 from reqward.policy.write import write_network
 from reqward.sets.tables import Weights
 from reqward.task.load import parse_task
@@ -57,6 +58,16 @@ def test_one_neuron_stays_in_its_bounds(activation, weight, enclose):
     (low, high), y = enclose(net.network, x), net.run(x)[:, 0]
     assert np.all((low <= y) & (y <= high))
     assert np.all(high - low < 3e-6 * (1 + np.abs(y)))
+
+
+@BOTH
+def test_a_leak_is_a_product_that_rounds(enclose):
+    leaky = network(([[1]], [0], "relu"))
+    leaky = replace(leaky.layers[0], activation=replace(leaky.layers[0].activation, leak=0.3))
+    net = Policy(write_network(Network((leaky,))))
+    x = np.linspace(-9.1, -0.1, 3000)[:, None]
+    (low, high), y = enclose(net.network, x), net.run(x)[:, 0]
+    assert np.all((low <= y) & (y <= high) & (high < 0))
 
 
 @BOTH

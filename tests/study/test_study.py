@@ -177,8 +177,9 @@ def test_a_folder_that_is_in_use_or_holds_something_else_is_refused(run, tmp_pat
         run(ONE)
 
 
-def test_a_study_of_the_first_format_still_opens_and_needs_no_training(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "tests/fixtures/study-v1", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("fixture", ["study-v1", "study-v2"])
+def test_a_stored_study_opens_and_needs_no_training(fixture, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path, dirs_exist_ok=True)
     stored = json.loads((tmp_path / "out/study.json").read_text())
     monkeypatch.setattr("reqward.study.run.work", None)
     done = CliRunner().invoke(command, ["study.yaml", "--out", "out", "--json"])

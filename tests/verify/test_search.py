@@ -87,7 +87,7 @@ def merging(monkeypatch):
 def test_merged_pieces_must_each_be_shown_to_enter_the_region():
     """No simulation meets the one start that jumps away."""
     text = HALVING.replace("x + u", "3 if x == 0.7123 else x + u")
-    assert text != HALVING
+    text = text.replace("horizon: 6", "horizon: 60")
     assert prove_policy(task(text), linear_policy(-0.5), timeout=5).verdict != "proven"
 
 
@@ -109,6 +109,7 @@ def test_pieces_that_have_contracted_share_one_proof_and_one_tube(tmp_path, monk
     assert (proof.verdict, proof.scope, proof.pieces > 1) == ("proven", "unbounded", True)
     assert audit_certificate(tmp_path / "c.json").valid
     runs, (low, high) = simulated(wavy, net)[:, 0], np.array(proof.tube["bounds"]["x"])[..., None]
+    assert len(low) == len(runs)
     assert np.all((low <= runs) & (runs <= high))
     assert np.abs(runs[proof.requirements[1].holds_from :]).max() <= 0.3
 
@@ -139,7 +140,7 @@ def test_two_resting_places_are_proven_for_all_time_by_two_boxes(tmp_path):
 
 @pytest.mark.parametrize(("middle", "returns"), [(-1.0, True), (-2.0, False)])
 def test_no_union_is_taken_with_a_box_that_does_not_return(middle, returns):
-    """Each box is 0.6 wide. The one about -2 begins beyond the limit, and is not where runs rest."""
+    """Each box is 0.6 wide. Runs from the one about -2 come to rest outside both."""
     side, moving = np.array([[-1.0, 1.0]]), np.ones(1, bool)
     guess = [Region(np.eye(1) / 0.3, np.array([-x / 0.3]), side, moving) for x in (1.0, middle)]
     work = forever._attempt(settled(task(WELLS), 30), linear_policy(-0.1), guess, np.inf)
