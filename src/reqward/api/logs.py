@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -23,6 +24,7 @@ from reqward.logs.scoring import Place, Scorer
 from reqward.logs.table import Chunk, Table, find_column, open_table
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
+from reqward.task.timing import counts_steps
 
 
 def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None) -> dict[str, Any]:
@@ -63,24 +65,26 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
         if not scorer.rows:
             raise InputError("the log has no row of values below its header.")
         holes = clock.holes(own * (3 * task.period if task.period else MAX_AGE))
-    result = _result(task, scorer, table, holes)
+    result = _result(task, scorer, table, holes) | {
+        "unjudged": [*scorer.unjudged(columns.open_deadlines())]
+    }
     if plot and outline:
         plot_log(result, outline, plot)
     return result
 
 
 def _task_of(source: Source) -> Task:
-    if isinstance(source, Task) or not (folder := RunFolder(source)).task.is_file():
+    if isinstance(source, Task | Mapping) or not (folder := RunFolder(source)).task.is_file():
         return load_task(source)
     finished = folder.record("training").exists() and folder.policy.exists()
     return stored_run(source).task if finished else load_task(folder.task)
 
 
 def _check_no_window(task: Task) -> None:
-    for requirement in (r for r in task.requirements if r.during):
+    for requirement in (r for r in task.requirements if counts_steps(task, r)):
         raise task.error(
             "specs",
-            f'the window of "{requirement.text}" counts steps, and the log has times.',
+            f'the window or time of "{requirement.text}" counts steps, and the log has times.',
             'Give the task its "period", and the window in seconds. If each row is one step, '
             "rename the log's column of times.",
         )
@@ -124,7 +128,6 @@ def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dic
         "ended": scorer.ended,
         "episode": {"safe": episode.safe, "score": episode.score},
         "gaps": _gaps(table, holes),
-        "unjudged": [*scorer.unjudged()],
         "machine": scorer.machine_state._asdict() if task.machine else None,
     }
 

@@ -21,6 +21,7 @@ from reqward.query.property import MAX_BYTES
 from reqward.report.page import report_page
 from reqward.task.assumptions import assumptions
 from reqward.task.task import Task
+from reqward.task.timing import last_trigger
 from reqward.upgrade.certificates import is_rounded
 from reqward.upgrade.tasks import certified_task
 
@@ -122,7 +123,8 @@ def _check_result(
         "remark that the specs are only measured": (bool(proof["reason"]), left_out),
         **{
             key: (proof["assumptions"].get(key), given.get(key))
-            for key in {"start": 0, "arithmetic": 0} | given
+            for key in dict.fromkeys(("start", "arithmetic", "delay", "disturbance", "reference"))
+            | given
         },
     }
     for what, (stated, proven) in pairs.items():
@@ -133,6 +135,10 @@ def _check_result(
     if (step := proof["ends_by"]) is not None and step < recheck.ends_by:
         yield f"result.json says that episodes end by step {step}, and the audit {recheck.ends_by}"
     for answer in proof["requirements"]:
+        own = next((r for r in task.requirements if r.text == answer["spec"]), None)
+        last = last_trigger(task, own) if own and recheck.specs and not recheck.forever else None
+        if answer.get("last_trigger") != last:
+            raise RejectedError(f'result.json names another last trigger for "{answer["spec"]}"')
         if (step := answer["holds_from"]) is None:
             continue
         spec, settling = answer["spec"], recheck.settling[answer["spec"]]

@@ -156,6 +156,8 @@ class Recheck:
                 self.specs.append(r.text)
         self.assumptions += statement.premises(task)
         self.assumptions.append(float32.ASSUMPTION if is_rounded(record) else _EXACT)
+        if task.machine or task.plant.references:
+            self.trusted.append("the reader's equations for a machine and for references")
         if task.plant.continuous:
             self.trusted.append("the rules of differentiation that give an ode's Taylor series")
         self.trusted.append(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,10 +72,12 @@ def read_tree(entries: list[Any], arity: Callable[[Any], int]) -> Node:
     return top.children[0]
 
 
-def halves(box: Any, axis: int, at: float) -> list[Any]:
-    """Cut a box, given as (low or high, axis)."""
+def halves(box: Any, axis: int, at: float, whole: Container[int] = ()) -> list[Any]:
+    """Cut a box, given as (low or high, axis). On some axes it holds only `whole` numbers."""
     if not (0 <= axis < box.shape[1] and box[0, axis] <= at <= box[1, axis]):
         raise RejectedError("a cut lies outside its piece")
     lower, upper = box.copy(), box.copy()
     lower[1, axis] = upper[0, axis] = at
+    if axis in whole:
+        lower[1, axis], upper[0, axis] = np.floor(at), np.ceil(at)
     return [lower, upper]

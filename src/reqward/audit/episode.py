@@ -18,9 +18,10 @@ from reqward.audit.symbols import carried
 from reqward.audit.values import Form, Logic, logic, picked
 from reqward.evidence.pieces import BRANCHING, SECOND_ORDER
 from reqward.expr.program import Program
+from reqward.expr.tree import FALSE, read
 from reqward.plant.model import DIVERGED
 from reqward.task.task import INPUTS, Task
-from reqward.task.timing import between_samples, looks_back
+from reqward.task.timing import between_samples, looks_back, within_period
 
 _HALVINGS = 8
 
@@ -43,8 +44,16 @@ class Episodes:
         self.start = inside.box if inside else np.array(task.start_box()).T
         self.do = Arithmetic()
         self.step = Step(self.do, task, controller)
-        conditions = tuple(r.condition for r in task.requirements)
-        self.program = Program(INPUTS, task.true_signals, conditions).function(backend(self.do))
+        self.whole = [*map(task.plant.entries.index, task.plant.whole)]
+        # Of a response only the two parts are evaluated, and `_answered` keeps its deadline.
+        conditions = [r.response.answer if r.response else r.condition for r in task.requirements]
+        triggers = [r.response.trigger if r.response else FALSE for r in task.requirements]
+        between = [within_period(x, read("share")) for x in conditions if self.plant.continuous]
+        program = Program((*INPUTS, "share"), task.true_signals, (*conditions, *triggers, *between))
+        self.program, self._clocked = (
+            program.function(backend(self.do)),
+            any("share" in x.inputs() for x in between),
+        )
         # A run from the region has no past: the run that led there is judged until it has one.
         self.overlap = looks_back(task)
         self.judged_from = self.overlap + 1 if inside else 0
@@ -61,15 +70,25 @@ class Episodes:
             i: do.between(*boxes[..., i].T) for i in np.argsort(~wide, kind="stable")[: wide.sum()]
         }
         do.symbols += do.paired * (do.paired + 1) // 2
-        start = [forms.get(i) or do.between(*boxes[..., i].T) for i in range(len(wide))]
+        start: list[Any] = [forms.get(i) or do.between(*boxes[..., i].T) for i in range(len(wide))]
         start = self.inside.states(do, start) if self.inside else start
-        return [*start, *[None] * (self.step.seen - len(start)), *[0.0] * len(self.plant.action)]
+        start += [] if self.inside else [None] * (self.step.stacked - len(start)) + self.step.idle()
+        return [*start, *[0.0] * len(self.plant.action)]
 
-    def _judge(self, values: list[Any]) -> tuple[list[Logic], Any]:
+    def _judge(self, values: list[Any], share: Any = 0.0) -> tuple[list[Logic], Any]:
+        """Return the conditions, the triggers, and the conditions at a `share` of a period."""
         step = self.step
         action = values[step.seen] if self.plant.choices else values[step.seen : step.acted]
         truths, memory = self.program(
-            None, action, None, None, values[: step.true], False, values[step.acted :] or None
+            None,
+            action,
+            None,
+            None,
+            values[: step.true],
+            False,
+            0.0,
+            share,
+            values[step.acted :] or None,
         )
         return [logic(truth) for truth in truths], memory
 
@@ -79,14 +98,19 @@ class Episodes:
         if self.step.flow:
             self.step.flow.restart(thorough)
         do, values, good = self.do, self._begin(boxes, kind), np.ones(len(boxes), bool)
-        owners, leaving, old = np.arange(len(boxes)), np.full(len(boxes), np.inf), do.symbols
+        owners, old, count = np.arange(len(boxes)), do.symbols, len(self.doubted)
+        entered = np.zeros((len(boxes), self.overlap + 1), bool)  # at the last steps, in order
+        asked = np.full((len(boxes), count), np.inf)  # the oldest trigger that may be unanswered
         doubted, refuted = np.full((2, len(self.doubted), len(boxes)), -1)
         reached = np.zeros(len(boxes), int)
         # A branch may hold no run, and neither may a set that an "achieve" has perhaps ended.
         real = kind != BRANCHING and all(r.kind != "achieve" for r in self.task.requirements)
         for step in range(self.horizon + 1):
             truths, memory = self._judge(values)
-            reached[owners] = step
+            truths, reached[owners] = (
+                self._answered(truths[:count], truths[count:], asked, step),
+                step,
+            )
             for row, truth in enumerate(truths):
                 doubted[row, owners[~np.broadcast_to(truth.true, owners.shape)]] = step
                 refuted[row, owners[np.broadcast_to(truth.false & real, owners.shape)]] = step
@@ -97,24 +121,35 @@ class Episodes:
             fine = (fine | (step < self.judged_from)) & np.isfinite(sizes).all(axis=0)
             fine &= np.max([np.maximum(-x.low, x.high) for x in state], axis=0) < DIVERGED
             if self.regions and step >= self.first:
-                entered = np.any([region.holds(state) for region in self.regions], axis=0)
-                leaving = np.minimum(leaving, np.where(entered, step + self.overlap, np.inf))
-            over = over | (leaving <= step)
+                now = np.any([region.holds(state) for region in self.regions], axis=0)
+                entered = np.column_stack([entered[:, 1:], now])
+            over = over | (entered[:, 0] & np.isinf(asked).all(axis=1))
             good[owners[~(fine & (over | (step < self.horizon) | (not self.regions)))]] = False
             if step == self.horizon or not (going := good[owners] & ~over).any():
                 break
-            owners, leaving = owners[going], leaving[going]
+            owners, entered, asked = owners[going], entered[going], asked[going]
             values = carried(do, [picked(x, going) for x in values], old, thorough)
             old = do.symbols
             values, parents, fine = self.step.take(
                 values, owners, kind == BRANCHING, partial(self._between, step)
             )
             good[owners[~fine]] = False
-            owners, leaving = owners[parents], leaving[parents]
+            owners, entered, asked = owners[parents], entered[parents], asked[parents]
         self.doubted = np.maximum(self.doubted, doubted[:, good].max(axis=1, initial=-1))
         self.refuted = np.maximum(self.refuted, refuted[:, good].max(axis=1, initial=-1))
         self.longest = int(reached[good].max(initial=self.longest))
         return good
+
+    def _answered(
+        self, truths: list[Logic], triggers: list[Logic], asked: Any, step: int
+    ) -> list[Logic]:
+        """Return the truths, with that of a response in place of its answer's. Update `asked`."""
+        for row, requirement in enumerate(self.task.requirements):
+            if response := requirement.response:
+                oldest = np.minimum(asked[:, row], np.where(triggers[row].false, np.inf, step))
+                asked[:, row] = np.where(truths[row].true, np.inf, oldest)
+                truths[row] = Logic(step + 1 - asked[:, row] <= response.steps, np.False_)
+        return truths
 
     def _verdict(self, truths: list[Logic], step: int) -> tuple[Any, Any]:
         """Return the members on which all is well at this step, and those whose episode is over."""
@@ -127,7 +162,10 @@ class Episodes:
                 others = [
                     ~t.false for r, t in pairs if r.kind == "achieve" and r is not requirement
                 ]
-                fine &= truth.true | (sum(others, 0) + (step == self.horizon) == 0)
+                # Runs that have not achieved it by the last step before its deadline never do.
+                deadline = self.horizon if requirement.deadline is None else requirement.deadline
+                due = step + 1 > deadline if requirement.kind == "achieve" else step >= deadline
+                fine &= truth.true | (sum(others, 0) + due + (step == self.horizon) == 0)
         return fine, sum((t.true for r, t in pairs if r.kind == "achieve"), 0) > 0
 
     def _between(self, step: int, stretch: Stretch, rest: list[Any]) -> Any:
@@ -135,7 +173,9 @@ class Episodes:
         do, fine = self.do, np.ones(self.do.count, bool)
         windows = between_samples(self.task, step) if step + 1 >= self.judged_from else {}
         clipped = {
-            p: (max(a, stretch.first), min(b, stretch.last)) for p, (a, b) in windows.items()
+            p: (max(a, stretch.first), min(b, stretch.last))
+            for p, (a, b) in windows.items()
+            if not self.task.requirements[p].response
         }
         for window in {(a, b) for a, b in clipped.values() if a <= b}:
             pending = [(*window, fine.copy(), 0)]
@@ -144,7 +184,10 @@ class Episodes:
                 if not (doubted := doubted & fine).any():
                     continue
                 rows = do.symbols
-                truths = self._judge([*stretch.states(a, b), *rest])[0]
+                share = do.between(*np.outer([a, b], np.ones(do.count))) if self._clocked else 0.0
+                truths = self._judge([*stretch.states(a, b), *rest], share)[0][
+                    2 * len(self.doubted) :
+                ]
                 do.symbols = rows
                 sure = np.ones_like(fine)
                 for position in (p for p in clipped if clipped[p] == window):

@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from reqward.task.task import Task
 
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
-_REQUIREMENT = "text kind condition during steps"
+_REQUIREMENT = "text kind condition during steps deadline minimized"
 _PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
-    noise sensor_noise reward env_state"""
+    noise sensor_noise reward env_state delay disturbances references updates draws whole"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
-    properties reward train plant start timeout forever stack fallback lines period good_end"""
+    properties reward train plant start timeout forever stack fallback lines period good_end
+    written abandoned"""
 
 
 def check_network(network: Network) -> None:

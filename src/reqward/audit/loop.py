@@ -13,6 +13,8 @@ from reqward.audit.episode import Episodes
 from reqward.audit.known import check_network, check_task
 from reqward.audit.region import Region
 from reqward.policy.network import Network
+from reqward.task.closing import Jump, closed, freed, unprovable, with_jump
+from reqward.task.schema import MAX_HORIZON
 from reqward.task.task import Task
 from reqward.task.timing import (
     claimed,
@@ -20,6 +22,7 @@ from reqward.task.timing import (
     outlasts,
     settled,
     settles_from,
+    unending_past,
     unfinished_windows,
 )
 from reqward.upgrade.certificates import is_rounded, region_of
@@ -39,10 +42,13 @@ def check_loop(
     """Return how many pieces were checked, when each `conquer` settles, and the last step of any
     episode. With a "region", the claim is for all time: every run from the start gets there, and
     every run from there returns, with no requirement broken."""
-    task, plant = claimed(task), task.plant
-    conditions = (r.condition for r in task.requirements)
-    unmodelled = task.machine or task.randomize or task.beyond_plant(*conditions)
-    if not plant or not task.horizon or not task.start or unmodelled:
+    if not (task.plant and task.horizon and task.start) or unprovable(task):
+        raise RejectedError("the task has no closed loop that can be proven")
+    task, region = closed(claimed(task)), region_of(record)
+    task = _jumping(task, region["jump"]) if region and "jump" in region else freed(task)
+    plant = task.plant
+    assert plant
+    if task.beyond_plant(*(r.condition for r in task.requirements)):
         raise RejectedError("the task has no closed loop that can be proven")
     check_task(task)
     check_network(network)
@@ -50,7 +56,7 @@ def check_loop(
     if sizes != (network.inputs, network.outputs) or (network.head and not plant.choices):
         raise RejectedError("the network does not fit the plant")
     controller = Controller(network, is_rounded(record))
-    if (region := region_of(record)) is None:
+    if region is None:
         if task.forever and any(outlasts(task, r) for r in task.requirements):
             raise RejectedError("the task asks for all time, and the certificate has no region")
         for late in unfinished_windows(task):
@@ -63,6 +69,8 @@ def check_loop(
         )
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
+    if text := unending_past(task):
+        raise RejectedError(f'no region can show that "{text}" holds for all time')
     boxes, steps = [Region(task, box) for box in region["boxes"]], int(region["steps"])
     if steps < 1 or not boxes:
         raise RejectedError("the runs have no steps in which to reach the region, or it is empty")
@@ -72,6 +80,14 @@ def check_loop(
         for box, own in zip(boxes, region["boxes"], strict=True)
     )
     return checked + _check_pieces(entering, record["pieces"]), _settling(task, entering), steps
+
+
+def _jumping(task: Task, jump: dict[str, Any]) -> Task:
+    assert task.plant
+    reference, latest = jump["reference"], int(jump["latest"])
+    if task.plant.references[reference] < 2 or not 1 <= latest <= MAX_HORIZON:
+        raise RejectedError(f"the certificate does not cover the jumps of {reference}")
+    return with_jump(task, Jump(reference, latest))
 
 
 def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
@@ -85,7 +101,11 @@ def _check_pieces(episodes: Episodes, entries: list[Any]) -> int:
     while nodes:
         node, box = nodes.pop()
         if node.children:
-            nodes += zip(node.children, halves(box, *node.entry), strict=True)
+            nodes += zip(
+                node.children,
+                halves(box, node.entry[0], node.entry[1], episodes.whole),
+                strict=True,
+            )
         else:
             leaves[node.entry].append(box)
     return sum(_check_boxes(episodes, boxes, kind) for kind, boxes in leaves.items())
@@ -106,14 +126,17 @@ def _check_boxes(episodes: Episodes, boxes: list[Any], kind: str) -> int:
             widths = np.nan_to_num(np.diff(box, axis=0) / np.diff(episodes.start, axis=0))
             if not good and (cuts == EXTRA_CUTS or not widths.any()):
                 place = "the region's point" if episodes.inside else "the start"
-                middle = np.array2string(box.mean(axis=0), precision=5)
-                raise RejectedError(
-                    f"the bounds do not show the requirements near {place} {middle}"
-                )
+                near = np.array2string(box.mean(axis=0), precision=5)
+                raise RejectedError(f"the bounds do not show the requirements near {place} {near}")
             if not good:
                 axis = int(widths.argmax())
-                stack += [(half, cuts + 1) for half in halves(box, axis, box[:, axis].mean())]
+                stack += [
+                    (half, cuts + 1)
+                    for half in halves(box, axis, box[:, axis].mean(), episodes.whole)
+                ]
                 # If even its middle fails, say so now, and not after every cut.
-                stack.append((np.tile(box.mean(axis=0), (2, 1)), EXTRA_CUTS))
+                middle = box.mean(axis=0)
+                middle[episodes.whole] = middle[episodes.whole].round()
+                stack.append((np.tile(middle, (2, 1)), EXTRA_CUTS))
             checked += bool(good and (widths.any() or not cuts))
     return checked

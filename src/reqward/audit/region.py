@@ -8,6 +8,7 @@ import numpy as np
 
 from reqward.audit.common import RejectedError, rounding
 from reqward.audit.forms import Arithmetic
+from reqward.audit.step import under_way
 from reqward.audit.values import Form
 from reqward.audit.vectors import Map, stacked, unstacked
 from reqward.task.task import Task
@@ -16,12 +17,13 @@ _ANYTHING = (-np.inf, np.inf)
 
 
 class Region:
-    """x is the true state, then the stacked observations. An entry that never changes keeps its
-    range from the start, whatever the certificate says; the others' rows must lie in [-1, 1]."""
+    """x is the true state, the stacked observations, and the actions under way. An entry that
+    never changes, or is a reference, keeps its range from the start, whatever the certificate says;
+    the others' rows must lie in [-1, 1]."""
 
     def __init__(self, task: Task, record: dict[str, Any]) -> None:
         assert task.plant
-        stacked = len(task.plant.observe) * (task.stack - 1)
+        stacked = len(task.plant.observe) * (task.stack - 1) + under_way(task.plant)
         self.moving = ~np.array(task.plant.constant + [False] * stacked)
         self.weight = np.where(
             self.moving[:, None], np.array(record["weight"], float), np.eye(len(self.moving))

@@ -48,4 +48,5 @@ def backend(do: Arithmetic) -> Backend:
         "not": negated,
     }
     table = {op: on_forms(op, rule) for op, rule in rules.items()} | {"where": do.where}
+    table["either"] = lambda low, high: do.between(*(np.full(do.count, x) for x in (low, high)))
     return Backend(table, {}, lambda path, _: lambda source: follow(source, path))

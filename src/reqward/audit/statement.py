@@ -9,6 +9,7 @@ from reqward.task.document import read_document
 from reqward.task.requirement import Requirement
 from reqward.task.schema import validate
 from reqward.task.task import Task
+from reqward.task.timing import last_trigger
 
 
 def claim(
@@ -26,6 +27,10 @@ def claim(
         extent = f"at each step from step {holds_from} on, {extent}"
     elif requirement.kind == "ensure":
         extent = f"at {'every instant' if task.plant.continuous else 'each step'}, {extent}"
+    if (last := last_trigger(task, requirement)) is not None:
+        due = f"that comes by {moment(last, task.plant.period)}"
+        due = "whose deadline is within its episode" if achieves else due
+        extent = f"for each trigger at a step, {'for all time' if forever else due}"
     return f"{requirement.text}: {extent}; from {ranges(task.start)}."
 
 
@@ -41,13 +46,22 @@ def premises(task: Task) -> Iterator[str]:
     variables = {name: variable.fn for name, variable in sections.variables.items()}
     if names := sections.constants | written.let | variables | sections.events:
         yield f"where {_equations(names)}."
-    fed = ", ".join(written.observe or plant.state)
+    if "state" in (written.ode or written.next or {}):
+        yield f"state = [{', '.join(written.state)}]; action = [{', '.join(plant.action)}]."
+    if sections.memory:
+        yield f"The memory starts at 0. After each action, {_equations(sections.memory)}."
+    for transition in task.machine.transitions if task.machine else ():
+        yield from [f"In the machine, {transition} leads to {transition.target}."] * bool(
+            transition.when or transition.target != transition.source
+        )
+    fed = ", ".join([*(written.observe or plant.state), *task.extra_inputs])
     past = f" at each of the last {task.stack} steps" if task.stack > 1 else ""
     action = ", ".join(plant.action)
     gives = f"picks {action} from {list(plant.choices)}" if plant.choices else f"gives [{action}]"
     held = f", which is held for {plant.period:.15g} s" if plant.period else ""
-    yield f"The network reads [{fed}]{past} and, with no delay, {gives}{held}."
-    yield from disturbances(assumptions(task, ""))
+    delay = "" if "delay" in (given := assumptions(task, "")) else ", with no delay,"
+    yield f"The network reads [{fed}]{past} and{delay} {gives}{held}."
+    yield from disturbances(given)
     yield f"There is no {'other ' * plant.disturbed}noise or uncertainty."
 
 

@@ -13,26 +13,50 @@ from reqward.audit.flow import Flow, Stretch
 from reqward.audit.forms import Arithmetic
 from reqward.audit.rules import backend
 from reqward.audit.symbols import given
-from reqward.audit.values import Cases, Form, joined, picked, within
+from reqward.audit.values import Cases, Form, Logic, joined, picked, within
+from reqward.expr.program import Program
+from reqward.plant.model import DELAY, Plant
 from reqward.task.task import Task
 
 Watch = Callable[[Stretch, list[Any]], Any]
 _BRANCHES, _DEPTH = 32, 3
 
 
+def under_way(plant: Plant) -> int:
+    """Return how many numbers the delayed actions take. A discrete one has an index and a value."""
+    return plant.delay * (2 if plant.choices else len(plant.action))
+
+
 class Step:
-    """It works on one list of values: the true state, the stacked observations, the action, and
-    then the requirements' memory."""
+    """It works on one list of values: the true state, the stacked observations, the actions under
+    way with the oldest first, the applied action, and then the requirements' memory."""
 
     def __init__(self, do: Arithmetic, task: Task, controller: Controller) -> None:
         assert task.plant
         self.do, self.plant, self.controller = do, task.plant.by_value(), controller
         self.stack, self.true = task.stack, len(task.plant.constant)
-        self.seen = self.true + len(self.plant.observe) * (task.stack - 1)
+        self.stacked = self.true + len(self.plant.observe) * (task.stack - 1)
+        self.seen = self.stacked + under_way(self.plant)
         self.acted = self.seen + len(self.plant.action)
         self.observe = self.plant.program(*self.plant.observe).function(backend(do))
-        self.advance = self.plant.program(*self.plant.dynamics).function(backend(do))
+        self.advance = self.plant.motion.function(backend(do))
+        inputs = ("true", "obs", "action", "draw")
+        self.updates = [
+            (
+                updates,
+                Program(inputs, task.plant.definitions, (*updates.values(),)).function(backend(do)),
+            )
+            for updates in self.plant.updates
+        ]
         self.flow = Flow(do, self.plant, task.state_units()) if self.plant.continuous else None
+
+    def idle(self) -> list[Form]:
+        """Return the actions under way at the start: each is the nearest to 0 that there is."""
+        plant, ranges = self.plant, (ends or (0.0, 0.0) for ends in self.plant.action.values())
+        action = [min(max(0.0, low), high) for low, high in ranges]
+        if plant.choices:
+            action = [*min(enumerate(plant.choices), key=lambda pair: abs(pair[1]))]
+        return [*map(self.do.form, action * plant.delay)]
 
     def take(
         self, values: list[Any], owners: Any, branch: bool, watch: Watch
@@ -84,24 +108,45 @@ class Step:
         do, plant, true = self.do, self.plant, values[: self.true]
         do.cases, fine = cases, np.ones(do.count, bool)
         observed = self._disturbed(self.observe(true, None)[0], plant.sensor_noise)
-        earlier = values[self.true : self.seen]
+        earlier = values[self.true : self.stacked]
         inputs = [*earlier, *observed] if None not in earlier else observed * self.stack
         if plant.choices:
-            action, applied = ([x] for x in choice(do, self.controller, inputs, plant.choices))
+            sent = [*choice(do, self.controller, inputs, plant.choices)]
         else:
-            action = applied = self.controller.outputs(do, inputs, fold=True)
-        values = [*true, *inputs[len(observed) :], *action, *values[self.acted :], *applied]
-        values, met = self._narrowed(values, cases, 0), len(cases.jumps) if cases else 0
-        true, applied = values[: self.true], values[-len(applied) :]
-        rest = values[len(plant.state) : -len(applied)]
+            sent = self.controller.outputs(do, inputs, fold=True)
+        line, count = [*values[self.stacked : self.seen], *sent], len(plant.action)
+        due, later = self._due(line, len(sent), true), line[len(sent) :]
+        kept = [*true, *inputs[len(observed) :], *later, *due[:count], *values[self.acted :]]
+        values = self._narrowed([*kept, *due[-count:]], cases, 0)
+        true, applied, met = values[: self.true], values[-count:], len(cases.jumps) if cases else 0
+        rest = values[len(plant.dynamics) : -count]
         if self.flow:
             for stretch in self.flow.stretches(true, applied):
                 fine &= watch(stretch, rest)
             moved: Any = stretch.states(1.0, 1.0)
         else:
-            moved = self.advance(true, applied)[0]
+            gusts = [do.between(*ends) for ends in plant.disturbances.values()]
+            moved = self.advance(true, applied, gusts)[0]
+        do.cases, values = cases, [*self._disturbed(moved, plant.noise[: len(moved)]), *rest]
+        draws = [do.between(*ends) for ends in plant.draws.values()]
+        for entries, update in self.updates:
+            news = update(values, observed, sent[0] if plant.choices else sent, draws)[0]
+            for entry, value in zip(entries, news, strict=True):
+                values[plant.state.index(entry)] = do.form(value)
         do.cases = None
-        return self._narrowed([*self._disturbed(moved, plant.noise), *rest], cases, met), fine
+        return self._narrowed(values, cases, met), fine
+
+    def _due(self, line: list[Form], width: int, true: list[Form]) -> list[Form]:
+        """Return the action that was sent as many steps ago as this episode's delay."""
+        plant, due = self.plant, line[:width]
+        if DELAY not in plant.uncertain:
+            return due
+        delay = true[plant.entries.index(DELAY)]
+        for steps in reversed(range(plant.delay)):
+            sooner = Logic(delay.high < steps + 0.5, delay.low > steps + 0.5)
+            then = line[(plant.delay - steps) * width :][:width]
+            due = [self.do.where(sooner, *pair) for pair in zip(then, due, strict=True)]
+        return due
 
     def _narrowed(self, values: list[Any], cases: Cases | None, first: int) -> list[Any]:
         """Narrow the values to the cases that are taken, from the jump numbered `first` on."""

@@ -13,11 +13,13 @@ from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.loop.simulator import SetSimulator, Simulator
 from reqward.monitor.episode import Monitor
+from reqward.monitor.memory import Memory
 from reqward.plant import agreement
+from reqward.plant.delay import DelayLine
 from reqward.plant.model import DIVERGED
 from reqward.policy.file import Policy
 from reqward.task.task import Task
-from reqward.task.timing import claimed
+from reqward.task.timing import claimed, has_history
 from reqward.wrappers.factory import named_env, to_actions
 from reqward.wrappers.starts import FromStartSet
 
@@ -76,16 +78,19 @@ class _Sampler:
         whole = [
             r for r in task.requirements if not r.during or r.during[0] == 0 <= r.during[1] - end
         ]
+        whole = [r for r in whole if not (r.is_machine or has_history(task, r.condition))]
         ending = tuple(r for r in whole if not task.beyond_plant(r.condition))
+        prompt = replace(task.plant, delay=0)  # a transition has the action that was applied
+        self._line, self._memory = DelayLine(task.plant), Memory(task)
         claims = tuple(r for r in claimed(task).requirements if not task.beyond_plant(r.condition))
         self.monitor, self._episode = (
             Monitor(
-                replace(task, requirements=x, good_end=None),
+                replace(task, requirements=x, good_end=None, plant=prompt, machine=machine),
                 on_plant=True,
                 batched=False,
                 graded=False,
             )
-            for x in (ending, claims)
+            for x, machine in ((ending, None), (claims, task.machine))
         )
         self.failures: list[str] = []  # of the policy's episodes that begin in the start set
 
@@ -124,15 +129,20 @@ class _Sampler:
                 raise
             return self._step(state, action.clip(space.low, space.high))  # it takes no others
         return _Transition(
-            state, action, self._state(obs), self._flat(obs), terminated or truncated
+            state, self._line(action), self._state(obs), self._flat(obs), terminated or truncated
         )
 
     def along_episodes(self, policy: Policy | None) -> Iterator[_Transition]:
-        horizon, taken, seed = self.task.horizon or 200, 0, 0
+        horizon, taken, seed, nominal = self.task.horizon or 200, 0, 0, self.plant.nominal
         while taken < _SAMPLES:
             obs, seed = self.env.reset(seed=seed)[0], seed + 1
             state, action = self._state(obs), self._action()
-            seen, steps = [self._flat(obs)] * self.task.stack, []
+            self._line.clear()
+            self._memory.reset()
+            self._episode.start(
+                None, np.zeros(np.shape(action)), {}, None, np.append(state, nominal)
+            )
+            seen, steps = [self._fed(obs := self._flat(obs))] * self.task.stack, []
             for _ in range(horizon if policy else min(horizon, _SAMPLES)):
                 if policy:
                     [action] = to_actions(self.env.action_space, policy.run(np.hstack(seen)))
@@ -140,24 +150,30 @@ class _Sampler:
                     action = self._action()
                 yield (step := self._step(state, action))
                 steps.append(step)
-                state, seen, taken = step.after, [*seen[1:], step.obs], taken + 1
-                over = step.ended or not np.abs(state).max() < DIVERGED
+                self._memory.update(obs, action)
+                if policy:
+                    self._episode.step(None, step.action, {}, None, np.append(step.after, nominal))
+                state, obs, taken = step.after, step.obs, taken + 1
+                seen = [*seen[1:], self._fed(obs)]
+                over = (
+                    step.ended
+                    or (policy and self._episode.decided)
+                    or not np.abs(state).max() < DIVERGED
+                )
                 if over or self.decided(step.state, step.action, state):
                     break
             if policy:
                 self._judge(steps)
 
+    def _fed(self, obs: Array) -> Array:
+        return np.append(obs, [*self._memory.values, *self._episode.features])
+
     def _judge(self, steps: list[_Transition]) -> None:
         """Note a requirement that an episode from the start set breaks."""
-        monitor, nominal, start = self._episode, self.plant.nominal, steps[0].state
+        monitor, start = self._episode, steps[0].state
         low, high = np.array(self.task.start_box())[: len(start)].T
         if not np.all((low <= start) & (start <= high)):
             return
-        monitor.start(
-            None, np.zeros(np.shape(steps[0].action)), {}, None, np.append(start, nominal)
-        )
-        for step in steps:
-            monitor.step(None, step.action, {}, None, np.append(step.after, nominal))
         self.failures += [
             f'{_describe(self.task, steps[0])}, the environment goes on to break "{text}"'
             for text, result in monitor.outcome().requirements.items()
@@ -166,6 +182,7 @@ class _Sampler:
 
     def _from(self, state: Array, action: Any) -> _Transition:
         self.env.reset(options={"state": state})
+        self._line.clear()
         return self._step(state, action)
 
     def anywhere(self, seen: list[_Transition]) -> list[_Transition]:
@@ -209,7 +226,7 @@ def _dynamics(task: Task, steps: list[_Transition], excited: bool) -> Iterator[s
     def boxes(points: Array) -> Array:
         return np.hstack([np.stack([points, points], axis=2), constants])
 
-    if plant.uncertain:
+    if plant.uncertain or plant.disturbances:
         pairs = zip(boxes(states), np.stack([actions, actions], axis=2), strict=True)
         moved = np.array([sets.step(*pair) for pair in pairs])
     else:
@@ -218,6 +235,8 @@ def _dynamics(task: Task, steps: list[_Transition], excited: bool) -> Iterator[s
     reached, shown = moved[:, : len(plant.state)] + plant.noise, sets.observe(boxes(afters))
     changes, rounding = np.abs(afters - states), agreement.rounding(states, afters)
     allowed = agreement.step_tolerance(plant, changes, changes.mean(axis=0), afters) + rounding
+    for place, reference in enumerate(plant.references, len(plant.dynamics)):
+        reached[:, place] = plant.ranges[reference]
     for item, state in enumerate(plant.state):
         columns = reached[:, item], afters[:, item], allowed[:, item]
         yield from _differences(task, steps, f"the next {state}", *columns)

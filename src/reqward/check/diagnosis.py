@@ -97,6 +97,7 @@ def _impossible(task: Task) -> Finding | None:
     if not (found := find_impossible(task, list(actions.values()))):
         return None
     reach = ", ".join(f"{name} in [{a:.4g}, {b:.4g}]" for name, (a, b) in found.reach.items())
+    reach = reach or "it unmet"
     ways = easing(task, found.requirement.kind) if found.step else AT_THE_START
     return Finding(
         "impossible",

@@ -115,8 +115,7 @@ class Prover:
         """Add to a counterexample a map of the proven, failing and open starts."""
         if not (trace := proof.counterexample) or trace.step > (self.task.horizon or 0):
             return proof
-        known = [*trace.states[0], *(trace.parameters or {}).values()]
-        return replace(proof, starts=survey(self.task, policy, _SURVEY_SECONDS, known))
+        return replace(proof, starts=survey(self.task, policy, _SURVEY_SECONDS, trace))
 
     def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
         return {
@@ -149,7 +148,11 @@ class Prover:
     def _replayed(self, proof: Proof, policy: Policy) -> Proof:
         """Replay the counterexample in the environment, if its start can be set there."""
         task, trace, plant = self.task, proof.counterexample, self.task.plant
-        if not (trace and task.env and plant and plant.env_state and not plant.disturbed):
+        if (
+            not (trace and task.env and plant and plant.env_state)
+            or plant.disturbed
+            or task.randomize
+        ):
             return proof
         if trace.time != round(trace.step * (plant.period or 1), 12):
             return proof  # the environment shows nothing between its steps

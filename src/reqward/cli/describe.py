@@ -12,6 +12,11 @@ def numbers(values: Sequence[float]) -> str:
     return "[" + ", ".join(f"{value:.6g}" for value in values) + "]"
 
 
+def measure(spec: str, value: float) -> str:
+    """A share, or the mean of what is minimised."""
+    return f"  {value:>9{'.4g' if spec.lower().startswith('minimize') else '.1%'}}  {spec}"
+
+
 def evaluation(result: dict[str, Any]) -> Iterator[str]:
     rates = ", ".join(f"{key} {rate:.2f}" for key, rate in result["rates"].items())
     yield (
@@ -19,7 +24,7 @@ def evaluation(result: dict[str, Any]) -> Iterator[str]:
         f"score {result['score']:.3f} of 1.75; own return {result['env_return']:.6g}"
     )
     for text, share in result["requirements"].items():
-        yield f"  {share:>9.1%}  {text}"
+        yield measure(text, share)
     if note := result.get("network_note"):
         yield f"The policy was {note}."
 
@@ -43,6 +48,8 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
         since = (
             "" if answer["holds_from"] is None else f"  (holds from step {answer['holds_from']})"
         )
+        if (last := answer.get("last_trigger")) is not None:
+            since = f"  (for triggers up to step {last})"
         yield f"  {answer['verdict']:>9}  {answer['spec']}{since}"
     given = result["assumptions"]
     if trace := result["counterexample"]:
@@ -57,7 +64,8 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
     elif result["verdict"] == "proven" and "start" in given:
         extent = "all time" if result["scope"] == "unbounded" else f"{given['horizon']} steps"
         extent = f"for {extent}"
-        if any(answer["spec"].lower().startswith("achieve") for answer in result["requirements"]):
+        specs = (answer["spec"].lower() for answer in result["requirements"])
+        if any(spec.startswith(("achieve", "complete the machine")) for spec in specs):
             last = given["horizon"] if result["ends_by"] is None else result["ends_by"]
             extent = f"until the target is achieved, by step {last} at the latest,"
         yield f"In the plant, this holds {extent} from every start: {ranges(given['start'])}."

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import reqward
+from reqward.cli.describe import measure
 from reqward.cli.options import JSON, OVERWRITE
 from reqward.cli.output import STATUS, check_free, finish
 
@@ -54,7 +55,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         notes = [
             f"{word} {_at(requirement[key])}" for word, key in places.items() if requirement[key]
         ]
-        yield f"  {requirement['result']:>9.1%}  {requirement['spec']}" + "".join(
+        yield measure(requirement["spec"], requirement["result"]) + "".join(
             f"  ({note})" for note in notes
         )
     if result["ended"] != "log" and result["steps"] < result["rows"] - 1:

@@ -27,17 +27,24 @@ class PlantCheck:
         """`by_change` also holds each step to its own change, as `check` does."""
         assert task.plant
         plant = task.plant
-        self._units = np.array([unit(task, state) for state in plant.state])
-        self._plant, self._tolerance, self._size = plant, tolerance, len(plant.state)
+        self._units = np.array([unit(task, state) for state in plant.state[: len(plant.dynamics)]])
+        self._plant, self._tolerance, self._size = plant, tolerance, len(plant.dynamics)
         self._one, self._many = Simulator(plant, batched=False), Simulator(plant, batched=True)
-        self._noise, self._sensors = spanned(plant.noise), spanned(plant.sensor_noise)
+        self._noise, self._sensors = spanned(plant.noise[: self._size]), spanned(plant.sensor_noise)
         self._corners = np.random.default_rng(0).choice([-1, 1], (_CORNERS, len(plant.constant)))
         self._corners = np.vstack([self._corners, -self._corners])
+        self._gusts = np.random.default_rng(0).integers(
+            2, size=(len(plant.disturbances), len(self._corners))
+        )
         self._sets = SetSimulator(plant, np.array(task.state_units()))
         self._one.step(np.zeros(len(plant.constant)), 0)  # so that no step waits for the kernel
         self._plain = plant.observe == tuple(map(name, plant.state))
         self._usual = self._usual_change(task) if by_change and task.start else None
         self._least = self._allowed(0.0, 0.0).tolist()
+        self.reset()
+
+    def reset(self) -> None:
+        self._waits = dict.fromkeys(self._plant.references, 0)  # steps until each may jump
 
     def _usual_change(self, task: Task) -> Array:
         """Return each state's mean change from corners of the start set, under extreme actions."""
@@ -60,6 +67,8 @@ class PlantCheck:
 
     def step(self, before: Estimate, action: Any, after: Estimate) -> str:
         """Return how the step disagrees, or "" if it does not."""
+        if self._waits and (fault := self._references(before, after)):
+            return fault
         likeliest = self._one.step(before.centre, action)[: self._size]
         rows = zip(
             likeliest.tolist(), after.centre.tolist(), self._plant.noise, self._least, strict=False
@@ -69,12 +78,27 @@ class PlantCheck:
                 return self._doubtful_step(before, action, after, likeliest)
         return ""
 
+    def _references(self, before: Estimate, after: Estimate) -> str:
+        changes, doubt = np.abs(after.centre - before.centre), after.radius + before.radius
+        for place, (reference, holds) in enumerate(self._plant.references.items(), self._size):
+            (low, high), value = self._plant.ranges[reference], after.centre[place]
+            if not low - doubt[place] <= value <= high + doubt[place]:
+                return f"{reference} is {value:.6g}; the plant allows {low:g} to {high:g}"
+            jumps, self._waits[reference] = (
+                changes[place] > doubt[place],
+                self._waits[reference] - 1,
+            )
+            if jumps and (early := self._waits[reference]) > 0:
+                return f"{reference} jumps again {early} step(s) before its hold is over"
+            self._waits[reference] = holds if jumps else self._waits[reference]
+        return ""
+
     def _doubtful_step(
         self, before: Estimate, action: Any, after: Estimate, likeliest: Array
     ) -> str:
         def sampled(true: Array) -> Array:
             taken = np.repeat(np.array(action, float)[None], len(true), axis=0)
-            return self._many.step(true, taken)[:, : self._size]
+            return self._many.step(true, taken, gusts=self._gusts)[:, : self._size]
 
         def enclosed() -> Array:
             return self._sets.step(before.box, action_box(self._plant, action))[: self._size]

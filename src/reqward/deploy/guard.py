@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reqward.deploy.coverage import Kept
 from reqward.deploy.folder import Run, open_run, own_policy
 from reqward.deploy.inference import Inference
 from reqward.deploy.recorder import MAX_AGE, Recorder
@@ -18,6 +20,7 @@ from reqward.deploy.spaces import Actions, Space, check_choices, numbers, plant_
 from reqward.deploy.watch import CHECKS, UnreadableError, Watch
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.numeric import Array
+from reqward.monitor.memory import Memory
 from reqward.policy.file import MASK
 from reqward.task.task import Task
 
@@ -76,14 +79,14 @@ class Runtime:
         else:
             opened = open_run(run)
         self.task, self.unchecked, network = opened.task, opened.unchecked, opened.policy
-        machine = self.task.machine
         self.max_age = max_age or (2 * self.task.period if self.task.period else MAX_AGE)
+        self._sent = deque[Any](maxlen=plant.delay if (plant := self.task.plant) else 0)
         self._watch = Watch(opened, skip, tolerance)
         self.checks, self.needs_state = self._watch.checks, self._watch.needs_state
         self.info_keys = self._watch.info_keys
         self._actions, self._fallback = _actions(opened, action_space, fallback)
         self.action_space = self._actions.space
-        features = len(machine.states) + len(machine.counters) if machine else 0
+        features, self._memory = len(self.task.extra_inputs), Memory(self.task)
         self._size = network.inputs // self.task.stack - features
         known = observation_space or opened.observation_space
         self.observation_space = known or numbers(self._size)
@@ -103,11 +106,13 @@ class Runtime:
         self.reset()
 
     def reset(self) -> None:
-        """Begin an episode: clear the alarms and the stack, and go on to the next log file."""
+        """Begin an episode: clear the alarms, stack and memory, and go on to the next log."""
         self.alarms: list[Alarm] = []
         self._action: Any = np.zeros(self.action_space.shape or ())
         self._calls = 0
         self._watch.reset()
+        self._memory.reset()
+        self._sent.clear()
         if self._recorder:
             self._recorder.next_episode()
 
@@ -136,6 +141,7 @@ class Runtime:
             action = None if self.alarms else self._decide(flat, mask)
         self._action = self.fallback if action is None else action
         self._calls += 1
+        self._sent.append(self._action)
         if self._recorder:
             alarm = self.alarms[0].kind if self.alarms else ""
             self._recorder.write(values, np.asarray(self._action).ravel().tolist(), alarm)
@@ -156,17 +162,24 @@ class Runtime:
         return self._recorder.path if self._recorder else None
 
     def status(self) -> dict[str, Any]:
-        """Return the latest `step`, `variables` and `machine` state, and for each of the
+        """Return the latest `step`, `variables`, `memory` and `machine` state, and for each of the
         `requirements` whether it `holds` now and its `result` so far: 1, 0 or comfort's share."""
         monitor, step = self._watch.monitor, self._watch.step
         if step < 0:
-            return {"step": None, "variables": {}, "requirements": {}, "machine": None}
+            return {
+                "step": None,
+                "variables": {},
+                "requirements": {},
+                "machine": None,
+                "memory": {},
+            }
         results = zip(monitor.outcome().requirements.items(), monitor.truths, strict=True)
         return {
             "step": step,
             "variables": dict(zip(monitor.names, map(float, monitor.values), strict=True)),
             "requirements": {text: {"holds": bool(h), "result": r} for (text, r), h in results},
             "machine": monitor.machine_state and monitor.machine_state._asdict(),
+            "memory": dict(zip(self.task.memory, self._memory.values, strict=True)),
         }
 
     def close(self) -> None:
@@ -187,9 +200,11 @@ class Runtime:
             obs = spaces.unflatten(self.observation_space, flat)
         if not _fits_float32(flat if state is None else np.append(flat, state)):
             self._alarm("nan", "the input is not finite")
-        earlier = self._network.frames[1:] if self._calls else [flat] * (self.task.stack - 1)
+        self._shown = obs
+        earlier = self._network.frames[1:] if self._calls else ()
+        kept = Kept(self._memory.values, earlier, self._sent)
         try:
-            found = self._watch.take(obs, flat, self._action, info, state, earlier)
+            found = self._watch.take(obs, flat, self._action, info, state, kept)
         except UnreadableError as error:
             self._alarm("nan", str(error))
             return None
@@ -214,7 +229,7 @@ class Runtime:
         )
 
     def _decide(self, flat: Array, mask: Any) -> Any:
-        if features := self._watch.monitor.features:
+        if features := (*self._memory.values, *self._watch.monitor.features):
             flat = np.append(flat, features)
         outputs = self._network(flat, first=not self._calls)
         if not _fits_float32(outputs):
@@ -223,6 +238,8 @@ class Runtime:
             return self._alarm("mask", "the mask allows no action")
         if mask is not None and self.covered and action != self._actions.choose(outputs):
             return self._alarm("region", "the mask forbids the action that the proof is about")
+        if self.task.memory:
+            self._memory.update(self._shown, action)
         return action
 
     def _alarm(self, kind: str, message: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from reqward.deploy.coverage import Coverage
+from reqward.deploy.coverage import Coverage, Kept
 from reqward.deploy.dynamics import PlantCheck
 from reqward.deploy.estimate import Estimate, Estimator, hidden_states
 from reqward.deploy.folder import Run
@@ -76,6 +76,14 @@ class Watch:
             lean, on_plant=on_plant, batched=False, graded=False, ends=False, summarise=_endings
         )
         self.info_keys = _keys(task.true_signals if on_plant else task.signals, self.monitor.names)
+        self._told = sorted(
+            inputs_used(
+                task.true_signals if on_plant else task.signals, [*map(name, self.monitor.names)]
+            )
+            & {"reward", "terminated"}
+        )
+        self.info_keys += self._told
+        self._timed = any(r.deadline is not None for r in task.requirements)
 
         by_change = tolerance is None
         if tolerance is None:
@@ -93,6 +101,8 @@ class Watch:
         self._calm = self._within = True  # no alarm so far; the proof has not expired
         self._achieved = False
         self._reported: set[str] = set()
+        if self._plant:
+            self._plant.reset()
         if self._coverage:
             self._coverage.reset()
 
@@ -101,31 +111,33 @@ class Watch:
         self._calm = self.covered = False
 
     def take(
-        self, obs: Any, flat: Array, action: Any, info: Any, state: Any, earlier: Any
+        self, obs: Any, flat: Array, action: Any, info: Any, state: Any, kept: Kept
     ) -> list[tuple[str, str]]:
-        """Take the state to which `action` led, and return the kind and message of each alarm.
-        `earlier` are the stacked observations before this one."""
+        """Take the state to which `action` led, and return the kind and message of each alarm."""
         monitor, now = self.monitor, self._estimator(flat, state) if self._estimator else None
         unchanged = vars(monitor).copy()
         try:
-            follow = monitor.step if self.step >= 0 else monitor.start
-            follow(obs, action, info, _Attributes(info), now and now.centre.tolist())
+            inputs = obs, action, info, _Attributes(info), now and now.centre.tolist()
+            if self.step >= 0:
+                monitor.step(*inputs, **{key: info.get(key, math.nan) for key in self._told})
+            else:
+                monitor.start(*inputs)
         except InputError as error:
             vars(monitor).update(unchanged)
             raise UnreadableError(f"{error.cause} {error.fix}".strip().removesuffix(".")) from None
         self.step += 1
         found = []
         if self._calm:
-            found = [*self._departures(now, flat, action, state, earlier)]
+            found = [*self._departures(now, flat, monitor.applied, state, kept)]
             self.covered = self._within and not found and self._vouches
         self._before = now
         violated, _, expired, machine_ended = monitor.summary
-        if violated or expired or machine_ended:
+        if violated or expired or machine_ended or self._timed:
             found += self._violations()
         return found
 
     def _departures(
-        self, now: Estimate | None, flat: Array, action: Any, state: Any, earlier: Any
+        self, now: Estimate | None, flat: Array, action: Any, state: Any, kept: Kept
     ) -> Iterator[tuple[str, str]]:
         if now and self._plant:
             fault = self._before and self._plant.step(self._before, action, now)
@@ -140,11 +152,11 @@ class Watch:
             if "horizon" in self.checks:
                 yield "horizon", expiry
         elif coverage := self._coverage:
-            left = "region" in self.checks and coverage.departure(self.monitor.values, earlier)
+            left = "region" in self.checks and coverage.departure(self.monitor.values, kept)
             if left:
                 yield "region", left
             if _Endings(*self.monitor.summary).finished:
-                self._achieved = coverage.surely_achieved()
+                self._achieved = bool(self._task.machine) or coverage.surely_achieved()
 
     def _expiry(self) -> str:
         """Return why the proof says nothing of this step, or "" if it does."""
@@ -160,11 +172,14 @@ class Watch:
         endings = _Endings(*self.monitor.summary)
         for position, requirement in enumerate(self._task.requirements):
             kind, text = "safety" if requirement.kind == "ensure" else "target", requirement.text
+            deadline = self._horizon if requirement.deadline is None else requirement.deadline
             if requirement.kind == "achieve":
-                due = (self.step == self._horizon and not self.covered) or endings.machine_ended
+                due = (
+                    self.step <= deadline < self.step + 1 and not self.covered
+                ) or endings.machine_ended
                 failed = due and not self.monitor.results()[position]
             else:
-                due = kind == "safety" or (requirement.is_target and endings.expired)
+                due = kind == "safety" or (requirement.is_target and self.step >= deadline)
                 failed = due and not self.monitor.truths[position]
             if not failed or kind not in self.checks or text in self._reported:
                 continue

@@ -10,10 +10,13 @@ import numpy as np
 from reqward.envs.batch import Batch, BatchVectorEnv, Info
 from reqward.expr.numeric import Array
 from reqward.loop.simulator import Simulator
+from reqward.plant.delay import DelayLine
 from reqward.plant.model import DIVERGED, Plant
 from reqward.policy.float32 import inwards
 from reqward.task.load import load_task
 from reqward.task.task import Task
+
+_JUMPS = 8  # about the most of a reference in an episode
 
 
 class _World:
@@ -29,11 +32,19 @@ class _World:
             np.array(ranges).T if np.any(ranges) else None
             for ranges in (task.plant.noise, task.plant.sensor_noise)
         )
+        self._line, references = DelayLine(task.plant), task.plant.references
+        self._references = slice(len(task.plant.dynamics), len(task.plant.state))
+        self._gusts = len(task.plant.disturbances), *(batch or (1,))
+        self._holds = np.array([*references.values()])
+        self._patience = np.maximum(self._holds / 2, (task.horizon or 0) / _JUMPS)
+        self._waits = np.zeros((*batch, len(references)))
 
     def _draw(self, rng: np.random.Generator, ends: Array) -> Array:
         return rng.uniform(ends[0], ends[1], (*self.batch, ends.shape[1]))
 
-    def start(self, rng: np.random.Generator) -> Array:
+    def start(self, rng: np.random.Generator, members: Any = True) -> Array:
+        self._line.clear(members)
+        self._waits[members] = 0
         return self._draw(rng, self._start)
 
     def observe(self, rng: np.random.Generator, true: Array) -> Any:
@@ -43,9 +54,22 @@ class _World:
         return observed.astype(np.float32)
 
     def step(self, rng: np.random.Generator, true: Array, action: Any) -> tuple[Array, Any, Any]:
-        after, reward = self._simulator.step(true, action), self._simulator.reward(true, action)
+        action = self._line(action)
+        gusts = rng.random(self._gusts) if self.plant.disturbances else 0.5
+        after, reward = (
+            self._simulator.step(true, action, gusts),
+            self._simulator.reward(true, action),
+        )
         if self._noise is not None:
             after[..., : len(self.plant.state)] += self._draw(rng, self._noise)
+        if len(self._holds):
+            jumps = (self._waits <= 0) & (rng.random(self._waits.shape) * self._patience < 1)
+            drawn, now = (
+                self._draw(rng, self._start[:, self._references]),
+                after[..., self._references],
+            )
+            after[..., self._references] = np.where(jumps, drawn, now)
+            self._waits = np.where(jumps, self._holds, self._waits) - 1
         diverged = np.abs(after).max(axis=-1) >= DIVERGED
         return after.clip(-DIVERGED, DIVERGED) if diverged.any() else after, reward, diverged
 
@@ -69,7 +93,7 @@ class PlantEnv(gym.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         super().reset(seed=seed)
         self.plant_state = self._world.start(self.np_random)
-        chosen = (options or {}).get("state", ())
+        chosen = (options or {}).get("state", ())[: len(self.plant_state)]
         self.plant_state[: len(chosen)] = chosen
         return self._world.observe(self.np_random, self.plant_state), {}
 
@@ -86,7 +110,7 @@ class _Plants(Batch):
         self.observation_space, self.action_space = _spaces(self.plant)
 
     def reset(self, rng: np.random.Generator, members: Any, options: Info) -> None:
-        state = self._world.start(rng)
+        state = self._world.start(rng, members)
         obs = self._world.observe(rng, state)
         if not members.all():
             state = np.where(members[:, None], state, self.state)

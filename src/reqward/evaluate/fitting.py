@@ -63,8 +63,9 @@ def _interface(task: Task) -> tuple[Any, dict[str, Any], int, bool]:
         reads = {tree: np.array(place) for place, (_, tree) in enumerate(layout(space))}
         named = {name: reads[tree] for name, tree in task.signals.items() if tree in reads}
         parts = named | parts | dict(_keys(space, 0))
-    if machine := task.machine:
-        frame = np.arange(frame.size + len(machine.states) + len(machine.counters))
+    if extra := task.extra_inputs:
+        parts = {name: np.array(place) for place, name in enumerate(extra, frame.size)} | parts
+        frame = np.arange(frame.size + len(extra))
     return frame, parts, count, discrete
 
 

@@ -26,7 +26,8 @@ def situation(task: Task, policy: Policy, at: Sequence[float] | None) -> Situati
         if at is None and task.start:
             middle = np.mean(task.start_box(), axis=1)
             features = task.machine.features(*task.machine.start) if task.machine else ()
-            at = [*Simulator(plant, batched=False).observe(middle).tolist(), *features] * task.stack
+            observed = Simulator(plant, batched=False).observe(middle).tolist()
+            at = [*observed, *[0.0] * len(task.memory), *features] * task.stack
         if at is not None:
             return Situation(at, bool(plant.choices), [] if plant.choices else list(plant.action))
     if not task.env:

@@ -34,6 +34,7 @@ class Trace:
     noise: Rows | None  # added to the state after each step
     sensor_noise: Rows | None  # added to the observation before each action
     replayed_on: str = "plant"
+    disturbances: dict[str, Rows] | None = None  # in each step; for an ode, on even parts of it
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class RequirementVerdict:
     verdict: Verdict | Literal["measured"]
     holds_from: int | None = None  # the step from which a proven `conquer` holds
     detail: dict[str, Any] | None = None  # the verifier's answer, for a property file
+    last_trigger: int | None = None  # the last step from which a response is proven, if bounded
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from reqward.expr.history import RECURRENCES
 from reqward.expr.tree import Expr, number
 from reqward.plant.model import Range
 from reqward.task.task import Task
@@ -39,11 +40,12 @@ class Dial:
 def dials(task: Task) -> list[Dial]:
     assert task.plant
     found = []
-    if any(low < high for low, high in task.start.values()):
+    if any(low < high for low, high in map(task.start.__getitem__, _started(task))):
         found.append(
             Dial("start", "start set ×", "the start set's size, as a multiple", _wider, 1, 1)
         )
-    if any(low < high for low, high in (*task.plant.noise, *task.plant.sensor_noise)):
+    chance = (*task.plant.noise, *task.plant.sensor_noise, *task.plant.disturbances.values())
+    if any(low < high for low, high in chance):
         found.append(Dial("noise", "noise ×", "the declared noise, as a multiple", _noisier, 1, 1))
     else:
         found.append(
@@ -60,6 +62,12 @@ def dials(task: Task) -> list[Dial]:
     return found + limits[:MAX_LIMITS]
 
 
+def _started(task: Task) -> tuple[str, ...]:
+    """Return the states that are no references."""
+    assert task.plant
+    return task.plant.state[: len(task.plant.dynamics)]
+
+
 def _scaled(ends: Range, factor: float) -> Range:
     """Stretch a range about its middle."""
     extra = (factor - 1) * (ends[1] - ends[0]) / 2
@@ -68,14 +76,19 @@ def _scaled(ends: Range, factor: float) -> Range:
 
 
 def _wider(task: Task, factor: float) -> Task:
-    return replace(task, start={name: _scaled(ends, factor) for name, ends in task.start.items()})
+    return replace(
+        task, start={**task.start, **{n: _scaled(task.start[n], factor) for n in _started(task)}}
+    )
 
 
 def _noisier(task: Task, factor: float) -> Task:
     assert task.plant
     noise = tuple(_scaled(ends, factor) for ends in task.plant.noise)
     sensors = tuple(_scaled(ends, factor) for ends in task.plant.sensor_noise)
-    return replace(task, plant=replace(task.plant, noise=noise, sensor_noise=sensors))
+    gusts = {name: _scaled(ends, factor) for name, ends in task.plant.disturbances.items()}
+    return replace(
+        task, plant=replace(task.plant, noise=noise, sensor_noise=sensors, disturbances=gusts)
+    )
 
 
 def _blurred(task: Task, size: float) -> Task:
@@ -86,6 +99,10 @@ def _blurred(task: Task, size: float) -> Task:
 
 def _limits(condition: Expr, path: Path = (), sign: int = 1) -> Iterator[tuple[Path, float, int]]:
     """Yield each constant that something is compared with, and the way in which it is stricter."""
+    if condition.args and condition.args[0].op == "waiting":
+        yield from _limits(condition.args[0].args[0], (*path, 0, 0), sign)
+    if condition.args and condition.args[0].op in RECURRENCES:  # those limits are of our making
+        return
     for place, part in enumerate(condition.args):
         if condition.op in ("and", "or", "not"):
             yield from _limits(part, (*path, place), -sign if condition.op == "not" else sign)

@@ -73,8 +73,7 @@ def input_names(count: int, task: Task | None, observed: Sequence[Item] = ()) ->
 
 def frame_names(task: Task, observed: Sequence[Item], size: int = 0) -> list[str]:
     """Name one step's inputs. With no plant and nothing `observed`, there are `size` of them."""
-    machine = task.machine
-    ours = [*(f"state_is_{x}" for x in machine.states), *machine.counter_names] if machine else []
+    ours = task.extra_inputs
     if task.plant:
         observed = [(str(x), read("obs", item)) for item, x in enumerate(task.plant.observe)]
     observed = observed or [(f"obs[{i}]", read("obs", i)) for i in range(size - len(ours))]

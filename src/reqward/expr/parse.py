@@ -22,23 +22,24 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Mod: "mod",
     ast.Pow: "pow", ast.FloorDiv: "floordiv", ast.USub: "neg", ast.Not: "not", ast.And: "and",
     ast.Or: "or", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
-    ast.NotEq: "ne",
+    ast.NotEq: "ne", ast.MatMult: "matmul",
 }  # fmt: skip
 _LONGEST_NAME = 40  # nodes of syntax, in a function's; a longer one is not even printed
 _MODULES = ("np.linalg.", "numpy.linalg.", "np.", "numpy.", "math.")
+_MEMBERS = 'Write a range as "0 <= x <= 1", and a choice of values as "x in {0, 1}".'
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.BitXor: ("^", 'Write a power as "x**2".'),
     ast.BitAnd: ("&", 'Write "and".'),
     ast.BitOr: ("|", 'Write "or".'),
     ast.Invert: ("~", 'Write "not".'),
-    ast.In: ("in", 'Write a range as "0 <= x <= 1".'),
+    ast.In: ("in", _MEMBERS),
+    ast.NotIn: ("not in", _MEMBERS),
 }
 _HABITS = {  # of other notations, by the pattern that gives each away
     r"&&|\|\|": 'Write "and" and "or".',
     r"\|": 'Write "abs(x)" for |x|.',
     r"[^\x00-\x7f\w]": "Write operators in ASCII: - * <= >= **.",
     r"\blambda\b": '"lambda" is a word of Python; choose another name.',
-    r"\s(within|after)\s": 'Only "ensure" takes times: "ensure p during [2, inf]" is p from 2 on.',
     r"\b\d+ ?(?![eE][-+]?\d|(and|or|if|else)\b)[a-zA-Z]": (
         'Write a product as "2 * x", and numbers without units.'
     ),
@@ -121,6 +122,11 @@ def convert(node: ast.AST, depth: int = 0) -> Expr:
             return Expr(_operator(op), inner(left, right))
         case ast.BoolOp(op=op, values=values):
             return Expr(_operator(op), inner(*values))
+        case ast.Compare(
+            left=left, ops=[ast.In() | ast.NotIn() as op], comparators=[ast.Set(elts=members)]
+        ):
+            found = Expr("call", inner(left, *members), ".in")
+            return found if isinstance(op, ast.In) else call("not", found)
         case ast.Compare(left=left, ops=ops, comparators=rest):
             if any(map(_cannot_be_shared, rest[:-1])):
                 raise InputError("a comparison stands in the middle of another.", 'Use "and".')

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.expr.history import DERIVED, RECURRENCES, derived, recurrence
 from reqward.expr.tree import REDUCERS, Expr, Step, number
 
 Reader = Callable[[Any], Any]
@@ -91,6 +92,7 @@ class _Writer:
         self.lines: dict[str, str] = {}  # source -> its variable, so that nothing is done twice
         self.defined: dict[str, str] = {}
         self.slots: dict[tuple[str, str], int] = {}
+        self.histories: dict[Expr, str] = {}  # the name under which each recurrence is defined
 
     def alias(self, key: object, value: object) -> str:
         if key not in self.aliases:
@@ -125,6 +127,14 @@ class _Writer:
                 before = self.emit(Expr("last", (number(-1),), "$time"))
                 self.defined["$time"] = self.line(f"{before} + 1.0")
                 return self.defined["$time"]
+            case op if op in DERIVED:
+                return self.emit(derived(tree))
+            case op if op in RECURRENCES:
+                if tree not in self.histories:
+                    label = self.histories[tree] = f"$history{len(self.histories)}"
+                    earlier = Expr("last", (number(0),), label)
+                    self.defined[label] = self.emit(recurrence(tree, earlier))
+                return self.defined[self.histories[tree]]
             case "prev" | "last":
                 first = self.emit(tree.args[0], vector)
                 key = (tree.op, first if tree.op == "prev" else tree.name)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
+from reqward.expr.matrices import Entries, entries, size_of
 from reqward.expr.numeric import ARRAY_RULES
 from reqward.expr.tree import (
     CONDITIONS,
@@ -22,6 +23,7 @@ from reqward.expr.tree import (
 )
 
 MAX_DEPTH = 200  # with functions such as hypot written out
+MAX_REPEATED = 20_000  # terms, where "in" or interp repeats its first argument
 BUILT_IN = {"pi": math.pi, "inf": math.inf}
 _UNARY = (
     "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
@@ -29,6 +31,7 @@ _UNARY = (
 )  # fmt: skip
 FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
 FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}
+FUNCTIONS |= {"interp": 3, "total": 1, "duration": 1}
 _SPELLINGS = {
     "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "fabs": "abs",
     "minimum": "min", "maximum": "max", "power": "pow", "deg2rad": "radians", "rad2deg": "degrees",
@@ -44,6 +47,9 @@ class Scope:
     inputs: Mapping[str, str] = field(default_factory=dict)
     has_past: bool = False
     has_steps: bool = False  # of a discrete plant, for `after`
+    period: float | None = None
+    arrays: Mapping[str, Entries] = field(default_factory=dict)
+    factors: Mapping[str, Entries] = field(default_factory=dict)  # more arrays, within an "@"
 
     def quantity(self, tree: Expr) -> Expr:
         """Resolve a tree as a number. A condition counts as 1 or 0."""
@@ -71,16 +77,36 @@ class Scope:
             raise InputError(f'"{resolved}" must be a constant.')
         return resolved.number
 
+    def quantities(self, tree: Expr) -> list[Expr]:
+        """Resolve a tree as a vector, or as one number."""
+        if (value := self._entries(tree)).squeeze().ndim > 1:
+            raise InputError(f"this is {size_of(value)}, where a vector is needed.")
+        return [self.quantity(entry) for entry in value.flat]
+
+    def _entries(self, tree: Expr) -> Entries:
+        product = any(node.op == "matmul" for node in tree.walk())
+        return entries(tree, {**self.factors, **self.arrays} if product else self.arrays)
+
     def _resolve(self, tree: Expr) -> Expr:
+        if tree.op in ("name", "index", "attribute", "matmul"):
+            if (value := self._entries(tree)).size != 1:
+                fix = "Index it, or use norm() or sum()."
+                raise InputError(f"{size_of(value)} stands where one number is needed.", fix)
+            if (entry := value.item()) is not tree:
+                return self._resolve(entry)
         match tree.op:
             case "number":
                 return tree
+            case "resolved":
+                return tree.args[0]
             case "name" if tree.name in self.names:
                 return tree
             case "name" if tree.name in self.constants:
                 return number(self.constants[tree.name])
             case "name" if tree.name in BUILT_IN:
                 return number(BUILT_IN[tree.name])
+            case "name" if tree.name == "time" and self.has_past:
+                return Expr("instant", value=self.period)
             case "name" | "index" | "attribute":
                 return read(*self._path(tree))
             case "and" | "or" | "not":
@@ -144,6 +170,9 @@ class Scope:
             return _fact(args)
         if function == ".get":
             return self._get(*args)
+        if function == ".in":
+            tested = self._repeated(args[0], len(args))
+            return call("or", *(call("eq", tested, self.quantity(x)) for x in args[1:]))
         if function not in FUNCTIONS and (function in self.names or function in self.constants):
             fix = f'Write a product as "{function} * (...)", and a signal without "(t)".'
             raise InputError(f'"{function}" is a number, not a function.', fix)
@@ -157,6 +186,14 @@ class Scope:
             function = "least" if function == "min" else "greatest"
         if function in REDUCERS:
             return self._reduce(function, args[0])
+        if function == "interp":
+            return self._interpolated(*args)
+        if function in ("total", "duration") and not self.has_past:
+            raise InputError(f"{function}() is not available here.", "Keep the value in a state.")
+        if function == "total":
+            return call("total", self.quantity(args[0]))
+        if function == "duration":
+            return Expr("duration", (self.condition(args[0]),), self.period)
         if function == "where":
             return call("where", self.condition(args[0]), *map(self.quantity, args[1:]))
         values = [self.quantity(arg) for arg in args]
@@ -176,6 +213,30 @@ class Scope:
                 return _fold(call("mul", values[0], factor))
         return _fold(call(function, *values))
 
+    def _repeated(self, tree: Expr, times: int) -> Expr:
+        value = self.quantity(tree)
+        if times * sum(1 for _ in value.walk()) > MAX_REPEATED:
+            fix = "Give its first argument a name."
+            raise InputError(f"written out, this is over the limit of {MAX_REPEATED:,} terms.", fix)
+        return value
+
+    def _interpolated(self, at: Expr, *table: Expr) -> Expr:
+        """y_0 + sum_i (slope_i - slope_(i-1)) max(x - x_i, 0), for x clipped to the table."""
+        xs, ys = (np.array([*map(self.constant, self._entries(part).flat)]) for part in table)
+        usable = len(xs) == len(ys) > 1 and np.isfinite([xs, ys]).all() and np.diff(xs).min() > 0
+        if not usable:
+            raise InputError(
+                "interp() takes a value, two or more rising points, and as many values at those.",
+                "Write interp(x, [0, 1, 2], [0, 5, 7]).",
+            )
+        x = call("clip", self._repeated(at, len(xs)), xs[0], xs[-1])
+        bends = np.diff(np.diff(ys) / np.diff(xs), prepend=0)
+        past = [call("sub", x, point) for point in xs[:-1]]
+        past[1:] = [call("max", beyond, 0) for beyond in past[1:]]
+        terms = [beyond * bend for beyond, bend in zip(past, bends, strict=True) if bend]
+        tree = call("add", ys[0], *terms) if terms else number(ys[0])
+        return _fold_all(tree) if x.args[0].op == "number" else tree
+
     def _get(self, key: Expr, *default: Expr) -> Expr:
         entry = self.quantity(key)
         if entry.path[0] != "info" or len(default) != 1:
@@ -183,8 +244,8 @@ class Scope:
         return call("where", call("ne", entry, entry), self.constant(default[0]), entry)
 
     def _reduce(self, function: str, argument: Expr) -> Expr:
-        if argument.op == "list" and argument.args:
-            return _fold_all(reduce_items(function, [self.quantity(x) for x in argument.args]))
+        if self._entries(argument).ndim:
+            return _fold_all(reduce_items(function, self.quantities(argument)))
         vector = self.quantity(argument)
         if vector.inputs():
             return call(function, vector)
@@ -197,7 +258,7 @@ def one_number(reducer: Expr) -> InputError:
     """The sum of one number is that number, which no one who writes it means."""
     return InputError(
         f'in "{reducer}", "{reducer.args[0]}" is one number, and not a vector.',
-        "This does not run over time. For that, keep a running value in a state, or in info.",
+        "This does not run over time. For a sum over the steps, write total(...).",
     )
 
 
@@ -220,7 +281,7 @@ def _fold_all(tree: Expr) -> Expr:
 
 
 def _fold(tree: Expr) -> Expr:
-    if tree.op in CONDITIONS or any(arg.op != "number" for arg in tree.args):
+    if tree.op in (*CONDITIONS, "total") or any(arg.op != "number" for arg in tree.args):
         return tree
     if tree.op in ("prev", "after"):
         return tree.args[0]

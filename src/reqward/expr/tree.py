@@ -86,6 +86,8 @@ class Expr:
             return repr(self.value).removesuffix(".0")
         if self.op == "name":
             return self.name
+        if self.op == "instant":
+            return "time"
         if self.op == "read":
             root, *steps = self.path
             return str(root) + "".join(_step_text(step, root == "env") for step in steps)

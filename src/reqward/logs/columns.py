@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
+from reqward.expr.history import OVER_TIME, in_seconds
 from reqward.expr.numeric import ARRAY_RULES, Array
 from reqward.expr.program import Backend, Program, inputs_used, needed
-from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, read
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number, read
 from reqward.logs.clock import step_before
+from reqward.logs.history import Scan
 from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
 from reqward.task.requirement import Requirement
@@ -37,6 +39,7 @@ class Judged(NamedTuple):
     truths: Any  # (requirement, row)
     margins: Array
     applies: Any  # (requirement, row): whether the row is in the window
+    costs: Array  # (requirement, row): of a `minimize`, and else 0
     blind: Any  # (row): whether a requirement needs a step before it, which the log lacks
 
 
@@ -57,14 +60,16 @@ class Columns:
             *map(scores.truth, rules),
             *map(scores.margin, rules),
             *map(scores.in_window, rules),
+            *(r.cost or number(0) for r in rules),
         ]
         self._names = needed(self._definitions, [r.condition for r in task.requirements])
         self._depths: dict[str, int] = {}
         for variable in self._names:
             self._depths[variable] = self._depth(self._definitions[variable])
         self._looks_back = [self._depth(r.condition) for r in task.requirements]
-        definitions = {key: _over_rows(tree) for key, tree in self._definitions.items()}
-        outputs = (*map(name, self._names), *map(_over_rows, trees))
+        self._scans: dict[Expr, Scan] = {}
+        definitions = {key: self._over_rows(tree) for key, tree in self._definitions.items()}
+        outputs = (*map(name, self._names), *map(self._over_rows, trees))
         self._run = Program(("rows",), definitions, outputs).function(_ROWS)
         self._before = np.empty((len(self.used) + 1, 0))
 
@@ -73,6 +78,22 @@ class Columns:
         if tree.op == "name":
             return self._depths[tree.name]
         return max(map(self._depth, tree.args), default=0) + (tree.op == "prev")
+
+    def _over_rows(self, tree: Expr) -> Expr:
+        if tree.op in ("time", "instant"):
+            return in_seconds(_STEPS, tree)
+        if (inner := tree.map(self._over_rows)).op in OVER_TIME:
+            scan = self._scans.setdefault(tree, Scan(tree))
+            found = Expr("apply", (_STEPS, *inner.args), scan)
+            return in_seconds(found, tree) if tree.op == "duration" else found
+        return Expr("shift", (*inner.args, _EARLIER)) if tree.op == "prev" else inner
+
+    def open_deadlines(self) -> list[str]:
+        """Return the text of each response that the rows so far leave pending."""
+        requirements = self._task.requirements
+        return [
+            r.text for r in requirements if r.response and self._scans[r.response.waiting].pending
+        ]
 
     def _column(self, label: str) -> Expr | None:
         place = find_column(self._header if label in self._header else self._spare, label)
@@ -99,7 +120,10 @@ class Columns:
 
         value = self._column(variable) or computed(signals[variable])
         initial = getattr(self._task.variables.get(variable), "initial", None)
-        if initial is None and inputs_used(signals, [name(variable)]) == {"action"}:
+        if (
+            initial is None
+            and {"action", "reward", "terminated"} >= inputs_used(signals, [name(variable)]) > set()
+        ):
             initial = 0.0  # no action has led to the start state
         if initial is not None:
             absent = call("and", call("eq", TIME, 0), call("ne", value, value))
@@ -113,13 +137,16 @@ class Columns:
         deepest = max(self._looks_back)
         self._before = rows[:, rows[-1] >= (steps[-1] - 2 * deepest if deepest else math.inf)]
         earlier, missing = step_before(rows[-1]) if deepest else (rows[-1], rows[-1] < 0)
+        for scan in self._scans.values():
+            scan.fresh = count
         found = self._run(np.vstack([rows, earlier]))[0]
         outputs = (np.broadcast_to(x, rows.shape[1])[-count:] for x in found)
         variables = {variable: next(outputs) for variable in self._names}
         rules = [position for position, r in enumerate(requirements) if not r.is_machine]
         truths = np.zeros((len(requirements), count), bool)
         margins, applies = np.full(truths.shape, math.inf), np.ones_like(truths)
-        for table in (truths, margins, applies):
+        costs = np.zeros(truths.shape)
+        for table in (truths, margins, applies, costs):
             for position in rules:
                 table[position] = next(outputs)
         labels = [f'the variable "{n}"' for n in variables] + [f'"{r.text}"' for r in requirements]
@@ -135,7 +162,7 @@ class Columns:
         blind = np.array([lacking[depth][-count:] for depth in self._looks_back]) & applies
         spared = np.array([[r.kind != "achieve"] for r in requirements])
         truths = np.where(blind, spared, truths)  # neither a violation nor a success
-        return Judged(variables, truths, margins, applies, blind.any(axis=0))
+        return Judged(variables, truths, margins, applies, costs, blind.any(axis=0))
 
 
 def _timed(task: Task, requirement: Requirement) -> Requirement:
@@ -145,10 +172,3 @@ def _timed(task: Task, requirement: Requirement) -> Requirement:
     first, last = (end / task.period for end in requirement.during)
     lag = requirement.steps[0] - math.ceil(first - _SNAP)  # of one that is judged on a pair
     return replace(requirement, steps=(first + lag - _SNAP, last + lag + _SNAP))
-
-
-def _over_rows(tree: Expr) -> Expr:
-    if tree.op == "time":
-        return _STEPS
-    tree = tree.map(_over_rows)
-    return Expr("shift", (*tree.args, _EARLIER)) if tree.op == "prev" else tree

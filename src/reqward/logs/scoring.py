@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -50,6 +50,7 @@ class Scorer:
         self.end: Place | None = None  # the episode's last row so far
         self._last = np.zeros(len(self._kinds), bool)  # the truths there
         self._counts = np.zeros(len(self._kinds), int)  # of the episode's steps with each truth
+        self._costs = np.zeros(len(self._kinds))  # their sums
         self.held = np.zeros(len(self._kinds), int)  # likewise, of all rows
         self.violations: list[Place | None] = [None] * len(self._kinds)
         self.achieved: list[Place | None] = [None] * len(self._kinds)
@@ -81,6 +82,7 @@ class Scorer:
             self._episode_rows += int(np.count_nonzero(steps[: last + 1]))
             self._end_time = steps[last]
             self._counts += (truths & (steps > 0))[:, : last + 1].sum(axis=1)
+            self._costs += np.where(steps > 0, judged.costs, 0)[:, : last + 1].sum(axis=1)
         assert self.end
         due = {
             "ensure": 0,
@@ -90,7 +92,9 @@ class Scorer:
         for position, (kind, holds) in enumerate(zip(self._kinds, truths, strict=True)):
             found, wanted = self.achieved, holds
             if kind != "achieve":
-                found, wanted = self.violations, ~holds & (steps >= due[kind])
+                deadline = self._task.requirements[position].deadline
+                first = due[kind] if deadline is None else min(due[kind], deadline)
+                found, wanted = self.violations, ~holds & (steps >= first)
             if not found[position] and wanted.any():
                 found[position] = place(int(wanted.argmax()))
         self.held += truths.sum(axis=1)
@@ -99,14 +103,19 @@ class Scorer:
             self._blind = place(int(judged.blind.argmax()))
         self.rows, self._latest = self.rows + count, float(steps[-1])
 
-    def unjudged(self) -> Iterator[str]:
-        """Say what the log does not show. Call it after `finish`."""
+    def unjudged(self, pending: Container[str]) -> Iterator[str]:
+        """Say what the log does not show, given the responses that are `pending`. Call it after
+        `finish`."""
         task, cut_short = self._task, self.ended == "log" and self._task.horizon is not None
         decided = self.ended in ("violation", "target", "machine")
         for r, seen, violation in zip(task.requirements, self._seen, self.violations, strict=True):
             if violation:
                 continue
-            if r.during and not seen:
+            if r.text in pending:
+                yield f'the log ends before a deadline of "{r.text}"'
+            elif r.kind == "conquer" and self._latest < (r.deadline or 0):
+                yield f'the log ends before the time of "{r.text}"'
+            elif r.during and not seen:
                 yield f'no row falls in the window of "{r.text}"'
             elif r.during and self._latest < r.steps[1] < math.inf and not decided:
                 yield f'the log ends before the window of "{r.text}" does'
@@ -124,7 +133,12 @@ class Scorer:
         )
         results = np.where(self._kinds == "encourage", shares, self._last)
         for position, requirement in enumerate(self._task.requirements):
-            if requirement.is_target and not results[position]:
+            first = self.violations[position]
+            if requirement.cost:
+                results[position] = self._costs[position] / max(self._episode_rows, 1)
+            elif requirement.deadline is not None and first and first.line <= self.end.line:
+                results[position] = 0
+            elif requirement.is_target and not results[position]:
                 self.violations[position] = self.end
         return Outcome.of(self._task.requirements, results.tolist(), steps)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from reqward.expr.functions import FUNCTIONS, Curve
+from reqward.expr.history import DERIVED, RECURRENCES, derived
 from reqward.expr.program import needed
 from reqward.expr.tree import Expr
 from reqward.loop.kernel import layout
@@ -64,7 +65,7 @@ class Assembler:
 
 
 class Writer:
-    """Adds trees to some code. `leaf` gives the register of a read, of the time or of a `prev`.
+    """Adds trees to some code. `leaf` gives the register of a read, of the time or of the past.
 
     If `moving` registers are named, what does not depend on them goes to the code `held`.
     """
@@ -93,7 +94,9 @@ class Writer:
             return self._assembler.constant(tree.number)
         if tree.op == "name":
             return self._named[tree.name]
-        if tree.op in ("read", "time", "prev"):
+        if tree.op in DERIVED:
+            return self.register(derived(tree))
+        if tree.op in ("read", "time", "prev", "before", *RECURRENCES):
             return self._leaf(tree)
         args, assembler = [*map(self.register, tree.args)], self._assembler
         first, result = assembler.count, self.apply(tree.op, *args)

@@ -8,19 +8,21 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.expr.tree import Expr, name, read
-from reqward.loop.program import Loop, Watch
+from reqward.loop.program import SHARE, Loop, Watch
 from reqward.monitor import scores
 from reqward.monitor.rules import Rules
 from reqward.records import set_beyond
+from reqward.task.requirement import Requirement
 from reqward.task.task import Task
-from reqward.task.timing import window_in_steps
+from reqward.task.timing import window_in_steps, within_period
 
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
-_REQUIREMENT = "text kind condition during steps"
+_REQUIREMENT = "text kind condition during steps deadline minimized"
 _PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
-    noise sensor_noise reward env_state"""
+    noise sensor_noise reward env_state delay disturbances references updates draws whole"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
-    properties reward train plant start timeout forever stack fallback lines period good_end"""
+    properties reward train plant start timeout forever stack fallback lines period good_end
+    written abandoned"""
 
 
 def unmodelled(task: Task) -> str:
@@ -40,18 +42,23 @@ def variables(task: Task) -> list[str]:
     return [variable for variable in task.variables if not task.beyond_plant(name(variable))]
 
 
+def watch(task: Task, requirement: Requirement, claim: int, condition: Expr) -> Watch:
+    between = within_period(condition, SHARE)
+    return Watch(claim, between, scores.room(between), *window_in_steps(task, requirement))
+
+
 def watches(task: Task) -> list[Watch]:
-    """Each `ensure` of an ode holds at every instant of its window."""
+    """Each `ensure` of an ode holds at every instant of its window. A response is about samples."""
     assert task.plant
     return [
-        Watch(position, r.condition, scores.room(r.condition), *window_in_steps(task, r))
+        watch(task, r, position, r.condition)
         for position, r in enumerate(task.requirements)
-        if r.kind == "ensure" and task.plant.continuous
+        if r.kind == "ensure" and task.plant.continuous and not r.response
     ]
 
 
 def closed_loop(task: Task, reports: Sequence[Expr] = ()) -> Loop:
-    """Return the loop whose episodes end as the task's do, with a claim for each requirement."""
+    """Return a closed task's loop, with a claim for each requirement."""
     assert task.plant
     rules = Rules.of(task)
     failed = [*map(rules.failed, range(len(task.requirements)))]

@@ -86,7 +86,7 @@ class Episodes:
         threads = min(cores(), blocks) if work * LANES > _SHARED_FROM else 1
         edges = np.linspace(0, blocks, threads + 1).round().astype(int).tolist()
         self._d_weights = np.zeros((threads, len(weights.values) if weights and gradient else 0))
-        substeps = integration.substeps + 2 * len(loop.watches) + 4
+        substeps = integration.substeps + 2 * len(loop.watches) + loop.pieces + 4
         neurons, states = (weights.neurons if weights else 0), len(loop.plant.state)
         self._tables = [
             Table(

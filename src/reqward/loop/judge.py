@@ -29,7 +29,9 @@ class SetJudge:
         )
         self._size = size = len(plant.state)
         plant = replace(plant, dynamics=(number(0),) * size, continuous=False, observe=())
-        plant = replace(plant, noise=((-1.0, 1.0),) * size, sensor_noise=())
+        plant = replace(
+            plant, noise=((-1.0, 1.0),) * size, sensor_noise=(), delay=0, disturbances={}
+        )
         reports = [*(r.condition for r in task.requirements), *map(name, self.names)]
         loop = Loop(plant, task.true_signals, control="given", reports=reports)
         self._encloser = Encloser(loop, None, np.array(task.state_units()))

@@ -1,7 +1,8 @@
 """Lowers a closed loop to one program: (state, disturbances) -> (next state, reports, the end).
 
 The state is the plant's true state with its uncertain constants, the stacked observations, the
-latest action, and what the requirements remember. `kernel.layout.Program` has the order of a step.
+actions under way, the latest action, and what the requirements remember.
+`kernel.layout.Program` has the order of a step.
 """
 
 from __future__ import annotations
@@ -15,19 +16,22 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from reqward.expr.history import RECURRENCES, recurrence
 from reqward.expr.numeric import Array
 from reqward.expr.program import needed
-from reqward.expr.tree import FALSE, TIME, Expr, call, number, read
+from reqward.expr.tree import FALSE, TIME, Expr, call, name, number, read
 from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
 from reqward.loop.kernel import layout
 from reqward.native.memory import Table, dtype_of
-from reqward.plant.model import DIVERGED, Plant
+from reqward.plant.model import DELAY, DIVERGED, Plant
 from reqward.plant.series import series_of
 from reqward.sets.tables import curve_table
 
 Control = Literal["network", "given", "relaxed"]
 """Where actions come from: the network; the disturbances, at their end; or the network, with a
 discrete choice replaced by the mean under a softmax, which has a gradient."""
+
+SHARE = read("share")  # of an ode's period, that has gone
 
 
 class Watch(NamedTuple):
@@ -44,9 +48,10 @@ class Watch(NamedTuple):
 class Loop:
     """A plant under a controller, and what is to be found out about its episodes.
 
-    Beside the `definitions`, trees may read "true", "seen" and "action". A report may also be just
-    a read of the step that led to the state: of "fed", "sums" or "outputs", which are the
-    network's, or of "least" or "broken", which are a watch's.
+    Beside the `definitions`, trees may read "true", "action", and "seen": the earlier observations
+    and then the actions under way, the oldest first. A watch may read "share". A report may
+    also be just a read of the step that led to the state: of "fed", "sums" or "outputs", which are
+    the network's, or of "least" or "broken", which are a watch's.
     """
 
     plant: Plant
@@ -71,13 +76,40 @@ class Loop:
 
     @cached_property
     def noise(self) -> Array:
-        """Its ranges, as (disturbance, low or high)."""
-        return np.array([*self.plant.noise, *self.plant.sensor_noise], float)[self.noisy]
+        """The ranges (item, low or high) of all that is chance in a step: that noise, each piece of
+        each disturbance, and the draws."""
+        plant = self.plant
+        noise = np.array([*plant.noise, *plant.sensor_noise], float)[self.noisy]
+        gusts = np.repeat(np.reshape([*plant.disturbances.values()], (-1, 2)), self.pieces, axis=0)
+        return np.vstack([noise, gusts, np.reshape([*plant.draws.values()], (-1, 2))])
+
+    @property
+    def pieces(self) -> int:
+        return layout.PIECES if self.plant.continuous else 1
+
+    @property
+    def gusts(self) -> slice:
+        """The disturbances' places in `noise`."""
+        return slice(len(self.noisy), len(self.noisy) + len(self.plant.disturbances) * self.pieces)
+
+    @property
+    def stacked(self) -> int:
+        return len(self.plant.observe) * (self.stack - 1)
+
+    @property
+    def idle(self) -> list[float]:
+        """Each action under way at the start. A discrete one is its index and its value."""
+        idle, choices = self.plant.idle, self.plant.choices
+        return [*idle, choices[int(idle[0])]] if choices else idle
+
+    @property
+    def seen(self) -> int:
+        return self.stacked + self.plant.delay * len(self.idle)
 
     @cached_property
     def watches_action(self) -> bool:
         trees = [watch.condition for watch in self.watches]
-        trees += [self.definitions[name] for name in needed(self.definitions, trees)]
+        trees += [self.definitions[key] for key in needed(self.definitions, trees)]
         return any(x.op == "read" and x.path[0] == "action" for tree in trees for x in tree.walk())
 
     @cached_property
@@ -95,42 +127,53 @@ class Program:
     def __init__(self, loop: Loop, taylor: bool) -> None:
         self._loop, self._assembler, plant = loop, Assembler(), loop.plant
         self._codes = {key: Code() for key in ("begin", "sense", "act", "flow", "between")}
-        self._codes |= {key: Code() for key in ("finish", "judge")}
+        self._codes |= {key: Code() for key in ("deviate", "finish", "judge")}
         new, zero = self._assembler.new, self._assembler.constant(0.0)
-        sizes = {"true": len(plant.constant), "seen": len(plant.observe) * (loop.stack - 1)}
+        sizes = {"true": len(plant.constant), "seen": loop.seen}
         sizes["action"] = len(plant.action)
         self._state, self._carried = ({k: new(n) for k, n in sizes.items()} for _ in range(2))
         self._memory: dict[Expr, _Slot] = {}  # by the argument of its `prev`
+        self._histories: dict[Expr, _Slot] = {}  # by their recurrence
         self._time, index, value = new(3)
         given = len(plant.action) * (loop.control == "given")
-        disturbances, origin = new(len(loop.noisy) + given), new(loop.origins)
+        disturbances, origin = new(len(loop.noise) + given), new(loop.origins)
         self._noise = dict(zip(loop.noisy, disturbances, strict=False))
         count = len(plant.choices or plant.action)
         self._step = {"sums": new(count), "outputs": new(count), "fed": self._sense()}
-        self._action, applied = self._act(disturbances[len(loop.noisy) :], index, value)
-        self._moving = new(len(plant.state) * plant.continuous)
+        sent, value_sent = self._act(disturbances[len(loop.noise) :], index, value)
+        self._action, applied, under_way = self._delayed(sent, value_sent)
+        self._moving, self._share = new(len(plant.dynamics) * plant.continuous), -1
+        pieces, draws = disturbances[loop.gusts], disturbances[loop.gusts.stop : len(loop.noise)]
+        self._gusts = new(len(plant.disturbances)) if plant.continuous else pieces
         ode = self._flow(applied, taylor) if plant.continuous else {}
         self._step |= {key: new(len(loop.watches)) for key in ("least", "broken")}
         judge = self._judge()
         ends, failed, reports = (judge.write(x) for x in ([loop.ends], loop.failed, loop.reports))
         watches = self._watches(judge)
         kept = [*self._state["true"], *self._state["seen"], *[zero] * sizes["action"]]
-        after = [*self._finish(applied), *self._step["fed"][len(plant.observe) :], *self._action]
+        earlier, slots = (
+            self._step["fed"][len(plant.observe) :],
+            [*self._memory.values(), *self._histories.values()],
+        )
+        after = [*self._finish(applied, sent, draws), *earlier, *under_way, *self._action]
         begin = self._writer("begin", {}, {"origin": origin})
-        initial = begin.write(loop.begin) or origin
+        waiting = map(self._assembler.constant, [0.0] * loop.stacked + loop.idle * plant.delay)
+        initial = begin.write(loop.begin) or [*origin, *waiting]
         lists = {
             "origin": origin,
-            "state": [*chain(*self._state.values()), *(s.state for s in self._memory.values())],
-            "kept": [*kept, *(s.kept for s in self._memory.values())],
+            "state": [*chain(*self._state.values()), *(s.state for s in slots)],
+            "kept": [*kept, *(s.kept for s in slots)],
             "carried": [
                 *chain(*self._carried.values()),
-                *(s.carried for s in self._memory.values()),
+                *(s.carried for s in slots),
             ],
-            "next": [*after, *(s.carried for s in self._memory.values())],
+            "next": [*after, *(s.carried for s in slots)],
             "disturbances": disturbances,
             "failed": failed,
             "reports": reports,
             "moving": self._moving,
+            "gusts": self._gusts if plant.continuous else [],
+            "pieces": pieces if plant.continuous else [],
             "constants": self._assembler.constants,
         }
         lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
@@ -150,6 +193,7 @@ class Program:
             choices=np.array(plant.choices)
             if plant.choices and loop.control == "network"
             else None,
+            share=self._share,
             index=index,
             value=value,
             ends=ends[0],
@@ -172,15 +216,18 @@ class Program:
         def leaf(tree: Expr) -> int:
             if tree.op == "time":
                 return self._time
-            if tree.op == "prev" and past:
-                return past(tree.args[0])
+            if tree.op != "read" and past:
+                return past(tree)
+            if tree == SHARE and code == "between":
+                self._share = self._share if self._share >= 0 else self._assembler.new(1)[0]
+                return self._share
             if tree.op != "read" or tree.path[0] not in inputs:
                 raise NoRuleError(f"the closed loop cannot read {tree}")
             root, *place = tree.path
             return inputs[str(root)][int(place[0]) if place else 0]  # type: ignore[arg-type]
 
         held = self._codes["act"] if code == "flow" else None
-        moving = self._moving if held else ()
+        moving = [*self._moving, *self._gusts] if held else ()
         return Writer(self._assembler, self._codes[code], definitions, leaf, moving, held)
 
     def _disturbed(self, writer: Writer, values: list[int], first: int) -> list[int]:
@@ -193,7 +240,7 @@ class Program:
         loop, plant = self._loop, self._loop.plant
         writer = self._writer("sense", plant.definitions, self._carried)
         observed = self._disturbed(writer, writer.write(plant.observe), len(plant.state))
-        earlier = self._carried["seen"]
+        earlier = self._carried["seen"][: loop.stacked]
         if earlier and not loop.begin:
             first = writer.register(call("le", TIME, 1))
             pairs = zip(observed * (loop.stack - 1), earlier, strict=True)
@@ -201,14 +248,14 @@ class Program:
         return [*earlier, *observed]
 
     def _act(self, given: list[int], index: int, value: int) -> tuple[list[int], list[int]]:
-        """Return the action as the requirements read it, and as it is applied. Of a discrete one,
+        """Return the action as trees read it, and as the equations take it. Of a discrete one,
         those are the index and the value."""
         plant, outputs = self._loop.plant, self._step["outputs"]
         if not plant.choices:
             return given or outputs, given or outputs
         writer = self._writer("act", plant.definitions, {"action": given, "outputs": outputs})
         if self._loop.control == "given":
-            return given, writer.write([plant.definitions[name] for name in plant.action])
+            return given, writer.write([plant.definitions[key] for key in plant.action])
         if self._loop.control == "network":
             return [index], [value]
         scores = [read("outputs", place) for place in range(len(outputs))]
@@ -220,10 +267,30 @@ class Program:
         index, value = writer.write(means)
         return [index], [value]
 
+    def _delayed(self, sent: list[int], value: list[int]) -> tuple[list[int], list[int], list[int]]:
+        """Return the same of the action that is applied, and the actions that are under way after
+        that."""
+        loop, plant = self._loop, self._loop.plant
+        line, width = self._carried["seen"][loop.stacked :], len(loop.idle)
+        line += [*sent, *value] if plant.choices else sent
+        applied = line[:width]
+        if DELAY in plant.uncertain:
+            writer = self._writer("act", plant.definitions, self._carried)
+            for place in range(1, plant.delay - int(plant.uncertain[DELAY][0]) + 1):
+                [sooner] = writer.write([call("lt", name(DELAY), plant.delay - place + 0.5)])
+                pairs = zip(line[place * width :], applied, strict=False)
+                applied = [writer.apply("where", sooner, *pair) for pair in pairs]
+        return applied[: len(sent)], applied[-len(sent) :], line[width:]
+
     def _inputs(self, action: list[int]) -> dict[str, list[int]]:
         """What a tree reads within a period, or at its end."""
         true = [*self._moving, *self._carried["true"][len(self._moving) :]]
-        return {"true": true, "action": action, "seen": self._carried["seen"]}
+        return {
+            "true": true,
+            "action": action,
+            "seen": self._carried["seen"],
+            "disturbance": self._gusts,
+        }
 
     def _flow(self, applied: list[int], taylor: bool) -> dict[str, object]:
         plant, inputs, code = (
@@ -234,9 +301,11 @@ class Program:
         if not taylor:
             rates = self._writer("flow", plant.definitions, inputs).write(plant.dynamics)
             return {"series": registers(rates), "lengths": np.array([len(code.results)])}
-        series, size = series_of(plant, layout.HIGHEST_ORDER), len(plant.state)
+        series, size = series_of(plant, layout.HIGHEST_ORDER), len(plant.dynamics)
         held = self._writer("flow", plant.definitions, inputs).write(series.held.outputs)
-        writer = self._writer("flow", series.rest.definitions, inputs | {"held": held})
+        directions = self._assembler.new((size + len(self._gusts)) * bool(self._gusts))
+        inputs = {"true": [*self._moving, *self._gusts, *directions], "held": held}
+        writer = self._writer("flow", series.rest.definitions, inputs)
         trees = series.rest.outputs
         first = self._assembler.count
         terms, lengths = writer.write(trees[:size]), [len(code.results)]
@@ -245,25 +314,46 @@ class Program:
         for order in range(1, layout.HIGHEST_ORDER + 1):
             terms += writer.write(trees[len(terms) : size * order])
             lengths.append(len(code.results))
+        deviations = self._writer("deviate", series.rest.definitions, inputs).write(
+            series.deviation.outputs
+        )
         for register in range(first, self._assembler.count):  # only the plant's own terms are named
             self._assembler.terms.pop(register, None)
         self._assembler.terms |= written
         lists = {"series": registers(terms), "flags": registers(flags)}
+        lists |= {"directions": registers(directions), "deviations": registers(deviations)}
         return {"lengths": np.array(lengths), "kinks": series.kinks, **lists}
 
-    def _finish(self, applied: list[int]) -> list[int]:
-        plant, inputs = self._loop.plant.by_value(), self._inputs(applied)
-        writer = self._writer("finish", plant.definitions, inputs)
+    def _finish(self, applied: list[int], sent: list[int], draws: list[int]) -> list[int]:
+        plant, inputs = self._loop.plant, self._inputs(applied)
+        writer = self._writer("finish", plant.by_value().definitions, inputs)
         moved = self._disturbed(writer, self._moving or writer.write(plant.dynamics), 0)
-        return [*moved, *self._carried["true"][len(moved) :]]
+        true, observed = (
+            [*moved, *self._carried["true"][len(moved) :]],
+            self._step["fed"][self._loop.stacked :],
+        )
+        for updates in plant.updates:
+            inputs = {"true": true.copy(), "obs": observed, "action": sent, "draw": draws}
+            values = self._writer("finish", plant.definitions, inputs).write(updates.values())
+            for entry, register in zip(updates, values, strict=True):
+                true[plant.state.index(entry)] = register
+        return true
 
     def _judge(self) -> Writer:
-        """At the start, prev(x) is x."""
+        """At the start, prev(x) is x, and what a recurrence had before is 0."""
 
         def past(tree: Expr) -> int:
-            if tree not in self._memory:
-                self._memory[tree] = _Slot(writer.register(tree), *self._assembler.new(2))
-            slot, start = self._memory[tree], writer.register(call("le", TIME, 0))
+            if tree.op == "before":
+                return int(tree.number)
+            if tree.op != "prev":
+                if tree not in self._histories:
+                    state, carried = self._assembler.new(2)
+                    kept = writer.register(recurrence(tree, Expr("before", value=float(state))))
+                    self._histories[tree] = _Slot(kept, state, carried)
+                return self._histories[tree].kept
+            if (kept_tree := tree.args[0]) not in self._memory:
+                self._memory[kept_tree] = _Slot(writer.register(kept_tree), *self._assembler.new(2))
+            slot, start = self._memory[kept_tree], writer.register(call("le", TIME, 0))
             return writer.apply("where", start, slot.kept, slot.state)
 
         writer = self._writer("judge", self._loop.definitions, self._state | self._step, past)
@@ -274,8 +364,13 @@ class Program:
         inputs, watches = self._inputs(self._action), self._loop.watches
 
         def past(tree: Expr) -> int:
-            judge.write([call("prev", tree)])
-            return self._memory[tree].carried
+            if tree.op != "prev":
+                raise NoRuleError(f"{tree} has no value between the samples")
+            if (inner := tree.args[0]).op in RECURRENCES:
+                judge.write([inner])
+                return self._histories[inner].carried
+            judge.write([tree])
+            return self._memory[inner].carried
 
         writer = self._writer("between", self._loop.definitions, inputs, past)
         rows = [

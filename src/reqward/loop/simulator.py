@@ -18,10 +18,11 @@ from reqward.plant.model import Plant
 
 
 def open_loop(plant: Plant, reports: Sequence[Expr] = ()) -> Loop:
-    """Return the plant with given actions and no noise. By default it reports its true state."""
+    """Return the plant with no noise. It is given its disturbances, and the applied actions.
+    By default it reports its true state."""
     calm = {key: ((0.0, 0.0),) * len(getattr(plant, key)) for key in ("noise", "sensor_noise")}
     true = [read("true", item) for item in range(len(plant.constant))]
-    plant = replace(plant, **calm)  # type: ignore[arg-type]
+    plant = replace(plant, delay=0, **calm)  # type: ignore[arg-type]
     return Loop(plant, plant.definitions, control="given", reports=reports or true)
 
 
@@ -48,16 +49,23 @@ class Simulator:
         """Return the plant's own reward for this state and action."""
         return self._reward(true, action)[0][0]
 
-    def step(self, true: Array, action: Any) -> Array:
-        """Return the next true state. One that diverges stays at the limit."""
+    def step(self, true: Array, action: Any, gusts: Any = 0.5) -> Array:
+        """Return the next true state. One that diverges stays at the limit. `gusts` says where in
+        its range each disturbance is, from 0 to 1: as (disturbance, member)."""
         count = len(true) if self.batched else 1
         if not (batch := self._batches.get(count)):
             batch = self._batches[count] = Episodes(self._loop, None, count, 1, _PRECISE, True)
             batch.run()
+        if first := len(ends := self._loop.noise):
+            shares = np.repeat(gusts, self._loop.pieces, axis=0) if np.ndim(gusts) else gusts
+            batch.disturbances[0, :first] = ends[:, :1] + shares * np.diff(ends)
         if self.batched:
-            batch.starts[:], batch.disturbances[0] = true.T, np.reshape(action, (count, -1)).T
+            batch.starts[:], batch.disturbances[0, first:] = (
+                true.T,
+                np.reshape(action, (count, -1)).T,
+            )
         else:
-            batch.starts[:, 0], batch.disturbances[0, :, 0] = true, action
+            batch.starts[:, 0], batch.disturbances[0, first:, 0] = true, action
         batch.step_once()
         return np.array(batch.history[1].T if self.batched else batch.history[1, :, 0])
 
@@ -73,11 +81,13 @@ class SetSimulator:
         self._step, self._observe = (
             Encloser(open_loop(plant, reports), None, units) for reports in ((), plant.observe)
         )
-        self._idle = np.zeros((len(plant.action), 2))
+        self._gusts = self._step.loop.noise
+        self._idle = np.zeros((len(self._gusts) + len(plant.action), 2))
 
     def step(self, box: Array, action: Array) -> Array:
         """`action` is a box too: of a discrete one's index."""
-        return self._step.enclose(box[None], 1, disturbances=action).tube[0, 1, :, LOW : HIGH + 1]
+        given = np.vstack([self._gusts, action])
+        return self._step.enclose(box[None], 1, disturbances=given).tube[0, 1, :, LOW : HIGH + 1]
 
     def observe(self, boxes: Array) -> Array:
         return self._observe.enclose(boxes, 0, disturbances=self._idle).tube[:, 0][..., [LOW, HIGH]]

@@ -18,6 +18,7 @@ from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.terms import Terms
+from reqward.plant.delay import DelayLine
 from reqward.task.task import INPUTS, Task
 
 Summarise = Callable[[Terms], list[Expr]]
@@ -36,6 +37,7 @@ class Monitor:
     summary: tuple[Any, ...]  # the values of the trees that `summarise` gives
     decided: Any
     time: Any
+    applied: Any  # the action that led to it
 
     def __init__(
         self,
@@ -60,7 +62,9 @@ class Monitor:
         self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
         terms = _terms(task, dict(self._signals), self.names, graded, ends)
         margins = [term.margin for term in terms.each]
-        total = call("add", 0, *map(name, self.names), *margins)  # NaN if any part is
+        total = call(
+            "add", 0, *map(name, self.names), *(call("abs", x) for x in margins)
+        )  # NaN if any part is
         parts = {
             "head": [total, TIME, terms.decided, terms.steps],
             "values": list(map(name, self.names)),
@@ -83,6 +87,7 @@ class Monitor:
             )
         self._run = program.function(ARRAYS if batched else FLOATS)
         self._memory: tuple[Any, ...] | None = None
+        self._line = DelayLine(task.plant) if task.plant and task.plant.delay else None
         self._reducers = [  # that have not yet been seen to read a vector
             (variable, node)
             for variable in needed(self._signals, map(name, self.names))
@@ -111,6 +116,8 @@ class Monitor:
         After a partial start, the attributes hold for those members only.
         """
         before, self._memory = self._memory, None
+        if self._line:
+            self._line.clear(True if members is None else members)
         self.step(obs, action, info, env, true, checked=True if members is None else members)
         if members is not None and before is not None:
             self._memory = tuple(map(partial(np.where, members), self._memory or (), before))
@@ -125,18 +132,25 @@ class Monitor:
         fresh: Any = False,
         checked: Any = True,
         terminated: Any = False,
+        reward: Any = 0.0,
     ) -> None:
-        """Take the next state, which the environment may have `terminated`. Members that are
-        `fresh` begin a new episode with it.
+        """Take the next state, which the environment may have `terminated`, and paid its `reward`
+        for. Members that are `fresh` begin a new episode with it. `action` is the network's, which
+        a plant with a delay applies later.
 
         A NaN variable is an error, in the `checked` members if those are given.
         """
+        if self._line and self._memory is not None:
+            action = self._line(action)
+            action[fresh] = 0
+            self._line.clear(fresh)
+        self.applied = action
         try:
             outputs, self._memory = self._run(
-                obs, action, info, env, true, terminated, self._memory, fresh
+                obs, action, info, env, true, terminated, reward, self._memory, fresh
             )
         except _READ_FAULTS:
-            self._explain_read((obs, action, info, env, true, terminated))
+            self._explain_read((obs, action, info, env, true, terminated, reward))
             raise
         if self._reducers:
             self._check_reducers(dict(zip(INPUTS, (obs, action, info, env), strict=False)))
@@ -186,7 +200,9 @@ class Monitor:
         results, steps = list(self._outputs[self._parts["tallies"]]), self._steps
         for position, requirement in enumerate(self.task.requirements):
             if requirement.kind == "encourage":  # whose count is 0 while `steps` is
-                results[position] = (results[position] + (steps == 0)) / (steps + (steps == 0))
+                results[position] = (results[position] + (steps == 0) * (not requirement.cost)) / (
+                    steps + (steps == 0)
+                )
         return results
 
     def outcome(self, member: int | None = None) -> Outcome:

@@ -31,6 +31,7 @@ class LabelledMonitor(Monitor):
         fresh: Any = False,
         checked: Any = True,
         terminated: Any = False,
+        reward: Any = 0.0,
     ) -> None:
         # An environment may alter its one array in place.
         before, self._before = self._before, deepcopy(obs)
@@ -41,7 +42,9 @@ class LabelledMonitor(Monitor):
                 values[i] = calls(_member(before, i), action[i], _member(obs, i))
         else:
             values = [0.0] * len(calls.names) if first or fresh else calls(before, action, obs)
-        super().step(obs, action, {**info, CALLED: values}, env, true, fresh, checked, terminated)
+        super().step(
+            obs, action, {**info, CALLED: values}, env, true, fresh, checked, terminated, reward
+        )
 
 
 def _member(batch: Any, position: Any) -> Any:

@@ -23,7 +23,7 @@ class Outcome:
     target: bool
     comfort: float  # mean share of the steps 1..T on which a comfort requirement held
     steps: int
-    requirements: dict[str, float]  # 1 or 0, or for comfort its share
+    requirements: dict[str, float]  # 1 or 0, or for comfort its share, or a cost's mean
 
     @staticmethod
     def of(requirements: Sequence[Requirement], results: Sequence[float], steps: int) -> Outcome:
@@ -31,7 +31,7 @@ class Outcome:
         return Outcome(
             safe=all(result for r, result in pairs if r.kind == "ensure"),
             target=all(result for r, result in pairs if r.is_target),
-            comfort=fmean([result for r, result in pairs if r.kind == "encourage"] or [1.0]),
+            comfort=fmean([x for r, x in pairs if r.kind == "encourage" and not r.cost] or [1.0]),
             steps=steps,
             requirements={r.text: result for r, result in pairs},
         )

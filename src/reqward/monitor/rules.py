@@ -1,11 +1,12 @@
 """The rules of an episode, written once as trees over what holds in its latest state.
 
 Shaping, scoring, logs, the guard, training and the prover all evaluate these, so they cannot
-disagree. An episode meets an `ensure`, `achieve` or `conquer` just if that holds in its last state.
+disagree. An episode meets an `ensure`, `achieve` or `conquer` just if that holds where it is due.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,12 @@ class Rules:
     @staticmethod
     def of(task: Task) -> Rules:
         """Return the rules of a task that has no machine."""
-        return Rules(task.requirements, [*map(scores.truth, task.requirements)], task.horizon)
+        return Rules(
+            task.requirements,
+            [*map(scores.truth, task.requirements)],
+            task.horizon,
+            task.abandoned or FALSE,
+        )
 
     def _of_kind(self, kind: str, but: int | None = None) -> list[Expr]:
         rows = enumerate(zip(self.requirements, self.holds, strict=True))
@@ -58,12 +64,16 @@ class Rules:
     def due(self, position: int) -> Expr:
         """Whether an episode that has come this far fails a requirement that does not hold now.
 
-        A target is due where something else ends the episode. Saying "something else" keeps the
-        answer sure on a set of states, of which only some meet an `achieve`.
+        A target is due at its deadline, and where something else ends the episode. Saying
+        "something else" keeps the answer sure on a set of states, of which only some meet an
+        `achieve`.
         """
         ended = call("or", self.violated, self.finished(but=position), self.expired)
+        if (deadline := (requirement := self.requirements[position]).deadline) is not None:
+            last = math.floor(deadline) if requirement.kind == "achieve" else deadline
+            ended = call("or", ended, call("ge", self.time, last))
         by_kind = {"ensure": TRUE, "achieve": ended, "conquer": ended, "encourage": FALSE}
-        return by_kind[self.requirements[position].kind]
+        return by_kind[requirement.kind]
 
     def failed(self, position: int) -> Expr:
         return call("and", self.due(position), call("not", self.holds[position]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from reqward.expr.numeric import ARRAYS
 from reqward.expr.program import Program
-from reqward.expr.tree import NEGATED, TIME, TRUE, Expr, call, read
+from reqward.expr.tree import COMPARISONS, NEGATED, TIME, TRUE, Expr, call, number, read
 from reqward.plant.model import Range
 from reqward.task.requirement import Requirement
 
@@ -62,6 +62,8 @@ def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
 
     def counted(comparison: Expr) -> Expr:
         f = _margin(comparison)
+        if is_gate(comparison) or comparison.args[0].op == "waiting":
+            return f
         if None not in _ends(f, ranges):
             best, worst = -_below_zero(call("neg", f), ranges), -_below_zero(f, ranges)
         elif comparison.op in ("eq", "ne"):
@@ -78,11 +80,27 @@ def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
 def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
     """Return r: 1 or 0 for safety, and otherwise 1 - min(f, 0) / l, clipped to [0, 1].
 
-    l is the least f over the variables' ranges. If it is not below 0, the score is 1 or 0.
+    l is the least f over the variables' ranges. If it is not below 0, the score is 1 or 0. While a
+    response is pending, the share s of its time that has gone takes its score from 1 towards half
+    of its answer's. A cost scores 1 at its least over the ranges, and 0 at its greatest.
     """
+    if response := requirement.response:
+        gone = response.waiting * (1 / (math.floor(response.steps) + 1))
+        pending = call("sub", 1, gone * call("sub", 1, 0.5 * _graded(response.answer, ranges)))
+        return call("where", requirement.condition, pending, 0)
     if requirement.kind == "ensure":
         return call("where", met(requirement), 1, 0)
+    if cost := requirement.cost:
+        least, most = cost_range(cost, ranges)
+        share = call("div", call("sub", most, cost), most - least) if most > least else number(1)
+        return call("clip", share, 0, 1)
+    graded = _graded(requirement.condition, ranges)
+    if requirement.kind == "achieve" and requirement.deadline is not None:
+        return call("where", call("le", TIME, requirement.deadline), graded, 0)
+    return graded
 
+
+def _graded(condition: Expr, ranges: Mapping[str, Range]) -> Expr:
     def graded(comparison: Expr) -> Expr:
         if comparison.op == "ne":
             return call("where", comparison, 1, 0)
@@ -91,14 +109,28 @@ def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
             return call("clip", call("sub", 1, call("div", f, least)), 0, 1)
         return call("where", call("ge", f, 0), 1, 0)
 
-    return _combine(requirement.condition, graded, "min", "max")
+    return _combine(condition, graded, "min", "max")
+
+
+def cost_range(cost: Expr, ranges: Mapping[str, Range]) -> Range:
+    named = tuple((name, ranges[name]) for name in cost.names())
+    return _least(cost, named), -_least(call("neg", cost), named)
+
+
+def is_gate(comparison: Expr) -> bool:
+    """Whether it only says which states are spared. No controller can bring that nearer."""
+    return comparison.op in COMPARISONS and comparison.args[0].op in ("once", "streak", "jumped")
 
 
 def _applying(requirement: Requirement, f: Expr) -> Expr:
+    if requirement.kind == "achieve" and requirement.deadline is not None:
+        return call("where", call("le", TIME, requirement.deadline), f, -math.inf)
     return call("where", in_window(requirement), f, math.inf) if requirement.windowed else f
 
 
 def _windowed(requirement: Requirement, condition: Expr) -> Expr:
+    if requirement.kind == "achieve" and requirement.deadline is not None:
+        return call("and", call("le", TIME, requirement.deadline), condition)
     if not requirement.windowed:
         return condition
     return call("or", call("not", in_window(requirement)), condition)
@@ -118,6 +150,8 @@ def _combine(
 
 def _margin(comparison: Expr) -> Expr:
     left, right = comparison.args
+    if is_gate(comparison):
+        return call("where", comparison, math.inf, -math.inf)
     if comparison.op in ("lt", "le"):
         return call("sub", right, left)
     if comparison.op in ("gt", "ge"):
@@ -170,4 +204,4 @@ def _least(f: Expr, named: tuple[tuple[str, Range], ...]) -> float:
         best, reach = points[values.argmin()], (box[1] - box[0]) / max(cuts, 3)
         box = np.clip([best - reach, best + reach], *whole) if cuts else whole
     pole = cuts and min(found) < found[0] - abs(found[0]) - np.ptp(found[:2]) * _POLE
-    return min(found[0] if pole else min(found), 0.0)
+    return found[0] if pole else min(found)

@@ -23,7 +23,9 @@ class Term:
     met: Expr  # the paper's f >= 0
     margin: Expr  # f
     grade: Expr  # the score r, or the margin where scores are not wanted
-    tally: Expr  # whether it is satisfied so far; for comfort, on how many steps it held
+    tally: (
+        Expr  # whether it is satisfied so far; for comfort, on how many steps it held, or its cost
+    )
 
 
 class Terms:
@@ -66,6 +68,10 @@ class Terms:
         self.definitions[key] = call("where", self._over, before, update(before))
         return name(key)
 
+    def summed(self, value: Expr) -> Expr:
+        """Return its sum over the episode's steps."""
+        return self.running(number(0), lambda x: x + call("where", call("gt", TIME, 0), value, 0))
+
     def _term(self, requirement: Requirement) -> Term:
         if self.machine and requirement.is_machine:
             done, progress = self.machine.succeeded, self.machine.progress
@@ -78,9 +84,13 @@ class Terms:
             case "achieve":
                 tally = self.running(FALSE, lambda done: call("or", done, holds))
             case "conquer":
-                tally = self.running(
-                    FALSE, lambda _: call("and", holds, call("not", self.cut_short))
-                )
+                kept = call("and", holds, call("not", self.cut_short))
+                if requirement.deadline is not None:
+                    lapse = call("and", call("ge", TIME, requirement.deadline), call("not", holds))
+                    kept = call("and", kept, call("lt", call("once", lapse), 0.5))
+                tally = self.running(FALSE, lambda _: kept)
+            case "encourage" if requirement.cost:
+                tally = self.summed(requirement.cost)
             case "encourage":
                 counts = call("and", call("gt", TIME, 0), holds)
                 tally = self.running(number(0), lambda count: count + counts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,11 +20,20 @@ DIVERGED = 1e12
 ODE_STEPS = 20
 """The Runge-Kutta steps in each period of a simulated ode, unless it is stiff."""
 
+MAX_DELAY = 100
+
+DELAY = "action delay"
+"""The uncertain constant that holds the delay, in a loop whose episodes differ in it."""
+
 
 @dataclass(frozen=True)
 class Plant:
-    """Equations over two inputs: "true", the state followed by the uncertain constants, and
-    "action", the network's outputs or, with `choices`, the index of the largest."""
+    """Equations over three inputs: "true", the state followed by the uncertain constants; "action",
+    the one that is applied, which with `choices` is an index; and "disturbance".
+
+    The last states may have no `dynamics`. Those change only at the samples: they are references,
+    and whatever `task.closing` adds.
+    """
 
     state: tuple[str, ...]
     ranges: Mapping[str, Range]  # of those states that have one: a scale, and no assumption
@@ -40,10 +49,32 @@ class Plant:
     sensor_noise: tuple[Range, ...]  # one per observation
     reward: Expr | None
     env_state: str | None
+    delay: int = 0  # the most steps until an action is applied
+    disturbances: Mapping[str, Range] = field(default_factory=dict)
+    references: Mapping[str, int] = field(default_factory=dict)  # the steps that each stays for
+    # The next values of those last states, in rounds. They read "true" as it is by then, the noisy
+    # "obs" and the network's own "action" of this step, and a "draw" from each of these ranges.
+    updates: tuple[Mapping[str, Expr], ...] = ()
+    draws: Mapping[str, Range] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()  # the entries of "true" that are whole numbers at the start
+
+    @property
+    def entries(self) -> list[str]:
+        """The names of those of "true"."""
+        return [*self.state, *self.uncertain]
+
+    @property
+    def idle(self) -> list[float]:
+        """The action that is applied until the first arrives: the nearest to 0 that there is."""
+        if self.choices:
+            return [float(np.abs(self.choices).argmin())]
+        return [float(np.clip(0, *(ends or (0, 0)))) for ends in self.action.values()]
 
     @property
     def disturbed(self) -> bool:
-        return bool(self.uncertain) or bool(np.any([*self.noise, *self.sensor_noise]))
+        return bool(self.uncertain or self.disturbances or self.references) or bool(
+            np.any([*self.noise, *self.sensor_noise])
+        )
 
     @property
     def nominal(self) -> list[float]:
@@ -52,11 +83,13 @@ class Plant:
 
     @property
     def constant(self) -> list[bool]:
-        """Which entries of "true" never change."""
+        """Which entries of "true" never leave their range at the start: they do not change, or are
+        references."""
         same = (number(0) if self.continuous else name(n) for n in self.state)
-        rows = zip(self.dynamics, same, self.noise, strict=True)
+        rows = zip(self.dynamics, same, self.noise, strict=False)
         states = [tree == still and not any(noise) for tree, still, noise in rows]
-        return states + [True] * len(self.uncertain)
+        updated = {n for updates in self.updates for n in updates if n not in self.references}
+        return states + [n not in updated for n in self.entries[len(states) :]]
 
     def by_value(self) -> Plant:
         """Return the plant whose "action" holds the chosen value itself, and not its index."""
@@ -70,7 +103,14 @@ class Plant:
         definitions = {name: str(tree) for name, tree in self.definitions.items()}
         ranges = [self.noise, self.sensor_noise, self.uncertain]
         record = [definitions, equations, self.choices, self.continuous, self.period, ranges]
+        more = [self.delay, self.disturbances, self.references]
+        record += more if any(more) else []
         return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
 
+    @property
+    def motion(self) -> Program:
+        return Program(("true", "action", "disturbance"), self.definitions, self.dynamics)
+
     def program(self, *outputs: Expr) -> Program:
+        """The `outputs` read no disturbance."""
         return Program(("true", "action"), self.definitions, outputs)

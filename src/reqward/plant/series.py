@@ -62,10 +62,14 @@ class Series:
     `start` stops below `order`. `rest` includes it, and then gives `kinks` flags of abs, min and
     max, and the flags of the jumps. The coefficients from x_3 on describe a run only while every
     flag is constant, and x_2 only while those of the jumps are.
+
+    Disturbances follow the state, and count as constant. `deviation` takes a direction for each of
+    all these after them, and gives the rates' derivatives along it.
     """
 
     def __init__(self, plant: Plant, order: int) -> None:
-        self._size = len(plant.state)
+        self._size, moving = len(plant.dynamics), plant.state[: len(plant.dynamics)]
+        self._inputs = self._size + len(plant.disturbances)
         self._nodes: dict[str, Expr] = {}  # one operation each, on names and numbers
         self._names: dict[Expr, Expr] = {}
         self._meanings: dict[str, Expr] = {}
@@ -73,11 +77,12 @@ class Series:
         self._held: dict[Expr, Expr] = {}
         self.written: dict[Expr, Expr] = {}  # the plant's tree that a name stands for
         self._known: dict[tuple[Expr, int], Expr] = {}
-        for position, identifier in enumerate(plant.state):
+        self._along = False
+        for position, identifier in enumerate([*moving, *plant.disturbances]):
             self._meanings[identifier] = self._named(read("true", position))
             self._moving.add(self._meanings[identifier])
         for identifier in needed(plant.definitions, plant.dynamics):
-            if identifier not in plant.state and self._moves(plant.definitions[identifier]):
+            if identifier not in self._meanings and self._moves(plant.definitions[identifier]):
                 self._meanings[identifier] = self._flat(plant.definitions[identifier])
         self._rates = [self._flat(tree) for tree in plant.dynamics]
         kinks, jumps = self._flags()
@@ -86,10 +91,15 @@ class Series:
         for k in range(1, order + 1):
             for identifier in nodes:  # in order, so that no recursion runs deep
                 self._term(name(identifier), k - 1)
-            terms += [self._term(self._meanings[n], k) for n in plant.state]
+            terms += [self._term(self._meanings[n], k) for n in moving]
         self.held = Program(("true", "action"), plant.definitions, tuple(self._held))
         self.start = Program(("true", "held"), self._nodes, tuple(terms[: -self._size]))
         self.rest = Program(("true", "held"), self._nodes, (*terms, *kinks, *jumps))
+        self._known, self._along = {}, True
+        for identifier in nodes if plant.disturbances else ():
+            self._term(name(identifier), 1)
+        changes = (self._term(rate, 1) for rate in self._rates if plant.disturbances)
+        self.deviation = Program(("true", "held"), self._nodes, tuple(changes))
 
     def _moves(self, tree: Expr) -> bool:
         return any(identifier in self._meanings for identifier in tree.names())
@@ -165,7 +175,11 @@ class Series:
         term, args = self._term, node.args
         match node.op:
             case "read":  # x' = f(x)
-                return _total([(1 / k, term(self._rates[int(node.path[1])], k - 1), _ONE)])  # type: ignore[arg-type]
+                place = int(node.path[1])  # type: ignore[arg-type]
+                if self._along:
+                    return read("true", self._inputs + place)
+                rate = term(self._rates[place], k - 1) if place < self._size else _ZERO
+                return _total([(1 / k, rate, _ONE)])
             case "add" | "sub" | "neg":
                 signs = {"sub": [1, -1], "neg": [-1]}.get(node.op, [1] * len(args))
                 return _total([(s, term(a, k), _ONE) for s, a in zip(signs, args, strict=True)])

@@ -134,7 +134,8 @@ def variable_chart(
         for requirement in task.requirements:
             colour, label = _KIND[requirement.kind]
             first, last = requirement.during or (0, end)
-            for limit in _limits(requirement.condition, variable) if first <= end else ():
+            shown = first <= end and not requirement.cost
+            for limit in _limits(requirement.condition, variable) if shown else ():
                 axes.plot([first, min(last, end)], [limit] * 2, "--", c=colour, lw=1.1, label=label)
     return chart
 
@@ -145,6 +146,8 @@ def _limits(condition: Expr, variable: str) -> Iterator[float]:
         for part in condition.args:
             yield from _limits(part, variable)
         return
+    if condition.args[0].op == "waiting":
+        yield from _limits(condition.args[0].args[0], variable)
     for side, other in (condition.args, condition.args[::-1]):
         if other.op == "number" and side == name(variable):
             yield other.number

@@ -98,7 +98,10 @@ class _AtTheEnd(Reward):
 
     def _shares(self, terms: Terms) -> list[Expr]:
         steps = call("max", terms.steps, self.settings.length or 1)
-        return [call("div", term.tally, steps) for term in self._comfort(terms)]
+        sums = (
+            terms.summed(t.grade) if t.requirement.cost else t.tally for t in self._comfort(terms)
+        )
+        return [call("div", total, steps) for total in sums]
 
 
 class _Tltl(_AtTheEnd):
@@ -188,6 +191,11 @@ def robustness(terms: Terms, parts: list[Term]) -> Expr:
             case "achieve":
                 return terms.running(number(-math.inf), lambda most: call("max", most, margin))
         latest = call("where", terms.cut_short, call("min", margin, _CUT_SHORT), margin)
+        if (deadline := term.requirement.deadline) is not None:  # G f, from then on
+            due = call("where", call("ge", TIME, deadline), margin, math.inf)
+            latest = call(
+                "min", latest, terms.running(number(math.inf), lambda x: call("min", x, due))
+            )
         return terms.running(number(0), lambda _: latest)
 
     return call("min", math.inf, *map(of, parts))

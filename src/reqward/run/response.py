@@ -69,7 +69,9 @@ class _Bench:
         self._problem, self._scenarios = problem, scenarios
         self._last = problem.task.horizon or problem.horizon
         self.stride, self._steered = -(-self._last // _POINTS), _steered(problem.task)
-        self.plane = self._plane(self._history(network)[:, problem.state])
+        self.plane = self._plane(
+            self._history(network)[:, problem.state][:, : len(problem.plant.dynamics)]
+        )
 
     def _history(self, network: Network) -> Array:
         """Return (step, report, episode), with NaN after an episode's end."""
@@ -82,10 +84,14 @@ class _Bench:
 
     def _judged(self, history: Array) -> tuple[Any, Any]:
         """Return (step, episode) where an `ensure` is broken, and where the target holds."""
-        loss, margins = self._problem.requirements, history[:, self._problem.margins]
+        loss, margins = (
+            self._problem.requirements,
+            self._problem.scaled(history[:, self._problem.margins]),
+        )
         safety = loss.claimed.copy()
         safety[loss.target] = False
         failed = (loss.applies(len(history)) & (margins < 0))[:, safety].any(axis=1)
+        failed &= np.isfinite(history[:, self._problem.state]).all(axis=1)
         return failed, (margins[:, loss.target] >= 0).all(axis=1)
 
     def _plane(self, states: Array) -> list[int]:
@@ -121,7 +127,7 @@ class _Bench:
             overshoot={
                 plant.state[item]: float(beyond[item] / distance[item])
                 for item in self._steered
-                if not problem.requirements.ends_early
+                if not (problem.requirements.ends_early or plant.references)
                 and distance[item] > 1e-6 * problem.units[item]
             },
             effort=dict(zip(plant.action, effort.tolist(), strict=True)),
@@ -142,5 +148,5 @@ def _steered(task: Task) -> list[int]:
     conditions = [r.condition for r in [r for r in required if r.is_target] or required]
     trees = [task.true_signals[name] for name in needed(task.true_signals, conditions)]
     read = {x.path for tree in trees for x in tree.walk() if x.op == "read"}
-    moving = [item for item in range(len(task.plant.state)) if not task.plant.constant[item]]
+    moving = [item for item in range(len(task.plant.dynamics)) if not task.plant.constant[item]]
     return [item for item in moving if ("true", item) in read] or moving or [0]

@@ -13,6 +13,15 @@ def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[s
     plant = task.plant
     assert plant
     sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
+    drawn = task.randomize.action_delay if task.randomize else (0, 0)
+    more = {
+        "delay": [plant.delay + steps for steps in drawn] * bool(plant.delay + drawn[1]),
+        "disturbance": {name: list(ends) for name, ends in plant.disturbances.items()},
+        "reference": {
+            name: {"range": list(plant.ranges[name]), "holds": steps}
+            for name, steps in plant.references.items()
+        },
+    }
     return {
         "start": {name: list(task.start[name]) for name in plant.state},
         "horizon": task.horizon,
@@ -22,6 +31,7 @@ def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[s
         },
         "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
         "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
+        **{key: value for key, value in more.items() if value},
         **({"arithmetic": float32.ASSUMPTION} if rounded else {}),
         "network_sha256": network_sha256,
         "plant_sha256": plant.sha256,
@@ -49,3 +59,18 @@ def disturbances(given: Mapping[str, Any]) -> Iterator[str]:
         "sensor_noise": "Added to each observation",
     }
     yield from (f"{words}: {ranges(given[key])}." for key, words in kinds.items() if given[key])
+    yield from inputs(given)
+
+
+def inputs(given: Mapping[str, Any]) -> Iterator[str]:
+    """Yield those on the delay, the disturbances and the references."""
+    if delay := given.get("delay"):
+        steps = " to ".join(map(str, dict.fromkeys(delay)))
+        yield f"Each action is applied {steps} step(s) late, by as much throughout an episode."
+    if "disturbance" in given:
+        yield f"Disturbances, with any value at any instant: {ranges(given['disturbance'])}."
+    for name, reference in given.get("reference", {}).items():
+        yield (
+            f"The reference {ranges({name: reference['range']})} may jump at any step, and then "
+            f"stays for at least {reference['holds']} step(s)."
+        )

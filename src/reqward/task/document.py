@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
+import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -103,6 +104,24 @@ def edit(text: str, change: Callable[[Any], None]) -> str:
     data = yaml.load(text)
     change(data)
     yaml.dump(data, output)
+    return output.getvalue()
+
+
+def as_text(data: Mapping[str, Any]) -> str:
+    """Return the YAML of plain data, in which NumPy's arrays and numbers may stand."""
+
+    def plain(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise TypeError(f"it holds a {type(value).__name__}")
+        return value.tolist()
+
+    yaml, output = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.width, yaml.representer.sort_base_mapping_type_on_output = 4096, False
+    try:
+        yaml.dump(json.loads(json.dumps(dict(data), default=plain)), output)
+    except (TypeError, ValueError, RecursionError) as error:
+        fix = "Use dicts, lists, text, numbers and NumPy's arrays."
+        raise InputError(f"this dict is not a task: {error}.", fix) from None
     return output.getvalue()
 
 

@@ -52,7 +52,7 @@ def bind(machine: Machine, table: Variables) -> Requirement:
     own = machine.labels if isinstance(machine.labels, Mapping) else {}
     for event in machine.events:
         if event in called or event in own:
-            check_name(event, {*table.scope.names, *table.constants})
+            check_name(event, {*table.scope.names, *table.constants.names})
         if event in called:
             table.add_reading(event, read("info", CALLED, called.index(event)), line)
         elif event in own:

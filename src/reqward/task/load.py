@@ -4,28 +4,33 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.parse import parse
+from reqward.expr.resolve import Scope
 from reqward.expr.tree import Expr
 from reqward.files import MEGABYTE, read_text
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
-from reqward.task.document import Document, read_document
+from reqward.task.constants import Constants, read_constants
+from reqward.task.document import Document, as_text, read_document
 from reqward.task.events import bind
 from reqward.task.machine import read_machine
+from reqward.task.memory import read_memory
 from reqward.task.pairing import paired
 from reqward.task.plant import check_states, read_plant
 from reqward.task.randomize import read_randomize
 from reqward.task.requirement import Requirement, read_requirement
 from reqward.task.schema import TaskFile, validate
 from reqward.task.task import Task
-from reqward.task.values import check_name, read_number, read_range
+from reqward.task.values import read_number, read_range
 from reqward.task.variables import Variables
 
-Source = Task | str | Path
+Source = Task | str | Path | Mapping[str, Any]
 PLANT_HORIZON = 200
 _BUNDLED = Path(__file__).parents[1] / "examples"
 
@@ -41,7 +46,8 @@ def example_properties() -> dict[str, Path]:
 
 
 def load_task(source: Source) -> Task:
-    """Return the task in a file, or the bundled example of that name.
+    """Return the task in a file, or the bundled example of that name. A dict stands for a file's
+    content, and may hold NumPy's arrays and numbers.
 
     Raises `InputError`, with file and line, for the first fault found.
     """
@@ -55,8 +61,10 @@ def with_machine(source: Source | None, machine: Machine) -> Task:
     return parse_task(*(_located(source) if source else ("{}", "machine", Path())), machine)
 
 
-def _located(source: str | Path) -> tuple[str, str, Path]:
+def _located(source: str | Path | Mapping[str, Any]) -> tuple[str, str, Path]:
     """Return a task's text, the name of its file, and its folder."""
+    if isinstance(source, Mapping):
+        return as_text(source), "task.yaml", Path()
     path, bundled = Path(source), examples()
     if os.path.isfile(path) or str(source) not in bundled:
         if not os.path.exists(path) and not path.suffix:
@@ -77,19 +85,16 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
     """Return the task before its states and actions are paired."""
     document = read_document(text, file)
     sections = validate(document)
-    constants: dict[str, float] = {}
-    for identifier, value in sections.constants.items():
-        with document.at("constants", identifier):
-            check_name(identifier, ())
-            constants[identifier] = read_number(value, constants)
-    period = _period(sections, constants, document)
-    plant = read_plant(sections.plant, constants, period, document) if sections.plant else None
+    given = read_constants(sections, document)
+    constants, period = given.numbers, _period(sections, given, document)
+    plant = read_plant(sections, given, period, document) if sections.plant else None
     horizon = sections.horizon or (PLANT_HORIZON if plant and not sections.env else None)
-    table = Variables(sections, constants, plant, document)
+    table = Variables(sections, given, plant, period, document)
+    memory = read_memory(table)
     machine = attached
     if not machine:
         machine, text = read_machine(sections, constants, document, folder, text)
-    requirements = _requirements(sections, table, horizon, period, machine)
+    requirements = _requirements(sections, table, horizon, machine)
     good_end = _good_end(sections, table)
     table.add_plant_names(filter(None, [*(r.condition for r in requirements), good_end]))
     _check_weights(sections, requirements, document)
@@ -109,7 +114,7 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
         requirements=requirements,
         properties=tuple(_property_place(name, folder) for name in sections.properties),
         reward=sections.reward,
-        randomize=read_randomize(sections.randomize, constants, document),
+        randomize=read_randomize(sections.randomize, constants, document, given.drawn),
         train=sections.train,
         plant=plant,
         start=_start(sections, constants, plant, document),
@@ -122,10 +127,11 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
         good_end=good_end,
         machine=machine,
         attached=bool(attached),
+        memory=memory,
     )
 
 
-def _period(sections: TaskFile, constants: Mapping[str, float], document: Document) -> float | None:
+def _period(sections: TaskFile, constants: Constants, document: Document) -> float | None:
     """It may stand under `plant`, or at the top."""
     inner = sections.plant.period if sections.plant else None
     if (text := sections.period or inner) is None:
@@ -133,7 +139,13 @@ def _period(sections: TaskFile, constants: Mapping[str, float], document: Docume
     with document.at(*(["period"] if sections.period else ["plant", "period"])):
         if sections.period and inner:
             raise InputError("the period is given twice.", "Keep one of the two.")
-        if (period := read_number(text, constants)) <= 0:
+        if (
+            Scope(constants.numbers, constants.drawn, arrays=constants.arrays)
+            .quantity(parse(text))
+            .names()
+        ):
+            raise InputError('the period cannot depend on a constant that "randomize" draws.')
+        if (period := read_number(text, constants.numbers)) <= 0:
             raise InputError("the period must be above 0 seconds.")
     return period
 
@@ -168,15 +180,19 @@ def _requirements(
     sections: TaskFile,
     table: Variables,
     horizon: int | None,
-    period: float | None,
     machine: Machine | None,
 ) -> tuple[Requirement, ...]:
     plant, found = table.plant, dict[str, Requirement]()
+    scope = replace(table.scope, names={*table.scope.names, *sections.memory})
     for position, text in enumerate(sections.specs):
         line = table.document.line("specs", position)
         with table.document.at("specs", position):
             name_reads = partial(table.name_reads, line=line)
-            requirement = read_requirement(text, table.scope, period, name_reads)
+            requirement = read_requirement(text, scope, name_reads)
+            _check_deadline(requirement, horizon)
+            for own in {*table.sections.memory}.intersection(requirement.condition.names()):
+                cause = f'"{own}" is the controller\'s memory, and specs speak of the system.'
+                raise InputError(cause, "For a sum over the steps, write total(...).")
             first, last = requirement.steps
             if first > (horizon or first) or (first > last and not (plant and plant.continuous)):
                 raise InputError(
@@ -201,19 +217,34 @@ def _requirements(
     return tuple(found.values())
 
 
+def _check_deadline(requirement: Requirement, horizon: int | None) -> None:
+    steps = requirement.response.steps if requirement.response else requirement.deadline or 0
+    steps = requirement.condition.args[0].args[1].number if requirement.count else steps
+    if horizon and steps > horizon:
+        raise InputError(
+            f'the time of "{requirement.text}" is {steps:.6g} steps, and the horizon {horizon}.',
+            "Raise the horizon. Times are seconds if there is a period, and steps otherwise.",
+        )
+
+
 def _start(
     sections: TaskFile, constants: Mapping[str, float], plant: Plant | None, document: Document
 ) -> dict[str, Range]:
+    states = plant.state[: len(plant.dynamics)] if plant else ()
     if plant and not sections.prove.start and not sections.env:
         with document.at("plant"):
             raise InputError(
                 "the plant has no start set.",
-                f"Add prove: {{start: {{{', '.join(f'{n}: [-0.1, 0.1]' for n in plant.state)}}}}}",
+                f"Add prove: {{start: {{{', '.join(f'{n}: [-0.1, 0.1]' for n in states)}}}}}",
             )
     if plant and sections.prove.start:
-        check_states(sections.prove.start, plant.state, document, "prove", "start")
+        for reference in {*plant.references}.intersection(sections.prove.start):
+            with document.at("prove", "start", reference):
+                cause = f'the reference "{reference}" starts anywhere in its range.'
+                raise InputError(cause, "Leave it out here.")
+        check_states(sections.prove.start, states, document, "prove", "start")
     start = {}
     for identifier, ends in sections.prove.start.items():
         with document.at("prove", "start", identifier):
             start[identifier] = read_range(ends, constants)
-    return start
+    return start | {n: plant.ranges[n] for n in plant.references} if plant and start else start

@@ -7,6 +7,7 @@ states in e as the action left them. An ode needs none of this: it is judged at 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from reqward.errors import InputError, located
 from reqward.expr.program import needed
 from reqward.expr.tree import TIME, Expr, call, name
-from reqward.task.requirement import Requirement
+from reqward.task.requirement import Requirement, Response
 from reqward.task.task import Task
 
 
@@ -79,19 +80,35 @@ class _Pairing:
         if requirement.is_machine:
             return requirement
         kind, label = requirement.kind, f'"{requirement.text}"'
+        if response := requirement.response:
+            answer, trigger = self._aligned(response.answer, response.trigger, label)
+            return replace(
+                requirement, condition=Response(answer, trigger, response.steps).condition
+            )
+        if requirement.count:
+            return replace(requirement, condition=self._released(requirement.condition, label))
         lasting = kind in ("ensure", "conquer")
         parts = [*_conjuncts(requirement.condition)] if lasting else [requirement.condition]
         late = [uses.mixes or uses.paired for uses in map(self._uses, parts)]
         if not any(late):
             return requirement
         parts = [self.term(part, label) for part in parts]
+        if requirement.deadline is not None:
+            if requirement.deadline + 1 > (self._horizon or math.inf):
+                raise InputError(f"no action of an episode is taken at the time of {label}.")
+            if not all(late):
+                fix = "With a time, write them as requirements of their own."
+                raise InputError(
+                    f"{label} has parts about an action in its state, and others.", fix
+                )
+            requirement = replace(requirement, deadline=requirement.deadline + 1)
         if kind == "achieve":
             return replace(requirement, condition=call("and", _STARTED, *parts))
         if kind == "ensure" and all(late):
-            first, last = requirement.steps
-            if first >= (self._horizon or first + 1):
+            opens, last = requirement.steps
+            if opens >= (self._horizon or opens + 1):
                 raise InputError(f"no action of an episode falls in the window of {label}.")
-            requirement = replace(requirement, steps=(first + 1, last + 1))
+            requirement = replace(requirement, steps=(opens + 1, last + 1))
         elif kind == "ensure":
             if requirement.during:
                 raise InputError(
@@ -101,6 +118,27 @@ class _Pairing:
             waiting = call("not", _STARTED)
             parts = [call("or", waiting, x) if y else x for x, y in zip(parts, late, strict=True)]
         return replace(requirement, condition=call("and", *parts) if parts[1:] else parts[0])
+
+    def _aligned(self, p: Expr, q: Expr, label: str) -> tuple[Expr, Expr]:
+        """If either condition is judged one step later, both are. Neither holds at the start."""
+        late = [uses.mixes or uses.paired for uses in map(self._uses, (p, q))]
+        p, q = (self.term(part, label) for part in (p, q))
+        if any(late):
+            p, q = (
+                call("and", _STARTED, x if y else _a_step_ago(x))
+                for x, y in zip((p, q), late, strict=True)
+            )
+        return p, q
+
+    def _released(self, condition: Expr, label: str) -> Expr:
+        """Return "p until q", or one that settles. Each is "not yet due, or p"."""
+        gate, p = condition.args
+        count, limit = gate.args
+        new, q = self._aligned(p, count.args[0], label)
+        if new.args[:1] == (_STARTED,) != p.args[:1]:
+            new = call("or", call("not", _STARTED), new)
+            q = call("and", call("gt", TIME, 1), q) if count.op == "streak" else q
+        return call("or", call(gate.op, call(count.op, q), limit), new)
 
     def _uses(self, tree: Expr) -> _Uses:
         if tree.op == "name":
@@ -134,6 +172,10 @@ class _Pairing:
         if tree.op in ("name", "read"):
             return call("prev", tree) if self._uses(tree).state else tree
         return tree.map(self._earlier)
+
+
+def _a_step_ago(condition: Expr) -> Expr:
+    return call("gt", call("prev", call("where", condition, 1, 0)), 0.5)
 
 
 def _without_after(tree: Expr) -> Expr:

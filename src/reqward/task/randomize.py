@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from reqward.errors import InputError
@@ -25,11 +25,17 @@ class Randomize:
 
 
 def read_randomize(
-    section: RandomizeSection, constants: Mapping[str, float], document: Document
+    section: RandomizeSection,
+    constants: Mapping[str, float],
+    document: Document,
+    by_plant: Container[str] = (),
 ) -> Randomize | None:
-    """Return the section's meaning, or None if it has no effect."""
+    """Return the section's meaning, or None if it has no effect. Some parameters are drawn
+    `by_plant`."""
     parameters, scope = {}, Scope(inputs={"env": "env"})
     for key, ends in section.parameters.items():
+        if key in by_plant:
+            continue
         with document.at("randomize", "parameters", key):
             tree = scope.quantity(parse(f"env.{key.removeprefix('env.')}"))
             if tree.op != "read" or len(tree.path) < 2:

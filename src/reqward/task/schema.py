@@ -48,8 +48,20 @@ def _pair(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _as_text(value: Any) -> Any:
+    """Read a number, or a list of rows, as the expression that it looks like."""
+    if isinstance(value, list) and not any(isinstance(item, dict | None) for item in value):
+        return f"[{', '.join(map(str, map(_as_text, value)))}]"
+    return repr(value) if isinstance(value, int | float) else value
+
+
 Formula = Annotated[
     str, _accepts(lambda x: repr(x) if isinstance(x, int | float) else x, float | str)
+]
+Matrix = Annotated[str, _accepts(_as_text, Formula | list[Formula] | list[list[Formula]])]
+Equations = Annotated[
+    dict[str, Formula],
+    _accepts(lambda x: {"state": x} if isinstance(x, str) else x, str | dict[str, Formula]),
 ]
 Span = Annotated[list[Formula], _accepts(_pair, tuple[Formula, Formula] | Formula)]
 Formulas = Annotated[
@@ -172,19 +184,25 @@ class TrainSection(Section):
         return self.algorithm == "auto" and self.model_fields_set <= shared
 
 
+class ReferenceSection(Section):
+    range: Span
+    holds: Formula = "0"
+    """The least time for which it stays after a jump."""
+
+
 class PlantSection(Section):
     state: Names
     action: Names = {}
     choices: dict[str, list[Formula]] = {}
     """A discrete action: the network's largest output picks the value."""
-    observe: list[Formula] | None = Field(default=None, min_length=1)
-    """What the network is fed. By default, the state."""
+    observe: Formulas | None = Field(default=None, min_length=1)
+    """What the network is fed. By default, the state and then the references."""
     let: dict[str, Formula] = {}
     period: Formula | None = None
     """Seconds per step."""
-    next: dict[str, Formula] | None = None
-    """Each state's value after one step."""
-    ode: dict[str, Formula] | None = None
+    next: Equations | None = None
+    """Each state's value after one step, or all as one vector: A @ state + B @ action."""
+    ode: Equations | None = None
     """Each state's derivative, with the action held for one period."""
     noise: dict[str, Span] = {}
     """Added to a state after each step. One number is a size: 0.2 is [-0.2, 0.2]."""
@@ -192,6 +210,12 @@ class PlantSection(Section):
     """Added to each observation: a range or a size for each."""
     uncertain: dict[str, Span] = {}
     """Constants that take any value in a range, fixed within an episode."""
+    delay: Formula = "0"
+    """Steps until an action is applied."""
+    disturbance: dict[str, Span] = {}
+    """Inputs that take any value in a range at any instant. One number is a size."""
+    reference: dict[str, ReferenceSection] = {}
+    """Set points, which start anywhere in a range, and may jump anywhere in it."""
     reward: Formula | None = None
     env_state: str | None = None
     """The attribute of the environment that holds this state."""
@@ -267,21 +291,23 @@ class TaskFile(Section):
     period: Formula | None = None
     """Seconds per step."""
     constants: Annotated[
-        dict[str, Formula],
+        dict[str, Matrix],
         _accepts(
             lambda x: _by_name(x, lambda entry: entry.get("value")),
-            dict[str, Formula] | list[_NamedConstant],
+            dict[str, Matrix] | list[_NamedConstant],
         ),
     ] = {}
     variables: Annotated[
         dict[str, _Variable], _accepts(_by_name, dict[str, _Variable] | list[_NamedVariable])
     ] = {}
+    memory: dict[str, Formula] = {}
+    """The controller's own state, and its updates. It starts at 0, and is fed to the network."""
     events: dict[str, Formula] = {}
     """Named conditions over the variables, for the machine and the specs."""
     machine: Annotated[MachineSection, _short_for("file", MachineSection)] | None = None
     """The stages of the task. Its success is the target."""
     specs: list[str] = []
-    """Requirements: ensure, achieve, conquer or encourage, then a condition."""
+    """Requirements: ensure, achieve, conquer, encourage or minimize, then a condition."""
     good_end: Formula | None = None
     """Where this holds, an early end by the environment counts for a conquer."""
     properties: list[str] = []
@@ -312,6 +338,7 @@ def notes_in(data: dict[str, Any]) -> set[str]:
         return set()
     sections = (PlantSection, ProveSection, RandomizeSection, RewardSection, TrainSection)
     inner = {*USUAL_WORDS, *(key for section in sections for key in section.model_fields)}
+    inner -= {"delay", "reference"}  # such a file has no plant for them
     return {key for key in data if key not in inner and not nearest(key, TaskFile.model_fields)}
 
 

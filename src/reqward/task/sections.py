@@ -12,7 +12,7 @@ from reqward.task.document import Document
 
 USUAL_WORDS = {
     "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
-    "control": "action", "output": "observe", "outputs": "observe", "disturbance": "noise",
+    "control": "action", "output": "observe", "outputs": "observe", "setpoint": "reference",
     "dynamics": "ode", "equations": "ode", "parameters": "constants", "requirements": "specs",
     "initial": "start",
 }  # fmt: skip

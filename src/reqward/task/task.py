@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from reqward.task.randomize import Randomize
     from reqward.task.schema import EnvSection, RewardSection, TrainSection
 
-INPUTS = ("obs", "action", "info", "env", "true", "terminated")
+INPUTS = ("obs", "action", "info", "env", "true", "terminated", "reward")
+BEYOND_PLANT = {"info", "env", "terminated", "reward"}
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,20 @@ class Task:
     good_end: Expr | None = None  # where an early end by the environment counts for a `conquer`
     machine: Machine | None = None  # the last requirement stands for it
     attached: bool = False  # the machine came from Python, so `text` lacks it
+    memory: Mapping[str, Expr] = field(default_factory=dict)  # each entry's update
+    # Of a task that `closing` has made.
+    written: Task | None = None
+    abandoned: Expr | None = None  # where its machine has failed
 
     def __repr__(self) -> str:
         return f"Task({self.name!r}, specs={[r.text for r in self.requirements]})"
+
+    @property
+    def extra_inputs(self) -> list[str]:
+        """What the network is fed after each observation: the memory, and the machine's place."""
+        if not (machine := self.machine):
+            return [*self.memory]
+        return [*self.memory, *(f"state_is_{x}" for x in machine.states), *machine.counter_names]
 
     @property
     def recorded(self) -> Task | str:
@@ -111,12 +123,13 @@ class Task:
         robust = (method or self.reward.method) in ("tltl", "rpr")
         specs = self.without_machine().requirements
         graded = [r.condition for r in specs if robust or r.kind != "ensure"]
+        graded += [r.response.answer for r in specs if r.response]
         names = dict.fromkeys(name for condition in graded for name in condition.names())
         return [n for n in names if None in (self.variables[n].low, self.variables[n].high)]
 
     def beyond_plant(self, *trees: Expr) -> list[str]:
-        """Return which of info and env the trees read: things that no plant can supply."""
-        return sorted(inputs_used(self.true_signals, trees) & {"info", "env"})
+        """Return the inputs that the trees read, and that the plant cannot supply."""
+        return sorted(inputs_used(self.true_signals, trees) & BEYOND_PLANT)
 
     def used_variables(self) -> list[str]:
         """Return the variables that the requirements depend on."""
@@ -127,7 +140,7 @@ class Task:
         at the start, or else 0."""
         assert self.plant
         sizes = []
-        for identifier in (*self.plant.state, *self.plant.uncertain):
+        for identifier in self.plant.entries:
             known = self.plant.ranges.get(identifier) or self.plant.uncertain.get(identifier)
             half = (known[1] - known[0]) / 2 if known else 0.0
             sizes.append(half or max(map(abs, known or self.start.get(identifier, (0.0, 0.0)))))

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
+from reqward.expr.history import OVER_TIME, RECURRENCES, in_seconds, in_steps
 from reqward.expr.program import needed
+from reqward.expr.tree import TIME, Expr, call, number
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
-_SNAP = 1e-9  # of a period: as in `read_requirement`, an end this near a sample is at it
+_SNAP = 1e-9  # of a period: as in `in_steps`, an end this near a sample is at it
 _NEVER = (math.inf, math.inf)  # as `during`, for what applies at samples alone
 
 
@@ -21,12 +25,47 @@ def claimed(task: Task) -> Task:
 def window_in_steps(task: Task, requirement: Requirement) -> tuple[float, float]:
     """Return the first and last time at which a requirement applies to an ode."""
     assert task.plant and task.plant.period  # noqa: PT018
-    first, last = (end / task.plant.period for end in requirement.during or (0, math.inf))
-    return _snapped(first), _snapped(last)
+    first, last = requirement.during or (0, math.inf)
+    return in_steps(first, task.plant.period), in_steps(last, task.plant.period)
 
 
-def _snapped(time: float) -> float:
-    return round(time, 0) if abs(time - round(time, 0)) <= _SNAP else time
+def has_history(task: Task, tree: Expr) -> bool:
+    """Whether a tree depends on the time, or on more of the past than `prev` shows."""
+    return any(node.op in OVER_TIME for node in _nodes(task, tree))
+
+
+def counts_steps(task: Task, requirement: Requirement) -> bool:
+    """Whether its meaning depends on how long a step is."""
+    timed = (node.op in OVER_TIME - {"once"} for node in _nodes(task, requirement.condition))
+    return bool(requirement.during) or requirement.deadline is not None or any(timed)
+
+
+def _nodes(task: Task, *trees: Expr) -> Iterator[Expr]:
+    used = [task.true_signals[n] for n in needed(task.true_signals, trees)]
+    return (node for tree in (*trees, *used) for node in tree.walk())
+
+
+def within_period(tree: Expr, share: Expr) -> Expr:
+    """Return a closed task's condition as it is at a `share` of an ode's period. The time runs on,
+    and what counts the samples is as it was at the one before."""
+    if tree.op == "instant":
+        return in_seconds(TIME + -1 + share, tree)
+    if tree.op == "jumped":
+        return number(0)
+    if tree.op == "once":
+        now = call("where", within_period(tree.args[0], share), 1, 0)
+        return call("max", call("prev", tree), now)
+    if tree.op in OVER_TIME:
+        return call("prev", tree)
+    return tree if tree.op == "prev" else tree.map(lambda arg: within_period(arg, share))
+
+
+def last_trigger(task: Task, requirement: Requirement) -> int | None:
+    """Return the last step from which a response is due within the horizon."""
+    if not (task.horizon and (response := requirement.response)):
+        return None
+    on_pairs = response.trigger.args[:1] == (call("gt", TIME, 0),)  # which are judged a step later
+    return task.horizon - math.floor(response.steps) - on_pairs
 
 
 def between_samples(task: Task, step: int) -> dict[int, tuple[float, float]]:
@@ -62,25 +101,49 @@ def begins_after(task: Task, requirement: Requirement, step: int) -> bool:
 
 def continued(task: Task, horizon: int) -> Task:
     """Return the task run on to a later horizon: each `conquer` must hold from the old one on."""
-    assert task.horizon
-    lasting = (task.horizon, math.inf)
-    requirements = (
-        replace(r, kind="ensure", during=_NEVER, steps=lasting) if r.kind == "conquer" else r
-        for r in claimed(task).requirements
-    )
+
+    def lasting(r: Requirement) -> Requirement:
+        first = task.horizon if r.deadline is None else math.ceil(r.deadline)
+        assert first is not None
+        return replace(r, kind="ensure", during=_NEVER, steps=(first, math.inf), deadline=None)
+
+    requirements = (lasting(r) if r.kind == "conquer" else r for r in claimed(task).requirements)
     return replace(task, horizon=horizon, requirements=tuple(requirements))
 
 
 def settled(task: Task, horizon: int) -> Task:
-    """Return the task of a loop that has run for long: what outlasts the horizon holds always."""
-    requirements = (
-        replace(
-            r, kind="ensure", during=_NEVER if r.kind == "conquer" else None, steps=(0, math.inf)
+    """Return the closed task of a loop that has run for long: what outlasts the horizon holds
+    always. Nothing is known of its past, but that no response is pending."""
+
+    def forgetful(tree: Expr) -> Expr:
+        blind = sum(node.op == "prev" for node in _nodes(task, tree))  # the last step that is
+        tree = tree.map(forgetful)
+        if tree.op == "streak":
+            return replace(tree, args=(*tree.args, number(blind)))
+        return (
+            call("once", call("and", call("gt", TIME, blind), *tree.args))
+            if tree.op == "once"
+            else tree
         )
-        for r in task.requirements
-        if outlasts(task, r)
-    )
+
+    def lasting(r: Requirement) -> Requirement:
+        always: Any = {"kind": "ensure", "steps": (0, math.inf), "deadline": None}
+        during = _NEVER if r.kind == "conquer" else None
+        return replace(r, condition=forgetful(r.condition), during=during, **always)
+
+    requirements = (lasting(r) for r in task.requirements if outlasts(task, r))
     return replace(task, horizon=horizon, requirements=tuple(requirements))
+
+
+def unending_past(task: Task) -> str:
+    """Return the text of a closed task's requirement that no region can make hold for all time,
+    since it depends on the time or on all of the past. Return "" if there is none."""
+    for requirement in (r for r in task.requirements if outlasts(task, r)):
+        for node in _nodes(task, requirement.condition):
+            counts = node.op == "prev" and any(x.op in RECURRENCES for x in node.walk())
+            if counts or node.op in ("total", "duration", "instant"):
+                return requirement.text
+    return ""
 
 
 def settles_from(task: Task) -> int:
@@ -92,6 +155,4 @@ def settles_from(task: Task) -> int:
 
 def looks_back(task: Task) -> int:
     """Return at least how many steps the requirements look back by `prev`."""
-    conditions = [r.condition for r in task.requirements]
-    used = [task.true_signals[n] for n in needed(task.true_signals, conditions)]
-    return sum(node.op == "prev" for tree in (*conditions, *used) for node in tree.walk())
+    return sum(x.op == "prev" for x in _nodes(task, *(r.condition for r in task.requirements)))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 from reqward.errors import InputError
+from reqward.expr.matrices import Entries, vector
 from reqward.expr.parse import parse
-from reqward.expr.program import needed
+from reqward.expr.program import inputs_used, needed
 from reqward.expr.resolve import Scope, is_get
-from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number, read
 from reqward.plant.model import Plant
+from reqward.task.constants import Constants
 from reqward.task.document import Document
 from reqward.task.schema import TaskFile, VariableSection
 from reqward.task.signals import in_env_state, on_plant, state_in_env
@@ -18,6 +20,7 @@ from reqward.task.task import Variable
 from reqward.task.values import check_name, read_number
 
 _INPUTS = {"obs": "obs", "state": "obs", "action": "action", "info": "info", "env": "env"}
+_INPUTS |= {"reward": "reward", "terminated": "terminated"}
 
 
 class Variables:
@@ -26,8 +29,9 @@ class Variables:
     def __init__(
         self,
         sections: TaskFile,
-        constants: Mapping[str, float],
+        constants: Constants,
         plant: Plant | None,
+        period: float | None,
         document: Document,
     ) -> None:
         self.sections, self.constants = sections, constants
@@ -35,7 +39,11 @@ class Variables:
         self.plant_names = dict(plant.definitions) if plant else {}
         taken = {*sections.variables, *self.plant_names}
         stepped = bool(plant and not plant.continuous)
-        self.scope = Scope(constants, {*taken, *sections.events}, _INPUTS, True, stepped)
+        names, factors = {*taken, *sections.events}, _factors(plant)
+        arrays = {key: value for key, value in constants.arrays.items() if key not in names}
+        self.scope = Scope(
+            constants.numbers, names, _INPUTS, True, stepped, period, arrays, factors
+        )
         self.variables: dict[str, Variable] = {}
         self.signals: dict[str, Expr] = {}
         self.true_signals = dict(self.plant_names)
@@ -44,7 +52,7 @@ class Variables:
                 self._declare(identifier, section)
         for identifier, text in sections.events.items():
             with document.at("events", identifier):
-                check_name(identifier, {*taken, *constants})
+                check_name(identifier, {*taken, *constants.names})
                 self.add_event(identifier, text, document.line("events", identifier))
 
     def add_event(self, identifier: str, text: str, line: int) -> None:
@@ -57,11 +65,14 @@ class Variables:
         self._add(identifier, tree, Variable(None, None, line, initial=0.0))
 
     def _declare(self, identifier: str, section: VariableSection) -> None:
-        tree = self.scope.quantity(parse(section.fn))
+        scope = self.scope
+        if section.fn.strip() == identifier and identifier not in self.plant_names:
+            scope = replace(scope, names={*scope.names} - {identifier})  # as "reward: reward"
+        tree = scope.quantity(parse(section.fn))
         if identifier != str(tree):  # a read in a spec is a variable named by its own text
-            check_name(identifier, self.constants)
+            check_name(identifier, self.constants.names)
         low, high, initial = (
-            None if text is None else read_number(text, self.constants)
+            None if text is None else read_number(text, self.constants.numbers)
             for text in (section.min, section.max, section.initial)
         )
         if low is not None and high is not None and low >= high:
@@ -76,7 +87,7 @@ class Variables:
         if is_fact and (variable.low, variable.high) == (None, None):  # sampling may move robots
             variable = replace(variable, low=0.0, high=1.0)
         self.variables[identifier] = variable
-        true = on_plant(tree, self.plant) if self.plant else tree
+        true = on_plant(self._modelled(tree), self.plant) if self.plant else tree
         if identifier not in self.plant_names:
             self.signals[identifier], self.true_signals[identifier] = tree, true
         elif true != name(identifier) and tree != in_env_state(identifier, self.plant):
@@ -87,8 +98,27 @@ class Variables:
         elif tree != name(identifier):
             self.signals[identifier] = tree
 
+    def _modelled(self, tree: Expr) -> Expr:
+        """Replace the environment's reward and end by the plant's, where it has them."""
+        assert self.plant
+        if tree == read("terminated") and not self.sections.env:
+            return number(0)
+        if tree == read("reward") and self.plant.reward:
+            return call("where", call("gt", TIME, 0), self._before(self.plant.reward), 0)
+        return tree.map(self._modelled)
+
+    def _before(self, tree: Expr) -> Expr:
+        """Return a term of the plant, with its states as they were before the step."""
+        assert self.plant
+        if tree.op != "name" or tree.name in (*self.plant.action, *self.plant.uncertain):
+            return tree.map(self._before)
+        if tree.name in self.plant.state:
+            return call("prev", tree)
+        return self._before(self.plant_names[tree.name])
+
     def name_reads(self, tree: Expr, line: int, initial: float | None = None) -> Expr:
-        if tree.op != "read" and tree.op not in REDUCERS and not is_get(tree):
+        """What gets a name gets a range too, by which it is scored."""
+        if tree.op not in ("read", "total", "duration", *REDUCERS) and not is_get(tree):
             return tree.map(lambda arg: self.name_reads(arg, line, initial))
         if str(tree) not in self.variables:
             self._add(str(tree), tree, Variable(None, None, line, initial))
@@ -110,7 +140,11 @@ class Variables:
         trees = [*map(name, self.variables), *conditions]
         with self.document.at("variables"):
             used = needed(self.plant_names | self.signals, trees)
-            needed(self.true_signals, trees)
+            reads = inputs_used(self.true_signals, trees)
+        if "disturbance" in reads:
+            with self.document.at("specs"):
+                cause = "a spec or variable reads a disturbance, which has no value in a state."
+                raise InputError(cause, 'Speak of its effect, or declare it as a "reference".')
         for identifier in self.plant_names:
             assert self.plant
             if identifier in used and identifier not in self.signals:
@@ -133,3 +167,16 @@ class Variables:
         if "true" not in definition.inputs():
             return definition
         return state_in_env(identifier, plant) or definition
+
+
+def _factors(plant: Plant | None) -> dict[str, Entries]:
+    """Return the vectors that a spec may multiply. There "state" is another word for "obs", so it
+    is left out where that could be taken for the plant's."""
+    if not plant:
+        return {}
+    vectors = {
+        "obs": vector(Expr("resolved", (read("obs", i),)) for i in range(len(plant.observe))),
+        "action": vector(map(name, plant.action)),
+    }
+    same = plant.observe == tuple(map(name, plant.state[: len(plant.dynamics)]))
+    return vectors | ({"state": vectors["obs"]} if same else {})

@@ -25,7 +25,7 @@ _EXPRESSIONS = ("constants", "variables", "events", "specs", "plant", "prove", "
 _TEXT = ("description", "name", "env_state", "to", "start", "file")  # keys of no expression
 _CODE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^#])*""")  # up to the first "#" outside quotes
 _MODULE_NAME = re.compile(r"\b(?:np|numpy|math)\.(\w+)\b(?![.(])")
-_OLD_KEYS = TaskFile.model_fields.keys() - {"good_end", "period"}
+_OLD_KEYS = TaskFile.model_fields.keys() - {"good_end", "period", "memory"}
 _VECTORS = ("obs", "state", "action")
 _REDUCERS = ("sum", "mean", "min", "max")
 

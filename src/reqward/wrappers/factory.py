@@ -71,6 +71,7 @@ def runs_on_plant(task: Task) -> bool:
     paid = map(name, reward_variables(task.machine) if task.machine else ())
     enough = not task.beyond_plant(*(r.condition for r in task.requirements), *paid)
     enough &= task.reward.method != "env" or plant.reward is not None
+    enough &= not (task.randomize and task.randomize.parameters)  # which are the environment's
     return bool(task.start) and enough and (plant.disturbed or not plant.env_state)
 
 
@@ -107,7 +108,7 @@ def task_env(
 
 def task_vector(task: Task, gamma: float | None, count: int) -> Vector | None:
     """Return `count` shaped environments as one batch, if that gives just what `task_env` does."""
-    if not task.env or task.plant or task.stack > 1 or task.train.counterfactual:
+    if not task.env or task.plant or task.memory or task.stack > 1 or task.train.counterfactual:
         return None
     with task_env(task) as env:
         base, reads = env.unwrapped, env.get_wrapper_attr("monitor").reads

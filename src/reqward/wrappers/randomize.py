@@ -88,6 +88,8 @@ def _deviations(task: Task, space: Any) -> tuple[Any, Any] | None:
 
 def _idle(task: Task, space: Any) -> Any:
     """Return the action that is taken until the first arrives: the nearest to 0."""
+    if task.plant and task.plant.choices:
+        return np.array(int(task.plant.idle[0]))
     if isinstance(space, gym.spaces.Box):
         return np.zeros(space.shape).clip(space.low, space.high)
     if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):

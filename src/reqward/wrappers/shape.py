@@ -12,6 +12,7 @@ from reqward.errors import InputError
 from reqward.machines.machine import Machine
 from reqward.task.load import Source, load_task, with_machine
 from reqward.task.task import Task
+from reqward.wrappers.memory import RememberingEnv
 from reqward.wrappers.product import ProductEnv, ProductVectorEnv
 from reqward.wrappers.randomize import RandomizedEnv, RandomizedVectorEnv
 from reqward.wrappers.ranges import with_ranges
@@ -58,8 +59,8 @@ def shape(
     task's `randomize` applies too. If it leaves out a range, `env` is first stepped at random.
 
     `task` may be a `Machine` alone, and `machine` takes the place of a task's own. With a
-    machine, the observation is flat and ends in its state. `counterfactual` makes each step of an
-    Env bring the experience that `CounterfactualBuffer` and `q_learning` take.
+    `memory` or a machine, the observation is flat and ends in their state. `counterfactual` makes
+    each step of an Env bring the experience that `CounterfactualBuffer` and `q_learning` take.
     """
     if not isinstance(env, gym.Env | VectorEnv):
         raise InputError(
@@ -90,4 +91,7 @@ def shaped(
         env = ShapedVectorEnv(env, task, method, gamma)
     if task.randomize:
         env = (RandomizedVectorEnv if vector else RandomizedEnv)(env, task)
+    if task.memory and vector:
+        raise task.error("memory", "a Gymnasium VectorEnv keeps no memory.", SHAPE_EACH)
+    env = RememberingEnv(env, task) if task.memory else env
     return (ProductVectorEnv if vector else ProductEnv)(env) if task.machine else env

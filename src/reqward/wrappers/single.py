@@ -53,7 +53,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         shaping, monitor, env = self.shaping, self.monitor, self.env
         obs, reward, terminated, truncated, info = env.step(action)
         true = self._base.plant_state if shaping.on_plant else None
-        monitor.step(obs, action, info, env, true, terminated=terminated)
+        monitor.step(obs, action, info, env, true, terminated=terminated, reward=reward)
         shaping.world_ended, terminated = terminated, bool(terminated or monitor.decided)
         truncated = bool(truncated or monitor.time >= shaping.horizon)
         ours = {"scores": dict(zip(shaping.texts, monitor.grades)), "env_reward": reward}  # noqa: B905

@@ -76,7 +76,8 @@ class ShapedVectorEnv(VectorWrapper):
         if restarting := bool(fresh.any()):
             action = np.where(fresh.reshape(-1, *[1] * (action.ndim - 1)), 0, action)
         inputs = self._inputs(seen, action, said)
-        monitor.step(*inputs, fresh=fresh if restarting else False, terminated=terminated & ~fresh)
+        ended, paid = terminated & ~fresh, np.where(fresh, 0.0, reward) if restarting else reward
+        monitor.step(*inputs, fresh=fresh if restarting else False, terminated=ended, reward=paid)
         ours = self._scores() | {"env_reward": reward, "_env_reward": self._everyone}
         if monitor.task.machine:  # as the step left them, before any member is reset
             features = np.stack(np.broadcast_arrays(*monitor.features, fresh)[:-1], axis=1)

@@ -5,13 +5,14 @@ from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.layout import HIGHEST_ORDER, Reach, Watch
+from reqward.loop.kernel.gusts import Gusts, draw, pieces_differ
+from reqward.loop.kernel.layout import HIGHEST_ORDER, PIECES, Reach, Watch
 from reqward.loop.kernel.on_forms import run
 from reqward.loop.kernel.taylor import Segment, arrive, expand, hull, part, validate
 from reqward.native.compiler import at, jit, viewing
 from reqward.native.memory import Ints, fields
 from reqward.sets.arena import keep_only, new_forms, take, zeros
-from reqward.sets.forms import is_lost, number
+from reqward.sets.forms import between, is_lost, number
 from reqward.sets.jumps import fails, holds
 from reqward.sets.reduction import reduce
 
@@ -26,9 +27,14 @@ _OTHERS = 0.05  # the share of the widest state's radius that counts towards eac
 # The rates' own error stays however short the step, so the remainder may be this share of it. At
 # order 1 the remainder holds all of it.
 _UNAVOIDABLE, _UNAVOIDABLE_AT_1 = 0.1, 1.2
+_OF_GUSTS, _GUSTY_TICKS = (
+    0.25,
+    TICKS // 64,
+)  # the share of E that a step may add; the shortest for that
 _HALVINGS = 6  # of a segment's time, while a watch is in doubt
 _SPARE_SYMBOLS = 6  # per state, beyond which a period's own are boxed
 _as_segment, _SEGMENT_WORDS = viewing(Segment), len(fields(Segment))
+_as_gusts, _GUSTS_WORDS = viewing(Gusts), len(fields(Gusts))
 
 
 @jit
@@ -50,12 +56,16 @@ def _set_scales(r: Reach, g: Segment) -> bool:
 def _excess(r: Reach, g: Segment, ticks: int, period: float) -> float:
     """Return the remainder, as a multiple of what is tolerated."""
     n, rough = r.program.moving.count, g.order < r.order
-    excess = relaxed = speed = 0.0
+    excess = relaxed = speed = pushed = 0.0
+    for i in range(n):
+        pushed = max(pushed, _OF_GUSTS * g.gusts.push[i] / g.scales[i])
     for i in range(n if g.order else 0):
         rate, scale = g.start[n + i], g.scales[i]
         tolerated = (_ROUGH_TOLERANCE if rough else _TOLERANCE) * scale
         tolerated += rate.slack * period * (_UNAVOIDABLE_AT_1 if g.order == 1 else _UNAVOIDABLE)
         excess = max(excess, g.rest[i].slack * g.seconds**g.order / (tolerated * ticks / TICKS))
+        if ticks > _GUSTY_TICKS:
+            excess = max(excess, g.gusts.coupled[i] / (tolerated * ticks / TICKS + pushed * scale))
         relaxed = max(relaxed, rate.slack / scale)
         speed = max(speed, max(-rate.low, rate.high) / scale)
     if ticks <= _ROUGH_TICKS and (rough or relaxed > _WIDE * speed):
@@ -66,20 +76,26 @@ def _excess(r: Reach, g: Segment, ticks: int, period: float) -> float:
 @jit
 def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
     """Validate the longest step that is accurate enough. Return its ticks, or else 0."""
-    s, n = r.space, r.program.moving.count
+    s, n, longest = r.space, r.program.moving.count, done & -done or TICKS
+    if pieces_differ(r):  # as on a single run. In a part of a period, no step ends just at a piece.
+        longest = min(longest, TICKS // PIECES if period == r.program.period else TICKS // 256)
+    scale, s.lumping = period / r.program.period / TICKS, 0
+    draw(r, g.gusts, done * scale, (done + longest) * scale)
+    s.lumping = 1
     expand(r, g)
     for i in range(n):
         if is_lost(g.start[n + i]):
             return 0
     while True:
-        ticks, mark, tape = min(r.ticks, done & -done or TICKS), s.top, s.tape
+        ticks, mark, tape = min(r.ticks, longest), s.top, s.tape
         g.first, g.last, g.seconds = done / TICKS, (done + ticks) / TICKS, period * (ticks / TICKS)
         validate(r, g)
         excess = _excess(r, g, ticks, period)
         if excess <= 1 or ticks == 1:
             break
         s.top, s.tape = mark, tape
-        if r.order == LOW_ORDER and (g.order == LOW_ORDER or not r.program.flags.count):
+        smooth = g.order == LOW_ORDER or not r.program.flags.count
+        if r.order == LOW_ORDER and smooth and not (g.gusts.varies and ticks > _ROUGH_TICKS):
             r.order = HIGHEST_ORDER
             expand(r, g)
         else:
@@ -92,14 +108,22 @@ def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
 
 
 @jit
+def _between(r: Reach, first: float, last: float) -> None:
+    p = r.program
+    if p.share >= 0:
+        r.frame[p.share] = between(r.space, first, last)
+    run(r, p.between, p.between.count, False)
+
+
+@jit
 def _holds_throughout(r: Reach, g: Segment, watch: Watch, first: float, last: float) -> bool:
     """Halve the time from the share `first` to `last` until the watch holds on every part."""
-    s, p, mark, used = r.space, r.program, r.space.top, r.space.used
+    s, mark, used = r.space, r.space.top, r.space.used
     depth, index = 0, 0
     while depth or not index:
         length = (last - first) / 2**depth
         part(r, g, first + index * length, first + (index + 1) * length)
-        run(r, p.between, p.between.count, False)
+        _between(r, first + index * length, first + (index + 1) * length)
         sure, hopeless = holds(r.frame[watch.holds]), fails(r.frame[watch.holds])
         s.top, s.used = mark, used
         if sure:
@@ -119,7 +143,7 @@ def _judge(r: Reach, g: Segment, step: int, held: Ints, roughly: Ints) -> None:
     mark, used, taping, s.taping = s.top, s.used, s.taping, 0
     for i in range(p.moving.count):
         r.frame[p.moving.at[i]] = hull(r, g, i)
-    run(r, p.between, p.between.count, False)
+    _between(r, g.first, g.last)
     for position in range(p.watched):
         roughly[position] = holds(r.frame[at(p.watches, position).holds])
     for position in range(p.watched):
@@ -139,6 +163,9 @@ def flow(r: Reach, step: int, period: float, held: Ints, roughly: Ints) -> None:
     n, shared, g = p.moving.count, s.used, _as_segment(take(s, _SEGMENT_WORDS))
     g.start, g.rest, g.scales = new_forms(s, HIGHEST_ORDER * n), new_forms(s, n), zeros(s, n)
     g.low, g.high, g.guess_low, g.guess_high = zeros(s, n), zeros(s, n), zeros(s, n), zeros(s, n)
+    w = g.gusts = _as_gusts(take(s, _GUSTS_WORDS))
+    w.means, w.push, w.bulge = new_forms(s, p.gusts.count), zeros(s, n), zeros(s, n)
+    w.stray, w.coupled = zeros(s, n), zeros(s, n)
     for i in range(n):
         g.start[i] = r.frame[p.carried.at[i]]
     done, mark = 0, s.top

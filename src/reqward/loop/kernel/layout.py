@@ -7,12 +7,14 @@ from reqward.sets.layout import Curve, Forms, Layers, Space
 
 OPERATIONS = (
     "add", "sub", "mul", "div", "neg", "curve", "max", "where", "le", "lt", "and", "not", "floor",
-    "sign", "mod", "pow", "atan2",
+    "sign", "mod", "pow", "atan2", "either",
 )  # fmt: skip
 (
     ADD, SUB, MUL, DIV, NEG, CURVE, MAX, WHERE, LE, LT, AND, NOT, FLOOR, SIGN, MOD, POW, ATAN2,
+    EITHER,
 ) = range(len(OPERATIONS))  # fmt: skip
 
+PIECES = 4  # of an ode's period, on each of which a simulated disturbance is constant
 HIGHEST_ORDER = 5  # of an ode's Taylor series
 LOW, HIGH, ERROR, PARTS = range(4)  # of an entry of a tube
 
@@ -95,6 +97,12 @@ class Program(Record):
     lengths: Ints  # how much of `flow` gives the rates; then, for each order, all up to that
     flags: Registers  # x_3 and beyond hold while all are constant, and x_2 while the jumps' are
     kinks: int  # how many flags come before those of the jumps
+    gusts: Registers  # the disturbances' values now
+    pieces: Registers  # (gust, piece): among the `disturbances`
+    deviate: Code  # it takes `directions`, of the states and the gusts, to the rates' `deviations`
+    directions: Registers
+    deviations: Registers
+    share: int  # the register that tells `between` how much of the period has gone, or -1
     between: Code
     watches: Watch
     watched: int

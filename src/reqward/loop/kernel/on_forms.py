@@ -9,7 +9,7 @@ from reqward.loop.kernel.layout import Code, Instruction, Reach
 from reqward.native.compiler import at, jit
 from reqward.sets import jumps
 from reqward.sets.curves import through, times
-from reqward.sets.forms import linear, negated, number
+from reqward.sets.forms import between, linear, negated, number
 from reqward.sets.layout import EXPONENTIAL, LOGARITHM, Form, Forms, Space
 
 NO_CASES = -1
@@ -54,6 +54,8 @@ def _result(s: Space, now: Instruction, frame: Forms) -> Form:
         return through(s, at(s.curves, EXPONENTIAL), times(s, y, logarithm))
     if operation == layout.ATAN2:
         return jumps.angle(s, x, y)
+    if operation == layout.EITHER:  # any number from x to y; no single run has such a value
+        return between(s, x.low, y.high)
     return number(s, math.nan)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.layout import Episodes, Watch
+from reqward.loop.kernel.layout import PIECES, Episodes, Watch
 from reqward.loop.kernel.on_lanes import np, run, run_back
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total, where
@@ -27,8 +27,31 @@ def _applies(watch: Watch, step: int, share: float) -> bool:
 
 
 @jit
+def _piece(share: float) -> int:
+    return min(int(share * PIECES + 1e-9), PIECES - 1)
+
+
+@jit
+def _blow(e: Episodes, frame: Rows, share: float) -> None:
+    """Set the disturbances, for a step that begins at this share of the period."""
+    p = e.program
+    for j in range(p.gusts.count):
+        frame[p.gusts.at[j]] = frame[p.pieces.at[j * PIECES + _piece(share)]]
+
+
+@jit
+def _between(e: Episodes, frame: Rows, share: float) -> None:
+    p = e.program
+    if p.share >= 0:
+        frame[p.share] = every(share)
+    run(e, p.between, p.between.count, frame)
+
+
+@jit
 def _next_stop(e: Episodes, step: int, share: float, end: float) -> float:
     stop = min((math.floor(share * e.substeps + 1e-6) + 1) / e.substeps, end)
+    if e.program.gusts.count:
+        stop = min(stop, (_piece(share) + 1) / PIECES)
     for position in range(e.program.watched):
         watch = at(e.program.watches, position)
         for edge in (watch.first - step, watch.last - step, e.early_share, e.late_share):
@@ -39,7 +62,7 @@ def _next_stop(e: Episodes, step: int, share: float, end: float) -> float:
 @jit
 def _watch(e: Episodes, frame: Rows, step: int, share: float) -> None:
     p = e.program
-    run(e, p.between, p.between.count, frame)
+    _between(e, frame, share)
     for position in range(p.watched):
         watch = at(p.watches, position)
         if _applies(watch, step, share):
@@ -107,6 +130,7 @@ def flow(e: Episodes, frame: Rows, step: int, end: float, live: Lanes) -> None:
         stop = _next_stop(e, step, share, end)
         after = min(share + part / e.substeps, stop) if part < 1 else stop
         stages, h = at(e.stages, e.taken * _STAGES * n), (after - share) * p.period
+        _blow(e, frame, share)
         escaped = _stages(e, frame, stages, h)
         if e.adaptive:
             unstable, near = _unrest(e, stages, live)
@@ -130,7 +154,7 @@ def flow(e: Episodes, frame: Rows, step: int, end: float, live: Lanes) -> None:
 @jit
 def _watch_back(e: Episodes, frame: Rows, d: Rows, step: int, share: float) -> None:
     p = e.program
-    run(e, p.between, p.between.count, frame)
+    _between(e, frame, share)
     for position in range(p.watched):
         watch = at(p.watches, position)
         if _applies(watch, step, share):
@@ -154,6 +178,7 @@ def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
                 frame[moving[i]] = stages[_STAGES * n + i]
             _watch_back(e, frame, d, step, share)
         h = (share - e.shares[taken]) * p.period
+        _blow(e, frame, e.shares[taken])
         for i in range(n):
             d_end[i] = d_start[i] = d[moving[i]]
             d[moving[i]] = every(0.0)
@@ -171,5 +196,8 @@ def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
                 d_start[i] += d[moving[i]]
         for i in range(n):
             d[moving[i]] = d_start[i]
+        for j in range(p.gusts.count):
+            d[p.pieces.at[j * PIECES + _piece(e.shares[taken])]] += d[p.gusts.at[j]]
+            d[p.gusts.at[j]] = every(0.0)
     for i in range(n):
         d[p.carried.at[i]] += d[moving[i]]

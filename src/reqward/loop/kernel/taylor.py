@@ -3,12 +3,14 @@
 If x(t) - x(0) stays in a box D up to time h, then x(t) = x_0 + ... + x_(p-1) t^(p-1) + r t^p, where
 r is an average of the coefficient x_p over x(0) + D. If that polynomial keeps strictly inside D, no
 run can be the first to leave it. The order p drops to 2 across a kink, and to 1 across a jump.
+The series is that of the run under the disturbances' means, to which `gusts` adds the rest.
 """
 
 from __future__ import annotations
 
 import math
 
+from reqward.loop.kernel.gusts import Gusts, deviate
 from reqward.loop.kernel.layout import Reach
 from reqward.loop.kernel.on_forms import run
 from reqward.native.compiler import at, jit
@@ -35,6 +37,20 @@ class Segment(Record):
     guess_low: Floats
     guess_high: Floats
     scales: Floats  # by which the states' errors are compared
+    gusts: Gusts
+
+
+@jit
+def _set_means(r: Reach, g: Segment) -> None:
+    for j in range(r.program.gusts.count):
+        r.frame[r.program.gusts.at[j]] = g.gusts.means[j]
+
+
+@jit
+def _widened(r: Reach, x: Form, error: float) -> Form:
+    if error == 0 or not r.program.gusts.count:
+        return x
+    return linear(r.space, 1.0, x, 1.0, between(r.space, -error, error))
 
 
 @jit
@@ -44,6 +60,7 @@ def expand(r: Reach, g: Segment) -> None:
     n = p.moving.count
     for i in range(n):
         r.frame[p.moving.at[i]] = g.start[i]
+    _set_means(r, g)
     run(r, p.flow, p.lengths[r.order - 1], False)
     for i in range((r.order - 1) * n):
         g.start[n + i] = r.frame[p.series.at[i]]
@@ -65,6 +82,7 @@ def _over_guess(r: Reach, g: Segment, order: int) -> None:
     for i in range(p.moving.count):
         moves = between(s, g.guess_low[i], g.guess_high[i])
         r.frame[p.moving.at[i]] = linear(s, 1.0, g.start[i], 1.0, moves)
+    _set_means(r, g)
     run(r, p.flow, p.lengths[order], False)
 
 
@@ -101,7 +119,7 @@ def validate(r: Reach, g: Segment) -> None:
             (low, high) if high - low < math.inf else _drift(g, n, i, 2, s.false)
         )
     s.taping, inside = 0, False
-    for _ in range(_GUESSES):
+    for _ in range(_GUESSES + 2 * g.gusts.varies):
         s.top = mark
         for i in range(n):
             x, width = g.start[i], g.guess_high[i] - g.guess_low[i]
@@ -109,10 +127,13 @@ def validate(r: Reach, g: Segment) -> None:
             g.guess_low[i], g.guess_high[i] = g.guess_low[i] - spare, g.guess_high[i] + spare
         _over_guess(r, g, r.order)
         g.order = _best_order(r, g)
+        if g.order and not deviate(r, g.gusts, g.seconds, g.scales, g.order > 1):
+            g.order = 0
         inside = g.order > 0
         for i in range(n if inside else 0):
             g.rest[i] = r.frame[p.series.at[(g.order - 1) * n + i]]
-            g.low[i], g.high[i] = _drift(g, n, i, g.order, g.rest[i])
+            low, high = _drift(g, n, i, g.order, g.rest[i])
+            g.low[i], g.high[i] = down(low - g.gusts.bulge[i]), up(high + g.gusts.bulge[i])
             inside &= g.guess_low[i] < g.low[i] and g.high[i] < g.guess_high[i]
         if inside or not g.order:
             break
@@ -150,7 +171,7 @@ def part(r: Reach, g: Segment, first: float, last: float) -> None:
         for k in range(g.order - 1, -1, -1):
             x = linear(s, 1.0, times(s, x, t), 1.0, at(g.start, k * n)[i])
         rough = hull(r, g, i)
-        r.frame[r.program.moving.at[i]] = within(s, x, rough, rough)
+        r.frame[r.program.moving.at[i]] = within(s, _widened(r, x, g.gusts.bulge[i]), rough, rough)
 
 
 @jit
@@ -161,6 +182,6 @@ def arrive(r: Reach, g: Segment) -> None:
         x, s.lumping = g.rest[i], 1
         for k in range(g.order - 1, -1, -1):
             x = linear(s, g.seconds, x, 1.0, at(g.start, k * n)[i])
-        rough = hull(r, g, i)
+        x, rough = _widened(r, x, up(g.gusts.stray[i] + g.gusts.coupled[i])), hull(r, g, i)
         x, s.lumping = within(s, x, rough, rough), 0
         g.start[i] = folded(s, x, s.used)

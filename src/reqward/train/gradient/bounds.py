@@ -47,13 +47,16 @@ class BoundsLoss:
         value = _TIGHTNESS * np.log1p(squares / _NEGLIGIBLE**2).mean()
         slopes = 2 * _TIGHTNESS / len(tube) * errors / (_NEGLIGIBLE**2 + squares[:, None])
         seeds[:, problem.state, ERROR] = slopes / self._units
-        margins = problem.scaled(np.where(known, tube[:, problem.margins, LOW], np.nan)[..., None])
+        rows = problem.in_units(np.where(known, tube[:, problem.margins, LOW], np.nan)[..., None])
+        margins, sources = problem.excuses(rows)
         loss = problem.requirements(margins)
         # However far the bounds miss, that costs at most `_MISSING`, so losing them is no cliff.
         missed = float(loss.values[0]) if known.all() else np.inf
         value += _MISSING * (1 - _HALF / (_HALF + missed))
         slope = _MISSING * _HALF / (_HALF + missed) ** 2
-        seeds[:, problem.margins, LOW] = slope * loss.derivatives[..., 0] / problem.goal.units
+        seeds[:, problem.margins, LOW] = (
+            slope * problem.excuses.back(loss.derivatives, sources)[..., 0] / problem.row_units
+        )
         if not problem.plant.choices:
             middle = problem.outputs.limits.mean(axis=1, keepdims=True)
             sums = np.where(known[..., None], tube[:, problem.sums, :ERROR], middle)

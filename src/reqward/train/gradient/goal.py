@@ -32,9 +32,19 @@ class Response(NamedTuple):
     next_margins: Array
 
 
+def at_rest(task: Task) -> Task:
+    """Return a closed task in which nothing jumps: only the plant and the memory move."""
+    assert task.plant and task.written  # noqa: PT018
+    rounds = task.plant.updates
+    memory = {
+        n: tree for updates in rounds for n, tree in updates.items() if n in task.written.memory
+    }
+    return replace(task, plant=replace(task.plant, updates=(memory,), draws={}))
+
+
 class Probe:
     """Takes one step of a plant from points that hold the state and then the action. A discrete
-    action may take any value, and the uncertain constants are at their middles."""
+    action may take any value, and the uncertain constants and disturbances are at their middles."""
 
     def __init__(self, task: Task, atoms: Sequence[Atom], limits: Array) -> None:
         assert task.plant
@@ -42,7 +52,7 @@ class Probe:
         self.size, self._nominal = len(plant.state), np.array(plant.nominal)[:, None]
         self._state = reports.add(read("true", item) for item in range(self.size))
         self._observed = reports.add(plant.observe)
-        self._margins = reports.add(atom.margin for atom in atoms)
+        self._margins = reports.add(atom.resting for atom in atoms)
         actions = {name: plant.definitions[name] for name in plant.action}
         self._loop = replace(
             open_loop(plant, reports), definitions={**task.true_signals, **actions}
@@ -55,7 +65,11 @@ class Probe:
             self._batches[count] = Episodes(self._loop, None, count, 1, _SEARCHING, history=True)
         batch = self._batches[count]
         batch.starts[: self.size], batch.starts[self.size :] = points[: self.size], self._nominal
-        batch.disturbances[0] = points[self.size :]
+        gusts = self._loop.noise.mean(axis=1, keepdims=True)
+        batch.disturbances[0, : len(gusts)], batch.disturbances[0, len(gusts) :] = (
+            gusts,
+            points[self.size :],
+        )
         batch.run()
         now, then = batch.history.copy()
         return Response(

@@ -38,6 +38,7 @@ from reqward.train.gradient.problem import Problem
 from reqward.train.gradient.starts import Starts
 from reqward.train.history import History
 from reqward.train.learner import Candidate
+from reqward.verify.loop.jumps import held_reference
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
 from reqward.wrappers.factory import base_env
@@ -180,10 +181,17 @@ class GradientLearner:
     def _from(self, network: Network) -> Rounds:
         """Train from one start. Return whether that led to a proof."""
         boxes: Sequence[Array] = ()
+        assert self._problem
         for most in _PIECES:
             met = yield from self._meet(network, boxes)
             if not met:
                 return False
+            if held_reference(self._task):  # whose proof has no cheap trial, nor bounds to follow
+                yield from self._offer(network := met, 0.25, provable=True)
+                if (proven := self._digest()) or self._late():
+                    return proven
+                self._problem.ask_more()
+                continue
             network, splitter = met, Splitter(Reach(claimed(self._task), met), None, most)
             while splitter.advance(self._deadline):
                 pass
@@ -203,6 +211,7 @@ class GradientLearner:
                 return False
             places = np.linspace(0, len(left) - 1, min(len(left), _BOXES)).astype(int)
             boxes = [left[place].box for place in places] or [splitter.start]
+            boxes = () if self._task.machine else boxes  # whose bounds need their cases
         return False
 
     def _meet(

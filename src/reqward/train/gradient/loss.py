@@ -6,11 +6,13 @@ each is 1 at the goal. A shortfall d costs log(1 + d^2), so that a run that is l
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from reqward.expr.numeric import Array
 from reqward.train.gradient.atoms import COMFORT, SAFETY, TARGET, Atom
@@ -33,16 +35,56 @@ class Loss:
     room: Array  # (atom, episode): the margin that decides it
 
 
+class Excuses:
+    """Gives each atom that has one its margin max(excuse(t - T), f(t - T), ..., f(t)), for its window
+    T. That is the robustness of a response. The `rows` are the atoms' margins f, then the excuses."""
+
+    def __init__(self, atoms: Sequence[Atom]) -> None:
+        self._count = len(atoms)
+        self._windows = {place: atom.window for place, atom in enumerate(atoms) if atom.excuse}
+        self.rows = [*range(len(atoms)), *self._windows]  # the atom of each
+
+    def __call__(self, rows: Array) -> tuple[Array, Any]:
+        """Return the margins, and where each came from: as its step and its row."""
+        margins = rows[:, : self._count].copy() if self._windows else rows
+        sources, steps = {}, np.arange(len(rows))[:, None]
+        for row, (atom, window) in enumerate(self._windows.items(), self._count):
+            first = np.maximum(steps - window, 0)
+            own = np.pad(rows[:, atom], ((window, 0), (0, 0)), constant_values=-np.inf)
+            best = steps - window + sliding_window_view(own, window + 1, axis=0).argmax(axis=2)
+            answer = np.take_along_axis(rows[:, atom], np.maximum(best, 0), 0)
+            excuse = np.where(steps < window, FAR, rows[first[:, 0], row])
+            margins[:, atom], excused = np.maximum(answer, excuse), excuse > answer
+            sources[atom] = (
+                np.where(excused, first, np.maximum(best, 0)),
+                np.where(excused, row, atom),
+            )
+        return margins, sources
+
+    def back(self, derivatives: Array, sources: Any) -> Array:
+        """Return the derivatives by the rows, given those by the margins."""
+        if not sources:
+            return derivatives
+        by_rows = np.pad(derivatives, ((0, 0), (0, len(sources)), (0, 0)))
+        by_rows[:, [*sources]] = 0
+        for atom, places in sources.items():
+            np.add.at(by_rows, (*places, np.arange(by_rows.shape[2])), derivatives[:, atom])
+        return by_rows
+
+
 class RequirementLoss:
     """Takes margins as (step, atom, episode). Its public attributes may be changed."""
 
     def __init__(self, atoms: Sequence[Atom], horizon: int) -> None:
         ranks = np.array([atom.rank for atom in atoms], int)
         self.target, self.comfort = (np.flatnonzero(ranks == rank) for rank in (TARGET, COMFORT))
-        self.claimed, self._horizon = ranks != COMFORT, horizon
+        self.claimed = ranks != COMFORT
         self._ranks = ranks.tolist()
         self.reset()
         self.ends_early = any(atom.requirement.kind == "achieve" for atom in atoms)
+        deadlines = [atom.requirement.deadline for atom in atoms]
+        self._due = min((x for x in deadlines if x is not None), default=horizon)
+        self._horizon = int(self._due) if self.ends_early else horizon
         self.arrival: Arrival = "together" if self.ends_early else "held"
         self.guide, self.approach = _GUIDE, 0.0  # the second weighs each run's closest approach
         self._windows = np.reshape([atom.requirement.steps for atom in atoms], (-1, 2)).T
@@ -88,7 +130,7 @@ class RequirementLoss:
         costs = np.log1p(distances)
         closest = costs[: last + 1].argmin(axis=0)
         if self.arrival == "held":
-            shares = (held := steps >= np.ceil((1 - _HELD) * last)) / held.sum()
+            shares = (held := steps >= min(np.ceil((1 - _HELD) * last), self._due)) / held.sum()
         else:
             until = closest if self.arrival == "any" else costs[: last + 1].sum(axis=1).argmin()
             shares = steps == until
@@ -109,7 +151,7 @@ class RequirementLoss:
         kept[:, self.target] = np.inf
         if not self.ends_early:
             room = kept.min(axis=0)
-            room[self.target] = margins[last:, self.target].min(axis=0)
+            room[self.target] = margins[min(last, math.ceil(self._due)) :, self.target].min(axis=0)
             return np.asarray(room)
         kept = np.minimum.accumulate(kept[: last + 1])
         kept[:, self.target] = margins[: last + 1, self.target]

@@ -4,28 +4,30 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from reqward.evidence.verdict import Proof
 from reqward.expr.numeric import Array
-from reqward.expr.tree import name, read
+from reqward.expr.tree import call, name, read
 from reqward.loop import claims
 from reqward.loop.calibration import fewest_substeps
 from reqward.loop.episodes import Episodes, Integration, Scenarios
-from reqward.loop.program import Loop, Watch
+from reqward.loop.program import Loop
 from reqward.loop.sampler import Sampler
 from reqward.policy.network import Network
 from reqward.sets.tables import Weights
+from reqward.task.closing import closed
 from reqward.task.task import Task
-from reqward.task.timing import window_in_steps
-from reqward.train.gradient.atoms import SAFETY, atoms_of
-from reqward.train.gradient.goal import Probe, find_goal
-from reqward.train.gradient.loss import FAR, RequirementLoss
+from reqward.train.gradient.atoms import SAFETY, atoms_of, excused
+from reqward.train.gradient.goal import Probe, at_rest, find_goal
+from reqward.train.gradient.loss import FAR, Excuses, RequirementLoss
 from reqward.train.gradient.networks import Outputs
 from reqward.train.gradient.regulator import regulators
+from reqward.train.gradient.stages import Stages
+from reqward.verify.loop.traces import scenario_of
 
 _TOLERANCE = 3e-3  # of a period's change, for an ode's steps
 _MOVEMENT, _SMOOTHING = 0.1, 0.01  # the weight of the actions' total movement; where it is rounded
@@ -55,11 +57,25 @@ class Problem:
     """`limits` is the box of the actions. `steps` counts the steps that batches have taken."""
 
     def __init__(self, task: Task, limits: Array, rng: np.random.Generator) -> None:
+        task, machine = closed(task), (task.written or task).machine
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.steps, self.substeps = task, task.plant, 0, 1
         self.atoms, self.outputs = atoms_of(task), Outputs(limits, task.plant.choices)
-        self._probe = Probe(task, self.atoms, limits)
-        self.goal = find_goal(task, self.atoms, limits, self._probe)
+        resting = at_rest(task)
+        if machine and (stages := Stages(resting, machine, limits)):
+            *others, last = self.atoms
+            over = call("gt", call("prev", call("where", last.condition, 1, 0)), 0.5)
+            self.atoms = [
+                *(excused(atom, over) for atom in others),
+                replace(last, margin=stages.margin),
+            ]
+            self.goal, self._regulators = stages.goal, stages.regulators
+        else:
+            probe = Probe(resting, self.atoms, limits)
+            self.goal = find_goal(resting, self.atoms, limits, probe)
+            self._regulators = partial(regulators, resting, self.atoms, self.goal, probe)
+        self.excuses = Excuses(self.atoms)
+        self.row_units = self.goal.units[self.excuses.rows]
         self.requirements, self.units = (
             RequirementLoss(self.atoms, task.horizon),
             np.array(task.state_units()),
@@ -71,7 +87,8 @@ class Problem:
         texts = np.array([atom.requirement.text for atom in self.atoms])
         self._by_requirement = {str(text): texts == text for text in texts}
         reports, plant = claims.Reports(), task.plant
-        self.margins = reports.add(atom.margin for atom in self.atoms)
+        excuses = filter(None, (atom.excuse for atom in self.atoms))
+        self.margins = reports.add([*(atom.margin for atom in self.atoms), *excuses])
         self.state = reports.add(claims.true_state(task)[: len(plant.state)])
         self.sums = reports.add(
             read("sums", item) for item in range(len(plant.action) * (not plant.choices))
@@ -82,9 +99,9 @@ class Problem:
             read("fed", item) for item in range(len(plant.observe) * task.stack)
         )
         watches = [
-            Watch(place, atom.condition, atom.margin, *window_in_steps(task, atom.requirement))
+            claims.watch(task, atom.requirement, place, atom.condition)
             for place, atom in enumerate(self.atoms)
-            if atom.rank == SAFETY and plant.continuous
+            if atom.rank == SAFETY and plant.continuous and not atom.window
         ]
         self._watched = [watch.claim for watch in watches]
         self._least = reports.add(read("least", item) for item in range(len(watches)))
@@ -126,17 +143,16 @@ class Problem:
         self.requirements.spare *= _YIELDING
         self._effort_weight *= _YIELDING
 
+    def ask_more(self) -> None:
+        """The margins are too small for a proof, so ask for larger ones."""
+        self.requirements.spare = (self.requirements.spare + 1) / 2
+        self._effort_weight *= _YIELDING
+
     def learn_from(self, proof: Proof, hard: Scenarios) -> Scenarios:
         """Return the hard scenarios with a proof's counterexample first."""
         if not (trace := proof.counterexample):
             return hard
-        added = np.zeros((self.horizon, len(self.plant.state) + len(self.plant.observe)))
-        for first, noise in ((0, trace.noise), (len(self.plant.state), trace.sensor_noise)):
-            rows = np.array(noise or np.zeros((0, 0)))[: self.horizon]
-            added[: len(rows), first : first + rows.shape[1]] = rows
-        start = np.array([*trace.states[0], *(trace.parameters or {}).values()])
-        pushes = added[:, self.exact.noisy].clip(*self.exact.noise.T)
-        return Scenarios(start[:, None], pushes[..., None]).join(hard.take(slice(_BASE - 1)))
+        return scenario_of(self.task, trace, self.horizon).join(hard.take(slice(_BASE - 1)))
 
     @cached_property
     def smooth(self) -> Loop:
@@ -197,10 +213,7 @@ class Problem:
     def linear_starts(self) -> list[Network]:
         """Return the network that does nothing, and then the regulators, the best first."""
         first = self.idle
-        others = [
-            self.outputs.linear(*law)
-            for law in regulators(self.task, self.atoms, self.goal, self._probe)
-        ]
+        others = [self.outputs.linear(*law) for law in self._regulators()]
         self.calibrate(others[len(others) // 2] if others else first)
         batch = self.batch(weights := Weights(first), self.base, self.smooth)
 
@@ -210,9 +223,13 @@ class Problem:
 
         return [first, *sorted(others, key=value)]
 
-    def scaled(self, margins: Array) -> Array:
-        """Return margins (step, atom, episode) in their units. One that is lost is far off."""
-        return np.fmin(np.fmax(margins / self.goal.units[:, None], -FAR), FAR)
+    def in_units(self, rows: Array) -> Array:
+        """Scale the reports `margins`, as (step, row, episode). One that is lost is far off."""
+        return np.fmin(np.fmax(rows / self.row_units[:, None], -FAR), FAR)
+
+    def scaled(self, rows: Array) -> Array:
+        """Return from those the atoms' margins (step, atom, episode)."""
+        return self.excuses(self.in_units(rows))[0]
 
     @np.errstate(all="ignore")
     def evaluate(self, batch: Episodes, steps: int | None = None) -> Outcome:
@@ -226,9 +243,11 @@ class Problem:
         if watching := self._watched and self.substeps > 1:
             worse, margins = between < margins[:, self._watched], margins.copy()
             margins[:, self._watched] = np.where(worse, between, margins[:, self._watched])
-        margins = self.scaled(margins)
+        margins, sources = self.excuses(rows := self.in_units(margins))
         loss, seeds = self.requirements(margins), np.zeros_like(history)
-        seeds[:, self.margins] = loss.derivatives * (margins > -FAR) / self.goal.units[:, None]
+        seeds[:, self.margins] = (
+            self.excuses.back(loss.derivatives, sources) * (rows > -FAR) / self.row_units[:, None]
+        )
         if watching:
             seeds[:, self._least] = seeds[:, self._watched] * worse
             seeds[:, self._watched] *= ~worse
@@ -253,7 +272,7 @@ class Problem:
         if not self.plant.choices:
             cost, slopes = self.saturation(history[1:, self.sums])
             values, seeds[1:, self.sums] = values + cost, weight * slopes
-        if self.goal.at_rest and not self.requirements.ends_early:
+        if self.goal.at_rest and not (self.requirements.ends_early or self.plant.references):
             late = max(int(_LATE * len(history)), 1)
             scale = self.units[: len(self.plant.state), None] / (len(history) - 1)
             drift = np.fmin(

@@ -12,6 +12,7 @@ from reqward.expr.tree import FALSE, name
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import ERROR, HIGH, LOW
 from reqward.task.assumptions import moment, point
+from reqward.task.closing import written_start
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Piece, Splitter
 
@@ -32,8 +33,7 @@ def explanation(splitter: Splitter, reach: Reach, timeout: float) -> str:
     claim = int((piece.open & splitter.wanted).argmax())
     loss, term = _loss(reach, piece.box, claim, deadline)
     if splitter.stuck:
-        names = [*reach.plant.state, *reach.plant.uncertain]
-        start = point(dict(zip(names, piece.box.mean(axis=1).tolist(), strict=True)))
+        start = point(written_start(reach.task, piece.box.mean(axis=1).tolist()))
         advice = _for_one_start(reach, piece, claim, term, deadline)
         return f"{opening}. Even from the single start {start}, {loss}. {advice}"
     spent = f"within {timeout:g} s and {splitter.pieces.leaves} pieces"

@@ -17,6 +17,7 @@ from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import HIGH, LOW
 from reqward.monitor.rules import Rules
 from reqward.plant.model import Range
+from reqward.task.closing import closed, written_start
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import claimed
@@ -36,7 +37,7 @@ class Impossible:
 
 def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
     """Try corners of the start set, with the noise at the middle of its range."""
-    task = claimed(task)
+    task = closed(claimed(task))
     assert task.plant and task.horizon  # noqa: PT018
     if not task.requirements:
         return None
@@ -73,8 +74,11 @@ def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
     for step, box, row in np.argwhere(sure)[:1].tolist():
         requirement, ends = task.requirements[row], tube[step, box, variables][:, [LOW, HIGH]]
         reach = dict(zip(names, map(tuple, ends.tolist()), strict=True))
-        start = dict(zip([*plant.state, *plant.uncertain], starts[box].tolist(), strict=True))
+        start = written_start(task, starts[box].tolist())
         return Impossible(
-            requirement, step, start, {n: reach[n] for n in requirement.condition.names()}
+            requirement,
+            step,
+            start,
+            {n: reach[n] for n in requirement.condition.names() if n in reach},
         )
     return None

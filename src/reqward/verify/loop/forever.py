@@ -15,6 +15,7 @@ from reqward.errors import InputError
 from reqward.evidence.verdict import Trace
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
+from reqward.task.closing import freed
 from reqward.task.task import Task
 from reqward.task.timing import continued, settled, settles_from
 from reqward.verify.loop.attack import Attack
@@ -61,13 +62,14 @@ class Invariant:
         task, first = continued(self.task, steps), settles_from(self.task)
         return Entering(task, reach.network, reach.regions, first, afterwards)
 
-    def certificate(self, entry: Splitter) -> dict[str, Any]:
-        assert isinstance(entry.reach, Entering)
-        boxes = [
-            {"weight": x.weight.tolist(), "bias": x.bias.tolist(), "pieces": own.pieces.listed()}
-            for x, own in zip(entry.reach.regions, self.returns, strict=True)
-        ]
-        return {"pieces": entry.pieces.listed(), "region": {"steps": self.steps, "boxes": boxes}}
+
+def certificate_of(entry: Splitter, returns: list[Splitter], steps: int) -> dict[str, Any]:
+    assert isinstance(entry.reach, Entering)
+    boxes = [
+        {"weight": x.weight.tolist(), "bias": x.bias.tolist(), "pieces": own.pieces.listed()}
+        for x, own in zip(entry.reach.regions, returns, strict=True)
+    ]
+    return {"pieces": entry.pieces.listed(), "region": {"steps": steps, "boxes": boxes}}
 
 
 def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
@@ -85,7 +87,7 @@ def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float
         return _broken(found.attack)
     if entry.left():
         return Lasting(reason="not every start could be shown to enter the safe region in time")
-    return Lasting(found.certificate(entry))
+    return Lasting(certificate_of(entry, found.returns, found.steps))
 
 
 def find_invariant(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
@@ -123,7 +125,7 @@ def _search(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
         return Lasting(reason="time ran out" if slow else "some runs diverge after the horizon")
     steps *= _LONGER
     history = batch.history[1:, : simulation.seen.stop].transpose(0, 2, 1)
-    returns = _returning(settled(task, steps), policy, Guesser(task, history), deadline)
+    returns = _returning(settled(task, steps), policy, Guesser(freed(task), history), deadline)
     if not returns:
         return Lasting(reason="no safe region was found in time to which the loop provably returns")
     reach = returns[0].reach
@@ -141,7 +143,7 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
     """Try each guess of one box whole and briefly, and then give those and the unions turns. A
     large one may be unsafe; one that runs stay just outside of is widened to hold them."""
     assert task.horizon
-    brief, turns = replace(task, horizon=task.horizon // _LONGER**2), list[_Turn]()
+    brief, turns = replace(task, horizon=task.horizon // _LONGER**2), list[Turn]()
     untried = deque((region, 0) for [region] in guesser.guesses(1))
     while untried and time.monotonic() < deadline:
         region, widenings = untried.popleft()
@@ -149,14 +151,19 @@ def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) ->
         found = search.reach.enclose(region.box[None], None, deadline)
         if found.proven.all():
             return [_with_room(search, found, deadline)]
-        turns.append(_Turn(widenings * _HANDICAP, _attempt(task, policy, [region], deadline)))
+        turns.append(Turn(widenings * _HANDICAP, _attempt(task, policy, [region], deadline)))
         extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
         near = found.steps[0] == brief.horizon and closest.max(initial=0) < _NEAR
         if near and widenings < _WIDENINGS:
             untried.appendleft((region.widened(np.maximum(_SPARE * closest, 1)), widenings + 1))
     for place, boxes in enumerate(_UNIONS if guesser.spread else ()):
-        turns.append(_Turn(place * _HANDICAP, _unions(task, policy, guesser, boxes, deadline)))
+        turns.append(Turn(place * _HANDICAP, _unions(task, policy, guesser, boxes, deadline)))
+    return in_turns(turns, deadline)
+
+
+def in_turns(turns: list[Turn], deadline: float) -> list[Splitter]:
+    """Return the searches of the first that finishes, if any does."""
     while turns and (started := time.monotonic()) < deadline:
         turn = min(turns, key=lambda turn: turn.spent)
         if searches := next(turn.work, None):
@@ -186,7 +193,7 @@ def _with_room(search: Splitter, found: Reached, deadline: float) -> Splitter:
 
 
 @dataclass(eq=False)
-class _Turn:
+class Turn:
     spent: float  # seconds; the one with the least goes on
     work: Iterator[list[Splitter]]  # it yields nothing after each batch, or the finished searches
 

@@ -21,15 +21,20 @@ _HALF = 0.55  # of the late states' width: a box's half-width before it is padde
 
 
 class Guesser:
-    """`history` is (step, run, item)."""
+    """`history` is (step, run, item). `late` is (sample, item), by default its last third."""
 
-    def __init__(self, task: Task, history: Array) -> None:
+    def __init__(self, task: Task, history: Array, late: Array | None = None) -> None:
         assert task.plant
         items, self._start = history.shape[2], start_box(task)
         self._moving, units = np.ones(items, bool), np.ones(items)
         self._moving[: len(self._start)] = np.logical_not(task.plant.constant)
         units[: len(self._start)] = task.state_units()
-        self._late = history[-len(history) // 3 :].reshape(-1, items)
+        self._late = history[-len(history) // 3 :].reshape(-1, items) if late is None else late
+        fixed = np.flatnonzero(
+            ~self._moving[: len(self._start)] & (np.ptp(self._start, axis=1) == 0)
+        )
+        self._late = self._late.copy()
+        self._late[:, fixed] = self._start[fixed, 0]  # which the runs may have had other uses for
         ranges = np.ptp(history, axis=(0, 1))
         least = _LEAST_RANGE * (ranges / units)[self._moving].max(initial=0) + 1e-9
         self._scale = (ranges + least * units)[self._moving]

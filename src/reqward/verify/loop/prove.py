@@ -16,12 +16,21 @@ from reqward.loop.claims import unmodelled
 from reqward.loop.kernel import kernel
 from reqward.policy.file import Policy
 from reqward.task.assumptions import assumptions, moment
+from reqward.task.closing import closed, unprovable
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
-from reqward.task.timing import begins_after, claimed, outlasts, unfinished_windows
+from reqward.task.timing import (
+    begins_after,
+    claimed,
+    last_trigger,
+    outlasts,
+    unending_past,
+    unfinished_windows,
+)
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.doubt import explanation
-from reqward.verify.loop.forever import Invariant, find_invariant, prove_forever
+from reqward.verify.loop.forever import Invariant, certificate_of, find_invariant, prove_forever
+from reqward.verify.loop.jumps import held_reference, prove_jumps
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
 from reqward.verify.loop.survey import start_map
@@ -30,16 +39,12 @@ from reqward.verify.loop.survey import start_map
 # region within this share of the horizon.
 _MERGED_FROM, _MERGED_AFTER, _EARLY = 32, 0.15, 0.6
 _INVARIANT_TIME = 2  # the search for that region gets so many times the time spent so far
+_FOR_JUMPS = 0.8  # of the time
 _BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all time not asked for
 
 
 def obstacle(task: Task) -> str:
     """Return what keeps the task from having a closed-loop proof, or "" if nothing does."""
-    if task.machine:
-        return (
-            "the prover does not handle a machine, so this task's specs are only measured; to "
-            "prove one stage, write it as a task of its own"
-        )
     if not task.plant:
         return (
             'a proof needs a model of the environment: add a "plant" section with its equations, '
@@ -47,15 +52,14 @@ def obstacle(task: Task) -> str:
         )
     if not task.start:
         return 'a proof needs a start set: give each state a range under "prove: {start: ...}"'
-    if task.randomize:
-        return (
-            'a proof does not model "randomize"; write those effects into the plant, as '
-            "uncertain constants, sensor_noise, or states that hold earlier actions"
-        )
-    if unknown := unmodelled(task):
+    if reason := unprovable(task):
+        return reason
+    if unknown := unmodelled(closed(task)):
         return f"the prover does not know {unknown}"
     if task.forever and any(r.kind == "achieve" for r in task.requirements):
         return 'an "achieve" ends the episode, so nothing holds forever; write "conquer" instead'
+    if task.forever and task.horizon and (reason := _unending(closed(task))):
+        return reason
     for requirement in task.requirements:
         if requirement.kind != "encourage" and (beyond := task.beyond_plant(requirement.condition)):
             return (
@@ -63,6 +67,14 @@ def obstacle(task: Task) -> str:
                 "model; write it over the plant's state"
             )
     return ""
+
+
+def _unending(task: Task) -> str:
+    text = unending_past(task)
+    return (
+        f'"{text}" depends on the time, or on all of the past, so no region can make it last'
+        * bool(text)
+    )
 
 
 def undecided(task: Task, reason: str) -> Proof:
@@ -78,7 +90,7 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
     requirements beside a counterexample, and try all time only if the task demands it."""
     if reason := obstacle(task):
         return undecided(task, reason)
-    _check_fit(task, policy)
+    _check_fit(task := closed(task), policy)
     kernel.load()
     started = time.monotonic()
     try:
@@ -92,7 +104,11 @@ def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True
 def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
     """Try to extend a proof up to the horizon, in what is left of `timeout`. A window that ends
     after the horizon is proven only if that succeeds."""
-    proof, late = _extended(task, policy, proof, timeout), unfinished_windows(task)
+    proof, late = _extended(closed(task), policy, proof, timeout), unfinished_windows(task)
+    if proof.scope == "unbounded":
+        proof = replace(
+            proof, requirements=[replace(r, last_trigger=None) for r in proof.requirements]
+        )
     if not late or (proof.verdict, proof.scope) == ("proven", "unbounded"):
         return proof
     return proof.withdrawn([r.text for r in late], late_window(task, late[0]))
@@ -112,6 +128,8 @@ def _extended(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof
         return proof
     if not proof.certificate:
         return _withdrawn(task, proof) if task.forever else proof
+    if reason := _unending(task):
+        return replace(proof, beyond_horizon=reason)
     brief = timeout if task.forever else _BRIEF + 2 * proof.seconds
     deadline = time.monotonic() + min(brief, timeout - proof.seconds)
     found = prove_forever(task, policy, proof.certificate["pieces"], deadline)
@@ -148,10 +166,13 @@ def _withdrawn(task: Task, proof: Proof) -> Proof:
 
 def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
     deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
-    attack = Attack(task, policy, deadline)
+    attack, written = Attack(task, policy, deadline), task.written
+    assert written and written.plant  # noqa: PT018
     attack.glance()
     reach = Reach(task, policy.network)
-    splitter, lasting = _search(Splitter(reach, attack), policy, deadline)
+    splitter = Splitter(reach, attack)
+    by_jumps = _by_jumps(task, splitter, policy, deadline)
+    splitter, lasting = by_jumps or _search(task, splitter, policy, deadline)
     if attack.found:
         splitter.wanted[list(attack.found)] = False
         if any(task.requirements[position].kind == "ensure" for position in attack.found):
@@ -167,7 +188,9 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     proof = Proof(
         verdict,
         [verdicts.get(r.text, RequirementVerdict(r.text, "measured")) for r in everything],
-        reason=explanation(splitter, reach, timeout) if verdict == "unknown" else "",
+        reason=_hurried(task) + explanation(splitter, reach, timeout)
+        if verdict == "unknown"
+        else "",
         counterexample=min(
             attack.found.items(),
             key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].time),
@@ -175,11 +198,13 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         )[1],
         proven_share=share,
         pieces=splitter.pieces.leaves,
-        assumptions=assumptions(task, policy.sha256),
-        tube=_tube(splitter) if verdict != "falsified" else None,
-        starts=start_map(splitter) if verdict != "falsified" else None,
+        assumptions=assumptions(written, policy.sha256),
+        tube=_tube(splitter) if verdict != "falsified" and not by_jumps else None,
+        starts=start_map(splitter) if verdict != "falsified" and not by_jumps else None,
         scope="unbounded" if lasting else "bounded",
-        certificate={"plant_sha256": reach.plant.sha256, **pieces} if verdict == "proven" else None,
+        certificate={"plant_sha256": written.plant.sha256, **pieces}
+        if verdict == "proven"
+        else None,
         ends_by=splitter.ends_by if achieves and verdict == "proven" else None,
     )
     unseen = [r.text for r in task.requirements if begins_after(task, r, attack.longest)]
@@ -193,16 +218,40 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     )
 
 
-def _search(splitter: Splitter, policy: Policy, deadline: float) -> tuple[Splitter, dict[str, Any]]:
+def _by_jumps(
+    task: Task, splitter: Splitter, policy: Policy, deadline: float
+) -> tuple[Splitter, dict[str, Any]] | None:
+    """Prove it one jump at a time, if it matters that a reference stays. That is for all time."""
+    attack = splitter.attack
+    assert attack
+    if attack.found or not (held_reference(task) and _may_last(replace(task, forever=None))):
+        return None
+    if _unending(task) or not splitter.advance(deadline) or attack.found:
+        return None
+    return prove_jumps(task, policy, deadline - (deadline - time.monotonic()) * (1 - _FOR_JUMPS))
+
+
+def _hurried(task: Task) -> str:
+    """Begin the reason of an unknown, if the bounds let a reference jump sooner than it can."""
+    reference = held_reference(task)
+    return bool(reference) * (
+        f"the loop was not shown to be back in one safe region before {reference} may jump again, "
+        'which a longer "holds" or a quicker controller would help. If it may jump at every step, '
+    )
+
+
+def _search(
+    task: Task, splitter: Splitter, policy: Policy, deadline: float
+) -> tuple[Splitter, dict[str, Any]]:
     """Return the search that got furthest, and its certificate if that is for all time.
 
     Where the start set needs many pieces, each is followed only until it has contracted into a
     region that is safe for ever. That stands for all their later steps.
     """
-    task, attack, started = splitter.reach.task, splitter.attack, time.monotonic()
+    attack, started = splitter.attack, time.monotonic()
     assert attack and task.horizon  # noqa: PT018
-    may_merge = _may_last(task)
-    while not attack.found and splitter.advance(deadline):
+    may_merge = _may_last(task) and not _unending(task)
+    while not attack.found and splitter.left() and splitter.advance(deadline):
         spent = time.monotonic() - started
         if not (may_merge and len(splitter.queue) >= _MERGED_FROM and spent > _MERGED_AFTER):
             continue
@@ -215,7 +264,7 @@ def _search(splitter: Splitter, policy: Policy, deadline: float) -> tuple[Splitt
             while entry.advance(deadline) and not entry.stuck:
                 pass
             if not entry.left():
-                return entry, found.certificate(entry)
+                return entry, certificate_of(entry, found.returns, found.steps)
             if time.monotonic() > deadline and not attack.found:
                 return entry, {}
     return splitter, {}
@@ -235,7 +284,7 @@ def _check_fit(task: Task, policy: Policy) -> None:
         raise InputError(
             f"the network has {network.inputs} inputs and {network.outputs} outputs, but the "
             f"plant of {task.file} needs {inputs} and {outputs}.",
-            "Check the plant's observe, action and choices, and stack.",
+            "Check the plant's observe, action and choices, and the memory and stack.",
             policy.path,
         )
     if network.head and not plant.choices:
@@ -257,7 +306,10 @@ def _verdicts(task: Task, attack: Attack, splitter: Splitter) -> dict[str, Requi
         )
         settles = verdict == "proven" and requirement.kind == "conquer"
         step = int(splitter.settled[position]) if settles else None
-        verdicts[requirement.text] = RequirementVerdict(requirement.text, verdict, step)
+        last = last_trigger(task, requirement) if verdict == "proven" else None
+        verdicts[requirement.text] = RequirementVerdict(
+            requirement.text, verdict, step, last_trigger=last
+        )
     return verdicts
 
 

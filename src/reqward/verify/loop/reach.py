@@ -18,7 +18,9 @@ from reqward.loop.kernel.layout import ERROR, HIGH, LOW
 from reqward.loop.program import Loop
 from reqward.policy.network import Network
 from reqward.sets.tables import fixed_weights
+from reqward.task.closing import closed, freed
 from reqward.task.task import Task
+from reqward.task.timing import has_history
 
 TUBE_POINTS = 500
 _FOLLOWED = 30.0  # units of a state, beyond which the blame looks no further
@@ -37,10 +39,13 @@ class Reached:
 
 
 class Reach:
-    """The claims are the task's requirements, and the tube begins with the variables in `names`."""
+    """The claims are the task's requirements, and the tube begins with the variables in `names`.
+    A reference is taken as free to jump at every step."""
 
     def __init__(self, task: Task, network: Network, rounded: bool = True) -> None:
+        task = freed(closed(task))
         assert task.plant and task.horizon  # noqa: PT018
+        self.whole = [*map(task.plant.entries.index, task.plant.whole)]  # those sides of the start
         self.task, self.plant, self.network, self.horizon = task, task.plant, network, task.horizon
         self.stride = -(-(self.horizon + 1) // TUBE_POINTS)
         self.start, self.units = claims.start_box(task), np.array(task.state_units())
@@ -48,7 +53,7 @@ class Reach:
 
     @cached_property
     def names(self) -> list[str]:
-        return claims.variables(self.task)
+        return [n for n in claims.variables(self.task) if not has_history(self.task, name(n))]
 
     @cached_property
     def loop(self) -> Loop:

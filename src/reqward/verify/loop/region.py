@@ -25,7 +25,7 @@ _MOST_RESIDUAL = 1e-3  # of an inverse; a region that is worse is too thin to co
 
 @dataclass(frozen=True)
 class Region:
-    """The x with weight @ x + bias in `box`. x is the true state, then the stacked observations.
+    """The x with weight @ x + bias in `box`. x is the true state, then the loop's "seen".
 
     An entry that is not `moving` never changes. Its row only picks it out, and its side of the box
     is its range at the start. The other sides are [-1, 1].
@@ -72,7 +72,8 @@ class Region:
 
 class Entering(Reach):
     """Every run must be in one of the `regions` at some step from `first` on, and keep each
-    requirement until then. After the variables, the tube has each region's moving rows.
+    requirement until then, with no response pending. After the variables, the tube
+    has each region's moving rows.
 
     `afterwards` bounds each variable on the runs from the regions, and so completes the tube.
     """
@@ -100,10 +101,12 @@ class Entering(Reach):
         )
         entered = call("and", call("ge", TIME, self._first), call("or", *inside))
         variables, holds = loop.reports[: len(self.names)], loop.reports[len(self.names) :]
+        pending = [r.response.waiting for r in self.task.requirements if r.response]
+        answered = [call("lt", waiting, 0.5) for waiting in pending]
         # With no requirement left, there is still the claim that runs get there.
         return replace(
             loop,
-            ends=delayed(entered, self._overlap),
+            ends=call("and", delayed(entered, self._overlap), *answered),
             failed=loop.failed or [FALSE],
             reports=[*variables, *chain(*rows), *(holds or [TRUE])],
         )

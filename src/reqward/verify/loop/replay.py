@@ -10,7 +10,7 @@ import numpy as np
 
 from reqward.evidence.verdict import Trace
 from reqward.expr.numeric import Array
-from reqward.expr.tree import call
+from reqward.expr.tree import call, number
 from reqward.loop import claims
 from reqward.loop.enclosures import Encloser
 from reqward.loop.episodes import Episodes, Integration, Scenarios
@@ -20,6 +20,7 @@ from reqward.plant.model import ODE_STEPS
 from reqward.policy.file import Policy
 from reqward.sets.tables import fixed_weights
 from reqward.task.task import Task
+from reqward.task.timing import within_period
 from reqward.verify.loop.runs import Simulation
 
 _GRACE = 1.0  # seconds past the deadline, so that a failure found at the last moment still counts
@@ -33,7 +34,12 @@ def replay(
 ) -> Trace | None:
     """The failure of an ode, or of a run that underflows, must also be certain from bounds."""
     simulation, deadline = Simulation(task, "given"), deadline + _GRACE
-    plant, noisy = simulation.plant, simulation.loop.noisy
+    task, plant, loop, noisy = (
+        simulation.task,
+        simulation.plant,
+        simulation.loop,
+        simulation.loop.noisy,
+    )
     batch = simulation.episodes(None, scenario, Integration(precise=True), history=True)
     batch.run_with(
         policy.choose if plant.choices else policy.run, lambda: time.monotonic() > deadline
@@ -45,9 +51,12 @@ def replay(
     history, given = batch.history[: steps + 1, :, 0], batch.disturbances[:steps, :, 0]
     if moment < steps:
         given[-1, np.flatnonzero(np.less(noisy, size))] = 0  # noise comes at the period's end
+        given[-1, loop.gusts.stop : len(loop.noise)] = history[
+            -2, [*map(plant.state.index, plant.draws)]
+        ]
         history[-1] = _part_way(simulation, batch, moment)
     last = history[-1, simulation.state]
-    noise, actions = np.split(given, [len(noisy)], axis=1)
+    noise, actions = np.split(given, [len(loop.noise)], axis=1)
     sizes = np.abs(history[:, simulation.state])
     doubtful = plant.continuous or np.any((sizes > 0) & (sizes < _UNDERFLOWS))
     if doubtful and not _confirmed(
@@ -55,21 +64,28 @@ def replay(
     ):
         return None
     added = np.zeros((steps, size + len(plant.observe)))
-    added[:, noisy] = noise
+    added[:, noisy] = noise[:, : len(noisy)]
+    written = task.written and task.written.plant
+    assert written
+    constants = dict(zip(plant.uncertain, last[size:].tolist(), strict=True))
+    gusts = noise[:, loop.gusts].reshape(steps, len(plant.disturbances), loop.pieces).swapaxes(0, 1)
+    shown, sensed = len(written.state), size + len(written.observe)
     return Trace(
         spec=task.requirements[position].text,
         step=steps,
         time=round(moment * (plant.period or 1), 12),
-        states=history[:, :size].tolist(),
+        states=history[:, :shown].tolist(),
         actions=(
             np.take(plant.choices, actions.astype(int)) if plant.choices else actions
         ).tolist(),
         variables=dict(
             zip(simulation.names, history[:, simulation.variables].T.tolist(), strict=True)
         ),
-        parameters=dict(zip(plant.uncertain, last[size:].tolist(), strict=True)) or None,
-        noise=added[:, :size].tolist() if np.any(plant.noise) else None,
-        sensor_noise=added[:, size:].tolist() if np.any(plant.sensor_noise) else None,
+        parameters={n: round(x, 0) if n in plant.whole else x for n, x in constants.items()}
+        or None,
+        noise=added[:, :shown].tolist() if np.any(plant.noise) else None,
+        sensor_noise=added[:, size:sensed].tolist() if np.any(plant.sensor_noise) else None,
+        disturbances=dict(zip(plant.disturbances, gusts.tolist(), strict=True)) or None,
     )
 
 
@@ -96,7 +112,7 @@ def _confirmed(
     rules, reports = Rules.of(task), claims.Reports()
     state, finished = reports.add(claims.true_state(task)), reports.add([rules.finished()])
     # Between samples the simulation has seen to the window, and only the condition is in doubt.
-    condition = task.requirements[position].condition
+    condition = within_period(task.requirements[position].condition, number(moment % 1))
     failed = reports.add([call("not", condition) if moment % 1 else rules.failed(position)])
     loop = replace(
         claims.closed_loop(task), ends=rules.finished(), failed=(), watches=(), reports=reports

@@ -10,13 +10,14 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
-from reqward.expr.tree import name, read
+from reqward.expr.tree import call, name, read
 from reqward.loop import claims
 from reqward.loop.episodes import Episodes, Integration, Scenarios
 from reqward.loop.program import Control
 from reqward.monitor import scores
 from reqward.plant.model import DIVERGED
 from reqward.sets.tables import Weights
+from reqward.task.closing import closed
 from reqward.task.task import Task
 
 
@@ -35,6 +36,7 @@ class Simulation:
     """The task's closed loop. The slices say where its reports are."""
 
     def __init__(self, task: Task, control: Control = "network") -> None:
+        task = closed(task)
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.horizon = task, task.plant, task.horizon
         loop, reports, self.names = (
@@ -43,8 +45,7 @@ class Simulation:
             claims.variables(task),
         )
         self.state = reports.add(claims.true_state(task))
-        stacked = len(task.plant.observe) * (task.stack - 1)
-        self.seen = reports.add(read("seen", item) for item in range(stacked))
+        self.seen = reports.add(read("seen", item) for item in range(loop.seen))
         self.variables = reports.add(map(name, self.names))
         self._failed = reports.add(loop.failed)
         self._holds = reports.add(map(scores.truth, task.requirements))
@@ -53,7 +54,11 @@ class Simulation:
             reports.add(read(key, item) for item in range(len(loop.watches)))
             for key in ("least", "broken")
         )
-        self.loop = replace(loop, reports=reports, control=control)
+        timed = (
+            x for x, r in zip(loop.failed, task.requirements, strict=True) if r.deadline is not None
+        )
+        ends = call("or", loop.ends, *timed)  # so that a counterexample ends at its deadline
+        self.loop = replace(loop, reports=reports, control=control, ends=ends)
 
     def episodes(
         self,

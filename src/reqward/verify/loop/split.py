@@ -132,6 +132,7 @@ class Splitter:
         starts = [piece.box.mean(axis=1) for piece in pieces[:: -(-len(pieces) // _PROBES)]]
         calls = sorted(self.attack.closest.values(), key=lambda c: c[0]) if self.attack else []
         points = np.array([*(start for _, start in calls[:_PROBES]), *starts])[..., None] * [1, 1]
+        points[:, self.reach.whole] = points[:, self.reach.whole].round()
         lost = np.tile(self.unproven()[0] | np.any([p.open for p in pieces], 0), (len(points), 1))
         lost &= ~self.reach.enclose(points, lost, deadline, LEAF, self._widest).proven
         doubted = lost.any()
@@ -199,6 +200,9 @@ class Splitter:
     def _halve(self, piece: Piece) -> None:
         """Cut the side that is most to blame for the error."""
         assert piece.blame is not None
+        if any(np.ptp(piece.box[axis]) for axis in self.reach.whole):
+            self.queue += self._each_value(replace(piece, blame=None))
+            return
         shares = np.ptp(piece.box, axis=1) / np.ptp(self.start, axis=1).clip(1e-300)
         if not (room := shares > _NARROWEST).any():
             self.stuck.append(piece)
@@ -209,12 +213,21 @@ class Splitter:
         piece = replace(piece, blame=blame, age=piece.age + 1)
         self.queue += self._cut(piece, axis, float(piece.box[axis].mean()))
 
+    def _each_value(self, piece: Piece) -> list[Piece]:
+        for axis in (axis for axis in self.reach.whole if np.ptp(piece.box[axis])):
+            halves = self._cut(piece, axis, math.floor(piece.box[axis].mean()) + 0.5)
+            return [part for half in halves for part in self._each_value(half)]
+        return [piece]
+
     def _cut(self, piece: Piece, axis: int, at: float) -> list[Piece]:
-        halves = []
+        """A side of whole numbers leaves out what lies between two of them."""
+        halves, whole = [], axis in self.reach.whole
         for side, node in enumerate(self.pieces.split(piece.node, [axis, at])):
             box = piece.box.copy()
             box[axis, 1 - side] = at
-            halves.append(replace(piece, node=node, box=box, share=piece.share / 2))
+            box[axis, 1 - side] += whole * (side - 0.5)
+            share = (np.ptp(box[axis]) + 1) / (np.ptp(piece.box[axis]) + 1) if whole else 0.5
+            halves.append(replace(piece, node=node, box=box, share=float(piece.share * share)))
         return halves
 
     def _extend_tube(self, tubes: Array) -> None:

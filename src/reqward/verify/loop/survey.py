@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from reqward.evidence.verdict import Trace
 from reqward.policy.file import Policy
+from reqward.task.closing import closed
 from reqward.task.task import Task
 from reqward.task.timing import claimed
 from reqward.verify.loop.attack import POPULATION, Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
+from reqward.verify.loop.traces import scenario_of
 
 CELLS, SAMPLES = 64, 600
 
@@ -24,7 +27,9 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
     the sampled starts that fail.
     """
     start, plant = splitter.start, splitter.reach.plant
-    if not len(wide := np.flatnonzero(start[:, 0] < start[:, 1])):
+    if not len(
+        wide := np.setdiff1d(np.flatnonzero(start[:, 0] < start[:, 1]), splitter.reach.whole)
+    ):
         return None
     left, ends = [piece for piece in splitter.left() if piece.share], start[wide]
     shares = np.array([piece.share for piece in left])
@@ -45,7 +50,7 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
     axes = sorted(np.argsort(uneven)[::-1][:2])
     second = density(axes[1]) if axes[1:] else np.ones((len(left), 1))
     unproven = (density(axes[0]) * shares[:, None]).T @ second
-    names = [*plant.state, *plant.uncertain]
+    names = plant.entries
     return {
         "names": [names[wide[axis]] for axis in axes],
         "ranges": ends[axes].tolist(),
@@ -55,13 +60,16 @@ def start_map(splitter: Splitter, failing: Any = ()) -> dict[str, Any] | None:
     }
 
 
-def survey(task: Task, policy: Policy, seconds: float, known: Any) -> dict[str, Any] | None:
+def survey(task: Task, policy: Policy, seconds: float, known: Trace) -> dict[str, Any] | None:
     """Map a falsified task: prove what can be in some seconds, and sample the failures beside the
     `known` one."""
-    deadline, task = time.monotonic() + seconds, claimed(task)
+    deadline, task = time.monotonic() + seconds, closed(claimed(task))
     attack, splitter = Attack(task, policy, deadline), Splitter(Reach(task, policy.network))
     scenarios = attack.sampler.evenly(count := attack.size * SAMPLES // POPULATION)
-    failing = [known, *scenarios.starts.T[attack.simulate(scenarios).failed.any(axis=0)]]
+    failing = [
+        scenario_of(task, known, 1).starts[:, 0],
+        *scenarios.starts.T[attack.simulate(scenarios).failed.any(axis=0)],
+    ]
     finest = float(CELLS) ** -np.count_nonzero(np.ptp(splitter.start, axis=1))
     while (
         len(failing) <= count and splitter.advance(deadline) and splitter.queue[0].share >= finest

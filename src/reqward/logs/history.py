@@ -1,0 +1,75 @@
+"""Works out totals, durations and deadlines by the times of a log's rows, a chunk at once."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.expr.tree import Expr
+
+_SNAP = 1e-9  # of a step
+
+
+class Scan:
+    """One operation of `expr.history`. Its arguments begin with rows that it has seen before, and
+    end with so many `fresh` ones. On rows that are one step apart it gives what that does."""
+
+    fresh = 0
+
+    def __init__(self, node: Expr) -> None:
+        self._node, self._rule = node, getattr(self, f"_{node.op}")
+        self._values, self._time = np.empty(0), 0.0
+        self._carried = {"total": 0.0, "once": 0.0, "streak": -1.0}.get(node.op, math.inf)
+
+    @property
+    def pending(self) -> bool:
+        """Whether the latest row leaves a response open."""
+        return self._node.op == "waiting" and self._carried < math.inf
+
+    def __call__(self, steps: Array, *args: Any) -> Array:
+        times, *parts = (x[-self.fresh :] for x in np.broadcast_arrays(steps, *args))
+        known = self._values[len(self._values) - (len(steps) - self.fresh) :]
+        self._values, self._time = np.append(known, self._rule(times, *parts)), times[-1]
+        return self._values
+
+    def _total(self, times: Array, values: Array) -> Array:
+        """Each row counts for the time since the last."""
+        lengths = np.diff(times, prepend=self._time)
+        totals = np.cumsum(np.append(self._carried, np.where(lengths > 0, lengths * values, 0)))[1:]
+        self._carried = totals[-1]
+        return totals
+
+    def _once(self, _: Array, holds: Any) -> Array:
+        seen: Array = np.maximum(np.maximum.accumulate(holds), self._carried)
+        self._carried = seen[-1]
+        return seen
+
+    def _streak(self, times: Array, holds: Any) -> Array:
+        failed = np.maximum.accumulate(np.where(holds, self._carried, times))
+        self._carried = failed[-1]
+        return np.asarray(times - failed)
+
+    def _duration(self, times: Array, holds: Any) -> Array:
+        """In steps."""
+        return np.where(holds, times - self._oldest(times, holds, ~holds), 0.0)
+
+    def _waiting(self, times: Array, answers: Any, triggers: Any) -> Array:
+        """An answer that comes after the deadline is late too."""
+        allowed, gone = self._node.number, times - self._oldest(times, triggers, answers)
+        late = np.where(answers, gone > allowed + _SNAP, gone >= allowed - _SNAP)
+        count = np.clip(gone + 1, 0, math.floor(allowed)) * ~answers
+        return np.where(late, np.maximum(gone, math.floor(allowed)) + 1, count)
+
+    def _oldest(self, times: Array, opens: Any, closes: Any) -> Array:
+        """Return for each row the time of the first that `opens`, since the last earlier one that
+        `closes`; or infinity if there is none up to this one."""
+        rows = np.arange(len(times))
+        since = np.append(0, np.maximum.accumulate((rows + 1) * closes)[:-1])
+        first = np.minimum.accumulate(np.where(opens, rows, len(rows))[::-1])[::-1][since]
+        oldest = np.where(first <= rows, times[np.minimum(first, rows)], math.inf)
+        oldest = np.where(since == 0, np.minimum(oldest, self._carried), oldest)
+        self._carried = math.inf if closes[-1] else oldest[-1]
+        return oldest

@@ -1,0 +1,34 @@
+"""The actions that are under way to a plant, for code that steps outside the closed loop."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from reqward.plant.model import Plant
+
+
+class DelayLine:
+    """Of one plant or, with a first axis on the actions, of a batch."""
+
+    def __init__(self, plant: Plant | None) -> None:
+        self._length = plant.delay if plant else 0
+        self._idle = np.array(plant.idle[0] if plant.choices else plant.idle) if plant else None
+        self._pending: list[Any] = []  # the oldest first
+
+    def clear(self, members: Any = True) -> None:
+        """Begin an episode, or begin it for some members."""
+        for action in self._pending:
+            action[members] = self._idle
+
+    def __call__(self, action: Any) -> Any:
+        """Take the network's latest action, and return the one that is applied now."""
+        if not self._length:
+            return action
+        sent = np.array(action, float)
+        if not self._pending:
+            self._pending = [np.zeros_like(sent) for _ in range(self._length)]
+            self.clear()
+        self._pending.append(sent)
+        return self._pending.pop(0)

@@ -1,0 +1,126 @@
+"""Proves a loop whose reference jumps, and then stays a while, one jump at a time.
+
+Every run is cut where it is in one region. From the start set and from that region, and for each
+step at which the next jump may come, the runs must be back in it before another may follow.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from reqward.expr.numeric import Array
+from reqward.loop.claims import start_box
+from reqward.policy.file import Policy
+from reqward.task.closing import Jump, with_jump
+from reqward.task.task import Task
+from reqward.task.timing import continued, looks_back, settled, settles_from
+from reqward.verify.loop.attack import Attack
+from reqward.verify.loop.forever import Turn, certificate_of, in_turns
+from reqward.verify.loop.guesses import Guesser
+from reqward.verify.loop.region import Entering, Region, Returning
+from reqward.verify.loop.split import Splitter
+
+_RUNS, _HOLDS = 128, 4  # simulated episodes, each for so many times the hold
+_LONGEST = 3  # times the horizon or the hold, within which a run with no jump must get there
+_CORNERS = 64  # single starts, by which a guess is dropped early
+_HANDICAP = 0.02  # seconds that a guess waits for each that is likelier
+
+
+def held_reference(task: Task) -> str:
+    """Return the one that stays for longest after a jump, or "" if each may jump at every step."""
+    assert task.plant
+    holds = task.plant.references
+    return max((n for n in holds if holds[n] > 1), key=holds.__getitem__, default="")
+
+
+def prove_jumps(
+    task: Task, policy: Policy, deadline: float
+) -> tuple[Splitter, dict[str, Any]] | None:
+    """Return the finished search of the start set, and its part of the certificate."""
+    reference = held_reference(task)
+    still = with_jump(task, Jump(reference, 0))
+    history, late = _simulated(task, still, policy, deadline)
+    if not (len(late) and np.isfinite(history).all()):
+        return None
+    guesses = [region for [region] in Guesser(still, history, late).guesses(1)]
+    likeliest = len(guesses) // 2
+    turns = [
+        Turn(abs(place - likeliest) * _HANDICAP, _attempt(task, policy, region, deadline))
+        for place, region in enumerate(guesses)
+    ]
+    if not (searches := in_turns(turns, deadline)):
+        return None
+    entry, returns = searches
+    latest = entry.start[entry.reach.whole[-1], 1]
+    certificate = certificate_of(entry, [returns], entry.reach.horizon)
+    certificate["region"]["jump"] = {"reference": reference, "latest": int(latest)}
+    return entry, certificate
+
+
+def _simulated(task: Task, still: Task, policy: Policy, deadline: float) -> tuple[Array, Array]:
+    """Return the states (step, run, item) of runs with jumps, and those (sample, item) that must be
+    in the region: from the last steps of a hold on."""
+    assert task.plant
+    holds = task.plant.references[reference := held_reference(task)]
+    attack = Attack(replace(task, requirements=(), horizon=_HOLDS * holds), policy, deadline)
+    simulation, scenarios = attack.simulation, attack.sampler.extremes(min(_RUNS, attack.size))
+    batch = simulation.episodes(attack.weights, scenarios, attack.quick, history=True)
+    batch.run(deadline=deadline)
+    history = batch.history[1:, : simulation.seen.stop].transpose(0, 2, 1)
+    values, steps = (
+        history[..., task.plant.state.index(reference)],
+        np.arange(len(history))[:, None],
+    )
+    jumped = np.maximum.accumulate(steps * (np.diff(values, axis=0, prepend=values[:1]) != 0))
+    return history, history[steps - jumped >= max(holds - 2 - looks_back(still), 1)]
+
+
+def _attempt(
+    task: Task, policy: Policy, region: Region, deadline: float
+) -> Iterator[list[Splitter]]:
+    """Without a jump, find how long the runs take. That is the latest jump to consider."""
+    assert task.plant and task.horizon  # noqa: PT018
+    holds = task.plant.references[reference := held_reference(task)]
+    latest, steps = 0, _LONGEST * max(task.horizon, holds)
+    for _ in range(2):
+        jumping = with_jump(task, Jump(reference, latest))
+        start, box = start_box(jumping), region.box.copy()
+        constants = np.flatnonzero(~region.moving)
+        box[constants] = start[constants]
+        own = replace(region, box=box)
+        searches = [
+            Splitter(
+                Entering(continued(jumping, steps), policy.network, [own], settles_from(task))
+            ),
+            Splitter(Returning(settled(jumping, steps), policy.network, [own], own)),
+        ]
+        if any(_fails_from_a_corner(search, deadline) for search in searches):
+            return
+        for search in searches:
+            if not (yield from _finished(search, deadline)):
+                return
+        latest = latest or max(search.ends_by for search in searches) + 1
+        steps = latest + holds
+    yield searches
+
+
+def _fails_from_a_corner(search: Splitter, deadline: float) -> bool:
+    rng, reach = np.random.default_rng(0), search.reach
+    low, high = reach.start.T
+    corners: Array = np.where(rng.random((_CORNERS, len(low))) < 0.5, low, high)
+    corners[:, reach.whole] = rng.uniform(low, high, corners.shape)[:, reach.whole].round()
+    boxes = np.stack([corners, corners], axis=2)
+    return any(
+        not reach.enclose(part, None, deadline).proven.all() for part in np.split(boxes, [4])
+    )
+
+
+def _finished(search: Splitter, deadline: float) -> Generator[list[Splitter], None, bool]:
+    while not search.stuck and search.advance(deadline):
+        yield []
+    return not search.left() and time.monotonic() < deadline
