@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from reqward.audit.controller import Controller
-from reqward.audit.flow import Stretch
+from reqward.audit.flow import Stretch, roughly
 from reqward.audit.forms import Arithmetic
 from reqward.audit.region import Region
 from reqward.audit.rules import backend
@@ -103,6 +103,7 @@ class Episodes:
         asked = np.full((len(boxes), count), np.inf)  # the oldest trigger that may be unanswered
         doubted, refuted = np.full((2, len(self.doubted), len(boxes)), -1)
         reached = np.zeros(len(boxes), int)
+        gusty = self.plant.continuous and bool(self.plant.disturbances)
         # A branch may hold no run, and neither may a set that an "achieve" has perhaps ended.
         real = kind != BRANCHING and all(r.kind != "achieve" for r in self.task.requirements)
         for step in range(self.horizon + 1):
@@ -128,7 +129,7 @@ class Episodes:
             if step == self.horizon or not (going := good[owners] & ~over).any():
                 break
             owners, entered, asked = owners[going], entered[going], asked[going]
-            values = carried(do, [picked(x, going) for x in values], old, thorough)
+            values = carried(do, [picked(x, going) for x in values], old, thorough, gusty)
             old = do.symbols
             values, parents, fine = self.step.take(
                 values, owners, kind == BRANCHING, partial(self._between, step)
@@ -168,33 +169,47 @@ class Episodes:
                 fine &= truth.true | (sum(others, 0) + due + (step == self.horizon) == 0)
         return fine, sum((t.true for r, t in pairs if r.kind == "achieve"), 0) > 0
 
-    def _between(self, step: int, stretch: Stretch, rest: list[Any]) -> Any:
-        """Return the members on which each `ensure` holds throughout a stretch of an ode."""
-        do, fine = self.do, np.ones(self.do.count, bool)
+    def _between(self, step: int, stretches: list[Stretch], rest: list[Any]) -> Any:
+        """Return the members on which each `ensure` holds throughout a period of an ode."""
+        fine, requirements = np.ones(self.do.count, bool), self.task.requirements
         windows = between_samples(self.task, step) if step + 1 >= self.judged_from else {}
-        clipped = {
-            p: (max(a, stretch.first), min(b, stretch.last))
-            for p, (a, b) in windows.items()
-            if not self.task.requirements[p].response
-        }
-        for window in {(a, b) for a, b in clipped.values() if a <= b}:
-            pending = [(*window, fine.copy(), 0)]
-            while pending:
-                a, b, doubted, halvings = pending.pop()
-                if not (doubted := doubted & fine).any():
-                    continue
-                rows = do.symbols
-                share = do.between(*np.outer([a, b], np.ones(do.count))) if self._clocked else 0.0
-                truths = self._judge([*stretch.states(a, b), *rest], share)[0][
-                    2 * len(self.doubted) :
-                ]
-                do.symbols = rows
-                sure = np.ones_like(fine)
-                for position in (p for p in clipped if clipped[p] == window):
-                    sure &= truths[position].true
-                doubted &= ~sure
-                fine &= ~doubted | (halvings < _HALVINGS)
-                pending += [
-                    (*half, doubted, halvings + 1) for half in ((a, (a + b) / 2), ((a + b) / 2, b))
-                ]
+        if windows := {p: ends for p, ends in windows.items() if not requirements[p].response}:
+            sure = self._sure(roughly(self.do, stretches), rest, 0.0, 1.0)
+            windows = {p: ends for p, ends in windows.items() if not sure[p].all()}
+        for stretch in stretches if windows else ():
+            clipped = {
+                p: (max(a, stretch.first), min(b, stretch.last)) for p, (a, b) in windows.items()
+            }
+            for a, b in {(a, b) for a, b in clipped.values() if a <= b}:
+                positions = [p for p in clipped if clipped[p] == (a, b)]
+                fine &= self._throughout(stretch, rest, positions, a, b, fine)
         return fine
+
+    def _throughout(
+        self,
+        stretch: Stretch,
+        rest: list[Any],
+        positions: list[int],
+        a: float,
+        b: float,
+        wanted: Any,
+    ) -> Any:
+        fine = np.ones_like(wanted)
+        pending = [(a, b, wanted, 0)]
+        while pending:
+            a, b, doubted, halvings = pending.pop()
+            if (doubted := doubted & fine).any():
+                rows = self.do.symbols
+                doubted &= ~self._sure(stretch.states(a, b), rest, a, b)[positions].all(axis=0)
+                fine &= ~doubted | (halvings < _HALVINGS)
+                self.do.symbols, middle = rows, (a + b) / 2
+                pending += [(*half, doubted, halvings + 1) for half in ((a, middle), (middle, b))]
+        return fine
+
+    def _sure(self, states: list[Form], rest: list[Any], a: float, b: float) -> Any:
+        """Return (requirement, member) which conditions hold between two shares of the period."""
+        do, rows = self.do, self.do.symbols
+        share = do.between(*np.outer([a, b], np.ones(do.count))) if self._clocked else 0.0
+        truths = self._judge([*states, *rest], share)[0][2 * len(self.doubted) :]
+        do.symbols = rows
+        return np.array([np.broadcast_to(truth.true, do.count) for truth in truths])

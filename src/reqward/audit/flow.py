@@ -35,6 +35,8 @@ class Stretch:
     first: float
     last: float
     states: Callable[[float, float], list[Form]]
+    start: Form
+    drift: Any  # bounds how far each run moves from its start
 
 
 class Flow:
@@ -71,23 +73,27 @@ class Flow:
             early = [x, *self._by_order(start(_beside(x, means), held), self.order - 1)]
             paired, do.paired = do.paired, do.paired * self._thorough
             along = [partial(levels, held=held) for levels in deviation]
-            terms, ends, order, off = self._series(early, partial(rest, held=held), means, *along)
+            terms, ends, drift, order, off = self._series(
+                early, partial(rest, held=held), means, *along
+            )
             do.paired = paired
             if self._thorough:  # the levels round a rate whose bound is exactly 0
                 over = [*unstacked(_spanning(ends)), *true[self.size :]]
                 rates = stacked([*map(do.form, self.rates(over, action, means)[0])])
                 ends = np.where([rates.low >= 0, rates.high <= 0], [x.low, x.high] + 0 * ends, ends)
             do.lumping = False
-            excess = self._excess(early, terms, order, off)
-            if excess > 1 and self.share > _SHORTEST:
-                gusty = bool(means) and self.share > _ROUGH  # no order helps with that
-                self.share /= 1 + (self.order == _HIGH_ORDER or gusty)
-                self.order, do.symbols = self.order if gusty else _HIGH_ORDER, rows
+            excess, gusty = self._excess(early, terms, order, off)
+            if max(excess, gusty) > 1 and self.share > _SHORTEST:
+                no_order_helps = gusty > 1 or (bool(means) and excess == np.inf)
+                self.share /= 1 + (self.order == _HIGH_ORDER or no_order_helps)
+                self.order, do.symbols = self.order if no_order_helps else _HIGH_ORDER, rows
                 continue
-            yield (stretch := self._stretch(done, terms, ends, off))
+            yield (stretch := self._stretch(done, terms, ends, drift, off))
             if (done := stretch.last) < 1:
                 x = _with_symbols(do, stacked(stretch.states(done, done)))
-            self.share = min(1.0, self.share * (2 if excess < 0.5 ** order.max() else 1))
+            self.share = min(
+                1.0, self.share * (2 if excess < 0.5 ** order.max() and gusty < 0.4 else 1)
+            )
 
     def _by_order(self, outputs: Form, count: int) -> list[Form]:
         return [part(outputs, slice(k * self.size, (k + 1) * self.size)) for k in range(count)]
@@ -98,9 +104,10 @@ class Flow:
         rest: Callable[[Form], Form],
         means: list[Form],
         deviation: Callable[[Form], Form] | None = None,
-    ) -> tuple[list[Form], Any, Any, Strays]:
-        """Return the terms, the last being the remainder; the states' bounds over the step; each
-        box's order, which a kink or jump lowers; and what the disturbances add to their `means`."""
+    ) -> tuple[list[Form], Any, Any, Any, Strays]:
+        """Return the terms, the last being the remainder; bounds over the step on the states, and
+        on their change; each box's order, which a kink or jump lowers; and what the disturbances
+        add to their `means`."""
         x, h, highest = early[0], self.period * self.share, self.order
         sums = np.cumsum(_swept(early[1:], h), axis=0)
         guess = np.where(np.isfinite(sums[-1]), sums[-1], sums[0])
@@ -136,7 +143,7 @@ class Flow:
         for k in range(1, order.max() + 1):
             last = _either(k == order[:, None], late[k - 1], zero)
             terms.append(_either(k < order[:, None], early[k], last) if k < highest else last)
-        return terms, ends, order, off
+        return terms, ends, drift, order, off
 
     def _scales(self, x: Form) -> Any:
         """Return the size that each state's errors are compared with."""
@@ -145,8 +152,11 @@ class Flow:
         relative = (scale / self.units).max(axis=1, keepdims=True)
         return scale + 0.05 * np.minimum(scale.max(axis=1, keepdims=True), self.units * relative)
 
-    def _excess(self, early: list[Form], terms: list[Form], order: Any, off: Strays) -> float:
-        """Return the largest remainder, as a multiple of what is tolerated."""
+    def _excess(
+        self, early: list[Form], terms: list[Form], order: Any, off: Strays
+    ) -> tuple[float, float]:
+        """Return the largest remainder, and the most that the disturbances add, as multiples of
+        what is tolerated."""
         h, (x, rates), orders = self.period * self.share, early[:2], order[:, None]
         error = np.array([v.slack for v in terms])[order, np.arange(len(order))] * h**orders
         scale = self._scales(x)
@@ -156,15 +166,16 @@ class Flow:
         # Across a kink or jump, or on a very wide set, still shorter steps would gain little.
         enough = np.where(order < self.order, _ROUGH, _ROUGH / 64) >= self.share
         excess = np.where(enough, np.fmin(excess, 1), excess)
-        if self.share > _GUSTY:
-            pushed = (
-                _OF_GUSTS[self._thorough] * (off.pushed / scale).max(axis=1, keepdims=True) * scale
-            )
-            excess = np.fmax(excess, (off.coupled / (tolerated * self.share + pushed)).max(axis=1))
+        pushed = _OF_GUSTS[self._thorough] * (off.pushed / scale).max(axis=1, keepdims=True) * scale
+        gusty = np.nan_to_num(off.coupled / (tolerated * self.share + pushed)) * (
+            self.share > _GUSTY
+        )
         excess = np.where(np.isnan(terms[0].low[:, 0]), np.inf, excess)
-        return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0))
+        return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0)), float(gusty.max())
 
-    def _stretch(self, done: float, terms: list[Form], ends: Any, off: Strays) -> Stretch:
+    def _stretch(
+        self, done: float, terms: list[Form], ends: Any, drift: Any, off: Strays
+    ) -> Stretch:
         do, last = self.do, done + self.share
 
         def states(a: float, b: float) -> list[Form]:
@@ -180,7 +191,22 @@ class Flow:
                 value = each(do, lambda v, t, x: do.add(do.mul(v, t), x), value, t, term)
             return unstacked(within(_widened(value, off.within), *ends))
 
-        return Stretch(done, last, states)
+        return Stretch(done, last, states, terms[0], drift)
+
+
+def roughly(do: Arithmetic, stretches: list[Stretch]) -> list[Form]:
+    """Enclose the runs throughout all these stretches at once."""
+    start = stretches[0].start
+    moved = [each(do, do.sub, stretch.start, start) for stretch in stretches[1:]]
+    moves = np.array(
+        [
+            stretches[0].drift,
+            *(s.drift + np.array([x.low, x.high]) for x, s in zip(moved, stretches[1:], strict=True)),
+        ]
+    )
+    spare = ROUNDING * np.abs(moves).max(axis=(0, 1))
+    hull = np.array([moves[:, 0].min(axis=0) - spare, moves[:, 1].max(axis=0) + spare])
+    return unstacked(each(do, do.add, start, _spanning(hull)))
 
 
 def _beside(x: Form, others: list[Form]) -> Form:

@@ -84,10 +84,10 @@ def check_loop(
 
 def _jumping(task: Task, jump: dict[str, Any]) -> Task:
     assert task.plant
-    reference, latest = jump["reference"], int(jump["latest"])
-    if task.plant.references[reference] < 2 or not 1 <= latest <= MAX_HORIZON:
+    reference, latest, overlap = jump["reference"], int(jump["latest"]), int(jump["overlap"])
+    if not (0 <= overlap < task.plant.references[reference] - 1 and 1 <= latest <= MAX_HORIZON):
         raise RejectedError(f"the certificate does not cover the jumps of {reference}")
-    return with_jump(task, Jump(reference, latest))
+    return with_jump(task, Jump(reference, latest, overlap))
 
 
 def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:

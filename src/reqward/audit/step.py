@@ -18,7 +18,7 @@ from reqward.expr.program import Program
 from reqward.plant.model import DELAY, Plant
 from reqward.task.task import Task
 
-Watch = Callable[[Stretch, list[Any]], Any]
+Watch = Callable[[list[Stretch], list[Any]], Any]
 _BRANCHES, _DEPTH = 32, 3
 
 
@@ -121,9 +121,8 @@ class Step:
         true, applied, met = values[: self.true], values[-count:], len(cases.jumps) if cases else 0
         rest = values[len(plant.dynamics) : -count]
         if self.flow:
-            for stretch in self.flow.stretches(true, applied):
-                fine &= watch(stretch, rest)
-            moved: Any = stretch.states(1.0, 1.0)
+            fine = watch(stretches := [*self.flow.stretches(true, applied)], rest)
+            moved: Any = stretches[-1].states(1.0, 1.0)
         else:
             gusts = [do.between(*ends) for ends in plant.disturbances.values()]
             moved = self.advance(true, applied, gusts)[0]

@@ -12,19 +12,23 @@ from reqward.audit.values import Form, padded, within
 
 # The most symbols, and how many are then kept: each as the least number, and the number per item.
 _SYMBOLS = {True: ((280, 40), (64, 12)), False: ((80, 10), (32, 4))}
+_GUSTY = 4
 
 
-def carried(do: Arithmetic, values: list[Any], old: int, thorough: bool) -> list[Any]:
+def carried(do: Arithmetic, values: list[Any], old: int, thorough: bool, gusty: bool) -> list[Any]:
     """Make the slack symbols. Box the symbols from `old` on along their own axes;
-    and when all are many, the small ones too."""
+    and when all are many, the small ones too. If `gusty`, those of one step make a round set, which
+    no box fits, so many more are kept."""
     forms = [x for x in values if isinstance(x, Form)]
     items, fixed = len(forms), 1 + do.paired * (do.paired + 3) // 2
     terms = np.stack([padded(x.terms, do.symbols) for x in forms], axis=-1).transpose(1, 0, 2)
     slack = np.stack([x.slack for x in forms], axis=-1)
     scale = np.abs(terms[:, 1:]).sum(axis=1, keepdims=True) + 1e-150
     terms = np.concatenate([terms, slack[:, None] * np.eye(items)], axis=1)
-    terms, slack = _boxed(terms, old, scale + slack[:, None])
-    most, kept = (max(least, each * items) for least, each in _SYMBOLS[thorough])
+    terms, slack = _boxed(terms, do.symbols if gusty else old, scale + slack[:, None])
+    most, kept = (
+        max(least, each * items) * (_GUSTY if gusty else 1) for least, each in _SYMBOLS[thorough]
+    )
     if terms.shape[1] > fixed + most:
         order = np.argsort(-np.square(terms[:, fixed:] / scale).sum(axis=2), axis=1)[..., None]
         terms[:, fixed:] = np.take_along_axis(terms[:, fixed:], order, 1)

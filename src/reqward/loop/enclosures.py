@@ -23,6 +23,8 @@ from reqward.sets.tables import Weights
 # The words of a thread's memory for forms, at first and at most. Only what is used is paged in.
 _FIRST_WORDS, _MOST_WORDS, _MOST_TAPED = 2**23, 2**27, 2**25
 _SEGMENTS = 4096  # of a period: as many as the shortest Taylor steps make
+# A period's disturbances make a round set, which a box would widen by up to 40%.
+_UNBOXED, _ROOMINESS = 24, 8
 _KINDS = {LEAF: {}, BRANCHING: {"branching": 1}, SECOND_ORDER: {"pairing": 1}}
 _arenas = threading.local()
 
@@ -97,7 +99,8 @@ class Encloser:
     def _table(
         self, boxes: Array, steps: float, ranges: Array | None, results: dict[str, Any], stop: Any
     ) -> Table:
-        program = self.loop.on_forms
+        program, plant = self.loop.on_forms, self.loop.plant
+        gusty = plant.continuous and bool(plant.disturbances)
         ranges = np.ascontiguousarray(self.loop.noise if ranges is None else ranges, float)
         assert boxes.shape[1:] == (self.loop.origins, 2) == (len(self.units), 2)
         assert ranges.shape[-2] == program.disturbances
@@ -115,6 +118,8 @@ class Encloser:
             varying=ranges.ndim > 2,
             units=self.units,
             widest=self.widest,
+            unboxed=_UNBOXED * gusty,
+            roominess=_ROOMINESS if gusty else 1,
             most_segments=self.most_segments,
             stop=stop,
             stride=self.stride,

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.loop.episodes import Scenarios
+from reqward.loop.program import Loop
 
 
 class Sampler:
-    """`start` and `noise` are boxes, as (item, low or high)."""
+    """Of a `loop`'s episodes. `start` and `noise` are boxes, as (item, low or high)."""
 
-    def __init__(self, start: Array, noise: Array, horizon: int, rng: np.random.Generator) -> None:
-        self.start, self.noise, self.horizon, self.rng = start, noise, horizon, rng
+    def __init__(self, start: Array, loop: Loop, horizon: int, rng: np.random.Generator) -> None:
+        self.start, self.noise, self.horizon, self.rng = start, loop.noise, horizon, rng
+        self._gusts, self._pieces = loop.gusts, loop.pieces
 
     def evenly(self, count: int) -> Scenarios:
         shapes = (len(self.start), count), (self.horizon, len(self.noise), count)
@@ -42,7 +45,25 @@ class Sampler:
         sides = rng.integers(2, size=(horizon, len(self.noise), count))
         held = np.arange(horizon)[:, None] // (2 * horizon) ** rng.random(count)
         sides = np.take_along_axis(sides, held.astype(int)[:, None], axis=0)
+        if gusts := (self._gusts.stop - self._gusts.start) // self._pieces:
+            sides[:, self._gusts] = self._waves(gusts, count)
         return Scenarios(starts, np.where(sides, self.noise[:, 1:], self.noise[:, :1]))
+
+    def _waves(self, gusts: int, count: int) -> Any:
+        """Return square waves of any length, as (step, gust and piece, episode). One that is in
+        time with the loop's own swing does most harm."""
+        rng, pieces = self.rng, self.horizon * self._pieces
+        halves = (2 * pieces) ** rng.random((gusts, count))
+        halves = np.where(rng.random(count) < 0.5, halves.round(), halves)
+        offsets = rng.integers(2, size=halves.shape) + rng.random(halves.shape) * (
+            rng.random(count) < 0.5
+        )
+        sides = (np.arange(pieces)[:, None, None] / halves + offsets).astype(int) % 2
+        return (
+            sides.reshape(self.horizon, -1, gusts, count)
+            .swapaxes(1, 2)
+            .reshape(self.horizon, -1, count)
+        )
 
     def near(self, scenarios: Scenarios, reach: Array) -> Scenarios:
         """Move most numbers of each scenario at random, by about its `reach` times their range."""

@@ -19,6 +19,7 @@ from reqward.report.explanations import explanation_chart
 from reqward.report.html import template
 from reqward.report.response import response_charts
 from reqward.report.starts import start_chart
+from reqward.task.assumptions import inputs
 from reqward.task.task import Task
 
 
@@ -55,7 +56,7 @@ def report_page(stored: StoredRun, place: Path) -> str:
             run=run, task=task, training=training, result=result, eval=episodes["eval"],
             **_figures(task, training, episodes, result or {}),
             diagram=task.machine and diagram(task.machine), faults=task.machine_faults(),
-            remarks=stored.remarks, **_explanation(records.get("explanation", {})),
+            remarks=stored.remarks, inputs=inputs, **_explanation(records.get("explanation", {})),
         )  # fmt: skip
     except (KeyError, TypeError, IndexError, jinja2.UndefinedError) as error:
         raise InputError(f"the run's files do not fit together ({error!r}).", file=place) from None

@@ -26,6 +26,7 @@ class Jump(NamedTuple):
 
     reference: str
     latest: int
+    overlap: int = 0  # in which the runs from the corners of a box draw together
 
 
 def unprovable(task: Task) -> str:
@@ -197,7 +198,7 @@ def with_jump(task: Task, jump: Jump) -> Task:
     to the same value is none, so here each counts as a change.
     """
     assert task.plant
-    (reference, latest), holds = jump, task.plant.references[jump.reference]
+    (reference, latest, overlap), holds = jump, task.plant.references[jump.reference]
     task, step = freed(task), name(_wait(reference))
     assert task.plant and holds > 1  # noqa: PT018
     jumped, now = Expr("jumped", (step,)), name(reference)
@@ -219,4 +220,6 @@ def with_jump(task: Task, jump: Jump) -> Task:
         last = call("where", call("gt", step, latest - 0.5), latest - 1, step + (holds - 1))
         text = f"{reference} has not jumped again"
         requirements.append(Requirement(text, "ensure", call("lt", TIME, last + 0.5)))
-    return replace(task, plant=plant, start=start, requirements=tuple(requirements))
+    return replace(
+        task, plant=plant, start=start, requirements=tuple(requirements), overlap=overlap
+    )

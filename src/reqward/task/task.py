@@ -69,6 +69,7 @@ class Task:
     # Of a task that `closing` has made.
     written: Task | None = None
     abandoned: Expr | None = None  # where its machine has failed
+    overlap: int = 0  # more steps by which a run is followed into a region; see `looks_back`
 
     def __repr__(self) -> str:
         return f"Task({self.name!r}, specs={[r.text for r in self.requirements]})"

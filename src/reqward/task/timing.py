@@ -154,5 +154,7 @@ def settles_from(task: Task) -> int:
 
 
 def looks_back(task: Task) -> int:
-    """Return at least how many steps the requirements look back by `prev`."""
-    return sum(x.op == "prev" for x in _nodes(task, *(r.condition for r in task.requirements)))
+    """Return for how many steps a run from a region is not judged, since the run that led there is.
+    That is at least as many as the requirements look back by `prev`."""
+    conditions = (r.condition for r in task.requirements)
+    return task.overlap + sum(node.op == "prev" for node in _nodes(task, *conditions))

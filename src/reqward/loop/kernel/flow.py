@@ -53,10 +53,10 @@ def _set_scales(r: Reach, g: Segment) -> bool:
 
 
 @jit
-def _excess(r: Reach, g: Segment, ticks: int, period: float) -> float:
-    """Return the remainder, as a multiple of what is tolerated."""
+def _excess(r: Reach, g: Segment, ticks: int, period: float) -> tuple[float, float]:
+    """Return the remainder, and what the disturbances add, as multiples of what is tolerated."""
     n, rough = r.program.moving.count, g.order < r.order
-    excess = relaxed = speed = pushed = 0.0
+    excess = relaxed = speed = pushed = gusty = 0.0
     for i in range(n):
         pushed = max(pushed, _OF_GUSTS * g.gusts.push[i] / g.scales[i])
     for i in range(n if g.order else 0):
@@ -65,12 +65,12 @@ def _excess(r: Reach, g: Segment, ticks: int, period: float) -> float:
         tolerated += rate.slack * period * (_UNAVOIDABLE_AT_1 if g.order == 1 else _UNAVOIDABLE)
         excess = max(excess, g.rest[i].slack * g.seconds**g.order / (tolerated * ticks / TICKS))
         if ticks > _GUSTY_TICKS:
-            excess = max(excess, g.gusts.coupled[i] / (tolerated * ticks / TICKS + pushed * scale))
+            gusty = max(gusty, g.gusts.coupled[i] / (tolerated * ticks / TICKS + pushed * scale))
         relaxed = max(relaxed, rate.slack / scale)
         speed = max(speed, max(-rate.low, rate.high) / scale)
     if ticks <= _ROUGH_TICKS and (rough or relaxed > _WIDE * speed):
         excess = min(excess, 1.0)
-    return excess if g.order else math.inf
+    return excess if g.order else math.inf, gusty
 
 
 @jit
@@ -90,19 +90,19 @@ def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
         ticks, mark, tape = min(r.ticks, longest), s.top, s.tape
         g.first, g.last, g.seconds = done / TICKS, (done + ticks) / TICKS, period * (ticks / TICKS)
         validate(r, g)
-        excess = _excess(r, g, ticks, period)
-        if excess <= 1 or ticks == 1:
+        excess, gusty = _excess(r, g, ticks, period)
+        if max(excess, gusty) <= 1 or ticks == 1:
             break
         s.top, s.tape = mark, tape
         smooth = g.order == LOW_ORDER or not r.program.flags.count
-        if r.order == LOW_ORDER and smooth and not (g.gusts.varies and ticks > _ROUGH_TICKS):
+        if r.order == LOW_ORDER and smooth and gusty <= 1 and (g.order or not g.gusts.varies):
             r.order = HIGHEST_ORDER
             expand(r, g)
         else:
             r.ticks = ticks // 2
     if g.order < LOW_ORDER:
         r.order = LOW_ORDER
-    if excess < 0.5**g.order and ticks == r.ticks:
+    if excess < 0.5**g.order and gusty < 0.4 and ticks == r.ticks:
         r.ticks = min(2 * ticks, TICKS)
     return ticks if g.order else 0
 
@@ -181,7 +181,7 @@ def flow(r: Reach, step: int, period: float, held: Ints, roughly: Ints) -> None:
         if done == TICKS:
             break
         if s.used > shared + _SPARE_SYMBOLS * max(n, 8):
-            reduce(s, g.start, n, shared, shared)
+            reduce(s, g.start, n, shared, shared + min(r.unboxed, (s.used - shared) // 3))
         keep_only(s, g.start, n, mark)
     for i in range(n):
         r.frame[p.moving.at[i]] = g.start[i] if done == TICKS else number(s, math.nan)

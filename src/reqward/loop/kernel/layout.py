@@ -170,7 +170,9 @@ class Reach(Record):
     varying: int  # 0 if one row of those serves every step
     units: Floats  # a typical size of each origin
     widest: float  # give up on a state that is wider than so many of those
-    most_segments: int  # or on a period that needs more Taylor steps
+    unboxed: int  # the most of a step's own symbols that are kept as they are
+    roominess: int  # the factor on how many symbols a set may have
+    most_segments: int  # give up on a period that needs more Taylor steps
     stop: Ints
     # Results, for each box.
     proven: Ints  # (claim): at first, those that are wanted

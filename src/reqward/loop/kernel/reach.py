@@ -121,10 +121,11 @@ def _judge(r: Reach, box: int, members: Members, step: int) -> bool:
         for i in range(items):
             forms[i] = r.frame[p.kept.at[i]]
             varying += not is_number(forms[i])
-        if old > fixed + max(_MOST_SYMBOLS, _MOST_PER_STATE * varying):
-            reduce(s, forms, items, fixed, fixed + max(_KEPT_SYMBOLS, _KEPT_PER_STATE * varying))
+        if old > fixed + r.roominess * max(_MOST_SYMBOLS, _MOST_PER_STATE * varying):
+            kept = r.roominess * max(_KEPT_SYMBOLS, _KEPT_PER_STATE * varying)
+            reduce(s, forms, items, fixed, fixed + kept)
         else:
-            reduce(s, forms, items, old, old)
+            reduce(s, forms, items, old, old + min(r.unboxed, (s.used - old) // 3))
         members.used[member] = s.used
         copy_member(r, members, members, member)
     return True

@@ -27,10 +27,11 @@ class Atom:
     resting: Expr  # its margin in a state that lasts
     excuse: Expr | None = None
     window: int = 0
+    visit: bool = False  # it is a place on the way, which runs should pass well inside of
 
     @property
     def rank(self) -> int:
-        return _RANKS[self.requirement.kind]
+        return COMFORT if self.visit else _RANKS[self.requirement.kind]
 
 
 def atoms_of(task: Task) -> list[Atom]:

@@ -50,6 +50,7 @@ _ROOM = 0.03  # the margin, in units, with which the attack must be survived
 _STALLED = 0.8  # a round must leave less than this share of the shortfall, once in two
 # The most pieces of each trial proof. After one fails, its hardest pieces are tightened.
 _PIECES, _BOXES = (1, 4, 16, 16, 64, 256, 1024), 3
+_ASKINGS = 3  # for more margin, before a proof by jumps
 _PROMISING_FROM, _FURTHER = 16, 8  # pieces; the factor on them, if they have proven half
 _UNPROVABLE = (
     4  # starts that lead to good episodes, but to no proven piece, after which it gives up
@@ -180,18 +181,13 @@ class GradientLearner:
 
     def _from(self, network: Network) -> Rounds:
         """Train from one start. Return whether that led to a proof."""
+        if held_reference(self._task):
+            return (yield from self._by_jumps(network))
         boxes: Sequence[Array] = ()
-        assert self._problem
         for most in _PIECES:
             met = yield from self._meet(network, boxes)
             if not met:
                 return False
-            if held_reference(self._task):  # whose proof has no cheap trial, nor bounds to follow
-                yield from self._offer(network := met, 0.25, provable=True)
-                if (proven := self._digest()) or self._late():
-                    return proven
-                self._problem.ask_more()
-                continue
             network, splitter = met, Splitter(Reach(claimed(self._task), met), None, most)
             while splitter.advance(self._deadline):
                 pass
@@ -212,6 +208,18 @@ class GradientLearner:
             places = np.linspace(0, len(left) - 1, min(len(left), _BOXES)).astype(int)
             boxes = [left[place].box for place in places] or [splitter.start]
             boxes = () if self._task.machine else boxes  # whose bounds need their cases
+        return False
+
+    def _by_jumps(self, network: Network) -> Rounds:
+        """The same, where the proof has no cheap trial, nor bounds to follow."""
+        assert self._problem
+        for _ in range(_ASKINGS):
+            self._problem.ask_more()
+            if not (met := (yield from self._meet(network, ()))):
+                return False
+            yield from self._offer(network := met, 0.25, provable=True)
+            if (proven := self._digest()) or self._late():
+                return proven
         return False
 
     def _meet(

@@ -36,8 +36,9 @@ class Loss:
 
 
 class Excuses:
-    """Gives each atom that has one its margin max(excuse(t - T), f(t - T), ..., f(t)), for its window
-    T. That is the robustness of a response. The `rows` are the atoms' margins f, then the excuses."""
+    """Gives each atom that has one its margin max(excuse(t - T), f(t - T), ..., f(t)), for its
+    window T. That is the robustness of a response. The `rows` are the atoms' margins f, and then
+    the excuses."""
 
     def __init__(self, atoms: Sequence[Atom]) -> None:
         self._count = len(atoms)
@@ -79,7 +80,8 @@ class RequirementLoss:
         ranks = np.array([atom.rank for atom in atoms], int)
         self.target, self.comfort = (np.flatnonzero(ranks == rank) for rank in (TARGET, COMFORT))
         self.claimed = ranks != COMFORT
-        self._ranks = ranks.tolist()
+        self._visits = [place for place, atom in enumerate(atoms) if atom.visit]
+        self._ranks = [TARGET if atom.visit else atom.rank for atom in atoms]
         self.reset()
         self.ends_early = any(atom.requirement.kind == "achieve" for atom in atoms)
         deadlines = [atom.requirement.deadline for atom in atoms]
@@ -116,6 +118,9 @@ class RequirementLoss:
         shares[:, self.comfort], shares[:, self.target] = 1 / (last + 1), 0
         shares[0] = 0  # nothing can be done about the start
         shares, squares = shares * self.weights[:, None] * (steps <= until)[:, None], short * short
+        for visit in self._visits:  # each counts at its best
+            shares = np.broadcast_to(shares, margins.shape).copy()
+            shares[:, visit] = self.weights[visit] * (steps == margins[:, visit].argmax(axis=0))
         values += (shares * np.log1p(squares)).sum(axis=(0, 1))
         derivatives -= 2 * shares * short / (1 + squares)
         return Loss(values, derivatives, self._room(margins, applies, last))

@@ -69,6 +69,7 @@ class Problem:
                 *(excused(atom, over) for atom in others),
                 replace(last, margin=stages.margin),
             ]
+            self.atoms += stages.visits(last)
             self.goal, self._regulators = stages.goal, stages.regulators
         else:
             probe = Probe(resting, self.atoms, limits)
@@ -84,7 +85,7 @@ class Problem:
         self.horizon, self._effort_weight = task.horizon * (_BEYOND if task.forever else 1), 1.0
         self.movement = _MOVEMENT
         self.failures = Counter[str]()  # episodes, by the requirement that they failed
-        texts = np.array([atom.requirement.text for atom in self.atoms])
+        texts = np.array([atom.requirement.text * (not atom.visit) for atom in self.atoms])
         self._by_requirement = {str(text): texts == text for text in texts}
         reports, plant = claims.Reports(), task.plant
         excuses = filter(None, (atom.excuse for atom in self.atoms))
@@ -106,7 +107,7 @@ class Problem:
         self._watched = [watch.claim for watch in watches]
         self._least = reports.add(read("least", item) for item in range(len(watches)))
         self.exact = replace(self.bounded, reports=reports, watches=watches)
-        self.sampler = Sampler(claims.start_box(task), self.exact.noise, self.horizon, rng)
+        self.sampler = Sampler(claims.start_box(task), self.exact, self.horizon, rng)
         self.base = self.sampler.extremes(
             _BASE * (1 + (np.ptp(self.sampler.start, axis=1) > 0).sum() // 5)
         )
@@ -144,8 +145,11 @@ class Problem:
         self._effort_weight *= _YIELDING
 
     def ask_more(self) -> None:
-        """The margins are too small for a proof, so ask for larger ones."""
-        self.requirements.spare = (self.requirements.spare + 1) / 2
+        """A proof by jumps needs a region that holds the runs with room to spare, so ask for larger
+        margins of what must hold after each jump."""
+        timed = [bool(atom.excuse) for atom in self.atoms]
+        spare = self.requirements.spare
+        self.requirements.spare = np.where(timed if any(timed) else True, (spare + 2) / 3, spare)
         self._effort_weight *= _YIELDING
 
     def learn_from(self, proof: Proof, hard: Scenarios) -> Scenarios:

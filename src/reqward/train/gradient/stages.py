@@ -1,4 +1,4 @@
-"""Learning a machine's stages: each has a goal of its own, and the target is the way still to go."""
+"""Learning a machine's stages: each has its own goal, and the target is the way still to go."""
 
 from __future__ import annotations
 
@@ -61,15 +61,22 @@ class Stages:
 
     @property
     def goal(self) -> Goal:
-        """That of a last stage, with the unit 1 for the machine's own atom."""
+        """That of a last stage, with the unit 1 for the machine's own atom and for the visits."""
         last = next(iter(self._stages.values()))
         others = [atom.rank != TARGET for atom in last.atoms]
-        return replace(last.goal, units=np.append(last.goal.units[others], 1.0))
+        return replace(
+            last.goal, units=np.append(last.goal.units[others], np.ones(len(self._stages)))
+        )
+
+    def visits(self, machine: Atom) -> list[Atom]:
+        """A run that only grazes a place has neighbours that miss it."""
+        earlier = [*self._stages.values()][1:]
+        return [replace(machine, margin=stage.margin, visit=True) for stage in earlier]
 
     @property
     def margin(self) -> Expr:
-        """1 after success; before it, the present stage's margin, less the distances from each goal
-        to the next."""
+        """1 after success; before it, the present stage's margin, less the distances from
+        each goal to the next."""
         left, margin = {SUCCESS: 0.0}, number(-1)
         for state, stage in self._stages.items():
             later = self._stages.get(stage.after)
@@ -79,7 +86,7 @@ class Stages:
         return call("where", stages.SUCCEEDED, 1, margin)
 
     def regulators(self) -> Iterator[tuple[Array, Array]]:
-        """Yield those of a last stage, with the machine's state as the choice of their set point."""
+        """Yield those of a last stage, with the machine's state choosing their set point."""
         last = next(iter(self._stages.values()))
         assert last.task.plant
         shown = [*last.task.plant.observe]

@@ -36,7 +36,7 @@ class Attack:
         self.weights, self.found = fixed_weights(policy.network), dict[int, Trace]()
         noise, horizon = self.simulation.loop.noise, self.simulation.horizon
         self.sampler = Sampler(
-            start_box(self.simulation.task), noise, horizon, np.random.default_rng(0)
+            start_box(self.simulation.task), self.simulation.loop, horizon, np.random.default_rng(0)
         )
         self.longest = 0  # the most steps that an episode was seen to take
         self.extent = 0.0  # the most units by which a state was seen to stray from its middle

@@ -27,8 +27,9 @@ from reqward.verify.loop.split import Splitter
 
 _RUNS, _HOLDS = 128, 4  # simulated episodes, each for so many times the hold
 _LONGEST = 3  # times the horizon or the hold, within which a run with no jump must get there
-_CORNERS = 64  # single starts, by which a guess is dropped early
-_HANDICAP = 0.02  # seconds that a guess waits for each that is likelier
+_CORNERS = 24  # single starts, by which a guess is dropped early
+_OVERLAPS = (0.25, 0.0)  # shares of the hold
+_LIKELIEST, _HANDICAP = 2, 3.0  # of the guesses; seconds that one waits for each that is likelier
 
 
 def held_reference(task: Task) -> str:
@@ -42,29 +43,29 @@ def prove_jumps(
     task: Task, policy: Policy, deadline: float
 ) -> tuple[Splitter, dict[str, Any]] | None:
     """Return the finished search of the start set, and its part of the certificate."""
-    reference = held_reference(task)
-    still = with_jump(task, Jump(reference, 0))
-    history, late = _simulated(task, still, policy, deadline)
-    if not (len(late) and np.isfinite(history).all()):
-        return None
-    guesses = [region for [region] in Guesser(still, history, late).guesses(1)]
-    likeliest = len(guesses) // 2
-    turns = [
-        Turn(abs(place - likeliest) * _HANDICAP, _attempt(task, policy, region, deadline))
-        for place, region in enumerate(guesses)
-    ]
+    assert task.plant
+    holds = task.plant.references[reference := held_reference(task)]
+    history, ages = _simulated(task, policy, deadline)
+    turns: list[Turn] = []
+    for overlap in dict.fromkeys(int(share * holds) for share in _OVERLAPS):
+        still = with_jump(task, jump := Jump(reference, 0, overlap))
+        late = history[ages >= max(holds - 2 - looks_back(still), 1)]
+        if not (len(late) and np.isfinite(history).all()):
+            return None
+        for place, [region] in enumerate(Guesser(still, history, late).guesses(1)):
+            waits = abs(place - _LIKELIEST) + (overlap < _OVERLAPS[0] * holds - 1)
+            turns.append(Turn(waits * _HANDICAP, _attempt(task, jump, policy, region, deadline)))
     if not (searches := in_turns(turns, deadline)):
         return None
     entry, returns = searches
     latest = entry.start[entry.reach.whole[-1], 1]
     certificate = certificate_of(entry, [returns], entry.reach.horizon)
-    certificate["region"]["jump"] = {"reference": reference, "latest": int(latest)}
+    certificate["region"]["jump"] = Jump(reference, int(latest), entry.reach.task.overlap)._asdict()
     return entry, certificate
 
 
-def _simulated(task: Task, still: Task, policy: Policy, deadline: float) -> tuple[Array, Array]:
-    """Return the states (step, run, item) of runs with jumps, and those (sample, item) that must be
-    in the region: from the last steps of a hold on."""
+def _simulated(task: Task, policy: Policy, deadline: float) -> tuple[Array, Any]:
+    """Return the states (step, run, item) of runs with jumps, and the steps since the last."""
     assert task.plant
     holds = task.plant.references[reference := held_reference(task)]
     attack = Attack(replace(task, requirements=(), horizon=_HOLDS * holds), policy, deadline)
@@ -77,18 +78,18 @@ def _simulated(task: Task, still: Task, policy: Policy, deadline: float) -> tupl
         np.arange(len(history))[:, None],
     )
     jumped = np.maximum.accumulate(steps * (np.diff(values, axis=0, prepend=values[:1]) != 0))
-    return history, history[steps - jumped >= max(holds - 2 - looks_back(still), 1)]
+    return history, steps - jumped
 
 
 def _attempt(
-    task: Task, policy: Policy, region: Region, deadline: float
+    task: Task, jump: Jump, policy: Policy, region: Region, deadline: float
 ) -> Iterator[list[Splitter]]:
     """Without a jump, find how long the runs take. That is the latest jump to consider."""
     assert task.plant and task.horizon  # noqa: PT018
-    holds = task.plant.references[reference := held_reference(task)]
+    holds = task.plant.references[jump.reference]
     latest, steps = 0, _LONGEST * max(task.horizon, holds)
     for _ in range(2):
-        jumping = with_jump(task, Jump(reference, latest))
+        jumping = with_jump(task, jump._replace(latest=latest))
         start, box = start_box(jumping), region.box.copy()
         constants = np.flatnonzero(~region.moving)
         box[constants] = start[constants]
@@ -99,7 +100,7 @@ def _attempt(
             ),
             Splitter(Returning(settled(jumping, steps), policy.network, [own], own)),
         ]
-        if any(_fails_from_a_corner(search, deadline) for search in searches):
+        if any(_fails_from_a_corner(search, deadline) for search in searches[::-1]):
             return
         for search in searches:
             if not (yield from _finished(search, deadline)):
@@ -121,6 +122,7 @@ def _fails_from_a_corner(search: Splitter, deadline: float) -> bool:
 
 
 def _finished(search: Splitter, deadline: float) -> Generator[list[Splitter], None, bool]:
+    search.separate()
     while not search.stuck and search.advance(deadline):
         yield []
     return not search.left() and time.monotonic() < deadline

@@ -77,6 +77,10 @@ class Splitter:
         other._attacking, other._bounding = self._attacking, self._bounding
         return other
 
+    def separate(self) -> None:
+        """Give each value of a side of whole numbers a piece of its own."""
+        self.queue = deque(part for piece in self.queue for part in self._each_value(piece))
+
     def left(self) -> list[Piece]:
         """Return the pieces on which a wanted claim is open."""
         return [piece for piece in (*self.queue, *self.stuck) if (piece.open & self.wanted).any()]
