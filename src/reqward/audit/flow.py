@@ -24,7 +24,7 @@ from reqward.plant.series import series_of
 
 _LOW_ORDER, _HIGH_ORDER = 3, 5  # the first serves until a step has to be shortened
 _SHORTEST, _ROUGH, _TOLERANCE = 2.0**-13, 2.0**-4, 2e-3
-_OF_GUSTS, _GUSTY = (0.4, 0.2), 2.0**-6  # quickly or thoroughly; the shortest step for that
+_OF_GUSTS, _GUSTY = (0.25, 0.15), 2.0**-6  # quickly or thoroughly; the shortest step for that
 _OUTWARDS = np.array([-1, 1])[:, None, None]
 
 
@@ -166,7 +166,8 @@ class Flow:
         # Across a kink or jump, or on a very wide set, still shorter steps would gain little.
         enough = np.where(order < self.order, _ROUGH, _ROUGH / 64) >= self.share
         excess = np.where(enough, np.fmin(excess, 1), excess)
-        pushed = _OF_GUSTS[self._thorough] * (off.pushed / scale).max(axis=1, keepdims=True) * scale
+        alike = [(off.pushed / x).max(axis=1, keepdims=True) * x for x in (scale, self.units)]
+        pushed = _OF_GUSTS[self._thorough] * np.maximum(*alike)
         gusty = np.nan_to_num(off.coupled / (tolerated * self.share + pushed)) * (
             self.share > _GUSTY
         )
@@ -201,7 +202,10 @@ def roughly(do: Arithmetic, stretches: list[Stretch]) -> list[Form]:
     moves = np.array(
         [
             stretches[0].drift,
-            *(s.drift + np.array([x.low, x.high]) for x, s in zip(moved, stretches[1:], strict=True)),
+            *(
+                s.drift + np.array([x.low, x.high])
+                for x, s in zip(moved, stretches[1:], strict=True)
+            ),
         ]
     )
     spare = ROUNDING * np.abs(moves).max(axis=(0, 1))

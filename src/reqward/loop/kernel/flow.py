@@ -56,16 +56,21 @@ def _set_scales(r: Reach, g: Segment) -> bool:
 def _excess(r: Reach, g: Segment, ticks: int, period: float) -> tuple[float, float]:
     """Return the remainder, and what the disturbances add, as multiples of what is tolerated."""
     n, rough = r.program.moving.count, g.order < r.order
-    excess = relaxed = speed = pushed = gusty = 0.0
+    excess = relaxed = speed = pushed = in_units = gusty = 0.0
     for i in range(n):
         pushed = max(pushed, _OF_GUSTS * g.gusts.push[i] / g.scales[i])
+        in_units = max(in_units, _OF_GUSTS * g.gusts.push[i] / r.units[i])
     for i in range(n if g.order else 0):
         rate, scale = g.start[n + i], g.scales[i]
         tolerated = (_ROUGH_TOLERANCE if rough else _TOLERANCE) * scale
         tolerated += rate.slack * period * (_UNAVOIDABLE_AT_1 if g.order == 1 else _UNAVOIDABLE)
         excess = max(excess, g.rest[i].slack * g.seconds**g.order / (tolerated * ticks / TICKS))
         if ticks > _GUSTY_TICKS:
-            gusty = max(gusty, g.gusts.coupled[i] / (tolerated * ticks / TICKS + pushed * scale))
+            gusty = max(
+                gusty,
+                g.gusts.coupled[i]
+                / (tolerated * ticks / TICKS + max(pushed * scale, in_units * r.units[i])),
+            )
         relaxed = max(relaxed, rate.slack / scale)
         speed = max(speed, max(-rate.low, rate.high) / scale)
     if ticks <= _ROUGH_TICKS and (rough or relaxed > _WIDE * speed):
