@@ -32,6 +32,7 @@ nav:
   - What a proof means: proofs.md
   - How to:
       - Prove a controller for your plant: tutorial.md
+      - Write a datasheet's requirements: datasheet.md
       - Use your own environment and model: own-environment.md
       - Choose a reward: rewards.md
       - Compare rewards in a study: studies.md
