@@ -156,6 +156,7 @@ def test_an_argument_cannot_be_shortened(tmp_path):
         "branching-v2.json",
         "second-order-v2.json",
         "union-v3.json",
+        "jumps-v3.json",
     ],
 )
 def test_stored_certificates_are_accepted(name):

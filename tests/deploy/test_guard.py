@@ -8,7 +8,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-from runs import trained_run
+from runs import proven_run, trained_run
 from support import HALVING, ROOT, linear_policy, policy, random_policy, saved, task
 
 from reqward import InputError, Runtime, monitor_log
@@ -255,3 +255,48 @@ def test_a_masked_policy_follows_its_plan_and_never_acts_without_a_mask():
         obs, reward, *_ = env.step(action)
         total += reward
     assert (total, runtime.alarms) == (1200, [])
+
+
+TRACKING = """
+horizon: 60
+stack: 2
+reward: env
+fallback: [0]
+memory: {z: z + 0.1 * (r - x)}
+plant:
+  state: [x]
+  action: [u]
+  delay: 1
+  disturbance: {w: 0.01}
+  reference: {r: {range: [0, 1], holds: 10}}
+  next: {x: 0.9 * x + u + w}
+specs: ["ensure abs(x) <= 3 within 2 whenever r != prev(r)"]
+prove: {start: {x: 0}}
+"""
+
+
+def test_an_integrator_and_a_set_point_that_jumps_raise_no_alarm(tmp_path):
+    network = linear_policy(0, 0, 0, -0.3, 0.3, 0.2)  # (x, r, z), twice
+    statuses = [
+        (runtime.alarms, runtime.status()["memory"]["z"])
+        for runtime in side_by_side(proven_run(tmp_path, TRACKING, network), TRACKING, network, 60)
+    ]
+    assert not any(alarms for alarms, _ in statuses)
+    assert len({z for _, z in statuses}) > 50
+
+
+@pytest.mark.parametrize("rows", [[[0, 0], [0, 0.1], [0, 0.2]], [[0, 0], [0, 2]]])
+def test_a_set_point_that_jumps_too_soon_or_too_far_is_an_alarm(rows, tmp_path):
+    network = linear_policy(0, 0, 0, -0.3, 0.3, 0.2)
+    runtime = Runtime(proven_run(tmp_path, TRACKING, network))
+    for row in rows:
+        assert not runtime.alarms
+        runtime.step(row)
+    assert "plant" in kinds(runtime)
+
+
+def test_a_missed_deadline_is_an_alarm_at_its_step(tmp_path):
+    text = HALVING.replace("conquer abs(x) <= 0.1", "ensure x < 0.1 within 2 whenever x > 0.5")
+    runtime = Runtime(trained_run(tmp_path, text + "fallback: [0]", linear_policy(0)))
+    alarms = [(runtime.step([0.75]), len(runtime.alarms))[1] for _ in range(3)]
+    assert alarms == [0, 0, 1]

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -77,3 +79,13 @@ def test_a_run_with_a_property_can_be_moved(tmp_path):
     assert audit_certificate(moved / "certificate.json").valid
     saved(moved / "properties/cartpole-phi2.drlp", "another")
     assert not audit_certificate(moved / "certificate.json").valid
+
+
+@pytest.mark.parametrize(
+    ("name", "scope"),
+    [("servo", "unbounded"), ("lane-keeping", None), ("cruise", None), ("two-places", None)],
+)
+def test_a_datasheets_task_ends_proven_and_audited(name, scope, tmp_path):
+    result = run_task(name, out=tmp_path / "run")
+    assert (result["verdict"], result["proof"]["scope"]) == ("proven", scope or mock.ANY)
+    assert audit_certificate(tmp_path / "run" / "certificate.json").reason == ""

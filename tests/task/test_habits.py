@@ -45,7 +45,7 @@ HABITS = [
     ("m * (", "m (", '"m * (...)"'),
     ("k / m", "lambda / m", "another name"),
     ("0.014", "14 mm", "without units"),
-    ("0.014", "0.014 within 2", "during [2, inf]"),
+    ("0.014", "0.014 within 2", '"conquer p within T"'),
     ("<= z <=", "≤ z ≤", "ASCII"),
     ("<= z <=", "<= |z| <=", "abs(x)"),
     ("<= z <=", "<= z && z <=", '"and"'),

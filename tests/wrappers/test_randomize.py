@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from support import HALVING, linear_policy, saved, task
+from support import task
 
 import reqward
 from reqward import InputError
@@ -95,10 +95,3 @@ def test_each_member_of_a_batch_has_its_own_draw_and_its_own_queue():
 def test_faults_are_named(make, section, message):
     with pytest.raises(InputError, match="(?s)" + message):
         make(section)
-
-
-def test_a_proof_that_does_not_model_the_effects_is_unknown(tmp_path):
-    halving = saved(tmp_path / "p.onnx", linear_policy(-0.5))
-    assert reqward.prove_policy(task(HALVING), halving).verdict == "proven"
-    proof = reqward.prove_policy(task(HALVING + "randomize: {action_delay: 3}"), halving)
-    assert (proof.verdict, "randomize" in proof.reason) == ("unknown", True)

@@ -14,13 +14,12 @@ from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
 from reqward.policy.file import Policy
-from reqward.task.load import load_task
-from reqward.task.task import Task
+from reqward.task.load import Source, load_task
 from reqward.wrappers.factory import with_horizon
 
 
 def explain_margins(
-    task: Task | str | Path,
+    task: Source,
     policy: str | Path | Policy,
     *,
     precision: float = MARGIN_PRECISION,

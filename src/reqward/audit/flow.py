@@ -168,9 +168,8 @@ class Flow:
         excess = np.where(enough, np.fmin(excess, 1), excess)
         alike = [(off.pushed / x).max(axis=1, keepdims=True) * x for x in (scale, self.units)]
         pushed = _OF_GUSTS[self._thorough] * np.maximum(*alike)
-        gusty = np.nan_to_num(off.coupled / (tolerated * self.share + pushed)) * (
-            self.share > _GUSTY
-        )
+        added = off.at_end if self._thorough else off.coupled
+        gusty = np.nan_to_num(added / (tolerated * self.share + pushed)) * (self.share > _GUSTY)
         excess = np.where(np.isnan(terms[0].low[:, 0]), np.inf, excess)
         return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0)), float(gusty.max())
 

@@ -22,6 +22,10 @@ def _accepts(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
     return BeforeValidator(convert, json_schema_input_type=written)
 
 
+def _short_for(key: str, full: Any, short: Any = str) -> BeforeValidator:
+    return _accepts(lambda x: x if isinstance(x, dict) else {key: x}, short | full)
+
+
 def _by_name(value: Any, entry: Callable[[dict[str, Any]], Any] = dict) -> Any:
     """Read a list of names, or of entries with a `name`, as a mapping."""
     if not isinstance(value, list):
@@ -190,6 +194,11 @@ class ReferenceSection(Section):
     """The least time for which it stays after a jump."""
 
 
+Reference = Annotated[
+    ReferenceSection, _short_for("range", ReferenceSection, tuple[Formula, Formula])
+]
+
+
 class PlantSection(Section):
     state: Names
     action: Names = {}
@@ -214,7 +223,7 @@ class PlantSection(Section):
     """Steps until an action is applied."""
     disturbance: dict[str, Span] = {}
     """Inputs that take any value in a range at any instant. One number is a size."""
-    reference: dict[str, ReferenceSection] = {}
+    reference: dict[str, Reference] = {}
     """Set points, which start anywhere in a range, and may jump anywhere in it."""
     reward: Formula | None = None
     env_state: str | None = None
@@ -238,10 +247,6 @@ class _NamedConstant(Section):
     name: str
     value: Formula
     description: str = ""
-
-
-def _short_for(key: str, full: Any, short: Any = str) -> BeforeValidator:
-    return _accepts(lambda x: x if isinstance(x, dict) else {key: x}, short | full)
 
 
 _Variable = Annotated[VariableSection, _short_for("fn", VariableSection)]

@@ -15,6 +15,7 @@ from reqward.expr.program import inputs_used
 from reqward.plant.model import Range
 from reqward.task.revise import revise
 from reqward.task.task import Task
+from reqward.task.timing import has_history
 from reqward.wrappers.single import ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv
 
@@ -76,6 +77,7 @@ def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
     # An entry of info that begins at one value may have no value yet, and so has no size.
     reported = ["info" in inputs_used(task.signals, [task.signals[name]]) for name in names]
     limit[(np.ptp(np.vstack(starts), axis=0) == 0) & reported] = np.inf
+    limit[[has_history(task, task.signals[name]) for name in names]] = np.inf  # nor has a total
     rows = [*starts]
     resets_itself = vector and env.metadata.get("autoreset_mode") != AutoresetMode.DISABLED
     for _ in range(max(_STEPS // len(starts[0]), _EPISODE)):

@@ -49,7 +49,8 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
     names = [*states, *own]
     reports = [*map(name, names), reach.loop.failed[claim]]
     loop = replace(reach.loop, ends=FALSE, failed=(), watches=(), reports=reports)
-    tape = Encloser(loop, reach.weights, reach.units).taped(box, step + 1)
+    last = min(step + 1, reach.horizon)
+    tape = Encloser(loop, reach.weights, reach.units).taped(box, last)
     tube = tape.enclosure.tube[0]
     if not (known := int(tape.enclosure.reached[0]) + 1):
         return f'"{requirement.text}" is undefined at the start', ""
@@ -79,7 +80,7 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
             f"at {moment(step, reach.plant.period)}, where {names[row]} is only known to be in "
         )
         words += f"[{low:.8g}, {high:.8g}]"
-    if known == step + 1:
+    if known == step + 1 <= last:
         words += ", and then an expression may be undefined or too large"
     return words + (f"; most of that error comes from {term}" if term else ""), term
 
