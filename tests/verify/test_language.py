@@ -80,7 +80,7 @@ LIMITS = {
         "ensure abs(x - r) <= 0.14 settles within ? whenever r != prev(r)",
         (-0.5, 0.5), 3, 2, 20, "x: 0", prove=FOREVER,
     ),
-    # v rings in sympathy with jumps that come every 3 steps, up to 8/7. Two give 9/8.
+    # Jumps that come every 3 steps ring v up to 8/7. Two alone give 9/8.
     "holds": limit(
         "next: {v: -0.5 * v + r - last + u, last: r}, reference: {r: {range: [0, 1], holds: ?}}",
         "ensure abs(v) <= 1.135 during [3, inf]", (0, 0, 0), 8, 3, 20, "v: 0; last: 0", prove=FOREVER,
