@@ -71,6 +71,11 @@ LIMITS = {
         "period: 1, ode: {v: w + u, y: v}, disturbance: {w: 1}",
         "conquer y - v / 2 <= ?", (0, 0), 0.4, 0.24, 1, "v: 0; y: 0",
     ),
+    # Likewise y - t v / 2 is 0 for any constant w, and at most t^2 / 4.
+    "gust between samples": limit(
+        "period: 1, ode: {v: w + u, y: v}, disturbance: {w: 1}",
+        "ensure y - 0.2 * v <= ? during [0.4, 0.4]", (0, 0), 0.6, 0.035, 1, "v: 0; y: 0",
+    ),
     # The error halves, and x <= 1 - 2^-n when r drops, after it has held for n steps.
     "reference": limit(
         STEP + ", reference: {r: [0, 1]}", "ensure x <= ?", (-0.5, 0.5), 0.88, 0.87, 3, "x: 0"
@@ -83,7 +88,8 @@ LIMITS = {
     # Jumps that come every 3 steps ring v up to 8/7. Two alone give 9/8.
     "holds": limit(
         "next: {v: -0.5 * v + r - last + u, last: r}, reference: {r: {range: [0, 1], holds: ?}}",
-        "ensure abs(v) <= 1.135 during [3, inf]", (0, 0, 0), 8, 3, 20, "v: 0; last: 0", prove=FOREVER,
+        "ensure abs(v) <= 1.135 during [3, inf]", (0, 0, 0), 8, 3, 20,
+        "v: 0; last: 0", prove=FOREVER,
     ),
     "machine": limit(STEP, "ensure x > 0", HALF, 0.07, 0.06, 4, more=VISITS),
 }  # fmt: skip
