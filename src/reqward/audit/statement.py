@@ -27,9 +27,10 @@ def claim(
         extent = f"at each step from step {holds_from} on, {extent}"
     elif requirement.kind == "ensure":
         extent = f"at {'every instant' if task.plant.continuous else 'each step'}, {extent}"
-    if (last := last_trigger(task, requirement)) is not None:
-        due = f"that comes by {moment(last, task.plant.period)}"
-        due = "whose deadline is within its episode" if achieves else due
+    if requirement.response:
+        last = last_trigger(task, requirement)
+        due = "whose deadline is within its episode"
+        due = due if last is None else f"that comes by {moment(last, task.plant.period)}"
         extent = f"for each trigger at a step, {'for all time' if forever else due}"
     return f"{requirement.text}: {extent}; from {ranges(task.start)}."
 

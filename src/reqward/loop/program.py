@@ -16,12 +16,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from reqward.expr.history import RECURRENCES, recurrence
+from reqward.expr.history import RECURRENCES
 from reqward.expr.numeric import Array
 from reqward.expr.program import needed
 from reqward.expr.tree import FALSE, TIME, Expr, call, name, number, read
 from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
 from reqward.loop.kernel import layout
+from reqward.loop.past import Past
 from reqward.native.memory import Table, dtype_of
 from reqward.plant.model import DELAY, DIVERGED, Plant
 from reqward.plant.series import series_of
@@ -132,8 +133,7 @@ class Program:
         sizes = {"true": len(plant.constant), "seen": loop.seen}
         sizes["action"] = len(plant.action)
         self._state, self._carried = ({k: new(n) for k, n in sizes.items()} for _ in range(2))
-        self._memory: dict[Expr, _Slot] = {}  # by the argument of its `prev`
-        self._histories: dict[Expr, _Slot] = {}  # by their recurrence
+        self._past = Past(self._assembler)
         self._time, index, value = new(3)
         given = len(plant.action) * (loop.control == "given")
         disturbances, origin = new(len(loop.noise) + given), new(loop.origins)
@@ -151,10 +151,7 @@ class Program:
         ends, failed, reports = (judge.write(x) for x in ([loop.ends], loop.failed, loop.reports))
         watches = self._watches(judge)
         kept = [*self._state["true"], *self._state["seen"], *[zero] * sizes["action"]]
-        earlier, slots = (
-            self._step["fed"][len(plant.observe) :],
-            [*self._memory.values(), *self._histories.values()],
-        )
+        earlier, slots = self._step["fed"][len(plant.observe) :], self._past.slots
         after = [*self._finish(applied, sent, draws), *earlier, *under_way, *self._action]
         begin = self._writer("begin", {}, {"origin": origin})
         waiting = map(self._assembler.constant, [0.0] * loop.stacked + loop.idle * plant.delay)
@@ -340,21 +337,8 @@ class Program:
         return true
 
     def _judge(self) -> Writer:
-        """At the start, prev(x) is x, and what a recurrence had before is 0."""
-
         def past(tree: Expr) -> int:
-            if tree.op == "before":
-                return int(tree.number)
-            if tree.op != "prev":
-                if tree not in self._histories:
-                    state, carried = self._assembler.new(2)
-                    kept = writer.register(recurrence(tree, Expr("before", value=float(state))))
-                    self._histories[tree] = _Slot(kept, state, carried)
-                return self._histories[tree].kept
-            if (kept_tree := tree.args[0]) not in self._memory:
-                self._memory[kept_tree] = _Slot(writer.register(kept_tree), *self._assembler.new(2))
-            slot, start = self._memory[kept_tree], writer.register(call("le", TIME, 0))
-            return writer.apply("where", start, slot.kept, slot.state)
+            return self._past.register(writer, tree)
 
         writer = self._writer("judge", self._loop.definitions, self._state | self._step, past)
         return writer
@@ -368,9 +352,9 @@ class Program:
                 raise NoRuleError(f"{tree} has no value between the samples")
             if (inner := tree.args[0]).op in RECURRENCES:
                 judge.write([inner])
-                return self._histories[inner].carried
+                return self._past.histories[inner].carried
             judge.write([tree])
-            return self._memory[inner].carried
+            return self._past.memory[inner].carried
 
         writer = self._writer("between", self._loop.definitions, inputs, past)
         rows = [
@@ -382,14 +366,6 @@ class Program:
         for register in (*self._step["least"], *self._step["broken"]):
             self._assembler.constants[register] = math.inf  # until a period has been watched
         return np.array(rows, dtype_of(layout.Watch))
-
-
-class _Slot(NamedTuple):
-    """The registers through which a value is remembered for one step."""
-
-    kept: int
-    state: int
-    carried: int
 
 
 def delayed(tree: Expr, steps: int) -> Expr:

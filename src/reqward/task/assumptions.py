@@ -7,6 +7,7 @@ from typing import Any
 
 from reqward.policy import float32
 from reqward.task.task import Task
+from reqward.task.timing import last_trigger, on_samples
 
 
 def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[str, Any]:
@@ -21,6 +22,10 @@ def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[s
             name: {"range": list(plant.ranges[name]), "holds": steps}
             for name, steps in plant.references.items()
         },
+        "on_samples": on_samples(task),
+        "open_deadlines": [
+            r.text for r in task.requirements if r.response and last_trigger(task, r) is None
+        ],
     }
     return {
         "start": {name: list(task.start[name]) for name in plant.state},
@@ -63,7 +68,8 @@ def disturbances(given: Mapping[str, Any]) -> Iterator[str]:
 
 
 def inputs(given: Mapping[str, Any]) -> Iterator[str]:
-    """Yield those on the delay, the disturbances and the references."""
+    """Yield those on the delay, the disturbances and the references, and on what a timed
+    requirement leaves out."""
     if delay := given.get("delay"):
         steps = " to ".join(map(str, dict.fromkeys(delay)))
         yield f"Each action is applied {steps} step(s) late, by as much throughout an episode."
@@ -74,3 +80,7 @@ def inputs(given: Mapping[str, Any]) -> Iterator[str]:
             f"The reference {ranges({name: reference['range']})} may jump at any step, and then "
             f"stays for at least {reference['holds']} step(s)."
         )
+    for text in given.get("on_samples", ()):
+        yield f'What "{text}" counts or waits for is seen at the samples alone.'
+    for text in given.get("open_deadlines", ()):
+        yield f'"{text}" says nothing of a deadline after the target is achieved.'

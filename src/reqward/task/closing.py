@@ -11,6 +11,7 @@ from typing import NamedTuple
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import TIME, Expr, call, name, read
 from reqward.plant.model import DELAY, MAX_DELAY, Range
+from reqward.policy.float32 import UNDERFLOW, UNIT
 from reqward.task import stages
 from reqward.task.counting import counted
 from reqward.task.requirement import Requirement
@@ -135,7 +136,12 @@ def _events(task: Task) -> list[str]:
 
 
 def _memory(task: Task) -> dict[str, Expr]:
+    """An update reads the observations in float32, as the network does."""
+    relative = call("either", 1 - 2 * UNIT, 1 + 2 * UNIT)
+
     def named(tree: Expr) -> Expr:
+        if tree.op == "read" and tree.path[0] == "obs":
+            return tree * relative + call("either", -UNDERFLOW, UNDERFLOW)
         own = tree.op == "read" and tree.path[0] == "memory"
         return name([*task.memory][int(tree.path[1])]) if own else tree.map(named)  # type: ignore[arg-type]
 

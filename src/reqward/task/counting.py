@@ -9,6 +9,7 @@ from reqward.expr.history import in_steps
 from reqward.expr.tree import COMPARISONS, Expr, call, number
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_WHOLE = 1e-6  # of a step
 
 
 def counted(tree: Expr, counters: Container[str] = ()) -> Expr:
@@ -40,11 +41,15 @@ def _is_flag(tree: Expr) -> bool:
 
 
 def _halfway(op: str, count: Expr, limit: float) -> Expr:
+    """If a streak passes its limit between two samples, the result's `value` is that limit."""
     if op in ("eq", "ne"):
         join, sides = ("and", ("ge", "le")) if op == "eq" else ("or", ("lt", "gt"))
         return call(join, *(_halfway(side, count, limit) for side in sides))
     half = math.ceil(limit) - 0.5 if op in ("lt", "ge") else math.floor(limit) + 0.5
+    between = None
     if count.op in ("duration", "streak"):
+        if limit > 0 and abs(limit - round(limit)) > _WHOLE:
+            between = limit + (count.op == "duration")
         half += count.op == "duration" and half > 0  # its first state has the streak 1
         count = Expr("streak", count.args, max(half, 0) + 0.5)
-    return call("lt" if op in ("lt", "le") else "gt", count, half)
+    return Expr("lt" if op in ("lt", "le") else "gt", (count, number(half)), between)

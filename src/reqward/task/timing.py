@@ -9,7 +9,7 @@ from typing import Any
 
 from reqward.expr.history import OVER_TIME, RECURRENCES, in_seconds, in_steps
 from reqward.expr.program import needed
-from reqward.expr.tree import TIME, Expr, call, number
+from reqward.expr.tree import COMPARISONS, TIME, Expr, call, number
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
@@ -34,6 +34,18 @@ def has_history(task: Task, tree: Expr) -> bool:
     return any(node.op in OVER_TIME for node in _nodes(task, tree))
 
 
+def on_samples(task: Task) -> list[str]:
+    """Return the texts of an ode's timed requirements, which count only what its samples show."""
+    timed = (
+        r
+        for r in claimed(task).requirements
+        if r.is_machine
+        or r.deadline is not None
+        or any(node.op in OVER_TIME - {"instant"} for node in _nodes(task, r.condition))
+    )
+    return [r.text for r in timed] if task.plant and task.plant.continuous else []
+
+
 def counts_steps(task: Task, requirement: Requirement) -> bool:
     """Whether its meaning depends on how long a step is."""
     timed = (node.op in OVER_TIME - {"once"} for node in _nodes(task, requirement.condition))
@@ -47,7 +59,11 @@ def _nodes(task: Task, *trees: Expr) -> Iterator[Expr]:
 
 def within_period(tree: Expr, share: Expr) -> Expr:
     """Return a closed task's condition as it is at a `share` of an ode's period. The time runs on,
-    and what counts the samples is as it was at the one before."""
+    and so does a streak whose limit lies between two samples. All else that counts the samples is
+    as it was at the one before."""
+    if tree.op in COMPARISONS and tree.value is not None:
+        lasts = within_period((streak := tree.args[0]).args[0], share)
+        return call(tree.op, call("where", lasts, call("prev", streak) + share, 0), tree.number)
     if tree.op == "instant":
         return in_seconds(TIME + -1 + share, tree)
     if tree.op == "jumped":
@@ -61,8 +77,11 @@ def within_period(tree: Expr, share: Expr) -> Expr:
 
 
 def last_trigger(task: Task, requirement: Requirement) -> int | None:
-    """Return the last step from which a response is due within the horizon."""
+    """Return the last step from which a response is due within the horizon. There is none to name
+    if an `achieve` may end the episode sooner."""
     if not (task.horizon and (response := requirement.response)):
+        return None
+    if any(r.kind == "achieve" for r in task.requirements):
         return None
     on_pairs = response.trigger.args[:1] == (call("gt", TIME, 0),)  # which are judged a step later
     return task.horizon - math.floor(response.steps) - on_pairs

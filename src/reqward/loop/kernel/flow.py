@@ -27,10 +27,8 @@ _OTHERS = 0.05  # the share of the widest state's radius that counts towards eac
 # The rates' own error stays however short the step, so the remainder may be this share of it. At
 # order 1 the remainder holds all of it.
 _UNAVOIDABLE, _UNAVOIDABLE_AT_1 = 0.1, 1.2
-_OF_GUSTS, _GUSTY_TICKS = (
-    0.25,
-    TICKS // 64,
-)  # the share of E that a step may add; the shortest for that
+_OF_GUSTS = 0.25  # the share of E that a step may add
+_GUSTY_TICKS = TICKS // 64  # the shortest step that is taken for that
 _HALVINGS = 6  # of a segment's time, while a watch is in doubt
 _SPARE_SYMBOLS = 6  # per state, beyond which a period's own are boxed
 _as_segment, _SEGMENT_WORDS = viewing(Segment), len(fields(Segment))

@@ -20,9 +20,7 @@ from reqward.sets.forms import between, larger, number, up
 from reqward.sets.layout import Forms
 
 _ROUNDS, _SPARE = 8, 1.1  # of the search for E; the factor on each guess
-_FLOOR = (
-    1e-3  # of the most that any state is pushed, so that the search need not reach each in turn
-)
+_FLOOR = 1e-3  # of the most that any state is pushed, so that the search need not reach each
 
 
 class Gusts(Record):

@@ -54,7 +54,7 @@ def _result(s: Space, now: Instruction, frame: Forms) -> Form:
         return through(s, at(s.curves, EXPONENTIAL), times(s, y, logarithm))
     if operation == layout.ATAN2:
         return jumps.angle(s, x, y)
-    if operation == layout.EITHER:  # any number from x to y; no single run has such a value
+    if operation == layout.EITHER:  # any number from x to y; a simulated run takes the middle
         return between(s, x.low, y.high)
     return number(s, math.nan)
 

@@ -80,6 +80,8 @@ def run(e: Episodes, code: Code, count: int, frame: Rows) -> None:
             frame[out] = np.float_power(frame[x], frame[y])
         elif operation == layout.ATAN2:
             frame[out] = np.arctan2(frame[x], frame[y])
+        elif operation == layout.EITHER:
+            frame[out] = 0.5 * (frame[x] + frame[y])
         else:
             frame[out] = every(math.nan)
 
