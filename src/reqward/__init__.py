@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from reqward.api.verification import export_query, verify_instances, verify_network
     from reqward.audit.certificate import audit_certificate
     from reqward.check.draft import draft_task
+    from reqward.deploy.c.export import export_c
     from reqward.deploy.guard import Runtime
     from reqward.errors import InputError
     from reqward.machines.machine import Machine
@@ -51,6 +52,7 @@ _HOMES = {
     "explain_margins": "api.margins",
     "explain_network": "api.explanation",
     "export": "train.sb3.export",
+    "export_c": "deploy.c.export",
     "export_query": "api.verification",
     "load_machine": "task.machine",
     "load_policy": "api.policies",
@@ -82,6 +84,7 @@ __all__ = [
     "explain_margins",
     "explain_network",
     "export",
+    "export_c",
     "export_query",
     "load_machine",
     "load_policy",

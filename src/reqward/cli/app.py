@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import click
 
-from reqward.cli import explain, logs, networks, studies, tasks
+from reqward.cli import explain, export, logs, networks, studies, tasks
 
 
 @click.group(
     commands=[
         *tasks.COMMANDS,
         *studies.COMMANDS,
+        export.export,
         *logs.COMMANDS,
         *networks.COMMANDS,
         explain.explain,

@@ -13,12 +13,13 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.deploy.coverage import Kept
-from reqward.deploy.folder import Run, open_run, own_policy
+from reqward.deploy.folder import open_run, own_policy
 from reqward.deploy.inference import Inference
+from reqward.deploy.interface import interface
 from reqward.deploy.recorder import MAX_AGE, Recorder
-from reqward.deploy.spaces import Actions, Space, check_choices, numbers, plant_actions
+from reqward.deploy.spaces import Space, check_choices
 from reqward.deploy.watch import CHECKS, UnreadableError, Watch
-from reqward.errors import InputError, did_you_mean, located
+from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import Array
 from reqward.monitor.memory import Memory
 from reqward.policy.file import MASK
@@ -84,17 +85,10 @@ class Runtime:
         self._watch = Watch(opened, skip, tolerance)
         self.checks, self.needs_state = self._watch.checks, self._watch.needs_state
         self.info_keys = self._watch.info_keys
-        self._actions, self._fallback = _actions(opened, action_space, fallback)
-        self.action_space = self._actions.space
-        features, self._memory = len(self.task.extra_inputs), Memory(self.task)
-        self._size = network.inputs // self.task.stack - features
-        known = observation_space or opened.observation_space
-        self.observation_space = known or numbers(self._size)
-        frame = spaces.flatdim(self.observation_space) + features
-        if frame * self.task.stack != network.inputs:
-            raise InputError(
-                f"the policy does not take observations of {known}.", file=network.path
-            )
+        self.observation_space, self._size, self._actions, self._fallback = interface(
+            opened, fallback, observation_space, action_space
+        )
+        self.action_space, self._memory = self._actions.space, Memory(self.task)
         space = self.observation_space
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
         self._network, self._needs_mask = (
@@ -251,28 +245,3 @@ class Runtime:
 
 def _fits_float32(values: Array) -> bool:
     return math.hypot(*values.tolist()) <= _FLOAT32_MAX
-
-
-def _actions(run: Run, space: Space | None, given: Sequence[float] | None) -> tuple[Actions, Array]:
-    """Return the kind of the actions, and the checked fallback."""
-    task, plant, outputs = run.task, run.task.plant, run.policy.outputs
-    values = task.fallback if given is None else np.ravel(given).tolist()
-    if not values:
-        raise InputError(
-            "there is no fallback: the action to give after an alarm.",
-            'Pass fallback=[...], or write "fallback: [...]" in the task before it is run.',
-            task.file,
-        )
-    space = space or run.action_space or (plant_actions(plant) if plant else None)
-    if not space and len(values) != outputs:
-        raise InputError(
-            f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
-            "If the actions are discrete, pass action_space: none is recorded.",
-            task.file,
-        )
-    actions = Actions(space or numbers(outputs))
-    if spaces.flatdim(actions.space) != outputs:
-        raise InputError(f"the policy does not give actions of {space}.", file=run.policy.path)
-    place = (task.file, task.lines["fallback"]) if given is None else (None, None)
-    with located(*place):
-        return actions, actions.fallback(values, plant.choices if plant else ())

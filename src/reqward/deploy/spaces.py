@@ -93,6 +93,20 @@ class Actions:
         elif not isinstance(space, spaces.Box):
             raise InputError(f"actions of the kind {space} are not supported.")
 
+    @property
+    def groups(self) -> list[tuple[int, int, int]]:
+        """For each discrete number: its first score's place, their count, and its least value."""
+        if self._counts is None:
+            return []
+        rows = zip(self._groups, self._counts.tolist(), self._start.tolist(), strict=True)
+        return [(int(group.start), count, start) for group, count, start in rows]
+
+    def idle(self) -> Array:
+        """Return the action nearest to 0, flat."""
+        if isinstance(self.space, spaces.Box):
+            return np.array(np.clip(0, self.space.low, self.space.high), float).ravel()
+        return np.array(np.clip(0, self._start, self._start + self._counts - 1), float)
+
     def choose(self, outputs: Array, mask: Any = None) -> Any:
         """Return the action, or None if the mask allows none."""
         if mask is not None:

@@ -1,0 +1,110 @@
+"""Spells a program's instructions, and numbers, in C."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+
+import numpy as np
+
+from reqward.expr.functions import Curve
+from reqward.loop.assembler import Assembler, Code, Operation
+from reqward.loop.kernel.layout import OPERATIONS
+
+_SPELLINGS = {
+    "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "div": "{0} / {1}", "neg": "-{0}",
+    "max": "own_max({0}, {1})", "where": "{0} ? {1} : {2}", "le": "{0} <= {1}", "lt": "{0} < {1}",
+    "and": "{0} && {1}", "not": "!{0}", "floor": "own_floor({0})", "sign": "own_sign({0})",
+    "mod": "{0} - {1} * own_floor({0} / {1})", "pow": "own_pow({0}, {1})",
+    "atan2": "own_atan2({0}, {1})", "curve": "{0}",
+}  # fmt: skip
+_TRUTHS = ("le", "lt", "and", "not")
+
+
+def double(value: float) -> str:
+    if math.isnan(value):
+        return "own_nan()"
+    text = repr(min(max(float(value), -sys.float_info.max), sys.float_info.max))
+    return f"({text})" if text.startswith("-") else text
+
+
+def single(value: float) -> str:
+    """The shortest digits that give this float32 again."""
+    return f"{np.float32(value)}f" if math.isfinite(value) else f"{'-' * (value < 0)}FLT_MAX"
+
+
+def activation(curve: Curve, x: str) -> str:
+    """Return a neuron's value in float32. A NaN stays one."""
+    if curve.name != "saturation":
+        return f"own_{curve.name}f({x})"
+    inside = _clipped(curve, x, [*map(single, (curve.low, curve.high))])
+    return f"({inside}) + {single(curve.leak)} * ({x} - ({inside}))" if curve.leak else inside
+
+
+def _clipped(curve: Curve, x: str, ends: list[str]) -> str:
+    low = f"{x} < {ends[0]} ? {ends[0]} : " * math.isfinite(curve.low)
+    return low + f"{x} > {ends[1]} ? {ends[1]} : " * math.isfinite(curve.high) + x
+
+
+class Statements:
+    """Those that the `wanted` registers need. The others would draw warnings."""
+
+    def __init__(self, assembler: Assembler, codes: list[Code], wanted: Iterable[int]) -> None:
+        self._constants, self._curves = assembler.constants, [*assembler.curves]
+        self.live, self._truths = set(wanted), set[int]()
+        for operation, out in reversed([row for code in codes for row in code.results.items()]):
+            self.live |= {*_operands(operation)} if out in self.live else set()
+            self._truths |= {out} if OPERATIONS[operation[0]] in _TRUTHS else set()
+
+    def name(self, register: int) -> str:
+        known = register in self._constants
+        return double(self._constants[register]) if known else f"r{register}"
+
+    def truth(self, register: int) -> str:
+        if register in self._constants:
+            return str(int(bool(self._constants[register])))
+        return self.name(register) if register in self._truths else f"(r{register} != 0.0)"
+
+    def of(self, code: Code) -> Iterator[str]:
+        for operation, out in code.results.items():
+            if out in self.live:
+                kind = "int" if out in self._truths else "double"
+                yield f"const {kind} r{out} = {self._value(operation)};"
+
+    def _value(self, operation: Operation) -> str:
+        op, operands = OPERATIONS[operation[0]], _operands(operation)
+        tested = {"where": 1, "and": 2, "not": 1}.get(op, 0)
+        args = [*map(self.truth, operands[:tested]), *map(self._number, operands[tested:])]
+        if op == "le" and operands[0] == operands[1]:
+            return f"!own_is_nan({args[0]})"
+        if op != "curve":
+            return _SPELLINGS[op].format(*args)
+        curve, [x] = self._curves[operation[-1]], args
+        if curve.name == "saturation":
+            return _clipped(curve, x, [*map(double, (curve.low, curve.high))])
+        if curve.name == "power":
+            return (
+                f"{x} * {x}" if curve.exponent == 2 else f"own_pow({x}, {double(curve.exponent)})"
+            )
+        return f"own_{curve.name}({x})"
+
+    def _number(self, register: int) -> str:
+        return "(double)" * (register in self._truths) + self.name(register)
+
+
+def _operands(operation: Operation) -> tuple[int, ...]:
+    return operation[1 : 1 + len({*re.findall(r"\d}", _SPELLINGS[OPERATIONS[operation[0]]])})]
+
+
+def library(source: str) -> str:
+    """Return those functions of `functions.c` that the source needs."""
+    text = (files(__package__) / "templates" / "functions.c").read_text()
+    chosen = list[str]()
+    for block in reversed(text.strip().split("\n\n")):  # each comes after those that it calls
+        [function] = re.findall(r"^static \w+ (\w+\()", block, re.MULTILINE)
+        if function in source or any(function in later for later in chosen):
+            chosen.insert(0, block)
+    return "\n\n".join(chosen)

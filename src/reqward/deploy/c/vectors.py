@@ -1,0 +1,90 @@
+"""Records what the C code's self-test replays."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reqward.deploy.folder import Run
+from reqward.envs.plant import PlantEnv
+from reqward.expr.numeric import Array
+from reqward.expr.tree import number, read
+from reqward.loop.enclosures import Encloser
+from reqward.loop.kernel.layout import HIGH, LOW
+from reqward.loop.program import Loop
+from reqward.plant.model import Plant
+from reqward.policy.network import Network
+from reqward.sets.tables import Weights
+from reqward.wrappers.factory import task_env, to_actions
+
+_POINTS, _STEPS = 4, 16
+_SPARE = 8  # times the bounds' width, since a memory carries one step's rounding on to the next
+
+
+class Vectors(NamedTuple):
+    """Each row of bounds has a low and a high for each number in turn."""
+
+    inputs: Array  # of the network
+    outputs: Array
+    observations: Array  # an episode that raises no alarm
+    actions: Array
+
+
+def rounding_bounds(network: Network, points: Array) -> Array:
+    """Return (point, output, low or high): what a proof allows float32 to make of each point."""
+    states = tuple(f"x{i}" for i in range(network.inputs))
+    plant = Plant(
+        state=states,
+        ranges={},
+        action=dict.fromkeys(f"y{i}" for i in range(network.outputs)),
+        choices=(),
+        uncertain={},
+        definitions={},
+        observe=tuple(read("true", i) for i in range(len(states))),
+        dynamics=(number(0),) * len(states),
+        continuous=False,
+        period=None,
+        noise=((0.0, 0.0),) * len(states),
+        sensor_noise=((0.0, 0.0),) * len(states),
+        reward=None,
+        env_state=None,
+    )
+    loop = Loop(plant, {}, reports=[read("outputs", i) for i in range(network.outputs)])
+    encloser = Encloser(loop, Weights(network, rounded=True), np.ones(len(states)))
+    boxes = np.stack([points, points], axis=2).astype(float)
+    return encloser.enclose(boxes, 1).tube[:, 1][..., [LOW, HIGH]]
+
+
+def record(run: Run) -> Vectors:
+    network = run.policy.network
+    points: Any = np.random.default_rng(0).normal(size=(_POINTS, network.inputs)).astype(np.float32)
+    fed, observations, actions = _episode(run)
+    points = np.vstack([*fed[:1], points])
+    bounds = rounding_bounds(network, points).reshape(len(points), -1)
+    return Vectors(points, bounds, np.array(observations), np.array(actions))
+
+
+def _episode(run: Run) -> tuple[list[Any], list[Any], list[Any]]:
+    """Follow the plant as evaluation does, until a choice is close or an alarm may be due."""
+    task, plant, network = run.task, run.task.plant, run.policy.network
+    fed, observations, actions = list[Any](), list[Any](), list[Any]()
+    if not plant or task.beyond_plant(*(r.condition for r in task.requirements)):
+        return fed, observations, actions
+    if not (run.proven or not np.any(plant.sensor_noise)) or task.randomize or not task.start:
+        return fed, observations, actions
+    times = [r.deadline for r in task.requirements if r.deadline is not None and not run.proven]
+    env = task_env(task, base=PlantEnv(task))
+    frames, over = env.reset(seed=0)[0], env.get_wrapper_attr("monitor").decided
+    while not over and len(fed) + 1 < min(_STEPS + 1, task.horizon or _STEPS, *times):
+        [(low, high)] = rounding_bounds(network, frames[None]).transpose(0, 2, 1)
+        low, high = low - _SPARE * (high - low), high + _SPARE * (high - low)
+        [action] = to_actions(env.action_space, run.policy.run(frames))
+        if plant.choices and (high >= low[action]).sum() > 1:
+            break
+        fed.append(frames)
+        observations.append(frames.reshape(task.stack, -1)[-1, : len(plant.observe)])
+        actions.append([plant.choices[action]] * 2 if plant.choices else np.ravel([low, high], "F"))
+        frames, _, *ends, _ = env.step(action)
+        over = any(ends)
+    return fed, observations, actions

@@ -1,0 +1,67 @@
+"""What a run's controller takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from reqward.deploy.folder import Run
+from reqward.deploy.spaces import Actions, Space, numbers, plant_actions
+from reqward.errors import InputError, located
+from reqward.expr.numeric import Array
+
+
+class Interface(NamedTuple):
+    observations: Space
+    size: int  # of a flat observation
+    actions: Actions
+    fallback: Array  # checked, and flat
+
+
+def interface(
+    run: Run,
+    fallback: Sequence[float] | None,
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+    idle: bool = False,
+) -> Interface:
+    """With `idle`, the fallback is the action nearest to 0."""
+    actions, safe = _actions(run, action_space, fallback, idle)
+    features, network = len(run.task.extra_inputs), run.policy
+    size = network.inputs // run.task.stack - features
+    known = observation_space or run.observation_space
+    observations = known or numbers(size)
+    if (spaces.flatdim(observations) + features) * run.task.stack != network.inputs:
+        raise InputError(f"the policy does not take observations of {known}.", file=network.path)
+    return Interface(observations, size, actions, safe)
+
+
+def _actions(
+    run: Run, space: Space | None, given: Sequence[float] | None, idle: bool
+) -> tuple[Actions, Array]:
+    task, plant, outputs = run.task, run.task.plant, run.policy.outputs
+    values = task.fallback if given is None else np.ravel(given).tolist()
+    if not (values or idle):
+        raise InputError(
+            "there is no fallback: the action to give after an alarm.",
+            'Pass fallback=[...], or write "fallback: [...]" in the task before it is run.',
+            task.file,
+        )
+    space = space or run.action_space or (plant_actions(plant) if plant else None)
+    if not (space or idle) and len(values) != outputs:
+        raise InputError(
+            f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
+            "If the actions are discrete, pass action_space: none is recorded.",
+            task.file,
+        )
+    actions = Actions(space or numbers(outputs))
+    if spaces.flatdim(actions.space) != outputs:
+        raise InputError(f"the policy does not give actions of {space}.", file=run.policy.path)
+    if idle:
+        return actions, np.array(plant.idle) if plant and plant.choices else actions.idle()
+    place = (task.file, task.lines["fallback"]) if given is None else (None, None)
+    with located(*place):
+        return actions, actions.fallback(values, plant.choices if plant else ())

@@ -1,0 +1,6 @@
+#include "controller.h"
+
+int main(void)
+{
+    return controller_self_test();
+}
