@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from support import Scripted, task
 
 from reqward import monitor_log, shape
+from reqward.cli.logs import monitor as monitor_command
 from reqward.logs import table
 from reqward.monitor.episode import Monitor
 
@@ -158,6 +160,85 @@ def test_a_deadline_past_a_logs_end_is_open(last, safe, unjudged, tmp_path):
     (log := tmp_path / "log.csv").write_text(f"time,x\n0,9\n0.1,9\n0.2,0\n0.3,{last}\n")
     result = monitor_log(task(one_variable("ensure x < 1 within 0.2 whenever x > 8")), log)
     assert (result["safe"], len(result["unjudged"])) == (safe, unjudged)
+
+
+def status(tmp_path, spec, times, a, b=0):
+    """Return the exit status of `monitor`, for a period of 0.1."""
+    text = {"horizon": 20, "period": 0.1, "variables": {"a": "obs[0]", "b": "obs[1]"}}
+    (file := tmp_path / "task.yaml").write_text(json.dumps(text | {"specs": [spec]}))
+    rows = ("{:.6f},{:d},{:d}\n".format(*row) for row in np.broadcast(times, a, b))
+    (log := tmp_path / "log.csv").write_text("time,a,b\n" + "".join(rows))
+    return (
+        CliRunner().invoke(monitor_command, [str(file), str(log)], catch_exceptions=False).exit_code
+    )
+
+
+SETTLES = "ensure a < 0.5 settles within 0.3 whenever b != prev(b)"
+RESPONSE = "ensure b > 0.5 within 0.2 whenever a > 0.5"
+
+
+@pytest.mark.parametrize("cells", [9, 40, 10_000])
+@pytest.mark.parametrize("per_step", [1, 2, 10])
+@pytest.mark.parametrize(
+    ("spec", "high", "jumps", "expected"),
+    [
+        (SETTLES, (5, 8), [5], 1),  # due at 5 + 3
+        (SETTLES, (5, 7), [5], 0),
+        (SETTLES, (5, 9), [5, 6, 7], 0),  # due at 7 + 3
+        (SETTLES, (5, 10), [5, 6, 7], 1),
+        ("ensure a > 0.5 within 0.3 whenever b != prev(b)", (5, 5), [5], 0),
+        ("ensure a > 0.5 within 0.3 whenever b != prev(b)", (5, 5), [5, 6], 1),
+        ("ensure duration(b == prev(b)) < 0.3 or a < 0.5", (5, 8), [5], 0),  # it holds from 6 on
+        ("ensure duration(b == prev(b)) < 0.3 or a < 0.5", (5, 9), [5], 1),
+    ],
+)
+def test_a_jump_triggers_once_at_any_rate(
+    spec, high, jumps, expected, per_step, cells, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(table, "CHUNK_CELLS", cells)
+    at = np.arange(13 * per_step) / per_step
+    a, b = (high[0] <= at) & (at <= high[1]), np.searchsorted(jumps, at, "right")
+    assert status(tmp_path, spec, at / 10, a * 1, b) == expected
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ([0, 0.1, 0.2, 0.29, 0.3], 0),
+        ([0, 0.1, 0.2, 0.298, 0.3], 0),
+        ([0, 0.1, 0.2, 0.29, 0.35], 1),
+        ([0, 0.08, 0.15, 0.2, 0.32], 1),
+        ([0, 0.1, 0.15, 0.2, 0.31], 1),
+    ],
+)
+def test_a_deadline_follows_uneven_times(times, expected, tmp_path):
+    assert status(tmp_path, RESPONSE, times, [0, 1, 0, 0, 0], [0, 0, 0, 0, 1]) == expected
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ordinary_jitter_changes_no_verdict(seed, tmp_path):
+    at = np.arange(9)
+    times = 1 + (at + np.random.default_rng(seed).uniform(-0.04, 0.04, 9)) / 10
+    for late in (0, 1):
+        assert status(tmp_path, RESPONSE, times, (at == 3) * 1, (at == 5 + late) * 1) == late
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ("achieve a < 0.5 within 0.5", 3),
+        ("achieve a < 0.5 within 0.4", 1),
+        ("achieve a > 0.5 within 0.5", 0),
+        ("achieve a < 0.5", 1),
+        ("conquer a < 0.5 within 0.5", 3),
+        ("conquer a < 0.5 within 0.4", 1),
+        ("conquer a < 0.5", 1),
+        (SETTLES, 3),
+        (SETTLES.replace("<", ">"), 0),
+    ],
+)
+def test_a_log_that_ends_before_the_time_leaves_it_unjudged(spec, expected, tmp_path):
+    assert status(tmp_path, spec, np.arange(5) / 10, 1, [0, 0, 1, 1, 1]) == expected
 
 
 def test_a_cost_is_measured_by_its_mean_and_a_lower_one_scores_higher():

@@ -35,19 +35,26 @@ def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: b
     """
     check_free(plot, overwrite)
     result = reqward.monitor_log(task, log, plot=plot)
-    violated = not (result["safe"] and result["target"])
+    violated = not result["safe"] or _missed(result)
     verdict = (
         "falsified" if violated else "unknown" if result["gaps"] or result["unjudged"] else None
     )
     finish(result, _describe(result), as_json, STATUS[verdict])
 
 
+def _missed(result: dict[str, Any]) -> bool:
+    """A target that is not met has no violation while its time is still to come."""
+    violated = (r["spec"].lower() for r in result["requirements"] if r["first_violation"])
+    return not result["target"] and any(not spec.startswith("encourage") for spec in violated)
+
+
 def _describe(result: dict[str, Any]) -> Iterator[str]:
     whole = not (result["gaps"] or result["unjudged"])
     opening = "Over" if whole else "The log does not show all. Over its"
+    target = "met" if result["target"] else "MISSED" if _missed(result) else "open"
     yield (
         f"{opening} {result['rows']:,} rows: {'safe' if result['safe'] else 'NOT SAFE'}, target "
-        f"{'met' if result['target'] else 'MISSED'}, comfort {result['comfort']:.1%}; "
+        f"{target}, comfort {result['comfort']:.1%}; "
         f"score {result['score']:.3f} of 1.75"
     )
     for requirement in result["requirements"]:

@@ -17,7 +17,8 @@ _UNITS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "mi
 _HEADING = re.compile(rf"[_%]*({'|'.join(CLOCK_NAMES)})(?:[ _(\[/]+({'|'.join(_UNITS)})?[)\]]?)?")
 _EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))  # by the size of a time since 1970
 _SILENCE = 3.0  # usual intervals, beyond which a silence is a gap
-_JITTER = 0.3  # of an interval: a row so near to a step is at it
+_JITTER = 0.3  # of the intervals beside it: a row so near to a step is at it
+_FORGIVEN = 0.08  # of a period, at most: 4% of jitter in this row, and 4% in the first
 _OTHER_UNIT = 500  # periods between rows, from which the times are surely not in seconds
 _DIGITS = 3  # to which intervals are tallied, so that memory stays flat
 
@@ -67,7 +68,8 @@ class Clock:
         self.counts_steps &= np.array_equal(times, rows)
         if self._stepwise or not self._period:
             return rows
-        steps, near = times / self._period, _JITTER * np.minimum(intervals / self._period, 1)
+        beside = np.minimum(intervals, np.append(intervals[1:], np.inf)) / self._period
+        steps, near = times / self._period, np.minimum(_JITTER * beside, _FORGIVEN)
         return np.where(np.abs(steps - steps.round()) <= near + 1e-6, steps.round(), steps)
 
     def _tally(self, intervals: Array, lines: Sequence[int]) -> None:

@@ -62,6 +62,9 @@ class Columns:
             *map(scores.in_window, rules),
             *(r.cost or number(0) for r in rules),
         ]
+        settling = [r for r in rules if r.count and r.count.op == "streak"]
+        self._settled = {r.text: True for r in settling}  # in the latest row
+        trees += [r.condition.args[1] for r in settling]
         self._names = needed(self._definitions, [r.condition for r in task.requirements])
         self._depths: dict[str, int] = {}
         for variable in self._names:
@@ -82,16 +85,29 @@ class Columns:
     def _over_rows(self, tree: Expr) -> Expr:
         if tree.op in ("time", "instant"):
             return in_seconds(_STEPS, tree)
-        if (inner := tree.map(self._over_rows)).op in OVER_TIME:
+        if (inner := self._pulsed(tree).map(self._over_rows)).op in (*OVER_TIME, "pulse"):
             scan = self._scans.setdefault(tree, Scan(tree))
             found = Expr("apply", (_STEPS, *inner.args), scan)
             return in_seconds(found, tree) if tree.op == "duration" else found
         return Expr("shift", (*inner.args, _EARLIER)) if tree.op == "prev" else inner
 
+    def _pulsed(self, tree: Expr) -> Expr:
+        """In rows that are closer than a step, `r != prev(r)` holds for a whole step after a jump.
+        So a trigger that looks back counts once per step."""
+
+        def pulse(q: Expr) -> Expr:
+            return call("gt", call("pulse", q, call("prev", _STEPS)), 0) if self._depth(q) else q
+
+        if tree.op == "waiting":
+            return replace(tree, args=(tree.args[0], pulse(tree.args[1])))
+        if tree.op == "streak":  # of "it has started, and there is no trigger"
+            return tree.map(lambda calm: calm.map(lambda x: call("not", pulse(call("not", x)))))
+        return tree
+
     def open_deadlines(self) -> list[str]:
-        """Return the text of each response that the rows so far leave pending."""
+        """Return the text of each requirement that the rows so far leave pending."""
         requirements = self._task.requirements
-        return [
+        return [text for text, settled in self._settled.items() if not settled] + [
             r.text for r in requirements if r.response and self._scans[r.response.waiting].pending
         ]
 
@@ -149,6 +165,7 @@ class Columns:
         for table in (truths, margins, applies, costs):
             for position in rules:
                 table[position] = next(outputs)
+        self._settled = {text: bool(next(outputs)[-1]) for text in self._settled}
         labels = [f'the variable "{n}"' for n in variables] + [f'"{r.text}"' for r in requirements]
         for row, item in np.argwhere(np.isnan([*variables.values(), *margins]).T)[:1].tolist():
             raise InputError(

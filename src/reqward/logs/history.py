@@ -11,6 +11,7 @@ from reqward.expr.numeric import Array
 from reqward.expr.tree import Expr
 
 _SNAP = 1e-9  # of a step
+_HALF = 0.5  # of a step: within the first, every row's `prev` is the start
 
 
 class Scan:
@@ -51,6 +52,17 @@ class Scan:
         failed = np.maximum.accumulate(np.where(holds, self._carried, times))
         self._carried = failed[-1]
         return np.asarray(times - failed)
+
+    def _pulse(self, times: Array, holds: Any, earlier: Array) -> Array:
+        """1 in the first of a run of rows that hold, and then once per step. Each row's `prev` is
+        from the time `earlier`, so it shows nothing new until that has reached the last pulse."""
+        pulses = np.zeros(len(times))
+        for row in np.flatnonzero(holds).tolist():
+            last = self._carried if row == 0 or holds[row - 1] else math.inf
+            if last == math.inf or (earlier[row] >= last and times[row] > last + _HALF):
+                pulses[row], self._carried = 1, times[row]
+        self._carried = self._carried if holds[-1] else math.inf
+        return pulses
 
     def _duration(self, times: Array, holds: Any) -> Array:
         """In steps."""

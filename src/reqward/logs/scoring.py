@@ -17,6 +17,7 @@ from reqward.logs.columns import Judged
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.rules import Rules
+from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
 _SOON = math.ulp(0)  # the first time after the start
@@ -104,7 +105,7 @@ class Scorer:
         self.rows, self._latest = self.rows + count, float(steps[-1])
 
     def unjudged(self, pending: Container[str]) -> Iterator[str]:
-        """Say what the log does not show, given the responses that are `pending`. Call it after
+        """Say what the log does not show, given the requirements that are `pending`. Call it after
         `finish`."""
         task, cut_short = self._task, self.ended == "log" and self._task.horizon is not None
         decided = self.ended in ("violation", "target", "machine")
@@ -113,7 +114,7 @@ class Scorer:
                 continue
             if r.text in pending:
                 yield f'the log ends before a deadline of "{r.text}"'
-            elif r.kind == "conquer" and self._latest < (r.deadline or 0):
+            elif self._is_early(r) or (r.kind == "conquer" and self._latest < (r.deadline or 0)):
                 yield f'the log ends before the time of "{r.text}"'
             elif r.during and not seen:
                 yield f'no row falls in the window of "{r.text}"'
@@ -123,6 +124,10 @@ class Scorer:
                 yield f'the log ends before the horizon, where "{r.text}" is judged'
         if self._blind:
             yield f"line {self._blind.line} has no row one step before it, which the specs need"
+
+    def _is_early(self, target: Requirement) -> bool:
+        """Whether the log ends before both the episode and the target's time."""
+        return self.ended == "log" and self._latest < (target.deadline or 0)
 
     def finish(self) -> Outcome:
         """Return the episode's outcome. A target that it missed is violated in its last row."""
@@ -138,7 +143,7 @@ class Scorer:
                 results[position] = self._costs[position] / max(self._episode_rows, 1)
             elif requirement.deadline is not None and first and first.line <= self.end.line:
                 results[position] = 0
-            elif requirement.is_target and not results[position]:
+            elif requirement.is_target and not (results[position] or self._is_early(requirement)):
                 self.violations[position] = self.end
         return Outcome.of(self._task.requirements, results.tolist(), steps)
 
