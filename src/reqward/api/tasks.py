@@ -25,6 +25,7 @@ from reqward.policy.file import Policy
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 from reqward.task.timing import unfinished_windows
+from reqward.train.loop import learns_through_plant
 from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import completed, with_horizon
 
@@ -69,12 +70,12 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
             )
     else:
         notes.append("the task names no environment, so its variables were not read; pass --env ID")
-    if task.reward.method != "env":
+    prover = Prover(task)
+    if task.reward.method != "env" and not learns_through_plant(prover):
         try:
             task.target()
         except InputError as error:
             notes.append(f"it cannot be trained on as it is: {error.cause} {error.fix}")
-    prover = Prover(task)
     comparison = prover.comparison
     if task.env and task.plant and not task.plant.env_state:
         notes.append("with no env_state, the two were compared only where random actions lead")

@@ -70,18 +70,19 @@ def repair(
     return Attempt(best, selector.best_proof or selector.prove(best), len(curve))
 
 
-def _learner(prover: Prover, seed: int, steps: int | None, resumed: RunFolder | None) -> Learner:
-    """A run that Stable-Baselines3 has begun goes on with it."""
+def learns_through_plant(prover: Prover) -> bool:
+    """Whether training descends on the plant's equations, and so needs no reward."""
     task = prover.task
     ours = (
         task.train.leaves_the_choice and task.reward.method == "hprs" and not task.reward.invariant
     )
-    if (
-        ours
-        and prover.closed_loop
-        and prover.can_succeed
-        and not (resumed and resumed.checkpoint.exists())
-    ):
+    return bool(ours and prover.closed_loop and prover.can_succeed)
+
+
+def _learner(prover: Prover, seed: int, steps: int | None, resumed: RunFolder | None) -> Learner:
+    """A run that Stable-Baselines3 has begun goes on with it."""
+    task = prover.task
+    if learns_through_plant(prover) and not (resumed and resumed.checkpoint.exists()):
         return GradientLearner(prover, seed, steps or task.train.steps, _SHARE * task.timeout)
     from reqward.train.sb3.learner import Sb3Learner  # torch is slow to import
 
