@@ -55,6 +55,16 @@ HABITS = [
     ("period:", "dt:", 'Did you mean "period"'),
     ("action:", "input:", 'Did you mean "action"'),
     ("horizon: 60", "horizon: 0.12", "counts steps"),
+    ("ensure 0.006 <= z <= 0.014", "maximize z", '"minimize -x"'),
+    ("<= z <=", "<= integral(z) <=", "total(e)"),
+    ("0.014", "0.014 while v > 0", '"ensure p whenever q"'),
+    ("0.014", "0.014 unless v > 0", '"ensure p until q"'),
+    ("0.014", "0.014 settles within 0.1", '"ensure p settles within T whenever q"'),
+    ("<= z <=", "<= t <=", " time,"),
+    ("period:", "delay: [0, 2]\n  period:", "randomize.action_delay"),
+    ("period:", "memory: {e: e + z}\n  period:", "at the top level"),
+    ("period:", "sensor_noise: {m: 1}\n  period:", "Observations: v, z"),
+    ("period:", "sensor_noise: 1\n  period:", "{x: 0.1}"),
     ("g - k", "sin(t) - k", 'add a state with "t: 1"'),
 ]
 
@@ -90,6 +100,12 @@ def test_one_number_as_noise_is_a_size():
         MAGNET.replace("period", "noise: {v: 0.2}\n  sensor_noise: [0.1, 0]\n  period")
     ).plant
     assert (plant.noise, plant.sensor_noise) == (((0, 0), (-0.2, 0.2)), ((-0.1, 0.1), (0, 0)))
+
+
+@pytest.mark.parametrize("shown", ["v", "2*z"])
+def test_sensor_noise_can_be_given_by_name(shown):
+    keys = f"observe: [z, {shown}]\n  sensor_noise: {{{shown}: 0.1}}\n  period"
+    assert task(MAGNET.replace("period", keys)).plant.sensor_noise == ((0, 0), (-0.1, 0.1))
 
 
 def test_a_printed_negative_coefficient_is_no_plus_minus():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import Scripted, linear_policy, task
 
-from reqward import InputError, load_task, prove_policy, shape
+from reqward import InputError, check_task, load_task, prove_policy, shape
 from reqward.expr.numeric import FLOATS
 from reqward.wrappers.factory import base_env
 
@@ -41,6 +41,34 @@ def test_a_task_can_be_a_dict_of_numpy_matrices():
     env.reset(options={"state": [0.5, -1]})
     assert env.step(np.float32([0.5]))[0] == pytest.approx(A @ [0.5, -1] + B @ [0.5])
     assert prove_policy(written, linear_policy(0, -1)).verdict == "proven"
+
+
+@pytest.mark.parametrize("column", ["[[0], [0.1]]", "[0, 0.1]"])
+@pytest.mark.parametrize("action", ["u", "action", "[u]"])
+def test_one_action_may_stand_for_its_vector(column, action):
+    text = SERVO.replace("[[0], [0.1]]", column).replace("@ action", f"@ {action}")
+    assert task(text).plant.dynamics == task(SERVO).plant.dynamics
+
+
+@pytest.mark.parametrize(
+    ("change", "place"),
+    [
+        ({"specs": ["ensure x < 1", "ensure y < 1"]}, "specs.1"),
+        ({"train": {"step": 1}}, "train.step"),
+        ({"constants": {"k": np.nan}}, "constants.k"),
+        ({"specs": ["ensure x < 1"]}, "specs"),  # it has no target, which only shaping finds
+    ],
+)
+def test_an_error_in_a_dict_names_the_key(change, place):
+    with pytest.raises(InputError, match=f"^<task>:{place}: "):
+        shape(Scripted([1, 2]), {"horizon": 2, "variables": {"x": "obs[0]"}} | change)
+
+
+@pytest.mark.parametrize(("train", "said"), [("", False), ("train: {algorithm: ppo}", True)])
+def test_only_learning_from_a_reward_needs_a_target(train, said):
+    assert (
+        any("cannot be trained" in note for note in check_task(task(SERVO + train)).notes) == said
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -93,6 +121,14 @@ MISTAKES = [
     ("x <= 9", "x <= 9 within 5 whenever v > 0", "horizon"),
     ("x <= 9", "x <= 9 within -1 whenever v > 0", "from 0 on"),
     ("x <= 9", "x <= 9 until v > 0 within 1", "no requirement of the form"),
+    ("x <= 9", "x <= 9 until 2", '"until time >= 2"'),
+    ("x <= 9", "x <= 9 until A[0][1] > 0", '"until time >= 2"'),
+    ("x <= 9", "x <= 9 within 1 whenever 2", '"whenever time >= 2"'),
+    ("x <= 9", "duration(3) < 5 or x <= 9", "this is a constant"),
+    ("x <= 9", "x <= 9 settles within whenever v > 0", "takes a time"),
+    ("B @ action", "C @ action", 'unknown name "C"'),
+    ("A @ state", "A @ x", "cannot multiply"),
+    ("A @ state", "A[0] @ x", "cannot multiply"),
     ("x <= 9", "x in [0, 9]", '"0 <= x <= 1"'),
     ("x <= 9", "x <= w", "disturbance"),
     ("x <= 9", "z <= 9", "memory"),

@@ -37,7 +37,13 @@ def entries(tree: Expr, arrays: Mapping[str, Entries]) -> Entries:
                 raise InputError("a matrix is a list of rows of equal length.")
             return np.stack(rows)
         case "matmul":
-            return _product(*(entries(side, arrays) for side in tree.args))
+            left, right = (entries(side, arrays) for side in tree.args)
+            is_action = right.size == 1 and [*right.flat] == [*arrays.get("action", ())]
+            if is_action and left.ndim == 1 and left.size > 1:  # B as a vector is its one column
+                left = left[:, None]
+            return _product(
+                left, right.reshape(1) if left.shape[-1:] == (1,) and not right.ndim else right
+            )
         case "attribute" if tree.name == "T" and (base := entries(tree.args[0], arrays)).ndim:
             return base.T
         case "index" if (base := entries(tree.args[0], arrays)).ndim:

@@ -17,6 +17,7 @@ from reqward.expr.tree import (
     Expr,
     Step,
     call,
+    name,
     number,
     read,
     reduce_items,
@@ -32,6 +33,7 @@ _UNARY = (
 FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
 FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}
 FUNCTIONS |= {"interp": 3, "total": 1, "duration": 1}
+_INTEGRALS = ("integral", "integrate", "cumsum", "trapz")
 _SPELLINGS = {
     "arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "fabs": "abs",
     "minimum": "min", "maximum": "max", "power": "pow", "deg2rad": "radians", "rad2deg": "degrees",
@@ -70,6 +72,15 @@ class Scope:
             )
         return call("ne", resolved, 0)
 
+    def trigger(self, tree: Expr, word: str) -> Expr:
+        """Resolve the condition that follows `word`. A constant there is most likely a time."""
+        resolved = self.condition(tree)
+        if not any(node.op in ("name", "read", "instant", "total") for node in resolved.walk()):
+            example = "duration(x > 1) <= 2" if word == "duration" else f"{word} time >= 2"
+            fix = f'Write, say, "{example}".'
+            raise InputError(f'"{word}" takes a condition, and this is a constant.', fix)
+        return resolved
+
     def constant(self, tree: Expr) -> float:
         """Return the value of a tree made of constants alone."""
         resolved = self.quantity(tree)
@@ -84,8 +95,13 @@ class Scope:
         return [self.quantity(entry) for entry in value.flat]
 
     def _entries(self, tree: Expr) -> Entries:
-        product = any(node.op == "matmul" for node in tree.walk())
-        return entries(tree, {**self.factors, **self.arrays} if product else self.arrays)
+        if all(node.op != "matmul" for node in tree.walk()):
+            return entries(tree, self.arrays)
+        arrays = {**self.factors, **self.arrays}
+        for identifier in tree.names():
+            if identifier not in arrays:  # an unknown one must not pass for one number
+                self._resolve(name(identifier))
+        return entries(tree, arrays)
 
     def _resolve(self, tree: Expr) -> Expr:
         if tree.op in ("name", "index", "attribute", "matmul"):
@@ -131,7 +147,8 @@ class Scope:
             known = {*self.names, *self.constants}
             if tree.name in known:
                 raise InputError(f'"{tree.name}" is one number, so it has no parts.')
-            hint = did_you_mean(tree.name, {*known, *self.inputs}, "Names here")
+            known |= {*self.inputs, *self.arrays, *["time"] * self.has_past}
+            hint = did_you_mean(tree.name, known, "Names here")
             raise InputError(f'unknown name "{tree.name}".', hint)
         if tree.op not in ("index", "attribute"):
             raise InputError("only obs, action, info and env can be indexed.")
@@ -178,6 +195,8 @@ class Scope:
             raise InputError(f'"{function}" is a number, not a function.', fix)
         if function not in FUNCTIONS:
             hint = did_you_mean(function, [*FUNCTIONS, *on_env], "Functions")
+            if function in _INTEGRALS and self.has_past:
+                hint = "total(e) sums e over the steps; for an integral, multiply it by the period."
             raise InputError(f'unknown function "{function}".', hint)
         if not args or FUNCTIONS[function] not in (None, len(args)):
             wanted = FUNCTIONS[function] or "1 or more"
@@ -193,7 +212,7 @@ class Scope:
         if function == "total":
             return call("total", self.quantity(args[0]))
         if function == "duration":
-            return Expr("duration", (self.condition(args[0]),), self.period)
+            return Expr("duration", (self.trigger(args[0], function),), self.period)
         if function == "where":
             return call("where", self.condition(args[0]), *map(self.quantity, args[1:]))
         values = [self.quantity(arg) for arg in args]

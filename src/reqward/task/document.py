@@ -31,6 +31,16 @@ _TASK = (
 )
 
 Key = str | int
+DICT = "<task>"  # in place of a file's name, for a task that came as a dict
+
+
+class _Entry(int):
+    """A line of text that the user never saw. It prints as its key."""
+
+    key = ""
+
+    def __str__(self) -> str:
+        return self.key
 
 
 @dataclass
@@ -46,7 +56,12 @@ class Document:
     def line(self, *path: Key) -> int:
         """Return the line of `path`, or of as much of it as the file has."""
         prefixes = (path[:length] for length in range(len(path), 0, -1))
-        return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), 1)
+        found = next((prefix for prefix in prefixes if prefix in self.lines), path)
+        if self.file != DICT:
+            return self.lines.get(found, 1)
+        entry = _Entry(self.lines.get(found, 1))
+        entry.key = ".".join(map(str, found))
+        return entry
 
     def at(self, *path: Key) -> AbstractContextManager[None]:
         """Place the errors raised inside at this entry."""

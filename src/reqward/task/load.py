@@ -17,7 +17,7 @@ from reqward.files import MEGABYTE, read_text
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
 from reqward.task.constants import Constants, read_constants
-from reqward.task.document import Document, as_text, read_document
+from reqward.task.document import DICT, Document, as_text, read_document
 from reqward.task.events import bind
 from reqward.task.machine import read_machine
 from reqward.task.memory import read_memory
@@ -64,7 +64,7 @@ def with_machine(source: Source | None, machine: Machine) -> Task:
 def _located(source: str | Path | Mapping[str, Any]) -> tuple[str, str, Path]:
     """Return a task's text, the name of its file, and its folder."""
     if isinstance(source, Mapping):
-        return as_text(source), "task.yaml", Path()
+        return as_text(source), DICT, Path()
     path, bundled = Path(source), examples()
     if os.path.isfile(path) or str(source) not in bundled:
         if not os.path.exists(path) and not path.suffix:
@@ -101,7 +101,7 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
     with document.at("fallback"):
         fallback = tuple(read_number(value, constants) for value in sections.fallback)
     return Task(
-        name=Path(file).stem,
+        name="task" if file == DICT else Path(file).stem,
         description=sections.description,
         text=text,
         file=file,

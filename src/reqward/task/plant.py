@@ -72,11 +72,7 @@ def read_plant(
     observe = [tree for i, text in shown for tree in formulas(text, "observe", i, count=None)]
     reward = None if section.reward is None else formulas(section.reward, "reward")[0]
     _check_reads(definitions, observe, reward, document)
-    sensors = section.sensor_noise or [["0", "0"]] * len(observe)
-    with document.at("plant", "sensor_noise"):
-        if len(sensors) != len(observe):
-            fix = "Write [[low, high], [low, high]], or a size for each."
-            raise InputError(f"sensor_noise needs {len(observe)} ranges, one per observation.", fix)
+    sensors = _sensor_keys(section, observe, scope, document)
     key, equations = ("ode", section.ode) if section.ode else ("next", section.next or {})
     if "state" in equations:
         dynamics = formulas(equations["state"], key, count=len(section.state))
@@ -96,7 +92,12 @@ def read_plant(
         continuous=key == "ode",
         period=period,
         noise=tuple(span(section.noise.get(n, ["0", "0"]), "noise", n) for n in state),
-        sensor_noise=tuple(span(ends, "sensor_noise", i) for i, ends in enumerate(sensors)),
+        sensor_noise=tuple(
+            span(section.sensor_noise[n], "sensor_noise", n)
+            if n in section.sensor_noise
+            else (0.0, 0.0)
+            for n in sensors
+        ),
         reward=reward,
         env_state=section.env_state,
         delay=_delay(section, constants, document),
@@ -117,6 +118,25 @@ def _scope(
     vectors = {"state": vector(map(name, section.state)), "action": vector(map(name, actions))}
     names = {*(taken - constants.names), *constants.drawn}
     return Scope(constants.numbers, names, arrays=constants.arrays | vectors)
+
+
+def _sensor_keys(
+    section: PlantSection, observe: list[Expr], scope: Scope, document: Document
+) -> list[Key]:
+    """Return for each observation the key that it has in `sensor_noise`, or else its position."""
+    if 0 in section.sensor_noise and len(section.sensor_noise) != len(observe):
+        with document.at("plant", "sensor_noise"):
+            fix = "Write [[low, high], [low, high]], a size for each, or names, as in {x: 0.1}."
+            raise InputError(f"sensor_noise needs {len(observe)} ranges, one per observation.", fix)
+    keys: dict[Expr, Key] = {}
+    for key in (key for key in section.sensor_noise if isinstance(key, str)):
+        with document.at("plant", "sensor_noise", key):
+            if (tree := scope.quantity(parse(key))) not in observe:
+                hint = did_you_mean(key, map(str, observe), "Observations")
+                raise InputError(f'"{key}" is not observed.', hint)
+            if keys.setdefault(tree, key) != key:
+                raise InputError(f'"{key}" is listed twice.')
+    return [keys.get(tree, position) for position, tree in enumerate(observe)]
 
 
 def _drawn(sections: TaskFile, constants: Constants, document: Document) -> dict[str, Range]:

@@ -39,6 +39,13 @@ _OTHER_NOTATION = re.compile(
     r"(?i:\b(always|eventually|globally|finally|never|implies|historically|once|when|then)\b)"
     r"|\b[GFU](_?\s*\[|\s*\()|->|=>|[□◇◊→⇒]|\[\]|<>|\s(after|before|for)\s"
 )
+_HABITS = {
+    r"(?i)^maximi[sz]e\b": 'For the greatest x, write "minimize -x".',
+    r"(?i)\s(while|unless)\s": (
+        'Write "ensure p whenever q" for while q holds, "ensure p whenever not q" for wherever it '
+        'does not, and "ensure p until q" for before it first does.'
+    ),
+}
 _SNAP = 1e-9  # of a step
 
 
@@ -112,6 +119,7 @@ def read_requirement(text: str, scope: Scope, name_reads: Callable[[Expr], Expr]
     text = " ".join(text.split())
     word, rest = re.split(r"(?=\W)|$", text, maxsplit=1)
     other = _SPELLING if _OTHER_NOTATION.search(text) else ""
+    other = next((fix for habit, fix in _HABITS.items() if re.search(habit, text)), other)
     if (kind := word.lower()) not in KINDS:
         hint = other or did_you_mean(word, KINDS, "A requirement starts with one of")
         raise InputError(f'"{text}" does not start with a kind of requirement.', hint)
@@ -123,16 +131,13 @@ def read_requirement(text: str, scope: Scope, name_reads: Callable[[Expr], Expr]
     if quoted := _QUOTED_FORM.fullmatch(body.strip()):
         body = "{}({}) {} {}{}".format(*quoted.groups(default=""))
 
-    def condition(written: str) -> Expr:
-        return name_reads(scope.condition(parse(written)))
-
     try:
         if kind == "minimize":
             cost = name_reads(scope.quantity(parse(body)))
             plain = Requirement(text, "encourage", call("le", cost, math.inf), minimized=True)
         else:
-            plain = Requirement(text, kind, condition(body))
-        found = _timed(plain, dict(zip(words, parts[1::2], strict=True)), scope, condition)
+            plain = Requirement(text, kind, name_reads(scope.condition(parse(body))))
+        found = _timed(plain, dict(zip(words, parts[1::2], strict=True)), scope, name_reads)
     except InputError as error:
         raise InputError(f"in '{text}': {error.cause}", other or error.fix) from None
     if not found.condition.names():
@@ -145,25 +150,34 @@ def _check_form(kind: str, form: str) -> None:
         return
     if form == "during":
         raise InputError(f'"during" goes with "ensure", not with "{kind}".', _SPELLING)
-    raise InputError(f'there is no requirement of the form "{kind} ... {form} ...".', _SPELLING)
+    fix = _SPELLING
+    if "settles" in form:
+        fix = (
+            'Write "ensure p settles within T whenever q", as with "r != prev(r)" for q. To settle '
+            'once, from the start, write "conquer p within T".'
+        )
+    raise InputError(f'there is no requirement of the form "{kind} ... {form} ...".', fix)
 
 
 def _timed(
-    plain: Requirement, clauses: dict[str, str], scope: Scope, condition: Callable[[str], Expr]
+    plain: Requirement, clauses: dict[str, str], scope: Scope, name_reads: Callable[[Expr], Expr]
 ) -> Requirement:
+    def trigger(word: str) -> Expr:
+        return name_reads(scope.trigger(parse(clauses[word]), word))
+
     p = plain.condition
     if "during" in clauses:
         return _windowed(plain, parse(clauses["during"]), scope)
     if "until" in clauses:
-        released = call("gt", call("once", condition(clauses["until"])), 0.5)
+        released = call("gt", call("once", trigger("until")), 0.5)
         return replace(plain, condition=call("or", released, p))
-    time = scope.constant(parse(clauses.get("within") or clauses.get("settles within") or "0"))
-    if not 0 <= time < math.inf or not clauses.get("within", "0"):
+    written = clauses.get("within", clauses.get("settles within", "0"))
+    if not written or not 0 <= (time := scope.constant(parse(written))) < math.inf:
         raise InputError('"within" takes a time from 0 on, as in "within 2".')
     steps = in_steps(time, scope.period)
     if "whenever" not in clauses:
         return replace(plain, deadline=steps) if clauses else plain
-    q = condition(clauses["whenever"])
+    q = trigger("whenever")
     if "settles within" in clauses:  # the start counts as a trigger
         calm = call("streak", call("and", call("gt", TIME, 0), call("not", q)))
         return replace(plain, condition=call("or", call("lt", calm, steps - _SNAP), p))

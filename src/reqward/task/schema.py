@@ -199,6 +199,18 @@ Reference = Annotated[
 ]
 
 
+def _sensors(value: Any) -> Any:
+    if not isinstance(value, list | dict):
+        raise ValueError("write it by name, as in {x: 0.1}, or as a list with one per observation")
+    return dict(enumerate(value)) if isinstance(value, list) else value
+
+
+def _one_delay(value: Any) -> Any:
+    if isinstance(value, list):
+        raise ValueError("it is one number; a range to draw from is randomize.action_delay")
+    return value
+
+
 class PlantSection(Section):
     state: Names
     action: Names = {}
@@ -215,11 +227,13 @@ class PlantSection(Section):
     """Each state's derivative, with the action held for one period."""
     noise: dict[str, Span] = {}
     """Added to a state after each step. One number is a size: 0.2 is [-0.2, 0.2]."""
-    sensor_noise: list[Span] | None = None
-    """Added to each observation: a range or a size for each."""
+    sensor_noise: Annotated[
+        dict[int | str, Span], _accepts(_sensors, list[Span] | dict[str, Span] | None)
+    ] = {}
+    """Added to observations: a range or a size, by name or in a list with one for each."""
     uncertain: dict[str, Span] = {}
     """Constants that take any value in a range, fixed within an episode."""
-    delay: Formula = "0"
+    delay: Annotated[Formula, _accepts(_one_delay, Formula)] = "0"
     """Steps until an action is applied."""
     disturbance: dict[str, Span] = {}
     """Inputs that take any value in a range at any instant. One number is a size."""

@@ -66,6 +66,7 @@ def checked(document: Document, data: dict[str, Any], model: type[_File], latest
     place, fix = ".".join(map(str, path)), ""
     if isinstance(cause, _UnknownKeyError):
         key, fix = cause.args
+        fix = "It belongs at the top level." if key in model.model_fields else fix
         path, message = (*path, key), f'unknown key "{key}"' + (f" in {place}." if place else ".")
     elif error["type"] == "missing":
         message = f"{place} is missing."
