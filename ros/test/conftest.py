@@ -3,9 +3,9 @@
 import signal
 import socket
 import subprocess
-import sys
 
 import pytest
+from ament_index_python import get_package_prefix
 
 
 def pytest_configure():
@@ -19,15 +19,16 @@ def pytest_configure():
 
 @pytest.fixture
 def spawn():
-    """Return a function that starts Python with some arguments, as `spawn("-m", "pkg.node")`.
+    """Return a function that starts an installed node, with the arguments of `ros2 run`.
 
     It returns the `Popen`, to which keywords go. Children share the test's output, and each is
     ended by its own id when the test is over.
     """
     children = []
 
-    def start(*arguments, **options):
-        children.append(subprocess.Popen([sys.executable, *map(str, arguments)], **options))
+    def start(package, executable, *arguments, **options):
+        program = f"{get_package_prefix(package)}/lib/{package}/{executable}"
+        children.append(subprocess.Popen([program, *map(str, arguments)], **options))
         return children[-1]
 
     yield start

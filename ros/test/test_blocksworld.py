@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rclpy
+from ament_index_python import get_package_share_path
 from cx_rl_interfaces.srv import GetStatus
 from rclpy.executors import SingleThreadedExecutor
 
@@ -19,7 +20,7 @@ from reqward.symbolic.env import SymbolicEnv
 from reqward.symbolic.worlds import read_rules
 
 ROOT = Path(__file__).parents[2]
-CONFIG = ROOT / "ros/reqward_cx/config"
+CONFIG = get_package_share_path("reqward_cx") / "config"
 PATIENT = {"env.patience": 60}
 PLAN = [
     action
@@ -47,7 +48,7 @@ def node(spawn, tmp_path):
         log = tmp_path / f"{name}{len(list(tmp_path.iterdir()))}.log"
         with log.open("w") as stream:
             process = spawn(
-                *("-m", f"reqward_cx.{name}", "--ros-args"),
+                *("reqward_cx", name, "--ros-args"),
                 *("--params-file", CONFIG / f"{config}.yaml", *settings),
                 stdout=stream,
                 stderr=subprocess.STDOUT,

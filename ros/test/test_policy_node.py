@@ -2,13 +2,13 @@
 
 import math
 import time
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import rclpy
 from ackermann_msgs.msg import AckermannDriveStamped
+from ament_index_python import get_package_share_path
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
@@ -23,12 +23,13 @@ from runs import trained_run, wall_avoider
 from sensor_msgs.msg import JointState, LaserScan, Range
 from std_msgs.msg import Bool, Float64
 from std_srvs.srv import Trigger
-from support import CARTPOLE, balancing_policy
+from support import CARTPOLE, balancing_policy, linear_policy, task
 
 from reqward import InputError, monitor_log
 from reqward.task.load import examples
+from reqward.wrappers.factory import base_env
 
-CONFIG = Path(__file__).parents[1] / "reqward_policy" / "config"
+CONFIG = get_package_share_path("reqward_policy") / "config"
 PATIENCE = 90  # seconds; it only bounds a failure
 
 
@@ -114,7 +115,7 @@ def test_the_car_drives_a_lap_and_stops_when_the_scans_do(tmp_path, spawn, rigs)
     run = trained_run(tmp_path / "run", examples()["safe-driving"], wall_avoider())
     options = [f"run:={run}", f"log_folder:={tmp_path}", "use_sim_time:=true"]
     arguments = ["--params-file", CONFIG / "f1tenth.yaml", *(x for o in options for x in ("-p", o))]
-    node = spawn("-m", "reqward_policy.node", "--ros-args", *arguments)
+    node = spawn("reqward_policy", "policy_node", "--ros-args", *arguments)
     rig = rigs()
     car, reset = Car(rig), rig.node.create_client(Trigger, "/reqward_policy/reset")
     rig.until(lambda: reset.service_is_ready() or node.poll() is not None)
@@ -218,6 +219,53 @@ def test_on_the_wall_clock_a_nan_brings_the_fallback(cartpole):
 def test_bad_parameters_are_refused_at_the_start(cartpole, changes, message):
     with pytest.raises(InputError, match=message):
         cartpole[1](changes)
+
+
+SERVO = """
+/**:
+  ros__parameters:
+    use_sim_time: true
+    rate: 250.0
+    observation: [i, w, r]
+    sources:
+      i: {topic: i, type: std_msgs/msg/Float64, field: data}
+      w: {topic: w, type: std_msgs/msg/Float64, field: data}
+      r: {topic: r, type: std_msgs/msg/Float64, field: data, max_age: 3600.0}
+    command: {topic: volts, type: std_msgs/msg/Float64, outputs: {V: {field: data}}}
+"""
+
+
+def test_the_servo_follows_a_reference_with_its_memory(tmp_path, rigs):
+    """A PI controller: without its integral, the speed would miss its deadline to settle."""
+    text, gain, integral_gain = examples()["servo"], 0.06, 1.5
+    run = trained_run(tmp_path / "run", text, linear_policy(0, -gain, gain, integral_gain))
+    (parameters := tmp_path / "servo.yaml").write_text(SERVO)
+    rig = rigs("--params-file", parameters, "-p", f"run:={run}")
+    rig.executor.add_node(node := PolicyNode(context=rig.context))
+    topics = {name: rig.node.create_publisher(Float64, name, 1) for name in "iwr"}
+    clock, volts = rig.node.create_publisher(Clock, "/clock", 1), rig.listen(Float64, "volts")
+    reset = rig.node.create_client(Trigger, "/reqward_policy/reset")
+    rig.until(lambda: all(x.get_subscription_count() for x in [*topics.values(), clock]))
+    rig.until(lambda: rig.node.count_publishers("volts") and reset.service_is_ready())
+
+    def tick(**readings):
+        for name, value in readings.items():
+            topics[name].publish(Float64(data=float(value)))
+        ticks = len(volts) + 1
+        clock.publish(Clock(clock=Time(nanoseconds=ticks * 4_000_000).to_msg()))
+        rig.until(lambda: len(volts) == ticks)
+        return volts[-1].data
+
+    env, set_points = base_env(task(text)), []
+    (i, w, r), _ = env.reset(seed=0)
+    for _ in range(100):
+        jump = {} if set_points[-1:] == [r] else {"r": r}  # it is published only when it changes
+        set_points += jump.values()
+        (i, w, r), *_ = env.step(np.float32([tick(i=i, w=w, **jump)]))
+    assert (len(set_points) > 1, node.runtime.alarms) == (True, [])
+
+    rig.until(reset.call_async(Trigger.Request()).done)
+    assert tick(i=0, w=0, r=100) == pytest.approx(gain * 100)  # the memory is 0 again
 
 
 def read(message, field, **settings):
