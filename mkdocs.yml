@@ -43,6 +43,7 @@ nav:
       - Explain a policy: explain.md
       - Review a proof: review.md
       - Run on a robot: runtime.md
+      - Run on ROS 2: ros.md
   - Reference:
       - Task files: tasks.md
       - DRLP: drlp.md
