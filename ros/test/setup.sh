@@ -2,7 +2,7 @@
 # Make the ROS 2 environment that the tests use, and build the packages in it: setup.sh [VENV]
 # Each step is skipped while its inputs are unchanged. PROJECT_VENV (default .venv) need not
 # exist yet: it is only named, so both environments can be installed side by side.
-set -euo pipefail
+set -Eeuo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 root=$(cd "$here/../.." && pwd)
 venv=$(realpath -m "${1:-${ROS_VENV:-$root/.ros-venv}}")
