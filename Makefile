@@ -61,6 +61,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/end_to_end.py
 	$(BIN)/python benchmarks/learning.py
 	$(BIN)/python benchmarks/runtime.py
+	$(BIN)/python benchmarks/exported.py
 	$(BIN)/python benchmarks/closed_loop.py
 	$(BIN)/python benchmarks/growth.py
 	-$(MAKE) $(PEERS)/bin/Marabou

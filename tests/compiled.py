@@ -35,7 +35,7 @@ def build(folder, out, *command):
 
 def firmware(folder, main, *options):
     sources = [HARNESSES / "cortex_m4.c", main]
-    layout = "-Wl,--section-start=.vectors=0,-Ttext=0x100,--entry=0,--undefined=main"
+    layout = "-Wl,--section-start=.vectors=0,-Ttext=0x100,--entry=0,--undefined=vectors"
     return build(
         folder, "m4.elf", *CORTEX_M4, *STRICT, "-O2", "-nostartfiles", layout, *options, *sources
     )

@@ -21,9 +21,9 @@ GOOD, CERTIFICATE = linear_policy(-0.5), {"version": 2, "pieces": ["leaf"]}
 def with_field(record):
     @dataclass(frozen=True, eq=False)
     class Later(type(record)):
-        delay: int = 0
+        backlash: int = 0
 
-    return Later(**{part.name: getattr(record, part.name) for part in fields(record)}, delay=1)
+    return Later(**{part.name: getattr(record, part.name) for part in fields(record)}, backlash=1)
 
 
 def changed(what):
@@ -44,7 +44,7 @@ def test_the_task_as_it_is_passes_both():
 
 @pytest.mark.parametrize("what", ["kind", "requirement", "plant", "task"])
 def test_neither_the_prover_nor_the_audit_passes_over_a_new_part(what):
-    proof, named = prove_loop(changed(what), GOOD, 5), "recur" if what == "kind" else "delay"
+    proof, named = prove_loop(changed(what), GOOD, 5), "recur" if what == "kind" else "backlash"
     assert proof.verdict == "unknown"
     assert named in proof.reason
     with pytest.raises(RejectedError, match=named):

@@ -30,7 +30,6 @@ class Limit(NamedTuple):
 
 def limit(plant, spec, gains, good, bad, horizon=8, start="x: [0.9, 1]", more="", prove=""):
     states = ", ".join(part.split(":")[0].split()[-1] for part in start.split(";"))
-    states = states.removesuffix(", r")
     text = f"""
 horizon: {horizon}
 plant: {{state: [{states}], action: [u], {plant}}}
@@ -41,6 +40,7 @@ prove: {{start: {{{start.replace(";", ",")}}}{prove}}}
 
 
 STEP, HALF, FOREVER = "next: {x: x + u}", (-0.5,), ", forever: true"  # x is 1, 1/2, 1/4, ...
+BOUNDED = ", forever: false"
 SERVO = STEP + ", reference: {r: {range: [0, 1], holds: ?}}"
 VISITS = """events: {low: x < 0.3, lower: "x < ?"}
 machine: {states: {a: [{when: low, to: b}], b: [{when: lower, to: success}]}, otherwise: stay}"""
@@ -85,11 +85,11 @@ LIMITS = {
     # x = 1 - t. A time that is no whole number of periods is not rounded.
     "settling between samples": limit(
         "period: 1, ode: {x: u - 1}", "ensure x <= -0.45 settles within ? whenever x > 5",
-        (0,), 1.6, 1.2, 3, "x: 1",
+        (0,), 1.6, 1.22, 3, "x: 1", prove=BOUNDED,
     ),
     "duration between samples": limit(
         "period: 1, ode: {x: u - 1}", "ensure duration(x < 5) < ? or x <= -0.45",
-        (0,), 1.6, 1.2, 3, "x: 1",
+        (0,), 1.6, 1.22, 3, "x: 1", prove=BOUNDED,
     ),
     # The error halves, and x <= 1 - 2^-n when r drops, after it has held for n steps.
     "reference": limit(
@@ -98,12 +98,12 @@ LIMITS = {
     "settling": limit(
         SERVO.replace("?", "8"),
         "ensure abs(x - r) <= 0.14 settles within ? whenever r != prev(r)",
-        (-0.5, 0.5), 3, 2, 20, "x: 0; r: 0", prove=FOREVER,
+        (-0.5, 0.5), 3, 2, 20, "x: 0.5", prove=FOREVER,
     ),
-    # Jumps that come every n steps ring v up to about 1 + 2^-n.
+    # Jumps that come every 3 steps ring v up to 8/7. Two alone give 9/8.
     "holds": limit(
         "next: {v: -0.5 * v + r - last + u, last: r}, reference: {r: {range: [0, 1], holds: ?}}",
-        "ensure abs(v) <= 1.02 during [9, inf]", (0, 0, 0), 8, 5, 20,
+        "ensure abs(v) <= 1.135 during [3, inf]", (0, 0, 0), 8, 3, 20,
         "v: 0; last: 0", prove=FOREVER,
     ),
     "machine": limit(STEP, "ensure x > 0", HALF, 0.07, 0.06, 4, more=VISITS),

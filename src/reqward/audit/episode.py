@@ -130,7 +130,7 @@ class Episodes:
                 break
             owners, entered, asked = owners[going], entered[going], asked[going]
             values = carried(do, [picked(x, going) for x in values], old, thorough, gusty)
-            old = do.symbols
+            old, self.step.number = do.symbols, step + 1
             values, parents, fine = self.step.take(
                 values, owners, kind == BRANCHING, partial(self._between, step)
             )

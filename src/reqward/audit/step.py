@@ -14,7 +14,9 @@ from reqward.audit.forms import Arithmetic
 from reqward.audit.rules import backend
 from reqward.audit.symbols import given
 from reqward.audit.values import Cases, Form, Logic, joined, picked, within
+from reqward.expr.history import DERIVED, derived
 from reqward.expr.program import Program
+from reqward.expr.tree import TIME, Expr, read
 from reqward.plant.model import DELAY, Plant
 from reqward.task.task import Task
 
@@ -40,11 +42,13 @@ class Step:
         self.acted = self.seen + len(self.plant.action)
         self.observe = self.plant.program(*self.plant.observe).function(backend(do))
         self.advance = self.plant.motion.function(backend(do))
-        inputs = ("true", "obs", "action", "draw")
+        inputs, self.number = ("true", "obs", "action", "draw", "number"), 0  # of the next step
         self.updates = [
             (
                 updates,
-                Program(inputs, task.plant.definitions, (*updates.values(),)).function(backend(do)),
+                Program(inputs, task.plant.definitions, (*map(_timed, updates.values()),)).function(
+                    backend(do)
+                ),
             )
             for updates in self.plant.updates
         ]
@@ -129,7 +133,8 @@ class Step:
         do.cases, values = cases, [*self._disturbed(moved, plant.noise[: len(moved)]), *rest]
         draws = [do.between(*ends) for ends in plant.draws.values()]
         for entries, update in self.updates:
-            news = update(values, observed, sent[0] if plant.choices else sent, draws)[0]
+            own = sent[0] if plant.choices else sent
+            news = update(values, observed, own, draws, do.form(float(self.number)))[0]
             for entry, value in zip(entries, news, strict=True):
                 values[plant.state.index(entry)] = do.form(value)
         do.cases = None
@@ -165,6 +170,13 @@ class Step:
             do.add(x, do.between(*ends)) if any(ends) else x
             for x, ends in zip(forms, noise, strict=True)
         ]
+
+
+def _timed(tree: Expr) -> Expr:
+    """An update keeps no count of its own, and so is told the step's number."""
+    if tree.op in DERIVED:
+        return _timed(derived(tree))
+    return read("number") if tree == TIME else tree.map(_timed)
 
 
 def _open(cases: Cases, count: int) -> Any:

@@ -23,6 +23,7 @@ def fewest_substeps(
     if not loop.plant.continuous:
         return 1
     size = len(loop.plant.state)
+    least = loop.pieces if loop.plant.disturbances else 1  # each piece takes a step anyway
     loop = replace(loop, reports=[read("true", item) for item in range(size)], watches=())
 
     def change(substeps: int) -> Array:
@@ -31,7 +32,7 @@ def fewest_substeps(
         batch.run()
         return np.asarray((batch.latest - scenarios.starts[:size]) / units[:size, None])
 
-    for substeps in _TRIED:
+    for substeps in (n for n in _TRIED if n >= least):
         rough, fine = change(substeps), change(2 * substeps)
         # A run that is undefined or escapes shows nothing, unless long steps made most of them so.
         usable = np.abs(fine).max(axis=0) < 1e6

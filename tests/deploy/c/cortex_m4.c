@@ -13,6 +13,6 @@ static void start(void)
     __asm__ volatile("bkpt 0xab" : : "r"(call), "r"(block) : "memory");
 }
 
-__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
+__attribute__((section(".vectors"), used)) void (*const vectors[])(void) = {
     (void (*)(void))0x20100000, start,
 };

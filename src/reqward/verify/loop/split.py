@@ -102,10 +102,10 @@ class Splitter:
         if failed and self.attack and self._attacking <= allowed:
             started, boxes = time.monotonic(), np.array([piece.box for piece in failed])
             left = range(len(self.attack.simulation.task.requirements))
-            if batch[0].node:
-                self.attack.search(left, boxes, rounds=1)
-            else:
+            if not batch[0].node:
                 self.attack.search(left)
+            if batch[0].node or not np.ptp(boxes, axis=2).any():  # one start is never cut
+                self.attack.search(left, boxes, rounds=1)
             self._attacking += time.monotonic() - started
         broken = bool(self.attack and self.attack.found)
         for aid in () if broken or first != LEAF else self.reach.aids():
