@@ -15,7 +15,7 @@ install: $(INSTALLED)
 $(PACKAGES): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt \
-		--editable ".[box2d,clips,mujoco,ray,dev]"
+		--editable ".[bags,box2d,clips,mujoco,ray,dev]"
 	-$(BIN)/python -m compileall -qq -j 0 -x '$(UNUSED)' src .venv/lib
 	touch $@
 

@@ -44,6 +44,7 @@ nav:
       - Review a proof: review.md
       - Run on a robot: runtime.md
       - Run on ROS 2: ros.md
+      - Score a log or a bag: logs.md
   - Reference:
       - Task files: tasks.md
       - DRLP: drlp.md

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,16 @@ def text_cell(value: Any) -> Any:
         value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
     )
     return f"'{value}" if risky else value
+
+
+def own_column(word: str, variables: Collection[str]) -> str:
+    """Return the name of a column that is no variable's."""
+    return own_column(f"{word}_", variables) if word in variables else word
+
+
+def is_own_log(header: Collection[str], variables: Collection[str]) -> bool:
+    """Whether the runtime wrote this header."""
+    return {"command[0]", own_column("alarm", variables)} <= {cell.casefold() for cell in header}
 
 
 def write_csv(path: str | Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:

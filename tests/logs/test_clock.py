@@ -81,6 +81,12 @@ def test_a_window_in_steps_needs_rows_that_are_steps(tmp_path):
     assert status(tmp_path, spec, [0, 1, 2], text=text) == 0
 
 
+def test_the_unit_of_time_may_be_in_the_row_below(tmp_path):
+    log = saved(tmp_path / "log.csv", "time,x\nms,m\n0,0\n100,0\n200,5\n")
+    [entry] = monitor_log(task(f"{TASK}specs: [ensure x <= 1]"), log)["requirements"]
+    assert entry["first_violation"] == {"step": 2, "line": 5, "time": 200}
+
+
 def test_a_variable_is_no_clock(tmp_path):
     heater = task("variables: {T: 'obs[0]'}\nspecs: [ensure T <= 30]")
     for header in "Tt":

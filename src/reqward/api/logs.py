@@ -13,26 +13,25 @@ from typing import Any
 import numpy as np
 
 from reqward.deploy.folder import stored_run
-from reqward.deploy.recorder import MAX_AGE, is_own_log, own_column
-from reqward.errors import InputError, located
+from reqward.deploy.recorder import MAX_AGE
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.settings import plot_format
 from reqward.expr.numeric import Array
-from reqward.logs.clock import CLOCK_NAMES, Clock, Hole, find_clock
-from reqward.logs.columns import Columns
+from reqward.logs.log import Log, open_log
 from reqward.logs.scoring import Place, Scorer
-from reqward.logs.table import Chunk, Table, find_column, open_table
+from reqward.logs.silences import Hole
+from reqward.logs.table import Chunk, Table
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 from reqward.task.timing import counts_steps
 
 
 def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None) -> dict[str, Any]:
-    """Score a CSV log, in flat memory. Return the object that `monitor --json` prints.
+    """Score a CSV log or a ROS 2 bag, in flat memory. Return what `monitor --json` prints.
 
-    Columns are named after the task's variables, and the first row is the start state. `task` may
-    be a run folder. `target` and `comfort` are those of the episode with which the log begins;
-    `safe` speaks of every row. `plot` names a .png, .svg or .pdf file.
+    A variable is read from its `column`, or from that of its name, and the first row is the start
+    state. `task` may be a run folder. `target` and `comfort` are those of the episode with which
+    the log begins; `safe` speaks of every row. `plot` names a .png, .svg or .pdf file.
     """
     task = _task_of(task)
     if not task.requirements:
@@ -43,28 +42,18 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
 
         plot_format(plot)
         outline = Outline(len(task.requirements))
-    reads = (str(x) for tree in task.true_signals.values() for x in tree.walk() if x.op == "read")
-    names = {label.casefold() for label in (*task.true_signals, *reads, *CLOCK_NAMES)}
-    with located(log), open_table(log, names) as table:
-        with located(log, table.header_line):
-            columns, scorer = Columns(task, table.header), Scorer(task)
-            column, unit = find_clock(table.header, task.true_signals) or (None, 1.0)
-            alarm = find_column(table.header, own_column("alarm", task.variables))
-        own = is_own_log(table.header, task.variables)  # whose rows are the runtime's steps
-        clock = Clock(task.period, unit, stepwise=own)
-        for chunk in table.chunks(columns.used, column, alarm):
-            steps = clock.steps(None if column is None else chunk.values[-1], chunk.lines)
-            if not (task.period or own or clock.counts_steps):
+    with open_log(task, log) as opened:
+        columns, scorer, table = opened.columns, Scorer(task), opened.table
+        for chunk, steps in opened.chunks():
+            if not (task.period or opened.own) and (table.hold or not opened.clock.counts_steps):
                 _check_no_window(task)
             judged = columns.judge(chunk, steps)
-            scorer.take(judged, steps, partial(_place, task, table, column, chunk, steps))
+            scorer.take(judged, steps, partial(_place, task, opened, chunk, steps))
             if outline:
                 if task.machine:
                     judged.margins[-1] = np.where(judged.truths[-1], 1, -1)
                 outline.take(judged.margins)
-        if not scorer.rows:
-            raise InputError("the log has no row of values below its header.")
-        holes = clock.holes(own * (3 * task.period if task.period else MAX_AGE))
+        holes = opened.holes(opened.own * (3 * task.period if task.period else MAX_AGE))
     result = _result(task, scorer, table, holes) | {
         "unjudged": [*scorer.unjudged(columns.open_deadlines())]
     }
@@ -90,14 +79,12 @@ def _check_no_window(task: Task) -> None:
         )
 
 
-def _place(
-    task: Task, table: Table, column: int | None, chunk: Chunk, steps: Array, row: int
-) -> Place:
+def _place(task: Task, log: Log, chunk: Chunk, steps: Array, row: int) -> Place:
     time: float | str = round(float(steps[row]) * (task.period or 1), 12)
-    if column is not None:
-        time = cell = chunk.cells(row)[column].strip()
+    if log.time_column is not None:
+        time = cell = chunk.cells(row)[log.time_column].strip()
         with suppress(ValueError):  # a date stays text
-            time = table.number(cell)
+            time = log.table.number(cell)
     return Place(math.ceil(steps[row]), chunk.lines[row], time)
 
 
@@ -124,6 +111,7 @@ def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dic
         "score": whole.score,
         "requirements": requirements,
         "rows": scorer.rows,
+        "early": table.hold.early if table.hold else 0,
         "steps": episode.steps,
         "ended": scorer.ended,
         "episode": {"safe": episode.safe, "score": episode.score},
@@ -132,9 +120,10 @@ def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dic
     }
 
 
-def _gaps(table: Table, holes: Hole | None) -> dict[str, int] | None:
+def _gaps(table: Table, holes: Hole | None) -> dict[str, Any] | None:
     lines = [line for line in (table.first_gap, holes and holes.first_line) if line]
     if not lines:
         return None
     silences = {"silences": holes.silences} if holes else {}
-    return {"rows": table.gaps, "first_line": min(lines), **silences}
+    stale = {"stale": table.hold.stale} if table.hold and table.hold.stale else {}
+    return {"rows": table.gaps, "first_line": min(lines), **silences, **stale}

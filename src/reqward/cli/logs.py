@@ -30,8 +30,8 @@ _ENDINGS = {
 def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: bool) -> None:
     """Score a recorded run, and find the first violation of each requirement.
 
-    TASK is a task file, a bundled example or a run folder. LOG is a CSV file with a column for
-    each variable; its first row is the start state.
+    TASK is a task file, a bundled example or a run folder. LOG is a CSV file, an MCAP file or a
+    ROS 2 bag's folder. A variable is read from its `column`, or from that of its name.
     """
     check_free(plot, overwrite)
     result = reqward.monitor_log(task, log, plot=plot)
@@ -39,7 +39,11 @@ def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: b
     verdict = (
         "falsified" if violated else "unknown" if result["gaps"] or result["unjudged"] else None
     )
-    finish(result, _describe(result), as_json, STATUS[verdict])
+    from reqward.logs.bag import is_bag  # numpy is slow to import
+
+    finish(
+        result, _describe(result, "message" if is_bag(log) else "line"), as_json, STATUS[verdict]
+    )
 
 
 def _missed(result: dict[str, Any]) -> bool:
@@ -48,7 +52,7 @@ def _missed(result: dict[str, Any]) -> bool:
     return not result["target"] and any(not spec.startswith("encourage") for spec in violated)
 
 
-def _describe(result: dict[str, Any]) -> Iterator[str]:
+def _describe(result: dict[str, Any], line: str) -> Iterator[str]:
     whole = not (result["gaps"] or result["unjudged"])
     opening = "Over" if whole else "The log does not show all. Over its"
     target = "met" if result["target"] else "MISSED" if _missed(result) else "open"
@@ -60,7 +64,9 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     for requirement in result["requirements"]:
         places = {"first violated": "first_violation", "achieved": "achieved"}
         notes = [
-            f"{word} {_at(requirement[key])}" for word, key in places.items() if requirement[key]
+            f"{word} {_at(requirement[key], line)}"
+            for word, key in places.items()
+            if requirement[key]
         ]
         yield measure(requirement["spec"], requirement["result"]) + "".join(
             f"  ({note})" for note in notes
@@ -75,16 +81,20 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     if machine := result["machine"]:
         yield f"The machine's last state is {machine['state']}."
     if gaps := result["gaps"]:
-        kinds = {"rows": "row(s) with an alarm and no values", "silences": "long silence(s)"}
+        kinds = {"rows": "row(s) that lack values", "silences": "long silence(s)"}
         found = " and ".join(
             f"{gaps[key]:,} {words}" for key, words in kinds.items() if gaps.get(key)
         )
-        yield f"Nothing is known of {found}, from line {gaps['first_line']:,}."
+        yield f"Nothing is known of {found}, from {line} {gaps['first_line']:,}."
+        if stale := gaps.get("stale"):
+            yield f"These went stale: {', '.join(stale)}."
+    if result["early"]:
+        yield f"Not scored: {result['early']:,} row(s) before every signal had arrived."
     yield from (f"Not judged: {reason}." for reason in result["unjudged"])
 
 
-def _at(place: dict[str, Any]) -> str:
-    return f"on line {place['line']:,}, step {place['step']:,}, time {place['time']}"
+def _at(place: dict[str, Any], line: str) -> str:
+    return f"on {line} {place['line']:,}, step {place['step']:,}, time {place['time']}"
 
 
 COMMANDS: list[click.Command] = [monitor]

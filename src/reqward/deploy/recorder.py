@@ -6,24 +6,15 @@ import csv
 import itertools
 import time
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from reqward.errors import InputError
-from reqward.tables import text_cell
+from reqward.tables import own_column, text_cell
 
 MAX_AGE = 0.25  # seconds from one step to the next, for a task with no period
-
-
-def own_column(word: str, variables: Collection[str]) -> str:
-    """Return the name of a column that is no variable's."""
-    return own_column(f"{word}_", variables) if word in variables else word
-
-
-def is_own_log(header: Collection[str], variables: Collection[str]) -> bool:
-    return {"command[0]", own_column("alarm", variables)} <= {cell.casefold() for cell in header}
 
 
 class Recorder:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from reqward.expr.history import OVER_TIME, in_seconds
 from reqward.expr.numeric import ARRAY_RULES, Array
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number, read
-from reqward.logs.clock import step_before
+from reqward.logs.clock import sample_before, step_before
 from reqward.logs.history import Scan
 from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
@@ -29,7 +29,7 @@ def _shift(values: Any, earlier: Any) -> Any:
 
 
 _ROWS = Backend(ARRAY_RULES | {"shift": _shift}, {}, lambda path, _: lambda rows: rows[path[1]])
-_STEPS, _EARLIER = read("rows", -2), read("rows", -1)  # each row's time, and the row a step before
+_STEPS = read("rows", -1)  # each row's time; before it, the rows that each `prev` looks back to
 
 
 class Judged(NamedTuple):
@@ -44,16 +44,20 @@ class Judged(NamedTuple):
 
 
 class Columns:
-    """A variable is read from the column of its name, or else computed from other columns."""
+    """A variable is read from the column that it is `mapped` to, or from that of its name, or else
+    computed from other columns. Those of the specs are read, and `also` some others."""
 
-    def __init__(self, task: Task, header: Sequence[str]) -> None:
-        self._task, self._header = task, header
+    def __init__(
+        self, task: Task, header: Sequence[str], mapped: Mapping[str, str], also: Sequence[str]
+    ) -> None:
+        self._task, self._header, self._mapped = task, header, mapped
         self.used: list[int] = []  # the columns, in the order in which `judge` takes them
         self._definitions: dict[str, Expr] = {}
         # Another variable's exact name is not this one's in another letter case.
         self._spare = ["" if cell in task.true_signals else cell for cell in header]
-        for requirement in task.requirements:
-            for variable in requirement.condition.names():
+        wanted = [*(r.condition for r in task.requirements), *map(name, also)]
+        for tree in wanted:
+            for variable in tree.names():
                 self._define(variable)
         rules = [_timed(task, r) for r in task.requirements if not r.is_machine]
         trees = [
@@ -65,16 +69,19 @@ class Columns:
         settling = [r for r in rules if r.count and r.count.op == "streak"]
         self._settled = {r.text: True for r in settling}  # in the latest row
         trees += [r.condition.args[1] for r in settling]
-        self._names = needed(self._definitions, [r.condition for r in task.requirements])
+        self._names = needed(self._definitions, wanted)
         self._depths: dict[str, int] = {}
         for variable in self._names:
             self._depths[variable] = self._depth(self._definitions[variable])
         self._looks_back = [self._depth(r.condition) for r in task.requirements]
+        self._deepest = max(map(self._depth, wanted))
+        self._shifted: list[tuple[int, ...]] = []  # the columns that each `prev` reads
         self._scans: dict[Expr, Scan] = {}
         definitions = {key: self._over_rows(tree) for key, tree in self._definitions.items()}
         outputs = (*map(name, self._names), *map(self._over_rows, trees))
         self._run = Program(("rows",), definitions, outputs).function(_ROWS)
         self._before = np.empty((len(self.used) + 1, 0))
+        self._fresh = np.empty((len(self.used), 0), bool)  # of those rows
 
     def _depth(self, tree: Expr) -> int:
         """Return how many steps a tree looks back."""
@@ -89,7 +96,19 @@ class Columns:
             scan = self._scans.setdefault(tree, Scan(tree))
             found = Expr("apply", (_STEPS, *inner.args), scan)
             return in_seconds(found, tree) if tree.op == "duration" else found
-        return Expr("shift", (*inner.args, _EARLIER)) if tree.op == "prev" else inner
+        if tree.op != "prev":
+            return inner
+        self._shifted.append(self._sources(tree))
+        return Expr("shift", (*inner.args, read("rows", -1 - len(self._shifted))))
+
+    def sources(self, variable: str) -> tuple[int, ...]:
+        """Return the positions in `used` of the columns that a variable comes from."""
+        return self._sources(name(variable))
+
+    def _sources(self, tree: Expr) -> tuple[int, ...]:
+        trees = [tree, *(self._definitions[x] for x in needed(self._definitions, [tree]))]
+        reads = {x for each in trees for x in each.walk() if x.op == "read"}
+        return tuple(place for place in range(len(self.used)) if read("rows", place) in reads)
 
     def _pulsed(self, tree: Expr) -> Expr:
         """In rows that are closer than a step, `r != prev(r)` holds for a whole step after a jump.
@@ -112,7 +131,9 @@ class Columns:
         ]
 
     def _column(self, label: str) -> Expr | None:
-        place = find_column(self._header if label in self._header else self._spare, label)
+        place = find_column(self._header, self._mapped[label]) if label in self._mapped else None
+        if place is None:
+            place = find_column(self._header if label in self._header else self._spare, label)
         if place is None:
             return None
         self.used += [place] * (place not in self.used)
@@ -132,9 +153,14 @@ class Columns:
                 if column := self._column(label):
                     return column
             hint = did_you_mean(variable, filter(None, self._header), "Columns")
+            hint += ' A variable\'s "column" can name one.'
             raise InputError(f'there is no column for the variable "{variable}".', hint)
 
-        value = self._column(variable) or computed(signals[variable])
+        value = self._column(variable)
+        if not value and (column := self._mapped.get(variable)):
+            hint = did_you_mean(column, filter(None, self._header), "Columns")
+            raise InputError(f'there is no column "{column}" for the variable "{variable}".', hint)
+        value = value or computed(signals[variable])
         initial = getattr(self._task.variables.get(variable), "initial", None)
         if (
             initial is None
@@ -150,12 +176,18 @@ class Columns:
         """Take the next chunk, whose rows are at these times, in steps."""
         count, requirements = len(chunk.lines), self._task.requirements
         rows = np.hstack([self._before, np.vstack([chunk.values[: len(self.used)], steps])])
-        deepest = max(self._looks_back)
-        self._before = rows[:, rows[-1] >= (steps[-1] - 2 * deepest if deepest else math.inf)]
+        fresh, deepest = np.hstack([self._fresh, chunk.arrived[: len(self.used)]]), self._deepest
+        kept = rows[-1] >= (steps[-1] - 3 * deepest if deepest else math.inf)
+        self._before, self._fresh = rows[:, kept], fresh[:, kept]
         earlier, missing = step_before(rows[-1]) if deepest else (rows[-1], rows[-1] < 0)
         for scan in self._scans.values():
             scan.fresh = count
-        found = self._run(np.vstack([rows, earlier]))[0]
+        held = self._task.period and not fresh.all()
+        shifts = [
+            sample_before(rows[-1], fresh[[*columns]].any(axis=0), earlier) if held else earlier
+            for columns in reversed(self._shifted)
+        ]
+        found = self._run(np.vstack([rows[:-1], *shifts, rows[-1]]))[0]
         outputs = (np.broadcast_to(x, rows.shape[1])[-count:] for x in found)
         variables = {variable: next(outputs) for variable in self._names}
         rules = [position for position, r in enumerate(requirements) if not r.is_machine]
@@ -176,8 +208,8 @@ class Columns:
         lacking = [rows[-1] < 0, missing]  # by how far back a requirement looks
         while len(lacking) <= deepest:
             lacking.append(missing | lacking[-1][earlier])
-        blind = np.array([lacking[depth][-count:] for depth in self._looks_back]) & applies
-        spared = np.array([[r.kind != "achieve"] for r in requirements])
+        blind = np.array(lacking)[self._looks_back, -count:] & applies
+        spared = np.array([r.kind != "achieve" for r in requirements], bool)[:, None]
         truths = np.where(blind, spared, truths)  # neither a violation nor a success
         return Judged(variables, truths, margins, applies, costs, blind.any(axis=0))
 

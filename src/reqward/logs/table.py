@@ -1,41 +1,22 @@
-"""Reads the numbers of a CSV log in chunks, however a person or a spreadsheet saved it."""
+"""Opens any kind of log as one table, in which every row has a value of every signal."""
 
 from __future__ import annotations
 
-import csv
-import gzip
-import math
-import re
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import chain, count, islice, repeat
-from operator import itemgetter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 
-from reqward.errors import InputError
-from reqward.expr.numeric import Array
-from reqward.files import MEGABYTE
+from reqward.errors import InputError, located
+from reqward.logs.bag import is_bag, open_bag
+from reqward.logs.chunk import Chunk, Mask, Source
+from reqward.logs.hold import Hold
+from reqward.logs.text import open_text
+
+__all__ = ["Chunk", "Table", "find_column", "open_table"]
 
 CHUNK_CELLS = 20_000
-_HEADER_WITHIN, _LONGEST_LINE = 100, MEGABYTE
-_SEPARATORS = ",;\t| "
-_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_POINTED = re.compile(r"(?<![\w.:])\d*\.\d+(?:[eE][-+]?\d+)?(?![\w.:])")  # but not a date
-_MAYBE_THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-
-
-@dataclass(frozen=True)
-class Chunk:
-    values: Array  # (column, row); NaN for an empty cell
-    lines: Sequence[int]
-    cells: Callable[[int], list[str]]  # of one row
 
 
 def find_column(header: Sequence[str], wanted: str) -> int | None:
@@ -52,207 +33,51 @@ def find_column(header: Sequence[str], wanted: str) -> int | None:
 @contextmanager
 def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
     """`names` are those that its header may have, in lower case."""
-    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
-            yield Table(_lines(stream, path), path, names)
-    except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read the file: {cause}.", file=path) from None
-
-
-def _lines(stream: IO[str], path: str | Path) -> Iterator[str]:
-    for number in count(1):
-        if not (line := stream.readline(_LONGEST_LINE + 1)):
-            return
-        if len(line) > _LONGEST_LINE:
-            raise InputError("the line is over the limit of 1 MB.", "Is this CSV?", path, number)
-        yield line
-
-
-def _some(lines: Iterator[str], most: int) -> list[str]:
-    """Return the next lines, and fewer of them if they are long."""
-    taken, room = [], 4 * _LONGEST_LINE
-    for line in islice(lines, most):
-        taken.append(line)
-        if (room := room - len(line)) < 0:
-            break
-    return taken
+    with located(path), (open_bag if is_bag(path) else open_text)(path, names) as source:
+        yield Table(source)
 
 
 class Table:
-    """`gaps` counts the rows that stood for a step without input; `first_gap` is a line."""
+    """`gaps` counts the rows that were left out for want of values; `first_gap` is a line."""
 
-    def __init__(self, lines: Iterator[str], path: str | Path, names: Collection[str]) -> None:
-        self._path, top = path, _some(lines, _HEADER_WITHIN)
-        if not "".join(top).strip():
-            raise InputError("the log is empty.", file=path)
-        if "\0" in top[0]:
-            raise InputError("the file is not UTF-8 text.", "Save it as CSV in UTF-8.", path)
-        self.header, self.header_line, self._separator = _header(top, names)
-        self._text, self._line = chain(top[self.header_line :], lines), self.header_line
-        self._marks: set[str] = set()  # the decimal marks seen so far
+    def __init__(self, source: Source) -> None:
+        self._source, self.number = source, source.number
+        self.header, self.units, self.header_line = source.header, source.units, source.header_line
         self.gaps, self.first_gap = 0, 0
-        self._clock: int | None = None
-        self._point_is_decimal = self._separator not in ";\t"  # as spreadsheets with 1.250,5 write
+        self.hold: Hold | None = None  # if the signals come at their own times
 
     def chunks(
-        self, columns: Sequence[int], clock: int | None, alarm: int | None
+        self,
+        columns: Sequence[int],
+        clock: int | None,
+        alarm: int | None,
+        *,
+        stepwise: bool = False,
     ) -> Iterator[Chunk]:
         """The times in the column `clock`, if any, come after the `columns`. A row with an `alarm`,
-        and nothing in the `columns`, is a gap."""
-        size, self._clock = max(1, CHUNK_CELLS // len(self.header)), clock
-        columns, doubt = [*columns, *([] if clock is None else [clock])], None
-        while text := _some(self._text, size):
-            if chunk := self._plain(text, columns):
-                self._line += len(text)
-            else:
-                chunk = self._untidy(self._rows(text), columns, alarm)
-            if not self._point_is_decimal:
-                numbers = _POINTED.findall("".join(text))
-                self._point_is_decimal = not all(map(_MAYBE_THOUSANDS_POINT.fullmatch, numbers))
-                doubt = doubt or (self._pointed(chunk, columns) if numbers else None)
-            if chunk.lines:
-                yield chunk
-        if doubt and not self._point_is_decimal:
-            raise doubt
+        and nothing in the `columns`, is a gap. So is one in which a held signal is NaN.
+        Nothing is held if each row is known to be a step."""
+        chunks = self._source.read(columns, clock, CHUNK_CELLS)
+        if alarm is not None:
+            chunks = self._without_alarms(chunks, len(columns), alarm)
+        timed = bool(columns) and not stepwise
+        if timed and clock is not None and self._source.is_sparse(columns, clock):
+            self.hold = Hold([self.header[column] for column in columns])
+            held = self.hold.over(chunks)
+            chunks = (self._without(x, np.isnan(x.values).max(axis=0)) for x in held)
+        return (chunk for chunk in chunks if chunk.lines)
 
-    def _pointed(self, chunk: Chunk, columns: Sequence[int]) -> InputError | None:
-        """Return the error for the first number with a point, should no other show what that is."""
-        for row, line in enumerate(chunk.lines):
-            for cell in (
-                x for x in map(chunk.cells(row).__getitem__, columns) if _POINTED.search(x)
-            ):
-                fix = "Save the log with commas between cells, and no thousands separator."
-                return self._error(f'"{cell.strip()}" may have a thousands separator.', fix, line)
-        return None
+    def _without_alarms(self, chunks: Iterator[Chunk], count: int, alarm: int) -> Iterator[Chunk]:
+        for chunk in chunks:
+            gaps = np.zeros(len(chunk.lines), bool)
+            if chunk.fresh is not None:
+                for row in np.flatnonzero(~chunk.fresh[:count].any(axis=0)).tolist():
+                    gaps[row] = bool(chunk.cells(row)[alarm])
+            yield self._without(chunk, gaps)
 
-    def number(self, cell: str) -> float:
-        """Return a cell's value, or raise ValueError."""
-        text = cell.strip().replace("−", "-").casefold()
-        return _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
-
-    def _plain(self, text: list[str], columns: Sequence[int]) -> Chunk | None:
-        """Let numpy read the lines if each is a whole row of plain numbers, as most are."""
-        whole, separator = "".join(text), self._separator
-        if set(map(str.count, text, repeat(separator))) != {len(self.header) - 1} or "#" in whole:
-            return None
-        quoted = whole.split('"')[1::2]
-        if whole.isspace() or {separator, "\n", "\r"} & set("".join(quoted)):
-            return None
-        comma = separator == ";" and "," in whole
-        if ("." in whole and (comma or "," in self._marks)) or (comma and "." in self._marks):
-            return None
-        numbers = [line.replace(",", ".") for line in text] if comma else text
-        try:
-            values = np.loadtxt(
-                numbers, delimiter=separator, usecols=columns, quotechar='"', ndmin=2
-            )
-        except ValueError:
-            return None
-        if len(values) < len(text):  # it has skipped empty lines
-            return None
-        if (values != values.round()).any():
-            self._marks.add("," if comma else ".")
-        lines = range(self._line + 1, self._line + 1 + len(text))
-        return Chunk(values.T, lines, lambda row: _cells(text[row], separator))
-
-    def _rows(self, text: list[str]) -> Iterator[tuple[list[str], int]]:
-        """Yield each row that begins in these lines, with its line. A cell may run on past them."""
-        reader, first = _split(chain(text, self._text), self._separator), self._line + 1
-        while (read := reader.line_num) < len(text):
-            try:
-                yield next(reader), first + read
-            except csv.Error as error:
-                cause = f"this is not CSV: {error}."
-                raise self._error(cause, "Check the row's quotes.", first + read) from None
-        self._line += read
-
-    def _untidy(
-        self, rows: Iterable[tuple[list[str], int]], columns: Sequence[int], alarm: int | None
-    ) -> Chunk:
-        kept, width, named = [], len(self.header), len(_trimmed(self.header))
-        for row, line in rows:
-            if not "".join(row).strip() or _is_comment(row, width):
-                continue
-            if len(row) < named or "".join(row[width:]).strip():
-                fix = "Is it cut short?" if len(row) < width else "Has a number a bare comma?"
-                raise self._error(f"the row has {len(row)} cells, not {width}.", fix, line)
-            if (
-                alarm is not None
-                and row[alarm]
-                and not any(row[c] for c in columns if c != self._clock)
-            ):
-                self.gaps, self.first_gap = self.gaps + 1, self.first_gap or line
-            else:
-                kept.append((row, line))
-        cells = [row[column] for row, _ in kept for column in columns]
-        sure = self._separator == ";" or "," in self._marks
-        sure = sure or any("," in x and not _MAYBE_THOUSANDS.fullmatch(x.strip()) for x in cells)
-        values = [[self._cell(row, c, line, sure) for c in columns] for row, line in kept]
-        return Chunk(np.array(values).T, [line for _, line in kept], lambda row: kept[row][0])
-
-    def _cell(self, row: list[str], column: int, line: int, decimal_comma: bool) -> float:
-        cell, fix = row[column], "Write one number, with no unit and no thousands separator."
-        try:
-            value = self.number(cell)
-            self._marks |= {mark for mark in ".," if mark in cell}
-            if len(self._marks) < 2 and (decimal_comma or "," not in cell):
-                return value
-            cause, fix = "may have a thousands separator", f"{fix} Use one decimal mark throughout."
-        except ValueError:
-            cause = "is not a number"
-            if column == self._clock:
-                with suppress(ValueError):
-                    return _seconds(cell.strip())
-                cause, fix = (
-                    "is not a time",
-                    "Write seconds, or ISO 8601 as in 2027-01-02T12:00:00.5.",
-                )
-        raise self._error(
-            f'"{cell[:40]}" in the column "{self.header[column]}" {cause}.', fix, line
-        )
-
-    def _error(self, cause: str, fix: str, line: int) -> InputError:
-        return InputError(cause, fix, self._path, line)
-
-
-def _seconds(text: str) -> float:
-    """Read an ISO date and time, or a time of day. One without a zone is taken as it stands."""
-    moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _split(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-
-
-def _header(top: list[str], names: Collection[str]) -> tuple[list[str], int, str]:
-    """Return the cells, line and separator that give the most of the `names`. Among equals, take
-    the first that is as wide as the line below, and then the widest."""
-    filled = [(number, line) for number, line in enumerate(top, 1) if line.strip()]
-    guesses = []
-    for (number, line), (_, below) in zip(filled, [*filled[1:], filled[-1]], strict=True):
-        for separator in _SEPARATORS:
-            cells = _cells(line, separator)
-            known = len({cell.casefold() for cell in cells}.intersection(names))
-            fits = len(cells) == len(_cells(below, separator))
-            guesses.append(((known, fits, -number, len(cells)), (cells, number, separator)))
-    return max(guesses, key=itemgetter(0))[1]
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    try:  # numpy.savetxt puts a # before the header
-        return [cell.strip() for cell in next(_split([re.sub("^# +", "", line)], separator))]
-    except csv.Error:
-        return [line.strip()[:80]]
-
-
-def _is_comment(row: list[str], width: int) -> bool:
-    """A whole row that begins with a spreadsheet's #DIV/0! is none."""
-    return bool(re.match(r"#(\s|$)" if len(row) == width else "#", row[0]))
-
-
-def _trimmed(row: list[str]) -> list[str]:
-    """Return the row without the empty cells at its end."""
-    return row[: max((i + 1 for i, cell in enumerate(row) if cell.strip()), default=0)]
+    def _without(self, chunk: Chunk, gaps: Mask) -> Chunk:
+        if not gaps.any():
+            return chunk
+        self.gaps += int(gaps.sum())
+        self.first_gap = self.first_gap or chunk.lines[int(gaps.argmax())]
+        return chunk.only(~gaps)

@@ -90,6 +90,8 @@ class VariableSection(Section):
     max: Formula | None = None
     initial: Formula | None = None
     """The value at reset, for a variable that reads an info key which reset does not give."""
+    column: str | None = None
+    """Where a log has it: a CSV header, or a bag's topic and field, as /range/range."""
     description: str = ""
 
 

@@ -33,6 +33,7 @@ class Variable:
     high: float | None
     line: int
     initial: float | None = None
+    column: str | None = None  # in a log
 
 
 @dataclass(frozen=True, eq=False, repr=False)

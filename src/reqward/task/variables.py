@@ -80,7 +80,7 @@ class Variables:
         known = self._plant_range(identifier)
         low, high = known[0] if low is None else low, known[1] if high is None else high
         line = self.document.line("variables", identifier)
-        self._add(identifier, tree, Variable(low, high, line, initial))
+        self._add(identifier, tree, Variable(low, high, line, initial, section.column))
 
     def _add(self, identifier: str, tree: Expr, variable: Variable) -> None:
         is_fact = tree.op == "read" and tree.path[:2] == ("env", "facts")

@@ -1,0 +1,108 @@
+"""A log as a task sees it: its variables, row by row, and where each row is in time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from reqward.errors import InputError, located
+from reqward.expr.numeric import Array
+from reqward.logs.chunk import ROBOT_CLOCK, Chunk
+from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
+from reqward.logs.columns import Columns
+from reqward.logs.silences import Hole
+from reqward.logs.table import Table, find_column, open_table
+from reqward.tables import is_own_log, own_column
+from reqward.task.task import Task
+from reqward.task.timing import counts_steps
+
+
+@contextmanager
+def open_log(task: Task, path: str | Path, also: Sequence[str] = ()) -> Iterator[Log]:
+    """Open a CSV file or a bag, for the task's specs and `also` for these variables."""
+    reads = (str(x) for tree in task.true_signals.values() for x in tree.walk() if x.op == "read")
+    labels = (*task.true_signals, *_mapped(task).values(), *reads, *CLOCK_NAMES, ROBOT_CLOCK)
+    with open_table(path, {label.casefold() for label in labels}) as table:
+        with located(path, table.header_line):
+            log = Log(task, table, also)
+        yield log
+
+
+def _mapped(task: Task) -> dict[str, str]:
+    return {name: variable.column for name, variable in task.variables.items() if variable.column}
+
+
+class Log:
+    """If it is the runtime's `own`, its rows are steps, and its columns the variables' names."""
+
+    def __init__(self, task: Task, table: Table, also: Sequence[str]) -> None:
+        self._task = task
+        self.table, self.own = table, is_own_log(table.header, task.variables)
+        mapped = {} if self.own else _mapped(task)
+        self.columns = Columns(task, table.header, mapped, also)
+        taken = {*task.true_signals, *mapped.values()} - {ROBOT_CLOCK}
+        self.time_column: int | None
+        self.time_column, unit = find_clock(table.header, taken, table.units) or (None, 1.0)
+        self._alarm = find_column(table.header, own_column("alarm", task.variables))
+        self.clock = Clock(task.period, unit, stepwise=self.own)
+
+    def chunks(self) -> Iterator[tuple[Chunk, Array]]:
+        """Yield the rows, with the time of each in steps."""
+        steps, timed = None, self.time_column is not None
+        used = self.columns.used
+        for chunk in self.table.chunks(used, self.time_column, self._alarm, stepwise=self.own):
+            steps = self.clock.steps(chunk.values[-1] if timed else None, chunk.lines)
+            yield chunk, steps
+        if steps is None:
+            raise InputError("the log has no row of values below its header.")
+
+    def holes(self, least: float = 0.0) -> Hole | None:
+        """Return the long silences, once the rows are read. A held signal may be slower than the
+        period, but specs are judged only in rows: a window or deadline needs rows throughout."""
+        task, hold = self._task, self.table.hold
+        of_rows = self.clock.holes(least, by_period=bool(hold))  # it refuses times in another unit
+        if not hold:
+            return of_rows
+        return hold.holes() or (
+            of_rows if any(counts_steps(task, r) for r in task.requirements) else None
+        )
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Each array has an entry for each row."""
+
+    values: dict[str, Array]
+    fresh: dict[str, Array]  # whether anything that the value comes from arrived in this row
+    steps: Array  # periods since the first row; the row's number without a period or times
+    times: Array | None  # seconds since the first row, if the log has times
+    lines: Array
+    first_gap: int | None  # a line
+
+
+def read_variables(task: Task, path: str | Path, names: Sequence[str]) -> Recording:
+    """Read these variables, or names of the plant, from any kind of log into memory."""
+    values, fresh, steps, times, lines = [], [], [], [], []
+    with open_log(replace(task, requirements=()), path, names) as log:
+        sources = [log.columns.sources(name) for name in names]
+        for chunk, at in log.chunks():
+            found = log.columns.judge(chunk, at).variables
+            values.append([found[name] for name in names])
+            fresh.append([chunk.arrived[[*columns]].any(axis=0) for columns in sources])
+            steps.append(at)
+            times.append(log.clock.seconds)
+            lines.append(chunk.lines)
+        holes = log.holes()
+    gaps = [line for line in (log.table.first_gap, holes and holes.first_line) if line]
+    return Recording(
+        dict(zip(names, np.hstack(values), strict=True)),
+        dict(zip(names, np.hstack(fresh), strict=True)),
+        np.hstack(steps),
+        None if log.time_column is None else np.hstack(times),
+        np.hstack(lines),
+        min(gaps, default=None),
+    )
