@@ -213,6 +213,15 @@ def test_a_bag_without_definitions_has_the_standard_types(tmp_path):
         scored(bag, "ensure y <= 1")
 
 
+def test_a_definition_may_be_idl(tmp_path):
+    idl = "module std_msgs { module msg { struct Float64 { double data; }; }; };"
+    text = f"{'=' * 80}\nIDL: {FLOAT}\n{idl}"
+    change = f"SET encoding = 'ros2idl', encoded_message_definition = '{text}'"
+    assert not scored(altered(tmp_path, f"UPDATE message_definitions {change}"), "ensure x <= 1")[
+        "safe"
+    ]
+
+
 def test_only_plain_names_of_a_definition_reach_the_library(tmp_path):
     odd = "UPDATE message_definitions SET encoded_message_definition = 'float64 a__b'"
     with pytest.raises(InputError, match='odd name "a__b"'):

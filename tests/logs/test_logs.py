@@ -100,6 +100,8 @@ def test_a_violation_after_the_episode_is_not_hidden(tmp_path):
         LOG.replace(",", ";").replace(".", ","),
         LOG.replace(",", "\t").replace(".", ","),
         LOG.replace(",", "   "),
+        LOG.replace("\n", ",a 'b' c\n").replace(",", " | ").replace("'b'", "b", 1),
+        LOG.replace("\n", ",|v|\n"),
         LOG.replace(",", ",\t"),
         LOG.replace(",", " , ").upper(),
         LOG.replace("\n", ",\n").replace("-", "−"),

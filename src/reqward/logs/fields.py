@@ -20,12 +20,12 @@ Steps = tuple[str | int | tuple[str], ...]  # a field, a position, or (an entry 
 
 
 class MessageType:
-    """A topic's type, as its bag defines it or else as ROS 2 does."""
+    """A topic's type, as its bag defines it. Humble was the last ROS 2 to record no definitions."""
 
     def __init__(self, connection: Connection) -> None:
         self._name, text = connection.msgtype, connection.msgdef.data
         if connection.msgdef.format == MessageDefinitionFormat.NONE or not text.strip():
-            self._store = get_typestore(Stores.LATEST)
+            self._store = get_typestore(Stores.ROS2_HUMBLE)
         else:
             if connection.msgdef.format == MessageDefinitionFormat.MSG:
                 types = get_types_from_msg(text, self._name)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-_SEPARATORS = ";\t|, "  # a comma or a space may also be part of a cell, so those come last
-_QUOTED, _PADDED = re.compile(r'"[^"]*"?|\''), re.compile(r"\s?([,;|])\s*")
+_SEPARATORS = ",;\t| "
+_SNIFFED = 1000  # characters of a line; the sniffer's time grows with their square
 _UNIT = re.compile(r"[\[(]?(?:[-%°1]?[\])]?|(?:1/|[%°])?[^\W\d].{0,24})")
 _NO_UNIT = re.compile(r"1|true|false|nan|inf(inity)?|n/?a|null|none|err(or)?", re.IGNORECASE)
 
@@ -35,22 +34,25 @@ def find_layout(top: Sequence[str], names: Collection[str]) -> Layout:
         layout = Layout(header, number, separator, [], number)
         if next_number > number and _are_units(below, header, names):
             layout = layout._replace(units=below, above=next_number)
-        known = len({cell.casefold() for cell in header}.intersection(names))
-        guesses.append(((known, len(header) == len(below), -number), layout))
+        guesses.append(((_known(header, names), len(header) == len(below), -number), layout))
     return max(guesses)[1]
 
 
+def _known(cells: Iterable[str], names: Collection[str]) -> int:
+    return len({cell.casefold() for cell in cells}.intersection(names))
+
+
 def _separator(line: str, below: str, names: Collection[str]) -> str:
-    """Let the standard library choose by both lines, or by the header if they disagree. It takes
-    any character beside a quote for the separator, so it sees no quoted text or padding."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = [*_SEPARATORS]
-    lines = [_PADDED.sub(r"\1", _QUOTED.sub("q", x)).strip(" \r\n") for x in (line, below)]
-    present = "".join(mark for mark in _SEPARATORS if mark in lines[0].removeprefix("# "))
-    for sample in (lines, lines[:1]) if present and lines[0].casefold() not in names else ():
-        with suppress(csv.Error):
-            return sniffer.sniff("\n".join(sample), present.strip(" ") or present).delimiter
-    return ";" if "," in lines[1] else ","  # of one column, in which a comma is decimal
+    """The standard library chooses among the marks that show the most names. Given all, it would
+    split a heading such as |v| or A[0,1]."""
+    known = {mark: _known(cells_of(line, mark), names) for mark in _SEPARATORS if mark in line}
+    most = max([*known.values(), _known([line.strip()], names)])
+    marks = "".join(mark for mark in known if known[mark] == most)
+    marks = marks.strip(" ") or marks  # beside another mark, spaces are padding
+    try:
+        return csv.Sniffer().sniff(line[:_SNIFFED] + below[:_SNIFFED], marks).delimiter
+    except csv.Error:  # the lines disagree, or there is one column, in which a comma is decimal
+        return marks[:1] or (";" if "," in below else ",")
 
 
 def _are_units(row: Sequence[str], header: Sequence[str], names: Collection[str]) -> bool:
