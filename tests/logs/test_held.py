@@ -147,6 +147,17 @@ def test_prev_is_a_signals_own_sample_a_step_before(log, cells, monkeypatch):
     assert not scored(path, "ensure x - prev(x) < 1", "ensure y >= 0")["safe"]
 
 
+@pytest.mark.parametrize("cells", [7, 1000])
+def test_a_jump_in_a_slow_signal_triggers_once(log, cells, monkeypatch):
+    monkeypatch.setattr(table, "CHUNK_CELLS", cells)
+    slow = np.arange(30) / 10 + 0.025 * (np.arange(30) == 11)  # the sample after the jump is late
+    spec = "ensure x >= y settles within 0.5 whenever y != prev(y)"
+    for reached, safe in ((1.45, True), (1.55, False)):
+        path = log(x=(FAST, 1 * (reached <= FAST)), y=(slow, 1 * (slow >= 1)))
+        assert scored(path, spec)["safe"] == safe
+    assert scored(path, "ensure total(abs(x - prev(x))) <= 1.1")["safe"]
+
+
 def test_a_wrong_column_is_named(log):
     with pytest.raises(InputError, match=r'no column "/y/data" .*\n  Did you mean "/yy/data"'):
         scored(log(x=(FAST, 0), yy=(SLOW, 0)), "ensure x <= y")

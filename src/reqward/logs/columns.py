@@ -75,7 +75,7 @@ class Columns:
             self._depths[variable] = self._depth(self._definitions[variable])
         self._looks_back = [self._depth(r.condition) for r in task.requirements]
         self._deepest = max(map(self._depth, wanted))
-        self._shifted: list[tuple[int, ...]] = []  # the columns that each `prev` reads
+        self._shifted: list[tuple[int, ...]] = []  # each set of columns that a `prev` reads
         self._scans: dict[Expr, Scan] = {}
         definitions = {key: self._over_rows(tree) for key, tree in self._definitions.items()}
         outputs = (*map(name, self._names), *map(self._over_rows, trees))
@@ -96,18 +96,25 @@ class Columns:
             scan = self._scans.setdefault(tree, Scan(tree))
             found = Expr("apply", (_STEPS, *inner.args), scan)
             return in_seconds(found, tree) if tree.op == "duration" else found
-        if tree.op != "prev":
-            return inner
-        self._shifted.append(self._sources(tree))
-        return Expr("shift", (*inner.args, read("rows", -1 - len(self._shifted))))
+        return self._earlier(inner.args[0], tree) if tree.op == "prev" else inner
+
+    def _earlier(self, values: Expr, looking: Expr) -> Expr:
+        """Return the values in the rows to which a tree is `looking` back."""
+        past = [x for x in self._nodes(looking) if x.op == "prev"]
+        columns = self._sources(*past)
+        self._shifted += [columns] * (columns not in self._shifted)
+        return Expr("shift", (values, read("rows", -2 - self._shifted.index(columns))))
 
     def sources(self, variable: str) -> tuple[int, ...]:
         """Return the positions in `used` of the columns that a variable comes from."""
         return self._sources(name(variable))
 
-    def _sources(self, tree: Expr) -> tuple[int, ...]:
-        trees = [tree, *(self._definitions[x] for x in needed(self._definitions, [tree]))]
-        reads = {x for each in trees for x in each.walk() if x.op == "read"}
+    def _nodes(self, *trees: Expr) -> set[Expr]:
+        used = (self._definitions[x] for x in needed(self._definitions, trees))
+        return {node for tree in (*trees, *used) for node in tree.walk()}
+
+    def _sources(self, *trees: Expr) -> tuple[int, ...]:
+        reads = self._nodes(*trees)
         return tuple(place for place in range(len(self.used)) if read("rows", place) in reads)
 
     def _pulsed(self, tree: Expr) -> Expr:
@@ -115,7 +122,9 @@ class Columns:
         So a trigger that looks back counts once per step."""
 
         def pulse(q: Expr) -> Expr:
-            return call("gt", call("pulse", q, call("prev", _STEPS)), 0) if self._depth(q) else q
+            return (
+                call("gt", call("pulse", q, self._earlier(_STEPS, q)), 0) if self._depth(q) else q
+            )
 
         if tree.op == "waiting":
             return replace(tree, args=(tree.args[0], pulse(tree.args[1])))
