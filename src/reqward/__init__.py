@@ -13,6 +13,7 @@ from reqward import _registration
 
 if TYPE_CHECKING:
     from reqward.api.explanation import explain_network
+    from reqward.api.fitting import fit_plant
     from reqward.api.logs import monitor_log
     from reqward.api.margins import explain_margins
     from reqward.api.policies import load_policy
@@ -54,6 +55,7 @@ _HOMES = {
     "export": "train.sb3.export",
     "export_c": "deploy.c.export",
     "export_query": "api.verification",
+    "fit_plant": "api.fitting",
     "load_machine": "task.machine",
     "load_policy": "api.policies",
     "load_task": "task.load",
@@ -86,6 +88,7 @@ __all__ = [
     "export",
     "export_c",
     "export_query",
+    "fit_plant",
     "load_machine",
     "load_policy",
     "load_task",

@@ -69,6 +69,14 @@ def check_writable(path: Path) -> None:
         raise InputError(f"nothing can be written in {folder}.", "Choose another place.", path)
 
 
+def check_free(path: Path | None, overwrite: bool) -> None:
+    """Refuse, before any work, to replace a file unasked, or to write where nothing can be."""
+    if path and path.exists() and (not overwrite or not path.is_file()):
+        raise InputError("this already exists.", "Choose another name, or pass --overwrite.", path)
+    if path:
+        check_writable(path)
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Name this file in an OSError. A full disk names none."""

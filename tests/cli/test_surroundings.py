@@ -9,7 +9,7 @@ from support import HALVING, cli, reqward_command, saved
 
 from reqward import InputError
 from reqward.cli import _show_warning
-from reqward.cli.output import check_free
+from reqward.files import check_free
 from reqward.report.charts import drawn, image
 from reqward.verify.network.kernel import kernel
 

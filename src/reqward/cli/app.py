@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from reqward.cli import explain, export, logs, networks, studies, tasks
+from reqward.cli import explain, export, fitting, logs, networks, studies, tasks
 
 
 @click.group(
@@ -13,6 +13,7 @@ from reqward.cli import explain, export, logs, networks, studies, tasks
         *studies.COMMANDS,
         export.export,
         *logs.COMMANDS,
+        fitting.fit,
         *networks.COMMANDS,
         explain.explain,
     ],

@@ -12,10 +12,11 @@ from click import argument, option
 import reqward
 from reqward.cli.networks import assignment
 from reqward.cli.options import JSON, OVERWRITE, SECONDS, network
-from reqward.cli.output import STATUS, check_free, finish, working
+from reqward.cli.output import STATUS, finish, working
 from reqward.errors import InputError
 from reqward.explain import settings
 from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS
+from reqward.files import check_free
 
 _QUESTIONS = {
     "sensitivity": "How far can the output move when one feature changes a little?",

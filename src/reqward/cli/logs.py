@@ -11,7 +11,8 @@ import click
 import reqward
 from reqward.cli.describe import measure
 from reqward.cli.options import JSON, OVERWRITE
-from reqward.cli.output import STATUS, check_free, finish
+from reqward.cli.output import STATUS, finish
+from reqward.files import check_free
 
 _ENDINGS = {
     "violation": "at its first violation",

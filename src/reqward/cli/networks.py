@@ -13,9 +13,10 @@ import reqward
 from reqward import files
 from reqward.cli import BAD_INPUT, describe, options
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
-from reqward.cli.output import STATUS, check_free, finish, working
+from reqward.cli.output import STATUS, finish, working
 from reqward.cli.studies import RAY
 from reqward.errors import InputError
+from reqward.files import check_free
 
 
 @command

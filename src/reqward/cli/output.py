@@ -8,11 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO
-
-from reqward.errors import InputError
-from reqward.files import check_writable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -32,14 +28,6 @@ def finish(
 ) -> NoReturn:
     print(json.dumps(record) if as_json else legible("\n".join(lines)))
     sys.exit(status)
-
-
-def check_free(path: Path | None, overwrite: bool) -> None:
-    """Refuse, before any work, to replace a file unasked, or to write where nothing can be."""
-    if path and path.exists() and (not overwrite or not path.is_file()):
-        raise InputError("this already exists.", "Choose another name, or pass --overwrite.", path)
-    if path:
-        check_writable(path)
 
 
 @contextmanager

@@ -13,8 +13,9 @@ import reqward
 from reqward import files
 from reqward.cli import describe
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS, network
-from reqward.cli.output import STATUS, check_free, finish, working
+from reqward.cli.output import STATUS, finish, working
 from reqward.errors import InputError, did_you_mean
+from reqward.files import check_free
 
 TASK = argument("task")
 POLICY = option(

@@ -1,0 +1,1 @@
+"""Fits a plant's uncertain constants and its noise to logs."""

@@ -1,0 +1,51 @@
+"""Finds the noise with which the guard accepts every step of the logs."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from reqward.deploy.estimate import ROUNDING
+from reqward.expr.numeric import Array
+from reqward.fit.predictor import Predictor
+from reqward.fit.steps import Steps
+
+MARGIN = 0.5  # of the largest excess, at least
+_TAIL = 20  # steps; in an exponential tail, the margin makes an excess as many times rarer
+
+
+class Misfit(NamedTuple):
+    """Each is (step, state)."""
+
+    residuals: Array  # the reading, less the plant's step from the reading before
+    excess: Array  # of their size, over what the task allows without noise; negative within that
+
+
+def misfit(model: Predictor, steps: Steps, constants: Array) -> Misfit:
+    """excess = |r| - reach - sensor noise - rounding.
+
+    The reach is how far the plant's step moves towards the reading from the best corner of the
+    sensor noise and the disturbances. That corner is simulated, so the guard's bounds include it.
+    """
+    size, after = model.size, steps.after[:, : model.size]
+    model.calibrate(steps.before, steps.actions, constants)
+    linear = model.linearise(steps.before, steps.actions, constants)
+    residuals = after - linear.value
+    excess = np.abs(residuals) - model.sensor_noise - ROUNDING * (model.units + np.abs(after))
+    for state in range(size if model.sensor_noise.any() or model.plant.disturbances else 0):
+        side = np.sign(residuals[:, state, None])
+        corner = steps.before.copy()
+        corner[:, :size] += side * np.sign(linear.by_state[:, state]) * model.sensor_noise
+        gusts = side * np.sign(linear.by_disturbance[:, state]) * model.disturbances.spread
+        moved = model.predict(corner, steps.actions, constants, gusts) - linear.value
+        excess[:, state] -= np.fmax(side[:, 0] * moved[:, state], 0)
+    return Misfit(residuals, excess)
+
+
+def covering(excess: Array) -> Array:
+    """Return each state's noise: the largest excess m, plus the larger of m / 2 and the way from
+    the 20th largest up to m. A state whose steps all stay that far within the task needs none."""
+    largest, lower = excess.max(axis=0), np.partition(excess, -_TAIL, axis=0)[-_TAIL]
+    noise = largest + np.maximum(MARGIN * largest, largest - lower)
+    return np.asarray(np.maximum(noise, 0))

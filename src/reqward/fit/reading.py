@@ -1,0 +1,144 @@
+"""Reads a plant's states and actions from logs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from reqward.deploy.recorder import is_own_log
+from reqward.errors import InputError, did_you_mean, located
+from reqward.expr.numeric import Array
+from reqward.expr.program import needed
+from reqward.expr.tree import name
+from reqward.fit.steps import Indices, Rows, sensor_noise
+from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
+from reqward.logs.table import find_column, open_table
+from reqward.plant.model import Plant
+from reqward.task.task import Task
+
+_TICK = 1e-9  # seconds, in which the clock counts
+_JITTER = 0.3  # of a period: an interval so near to it is one step
+_DRIFT = 0.02  # of a period: how far the mean step may be from it
+_MOST_UNEVEN = 0.1  # of the intervals may be no whole number of periods
+_CHOICE_ROUNDING = 1e-3  # of the largest choice
+
+
+class _Signals(NamedTuple):
+    values: Array  # (row, signal); NaN where there is none
+    labels: list[str]  # under which each was found
+    seconds: Array | None  # None if each row is one step
+    lines: Indices
+
+
+def read_rows(task: Task, logs: Sequence[str | Path]) -> Rows:
+    """Return the rows of all logs, less the middle of the declared sensor noise. A reference is
+    read only if the equations use it."""
+    plant = task.plant
+    assert plant
+    used = {*plant.state[: len(plant.dynamics)], *needed(plant.definitions, plant.dynamics)}
+    places = [place for place, state in enumerate(plant.state) if state in used]
+    wanted = {plant.state[place]: _labels(task, plant.state[place]) for place in places}
+    wanted |= {x: [f"command[{i}]", *_labels(task, x)] for i, x in enumerate(plant.action)}
+    parts = []
+    for position, log in enumerate(logs):
+        with located(log):
+            signals = _read_signals(task, log, wanted)
+            follows = _follows(signals, task.period)
+            actions = signals.values[:, len(places) :]
+            if plant.choices:
+                actions = _chosen(plant, actions, signals)
+        states = np.zeros((len(actions), len(plant.state)))
+        states[:, places] = signals.values[:, : len(places)]
+        states -= sensor_noise(plant).centre
+        parts.append((states, actions, follows, np.full(len(follows), position), signals.lines))
+    states, actions, follows, origins, lines = map(np.concatenate, zip(*parts, strict=True))
+    return Rows(states, actions, follows, [str(log) for log in logs], origins, lines)
+
+
+def _read_signals(task: Task, log: str | Path, wanted: Mapping[str, Sequence[str]]) -> _Signals:
+    """Read each wanted signal from the first of its labels that the log has. Nothing else in this
+    package opens a log."""
+    names = {label.casefold() for labels in (*wanted.values(), CLOCK_NAMES) for label in labels}
+    with open_table(log, names) as table:
+        with located(log, table.header_line):
+            found = [_column(table.header, signal, wanted) for signal in wanted]
+        column, unit = find_clock(table.header, [*wanted, *task.variables]) or (None, 1.0)
+        if is_own_log(table.header, task.variables):  # whose rows are the runtime's steps
+            column = None
+        chunks = table.chunks([place for _, place in found], column, None)
+        parts = [(chunk.values.T, np.array(chunk.lines)) for chunk in chunks]
+    if not parts:
+        raise InputError("the log has no row of values below its header.")
+    values, lines = map(np.concatenate, zip(*parts, strict=True))
+    seconds = None
+    if column is not None:
+        seconds = _TICK * Clock(_TICK, unit, stepwise=False).steps(values[:, -1], lines.tolist())
+    return _Signals(values[:, : len(wanted)], [label for label, _ in found], seconds, lines)
+
+
+def _labels(task: Task, signal: str) -> list[str]:
+    """Return its own name, and those of the variables that are just that signal."""
+    assert task.plant
+    same = name(signal), task.plant.definitions[signal]
+    return [signal, *(label for label, tree in task.true_signals.items() if tree in same)]
+
+
+def _column(
+    header: Sequence[str], signal: str, wanted: Mapping[str, Sequence[str]]
+) -> tuple[str, int]:
+    # Another signal's exact name is not this one's in another letter case.
+    spare = ["" if cell in wanted and cell != signal else cell for cell in header]
+    for label in wanted[signal]:
+        if (place := find_column(spare, label)) is not None:
+            return label, place
+    raise InputError(
+        f'there is no column for "{signal}", and a fit needs every state and action.',
+        did_you_mean(signal, filter(None, header), "Columns"),
+    )
+
+
+def _follows(signals: _Signals, period: float | None) -> Array:
+    """Return for each row whether it is one step after the row before."""
+    follows = np.arange(len(signals.lines)) > 0
+    if signals.seconds is None or not follows.any():
+        return follows
+    intervals = np.diff(signals.seconds)
+    if not (usual := float(np.quantile(intervals, 0.5, method="lower"))):
+        fix = "Log one row for each step, with enough digits in its time."
+        raise InputError("most rows have the same time as the row before.", fix)
+    follows[1:] = np.abs(intervals / usual - 1) <= _JITTER
+    usual = float(intervals[follows[1:]].mean())
+    uneven = np.abs(intervals / usual - np.maximum(np.round(intervals / usual), 1)) > _JITTER
+    if uneven.mean() > _MOST_UNEVEN:
+        raise InputError(
+            f"the times are uneven: {uneven.mean():.0%} of the rows are no whole number of steps "
+            f"of {usual:.4g} s after the row before.",
+            "Log one row for each step of the controller.",
+            line=int(signals.lines[uneven.argmax() + 1]),
+        )
+    if period and abs(usual / period - 1) > _DRIFT:
+        raise InputError(
+            f"the rows are {usual:.4g} s apart, and the task's period is {period:g} s.",
+            "Log one row for each step, or correct the period. If the times are not seconds, name "
+            'their unit in the heading, as in "time [ms]".',
+        )
+    return follows
+
+
+def _chosen(plant: Plant, logged: Array, signals: _Signals) -> Array:
+    """Return the choices' values. The runtime's `command[0]` has their positions."""
+    values = np.array(plant.choices)
+    allowed = np.arange(len(values)) if signals.labels[-1] == "command[0]" else values
+    order = np.argsort(allowed)
+    nearest = order[np.searchsorted((allowed[order][1:] + allowed[order][:-1]) / 2, logged)]
+    wrong = np.abs(logged - allowed[nearest]) > _CHOICE_ROUNDING * np.abs(allowed).max()
+    for row in np.flatnonzero(wrong)[:1].tolist():
+        raise InputError(
+            f'"{signals.labels[-1]}" is {logged[row, 0]:g}, which is not one of the choices.',
+            f"Log one of {', '.join(f'{x:g}' for x in allowed)}.",
+            line=int(signals.lines[row]),
+        )
+    return np.where(np.isnan(logged), np.nan, values[nearest])

@@ -1,0 +1,99 @@
+"""A log's rows, and the steps from one row to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reqward.deploy.estimate import Estimate, hidden_states, spanned
+from reqward.expr.numeric import Array
+from reqward.expr.tree import name
+from reqward.plant.model import Plant
+
+Indices = NDArray[np.int64]
+
+_BLOCKS, _HELD_OUT_EVERY = 20, 5
+_SAMPLED_TOGETHER = 100  # steps, so that a filter has a past
+
+
+def sensor_noise(plant: Plant) -> Estimate:
+    """Return the declared error of each state's reading. As in the guard, there is none if the
+    observation hides a state, since the whole state must then be given."""
+    if hidden_states(plant):
+        return spanned([(0.0, 0.0)] * len(plant.state))
+    return spanned([plant.sensor_noise[plant.observe.index(name(x))] for x in plant.state])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Of all logs, one after the other. A value that is missing is NaN."""
+
+    states: Array  # (row, state)
+    actions: Array  # (row, action); of a choice, its value
+    follows: Array  # whether the row is one step after the row before
+    files: Sequence[str]
+    origins: Indices  # the file of each row
+    lines: Indices
+
+    @cached_property
+    def first(self) -> Indices:
+        """For each row, the one with which its stretch without a gap begins."""
+        return np.maximum.accumulate(np.where(self.follows, 0, np.arange(len(self.follows))))
+
+    def place(self, row: int) -> tuple[str, int]:
+        """Return its file and line."""
+        return self.files[self.origins[row]], int(self.lines[row])
+
+    def steps(self, lag: int) -> Steps:
+        """Return every step whose states and action are known. The action that is applied from
+        row k to row k + 1 is that of row k - lag."""
+        known = np.isfinite(self.states).all(axis=1)
+        at = np.flatnonzero(known[:-1] & known[1:] & self.follows[1:].astype(bool))
+        at = at[at - lag >= self.first[at]]
+        return Steps(self, lag, at[np.isfinite(self.actions[at - lag]).all(axis=1)])
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The steps that begin in the rows `at`. Their arrays have the step first."""
+
+    rows: Rows
+    lag: int
+    at: Indices
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    @cached_property
+    def before(self) -> Array:
+        return self.rows.states[self.at]
+
+    @cached_property
+    def after(self) -> Array:
+        return self.rows.states[self.at + 1]
+
+    @cached_property
+    def actions(self) -> Array:
+        return self.rows.actions[self.at - self.lag]
+
+    @cached_property
+    def linked(self) -> Array:
+        """Whether each but the last ends in the row where the next begins."""
+        return np.asarray(np.diff(self.at) == 1)
+
+    def take(self, chosen: Any) -> Steps:
+        return replace(self, at=self.at[chosen])
+
+    def held_out(self) -> Any:
+        """Return which are kept from the fit: every fifth of 20 blocks, the last among them."""
+        blocks = np.arange(len(self)) * _BLOCKS // len(self)
+        return (blocks + 1) % _HELD_OUT_EVERY == 0
+
+    def sample(self, most: int) -> Any:
+        """Return which to take, in evenly spread runs, to have no more than about so many."""
+        return np.arange(len(self)) // _SAMPLED_TOGETHER % -(-len(self) // most) == 0

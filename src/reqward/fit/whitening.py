@@ -1,0 +1,75 @@
+"""Turns one-step residuals into independent innovations: a Kalman filter, as a banded factor.
+
+With readings y = x + v, and x' = f(x) + w, the residual of step k is
+
+    r[k] = y[k+1] - f(y[k]) = w[k] + v[k+1] - A[k] v[k],    where A = df/dx.
+
+If w and v are white, with covariances Q and a diagonal R, the covariance of all residuals is block
+tridiagonal:
+
+    cov(r[k]) = Q + R + A[k] R A[k]',    cov(r[k+1], r[k]) = -A[k+1] R.
+
+With its Cholesky factor L, the entries of L^-1 r are the filter's innovations, of variance 1.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cholesky_banded
+from scipy.linalg.lapack import dtbtrs
+
+from reqward.expr.numeric import Array
+
+
+class Covariances(NamedTuple):
+    process: Array  # Q
+    sensor: Array  # the diagonal of R
+
+
+class Whitener:
+    """`by_state` is A, and `linked` says which steps share a reading with the next."""
+
+    def __init__(self, noise: Covariances, by_state: Array, linked: Array) -> None:
+        count, size, _ = by_state.shape
+        spread = by_state * noise.sensor
+        columns = np.zeros((count, 3 * size, size))  # of each step's, from the diagonal block down
+        columns[:, :size] = spread @ by_state.mT + (noise.process + np.diag(noise.sensor))
+        columns[:-1, size : 2 * size] = -spread[1:] * linked[:, None, None]
+        band = np.stack([columns[:, c : c + 2 * size, c] for c in range(size)], axis=1)
+        self._factor = cholesky_banded(
+            band.reshape(-1, 2 * size).T, overwrite_ab=True, lower=True, check_finite=False
+        )
+        self._band = self._factor.T.reshape(band.shape)  # [k, c, d] is L[k, k][c + d, c]
+        self.noise, self._linked = noise, linked
+
+    def deviance(self, residuals: Array) -> float:
+        """Return -2 log likelihood, less a constant: |L^-1 r|^2 + 2 log det L."""
+        return float((self.whiten(residuals) ** 2).sum() + 2 * np.log(self._factor[0]).sum())
+
+    def whiten(self, values: Array, transposed: bool = False) -> Array:
+        """Return L^-1 values, or L^-T values, for (step, state) or (step, state, column)."""
+        if not values.size:
+            return values
+        flat = values.reshape(self._factor.shape[1], -1)
+        solved, _ = dtbtrs(self._factor, flat, uplo="L", trans="T" if transposed else "N")
+        return np.asarray(solved).reshape(values.shape)
+
+    def innovations(self, residuals: Array) -> Array:
+        """Return L[k, k] (L^-1 r)[k]: what the past does not predict, in the states' own units."""
+        white, found = self.whiten(residuals), np.zeros_like(residuals)
+        for c in range(size := white.shape[1]):
+            found[:, c:] += self._band[:, c, : size - c] * white[:, c, None]
+        return found
+
+    def sensor_errors(self, white: Array) -> Array:
+        """Return the filter's estimate of the error in each step's first reading, from the
+        innovation of the step before: v[k+1] = R L[k, k]^-T white[k]."""
+        solved, size = white.copy(), white.shape[1]
+        for c in reversed(range(size)):
+            solved[:, c] -= (self._band[:, c, 1 : size - c] * solved[:, c + 1 :]).sum(axis=1)
+            solved[:, c] /= self._band[:, c, 0]
+        errors = np.zeros_like(white)
+        errors[1:] = self.noise.sensor * solved[:-1] * self._linked[:, None]
+        return errors
