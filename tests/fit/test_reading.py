@@ -46,12 +46,18 @@ def test_a_glitch_is_named(tmp_path):
         ("time,T,power", UNEVEN, r"a.csv:\d+: the times are uneven"),
         ("time,T,power", TIMED * [0, 1, 1], "the same time"),
         ("time,T,power", np.vstack([TIMED, TIMED]), "a.csv:402: the time falls"),
-        ("T,power", ROWS * [1e200, 1], 'a.csv:2: the equation of "T" has no finite value'),
+        ("T,power", ROWS * [1e200, 1], 'a.csv:2: "T" is 1.6e.201, which is too large'),
     ],
 )
 def test_a_log_that_cannot_be_fitted_is_refused(tmp_path, header, rows, message):
     with pytest.raises(reqward.InputError, match=message):
         reqward.fit_plant(task(ROOM), save(tmp_path / "a.csv", header, rows))
+
+
+def test_a_row_outside_the_equations_domain_is_named(tmp_path):
+    text = ROOM.replace("(T - 10)", "sqrt(T - 17)")
+    with pytest.raises(reqward.InputError, match=r'csv:2: the equation of "T" has no finite value'):
+        reqward.fit_plant(task(text), save(tmp_path / "a.csv", "T,power", ROWS))
 
 
 def test_a_log_is_never_replaced_and_a_task_needs_a_plant(tmp_path):

@@ -36,7 +36,7 @@ def by_moments(residuals: Array, by_state: Array, steps: Steps, floor: Array) ->
 
 
 def by_likelihood(
-    start: Covariances, residuals: Array, by_state: Array, steps: Steps
+    start: Covariances, residuals: Array, by_state: Array, steps: Steps, floor: Array
 ) -> Covariances:
     """Shrink each state's part of Q for as long as that makes the residuals likelier.
 
@@ -50,7 +50,8 @@ def by_likelihood(
     for shrunk in (np.ones(size, bool), *np.eye(size, dtype=bool)):
         factors = np.where(shrunk, _SHRINK, 1.0)
         for _ in range(_MOST_SHRINKS):
-            trial = best._replace(process=best.process * np.outer(factors, factors))
+            kept = np.diag((1 - factors**2) * floor**2)
+            trial = best._replace(process=best.process * np.outer(factors, factors) + kept)
             if not (deviance := Whitener(trial, by_state, linked).deviance(residuals)) < least - 1:
                 break
             best, least = trial, deviance

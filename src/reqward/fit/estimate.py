@@ -22,7 +22,7 @@ from reqward.plant.model import DIVERGED, Plant
 
 _MOST_ITERATIONS, _MOST_HALVINGS = 40, 12
 _SETTLED = 0.5  # standard errors: a step so small is the last
-_NEAR = 10.0  # and after one so small, the residuals are mostly noise
+_NEAR = 3.0  # and after one so small, the residuals are mostly noise
 _RANK = 1e-8  # of the largest singular value, below which a direction has no effect
 _PRIOR = 3.0  # sizes: a pull so weak to the start only holds what the logs do not
 _RECALIBRATED = 0.1  # sizes by which a constant moves before an ode's steps are chosen again
@@ -76,7 +76,7 @@ def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = N
     bounds = np.outer(scale, [-np.inf, np.inf]) if bounds is None else bounds
     constants = calibrated = np.clip(start, *bounds.T)
     floor = _FLOAT32 * (model.units + np.abs(steps.after[:, :size]).mean(axis=0))
-    states, iteration, length, settled = steps.before, 0, np.inf, False
+    states, iteration, length, near, settled = steps.before, 0, np.inf, False, False
     model.calibrate(states, steps.actions, constants)
     while True:
         linear = model.linearise(states, steps.actions, constants)
@@ -88,15 +88,15 @@ def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = N
         errors = (steps.before - states)[:, :size]
         targets = steps.after[:, :size] - np.einsum("kij,kj->ki", linear.by_state, errors)
         residuals = targets - linear.value
-        noise = by_moments(residuals, linear.by_state, steps, floor)
-        if length < _NEAR:
-            noise = by_likelihood(noise, residuals, linear.by_state, steps)
+        if not near:
+            noise = by_moments(residuals, linear.by_state, steps, floor)
+            if near := length < _NEAR:  # from here on the noise stays, so that the steps converge
+                noise = by_likelihood(noise, residuals, linear.by_state, steps, floor)
         whitener = Whitener(noise, linear.by_state, steps.linked)
         found = Solution(steps, constants, states, linear, whitener, residuals, floor, settled)
         if settled or iteration == _MOST_ITERATIONS:
             return found
         if iteration:  # the first only runs the filter
-            near = length < _NEAR
             constants, white, length = _descend(model, found, targets, start, bounds)
             settled = near and length < _SETTLED
         else:

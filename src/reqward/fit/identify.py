@@ -86,7 +86,7 @@ def _mismatches(model: Predictor, best: Solution, doubt: Uncertainty) -> Iterato
             f'the action that was sent in its state, write "delay: {lag}" and fit again.'
         )
         yield Mismatch("delay", (), message)
-    for rank, (state, cause, share, _) in enumerate(patterns(model, best, doubt)):
+    for rank, (state, cause, _, share, _) in enumerate(patterns(model, best, doubt)):
         advice = (
             "It may follow from the above."
             if rank

@@ -16,14 +16,14 @@ from reqward.expr.tree import name
 from reqward.fit.steps import Indices, Rows, sensor_noise
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.table import find_column, open_table
-from reqward.plant.model import Plant
+from reqward.plant.model import DIVERGED, Plant
 from reqward.task.task import Task
 
 _TICK = 1e-9  # seconds, in which the clock counts
 _JITTER = 0.3  # of a period: an interval so near to it is one step
 _DRIFT = 0.02  # of a period: how far the mean step may be from it
 _MOST_UNEVEN = 0.1  # of the intervals may be no whole number of periods
-_CHOICE_ROUNDING = 1e-3  # of the largest choice
+_CHOICE_ROUNDING = 1e-3  # of a choice
 
 
 class _Signals(NamedTuple):
@@ -46,6 +46,7 @@ def read_rows(task: Task, logs: Sequence[str | Path]) -> Rows:
     for position, log in enumerate(logs):
         with located(log):
             signals = _read_signals(task, log, wanted)
+            _check_sizes(signals)
             follows = _follows(signals, task.period)
             actions = signals.values[:, len(places) :]
             if plant.choices:
@@ -100,6 +101,15 @@ def _column(
     )
 
 
+def _check_sizes(signals: _Signals) -> None:
+    for row, column in np.argwhere(np.abs(signals.values) >= DIVERGED)[:1].tolist():
+        raise InputError(
+            f'"{signals.labels[column]}" is {signals.values[row, column]:g}, which is too large.',
+            "If it stands for no reading, empty the cell.",
+            line=int(signals.lines[row]),
+        )
+
+
 def _follows(signals: _Signals, period: float | None) -> Array:
     """Return for each row whether it is one step after the row before."""
     follows = np.arange(len(signals.lines)) > 0
@@ -134,7 +144,7 @@ def _chosen(plant: Plant, logged: Array, signals: _Signals) -> Array:
     allowed = np.arange(len(values)) if signals.labels[-1] == "command[0]" else values
     order = np.argsort(allowed)
     nearest = order[np.searchsorted((allowed[order][1:] + allowed[order][:-1]) / 2, logged)]
-    wrong = np.abs(logged - allowed[nearest]) > _CHOICE_ROUNDING * np.abs(allowed).max()
+    wrong = np.abs(logged - allowed[nearest]) > _CHOICE_ROUNDING * np.abs(allowed[nearest])
     for row in np.flatnonzero(wrong)[:1].tolist():
         raise InputError(
             f'"{signals.labels[-1]}" is {logged[row, 0]:g}, which is not one of the choices.',

@@ -31,6 +31,7 @@ _OF_RESOLUTION = 0.25  # a rounding error's standard deviation is 0.29 of it
 class Pattern(NamedTuple):
     state: str  # whose equation has it
     cause: str
+    complexity: int  # of the cause
     share: float  # of the innovations' mean square
     size: float  # its root mean square, over that of the state's change in a step
 
@@ -44,7 +45,7 @@ def patterns(model: Predictor, fit: Solution, doubt: Uncertainty) -> list[Patter
     total = (errors**2).sum(axis=0)
     changes = ((fit.steps.after - fit.steps.before)[chosen, : model.size] ** 2).sum(axis=0)
     found: list[list[Pattern]] = [[] for _ in model.names]
-    for cause, regressors in _regressors(model, fit, innovations, chosen):
+    for complexity, cause, regressors in _regressors(model, fit, innovations, chosen):
         basis = _orthonormal(np.column_stack([np.ones(len(errors)), *regressors]))
         explained = ((basis.T @ errors) ** 2).sum(axis=0)
         matters = explained > np.maximum(_LEAST_SHARE * total, len(errors) * excused**2)
@@ -52,13 +53,14 @@ def patterns(model: Predictor, fit: Solution, doubt: Uncertainty) -> list[Patter
             if _chance(basis, errors[:, state]) < _CHANCE:
                 share = float(explained[state] / total[state])
                 size = float(np.sqrt(explained[state] / changes[state]))
-                found[state].append(Pattern(model.names[state], cause, share, size))
-    simplest = [
-        next(x for x in each if x.share >= _NEARLY * max(other.share for other in each))
-        for each in found
-        if each
-    ]
-    return sorted(simplest, key=lambda pattern: -pattern.size)
+                found[state].append(Pattern(model.names[state], cause, complexity, share, size))
+    return sorted(map(_simplest, filter(None, found)), key=lambda pattern: -pattern.size)
+
+
+def _simplest(found: list[Pattern]) -> Pattern:
+    best = max(pattern.share for pattern in found)
+    good = (pattern for pattern in found if pattern.share >= _NEARLY * best)
+    return min(good, key=lambda pattern: (pattern.complexity, -pattern.share))
 
 
 def _chance(basis: Array, errors: Array) -> float:
@@ -78,31 +80,31 @@ def _orthonormal(columns: Array) -> Array:
 
 def _regressors(
     model: Predictor, fit: Solution, innovations: Array, chosen: Array
-) -> Iterator[tuple[str, list[Array]]]:
-    """Yield each explanation with its columns, the simplest first."""
+) -> Iterator[tuple[int, str, list[Array]]]:
+    """Yield each explanation after its complexity, and then its columns."""
     plant, steps = model.plant, fit.steps.take(chosen)
     signals = np.hstack([fit.states[chosen], steps.actions]).T
     scaled = []
-    yield "a constant offset", []
+    yield 0, "a constant offset", []
     for name, signal in zip([*plant.state, *plant.action], signals, strict=True):
         if np.ptp(signal):
             scaled.append(z := (signal - signal.mean()) / signal.std())
-            yield f'"{name}"', [z, z * z, z * z * z, np.sign(signal), np.abs(signal)]
+            yield 1, f'"{name}"', [z, z * z, z * z * z, np.sign(signal), np.abs(signal)]
     products = [a * b for a, b in combinations(scaled[:_MOST_PRODUCTS], 2)]
-    yield "the state and the action together", [*scaled, *products]
+    yield 2, "the state and the action together", [*scaled, *products]
     lags = {
         *range(MORE_DELAY),
         *range(max(plant.delay - MORE_DELAY, 0), plant.delay + MORE_DELAY + 1),
     }
     rows, first = steps.rows, steps.rows.first[steps.at]
     earlier = np.hstack([rows.actions[np.maximum(steps.at - lag, first)] for lag in sorted(lags)])
-    yield "the actions of other steps", [*np.where(np.isfinite(earlier), earlier, 0.0).T]
+    yield 3, "the actions of other steps", [*np.where(np.isfinite(earlier), earlier, 0.0).T]
     places = np.flatnonzero(chosen)
     past = [
         innovations[np.maximum(places - lag, 0)] * (places >= lag)[:, None]
         for lag in range(1, _PAST + 1)
     ]
-    yield "its own past", [*np.hstack(past).T]
+    yield 4, "its own past", [*np.hstack(past).T]
 
 
 def _excused(model: Predictor, fit: Solution, doubt: Uncertainty) -> Array:
