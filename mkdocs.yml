@@ -42,6 +42,7 @@ nav:
       - Verify a network: verify.md
       - Explain a policy: explain.md
       - Review a proof: review.md
+      - Fit a plant to logs: fit.md
       - Run on a robot: runtime.md
       - Run on ROS 2: ros.md
       - Score a log or a bag: logs.md
