@@ -41,7 +41,7 @@ def test_a_glitch_is_named(tmp_path):
         ("T,powr", ROWS, r'(?s)no column for "power".*Did you mean "powr"'),
         ("T,power", ROWS[:0], "no row of values"),
         ("time,T,power", TIMED[:1], "0 usable steps in 1 rows"),
-        ("T,power", ROWS[:30], "29 usable steps in 30 rows, and the fit needs 50"),
+        ("T,power", ROWS[:30], "29 usable steps in 30 rows; the fit needs 50"),
         ("time,T,power", TIMED[::2], "the rows are 120 s apart, and the task's period is 60 s"),
         ("time,T,power", UNEVEN, r"a.csv:\d+: the times are uneven"),
         ("time,T,power", TIMED * [0, 1, 1], "the same time"),

@@ -49,11 +49,11 @@ def fit_plant(
         taken.add(path.resolve())
     rows = read_rows(task, logs)
     with np.errstate(all="ignore"):  # a trial may leave the equations' domain
-        fit, residuals, held_out = identify(task, rows)
+        fit, residuals, held_out, allowed = identify(task, rows)
     if out:
         files.write(out, fitted_text(task, fit, Path(out).parent))
     if plot:
         from reqward.report.residuals import plot_residuals  # matplotlib is slow to import
 
-        plot_residuals(fit, residuals, held_out, plot)
+        plot_residuals(fit, residuals, held_out, allowed, plot)
     return replace(fit, out=str(out) if out else None, plot=str(plot) if plot else None)

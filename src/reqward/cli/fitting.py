@@ -59,7 +59,7 @@ def _describe(result: Fit) -> Iterator[str]:
     for state, noise in result.noise.items():
         was = f"; it was {_span(noise.before)}" if any(noise.before) else ""
         ends = _span(noise.range) if any(noise.range) else "none"
-        yield f"  {state}: {ends}{was} (residuals: rms {noise.rms:.2g}, largest {noise.largest:.2g})"
+        yield f"  {state}: {ends}{was} (residual rms {noise.rms:.2g}, largest {noise.largest:.2g})"
     held = result.held_out
     yield (
         f"Held out: the noise of the other steps covers {round(held.covered * held.steps):,} of "

@@ -80,10 +80,11 @@ def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = N
     model.calibrate(states, steps.actions, constants)
     while True:
         linear = model.linearise(states, steps.actions, constants)
-        if not (defined := (np.abs(linear.value) < DIVERGED / 2).all(axis=1)).all():
+        if not (defined := np.abs(linear.value) < DIVERGED / 2).all():
             if states is steps.before:
                 raise _undefined(model, steps, linear, constants)
-            states = np.where(defined[:, None], states, steps.before)  # the filter left f's domain
+            # The filter has left the domain of f.
+            states = np.where(defined.all(axis=1, keepdims=True), states, steps.before)
             linear = model.linearise(states, steps.actions, constants)
         errors = (steps.before - states)[:, :size]
         targets = steps.after[:, :size] - np.einsum("kij,kj->ki", linear.by_state, errors)

@@ -15,7 +15,7 @@ from reqward.fit.noise import MARGIN, Misfit, covering, misfit
 from reqward.fit.predictor import Predictor
 from reqward.fit.result import Constant, Fit, HeldOut, Mismatch, Noise
 from reqward.fit.rewrite import outward
-from reqward.fit.steps import Rows, Steps
+from reqward.fit.steps import Mask, Rows, Steps
 from reqward.fit.structure import patterns
 from reqward.fit.timing import LED_TO_ROW, best_lag
 from reqward.plant.model import Plant
@@ -31,7 +31,8 @@ _WORSE = 1.5  # times the error
 class Identified(NamedTuple):
     fit: Fit
     residuals: Array  # (step, state)
-    held_out: Array  # whether each step was
+    held_out: Mask  # whether each step was
+    allowed: Array  # the size of each state's residual that the new task allows, on average
 
 
 def identify(task: Task, rows: Rows) -> Identified:
@@ -76,7 +77,9 @@ def identify(task: Task, rows: Rows) -> Identified:
         steps=len(steps),
         notes=tuple(notes),
     )
-    return Identified(fit, left.residuals, held)
+    radii = np.ptp([x.range for x in noise.values()], axis=1) / 2
+    allowed = radii + (np.abs(left.residuals) - left.excess).mean(axis=0)
+    return Identified(fit, left.residuals, held, allowed)
 
 
 def _mismatches(model: Predictor, best: Solution, doubt: Uncertainty) -> Iterator[Mismatch]:
@@ -102,7 +105,7 @@ def _mismatches(model: Predictor, best: Solution, doubt: Uncertainty) -> Iterato
 def _constants(
     plant: Plant, best: Solution, doubt: Uncertainty, distrust: str
 ) -> Iterator[tuple[str, Constant]]:
-    """One is determined if its interval is narrower than its range, or is precise, or refutes it."""
+    """One is determined if its interval is precise, or beats or refutes its range."""
     for place, (name, (low, high)) in enumerate(plant.uncertain.items()):
         value, radius = float(best.constants[place]), float(doubt.radius[place])
         tied = tuple(
@@ -143,12 +146,7 @@ def _notes(model: Predictor, best: Solution, noise: dict[str, Noise]) -> Iterato
             "Each row's action fits as the applied one that led to that row, and is read so. Such "
             "logs do not show the delay."
         )
-    known = np.isfinite(rows.states).all(axis=1)
-    if (
-        gaps := len(known)
-        - len(rows.files)
-        - int((rows.follows[1:] * known[1:] * known[:-1]).sum())
-    ):
+    if gaps := len(rows.lines) - len(rows.files) - np.count_nonzero(rows.begins_step):
         yield f"{gaps:,} step(s) have a gap in time or a missing state, and are left out."
     for place, (state, left) in enumerate(noise.items()):
         if left.range[0] == left.range[1]:

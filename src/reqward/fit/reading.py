@@ -13,7 +13,7 @@ from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.numeric import Array
 from reqward.expr.program import needed
 from reqward.expr.tree import name
-from reqward.fit.steps import Indices, Rows, sensor_noise
+from reqward.fit.steps import Indices, Mask, Rows, sensor_noise
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.table import find_column, open_table
 from reqward.plant.model import DIVERGED, Plant
@@ -110,7 +110,7 @@ def _check_sizes(signals: _Signals) -> None:
         )
 
 
-def _follows(signals: _Signals, period: float | None) -> Array:
+def _follows(signals: _Signals, period: float | None) -> Mask:
     """Return for each row whether it is one step after the row before."""
     follows = np.arange(len(signals.lines)) > 0
     if signals.seconds is None or not follows.any():

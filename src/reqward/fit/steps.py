@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from reqward.expr.tree import name
 from reqward.plant.model import Plant
 
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 _BLOCKS, _HELD_OUT_EVERY = 20, 5
 _SAMPLED_TOGETHER = 100  # steps, so that a filter has a past
@@ -35,7 +35,7 @@ class Rows:
 
     states: Array  # (row, state)
     actions: Array  # (row, action); of a choice, its value
-    follows: Array  # whether the row is one step after the row before
+    follows: Mask  # whether the row is one step after the row before
     files: Sequence[str]
     origins: Indices  # the file of each row
     lines: Indices
@@ -45,6 +45,12 @@ class Rows:
         """For each row, the one with which its stretch without a gap begins."""
         return np.maximum.accumulate(np.where(self.follows, 0, np.arange(len(self.follows))))
 
+    @cached_property
+    def begins_step(self) -> Mask:
+        """Whether each row but the last, and the next, are one step apart and have every state."""
+        known = np.asarray(np.isfinite(self.states).all(axis=1))
+        return known[:-1] & known[1:] & self.follows[1:]
+
     def place(self, row: int) -> tuple[str, int]:
         """Return its file and line."""
         return self.files[self.origins[row]], int(self.lines[row])
@@ -52,8 +58,7 @@ class Rows:
     def steps(self, lag: int) -> Steps:
         """Return every step whose states and action are known. The action that is applied from
         row k to row k + 1 is that of row k - lag."""
-        known = np.isfinite(self.states).all(axis=1)
-        at = np.flatnonzero(known[:-1] & known[1:] & self.follows[1:].astype(bool))
+        at = np.flatnonzero(self.begins_step)
         at = at[at - lag >= self.first[at]]
         return Steps(self, lag, at[np.isfinite(self.actions[at - lag]).all(axis=1)])
 
@@ -82,18 +87,18 @@ class Steps:
         return self.rows.actions[self.at - self.lag]
 
     @cached_property
-    def linked(self) -> Array:
+    def linked(self) -> Mask:
         """Whether each but the last ends in the row where the next begins."""
         return np.asarray(np.diff(self.at) == 1)
 
-    def take(self, chosen: Any) -> Steps:
+    def take(self, chosen: Mask) -> Steps:
         return replace(self, at=self.at[chosen])
 
-    def held_out(self) -> Any:
+    def held_out(self) -> Mask:
         """Return which are kept from the fit: every fifth of 20 blocks, the last among them."""
         blocks = np.arange(len(self)) * _BLOCKS // len(self)
-        return (blocks + 1) % _HELD_OUT_EVERY == 0
+        return np.equal((blocks + 1) % _HELD_OUT_EVERY, 0)
 
-    def sample(self, most: int) -> Any:
+    def sample(self, most: int) -> Mask:
         """Return which to take, in evenly spread runs, to have no more than about so many."""
-        return np.arange(len(self)) // _SAMPLED_TOGETHER % -(-len(self) // most) == 0
+        return np.equal(np.arange(len(self)) // _SAMPLED_TOGETHER % -(-len(self) // most), 0)

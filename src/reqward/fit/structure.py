@@ -14,6 +14,7 @@ from reqward.expr.numeric import Array
 from reqward.fit.confidence import Uncertainty
 from reqward.fit.estimate import Solution
 from reqward.fit.predictor import Predictor
+from reqward.fit.steps import Mask
 
 MORE_DELAY = 8  # steps beyond the task's, up to which earlier actions are looked at
 
@@ -79,7 +80,7 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _regressors(
-    model: Predictor, fit: Solution, innovations: Array, chosen: Array
+    model: Predictor, fit: Solution, innovations: Array, chosen: Mask
 ) -> Iterator[tuple[int, str, list[Array]]]:
     """Yield each explanation after its complexity, and then its columns."""
     plant, steps = model.plant, fit.steps.take(chosen)

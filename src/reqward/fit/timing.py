@@ -40,7 +40,7 @@ def best_lag(model: Predictor, rows: Rows) -> Solution:
     least = max(_LEAST_STEPS, _STEPS_PER_CONSTANT * len(model.plant.uncertain))
     if (count := len(rows.steps(delay))) < least:
         raise InputError(
-            f"there are {count} usable steps in {len(rows.lines):,} rows, and the fit needs {least}.",
+            f"there are {count} usable steps in {len(rows.lines):,} rows; the fit needs {least}.",
             "A step needs two rows one period apart, with every state and the action. Log for "
             "longer, or give more logs.",
             rows.files[0] if len(rows.files) == 1 else None,

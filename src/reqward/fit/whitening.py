@@ -21,6 +21,7 @@ from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
 
 from reqward.expr.numeric import Array
+from reqward.fit.steps import Mask
 
 
 class Covariances(NamedTuple):
@@ -31,7 +32,7 @@ class Covariances(NamedTuple):
 class Whitener:
     """`by_state` is A, and `linked` says which steps share a reading with the next."""
 
-    def __init__(self, noise: Covariances, by_state: Array, linked: Array) -> None:
+    def __init__(self, noise: Covariances, by_state: Array, linked: Mask) -> None:
         count, size, _ = by_state.shape
         spread = by_state * noise.sensor
         columns = np.zeros((count, 3 * size, size))  # of each step's, from the diagonal block down

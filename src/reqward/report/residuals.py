@@ -17,8 +17,11 @@ from reqward.report.log import Outline
 _MOST_PANELS = 16
 
 
-def plot_residuals(fit: Fit, residuals: Array, held_out: Array, path: str | Path) -> None:
-    """Draw each state's residuals (step, state). If they are many, the wrong equations come first."""
+def plot_residuals(
+    fit: Fit, residuals: Array, held_out: Any, allowed: Array, path: str | Path
+) -> None:
+    """Draw the residuals (step, state), and the size that is `allowed` for each state. If the
+    states are many, those with a wrong equation are kept."""
     wrong = {state for mismatch in fit.mismatches for state in mismatch.states}
     shown = sorted(enumerate(fit.noise), key=lambda pair: pair[1] not in wrong)[:_MOST_PANELS]
     with drawn("", "", (7.5, 1.2 + 1.5 * len(shown))) as whole:
@@ -27,15 +30,14 @@ def plot_residuals(fit: Fit, residuals: Array, held_out: Array, path: str | Path
         panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
         for axes, (place, state) in zip(panels, sorted(shown), strict=True):
             outline = Outline(2)
-            outline.take(np.where([held_out == 0, held_out], residuals[:, place], np.nan))
+            outline.take(np.where([~held_out, held_out], residuals[:, place], np.nan))
             steps = (np.arange(len(outline.low)) * outline.width).repeat(2)
             for series, (colour, label) in enumerate([(BLUE, "fitted"), (AMBER, "held out")]):
                 ends = np.ravel([outline.low[:, series], outline.high[:, series]], "F")
                 axes.plot(steps, ends, c=colour, lw=0.6, label=label)
-            low, high = fit.noise[state].range
-            for end in ((low - high) / 2, (high - low) / 2):
+            for end in (-allowed[place], allowed[place]):
                 axes.axhline(
-                    end, c=RED, ls="--", lw=0.9, label="noise, on top of sensors and disturbances"
+                    end, c=RED, ls="--", lw=0.9, label="allowed by the new task, on average"
                 )
             axes.set(
                 title=state + ": the equation does not fit" * (state in wrong), ylabel="residual"
