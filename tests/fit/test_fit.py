@@ -55,6 +55,25 @@ def test_sensor_noise_under_feedback_does_not_bias_the_estimate(fit, seed):
     assert_finds(fit(ROOM, "T,power", rows), ROOM_TRUTH, 0.2)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_dry_friction_near_rest_is_no_mismatch(fit, seed):
+    text = """
+        plant:
+          state: [v]
+          action: [u]
+          uncertain: {c: [0, 0.1], m: [1, 2]}
+          next: {v: v + 0.1 * (u - c * sign(v) - 0.2 * v) / m}
+        specs: [ensure v < 100]
+        prove: {start: {v: 0}}
+    """
+
+    def step(v, u):
+        return v + 0.1 * (u - 0.3 * np.sign(v) - 0.2 * v) / 0.7
+
+    rows = record(step, [0], (-2, 2), seed=seed, sensors=0.02)
+    assert_finds(fit(text, "v,u", rows), {"c": 0.3, "m": 0.7}, 0.05)
+
+
 @pytest.mark.parametrize("sensors", [0, [0.02, 0.2]])
 def test_a_declared_disturbance_may_last(fit, sensors):
     step = rigs.motor()
@@ -192,6 +211,28 @@ def test_the_guard_objects_before_the_fit_and_not_after(fit, tmp_path):
     assert alarms(task(MOTOR), rigs.motor()) == ["plant"]
     assert alarms(tmp_path / "new.yaml", rigs.motor()) == []
     assert alarms(tmp_path / "new.yaml", rigs.motor(R=1)) == ["plant"]
+
+
+def test_the_runtime_s_own_log_is_fitted(tmp_path):
+    (policy := tmp_path / "policy.onnx").write_bytes(linear_policy(60).content)
+    text = ROOM.replace("  period", "  delay: 1\n  period") + "fallback: [1500]"
+    with reqward.Runtime(task(text), policy=policy, log=tmp_path / "a.csv", skip=["plant"]) as run:
+        x, under_way = np.array([12.0]), 0.0
+        for step in range(120):
+            [sent] = run.step(None if step == 60 else x)  # the fallback follows
+            x, under_way = rigs.room(x, under_way), sent
+    assert_finds(reqward.fit_plant(task(text), tmp_path / "a.csv"), ROOM_TRUTH, 0.001)
+
+
+def test_a_drawn_constant_and_a_property_are_kept_in_another_folder(tmp_path):
+    text = ROOM.replace("loss: [0.02, 0.08], ", "") + "properties: [p.drlp]\n"
+    text += "constants: {loss: 0.05}\nrandomize: {parameters: {loss: [0.02, 0.08]}}\n"
+    (tmp_path / "room.yaml").write_text(text)
+    log, out = save(tmp_path / "a.csv", "T,power", room_rows()), tmp_path / "new" / "room.yaml"
+    result, new = reqward.fit_plant(tmp_path / "room.yaml", log, out=out), reqward.load_task(out)
+    assert_finds(result, ROOM_TRUTH, 0.02)
+    assert new.plant.uncertain["loss"] == result.constants["loss"].range
+    assert new.properties == ("../p.drlp",)
 
 
 def test_the_command_keeps_the_task_s_text_and_replaces_nothing_unasked(tmp_path):

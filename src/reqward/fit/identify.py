@@ -11,6 +11,7 @@ import numpy as np
 from reqward.expr.numeric import Array
 from reqward.fit.confidence import CONFIDENCE, Uncertainty, uncertainty
 from reqward.fit.estimate import Solution, solve
+from reqward.fit.jumps import solve_clear_of_jumps
 from reqward.fit.noise import MARGIN, Misfit, covering, misfit
 from reqward.fit.predictor import Predictor
 from reqward.fit.result import Constant, Fit, HeldOut, Mismatch, Noise
@@ -25,7 +26,7 @@ _LEAST_COVERED = 0.99  # of the held-out steps
 _PRECISE = 0.1  # of its value: a constant known so well is determined, whatever its range was
 _MOSTLY = 0.5  # of a residual's variance
 _OUTLIER = 10.0  # times the root mean square
-_WORSE = 1.5  # times the error
+_WORSE = 1.2  # times the error of the best constants, from which a fit is not as good
 
 
 class Identified(NamedTuple):
@@ -39,7 +40,7 @@ def identify(task: Task, rows: Rows) -> Identified:
     model = Predictor(task)
     plant, trial = model.plant, best_lag(model, rows)
     steps = rows.steps(trial.steps.lag)
-    best = solve(model, steps.take(~steps.held_out()), trial.constants)
+    best = solve_clear_of_jumps(model, steps.take(~steps.held_out()), trial.constants)
     doubt = uncertainty(model, best)
     mismatches = tuple(_mismatches(model, best, doubt))
     distrust = "the structure is wrong" if mismatches else ""
@@ -53,9 +54,9 @@ def identify(task: Task, rows: Rows) -> Identified:
     if steps.lag != best.steps.lag or (np.clip(best.constants, *bounds.T) != best.constants).any():
         written = solve(model, steps.take(~held), best.constants, bounds)
     left = misfit(model, steps, written.constants)
-    needed = covering(left.excess[~held])
+    needed = covering(Misfit(left.residuals[~held], left.excess[~held]))
     covered = float((left.excess[held] <= needed).all(axis=1).mean())
-    noise = dict(_noise(model, steps, left, np.maximum(needed, covering(left.excess))))
+    noise = dict(_noise(model, steps, left, np.maximum(needed, covering(left))))
 
     reason = distrust
     if not reason and covered < _LEAST_COVERED:

@@ -43,9 +43,10 @@ def misfit(model: Predictor, steps: Steps, constants: Array) -> Misfit:
     return Misfit(residuals, excess)
 
 
-def covering(excess: Array) -> Array:
-    """Return each state's noise: the largest excess m, plus the larger of m / 2 and the way from
-    the 20th largest up to m. A state whose steps all stay that far within the task needs none."""
-    largest, lower = excess.max(axis=0), np.partition(excess, -_TAIL, axis=0)[-_TAIL]
-    noise = largest + np.maximum(MARGIN * largest, largest - lower)
-    return np.asarray(np.maximum(noise, 0))
+def covering(left: Misfit) -> Array:
+    """Return each state's noise: the largest excess m, plus the larger of m / 2 and the tail. That
+    is the way from the 20th largest excess up to m, but no more than the largest residual."""
+    largest = left.excess.max(axis=0)
+    tail = largest - np.partition(left.excess, -_TAIL, axis=0)[-_TAIL]
+    tail = np.minimum(tail, np.abs(left.residuals).max(axis=0))
+    return np.asarray(np.maximum(largest + np.maximum(MARGIN * largest, tail), 0))

@@ -8,7 +8,8 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.fit.confidence import uncertainty
-from reqward.fit.estimate import Solution, sizes, solve
+from reqward.fit.estimate import Solution, sizes
+from reqward.fit.jumps import solve_clear_of_jumps
 from reqward.fit.predictor import Predictor
 from reqward.fit.steps import Rows
 from reqward.fit.structure import MORE_DELAY, patterns
@@ -62,6 +63,6 @@ def best_lag(model: Predictor, rows: Rows) -> Solution:
 def _trial(model: Predictor, rows: Rows, lag: int) -> _Trial:
     steps, nominal = rows.steps(lag), np.array(model.plant.nominal)
     steps = steps.take(~steps.held_out())
-    fit = solve(model, steps.take(steps.sample(_TRIAL_STEPS)), nominal)
+    fit = solve_clear_of_jumps(model, steps.take(steps.sample(_TRIAL_STEPS)), nominal)
     surprise = float(np.linalg.norm((fit.constants - nominal) / sizes(model.plant)))
     return _Trial(fit, not patterns(model, fit, uncertainty(model, fit)), fit.error, surprise)
