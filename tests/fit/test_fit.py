@@ -108,7 +108,7 @@ def test_an_action_that_led_to_its_row_is_read_so(fit, hold):
     rows = room_rows(hold=hold)
     rows[:, 1] = [0, *rows[:-1, 1]]
     result = fit(ROOM, "T,power", rows)
-    assert_finds(result, ROOM_TRUTH, 0.15)
+    assert_finds(result, ROOM_TRUTH, 0.05)
     assert result.delay is None
 
 

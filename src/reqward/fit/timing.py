@@ -19,8 +19,9 @@ LED_TO_ROW = -1
 
 _LEAST_STEPS, _STEPS_PER_CONSTANT = 50, 10
 _TRIAL_STEPS = 2000
-_BETTER = 0.98  # of the error, which a lag that leaves no pattern must be below
-_FAR_BETTER = 0.7  # and one that leaves some
+_BETTER = 0.98  # of the error, which a lag must be below if it does away with every pattern
+_FAR_BETTER = 0.7  # and if it does not
+_MORE_SURPRISE = 0.25  # by which two honest fits may differ
 
 
 class _Trial(NamedTuple):
@@ -32,11 +33,7 @@ class _Trial(NamedTuple):
 
 def best_lag(model: Predictor, rows: Rows) -> Solution:
     """Return the fit, on a sample of the steps, for the task's delay, unless another lag is clearly
-    better.
-
-    Under feedback, the next row's action tells of the next state without having caused it. So
-    where the task's delay leaves no pattern, a smaller error alone does not overrule it.
-    """
+    better."""
     delay = model.plant.delay
     least = max(_LEAST_STEPS, _STEPS_PER_CONSTANT * len(model.plant.uncertain))
     if (count := len(rows.steps(delay))) < least:
@@ -50,14 +47,20 @@ def best_lag(model: Predictor, rows: Rows) -> Solution:
     near = range(max(delay - MORE_DELAY, 0), delay + MORE_DELAY + 1)
     lags = [LED_TO_ROW] if declared.clean else sorted({LED_TO_ROW, 0, *near} - {delay})
     others = [_trial(model, rows, lag) for lag in lags if len(rows.steps(lag)) >= least]
-    better = [
-        trial
-        for trial in others
-        if trial.error < (_BETTER if trial.clean else _FAR_BETTER) * declared.error
-        if not declared.clean or (trial.clean and trial.surprise < declared.surprise)
-        if trial.clean or trial.fit.steps.lag != LED_TO_ROW or trial.surprise <= declared.surprise
-    ]
+    better = [trial for trial in others if _overrules(trial, declared)]
     return min(better, key=lambda trial: (not trial.clean, trial.error), default=declared).fit
+
+
+def _overrules(trial: _Trial, declared: _Trial) -> bool:
+    """Under feedback, the next row's action tells of the next state without having caused it. Such
+    a fit has a small error, but gives itself away by constants that are far from the task's."""
+    mends = trial.clean and not declared.clean
+    if trial.error >= (_BETTER if mends else _FAR_BETTER) * declared.error:
+        return False
+    if trial.fit.steps.lag != LED_TO_ROW:
+        return True
+    plausible = trial.surprise <= declared.surprise + _MORE_SURPRISE * (1 + declared.surprise)
+    return plausible and (trial.clean or not declared.clean)
 
 
 def _trial(model: Predictor, rows: Rows, lag: int) -> _Trial:
