@@ -42,12 +42,14 @@ nav:
       - Verify a network: verify.md
       - Explain a policy: explain.md
       - Review a proof: review.md
+      - From logs to a microcontroller: hardware.md
       - Fit a plant to logs: fit.md
       - Run on a robot: runtime.md
       - Run on ROS 2: ros.md
       - Score a log or a bag: logs.md
   - Reference:
       - Task files: tasks.md
+      - The C code: c.md
       - DRLP: drlp.md
       - Commands: usage.md
       - Python: api.md

@@ -91,7 +91,9 @@ def on_a_cortex_m4(folder, rows):
         pruned = "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"
         image = firmware(folder, folder / "main.c", *pruned)
         trace = ["-singlestep", "-d", "exec,nochain", "-D", folder / "trace"]
-        subprocess.run([*EMULATOR, *trace, "-kernel", image], check=True, input=b"")
+        subprocess.run(
+            [*EMULATOR, *trace, "-kernel", image], check=True, input=b"", capture_output=True
+        )
         counts.append((folder / "trace").read_text().count("Trace "))
     flash = (
         int(subprocess.check_output(["arm-none-eabi-size", image]).split()[6])

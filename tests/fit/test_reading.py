@@ -66,3 +66,22 @@ def test_a_log_is_never_replaced_and_a_task_needs_a_plant(tmp_path):
         reqward.fit_plant(task(ROOM), log, out=log, overwrite=True)
     with pytest.raises(reqward.InputError, match="no plant to fit"):
         reqward.fit_plant("ant", log)
+
+
+def test_signals_with_times_of_their_own_give_the_fit_of_a_row_for_each_step(tmp_path):
+    """Each arrives a second after the one before, as PlotJuggler saves a bag."""
+    names = [*task(ROOM).plant.state, *task(ROOM).plant.action]
+    lines = [",".join(["__time", *(f"/room/{name}" for name in names)])]
+    for time, *values in TIMED:
+        for place, value in enumerate(values):
+            lines.append(
+                f"{time + place}{',' * (place + 1)}{value}{',' * (len(names) - place - 1)}"
+            )
+    (tmp_path / "sparse.csv").write_text("\n".join(lines))
+    mapped = ", ".join(f"{name}_: {{fn: {name}, column: /room/{name}}}" for name in names)
+    text = task(f"{ROOM}\nvariables: {{{mapped}}}")
+    sparse = reqward.fit_plant(text, [tmp_path / "sparse.csv"], out=tmp_path / "a.yaml")
+    dense = save(tmp_path / "dense.csv", ",".join(["time", *names]), TIMED)
+    clean = reqward.fit_plant(task(ROOM), [dense], out=tmp_path / "b.yaml")
+    for name, constant in clean["constants"].items():
+        assert sparse["constants"][name]["estimate"] == pytest.approx(constant["estimate"], 2e-2)

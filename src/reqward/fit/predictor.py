@@ -10,7 +10,7 @@ import numpy as np
 
 from reqward.deploy.estimate import spanned, unit
 from reqward.expr.numeric import Array
-from reqward.expr.tree import number, read
+from reqward.expr.tree import read
 from reqward.fit.steps import sensor_noise
 from reqward.loop.calibration import fewest_substeps
 from reqward.loop.episodes import Episodes, Integration, Scenarios
@@ -49,10 +49,6 @@ class Predictor:
         self.drift = spanned(plant.noise[: self.size]).centre
         moving = [read("true", place) for place in range(self.size)]
         self._loop = open_loop(replace(plant.by_value(), choices=()), moving)
-        # Steps also end at a disturbance's pieces, which would make 1 look as good as 2.
-        middles = dict(zip(plant.disturbances, map(number, self.disturbances.centre), strict=True))
-        definitions = {**self._loop.plant.definitions, **middles}
-        self._calm = open_loop(replace(self._loop.plant, definitions=definitions, disturbances={}))
         self._state_units, self._substeps = np.array(task.state_units()), ODE_STEPS
 
     def calibrate(self, states: Array, actions: Array, constants: Array) -> None:
@@ -60,9 +56,9 @@ class Predictor:
         exact, so take no more than a simulation does, unless stability needs them."""
         some = slice(None, None, -(-len(states) // _CALIBRATION_STEPS))
         starts, given = self._scenarios(states[some], actions[some], constants)
-        scenarios = Scenarios(starts, given[:, self._loop.gusts.stop :])
+        scenarios = Scenarios(starts, given)
         fine, stable = (
-            fewest_substeps(self._calm, None, scenarios, self._state_units, tolerance)
+            fewest_substeps(self._loop, None, scenarios, self._state_units, tolerance)
             for tolerance in (_FINE, _STABLE)
         )
         self._substeps = min(fine, max(ODE_STEPS, 2 * stable))

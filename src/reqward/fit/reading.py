@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reqward.deploy.recorder import is_own_log
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.numeric import Array
 from reqward.expr.program import needed
 from reqward.expr.tree import name
 from reqward.fit.steps import Indices, Mask, Rows, sensor_noise
+from reqward.logs.chunk import ROBOT_CLOCK
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.table import find_column, open_table
 from reqward.plant.model import DIVERGED, Plant
+from reqward.tables import is_own_log
 from reqward.task.task import Task
 
 _TICK = 1e-9  # seconds, in which the clock counts
@@ -62,29 +63,48 @@ def read_rows(task: Task, logs: Sequence[str | Path]) -> Rows:
 def _read_signals(task: Task, log: str | Path, wanted: Mapping[str, Sequence[str]]) -> _Signals:
     """Read each wanted signal from the first of its labels that the log has. Nothing else in this
     package opens a log."""
-    names = {label.casefold() for labels in (*wanted.values(), CLOCK_NAMES) for label in labels}
+    names = {x.casefold() for labels in (*wanted.values(), CLOCK_NAMES) for x in labels} | {
+        ROBOT_CLOCK
+    }
     with open_table(log, names) as table:
         with located(log, table.header_line):
             found = [_column(table.header, signal, wanted) for signal in wanted]
-        column, unit = find_clock(table.header, [*wanted, *task.variables]) or (None, 1.0)
+        column, unit = find_clock(table.header, [*wanted, *task.variables], table.units) or (
+            None,
+            1.0,
+        )
         if is_own_log(table.header, task.variables):  # whose rows are the runtime's steps
             column = None
         chunks = table.chunks([place for _, place in found], column, None)
-        parts = [(chunk.values.T, np.array(chunk.lines)) for chunk in chunks]
+        parts = [(chunk.values.T, np.array(chunk.lines), chunk.arrived[0]) for chunk in chunks]
     if not parts:
         raise InputError("the log has no row of values below its header.")
-    values, lines = map(np.concatenate, zip(*parts, strict=True))
+    values, lines, ticks = map(np.concatenate, zip(*parts, strict=True))
+    if table.hold:
+        values, lines = _by_step(values, np.flatnonzero(ticks)), lines[ticks]
     seconds = None
     if column is not None:
         seconds = _TICK * Clock(_TICK, unit, stepwise=False).steps(values[:, -1], lines.tolist())
     return _Signals(values[:, : len(wanted)], [label for label, _ in found], seconds, lines)
 
 
+def _by_step(values: Array, ticks: Indices) -> Array:
+    """Of signals with times of their own, each sample of the first state begins a step. The step
+    has what has arrived half an interval later, and so the action that answers it."""
+    times = values[ticks, -1]
+    middles = times + np.median(np.diff(times, prepend=times[:1])) / 2
+    rows = np.searchsorted(values[:, -1], middles, "right") - 1
+    rows = np.minimum(rows, np.append(ticks[1:], len(values)) - 1)
+    return np.column_stack([values[rows, :-1], times])
+
+
 def _labels(task: Task, signal: str) -> list[str]:
-    """Return its own name, and those of the variables that are just that signal."""
+    """Return its own name and those of the variables that are just it, after their `column`s."""
     assert task.plant
     same = name(signal), task.plant.definitions[signal]
-    return [signal, *(label for label, tree in task.true_signals.items() if tree in same)]
+    labels = [signal, *(label for label, tree in task.true_signals.items() if tree in same)]
+    columns = (task.variables[label].column for label in labels if label in task.variables)
+    return [*filter(None, columns), *labels]
 
 
 def _column(

@@ -43,11 +43,7 @@ def export_c(
     """
     paths = [Path(out, name) for name in NAMES]
     for path in paths:
-        if path.exists() and not (overwrite and path.is_file()):
-            raise InputError(
-                "this already exists.", "Choose another folder, or pass --overwrite.", path
-            )
-        files.check_writable(path)
+        files.check_free(path, overwrite)
     opened = open_run(run)
     if MASK in opened.policy.metadata:
         cause = "this policy was trained with an action mask, which the C code does not take."
