@@ -9,16 +9,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reqward.expr.program import inputs_used, needed
-from reqward.expr.tree import TIME, Expr, call, name, read
+from reqward.expr.tree import COMPARISONS, TIME, Expr, call, name, number, read
 from reqward.plant.model import DELAY, MAX_DELAY, Range
 from reqward.policy.float32 import UNDERFLOW, UNIT
 from reqward.task import stages
 from reqward.task.counting import counted
+from reqward.task.memory import memory_ranges
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import has_history
-
-_SAMENESS = {"eq": "lt", "ne": "gt"}
 
 
 class Jump(NamedTuple):
@@ -123,12 +122,12 @@ def _next(reference: str) -> str:
 
 
 def _ranges(task: Task) -> dict[str, Range]:
-    """Return the usual sizes of the states that are added, but for the memory's."""
+    """Return the usual sizes of the states that are added."""
     assert task.plant
     ranges = dict.fromkeys(stages.starts(task.machine) if task.machine else (), (-1.0, 1.0))
     for reference, holds in task.plant.references.items():
         ranges |= {_wait(reference): (0.0, holds), _next(reference): task.plant.ranges[reference]}
-    return ranges
+    return ranges | memory_ranges(task)
 
 
 def _events(task: Task) -> list[str]:
@@ -213,12 +212,9 @@ def with_jump(task: Task, jump: Jump) -> Task:
     draws: Mapping[str, Range] = {**task.plant.draws, reference: (0.0, 0.0)}
     plant = replace(task.plant, updates=updates, draws=draws)
 
-    def marked(tree: Expr) -> Expr:
-        if tree.op in _SAMENESS and {*tree.args} == {now, call("prev", now)}:
-            return call(_SAMENESS[tree.op], jumped, 0.5)
-        return tree.map(marked)
-
-    requirements = [replace(r, condition=marked(r.condition)) for r in task.requirements]
+    requirements = [
+        replace(r, condition=_marked(r.condition, now, jumped)) for r in task.requirements
+    ]
     start = {**task.start, step.name: (1.0, latest) if latest else (-1.0, -1.0)}
     if latest:
         start[_next(reference)] = plant.ranges[reference]
@@ -229,3 +225,19 @@ def with_jump(task: Task, jump: Jump) -> Task:
     return replace(
         task, plant=plant, start=start, requirements=tuple(requirements), overlap=overlap
     )
+
+
+def _marked(tree: Expr, now: Expr, jumped: Expr) -> Expr:
+    """Let the step of the jump decide each comparison of a reference with its last value. At every
+    other step the two are equal, which bounds with a margin for rounding cannot show. So there a
+    strict comparison is false and any other is true, and both forms have the same value."""
+    before = call("prev", now)
+    changes = [call("sub", now, before), call("sub", before, now)]
+    changes += [call("abs", change) for change in changes]
+    equal_pairs = [{now, before}, *({change, number(0)} for change in changes)]
+    if tree.op not in COMPARISONS or {*tree.args} not in equal_pairs:
+        return tree.map(lambda arg: _marked(arg, now, jumped))
+    jumps, stays = call("gt", jumped, 0.5), call("lt", jumped, 0.5)
+    if tree.op in ("eq", "ne"):
+        return stays if tree.op == "eq" else jumps
+    return call("and", jumps, tree) if tree.op in ("lt", "gt") else call("or", stays, tree)

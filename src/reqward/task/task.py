@@ -150,8 +150,10 @@ class Task:
 
     def state_units(self) -> list[float]:
         """Return the units in which their errors are compared: each one's size, or the others'."""
-        sizes = self.state_sizes()
-        usual = geometric_mean([size for size in sizes if size] or [1.0])
+        assert self.plant
+        sizes, memory = self.state_sizes(), self.written.memory if self.written else {}
+        others = zip(self.plant.entries, sizes, strict=True)
+        usual = geometric_mean([size for n, size in others if size and n not in memory] or [1.0])
         return [size or usual for size in sizes]
 
     def start_box(self) -> tuple[Range, ...]:
