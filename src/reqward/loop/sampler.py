@@ -11,6 +11,8 @@ from reqward.expr.numeric import Array
 from reqward.loop.episodes import Scenarios
 from reqward.loop.program import Loop
 
+_RETIMED = 0.75  # the share of nearby scenarios, where references stay, that differ only in timing
+
 
 class Sampler:
     """Of a `loop`'s episodes. `start` and `noise` are boxes, as (item, low or high)."""
@@ -18,6 +20,7 @@ class Sampler:
     def __init__(self, start: Array, loop: Loop, horizon: int, rng: np.random.Generator) -> None:
         self.start, self.noise, self.horizon, self.rng = start, loop.noise, horizon, rng
         self._gusts, self._pieces = loop.gusts, loop.pieces
+        self._holds = [*loop.plant.references.values()] if loop.plant.draws else []
 
     def evenly(self, count: int) -> Scenarios:
         shapes = (len(self.start), count), (self.horizon, len(self.noise), count)
@@ -49,6 +52,22 @@ class Sampler:
             sides[:, self._gusts] = self._waves(gusts, count)
         return Scenarios(starts, np.where(sides, self.noise[:, 1:], self.noise[:, :1]))
 
+    def restless(self, count: int, boxes: Array | None = None) -> Scenarios:
+        """Return `extremes`, but in half of them each reference goes back and forth between its
+        ends, mostly as soon as it may. That winds up slow states, and makes the loop ring."""
+        rng, scenarios = self.rng, self.extremes(count, boxes)
+        half = count // 2
+        for place, holds in enumerate(self._holds, self._gusts.stop):
+            shape = self.horizon // holds + 2, half
+            waits = rng.geometric(self.horizon ** -(rng.random(half) ** 2), shape) - 1
+            stays = holds + np.where(rng.random(half) < 0.5, waits, waits[0])
+            stays[0] = stays[0] * rng.random(half) ** 2  # the first jump need not wait
+            jumps = np.zeros((self.horizon + 1, half), int)
+            jumps[stays.cumsum(axis=0).clip(max=self.horizon), np.arange(half)] = 1
+            sides = (jumps[:-1].cumsum(axis=0) + rng.integers(2, size=half)) % 2
+            scenarios.disturbances[:, place, count - half :] = self.noise[place, sides]
+        return scenarios
+
     def _waves(self, gusts: int, count: int) -> Any:
         """Return square waves of any length, as (step, gust and piece, episode). One that is in
         time with the loop's own swing does most harm."""
@@ -72,7 +91,21 @@ class Sampler:
             moves = self.rng.normal(size=values.shape) * (self.rng.random(values.shape) < 0.6)
             return np.clip(values + moves * reach * np.diff(box), box[:, :1], box[:, 1:])
 
-        return Scenarios(*map(moved, scenarios, (self.start, self.noise)))
+        near = Scenarios(*map(moved, scenarios, (self.start, self.noise)))
+        if max(self._holds, default=1) > 1:
+            # The least change of a draw is a jump, which puts off the next. So in most of them
+            # only the times change.
+            whole = self.rng.random(scenarios.size) < _RETIMED
+            near.disturbances[..., whole] = self._retimed(scenarios.disturbances[..., whole])
+        return near
+
+    def _retimed(self, values: Array) -> Array:
+        """Shift the rest of each course (step, item, episode) in time, from a random step on."""
+        rng, shape = self.rng, values.shape[1:]
+        steps = np.arange(self.horizon)[:, None, None]
+        shifts = rng.geometric(0.3, shape) * rng.integers(-1, 2, shape)
+        sources = steps + shifts * (steps >= rng.integers(-1, self.horizon, shape))
+        return np.take_along_axis(values, sources.clip(0, self.horizon - 1), axis=0)
 
     def along(self, scenarios: Scenarios, gradient: Scenarios, reach: float) -> Scenarios:
         """Move each number by `reach` times its range, the way in which its derivative points."""

@@ -68,7 +68,7 @@ class Attack:
     def search(self, wanted: Collection[int], boxes: Array | None = None, rounds: int = 3) -> None:
         """Try corners, faces and random points of the start set, or of `boxes` (n, size, 2)
         within it, and then move the closest calls about."""
-        sampler, scenarios = self.sampler, self.sampler.extremes(self.size, boxes)
+        sampler, scenarios = self.sampler, self.sampler.restless(self.size, boxes)
         for attempt in range(rounds):
             runs = self.simulate(scenarios, quick=boxes is None)
             self.collect(runs, scenarios, wanted)
