@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ def check_loop(
     if not (task.plant and task.horizon and task.start) or unprovable(task):
         raise RejectedError("the task has no closed loop that can be proven")
     task, region = closed(claimed(task)), region_of(record)
-    task = _jumping(task, region["jump"]) if region and "jump" in region else freed(task)
+    task = _jumping(task, region["jump"]) if region and "jump" in region else _free(task, region)
     plant = task.plant
     assert plant
     if task.beyond_plant(*(r.condition for r in task.requirements)):
@@ -80,6 +81,15 @@ def check_loop(
         for box, own in zip(boxes, region["boxes"], strict=True)
     )
     return checked + _check_pieces(entering, record["pieces"]), _settling(task, entering), steps
+
+
+def _free(task: Task, region: dict[str, Any] | None) -> Task:
+    """A run that is in the region at step t is judged up to t + overlap, and the run from there
+    after its first `overlap` steps. So each step is judged, for any overlap from 0 on."""
+    overlap = int(region.get("overlap", 0)) if region else 0
+    if not 0 <= overlap <= MAX_HORIZON:
+        raise RejectedError("the certificate does not cover the steps after the region is reached")
+    return replace(freed(task), overlap=overlap)
 
 
 def _jumping(task: Task, jump: dict[str, Any]) -> Task:

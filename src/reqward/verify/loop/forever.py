@@ -3,6 +3,7 @@ shows that every start gets there. The runs from the region make up a set that i
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -29,6 +30,9 @@ _RUNS = 96
 # A guess that runs come back to within `_NEAR` times its size is widened to hold them, a few times.
 _NEAR, _SPARE, _WIDENINGS = 4.0, 1.15, 3
 _TAILS = (0.5, 0.1)  # shares of a return's steps
+# A reference spreads the states far, and no run reaches the corners of a box around them. So runs
+# from it are also tried unjudged for this share of a brief try, in which they draw together.
+_OVERLAP = 0.25
 _UNIONS = (2, 6, 16)  # how many boxes are tried, where one fails
 _HANDICAP = 0.05  # seconds that a guess waits for each step by which it is less likely
 
@@ -51,7 +55,9 @@ class Invariant:
     returns: list[Splitter]
     steps: int
     attack: Attack  # on runs that go on after the horizon
-    entered_by: float  # the step by which each simulated run had been in the region
+    entered_by: (
+        float  # the step by which each simulated run had been in the region, and its overlap
+    )
 
     def entering(self, steps: int) -> Entering:
         """Return the claim that every start gets there within so many steps."""
@@ -59,7 +65,8 @@ class Invariant:
         assert isinstance(reach, Returning)
         tubes = np.concatenate([search.tube for search in self.returns])[:, : len(reach.names)]
         afterwards = np.stack([np.nanmin(tubes[..., 0], 0), np.nanmax(tubes[..., 1], 0)], axis=1)
-        task, first = continued(self.task, steps), settles_from(self.task)
+        task = replace(continued(self.task, steps), overlap=reach.task.overlap)
+        first = settles_from(self.task)
         return Entering(task, reach.network, reach.regions, first, afterwards)
 
 
@@ -69,7 +76,10 @@ def certificate_of(entry: Splitter, returns: list[Splitter], steps: int) -> dict
         {"weight": x.weight.tolist(), "bias": x.bias.tolist(), "pieces": own.pieces.listed()}
         for x, own in zip(entry.reach.regions, returns, strict=True)
     ]
-    return {"pieces": entry.pieces.listed(), "region": {"steps": steps, "boxes": boxes}}
+    region = {"steps": steps, "boxes": boxes}
+    if overlap := entry.reach.task.overlap:
+        region["overlap"] = overlap
+    return {"pieces": entry.pieces.listed(), "region": region}
 
 
 def prove_forever(task: Task, policy: Policy, pieces: list[Any], deadline: float) -> Lasting:
@@ -97,6 +107,15 @@ def find_invariant(task: Task, policy: Policy, deadline: float) -> Invariant | L
         return _undefined(error)
 
 
+def late_failure(task: Task, policy: Policy, deadline: float) -> Trace | None:
+    """Search runs that go on after the horizon for one that fails."""
+    assert task.horizon
+    attack = Attack(continued(task, max(_LEAST_STEPS, _LONGER * task.horizon)), policy, deadline)
+    with contextlib.suppress(InputError):  # see `_undefined`
+        attack.search(range(len(attack.simulation.task.requirements)))
+    return _broken(attack).counterexample if attack.found else None
+
+
 def _undefined(error: InputError) -> Lasting:
     """A run meets a NaN after the horizon, which is no fault of the task as it is written."""
     return Lasting(reason=error.cause.removesuffix("."))
@@ -106,7 +125,7 @@ def _search(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
     assert task.horizon
     steps = max(_LEAST_STEPS, _LONGER * task.horizon)
     attack = Attack(continued(task, steps), policy, deadline)
-    simulation, scenarios = attack.simulation, attack.sampler.extremes(min(_RUNS, attack.size))
+    simulation, scenarios = attack.simulation, attack.sampler.restless(min(_RUNS, attack.size))
     batch = simulation.episodes(attack.weights, scenarios, attack.quick, history=True)
     batch.run(deadline=deadline)
     runs = simulation.judged(batch)
@@ -131,7 +150,8 @@ def _search(task: Task, policy: Policy, deadline: float) -> Invariant | Lasting:
     reach = returns[0].reach
     assert isinstance(reach, Returning)
     inside = np.any([region.holds(history) for region in reach.regions], axis=0)
-    return Invariant(task, returns, steps, attack, inside.argmax(axis=0).max() + 1)
+    entered_by = inside.argmax(axis=0).max() + 1 + reach.task.overlap
+    return Invariant(task, returns, steps, attack, entered_by)
 
 
 def _broken(attack: Attack) -> Lasting:
@@ -142,21 +162,27 @@ def _broken(attack: Attack) -> Lasting:
 def _returning(task: Task, policy: Policy, guesser: Guesser, deadline: float) -> list[Splitter]:
     """Try each guess of one box whole and briefly, and then give those and the unions turns. A
     large one may be unsafe; one that runs stay just outside of is widened to hold them."""
-    assert task.horizon
-    brief, turns = replace(task, horizon=task.horizon // _LONGER**2), list[Turn]()
-    untried = deque((region, 0) for [region] in guesser.guesses(1))
+    assert task.plant and task.horizon  # noqa: PT018
+    brief, turns = task.horizon // _LONGER**2, list[Turn]()
+    overlaps = (0, int(_OVERLAP * brief)) if task.plant.references else (0,)
+    untried = deque(
+        (replace(task, overlap=overlap), region, 0)
+        for overlap in overlaps
+        for [region] in guesser.guesses(1)
+    )
     while untried and time.monotonic() < deadline:
-        region, widenings = untried.popleft()
-        search = Splitter(Returning(brief, policy.network, [region], region))
+        own, region, widenings = untried.popleft()
+        search = Splitter(Returning(replace(own, horizon=brief), policy.network, [region], region))
         found = search.reach.enclose(region.box[None], None, deadline)
         if found.proven.all():
             return [_with_room(search, found, deadline)]
-        turns.append(Turn(widenings * _HANDICAP, _attempt(task, policy, [region], deadline)))
+        turns.append(Turn(widenings * _HANDICAP, _attempt(own, policy, [region], deadline)))
         extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
-        near = found.steps[0] == brief.horizon and closest.max(initial=0) < _NEAR
+        near = found.steps[0] == brief and closest.max(initial=0) < _NEAR
         if near and widenings < _WIDENINGS:
-            untried.appendleft((region.widened(np.maximum(_SPARE * closest, 1)), widenings + 1))
+            wider = region.widened(np.maximum(_SPARE * closest, 1))
+            untried.appendleft((own, wider, widenings + 1))
     for place, boxes in enumerate(_UNIONS if guesser.spread else ()):
         turns.append(Turn(place * _HANDICAP, _unions(task, policy, guesser, boxes, deadline)))
     return in_turns(turns, deadline)

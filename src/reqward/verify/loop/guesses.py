@@ -35,6 +35,7 @@ class Guesser:
         )
         self._late = self._late.copy()
         self._late[:, fixed] = self._start[fixed, 0]  # which the runs may have had other uses for
+        self._references = [*map(task.plant.entries.index, task.plant.references)]
         ranges = np.ptp(history, axis=(0, 1))
         least = _LEAST_RANGE * (ranges / units)[self._moving].max(initial=0) + 1e-9
         self._scale = (ranges + least * units)[self._moving]
@@ -74,6 +75,8 @@ class Guesser:
         flat = np.zeros((len(scale), len(moving)))
         flat[:, moving], flat[:, ~moving] = np.diag(1 / scale), -shear.T
         axes = np.linalg.eigh(np.atleast_2d(np.cov(flat @ late.T, bias=True)))[1].T @ flat
+        for item in self._references:
+            axes[:, item] -= _slopes(late[:, item], late @ axes.T)
         low, high = (late @ axes.T).min(axis=0), (late @ axes.T).max(axis=0)
         box = np.tile([-1.0, 1.0], (len(moving), 1))
         box[~moving] = self._start[~moving[: len(self._start)]]
@@ -84,6 +87,17 @@ class Guesser:
             weight[moving], bias[moving] = axes / half[:, None], -(low + high) / 2 / half
             regions.append(Region(weight, bias, box, moving))
         return regions
+
+
+def _slopes(reference: Array, values: Array) -> Array:
+    """Return for each column of `values` how far the middle of its range moves per unit of a
+    reference. Least squares follow the many states at rest; a box must also hold the few that are
+    still on their way, and this slope makes it narrowest."""
+    upper = reference > (reference.min() + reference.max()) / 2
+    if not upper.any():
+        return np.zeros(values.shape[1])
+    above, below = ((part.min(0) + part.max(0)) / 2 for part in (values[upper], values[~upper]))
+    return np.asarray((above - below) / (reference[upper].mean() - reference[~upper].mean()))
 
 
 def _distances(points: Array, centres: Array) -> Array:

@@ -26,6 +26,7 @@ from reqward.verify.loop.region import Entering, Region, Returning
 from reqward.verify.loop.split import Splitter
 
 _RUNS, _HOLDS = 128, 4  # simulated episodes, each for so many times the hold
+_LEAST_STEPS = 300  # of those episodes, so that slow states reach their extremes
 _LONGEST = 3  # times the horizon or the hold, within which a run with no jump must get there
 _CORNERS = 24  # single starts, by which a guess is dropped early
 _OVERLAPS = (0.25, 0.0)  # shares of the hold
@@ -49,7 +50,7 @@ def prove_jumps(
     turns: list[Turn] = []
     for overlap in dict.fromkeys(int(share * holds) for share in _OVERLAPS):
         still = with_jump(task, jump := Jump(reference, 0, overlap))
-        late = history[ages >= max(holds - 2 - looks_back(still), 1)]
+        late = history[ages >= max(holds - 1 - looks_back(still), 1)]
         if not (len(late) and np.isfinite(history).all()):
             return None
         for place, [region] in enumerate(Guesser(still, history, late).guesses(1)):
@@ -60,7 +61,8 @@ def prove_jumps(
     entry, returns = searches
     latest = entry.start[entry.reach.whole[-1], 1]
     certificate = certificate_of(entry, [returns], entry.reach.horizon)
-    certificate["region"]["jump"] = Jump(reference, int(latest), entry.reach.task.overlap)._asdict()
+    overlap = certificate["region"].pop("overlap", 0)
+    certificate["region"]["jump"] = Jump(reference, int(latest), overlap)._asdict()
     return entry, certificate
 
 
@@ -68,8 +70,10 @@ def _simulated(task: Task, policy: Policy, deadline: float) -> tuple[Array, Any]
     """Return the states (step, run, item) of runs with jumps, and the steps since the last."""
     assert task.plant
     holds = task.plant.references[reference := held_reference(task)]
-    attack = Attack(replace(task, requirements=(), horizon=_HOLDS * holds), policy, deadline)
-    simulation, scenarios = attack.simulation, attack.sampler.extremes(min(_RUNS, attack.size))
+    attack = Attack(
+        replace(task, requirements=(), horizon=max(_HOLDS * holds, _LEAST_STEPS)), policy, deadline
+    )
+    simulation, scenarios = attack.simulation, attack.sampler.restless(min(_RUNS, attack.size))
     batch = simulation.episodes(attack.weights, scenarios, attack.quick, history=True)
     batch.run(deadline=deadline)
     history = batch.history[1:, : simulation.seen.stop].transpose(0, 2, 1)
@@ -110,12 +114,17 @@ def _attempt(
     yield searches
 
 
+def _corners(boxes: Array, whole: list[int]) -> Array:
+    """Return a random corner of each box, as a box. A side of whole numbers takes any of them."""
+    rng, (low, high) = np.random.default_rng(0), boxes.transpose(2, 0, 1)
+    corners: Array = np.where(rng.random(low.shape) < 0.5, low, high)
+    corners[:, whole] = rng.uniform(low, high)[:, whole].round()
+    return np.stack([corners, corners], axis=2)
+
+
 def _fails_from_a_corner(search: Splitter, deadline: float) -> bool:
-    rng, reach = np.random.default_rng(0), search.reach
-    low, high = reach.start.T
-    corners: Array = np.where(rng.random((_CORNERS, len(low))) < 0.5, low, high)
-    corners[:, reach.whole] = rng.uniform(low, high, corners.shape)[:, reach.whole].round()
-    boxes = np.stack([corners, corners], axis=2)
+    reach = search.reach
+    boxes = _corners(np.tile(reach.start, (_CORNERS, 1, 1)), reach.whole)
     return any(
         not reach.enclose(part, None, deadline).proven.all() for part in np.split(boxes, [4])
     )
@@ -123,6 +132,21 @@ def _fails_from_a_corner(search: Splitter, deadline: float) -> bool:
 
 def _finished(search: Splitter, deadline: float) -> Generator[list[Splitter], None, bool]:
     search.separate()
+    probed_at = search.pieces.leaves
     while not search.stuck and search.advance(deadline):
+        if search.pieces.leaves >= 2 * probed_at:
+            probed_at = search.pieces.leaves
+            _probe_corners(search, deadline)
         yield []
     return not search.left() and time.monotonic() < deadline
+
+
+def _probe_corners(search: Splitter, deadline: float) -> None:
+    """A guess that only just fails does so at few corners, which the open pieces close in on.
+    Without finding one, it would be cut until time is up, and the other guesses would wait."""
+    reach, left = search.reach, search.left()
+    pieces = [left[k] for k in np.linspace(0, len(left), _CORNERS, endpoint=False).astype(int)]
+    points = _corners(np.array([piece.box for piece in pieces]), reach.whole)
+    proven = reach.enclose(points, None, deadline).proven.all(axis=1)
+    if lost := [replace(pieces[k], box=points[k]) for k in np.flatnonzero(~proven)]:
+        search.probe(lost, deadline)

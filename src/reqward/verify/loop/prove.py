@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evidence.verdict import Proof, RequirementVerdict, Verdict, overall
+from reqward.evidence.verdict import Proof, RequirementVerdict, Trace, Verdict, overall
 from reqward.loop.assembler import NoRuleError
 from reqward.loop.claims import unmodelled
 from reqward.loop.kernel import kernel
@@ -29,7 +30,14 @@ from reqward.task.timing import (
 )
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.doubt import explanation
-from reqward.verify.loop.forever import Invariant, certificate_of, find_invariant, prove_forever
+from reqward.verify.loop.forever import (
+    Invariant,
+    Lasting,
+    certificate_of,
+    find_invariant,
+    late_failure,
+    prove_forever,
+)
 from reqward.verify.loop.jumps import held_reference, prove_jumps
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
@@ -127,28 +135,52 @@ def _extended(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof
     if proof.scope == "unbounded" or not _may_last(task):
         return proof
     if not proof.certificate:
+        if task.forever and proof.verdict == "unknown":
+            trace = late_failure(task, policy, time.monotonic() + timeout - proof.seconds)
+            proof = _not_lasting(proof, trace, "") if trace else proof
         return _withdrawn(task, proof) if task.forever else proof
     if reason := _unending(task):
         return replace(proof, beyond_horizon=reason)
     brief = timeout if task.forever else _BRIEF + 2 * proof.seconds
     deadline = time.monotonic() + min(brief, timeout - proof.seconds)
-    found = prove_forever(task, policy, proof.certificate["pieces"], deadline)
+    found = _lasting(task, policy, proof, deadline)
     if found.certificate:
         return replace(proof, scope="unbounded", certificate=proof.certificate | found.certificate)
     if not task.forever:
         return replace(proof, beyond_horizon=found.reason)
-    trace = found.counterexample
-    failed = replace(
+    reason = f"it is proven for {task.horizon} steps only: {found.reason}"
+    return _withdrawn(task, _not_lasting(proof, found.counterexample, reason))
+
+
+def _lasting(task: Task, policy: Policy, proof: Proof, deadline: float) -> Lasting:
+    """Briefly take the references as free, which is cheaper; then one jump at a time; and then as
+    free again, if that only lacked time."""
+    assert proof.certificate
+    pieces, now = proof.certificate["pieces"], time.monotonic()
+    if not held_reference(task):
+        return prove_forever(task, policy, pieces, deadline)
+    pause = now + min(_BRIEF / 2 + 2 * proof.seconds, (deadline - now) / 2)
+    found = prove_forever(task, policy, pieces, pause)
+    if found.certificate or found.counterexample:
+        return found
+    cut_short = time.monotonic() > pause
+    with contextlib.suppress(InputError):  # a NaN after the horizon is no fault of the task
+        if by_jumps := prove_jumps(claimed(task), policy, _for_jumps(deadline)):
+            return Lasting(by_jumps[1])
+    return prove_forever(task, policy, pieces, deadline) if cut_short else found
+
+
+def _not_lasting(proof: Proof, trace: Trace | None, reason: str) -> Proof:
+    return replace(
         proof,
         verdict="falsified" if trace else "unknown",
         scope="unbounded" if trace else "bounded",
-        reason="" if trace else f"it is proven for {task.horizon} steps only: {found.reason}",
+        reason="" if trace else reason,
         counterexample=trace,
         proven_share=0.0,
         starts=None,
         certificate=None,
     )
-    return _withdrawn(task, failed)
 
 
 def _withdrawn(task: Task, proof: Proof) -> Proof:
@@ -157,7 +189,7 @@ def _withdrawn(task: Task, proof: Proof) -> Proof:
     broken = proof.counterexample and proof.counterexample.spec
     verdicts = [
         RequirementVerdict(r.spec, "falsified" if r.spec == broken else "unknown")
-        if r.spec in lasting and r.verdict == "proven"
+        if r.spec == broken or (r.spec in lasting and r.verdict == "proven")
         else r
         for r in proof.requirements
     ]
@@ -228,7 +260,11 @@ def _by_jumps(
         return None
     if _unending(task) or not splitter.advance(deadline) or attack.found:
         return None
-    return prove_jumps(task, policy, deadline - (deadline - time.monotonic()) * (1 - _FOR_JUMPS))
+    return prove_jumps(task, policy, _for_jumps(deadline))
+
+
+def _for_jumps(deadline: float) -> float:
+    return deadline - (deadline - time.monotonic()) * (1 - _FOR_JUMPS)
 
 
 def _hurried(task: Task) -> str:
