@@ -27,6 +27,7 @@ from reqward.train.gradient.loss import FAR, Excuses, RequirementLoss
 from reqward.train.gradient.networks import Outputs
 from reqward.train.gradient.regulator import regulators
 from reqward.train.gradient.stages import Stages
+from reqward.verify.loop.jumps import held_reference
 from reqward.verify.loop.traces import scenario_of
 
 _TOLERANCE = 3e-3  # of a period's change, for an ode's steps
@@ -36,6 +37,7 @@ _SATURATION, _INSIDE = (
     0.9,
 )  # the weight of asking for more than this share of an action's range
 _SETTLING, _LATE = 0.1, 0.25  # the weight of the states' drift, in this last share of an episode
+_STILL = 1e-3  # of its usual change in a step: that of a memory which has come to rest
 _BASE, _SAMPLES = 16, 2000  # episodes, and as many more for five sides of the start; inputs
 _BEYOND, _NEAR = 2, 10  # horizons; units
 _INSISTING, _YIELDING = 3.0, 0.7  # factors on a failing atom's weight, and on what competes with it
@@ -84,6 +86,7 @@ class Problem:
         # What must hold for all time is trained for longer than the horizon.
         self.horizon, self._effort_weight = task.horizon * (_BEYOND if task.forever else 1), 1.0
         self.movement = _MOVEMENT
+        self.winds_up = bool(task.written and task.written.memory and held_reference(task))
         self.failures = Counter[str]()  # episodes, by the requirement that they failed
         texts = np.array([atom.requirement.text * (not atom.visit) for atom in self.atoms])
         self._by_requirement = {str(text): texts == text for text in texts}
@@ -287,7 +290,28 @@ class Problem:
             slopes = 2 * weight * _SETTLING / late * drift / (1 + squares) / scale
             seeds[-late:, self.state] += slopes
             seeds[-late - 1 : -1, self.state] -= slopes
-        return np.asarray(values)
+        return np.asarray(values + self._windup(history, seeds) if self.winds_up else values)
+
+    def _windup(self, history: Array, seeds: Array) -> Array:
+        """Return the cost of a memory that still moves when a reference is about to be free again.
+        The requirements may not need an integrator, but one that is ignored drifts for ever, and
+        then no region holds the loop. The logarithm rewards the rate at which it comes to rest."""
+        assert self.task.written and self.task.horizon  # noqa: PT018
+        places = {n: self.state.start + place for place, n in enumerate(self.plant.state)}
+        rows = [places[n] for n in self.task.written.memory]
+        reference, steps = held_reference(self.task), np.arange(1, len(history))[:, None]
+        jumps = np.diff(history[:, places[reference]], axis=0) != 0
+        ages = steps - np.maximum.accumulate(steps * jumps)
+        late = ages >= (1 - _LATE) * self.plant.references[reference]
+        shares = _SETTLING * late / late.sum(axis=0).clip(min=1)
+        scale = _STILL * self.units[np.subtract(rows, self.state.start), None]
+        scale /= self.task.horizon**0.5  # see `memory_ranges`
+        drift = np.nan_to_num(np.diff(history[:, rows], axis=0) / scale).clip(-1e30, 1e30)
+        squares = np.square(drift).sum(axis=1)
+        slopes = (2 * self._effort_weight * shares / (1 + squares))[:, None] * drift / scale
+        seeds[1:, rows] += slopes
+        seeds[:-1, rows] -= slopes
+        return np.asarray((shares * np.log1p(squares)).sum(axis=0))
 
     def saturation(self, sums: Array) -> tuple[Array, Array]:
         """Return the cost of pre-activations (step, action, episode) near or beyond the actions'

@@ -16,6 +16,7 @@ from reqward.train.gradient.goal import Goal, Probe
 # Bryson's rule gives each limit, and each action's range, the cost 1. These multiply the costs of
 # the target, of the states' own units, and of the actions.
 _TARGET_COSTS, _STATE_COSTS, _ACTION_COSTS = (1.0, 0.03), (1.0, 0.01), 10.0 ** np.arange(-1.0, 5)
+_MEMORY_COSTS = (1e2, 1e4)  # of its units: an integrator that costs little hardly acts
 _STEP = 1e-5  # of a unit, for central differences
 _SIZES = np.geomspace(1e-5, 1, 21)  # of a unit: those at which a cost's curvature may be measured
 
@@ -38,6 +39,8 @@ def regulators(
     states = [cost * moving for cost in _STATE_COSTS]
     if not all(sized := task.state_sizes()[:size]):  # the units of the others may be far off
         states.append(_STATE_COSTS[-1] * moving * np.sign(sized))
+    if task.written and any(memory := [n in task.written.memory for n in task.plant.state]):
+        states += [np.where(memory, cost, states[1]) for cost in _MEMORY_COSTS]
     costs = itertools.product(_TARGET_COSTS, states, _ACTION_COSTS)
     q, r = zip(*((t * target + safety + np.diag(s), u) for t, s, u in costs), strict=True)
     for gain in _gains(a, b, np.array(q), np.array(r)[:, None, None], task.horizon):

@@ -19,6 +19,7 @@ from reqward.verify.loop.feasible import find_impossible
 
 _HIDDEN, _EXPLORING_HIDDEN = 12, 6  # neurons beside the linear law
 _SEARCHES, _GENERATIONS = 12, 60
+_COMPARED, _BRIEFLY = 6, 40  # regulators, and the iterations of descent from each
 _LINEAR_SEARCH = 1  # the one among them that adds no neurons
 _GROWTH = (1 / 16, 1 / 8, 1 / 4, 1 / 2)  # shares of the horizon, for a network that may be unstable
 _APPROACH, _GUIDE = 1.0, 10.0  # the weights under which a search first looks for the target
@@ -42,7 +43,7 @@ class Starts:
         if self._given:
             problem.movement = 0.0  # a repair changes no more than the requirements need
             yield self._given
-        first = self._regulators[0] if self._regulators else self._grown(self._idle)
+        first = self._regulator() if self._regulators else self._grown(self._idle)
         yield self._like(first)
         ranges = [tuple(ends) for ends in problem.outputs.limits.tolist()]
         if not problem.task.env and find_impossible(problem.task, ranges):
@@ -58,6 +59,18 @@ class Starts:
         for search, arrival in zip(range(_SEARCHES), itertools.cycle(arrivals)):
             problem.requirements.arrival = arrival
             yield self._explored(next(bases), search)
+
+    def _regulator(self) -> Network:
+        """Return the best. An integrator acts either strongly or hardly at all, and descent seldom
+        crosses from one to the other, so there compare where several regulators lead."""
+        problem, regulators = self._problem, self._regulators
+        if not problem.winds_up:
+            return regulators[0]
+        fits = []
+        for network in regulators[:: -(-len(regulators) // _COMPARED)]:
+            problem.begin_with(network)
+            fits.append(fit(problem, network, problem.base, _BRIEFLY, self._late))
+        return min(fits, key=lambda fitted: fitted[1])[0]
 
     def _grown(self, network: Network) -> Network:
         """The gradient of a long unstable episode says little, so begin with short ones."""
