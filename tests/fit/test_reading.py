@@ -83,5 +83,5 @@ def test_signals_with_times_of_their_own_give_the_fit_of_a_row_for_each_step(tmp
     sparse = reqward.fit_plant(text, [tmp_path / "sparse.csv"], out=tmp_path / "a.yaml")
     dense = save(tmp_path / "dense.csv", ",".join(["time", *names]), TIMED)
     clean = reqward.fit_plant(task(ROOM), [dense], out=tmp_path / "b.yaml")
-    for name, constant in clean["constants"].items():
-        assert sparse["constants"][name]["estimate"] == pytest.approx(constant["estimate"], 2e-2)
+    for name, constant in clean.constants.items():
+        assert sparse.constants[name].estimate == pytest.approx(constant.estimate, 2e-2)
