@@ -97,13 +97,12 @@ def test_a_task_without_a_machine_has_no_features():
     assert (monitor.features, monitor.machine_state, monitor.task.machine) == ((), None, None)
 
 
-def test_prove_and_audit_say_that_they_do_not_handle_a_machine(tmp_path):
+def test_a_machine_is_proven_and_audited_as_the_target(tmp_path):
     machine = "events: {home: abs(x) < 0.1}\nmachine: {states: {s: [{when: home, to: success}]}}\n"
     staged = task(HALVING.replace("  - conquer abs(x) <= 0.1\n", "") + machine)
     proof = prove_policy(staged, saved(tmp_path / "p.onnx", linear_policy(-0.5, 0)))
-    assert {proof.verdict, *(r.verdict for r in proof.requirements)} == {"unknown"}
-    assert "does not handle a machine" in proof.reason
-    with pytest.raises(RejectedError, match="no closed loop"):
-        check_loop(staged, linear_policy(-0.5).network, {"version": 2, "pieces": ["leaf"]})
+    assert {proof.verdict, *(r.verdict for r in proof.requirements)} == {"proven"}
+    with pytest.raises(RejectedError, match="bounds do not"):
+        check_loop(staged, linear_policy(-0.1, 0).network, {"version": 3, "pieces": ["leaf"]})
     with pytest.raises(InputError, match="the machine is the target"):
         task(HALVING + machine)

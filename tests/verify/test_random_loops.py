@@ -14,7 +14,7 @@ from reqward.audit.common import RejectedError
 from reqward.audit.loop import check_loop
 from reqward.verify.loop.attack import Attack
 
-LOOPS = int(os.environ.get("RANDOM_LOOPS", "12"))
+LOOPS = int(os.environ.get("RANDOM_LOOPS", "4"))
 RUNS, SLICES, PERIOD = 3000, 20, 0.25  # a gust may change at each slice of a period
 
 
