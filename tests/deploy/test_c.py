@@ -90,6 +90,20 @@ def test_it_does_what_the_runtime_does(text, tmp_path):
     assert 0 < (alarms > 0).mean() < 1
 
 
+def test_a_choice_is_given_by_its_value_and_remembered_through_a_delay(tmp_path):
+    text = timed("ensure abs(u - prev(u)) <= 4").replace("action: [u]", "choices: {u: [-2, 1, 3]}")
+    rng, text = np.random.default_rng(0), text.replace("[0.25]", "[1]")
+    controller = Compiled(exported(tmp_path, text, random_policy(rng, [6, 8, 3], "tanh")))
+    runtime, seen = Runtime(tmp_path / "run", skip="plant"), set()
+    for episode in rng.normal(size=(40, 10, 2)).astype(np.float32):
+        controller.reset(), runtime.reset()
+        for obs in episode:
+            (alarm, [action]), index = controller.step(obs), runtime.step(obs)
+            assert (alarm, action) == (SAFETY * bool(runtime.alarms), [-2, 1, 3][index])
+            seen.add((alarm, action))
+    assert len(seen) == 4
+
+
 FORMULAS = {
     "sqrt": "sqrt(abs(x))", "exp": "exp(x)", "log": "log(abs(x))", "sin": "sin(x)", "cos": "cos(x)",
     "tan": "tan(x)", "asin": "asin(x / 800)", "acos": "acos(x / 800)", "atan": "atan(x)",

@@ -44,14 +44,14 @@ def _actions(
 ) -> tuple[Actions, Array]:
     task, plant, outputs = run.task, run.task.plant, run.policy.outputs
     values = task.fallback if given is None else np.ravel(given).tolist()
-    if not (values or idle):
+    space = space or run.action_space or (plant_actions(plant) if plant else None)
+    if not (values or (idle and space)):  # without a space, the outputs might be scores
         raise InputError(
             "there is no fallback: the action to give after an alarm.",
             'Pass fallback=[...], or write "fallback: [...]" in the task before it is run.',
             task.file,
         )
-    space = space or run.action_space or (plant_actions(plant) if plant else None)
-    if not (space or idle) and len(values) != outputs:
+    if not space and len(values) != outputs:
         raise InputError(
             f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
             "If the actions are discrete, pass action_space: none is recorded.",
