@@ -72,15 +72,15 @@ LIMITS = {
         "period: 1, ode: {t: 1, y: (2 * t - 1) * w + u}, disturbance: {w: 1}",
         "conquer y <= ?", (0, 0), 1.6, 0.49, 1, "t: 0; y: 0",
     ),
-    # With v = int w dt, y(1) - 3 v(1) / 8 is 17/64 if w turns at t = 5/8.
+    # With v = int w dt, y(1) - 0.3 v(1) is 0.29 if w turns at t = 0.7.
     "coupled gust": limit(
         "period: 1, ode: {v: w + u, y: v}, disturbance: {w: 1}",
-        "conquer y - 0.375 * v <= ?", (0, 0), 0.42, 0.26, 1, "v: 0; y: 0",
+        "conquer y - 0.3 * v <= ?", (0, 0), 0.45, 0.2899, 1, "v: 0; y: 0",
     ),
     # Likewise y - t v / 2 is 0 for any constant w, and at most t^2 / 4.
     "gust between samples": limit(
         "period: 1, ode: {v: w + u, y: v}, disturbance: {w: 1}",
-        "ensure y - 0.1 * v <= ? during [0.2, 0.2]", (0, 0), 0.3, 0.009, 1, "v: 0; y: 0",
+        "ensure y - 0.01 * v <= ? during [0.02, 0.02]", (0, 0), 0.3, 9e-5, 1, "v: 0; y: 0",
     ),
     # x = 1 - t. A time that is no whole number of periods is not rounded.
     "settling between samples": limit(
