@@ -159,8 +159,16 @@ def test_a_certificate_cannot_leave_out_jumps(jump):
     true, policy = written("settling", 3)
     record = json.loads(json.dumps(prove_policy(true, policy).certificate))
     record["region"]["jump"] |= jump
+    record["pieces"] = record["region"]["boxes"][0]["pieces"] = ["leaf"]
     with pytest.raises(RejectedError):
         check_loop(true, policy.network, {"version": 3, **record})
+
+
+def test_runs_must_be_back_before_the_next_jump_may_come():
+    true, policy = written("settling", 3)
+    record = {"version": 3, **prove_policy(true, policy).certificate}
+    with pytest.raises(RejectedError, match="bounds do not"):
+        check_loop(task(true.text.replace("holds: 8", "holds: 4")), policy.network, record)
 
 
 def test_a_response_that_never_comes_is_not_proven_for_all_time():
