@@ -12,6 +12,7 @@ from pathlib import Path
 from common import OUTSIDE_PLANTS, REQWARD, machine, table, timed
 
 SEEDS = range(3)
+TIMED = "servo", "lane-keeping", "cruise", "two-places"
 OWN_PLANTS = Path(__file__).with_name("plants")
 HEADER = ["Task", "Proven and audited", "For all time", "Whole run, s", "Training, s"]
 
@@ -45,7 +46,7 @@ def row(task):
 
 def main():
     plants = [*sorted(OUTSIDE_PLANTS.glob("*.yaml")), *sorted(OWN_PLANTS.glob("*.yaml"))]
-    tasks = sys.argv[1:] or ["cartpole", "cartpole-discrete", *plants]
+    tasks = sys.argv[1:] or ["cartpole", "cartpole-discrete", *plants, *TIMED]
     print(machine())
     table([*HEADER, "Explaining, at most", "Audit, s"], map(row, tasks))
 
