@@ -1,6 +1,6 @@
-"""What the guard, the ROS node and `monitor` cost: python benchmarks/runtime.py [RUN]
+"""What the guard, the ROS node and `monitor` cost: python benchmarks/runtime.py [RUN RUN]
 
-RUN is a proven run of `cartpole`; by default that of `make run`, which is made if it is absent.
+The runs are proven ones of `cartpole` and `servo`; by default they are made if they are absent.
 The node is measured in the environment of ros/test/setup.sh, inside a loopback-only namespace.
 """
 
@@ -9,6 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,39 +21,63 @@ from reqward.policy.session import open_session
 from reqward.wrappers.factory import base_env
 
 ROOT = Path(__file__).parents[1]
-EPISODES = 20
+EPISODES = 40
 
 
-def step_rows(run, folder):
-    """Guarded and bare steps take turns on the same episodes of the real environment."""
+def episode(runtime, env, seed):
+    """Return the observations of a covered episode of the real environment."""
+    runtime.reset()
+    seen = [env.reset(seed=seed)[0]]
+    for _ in range(runtime.task.horizon - 1):
+        seen.append(env.step(runtime.step(seen[-1]))[0])
+        assert runtime.covered, runtime.alarms
+    return seen
+
+
+def timed_steps(step, inputs):
+    spans = []
+    for given in inputs:
+        began = time.perf_counter_ns()
+        step(given)
+        spans.append((time.perf_counter_ns() - began) / 1000)
+    return spans
+
+
+def step_rows(run, log):
+    """Guarded and bare steps take turns, episode by episode. Every other episode has an alarm, ten
+    steps before its end: a reading that the plant cannot explain, or one that is missing."""
     session = open_session((run / "policy.onnx").read_bytes())
-
-    def bare(obs):
-        return session.run(None, {"observation": np.float32(obs)[None]})
-
-    guarded = reqward.Runtime(run, fallback=[0])
-    logged = reqward.Runtime(run, fallback=[0], log=folder / "steps.csv")
-    steps = {"onnxruntime alone": bare, "Guarded": guarded.step, "With its log": logged.step}
-    env, times = base_env(guarded.task), {label: [] for label in steps}
+    [end] = session.get_inputs()
+    guards = {
+        "Guarded": reqward.Runtime(run, fallback=[0]),
+        "With its log": reqward.Runtime(run, fallback=[0], log=log),
+    }
+    times = {label: [] for label in ("onnxruntime alone", *guards)}
+    env, alarms = base_env(guards["Guarded"].task), {"plant": [], "stale": []}
     for seed in range(EPISODES):
-        obs, _ = env.reset(seed=seed)
-        guarded.reset()
-        logged.reset()
-        for _ in range(guarded.task.horizon):
-            for label, step in steps.items():
-                cpu, wall = time.thread_time(), time.perf_counter()
-                action = step(obs)
-                times[label].append([time.perf_counter() - wall, time.thread_time() - cpu])
-            assert guarded.covered, guarded.alarms
-            obs = env.step(action)[0]
+        seen, fault = (
+            episode(guards["Guarded"], env, seed),
+            ("plant", None, "stale", None)[seed % 4],
+        )
+        fed = [{end.name: np.resize(np.float32(obs), (1, end.shape[1]))} for obs in seen]
+        times["onnxruntime alone"] += timed_steps(partial(session.run, None), fed)
+        if fault:
+            seen[-10] = seen[-10] + np.float32(0.5) if fault == "plant" else None
+        for label, guard in guards.items():
+            guard.reset()
+            times[label] += timed_steps(guard.step, seen)
+            assert [alarm.kind for alarm in guard.alarms[:1]] == [fault] * bool(fault)
+        if fault:
+            alarms[fault].append(times["Guarded"][-10])
     for label, spans in times.items():
-        figures = 1e6 * np.percentile(spans, [50, 99], axis=0).T.ravel()
-        yield [label, *(f"{x:.0f}" for x in figures)]
+        yield [label, *(f"{x:.1f}" for x in (*np.percentile(spans, [50, 99]), np.mean(spans)))]
+    for kind, spans in alarms.items():
+        yield [f"The step of a `{kind}` alarm", f"{np.median(spans):.1f}", "", ""]
 
 
 def monitor_row(rows, folder):
     """The log is the runtime's own, repeated, with all 17 digits of its numbers."""
-    header, *lines = (folder / "steps.csv").read_text().splitlines()
+    header, *lines = (folder / "cartpole-2.csv").read_text().splitlines()
     with (folder / "long.csv").open("w") as log:
         print(header, file=log)
         log.writelines(f"{lines[row % len(lines)]}\n" for row in range(rows))
@@ -68,11 +94,10 @@ def monitor_row(rows, folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     print(machine(), end="\n\n")
-    run = Path(sys.argv[1] if sys.argv[1:] else reqward.run_task("cartpole")["out"])
-    table(
-        ["One step, µs", "Median", "99th percentile", "CPU, median", "CPU, 99th"],
-        step_rows(run, Path(scratch)),
-    )
+    for example, given in zip_longest(("cartpole", "servo"), sys.argv[1:]):
+        run = Path(given or reqward.run_task(example)["out"])
+        rows = step_rows(run, Path(scratch, f"{example}.csv"))
+        table([f"One step of `{example}`, µs", "Median", "99th percentile", "Mean"], rows)
     logs = (monitor_row(rows, Path(scratch)) for rows in (100_000, 1_000_000))
     table(["Rows", "MB", "Wall, s", "CPU, s", "Peak memory, MB"], logs)
 

@@ -82,7 +82,8 @@ def side_by_side(run, text, network, steps):
     (obs, info), (fed, _) = plain.reset(seed=1), shaped.reset(seed=1)
     for _ in range(steps):
         action = runtime.step(obs, info)
-        np.testing.assert_array_equal(action, to_actions(plain.action_space, network.run(fed))[0])
+        expected = to_actions(plain.action_space, network.run(fed))[0]
+        np.testing.assert_allclose(action, expected, rtol=0, atol=3e-7)  # float32's rounding near 1
         yield runtime
         (obs, *_, info), fed = plain.step(action), shaped.step(action)[0]
 

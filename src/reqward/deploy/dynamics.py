@@ -1,21 +1,21 @@
-"""Checks each step that a robot takes against the plant's equations."""
+"""Checks a step that is in doubt against the plant's equations."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from reqward.deploy.estimate import Estimate, action_box, rounded, spanned, unit
 from reqward.expr.numeric import Array
-from reqward.expr.tree import name
 from reqward.loop.simulator import SetSimulator, Simulator
 from reqward.plant.agreement import step_tolerance
 from reqward.task.task import Task
 
 _CORNERS = 32
-_SPARE = 5  # times what `check` allows, whose usual change is from other samples
+SPARE = 5  # times what `check` allows, whose usual change is from other samples
 
 
 class PlantCheck:
@@ -26,9 +26,9 @@ class PlantCheck:
     def __init__(self, task: Task, tolerance: float, by_change: bool) -> None:
         """`by_change` also holds each step to its own change, as `check` does."""
         assert task.plant
-        plant = task.plant
-        self._units = np.array([unit(task, state) for state in plant.state[: len(plant.dynamics)]])
-        self._plant, self._tolerance, self._size = plant, tolerance, len(plant.dynamics)
+        self._task, plant = task, task.plant
+        self.units = np.array([unit(task, state) for state in plant.state[: len(plant.dynamics)]])
+        self._plant, self.tolerance, self._size = plant, tolerance, len(plant.dynamics)
         self._one, self._many = Simulator(plant, batched=False), Simulator(plant, batched=True)
         self._noise, self._sensors = spanned(plant.noise[: self._size]), spanned(plant.sensor_noise)
         self._corners = np.random.default_rng(0).choice([-1, 1], (_CORNERS, len(plant.constant)))
@@ -38,64 +38,36 @@ class PlantCheck:
         )
         self._sets = SetSimulator(plant, np.array(task.state_units()))
         self._one.step(np.zeros(len(plant.constant)), 0)  # so that no step waits for the kernel
-        self._plain = plant.observe == tuple(map(name, plant.state))
-        self._usual = self._usual_change(task) if by_change and task.start else None
-        self._least = self._allowed(0.0, 0.0).tolist()
-        self.reset()
+        self.usual = self._usual_change() if by_change and task.start else None
 
-    def reset(self) -> None:
-        self._waits = dict.fromkeys(self._plant.references, 0)  # steps until each may jump
-
-    def _usual_change(self, task: Task) -> Array:
-        """Return each state's mean change from corners of the start set, under extreme actions."""
-        plant, start = self._plant, spanned(task.start_box())
+    @cached_property
+    def samples(self) -> tuple[Array, Array]:
+        """Corners of the start set, and extreme actions."""
+        plant, start = self._plant, spanned(self._task.start_box())
         states, rng = start.centre + self._corners * start.spread, np.random.default_rng(0)
         ends = [limits or (-1.0, 1.0) for limits in plant.action.values()]
         ends = [(0, len(plant.choices) - 1)] if plant.choices else ends
-        actions = np.array([rng.choice(limits, len(states)) for limits in ends]).T
+        return states, np.array([rng.choice(limits, len(states)) for limits in ends]).T
+
+    def _usual_change(self) -> Array:
+        """Return each state's mean change over the `samples`."""
+        states, actions = self.samples
         with np.errstate(all="ignore"):
             changes = np.abs(self._many.step(states, actions) - states)[:, : self._size]
         return np.asarray(np.nan_to_num(changes.mean(axis=0)))
 
     def _allowed(self, change: Any, value: Any) -> Array:
         """Return how far each state may be from the plant's, beyond its rounding."""
-        allowed: Array = self._tolerance * (self._units + np.abs(value))
-        if self._usual is None:
+        allowed: Array = self.tolerance * (self.units + np.abs(value))
+        if self.usual is None:
             return allowed
-        by_change = _SPARE * step_tolerance(self._plant, change, self._usual, value)
+        by_change = SPARE * step_tolerance(self._plant, change, self.usual, value)
         return np.asarray(np.minimum(allowed, by_change))
 
     def step(self, before: Estimate, action: Any, after: Estimate) -> str:
         """Return how the step disagrees, or "" if it does not."""
-        if self._waits and (fault := self._references(before, after)):
-            return fault
         likeliest = self._one.step(before.centre, action)[: self._size]
-        rows = zip(
-            likeliest.tolist(), after.centre.tolist(), self._plant.noise, self._least, strict=False
-        )
-        for ideal, real, (low, high), least in rows:  # most steps end here, so these are floats
-            if not low - least <= real - ideal <= high + least:
-                return self._doubtful_step(before, action, after, likeliest)
-        return ""
 
-    def _references(self, before: Estimate, after: Estimate) -> str:
-        changes, doubt = np.abs(after.centre - before.centre), after.radius + before.radius
-        for place, (reference, holds) in enumerate(self._plant.references.items(), self._size):
-            (low, high), value = self._plant.ranges[reference], after.centre[place]
-            if not low - doubt[place] <= value <= high + doubt[place]:
-                return f"{reference} is {value:.6g}; the plant allows {low:g} to {high:g}"
-            jumps, self._waits[reference] = (
-                changes[place] > doubt[place],
-                self._waits[reference] - 1,
-            )
-            if jumps and (early := self._waits[reference]) > 0:
-                return f"{reference} jumps again {early} step(s) before its hold is over"
-            self._waits[reference] = holds if jumps else self._waits[reference]
-        return ""
-
-    def _doubtful_step(
-        self, before: Estimate, action: Any, after: Estimate, likeliest: Array
-    ) -> str:
         def sampled(true: Array) -> Array:
             taken = np.repeat(np.array(action, float)[None], len(true), axis=0)
             return self._many.step(true, taken, gusts=self._gusts)[:, : self._size]
@@ -108,11 +80,8 @@ class PlantCheck:
         fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed, allowed)
         return f"{self._plant.state[fault[0]]} {fault[1]}" if fault else ""
 
-    def observation(self, now: Estimate, obs: Array, given: bool) -> str:
-        """Return how the observation disagrees with the state, if that was `given` or is only a
-        part of it."""
-        if self._plain and not given:
-            return ""
+    def observation(self, now: Estimate, obs: Array) -> str:
+        """Return how the observation disagrees with the state, or "" if it does not."""
         fault = self._misfit(
             now,
             rounded(obs),
@@ -120,7 +89,7 @@ class PlantCheck:
             self._one.observe(now.centre),
             self._many.observe,
             lambda: self._sets.observe(now.box[None])[0],
-            self._tolerance * (1 + np.abs(obs)),
+            self.tolerance * (1 + np.abs(obs)),
         )
         return f"observation {fault[0]} {fault[1]}" if fault else ""
 

@@ -39,7 +39,7 @@ def rounded(values: Any) -> Estimate:
 
 def action_box(plant: Plant, action: Any) -> Array:
     """Return what an action may have been, for its rounding. A discrete one's index is exact."""
-    return np.full((1, 2), float(action)) if plant.choices else rounded(action).box
+    return np.full((1, 2), action, float) if plant.choices else rounded(action).box
 
 
 def spanned(ranges: Any) -> Estimate:
@@ -63,36 +63,42 @@ def hidden_states(plant: Plant) -> list[str]:
 
 
 class Estimator:
+    """The state is read at the `places` of a flat observation, unless some of it is `hidden`."""
+
     def __init__(self, task: Task) -> None:
         plant = task.plant
         assert plant
-        self._units = np.array([unit(task, x) for x in (*plant.state, *plant.uncertain)])
-        self._plant, self._hidden = plant, hidden_states(plant)
+        self.units = np.array([unit(task, x) for x in (*plant.state, *plant.uncertain)])
+        self._plant, self.hidden = plant, hidden_states(plant)
         self._constants = spanned(list(plant.uncertain.values()))
-        shown = [name(state) for state in plant.state if state not in self._hidden]
-        self._places = np.array([plant.observe.index(state) for state in shown], int)
-        self._noise = spanned([plant.sensor_noise[place] for place in self._places])
-        self._plain = plant.observe == tuple(shown) and not (self._hidden or plant.disturbed)
+        shown = [name(state) for state in plant.state if state not in self.hidden]
+        self.places = [plant.observe.index(state) for state in shown]
+        self.noise = spanned([plant.sensor_noise[place] for place in self.places])
+
+    def spread(self, given: bool) -> Array:
+        """A state that is `given` is taken as exact."""
+        own = np.zeros(len(self._plant.state)) if given or self.hidden else self.noise.spread
+        return np.concatenate([own, self._constants.spread])
+
+    def at(self, centre: Array, given: bool) -> Estimate:
+        return Estimate(centre, self.spread(given), self.units)
+
+    def given(self, state: Any) -> Array:
+        """Return the checked `state`."""
+        states = self._plant.state
+        if state is None:
+            raise InputError(
+                f'the observation does not show the plant\'s state "{self.hidden[0]}".',
+                f"Pass state=[{', '.join(states)}] with each step. If the specs do not need it, "
+                'you may instead skip the checks "plant" and "region".',
+            )
+        if len(centre := np.array(state, float).ravel()) != len(states):
+            raise InputError(f"the state has {len(centre)} numbers, not {len(states)}.")
+        return centre
 
     def __call__(self, obs: Array, state: Any) -> Estimate:
         """Return the state, then the uncertain constants. A `state` that is given is taken as
         exact; otherwise it is read from the flat `obs`."""
-        if self._plain and state is None:
-            return Estimate(obs, self._noise.spread, self._units)
-        states = self._plant.state
-        if state is not None:
-            centre, spread = rounded(state).centre, np.zeros(len(states))
-            if len(centre) != len(states):
-                raise InputError(f"the state has {len(centre)} numbers, not {len(states)}.")
-        elif self._hidden:
-            raise InputError(
-                f'the observation does not show the plant\'s state "{self._hidden[0]}".',
-                f"Pass state=[{', '.join(states)}] with each step. If the specs do not need it, "
-                'you may instead skip the checks "plant" and "region".',
-            )
-        else:
-            centre, spread = obs[self._places] - self._noise.centre, self._noise.spread
-        if self._plant.uncertain:
-            centre = np.concatenate([centre, self._constants.centre])
-            spread = np.concatenate([spread, self._constants.spread])
-        return Estimate(centre, spread, self._units)
+        given = state is not None or bool(self.hidden)
+        centre = self.given(state) if given else obs[self.places] - self.noise.centre
+        return self.at(np.concatenate([centre, self._constants.centre]), given)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +10,18 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from reqward.deploy.coverage import Kept
 from reqward.deploy.folder import open_run, own_policy
-from reqward.deploy.inference import Inference
 from reqward.deploy.interface import interface
+from reqward.deploy.kernel.layout import DECIDE, KEEP, WATCH
 from reqward.deploy.recorder import MAX_AGE, Recorder
 from reqward.deploy.spaces import Space, check_choices
-from reqward.deploy.watch import CHECKS, UnreadableError, Watch
+from reqward.deploy.status import status
+from reqward.deploy.told import Told, UnreadableError
+from reqward.deploy.watch import CHECKS, Watch
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import Array
-from reqward.monitor.memory import Memory
 from reqward.policy.file import MASK
 from reqward.task.task import Task
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -81,32 +77,35 @@ class Runtime:
             opened = open_run(run)
         self.task, self.unchecked, network = opened.task, opened.unchecked, opened.policy
         self.max_age = max_age or (2 * self.task.period if self.task.period else MAX_AGE)
-        self._sent = deque[Any](maxlen=plant.delay if (plant := self.task.plant) else 0)
-        self._watch = Watch(opened, skip, tolerance)
-        self.checks, self.needs_state = self._watch.checks, self._watch.needs_state
-        self.info_keys = self._watch.info_keys
-        self.observation_space, self._size, self._actions, self._fallback = interface(
-            opened, fallback, observation_space, action_space
-        )
-        self.action_space, self._memory = self._actions.space, Memory(self.task)
-        space = self.observation_space
+        ends = interface(opened, fallback, observation_space, action_space)
+        self.observation_space, self._size, self._actions, self._fallback = ends
+        self.action_space, space = self._actions.space, self.observation_space
         self._is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
-        self._network, self._needs_mask = (
-            Inference(network, self.task.stack),
-            MASK in network.metadata,
+        self._plain_shape = (self._size,) if self._is_vector else None
+        self._needs_mask = MASK in network.metadata
+        self._watch = watch = Watch(opened, ends, skip, tolerance)
+        self.checks, self.needs_state = watch.checks, watch.needs_state
+        self._program, self._engine = program, engine = watch.program, watch.engine
+        self.info_keys, names = program.variables.info_keys, program.variables.names
+        self._told = Told(program.variables, program.told) if program.told else None
+        self._cells, self._stopped = engine.cells, program.stopped
+        self._obs, self._sent = engine.view(program.obs), engine.view(program.sent)
+        self._latest = engine.view(program.line[-len(program.sent) :])  # once a step is kept
+        self._action = self._actions.reader(self._sent)
+        self._whole, self._look, self._think, self._keep = map(
+            engine.runner, (WATCH | DECIDE | KEEP, WATCH, DECIDE, KEEP)
         )
-        names = self._watch.monitor.names
+        self._whole()  # the first call is the slow one
         self._recorder = Recorder(log, names, len(self._fallback)) if log else None
         self.reset()
 
     def reset(self) -> None:
         """Begin an episode: clear the alarms, stack and memory, and go on to the next log."""
         self.alarms: list[Alarm] = []
-        self._action: Any = np.zeros(self.action_space.shape or ())
-        self._calls = 0
-        self._watch.reset()
-        self._memory.reset()
-        self._sent.clear()
+        self._calls, self._has_state = 0, self.needs_state
+        self._engine.reset()
+        if self._told:
+            self._told.reset()
         if self._recorder:
             self._recorder.next_episode()
 
@@ -127,19 +126,29 @@ class Runtime:
         """
         if mask is None and obs is not None and self._needs_mask:
             raise InputError("this policy was trained with an action mask.", "Pass mask=.")
-        action = values = None
+        kept = False
         if obs is None or not age <= self.max_age:
             self._alarm("stale", "there is no input" if obs is None else f"input is {age:g} s old")
-        elif (flat := self._observe(obs, info or {}, state)) is not None:
-            values = self._watch.monitor.values if self._recorder else None
-            action = None if self.alarms else self._decide(flat, mask)
-        self._action = self.fallback if action is None else action
+        else:
+            plain = type(obs) is np.ndarray and obs.shape == self._plain_shape
+            self._obs[:] = obs if plain and obs.dtype.kind == "f" else self._flatten(obs)
+            if state is not None or self._has_state:
+                self._take_state(state)
+            if not self._told or self._tell(self._told, info or {}, state):
+                (self._whole if mask is None else self._look)()
+                kept = not self._cells[self._stopped] and mask is None
+                kept = kept or self._attend(info or {}, mask)
+        if not kept:
+            self._latest[:] = self._fallback
+        elif self._told:
+            self._told.accept()
         self._calls += 1
-        self._sent.append(self._action)
+        action = self._action()
         if self._recorder:
+            values = self._engine.reported("values") if kept else None
             alarm = self.alarms[0].kind if self.alarms else ""
-            self._recorder.write(values, np.asarray(self._action).ravel().tolist(), alarm)
-        return self._action.copy() if isinstance(self._action, np.ndarray) else self._action
+            self._recorder.write(values, np.asarray(action).ravel().tolist(), alarm)
+        return action
 
     @property
     def fallback(self) -> Any:
@@ -148,7 +157,7 @@ class Runtime:
 
     @property
     def covered(self) -> bool:
-        return self._watch.covered
+        return self._watch.vouched and self._watch.step >= 0
 
     @property
     def log(self) -> Path | None:
@@ -158,23 +167,7 @@ class Runtime:
     def status(self) -> dict[str, Any]:
         """Return the latest `step`, `variables`, `memory` and `machine` state, and for each of the
         `requirements` whether it `holds` now and its `result` so far: 1, 0 or comfort's share."""
-        monitor, step = self._watch.monitor, self._watch.step
-        if step < 0:
-            return {
-                "step": None,
-                "variables": {},
-                "requirements": {},
-                "machine": None,
-                "memory": {},
-            }
-        results = zip(monitor.outcome().requirements.items(), monitor.truths, strict=True)
-        return {
-            "step": step,
-            "variables": dict(zip(monitor.names, map(float, monitor.values), strict=True)),
-            "requirements": {text: {"holds": bool(h), "result": r} for (text, r), h in results},
-            "machine": monitor.machine_state and monitor.machine_state._asdict(),
-            "memory": dict(zip(self.task.memory, self._memory.values, strict=True)),
-        }
+        return status(self._program, self._engine, self._watch.step)
 
     def close(self) -> None:
         """Close the log."""
@@ -187,25 +180,48 @@ class Runtime:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _observe(self, obs: Any, info: Mapping[str, Any], state: Any) -> Array | None:
-        """Watch this state. Return the flat observation, or None if a variable has no value."""
-        obs = flat = self._flatten(obs)
-        if not self._is_vector:
-            obs = spaces.unflatten(self.observation_space, flat)
-        if not _fits_float32(flat if state is None else np.append(flat, state)):
-            self._alarm("nan", "the input is not finite")
-        self._shown = obs
-        earlier = self._network.frames[1:] if self._calls else ()
-        kept = Kept(self._memory.values, earlier, self._sent)
+    def _take_state(self, state: Any) -> None:
+        if estimator := self._watch.estimator:
+            self._has_state = given = state is not None or self.needs_state
+            self._engine.view(self._program.state)[:] = estimator.given(state) if given else 0
+            self._cells[self._program.given] = float(given)
+
+    def _tell(self, told: Told, info: Mapping[str, Any], state: Any) -> bool:
+        """Set the registers of what is told. Return whether all of it could be read."""
+        obs = action = true = None
+        if "obs" in told.reads:
+            obs = spaces.unflatten(self.observation_space, self._obs)
+        if "action" in told.reads:
+            action = self._actions.shaped(self._engine.view(self._program.states[0].action))
+        if "true" in told.reads and self._watch.estimator:
+            true = self._watch.estimator(self._obs, state).centre
         try:
-            found = self._watch.take(obs, flat, self._action, info, state, kept)
+            self._engine.frame[told.registers] = told(obs, action, info, true)
         except UnreadableError as error:
             self._alarm("nan", str(error))
-            return None
-        if found:
-            self.alarms += [Alarm(kind, self._calls, message) for kind, message in found]
-            self._watch.interrupt()
-        return flat
+            return False
+        return True
+
+    def _attend(self, info: Mapping[str, Any], mask: Any) -> bool:
+        """Finish a step that the kernel did not. Return whether its state could be kept."""
+        cells, stopped = self._cells, self._cells[self._stopped]
+        if stopped == WATCH:
+            if not cells[self._program.finite]:
+                self._alarm("nan", "the input is not finite")
+            if fault := self._watch.unreadable(info):
+                self._alarm("nan", fault)
+                return False
+            for kind, message in self._watch.alarms():
+                self.alarms.append(Alarm(kind, self._calls, message))
+                self._latch()
+        if cells[self._program.calm]:
+            self._think()
+            if cells[self._stopped]:
+                self._alarm("nan", "the network's output is not finite")
+            elif mask is not None:
+                self._obey(mask)
+        self._keep()
+        return True
 
     def _flatten(self, obs: Any) -> Array:
         space = self.observation_space
@@ -222,26 +238,20 @@ class Runtime:
             "If that is not the environment's space, pass observation_space.",
         )
 
-    def _decide(self, flat: Array, mask: Any) -> Any:
-        if features := (*self._memory.values, *self._watch.monitor.features):
-            flat = np.append(flat, features)
-        outputs = self._network(flat, first=not self._calls)
-        if not _fits_float32(outputs):
-            return self._alarm("nan", "the network's output is not finite")
-        if (action := self._actions.choose(outputs, mask)) is None:
-            return self._alarm("mask", "the mask allows no action")
-        if mask is not None and self.covered and action != self._actions.choose(outputs):
-            return self._alarm("region", "the mask forbids the action that the proof is about")
-        if self.task.memory:
-            self._memory.update(self._shown, action)
-        return action
+    def _obey(self, mask: Any) -> None:
+        if (action := self._actions.choose(self._engine.outputs, mask)) is None:
+            self._alarm("mask", "the mask allows no action")
+        elif self._watch.vouched and np.any(action != self._action()):
+            self._alarm("region", "the mask forbids the action that the proof is about")
+        else:
+            self._sent[:] = np.ravel(action)
 
     def _alarm(self, kind: str, message: str) -> None:
         """Raise an alarm about the input or the action. Each kind is listed once."""
         if all(alarm.kind != kind for alarm in self.alarms):
             self.alarms.append(Alarm(kind, self._calls, message))
-        self._watch.interrupt()
+        self._latch()
 
-
-def _fits_float32(values: Array) -> bool:
-    return math.hypot(*values.tolist()) <= _FLOAT32_MAX
+    def _latch(self) -> None:
+        """From now on the kernel leaves the action as it is."""
+        self._cells[self._program.calm], self._sent[:] = 0.0, self._fallback

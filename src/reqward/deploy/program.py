@@ -28,7 +28,7 @@ from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import claimed
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Kept(NamedTuple):
@@ -48,11 +48,12 @@ class Controller:
     meets it. `unwatched` names, by their texts, what those that have no check would need."""
 
     def __init__(self, task: Task, spaces: tuple[Space, Space], size: int, proven: bool) -> None:
-        self._task, self._signals = task, Signals(task, *spaces)
+        self._task = task
         self.assembler, self.watch, self.finish = Assembler(), Code(), Code()
-        self._past, self._definitions = Past(self.assembler), self._signals.definitions
         new = self.assembler.new
         self.obs, self.sent = new(size), new(int(np.prod(spaces[1].shape or ())))
+        self._signals = self._new_signals(spaces)
+        self._past, self._definitions = Past(self.assembler), self._signals.definitions
         [self._time], memory = new(1), new(len(task.memory))
         self._kept = [Kept(self._time, 0, self._write(TIME + 1, {}))]
         self._inputs = {"obs": self.obs, "memory": memory}
@@ -60,7 +61,7 @@ class Controller:
         self.frame = [*self.obs, *memory, *features]
         self._lenient = Leeway(self._definitions, self._writer, self._radius) if proven else None
         self.unwatched: dict[str, str] = {}
-        self._numbers = [call("le", call("abs", held(x)), _FLOAT32_MAX) for x in memory]
+        self._numbers = [call("le", call("abs", held(x)), FLOAT32_MAX) for x in memory]
         self.checks = [*filter(None, map(self._check, claimed(task).requirements))]
         self.readable = self._write(call("and", *self._numbers))
         self._remember(memory)
@@ -68,6 +69,9 @@ class Controller:
     @property
     def kept(self) -> list[Kept]:
         return [*self._kept, *(Kept(slot.state, 0, slot.kept) for slot in self._past.slots)]
+
+    def _new_signals(self, spaces: tuple[Space, Space]) -> Signals:
+        return Signals(self._task, *spaces)
 
     def _writer(self, shifts: Mapping[Expr, int], code: Code | None = None) -> Writer:
         def leaf(tree: Expr) -> int:
@@ -88,7 +92,7 @@ class Controller:
         """Return the action that led to this state. Behind it are those that are under way."""
         plant, width = self._task.plant, len(self.sent)
         starts = [0.0] * width + (plant.idle * plant.delay if plant else [])
-        line = self.assembler.new(len(starts))
+        self.line = line = self.assembler.new(len(starts))
         self._kept += map(Kept, line, starts, [*line[width:], *self.sent])
         return line[:width]
 

@@ -28,10 +28,7 @@ class Signals:
     def __init__(self, task: Task, observations: Space, actions: Space) -> None:
         self.definitions: dict[str, Expr] = {}
         plant, self._hidden = task.plant, dict[str, str]()
-        self._places = {
-            "obs": _places(observations, count()),
-            "action": np.arange(int(np.prod(actions.shape or ()))).reshape(actions.shape or ()),
-        }
+        self._places = places(observations, actions)
         self._shown = {
             tree: read("obs", place) + -sum(noise) / 2 if sum(noise) else read("obs", place)
             for place, (tree, noise) in enumerate(
@@ -71,6 +68,14 @@ class Signals:
             found = follow(self._places[str(tree.path[0])], tree.path)
             return [*map(int, np.array(found, int).ravel())]
         raise HiddenError(str(tree))
+
+
+def places(observations: Space, actions: Space) -> dict[str, Any]:
+    """Return, for each input, one that holds each number's place in the flat one."""
+    return {
+        "obs": _places(observations, count()),
+        "action": np.arange(int(np.prod(actions.shape or ()))).reshape(actions.shape or ()),
+    }
 
 
 def _places(space: Space, places: Iterator[int]) -> Any:

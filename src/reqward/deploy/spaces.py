@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,12 @@ class Actions:
         if self._single:
             return int(values[0])
         return np.array(values, self.space.dtype).reshape(self._shape)
+
+    def reader(self, flat: Array) -> Callable[[], Any]:
+        """Return a quick function that gives `shaped(flat)`, as `flat` is at the time."""
+        if self._single:
+            return partial(self.shaped, flat)
+        return partial(flat.reshape(self._shape).astype, self.space.dtype)
 
     def fallback(self, values: Sequence[float], choices: Sequence[float]) -> Array:
         """Return the checked fallback, flat. With a plant's `choices` it names one by its value."""

@@ -170,6 +170,12 @@ class Episodes:
         for table in self._calls:
             call(table)
 
+    @property
+    def address(self) -> int:
+        """With this, other compiled code can have the kernel do `step_once` for one block."""
+        [table] = self._calls
+        return table.address
+
     def gradient(self) -> tuple[Array, Scenarios]:
         """Return the derivatives of a loss by the weights and by the scenarios, given in `seeds`
         those by the latest run's history."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, chain, pairwise, starmap
 from operator import truediv
@@ -197,13 +197,7 @@ class Monitor:
 
         An episode that is decided in its start state has no step on which comfort failed.
         """
-        results, steps = list(self._outputs[self._parts["tallies"]]), self._steps
-        for position, requirement in enumerate(self.task.requirements):
-            if requirement.kind == "encourage":  # whose count is 0 while `steps` is
-                results[position] = (results[position] + (steps == 0) * (not requirement.cost)) / (
-                    steps + (steps == 0)
-                )
-        return results
+        return results(self.task, self._outputs[self._parts["tallies"]], self._steps)
 
     def outcome(self, member: int | None = None) -> Outcome:
         """Return the verdict on the episode so far."""
@@ -260,6 +254,16 @@ class Monitor:
         for requirement, margin in zip(self.task.requirements, margins, strict=True):
             if np.any(np.isnan(margin) & checked):
                 raise self.task.error("specs", f'"{requirement.text}" evaluates to NaN.')
+
+
+def results(task: Task, tallies: Sequence[Any], steps: Any) -> list[Any]:
+    """Return the requirements' results from their tallies: comfort's becomes a share."""
+    return [
+        (tally + (steps == 0) * (not r.cost)) / (steps + (steps == 0))  # its count starts at 0
+        if r.kind == "encourage"
+        else tally
+        for r, tally in zip(task.requirements, tallies, strict=True)
+    ]
 
 
 def _terms(task: Task, definitions: dict[str, Expr], names: list[str], *options: bool) -> Terms:

@@ -10,8 +10,8 @@ from reqward.expr.numeric import Array
 from reqward.plant.model import Plant
 
 # Each is a pair: for "next", and for an ode, which an environment may integrate coarsely.
-_OF_CHANGE = 1e-3, 2e-2
-_OF_VALUE = 2e-6, 1e-3
+OF_CHANGE = 1e-3, 2e-2
+OF_VALUE = 2e-6, 1e-3
 _ROUNDINGS = 2  # of the state before and of the state after
 
 
@@ -19,7 +19,7 @@ def step_tolerance(plant: Plant, change: Any, usual: Any, value: Any) -> Any:
     """Return min(a (|change| + usual), b (1 + |value|)). A step is judged against its own change,
     so that a fast or tiny plant is held to as much as any. The state's `usual` change covers steps
     whose terms cancel."""
-    of_change, of_value = _OF_CHANGE[plant.continuous], _OF_VALUE[plant.continuous]
+    of_change, of_value = OF_CHANGE[plant.continuous], OF_VALUE[plant.continuous]
     return np.minimum(of_change * (np.abs(change) + usual), of_value * (1 + np.abs(value)))
 
 
@@ -34,4 +34,4 @@ def rounding(before: Array, after: Array) -> Array:
 def observation_tolerance(plant: Plant, observed: Array) -> Array:
     """Return b (u + |value|) for each (step, observation), where u is 1, or less if all are."""
     sizes = np.abs(observed)
-    return np.asarray(_OF_VALUE[plant.continuous] * (np.minimum(sizes.max(axis=0), 1) + sizes))
+    return np.asarray(OF_VALUE[plant.continuous] * (np.minimum(sizes.max(axis=0), 1) + sizes))

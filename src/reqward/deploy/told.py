@@ -1,0 +1,146 @@
+"""What the guard is told beside the flat observation, and how a task's trees come to read it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from reqward.deploy.signals import HiddenError, Signals, places
+from reqward.deploy.spaces import Space
+from reqward.expr.numeric import FLOATS
+from reqward.expr.program import Program, inputs_used, needed
+from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number
+from reqward.loop.assembler import Assembler
+from reqward.loop.past import held
+from reqward.task.task import INPUTS, Task
+
+_OF_STEP = {"reward", "terminated"}  # which the start state has none of
+_READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
+
+
+class UnreadableError(Exception):
+    """A variable has no value in this state."""
+
+
+class Variables:
+    """The `names` that the guard follows, and their `definitions`. A robot need not supply entries
+    of `info` or `env` that no requirement reads."""
+
+    def __init__(self, task: Task, on_plant: bool) -> None:
+        used = task.used_variables()
+        kept = (n for n in task.variables if n in used or not task.beyond_plant(name(n)))
+        lean = replace(task, variables={n: task.variables[n] for n in kept}, good_end=None)
+        self.task, self.on_plant = lean, on_plant
+        self.signals = signals = lean.true_signals if on_plant else lean.signals
+        required = needed(signals, [r.condition for r in task.requirements])
+        absent = {"info", "env"} if on_plant else {"true"}
+        self.names = [
+            n
+            for n in lean.variables
+            if n in required or not inputs_used(signals, [name(n)]) & absent
+        ]
+        self.definitions, trees = dict(signals), [*map(name, self.names)]
+        for key in self.names:
+            if (initial := task.variables[key].initial) is not None:
+                missing = call("and", call("eq", TIME, 0), call("ne", signals[key], signals[key]))
+                self.definitions[key] = call("where", missing, initial, signals[key])
+        nodes = (node for n in needed(signals, trees) for node in signals[n].walk())
+        paths = (node.path for node in nodes if node.op == "read")
+        keys = {str(path[1]) for path in paths if path[0] in ("info", "env") and path[1:]}
+        self.of_step = inputs_used(signals, trees) & _OF_STEP
+        self.info_keys = [*sorted(keys), *sorted(self.of_step)]
+
+    def undefined(self, values: Iterable[float], info: Collection[str]) -> str:
+        """Return what is wrong with the first variable that is NaN, or "" if none is."""
+        by_name = dict(zip(self.names, values, strict=True))
+        for key in needed(self.signals, map(name, self.names)):
+            if math.isnan(by_name.get(key, 0.0)):
+                reads = (node for node in self.signals[key].walk() if node.op == "read")
+                for node in (x for x in reads if x.path[0] == "info" and x.path[1] not in info):
+                    keys = ", ".join(map(str, info)) or "nothing"
+                    return f'the variable "{key}" is NaN. There is no {node}; info has: {keys}'
+                return f'the variable "{key}" is NaN. It is {self.signals[key]}'
+        return ""
+
+
+class ToldSignals(Signals):
+    """Nothing is hidden: a term that the flat observation does not decide gets a register, which
+    is in `told`. `true` are the registers of the plant's state and uncertain constants."""
+
+    def __init__(
+        self,
+        variables: Variables,
+        spaces: tuple[Space, Space],
+        assembler: Assembler,
+        true: Sequence[int],
+    ) -> None:
+        self.definitions, self._shown, self._hidden = {}, {}, {}
+        self._places, self._variables = places(*spaces), variables
+        self._assembler, self._true = assembler, true
+        self.told: dict[Expr, int] = {}
+        task, table = variables.task, variables.definitions
+        wanted = [*variables.names, *(task.machine.events if task.machine else ())]
+        conditions = (r.condition for r in task.requirements if not r.is_machine)
+        for key in needed(table, [*map(name, wanted), *conditions]):
+            self.definitions[key] = self(table[key])
+
+    def __call__(self, tree: Expr, item: int | None = None) -> Expr:
+        source = tree.path[0] if tree.op == "read" else None
+        if tree.op == "name" or source == "memory":
+            return tree
+        if source == "true":
+            return held(self._true[int(tree.path[1])])  # type: ignore[arg-type]
+        if source in _OF_STEP - self._variables.of_step:
+            return number(0)
+        if not (item is None and (source or tree.op in REDUCERS or tree.op == "apply")):
+            return super().__call__(tree, item)
+        try:
+            if tree.op in REDUCERS or (source and len(self._read(tree)) == 1):
+                return super().__call__(tree)
+        except HiddenError:
+            pass
+        if tree not in self.told:
+            [self.told[tree]] = self._assembler.new(1)
+        return held(self.told[tree])
+
+
+class _Attributes:
+    """Stands in for `env`, whose attributes a robot supplies in `info`."""
+
+    def __init__(self, info: Mapping[str, Any]) -> None:
+        self.get_wrapper_attr = info.__getitem__
+
+
+class Told:
+    """Works out the terms that are told, in Python. A state counts only once it is accepted."""
+
+    def __init__(self, variables: Variables, told: Mapping[Expr, int]) -> None:
+        self.registers, self._trees = [*told.values()], tuple(told)
+        self._definitions = variables.definitions
+        self.reads = inputs_used(self._definitions, self._trees)
+        self._run = Program(INPUTS, self._definitions, self._trees).function(FLOATS)
+        self.reset()
+
+    def reset(self) -> None:
+        self._memory: tuple[Any, ...] | None = None
+        self._pending = self._memory
+
+    def accept(self) -> None:
+        self._memory = self._pending
+
+    def __call__(self, obs: Any, action: Any, info: Mapping[str, Any], true: Any) -> list[float]:
+        ends = [info.get(key, math.nan) for key in ("terminated", "reward")]
+        ends = [0.0, 0.0] if self._memory is None else ends
+        inputs = obs, action, info, _Attributes(info), true, *ends
+        try:
+            values, self._pending = self._run(*inputs, self._memory)
+            return [*map(float, values)]
+        except _READ_FAULTS:
+            for tree in self._trees:
+                try:
+                    Program(INPUTS, self._definitions, (tree,)).function(FLOATS)(*inputs)
+                except _READ_FAULTS as error:
+                    raise UnreadableError(f"{tree} is not one number ({error!r})") from None
+            raise UnreadableError("a vector's size has changed since the step before") from None
