@@ -32,7 +32,7 @@ def run(code: Code, curves: Curve, frame: Floats) -> None:
             result = x + y
         elif operation == layout.SUB:
             result = x - y
-        elif operation == layout.MUL or operation == layout.AND:  # noqa: SIM109
+        elif operation == layout.MUL or operation == layout.AND:
             result = x * y
         elif operation == layout.DIV:
             result = x / y
