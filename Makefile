@@ -20,7 +20,7 @@ $(PACKAGES): pyproject.toml constraints.txt
 	touch $@
 
 $(INSTALLED): $(PACKAGES)
-	$(BIN)/python -c "$(call COMPILE,verify.network)" & other=$$!; \
+	$(BIN)/python -c "$(call COMPILE,verify.network); $(call COMPILE,deploy)" & other=$$!; \
 		$(BIN)/python -c "$(call COMPILE,loop)" && wait $$other
 	touch $@
 

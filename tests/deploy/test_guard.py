@@ -13,6 +13,7 @@ from support import HALVING, ROOT, linear_policy, policy, random_policy, saved, 
 
 from reqward import InputError, Runtime, monitor_log
 from reqward.deploy.spaces import from_record, to_record
+from reqward.monitor.episode import Monitor
 from reqward.wrappers.factory import base_env, task_env, to_actions
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -301,3 +302,47 @@ def test_a_missed_deadline_is_an_alarm_at_its_step(tmp_path):
     runtime = Runtime(trained_run(tmp_path, text + "fallback: [0]", linear_policy(0)))
     alarms = [(runtime.step([0.75]), len(runtime.alarms))[1] for _ in range(3)]
     assert alarms == [0, 0, 1]
+
+
+EVERY_OPERATION = """
+env: Rover-v0
+horizon: 9
+reward: env
+fallback: [0]
+variables:
+  a: obs[0]
+  b: obs[1]
+  c: "a % b + sign(a) + floor(b) + atan2(a, b) + abs(a) ** b + max(a, b) / exp(-b) - tan(a)"
+  d: {fn: "sum(info['v'] - prev(info['v'])) + info['w'] + prev(c)", initial: 7}
+specs: [ensure c + d <= 1e9, encourage a < b]
+"""
+
+
+def test_the_kernel_and_what_is_told_give_the_values_of_the_monitor(tmp_path):
+    parsed, rng = task(EVERY_OPERATION), np.random.default_rng(0)
+    runtime = Runtime(parsed, policy=saved(tmp_path / "policy.onnx", linear_policy(0, 0)))
+    monitor = Monitor(parsed, on_plant=False, batched=False, graded=False, ends=False)
+    for step in range(40):
+        obs, info = rng.normal(size=2), {"v": rng.normal(size=3)} | ({"w": 1} if step else {})
+        if step == 20:
+            runtime.step(obs, {"v": np.ones(3)})  # it cannot be read, so it is nobody's past
+        runtime.step(obs, info)
+        (monitor.step if step else monitor.start)(obs, [0], info, None, None)
+        status = runtime.status()
+        assert [*status["variables"].values()] == pytest.approx(monitor.values)
+        assert [r["result"] for r in status["requirements"].values()] == monitor.results()
+    assert [(alarm.kind, alarm.step) for alarm in runtime.alarms] == [("nan", 20)]
+
+
+def test_a_machine_of_the_most_states_is_followed(tmp_path):
+    moves = "[{{when: far, to: failure}}, {{when: right, to: {}}}]"
+    states = [f"s{k}: {moves.format(f's{k + 1}' if k < 255 else 'success')}" for k in range(256)]
+    text = PATROL.split("events")[0].replace("stack: 2", "")
+    text += f"events: {{right: x >= 1, far: x >= 3}}\nmachine: {{states: {{{', '.join(states)}}}}}"
+    network = saved(tmp_path / "policy.onnx", linear_policy(*[0] * 257))
+    runtime = Runtime(task(text), policy=network, skip=["plant"])
+    for x in (0, 1, 1, 0):
+        runtime.step([x])
+    assert runtime.status()["machine"]["state"] == "s2"
+    runtime.step([3])
+    assert (runtime.status()["machine"]["state"], kinds(runtime)) == ("failure", ["target"])

@@ -8,6 +8,7 @@ from runs import proven_run
 from support import CARTPOLE, balancing_policy, linear_policy, policy, task
 
 from reqward import InputError, Runtime
+from reqward.deploy.watch import Watch
 from reqward.wrappers.factory import base_env
 
 # The limits are attained at the start, and float32's 0.1 is above them.
@@ -147,3 +148,16 @@ def test_a_mask_that_overrules_the_proven_policy_is_an_alarm(guarded):
     assert runtime.step([2.0], state=[1.0], mask=[True, False]) == 0
     runtime.step([1.8], state=[0.9], mask=[False, True])
     assert [alarm.kind for alarm in runtime.alarms] == ["region"]
+
+
+@pytest.mark.parametrize("case", ["noisy", "ode", "cartpole"])
+def test_the_kernel_alone_explains_a_covered_episode(guarded, case, monkeypatch):
+    runtime, parsed = guarded(case), task(CASES[case][0])
+    env, doubted = base_env(parsed), []
+    monkeypatch.setattr(Watch, "alarms", lambda watch: doubted.append(watch.step) or [])
+    for seed in range(5):
+        obs, _ = env.reset(seed=seed)
+        runtime.reset()
+        for _ in range(parsed.horizon):
+            obs = env.step(runtime.step(obs))[0]
+    assert not doubted

@@ -125,7 +125,7 @@ class Told:
 
     def reset(self) -> None:
         self._memory: tuple[Any, ...] | None = None
-        self._pending = self._memory
+        self._pending: tuple[Any, ...] | None = None
 
     def accept(self) -> None:
         self._memory = self._pending

@@ -40,7 +40,7 @@ def _single(x: float) -> float:
 
 @jit
 def _try_steps(trials: Trials, frame: Floats) -> None:
-    """A lane that ends in NaN explains nothing."""
+    """A lane that ends in NaN explains nothing, and nor does one that is not simulated."""
     for i in range(trials.centre.count):
         centre, radius = frame[trials.centre.at[i]], frame[trials.radius.at[i]]
         starts, corners = at(trials.starts, i * LANES), at(trials.corners, i * LANES)
@@ -50,10 +50,12 @@ def _try_steps(trials: Trials, frame: Floats) -> None:
         action, actions = frame[trials.action.at[i]], at(trials.actions, i * LANES)
         for lane in range(LANES):
             actions[lane] = action
-    failed = call_kernel(trials.function, trials.call)
+    for place in range(trials.low.count * LANES):
+        trials.ends[place] = math.nan
+    call_kernel(trials.function, trials.call)
     for i in range(trials.low.count):
         low, high, ends = math.inf, -math.inf, at(trials.ends, i * LANES)
-        for lane in range(0 if failed else LANES):
+        for lane in range(LANES):
             low = ends[lane] if ends[lane] < low else low
             high = ends[lane] if ends[lane] > high else high
         frame[trials.low.at[i]], frame[trials.high.at[i]] = low, high
