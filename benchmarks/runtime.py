@@ -61,8 +61,10 @@ def step_rows(run, log):
         )
         fed = [{end.name: np.resize(np.float32(obs), (1, end.shape[1]))} for obs in seen]
         times["onnxruntime alone"] += timed_steps(partial(session.run, None), fed)
-        if fault:
-            seen[-10] = seen[-10] + np.float32(0.5) if fault == "plant" else None
+        if fault == "plant":
+            seen[-10][0] += 1
+        elif fault:
+            seen[-10] = None
         for label, guard in guards.items():
             guard.reset()
             times[label] += timed_steps(guard.step, seen)

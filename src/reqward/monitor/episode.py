@@ -37,7 +37,6 @@ class Monitor:
     summary: tuple[Any, ...]  # the values of the trees that `summarise` gives
     decided: Any
     time: Any
-    applied: Any  # the action that led to it
 
     def __init__(
         self,
@@ -144,7 +143,6 @@ class Monitor:
             action = self._line(action)
             action[fresh] = 0
             self._line.clear(fresh)
-        self.applied = action
         try:
             outputs, self._memory = self._run(
                 obs, action, info, env, true, terminated, reward, self._memory, fresh
