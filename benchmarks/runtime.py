@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from functools import partial
-from itertools import zip_longest
+from itertools import cycle, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from reqward.wrappers.factory import base_env
 
 ROOT = Path(__file__).parents[1]
 EPISODES = 40
+PERIOD = 0.02  # the cart-pole's
 
 
 def episode(runtime, env, seed):
@@ -82,7 +83,8 @@ def monitor_row(rows, folder):
     header, *lines = (folder / "cartpole-2.csv").read_text().splitlines()
     with (folder / "long.csv").open("w") as log:
         print(header, file=log)
-        log.writelines(f"{lines[row % len(lines)]}\n" for row in range(rows))
+        for row, line in zip(range(rows), cycle(lines)):  # a log's time must not fall
+            print(f"{row * PERIOD:.4f}", line.partition(",")[2], sep=",", file=log)
     # A child's rusage counts its parent's memory at the fork, so it reports its own peak.
     program = (
         "import atexit, re, sys; from reqward.cli import main; atexit.register(lambda: print("
