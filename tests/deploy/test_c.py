@@ -18,6 +18,7 @@ from compiled import (
     replayed,
     sizes,
 )
+from runs import proven_run, trained_run
 from support import ACTIVATIONS, HALVING, ROOT, cli, linear_policy, policy, random_policy, task
 
 from reqward import InputError, Runtime, export_c, run_task
@@ -27,7 +28,6 @@ from reqward.envs.plant import PlantEnv
 from reqward.monitor.episode import Monitor
 from reqward.policy import float32
 from reqward.task.load import examples, load_task
-from runs import proven_run, trained_run
 
 pytestmark = needs("gcc")
 STALE, NAN, SAFETY, TARGET = range(1, 5)

@@ -39,7 +39,7 @@ class Terms:
         self.definitions, self._graded = definitions, graded
         self.ranges = {n: (v.low, v.high) for n, v in task.variables.items()}
         self._over = _last("$decided", FALSE)
-        self.machine = task.machine and MachineTerms(task.machine, definitions, self._over)
+        self.machine = MachineTerms(task.machine, definitions, self._over) if task.machine else None
         self.cut_short = name("$cut short")  # by the environment, and not at a good end
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
