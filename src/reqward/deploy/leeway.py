@@ -37,7 +37,7 @@ class Leeway:
         op, args = condition.op, [*map(self._meant, condition.args)]
         if op in ("and", "or", "not"):
             return condition.map(lambda part: self(part, -sign if op == "not" else sign))
-        if op == "ne" and args[0].args[1:] == (number(1), number(0)) and args[1] == number(0):
+        if op == "ne" and args[0].is_flag and args[1] == number(0):
             return self(args[0].args[0], sign)  # an event
         if op not in _ORDERED:
             return condition

@@ -55,7 +55,7 @@ class Controller:
         self._signals = self._new_signals(spaces)
         self._past, self._definitions = Past(self.assembler), self._signals.definitions
         [self._time], memory = new(1), new(len(task.memory))
-        self._kept = [Kept(self._time, 0, self._write(TIME + 1, {}))]
+        self._kept = [Kept(self._time, 0, self._write(TIME + 1))]
         self._inputs = {"obs": self.obs, "memory": memory}
         self._inputs["action"], features = self._applied(), self._machine()
         self.frame = [*self.obs, *memory, *features]
@@ -85,8 +85,8 @@ class Controller:
 
         return Writer(self.assembler, code or self.watch, self._definitions, leaf)
 
-    def _write(self, tree: Expr, shifts: Mapping[Expr, int] | None = None) -> int:
-        return self._writer(shifts or {}).write([tree])[0]
+    def _write(self, tree: Expr) -> int:
+        return self._writer({}).write([tree])[0]
 
     def _applied(self) -> list[int]:
         """Return the action that led to this state. Behind it are those that are under way."""
@@ -142,8 +142,7 @@ class Controller:
     def _sides(self, tree: Expr) -> Iterator[Expr]:
         """Yield the numbers that a condition compares, where its NaN would pass unseen."""
         meant = self._definitions[tree.name] if tree.op == "name" else tree
-        is_event = meant.op == "where" and meant.args[1:] == (number(1), number(0))
-        if is_event or meant.op in CONDITIONS or meant.op in OVER_TIME - {"total"}:
+        if meant.is_flag or meant.op in CONDITIONS or meant.op in OVER_TIME - {"total"}:
             yield from (side for part in meant.args for side in self._sides(part))
         elif meant.op not in ("number", "time"):
             yield tree

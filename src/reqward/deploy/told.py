@@ -9,15 +9,14 @@ from typing import Any
 
 from reqward.deploy.signals import HiddenError, Signals, places
 from reqward.deploy.spaces import Space
-from reqward.expr.numeric import FLOATS
+from reqward.expr.numeric import FLOATS, READ_FAULTS
 from reqward.expr.program import Program, inputs_used, needed
-from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number
+from reqward.expr.tree import REDUCERS, Expr, name, number
 from reqward.loop.assembler import Assembler
 from reqward.loop.past import held
 from reqward.task.task import INPUTS, Task
 
 _OF_STEP = {"reward", "terminated"}  # which the start state has none of
-_READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 
 class UnreadableError(Exception):
@@ -41,11 +40,7 @@ class Variables:
             for n in lean.variables
             if n in required or not inputs_used(signals, [name(n)]) & absent
         ]
-        self.definitions, trees = dict(signals), [*map(name, self.names)]
-        for key in self.names:
-            if (initial := task.variables[key].initial) is not None:
-                missing = call("and", call("eq", TIME, 0), call("ne", signals[key], signals[key]))
-                self.definitions[key] = call("where", missing, initial, signals[key])
+        self.definitions, trees = task.with_initials(signals, self.names), [*map(name, self.names)]
         nodes = (node for n in needed(signals, trees) for node in signals[n].walk())
         paths = (node.path for node in nodes if node.op == "read")
         keys = {str(path[1]) for path in paths if path[0] in ("info", "env") and path[1:]}
@@ -137,10 +132,10 @@ class Told:
         try:
             values, self._pending = self._run(*inputs, self._memory)
             return [*map(float, values)]
-        except _READ_FAULTS:
+        except READ_FAULTS:
             for tree in self._trees:
                 try:
                     Program(INPUTS, self._definitions, (tree,)).function(FLOATS)(*inputs)
-                except _READ_FAULTS as error:
+                except READ_FAULTS as error:
                     raise UnreadableError(f"{tree} is not one number ({error!r})") from None
             raise UnreadableError("a vector's size has changed since the step before") from None

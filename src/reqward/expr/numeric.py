@@ -13,6 +13,7 @@ from reqward.expr.program import Backend, Reader
 from reqward.expr.tree import COMPARISONS, Step
 
 Array = NDArray[np.float64]
+READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 ARRAY_RULES: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "mod": np.mod,

@@ -44,6 +44,11 @@ class Expr:
         assert isinstance(self.value, tuple)
         return self.value
 
+    @property
+    def is_flag(self) -> bool:
+        """Whether it is a condition, its first argument, as 1 or 0."""
+        return self.op == "where" and self.args[1:] == (number(1), number(0))
+
     @cached_property
     def depth(self) -> int:
         """How many levels lie below this node."""

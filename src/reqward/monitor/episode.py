@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError, located
-from reqward.expr.numeric import ARRAYS, FLOATS, is_vector
+from reqward.expr.numeric import ARRAYS, FLOATS, READ_FAULTS, is_vector
 from reqward.expr.program import Program, inputs_used, needed
 from reqward.expr.resolve import one_number
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
@@ -22,7 +22,6 @@ from reqward.plant.delay import DelayLine
 from reqward.task.task import INPUTS, Task
 
 Summarise = Callable[[Terms], list[Expr]]
-_READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 
 class Monitor:
@@ -59,7 +58,7 @@ class Monitor:
         self._signals = task.true_signals if on_plant else task.signals
         used = needed(self._signals, [r.condition for r in task.requirements])
         self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
-        terms = _terms(task, dict(self._signals), self.names, graded, ends)
+        terms = Terms(task, task.with_initials(self._signals, self.names), graded, ends)
         margins = [term.margin for term in terms.each]
         total = call(
             "add", 0, *map(name, self.names), *(call("abs", x) for x in margins)
@@ -147,7 +146,7 @@ class Monitor:
             outputs, self._memory = self._run(
                 obs, action, info, env, true, terminated, reward, self._memory, fresh
             )
-        except _READ_FAULTS:
+        except READ_FAULTS:
             self._explain_read((obs, action, info, env, true, terminated, reward))
             raise
         if self._reducers:
@@ -224,7 +223,7 @@ class Monitor:
             alone = Program(INPUTS, self._signals, (name(variable),))
             try:
                 alone.function(ARRAYS if self.batched else FLOATS)(*inputs)
-            except _READ_FAULTS as error:
+            except READ_FAULTS as error:
                 raise self._fault(
                     variable,
                     f"cannot be read as {self._signals[variable]} ({error!r})",
@@ -262,12 +261,3 @@ def results(task: Task, tallies: Sequence[Any], steps: Any) -> list[Any]:
         else tally
         for r, tally in zip(task.requirements, tallies, strict=True)
     ]
-
-
-def _terms(task: Task, definitions: dict[str, Expr], names: list[str], *options: bool) -> Terms:
-    for variable in names:
-        if (initial := task.variables[variable].initial) is not None:
-            value = definitions[variable]
-            absent = call("and", call("eq", TIME, 0), call("ne", value, value))
-            definitions[variable] = call("where", absent, initial, value)
-    return Terms(task, definitions, *options)

@@ -23,21 +23,17 @@ def counted(tree: Expr, counters: Container[str] = ()) -> Expr:
         op, left, right = _MIRRORED[op], right, left
     if right.op != "number" or not math.isfinite(right.number):
         return tree
-    if op == "ne" and right.number == 0 and _is_flag(left):
+    if op == "ne" and right.number == 0 and left.is_flag:
         return left.args[0]
     period = left.value if isinstance(left.value, float) else None
     if left.op == "instant":
         return call(op, Expr("instant"), in_steps(right.number, period))
     if left.op == "duration":
         return _halfway(op, left, in_steps(right.number, period))
-    is_count = left.op == "total" and _is_flag(left.args[0])
+    is_count = left.op == "total" and left.args[0].is_flag
     if is_count or left.op == "streak" or (left.op == "name" and left.name in counters):
         return _halfway(op, left, right.number)
     return tree
-
-
-def _is_flag(tree: Expr) -> bool:
-    return tree.op == "where" and tree.args[1:] == (number(1), number(0))
 
 
 def _halfway(op: str, count: Expr, limit: float) -> Expr:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from reqward.errors import InputError
 from reqward.expr.program import inputs_used, needed
-from reqward.expr.tree import Expr
+from reqward.expr.tree import TIME, Expr, call
 from reqward.machines.faults import faults
 from reqward.machines.machine import Machine
 from reqward.plant.model import Plant, Range
@@ -128,6 +128,15 @@ class Task:
         graded += [r.response.answer for r in specs if r.response]
         names = dict.fromkeys(name for condition in graded for name in condition.names())
         return [n for n in names if None in (self.variables[n].low, self.variables[n].high)]
+
+    def with_initials(self, signals: Mapping[str, Expr], names: list[str]) -> dict[str, Expr]:
+        """Return the signals, where each of these that is NaN at the start has its `initial`."""
+        definitions = dict(signals)
+        for key in names:
+            if (initial := self.variables[key].initial) is not None:
+                absent = call("and", call("eq", TIME, 0), call("ne", signals[key], signals[key]))
+                definitions[key] = call("where", absent, initial, signals[key])
+        return definitions
 
     def beyond_plant(self, *trees: Expr) -> list[str]:
         """Return the inputs that the trees read, and that the plant cannot supply."""
