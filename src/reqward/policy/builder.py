@@ -10,14 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.policy.network import Activation, Head, Layer, Network
+from reqward.policy.sparse import Indices, Sparse, check_size
 
-MAX_WEIGHTS, MAX_WIDTH = 60_000_000, 1_000_000
-Indices = NDArray[np.int64]
+MAX_WIDTH = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Linear:
     """The vector weight @ neurons[sources] + bias. No weight means the identity."""
 
     sources: Indices
-    weight: Array | None
+    weight: Sparse | None
     bias: Array
 
     @staticmethod
@@ -34,7 +33,7 @@ class Linear:
 
     @staticmethod
     def constant(values: Array) -> Linear:
-        return Linear(np.zeros(0, np.int64), np.zeros((len(values), 0)), values)
+        return Linear(np.zeros(0, np.int64), Sparse.of(np.zeros((len(values), 0))), values)
 
     @property
     def size(self) -> int:
@@ -49,25 +48,15 @@ class Linear:
     def take(self, elements: Indices) -> Linear:
         if self.weight is None:
             return Linear(self.sources[elements], None, self.bias[elements])
-        check_size(len(elements) * len(self.sources))
         return Linear(self.sources, self.weight[elements], self.bias[elements])
 
-    def over(self, neurons: Indices) -> Array:
+    def over(self, neurons: Indices) -> Sparse:
         """Return the weights as a matrix with one column for each of the distinct `neurons`."""
-        check_size(self.size * len(neurons))
         order = np.argsort(neurons)
         columns = order[np.searchsorted(neurons, self.sources, sorter=order)]
-        matrix = np.zeros((self.size, len(neurons)))
         if self.weight is None:
-            matrix[np.arange(self.size), columns] = 1
-        else:
-            matrix[:, columns] = self.weight
-        return matrix
-
-
-def check_size(weights: int) -> None:
-    if weights > MAX_WEIGHTS:
-        raise InputError(f"the network needs more than the limit of {MAX_WEIGHTS:,} dense weights.")
+            return Sparse.picking(columns, len(neurons))
+        return self.weight.moved(columns, len(neurons))
 
 
 def check_width(values: int) -> None:
@@ -85,7 +74,7 @@ def concatenate(parts: Sequence[Linear]) -> Linear:
     if all(part.weight is None for part in parts):
         return Linear(np.concatenate([part.sources for part in parts]), None, bias)
     sources = _sources(parts)
-    return Linear(sources, np.vstack([part.over(sources) for part in parts]), bias)
+    return Linear(sources, Sparse.stacked([part.over(sources) for part in parts]), bias)
 
 
 class Builder:
@@ -106,13 +95,13 @@ class Builder:
     def _settle(self, value: Linear) -> Linear:
         return self.activate(value, Activation.of(value.size))
 
-    def apply(self, matrix: Array, value: Linear) -> Linear:
+    def apply(self, matrix: Array | Sparse, value: Linear) -> Linear:
         value = value if value.plain else self._settle(value)
-        return Linear(value.sources, matrix, np.zeros(len(matrix)))
+        return Linear(value.sources, Sparse.of(matrix), np.zeros(matrix.shape[0]))
 
     def scale(self, factors: Array, value: Linear) -> Linear:
-        check_size(len(factors) ** 2)
-        return value if np.all(factors == 1) else self.apply(np.diag(factors), value)
+        diagonal = Sparse.picking(np.arange(len(factors)), len(factors), factors)
+        return value if np.all(factors == 1) else self.apply(diagonal, value)
 
     def shift(self, value: Linear, offsets: Array) -> Linear:
         if np.any((value.bias != 0) & (offsets != 0)):
@@ -122,7 +111,8 @@ class Builder:
     def add(self, first: Linear, second: Linear) -> Linear:
         sources = _sources([first, second])
         a, b = first.over(sources), second.over(sources)
-        if np.any((a != 0) & (b != 0)) or np.any((first.bias != 0) & (second.bias != 0)):
+        overlap = len((abs(a) + abs(b)).values) < len(a.values) + len(b.values)
+        if overlap or np.any((first.bias != 0) & (second.bias != 0)):
             return self.add(self._settle(first), second)
         return Linear(sources, a + b, first.bias + second.bias)
 
@@ -130,7 +120,7 @@ class Builder:
         """Feed `value` through a whole network, less its head."""
         self.exact &= network.exact
         for layer in network.layers:
-            value = self.shift(self.apply(layer.weight, value), layer.bias)
+            value = self.shift(self.apply(layer.matrix, value), layer.bias)
             value = self.activate(value, layer.activation)
         return value
 
@@ -145,9 +135,10 @@ class Builder:
         layers, live, weights = [], self.input.sources, 0
         for position, (value, activation, neurons) in enumerate(self._stages):
             kept = live[last_use[live] > position]
-            weights += (value.size + len(kept)) * len(live)
-            check_size(weights)
-            rows = np.vstack([value.over(live), Linear.of(kept).over(live)])
+            rows = Sparse.stacked([value.over(live), Linear.of(kept).over(live)]).compact()
+            check_size(
+                weights := weights + (rows.values if isinstance(rows, Sparse) else rows).size
+            )
             bias = np.append(value.bias, np.zeros(len(kept)))
             layers.append(Layer(rows, bias, activation.padded(len(kept))))
             live = np.append(neurons, kept)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from reqward.expr.functions import Curve
 from reqward.expr.numeric import Array
+from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = 0, 1, 2
 FUNCTION_NAMES = {LINEAR: "saturation", TANH: "tanh", SIGMOID: "sigmoid"}
@@ -94,9 +95,14 @@ class Activation:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    weight: Array  # one row per neuron
+    matrix: Array | Sparse  # one row per neuron
     bias: Array
     activation: Activation
+
+    @cached_property
+    def weight(self) -> Array:
+        """The matrix as an array. Code that must take convolutions uses `matrix` instead."""
+        return self.matrix.dense() if isinstance(self.matrix, Sparse) else self.matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +120,7 @@ class Network:
 
     @property
     def inputs(self) -> int:
-        return int(self.layers[0].weight.shape[1])
+        return int(self.layers[0].matrix.shape[1])
 
     @property
     def outputs(self) -> int:
@@ -129,7 +135,7 @@ class Network:
         """Return W h + b of every layer, for a batch of inputs."""
         sums = []
         for layer in self.layers:
-            sums.append(x @ layer.weight.T + layer.bias)
+            sums.append(x @ layer.matrix.T + layer.bias)
             x = layer.activation(sums[-1])
         return sums
 

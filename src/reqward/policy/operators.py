@@ -11,8 +11,9 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
-from reqward.policy.builder import Builder, Linear, check_size, check_width, concatenate
+from reqward.policy.builder import Builder, Linear, check_width, concatenate
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Head
+from reqward.policy.sparse import Sparse, check_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ def _negated(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return -x
     sources = np.unique(x.value.sources)
-    return Tensor(Linear(sources, -x.value.over(sources), -x.value.bias), x.shape)
+    return Tensor(Linear(sources, x.value.over(sources) * -1.0, -x.value.bias), x.shape)
 
 
 def _divide(node: Node) -> Tensor:
@@ -97,17 +98,21 @@ def _product(node: Node, a: Any, b: Any, factor: float = 1.0) -> Tensor:
     if isinstance(a, Tensor) == isinstance(b, Tensor):
         raise InputError("exactly one of its factors must be a constant.")
     x, weight = (a, b) if isinstance(a, Tensor) else (b, a)
-    weight = _finite(weight) * factor
     if weight.ndim > 2:
         raise InputError("its weight must be a matrix.")
-    shape = (np.zeros(x.shape) @ weight if x is a else weight @ np.zeros(x.shape)).shape
-    check_size(math.prod(shape) * x.value.size)
+    inner = x.shape[-1] if x is a or len(x.shape) == 1 else x.shape[-2]
+    if inner != weight.shape[0 if x is a else -1]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} do not fit")
+    matrix = Sparse.of(np.atleast_2d(weight.T if x is a else weight)) * factor
+    _finite(matrix.values)
     if x is a:
-        matrix = np.kron(np.eye(math.prod(x.shape[:-1])), np.atleast_2d(weight.T))
+        shape, repeats = (*x.shape[:-1], *weight.shape[1:]), (math.prod(x.shape[:-1]), 1)
     else:
-        columns = np.eye(x.shape[-1] if x.shape[1:] else 1)
-        matrix = np.kron(np.eye(math.prod(x.shape[:-2])), np.kron(np.atleast_2d(weight), columns))
-    return Tensor(node.builder.apply(np.asarray(matrix, np.float64), x.value), shape)
+        columns = x.shape[1:][-1:]
+        shape = (*x.shape[:-2], *weight.shape[:-1], *columns)
+        repeats = math.prod(x.shape[:-2]), math.prod(columns)
+    check_width(math.prod(shape))
+    return Tensor(node.builder.apply(matrix.repeated(*repeats), x.value), shape)
 
 
 def _gemm(node: Node) -> Tensor:
@@ -122,17 +127,31 @@ def _gemm(node: Node) -> Tensor:
 
 
 def _convolution(node: Node) -> Tensor:
-    """Its matrix is its answer to each unit input, which float32 gives exactly."""
-    x, weight = node.inputs[:2]
-    node.constant(1)
+    """Convolving the numbers of the input's places with each unit kernel shows which place each
+    tap reads, whatever the padding, stride and dilation. Float32 holds those numbers exactly."""
+    x, weight, groups = node.inputs[0], node.constant(1), node.attributes.get("group", 1)
     if x.shape[0] != 1:
         raise InputError("its batch size must be 1.")
-    [sample] = node.run([np.zeros(x.shape, weight.dtype), weight])
-    check_size(x.value.size * max(x.value.size, sample.size))
-    units = np.eye(x.value.size, dtype=weight.dtype).reshape(-1, *x.shape[1:])
-    [answers] = node.run([units, weight])
-    matrix = answers.reshape(len(units), -1).T.astype(np.float64)
-    result = Tensor(node.builder.apply(matrix, x.value), (1, *answers.shape[1:]))
+    (filters, channels, *kernel), area = weight.shape, math.prod(x.shape[2:])
+    if x.shape[1] != groups * channels or filters % groups:
+        raise ValueError(f"the shapes {x.shape} and {weight.shape} do not fit")
+    taps, kind = math.prod(kernel), node.inputs[1].dtype
+    check_size(groups * taps * max(taps, area))
+    numbers = np.tile(np.arange(1, area + 1, dtype=kind), groups).reshape(1, groups, *x.shape[2:])
+    units = np.tile(np.eye(taps, dtype=kind), (groups, 1)).reshape(-1, 1, *kernel)
+    [read] = node.run([numbers, units])
+    shape = (1, filters, *read.shape[2:])
+    check_width(math.prod(shape))
+    check_size(math.prod(shape) * channels * taps)
+    # Axes: filter, output place, channel, tap. The padding is at the place -1.
+    places = read[0, :taps].reshape(taps, -1).T.astype(np.int64)[:, None] - 1
+    first = np.arange(filters) // (filters // groups) * channels
+    columns = (first[:, None] + np.arange(channels))[:, None, :, None] * area + places
+    values = np.broadcast_to(weight.reshape(filters, 1, channels, taps), columns.shape)
+    kept = (places >= 0) & (values != 0)
+    starts = np.append(0, np.cumsum(kept.sum(axis=(2, 3))))
+    matrix = Sparse(starts, columns[kept], values[kept], x.value.size)
+    result = Tensor(node.builder.apply(matrix, x.value), shape)
     return _plus(node, result, _per_channel(node.constant(2, np.zeros(1)), result))
 
 

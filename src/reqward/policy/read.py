@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.policy.builder import MAX_WEIGHTS, Builder, check_width, concatenate
+from reqward.policy.builder import Builder, check_width, concatenate
 from reqward.policy.network import Network
 from reqward.policy.operators import AFTER_HEAD, RULES, Node, Tensor
 from reqward.policy.proto import TYPES, attribute_value, messages, to_array
 from reqward.policy.session import open_session, run_session
+from reqward.policy.sparse import MAX_WEIGHTS
 
 # What exporters use to work out shapes and fixed weights. Anything else, such as a random
 # number, is refused even where its inputs are constants.

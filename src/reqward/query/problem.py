@@ -13,6 +13,7 @@ import numpy as np
 from reqward.expr.numeric import Array
 from reqward.policy.builder import Builder, Linear
 from reqward.policy.network import Activation, Network
+from reqward.policy.sparse import Sparse
 from reqward.query.cases import Case, inequalities, split_cases
 from reqward.query.query import (
     Atom,
@@ -120,7 +121,8 @@ def _wire(builder: Builder, neuron: dict[Var, int], definitions: dict[Var, Atom]
             for source, coefficient in atom.terms[:-1]:
                 row[sources.index(neuron[source])] -= coefficient * atom.terms[-1][1]
         bias = np.array([atom.bound * atom.terms[-1][1] for atom in computed.values()])
-        made = builder.activate(Linear(np.array(sources), weights, bias), Activation.of(len(bias)))
+        value = Linear(np.array(sources), Sparse.of(weights), bias)
+        made = builder.activate(value, Activation.of(len(bias)))
         neuron.update(zip(computed, made.sources.tolist(), strict=True))
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from reqward.errors import nearest
-from reqward.policy.builder import MAX_WEIGHTS
+from reqward.policy.sparse import MAX_WEIGHTS
 from reqward.task.document import Document
 from reqward.task.requirement import is_quoted
 from reqward.task.sections import USUAL_WORDS, Section, checked

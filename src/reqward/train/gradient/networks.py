@@ -49,7 +49,7 @@ def widened(
     first = Layer(
         weight, np.pad(hidden.bias, (0, network.inputs)), hidden.activation.padded(network.inputs)
     )
-    return Network((first, replace(last, weight=np.pad(last.weight, ((0, 0), (count, 0))))))
+    return Network((first, replace(last, matrix=np.pad(last.weight, ((0, 0), (count, 0))))))
 
 
 def imitating(

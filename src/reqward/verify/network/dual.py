@@ -17,6 +17,7 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.plant.model import Range
+from reqward.policy.sparse import Sparse
 from reqward.verify.network.linearised import Linearised
 
 MAX_EXACT = 300_000  # multiplications of fractions for one refutation
@@ -53,7 +54,7 @@ class Dual:
             constant = constant + _product(passed, layer.bias[:, None])
             size = np.abs(c.astype(float)) + np.abs(passed.astype(float))
             handled += _weighed(size, net.scales[position + 1])
-            c = _product(passed, layer.weight)
+            c = _product(passed, layer.weight if c.dtype == object else layer.matrix)
         return c + direct[:, :inputs], bent_c, constant[:, 0], handled
 
     def bound(self, lam: Any, nu: Any, ends: Sequence[Range]) -> tuple[Any, Any]:
@@ -106,7 +107,7 @@ class Dual:
         """Return nearby fractions for which every coefficient that was nearly 0 is exactly 0."""
         hints, net = np.append(lam, nu), self.net
         unknowns = np.flatnonzero(np.abs(hints) > 1e-11 * np.abs(hints).max(initial=0))
-        weights = sum(np.count_nonzero(layer.weight) for layer in net.network.layers)
+        weights = sum(len(Sparse.of(layer.matrix).values) for layer in net.network.layers)
         if not 0 < len(unknowns) * weights <= MAX_EXACT:
             return None
         units = np.eye(len(hints), dtype=int)[unknowns].astype(object)
@@ -122,7 +123,7 @@ class Dual:
         return solved[: len(lam)], solved[len(lam) :]
 
 
-def _product(left: Any, matrix: Array) -> Any:
+def _product(left: Any, matrix: Any) -> Any:
     """Return left @ matrix: exactly if `left` holds fractions, which are slow, so skip zeros."""
     if left.dtype != object:
         return left @ matrix

@@ -12,6 +12,7 @@ from reqward.evidence.verdict import Counterexample
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
+from reqward.policy.sparse import Sparse
 from reqward.query.problem import Problem, UnsupportedError, lower
 from reqward.query.query import Atom, Formula, Query, Sum, Var, all_of, atoms, conjuncts
 from reqward.verify.network.ball import Ball
@@ -29,7 +30,9 @@ def parameter(policy: Policy, index: int = 0) -> Sum:
 def _with_level(network: Network) -> Network:
     """Return the network with one more input, which it ignores."""
     first, *rest = network.layers
-    wider = replace(first, weight=np.pad(first.weight, ((0, 0), (0, 1))))
+    wider = replace(
+        first, matrix=replace(Sparse.of(first.matrix), width=network.inputs + 1).compact()
+    )
     return replace(network, layers=(wider, *rest))
 
 

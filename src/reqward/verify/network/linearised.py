@@ -120,7 +120,7 @@ class Linearised:
         for layer, slope, edge, bent in zip(
             self.network.layers, self.slopes, self.edges, self.by_layer, strict=True
         ):
-            values = layer.weight @ values
+            values = layer.matrix @ values
             values[:, -1] += layer.bias
             places = [self.neurons[i].index for i in bent]
             sums.append(values[places])
