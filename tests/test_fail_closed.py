@@ -64,10 +64,9 @@ def test_a_key_that_the_plants_reader_does_not_know_is_refused(monkeypatch):
         task(HALVING.replace("  next", "  uncertain: {m: [1, 2]}\n  next"))
 
 
-def test_a_new_activation_is_no_sigmoid(monkeypatch):
-    with pytest.raises(ValueError, match="no activation number 3"):
-        network.Activation.of(1, 3)
-    monkeypatch.setitem(network.FUNCTION_NAMES, 3, "atan")
+def test_a_new_activation_is_no_sigmoid():
+    with pytest.raises(ValueError, match="no activation number 99"):
+        network.Activation.of(1, 99)
     small, loop = small_network(), linear_policy(-0.5)
     for changed_policy in (small, loop):
         changed_policy.network.layers[0].activation.kind[:] = 3

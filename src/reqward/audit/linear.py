@@ -9,7 +9,7 @@ import numpy as np
 
 from reqward import highs
 from reqward.audit.common import activate, chord, offsets, rounding
-from reqward.policy.network import LINEAR, Network
+from reqward.policy.network import LINEAR, TANH, Network
 
 
 def weighed(weights: Any, values: Any) -> Any:
@@ -147,7 +147,8 @@ def _lines(f: Any, low: Any, high: Any) -> Any:
     """On each side, the chord or the tangent at the middle, whichever is closer there."""
     middle = (low + high) / 2
     h, inside = activate(f, middle), (f.low < middle) & (middle < f.high)
-    tangent = np.choose(f.kind, [np.where(inside, 1.0, f.leak), 1 - h * h, h * (1 - h)])
+    tangent = np.where(f.kind == TANH, 1 - h * h, h * (1 - h))
+    tangent = np.where(f.kind == LINEAR, np.where(inside, 1.0, f.leak), tangent)
     slopes = np.nan_to_num(np.stack([tangent, chord(f, low, high)]))
     values, sides = offsets(f, slopes, low, high)[1], []
     for sign, offset in ((1, values.min(axis=0)), (-1, values.max(axis=0))):

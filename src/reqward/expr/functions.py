@@ -4,7 +4,8 @@ Expressions and network layers both use it. A row is plain arithmetic, so that i
 arrays, and compiles for one number and for lanes.
 
 On [l, u] take the chord's slope s. Then f(x) - s x is extreme at an end, at a kink, or where
-f'(x) = s, so a row need only name those points.
+f'(x) = s, so a row need only name those points. If they have no closed form, it names the two
+inflections of f, and `_searched` finds them.
 """
 
 from __future__ import annotations
@@ -16,7 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reqward.expr.special import erf, erfc
+
 NONE = math.nan  # in place of a point, or of a bound
+FAR = 50.0  # beyond this, a function that has `asymptotes` is within 1e-19 of them
+SEARCH_TOLERANCE = 1e-15  # of |x|: how far f(x) - s x at a searched point is from its extreme
+_SECANT_STEPS, _STEPS = 12, 120  # of a search; 108 halvings leave no float64 to choose from
+_GELU_GAIN, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715  # Hendrycks and Gimpel, 2016
 
 
 @dataclass(frozen=True)
@@ -25,50 +32,150 @@ class Function:
 
     value: Callable[[Any, Any], Any]  # at x
     derivative: Callable[[Any, Any, Any], Any]  # at x, where the value is y
-    turns: Callable[[Any, Any, Any], Any]  # three points from l on: kinks, and where f' = s
+    turns: Callable[[Any, Any, Any, Any], Any]  # three points from l on: kinks, and where f' = s
     third: Callable[[Any, Any, Any], Any] = lambda f, low, high: NONE  # bounds |f'''| on [l, u]
     monotone: bool = True
     exact: bool = False  # float64 computes it without rounding
     periodic: bool = False
     underflows: bool = False  # float64 may give 0 where the value is not
     limits: tuple[float, float] = (-math.inf, math.inf)
+    searched: bool = False  # its value and its turns are right to a share of |x|, not of |f(x)|
+    asymptotes: tuple[float, float] | None = None  # their slopes, on the left and on the right
 
 
-def _sine_turns(f: Any, slope: Any, low: Any) -> Any:
+def _tangent_point(derivative: Any, slope: float, a: float, b: float) -> float:
+    """Return p in [a, b] with f'(p) = slope, where f' is monotone, or NONE if there is none.
+
+    It is regula falsi with the Illinois rule, and then bisection. Where g = f - slope x is convex
+    or concave and [a, b] holds both p and the root of g', g(p) is within |g'(p)| (b - a) of its
+    extreme, so the search ends once that is below the tolerance.
+    """
+    if not a < b:
+        return NONE
+    at_a, at_b = derivative(a) - slope, derivative(b) - slope
+    if (at_a > 0) == (at_b > 0):
+        return NONE
+    for step in range(_STEPS):
+        point = b - at_b * (b - a) / (at_b - at_a)
+        if step >= _SECANT_STEPS or not min(a, b) < point < max(a, b):
+            point = (a + b) / 2
+        excess = derivative(point) - slope
+        if (excess > 0) == (at_b > 0):
+            at_a /= 2
+        else:
+            a, at_a = b, at_b
+        b, at_b = point, excess
+        if abs(excess * (b - a)) <= SEARCH_TOLERANCE * max(abs(a), abs(b)):
+            break
+    return b
+
+
+def _searched(
+    value: Callable[[Any], Any],
+    derivative: Callable[[Any], Any],
+    inflections: tuple[float, float],
+    third: float,
+    least: float,
+    **facts: Any,
+) -> Function:
+    """Return the row of a smooth rectifier. Its derivative is monotone on each side of its two
+    `inflections` and between them, `third` bounds |f'''|, and it is at least `least`."""
+    first, second = inflections
+
+    def turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+        return (
+            _tangent_point(derivative, slope, max(low, -FAR), min(high, first)),
+            _tangent_point(derivative, slope, max(low, first), min(high, second)),
+            _tangent_point(derivative, slope, max(low, second), min(high, FAR)),
+        )
+
+    return Function(
+        lambda f, x: value(x),
+        lambda f, x, y: derivative(x),
+        turns,
+        lambda f, low, high: third,
+        monotone=False,
+        limits=(least, math.inf),
+        searched=True,
+        asymptotes=(0.0, 1.0),
+        **facts,
+    )
+
+
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _softplus(x: Any) -> Any:
+    """log(1 + exp(x)), without overflow."""
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-abs(x)))
+
+
+def _normal(x: Any) -> Any:
+    """The standard normal distribution function."""
+    return 0.5 * erfc(-math.sqrt(0.5) * x)
+
+
+def _gelu_gate(x: Any) -> Any:
+    """(1 + tanh(u)) / 2 = sigmoid(2 u), for u = sqrt(2 / pi) (x + 0.044715 x^3)."""
+    return _sigmoid(_GELU_GAIN * (x + _GELU_CUBIC * x * x * x))
+
+
+def _gelu_tanh_derivative(x: Any) -> Any:
+    gate = _gelu_gate(x)
+    return gate + gate * (1 - gate) * x * _GELU_GAIN * (1 + 3 * _GELU_CUBIC * x * x)
+
+
+def _silu_derivative(x: Any) -> Any:
+    gate = _sigmoid(x)
+    return gate + gate * (1 - gate) * x
+
+
+def _mish_derivative(x: Any) -> Any:
+    gate = np.tanh(_softplus(x))
+    return gate + (1 - gate * gate) * _sigmoid(x) * x
+
+
+def _erf_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+    x = np.sqrt(np.maximum(-np.log(abs(slope) * (math.sqrt(math.pi) / 2)), 0.0))
+    return x, -x, NONE
+
+
+def _sine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = np.arccos(np.minimum(np.maximum(slope, -1.0), 1.0))
     turn = 2 * math.pi
     return x + turn * np.ceil((low - x) / turn), turn * np.ceil((low + x) / turn) - x, NONE
 
 
-def _cosine_turns(f: Any, slope: Any, low: Any) -> Any:
+def _cosine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = np.arcsin(np.minimum(np.maximum(-slope, -1.0), 1.0))
     y, turn = math.pi - x, 2 * math.pi
     return x + turn * np.ceil((low - x) / turn), y + turn * np.ceil((low - y) / turn), NONE
 
 
-def _arcsine_turns(f: Any, slope: Any, low: Any) -> Any:
+def _arcsine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = np.sqrt(1 - 1 / (slope * slope))
     return x, -x, NONE
 
 
-def _arctangent_turns(f: Any, slope: Any, low: Any) -> Any:
+def _arctangent_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = np.sqrt(1 / slope - 1)
     return x, -x, NONE
 
 
-def _tanh_turns(f: Any, slope: Any, low: Any) -> Any:
+def _tanh_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = np.arccosh(1 / np.sqrt(np.minimum(abs(slope), 1.0)))
     return x, -x, NONE
 
 
-def _sigmoid_turns(f: Any, slope: Any, low: Any) -> Any:
+def _sigmoid_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
     x = 2 * np.arccosh(1 / np.sqrt(np.minimum(4 * abs(slope), 1.0)))
     return x, -x, NONE
 
 
-def _power_turns(f: Any, slope: Any, low: Any) -> Any:
-    x = np.power(abs(slope / f.exponent), 1 / (f.exponent - 1))
-    return x, -x, 0.0
+def _power_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+    x = np.power(abs(slope / f.parameter), 1 / (f.parameter - 1))
+    return x, -x, max(f.low, 0.0)
 
 
 def _tanh_third(f: Any, low: Any, high: Any) -> Any:
@@ -85,7 +192,9 @@ def _sigmoid_third(f: Any, low: Any, high: Any) -> Any:
 
 
 def _power_third(f: Any, low: Any, high: Any) -> Any:
-    p, near, far = f.exponent, max(low, -high, 0.0), max(-low, high)
+    p, near, far = f.parameter, max(low, -high, 0.0), max(-low, high)
+    if low < f.low:
+        return NONE
     return 0.0 if p == 2 else abs(p * (p - 1) * (p - 2)) * max(near ** (p - 3), far ** (p - 3))
 
 
@@ -99,19 +208,22 @@ FUNCTIONS = {
     "saturation": Function(
         _saturation,
         lambda f, x, y: f.leak + (1 - f.leak) * (x >= f.low) * (x <= f.high),
-        lambda f, s, low: (f.low, f.high, NONE),
+        lambda f, s, low, high: (f.low, f.high, NONE),
         exact=True,
     ),
     "abs": Function(
         lambda f, x: abs(x),
         lambda f, x, y: 2.0 * (x >= 0) - 1.0,
-        lambda f, s, low: (0.0, NONE, NONE),
+        lambda f, s, low, high: (0.0, NONE, NONE),
         monotone=False,
         exact=True,
     ),
+    # Of max(x, low). That floor keeps a variance's root defined where a bound on it is loose.
     "power": Function(
-        lambda f, x: np.power(x, f.exponent),
-        lambda f, x, y: f.exponent * np.power(x, f.exponent - 1),
+        lambda f, x: np.power(np.maximum(x, f.low), f.parameter),
+        lambda f, x, y: (
+            (x >= f.low) * f.parameter * np.power(np.maximum(x, f.low), f.parameter - 1)
+        ),
         _power_turns,
         _power_third,
         underflows=True,
@@ -119,13 +231,13 @@ FUNCTIONS = {
     "sqrt": Function(
         lambda f, x: np.sqrt(x),
         lambda f, x, y: 0.5 / y,
-        lambda f, s, low: (0.25 / (s * s), NONE, NONE),
+        lambda f, s, low, high: (0.25 / (s * s), NONE, NONE),
         lambda f, low, high: 0.375 * low**-2.5,
     ),
     "exp": Function(
         lambda f, x: np.exp(x),
         lambda f, x, y: y,
-        lambda f, s, low: (np.log(s), NONE, NONE),
+        lambda f, s, low, high: (np.log(s), NONE, NONE),
         lambda f, low, high: np.exp(high),
         underflows=True,
         limits=(0, math.inf),
@@ -133,7 +245,7 @@ FUNCTIONS = {
     "log": Function(
         lambda f, x: np.log(x),
         lambda f, x, y: 1 / x,
-        lambda f, s, low: (1 / s, NONE, NONE),
+        lambda f, s, low, high: (1 / s, NONE, NONE),
         lambda f, low, high: 2 / low**3,
     ),
     "sin": Function(
@@ -167,24 +279,86 @@ FUNCTIONS = {
         lambda f, low, high: 2.0,
     ),
     "tanh": Function(
-        lambda f, x: np.tanh(x), lambda f, x, y: 1 - y * y, _tanh_turns, _tanh_third, limits=(-1, 1)
+        lambda f, x: np.tanh(x),
+        lambda f, x, y: 1 - y * y,
+        _tanh_turns,
+        _tanh_third,
+        limits=(-1, 1),
+        asymptotes=(0.0, 0.0),
     ),
     "sigmoid": Function(
-        lambda f, x: 1 / (1 + np.exp(-x)),
+        lambda f, x: _sigmoid(x),
         lambda f, x, y: y * (1 - y),
         _sigmoid_turns,
         _sigmoid_third,
         underflows=True,
         limits=(0, 1),
+        asymptotes=(0.0, 0.0),
+    ),
+    "erf": Function(
+        lambda f, x: erf(x),
+        lambda f, x, y: 2 / math.sqrt(math.pi) * np.exp(-(x * x)),
+        _erf_turns,
+        lambda f, low, high: 2.26,  # 4 / sqrt(pi), at 0
+        limits=(-1, 1),
+        asymptotes=(0.0, 0.0),
+    ),
+    "softplus": Function(
+        lambda f, x: _softplus(x),
+        lambda f, x, y: _sigmoid(x),
+        lambda f, s, low, high: (np.log(s / (1 - s)), NONE, NONE),
+        lambda f, low, high: 0.0963,  # sqrt(3) / 18, the largest |sigmoid''|
+        underflows=True,
+        limits=(0, math.inf),
+        asymptotes=(0.0, 1.0),
+    ),
+    # x above 0, and alpha (exp(x) - 1) below, for an alpha above 0.
+    "elu": Function(
+        lambda f, x: np.maximum(x, 0.0) + f.parameter * np.expm1(np.minimum(x, 0.0)),
+        lambda f, x, y: (x >= 0) + (x < 0) * (y + f.parameter),
+        lambda f, s, low, high: (np.log(s / f.parameter), 0.0, NONE),
+        lambda f, low, high: 0.0 if low >= 0 else f.parameter * np.exp(high) if high <= 0 else NONE,
+        underflows=True,
+        asymptotes=(0.0, 1.0),
+    ),
+    "gelu": _searched(
+        lambda x: x * _normal(x),
+        lambda x: _normal(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
+        inflections=(-math.sqrt(2), math.sqrt(2)),
+        third=0.78,
+        least=-0.17,
+    ),
+    "gelu_tanh": _searched(
+        lambda x: x * _gelu_gate(x),
+        _gelu_tanh_derivative,
+        inflections=(-1.4185040087908283, 1.4185040087908283),
+        third=0.78,
+        least=-0.1701,
+    ),
+    "silu": _searched(
+        lambda x: x * _sigmoid(x),
+        _silu_derivative,
+        inflections=(-2.3993572805154675, 2.3993572805154675),
+        third=0.309,
+        least=-0.2785,
+    ),
+    "mish": _searched(
+        lambda x: x * np.tanh(_softplus(x)),
+        _mish_derivative,
+        inflections=(-2.256376396360793, 1.4905711794854284),
+        third=0.589,
+        least=-0.3089,
     ),
 }
+NAMES = tuple(FUNCTIONS)
+ROWS = {name: row for row, name in enumerate(NAMES)}
 
 
 class Curve(NamedTuple):
     """A row of the table, with its parameters."""
 
     name: str
-    exponent: float = 1.0
+    parameter: Any = 1.0  # a power's exponent, or an ELU's alpha
     low: Any = -math.inf
     high: Any = math.inf
     leak: float = 0.0
@@ -192,5 +366,5 @@ class Curve(NamedTuple):
     def __call__(self, x: Any) -> Any:
         return FUNCTIONS[self.name].value(self, x)
 
-    def turns(self, slope: Any, low: Any) -> Any:
-        return FUNCTIONS[self.name].turns(self, slope, low)
+    def turns(self, slope: Any, low: Any, high: Any) -> Any:
+        return FUNCTIONS[self.name].turns(self, slope, low, high)

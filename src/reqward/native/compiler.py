@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numba
@@ -17,6 +19,7 @@ from numba.extending import (
     lower_getattr_generic,
     lower_setattr_generic,
     models,
+    register_jitable,
     register_model,
     type_callable,
 )
@@ -126,12 +129,28 @@ def viewing(hint: type[T]) -> Callable[[Any], T]:
     return view
 
 
+def _admit_callees(function: Callable[..., Any]) -> None:
+    """Let compiled code call the plain functions of its own module that this one calls."""
+    named = inspect.getclosurevars(function)
+    for callee in (*named.nonlocals.values(), *named.globals.values()):
+        if inspect.isfunction(callee) and callee.__module__ == function.__module__:
+            _admit(callee)
+
+
+@cache
+def _admit(function: Callable[..., Any]) -> None:
+    _admit_callees(function)
+    register_jitable(**OPTIONS)(function)
+
+
 def switch(cases: Sequence[Callable[..., Any]], *hints: Any) -> Callable[..., Any]:
     """Return a compiled function of a number and a tuple of arguments, which calls that case.
     `hints` are the types of the arguments, then of the result. Any other number stops the
     process, since no result would be safe."""
     *arguments, result = map(numba_type, hints)
     signature = result(*arguments)
+    for case in cases:
+        _admit_callees(case)
     functions = [numba.njit(signature, **OPTIONS)(case) for case in cases]
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:

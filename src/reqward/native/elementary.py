@@ -41,10 +41,15 @@ def _exp(x: Lanes) -> Lanes:
 
 
 @jit
+def _expm1(x: Lanes) -> Lanes:
+    scale, part = _exp_parts(x)
+    return scale * part + (scale - 1.0)
+
+
+@jit
 def _tanh(x: Lanes) -> Lanes:
     """tanh(x) = e / (e + 2) for e = exp(2 x) - 1."""
-    scale, part = _exp_parts(2.0 * x)
-    e = scale * part + (scale - 1.0)
+    e = _expm1(2.0 * x)
     return e / (e + 2.0)
 
 
@@ -77,6 +82,7 @@ def _for_lanes(function: Any, implementation: Any) -> None:
 
 
 _for_lanes(np.exp, lambda x: _exp(x))
+_for_lanes(np.expm1, lambda x: _expm1(x))
 _for_lanes(np.tanh, lambda x: _tanh(x))
 _for_lanes(np.sin, lambda x: _wave(x, 0.0))
 _for_lanes(np.cos, lambda x: _wave(x, 0.5))

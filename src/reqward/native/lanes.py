@@ -5,6 +5,7 @@ A product may be fused with a sum, which only rounds less. Nothing is reordered.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -115,6 +116,8 @@ for _function, _name in {abs: "fabs", np.sqrt: "sqrt", np.floor: "floor", np.rin
     _define(_function, 1, _llvm(f"llvm.{_name}.v{LANES}f64"))
 for _function, _name in {np.log: "log", np.arcsin: "asin", np.arccos: "acos"}.items():
     _define(_function, 1, _libm(_name))
+for _function in (math.erf, math.erfc, np.log1p):
+    _define(_function, 1, _libm(_function.__name__))
 _define(np.arctan, 1, _libm("atan"))
 _define(np.arctan2, 2, _libm("atan2"))
 _define(np.float_power, 2, _libm("pow"))

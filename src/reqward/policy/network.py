@@ -9,12 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.functions import Curve
+from reqward.expr.functions import NAMES, ROWS, Curve
 from reqward.expr.numeric import Array
 from reqward.policy.sparse import Sparse
 
-LINEAR, TANH, SIGMOID = 0, 1, 2
-FUNCTION_NAMES = {LINEAR: "saturation", TANH: "tanh", SIGMOID: "sigmoid"}
+LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
 ACTIVATIONS: dict[str, dict[str, Any]] = {
     "tanh": {"kind": TANH},
     "sigmoid": {"kind": SIGMOID},
@@ -27,9 +26,9 @@ Head = Literal["argmax", "softmax", "logsoftmax"]
 
 @dataclass(frozen=True, eq=False)
 class Activation:
-    """Each neuron's function: tanh, sigmoid, or piecewise LINEAR.
+    """Each neuron's function: its `kind` is a row of `expr.functions`, with a `parameter`.
 
-    A piecewise-linear neuron is the identity on [low, high] and has slope `leak` outside, which
+    A LINEAR neuron is the identity on [low, high] and has slope `leak` outside, which
     covers ReLU, leaky ReLU, abs, clip and no activation at all.
     """
 
@@ -37,9 +36,11 @@ class Activation:
     low: Array
     high: Array
     leak: float = 0.0
+    parameter: Any = 1.0  # for each neuron, or one for all
 
     def __post_init__(self) -> None:
-        if unknown := set(self.kind.tolist()) - FUNCTION_NAMES.keys():
+        object.__setattr__(self, "parameter", np.zeros(len(self.kind)) + self.parameter)
+        if unknown := set(self.kind.tolist()).difference(ROWS.values()):
             raise ValueError(f"there is no activation number {min(unknown)}")
 
     @staticmethod
@@ -49,15 +50,17 @@ class Activation:
         low: Array | float = -np.inf,
         high: Array | float = np.inf,
         leak: float = 0.0,
+        parameter: Array | float = 1.0,
     ) -> Activation:
-        return Activation(np.full(size, kind), np.zeros(size) + low, np.zeros(size) + high, leak)
+        zeros = np.zeros(size)
+        return Activation(np.full(size, kind), zeros + low, zeros + high, leak, parameter)
 
     def padded(self, extra: int) -> Activation:
         """Return this activation followed by `extra` neurons that pass their value on."""
         rest = Activation.of(extra)
-        parts = ("kind", "low", "high")
-        kind, low, high = (np.append(getattr(self, p), getattr(rest, p)) for p in parts)
-        return Activation(kind, low, high, self.leak)
+        parts = ("kind", "low", "high", "parameter")
+        kind, low, high, parameter = (np.append(getattr(self, p), getattr(rest, p)) for p in parts)
+        return Activation(kind, low, high, self.leak, parameter)
 
     @cached_property
     def bends(self) -> NDArray[np.bool_]:
@@ -70,24 +73,23 @@ class Activation:
         groups: list[tuple[NDArray[np.intp] | slice, Curve]] = []
         for kind in set(self.kind[self.bends].tolist()):
             neurons = np.flatnonzero((self.kind == kind) & self.bends)
-            curve = Curve(
-                FUNCTION_NAMES[kind], 1.0, self.low[neurons], self.high[neurons], self.leak
-            )
+            parameters = self.parameter[neurons], self.low[neurons], self.high[neurons]
+            curve = Curve(NAMES[kind], *parameters, self.leak * (kind == LINEAR))
             groups.append((neurons if len(neurons) < len(self.kind) else slice(None), curve))
         return groups
 
     @property
     def curves(self) -> list[Curve]:
         """Each neuron's function."""
-        rows = zip(self.kind.tolist(), self.low.tolist(), self.high.tolist(), strict=True)
+        columns = (part.tolist() for part in (self.kind, self.parameter, self.low, self.high))
         return [
-            Curve(FUNCTION_NAMES[kind], 1.0, low, high, self.leak * (kind == LINEAR))
-            for kind, low, high in rows
+            Curve(NAMES[kind], parameter, low, high, self.leak * (kind == LINEAR))
+            for kind, parameter, low, high in zip(*columns, strict=True)
         ]
 
     def __call__(self, z: Array) -> Array:
         h = z.copy()
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             for neurons, curve in self.groups:
                 h[..., neurons] = curve(z[..., neurons])
         return h

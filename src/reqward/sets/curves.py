@@ -20,7 +20,7 @@ from reqward.sets.forms import (
     smaller,
     up,
 )
-from reqward.sets.functions import third, turns, value
+from reqward.sets.functions import has_pole, third, turns, value
 from reqward.sets.layout import (
     CURVE,
     IDENTITY,
@@ -46,7 +46,7 @@ def _extremes(
     """Return the least and greatest f(p) - slope p over x's interval, and the points p."""
     below = above = at_low - slope * x.low
     below_at = above_at = x.low
-    first, second, last = turns(f, slope, x.low)
+    first, second, last = turns(f, slope, x.low, x.high)
     for k, point in enumerate((x.high, first, second, last)):
         if k == 0 or x.low < point < x.high:
             offset = (value(f, point) if k else at_high) - slope * point
@@ -69,7 +69,9 @@ def _parabola(
     bend = (at_low + at_high - 2 * inner) / (2 * half * half)
     paired, rest = parts(s, x, middle)
     magnitude = abs(at_low) + abs(inner) + abs(at_high) + abs(bend) * (paired + rest) ** 2
-    magnitude += (abs(slope) + abs(bend) * 2 * half + f.periodic) * (abs(middle) + half)
+    magnitude += (abs(slope) + abs(bend) * 2 * half + f.periodic + f.searched) * (
+        abs(middle) + half
+    )
     error = _INTERPOLATION * third(f, x.low, x.high) * half**3 + MARGIN * magnitude
     error += abs(bend) * rest * (2 * paired + rest)
     return inner - slope * middle, bend, error if paired <= 2 * half else math.inf
@@ -82,7 +84,7 @@ def through(s: Space, f: Curve, x: Form) -> Form:
     if f.row == IDENTITY or (f.row == SATURATION and f.low <= x.low and x.high <= f.high):
         return x
     at_low, at_high = value(f, x.low), value(f, x.high)
-    if is_lost(x) or (f.exponent < 0 and x.low <= 0 <= x.high):
+    if is_lost(x) or has_pole(f, x.low, x.high):
         return number(s, math.nan)
     if f.exact and (is_number(x) or (f.monotone and at_low == at_high)):
         return number(s, at_low)
@@ -94,9 +96,10 @@ def through(s: Space, f: Curve, x: Form) -> Form:
     least_at, most_at = (x.low, x.high) if at_low <= at_high else (x.high, x.low)
     if not f.monotone:
         least, most, least_at, most_at = _extremes(f, 0.0, x, at_low, at_high)
-    # A turn is found for a slope that is off by a share of itself or, if f is periodic, of 1.
-    rounding = MARGIN * (max(-least, most) + (abs(slope) + f.periodic) * max(-x.low, x.high))
-    if f.periodic:
+    # A turn is found for a slope that is off by a share of itself or, for some rows, of 1.
+    absolute = f.periodic | f.searched
+    rounding = MARGIN * (max(-least, most) + (abs(slope) + absolute) * max(-x.low, x.high))
+    if absolute:
         least, most = least - rounding, most + rounding
     elif not f.exact:
         least, most = down(least), up(most)

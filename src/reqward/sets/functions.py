@@ -1,51 +1,82 @@
-"""Compiles the rows of `expr.functions`, for one number and for lanes."""
+"""Compiles the rows of `expr.functions` for one number, and encloses each between two lines.
+
+A kernel that imports this is compiled from `expr/functions.py` and `sets/layout.py` too.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-import reqward.native.elementary  # noqa: F401  (it lets the rows take lanes)
-from reqward.expr.functions import FUNCTIONS
+from numba.extending import overload
+
+from reqward.expr import special
+from reqward.expr.functions import FUNCTIONS, SEARCH_TOLERANCE
 from reqward.native.compiler import jit, switch
-from reqward.native.memory import Lanes
-from reqward.sets.layout import Curve
+from reqward.sets.layout import IDENTITY, POWER, Curve
+
+overload(special.erf, strict=False)(lambda x: lambda x: math.erf(x))
+overload(special.erfc, strict=False)(lambda x: lambda x: math.erfc(x))
+_ABSOLUTE = 4 * SEARCH_TOLERANCE  # of |x|: a search's tolerance, and the rounding of f and f'
 
 
-def _column(part: str, *hints: Any) -> Any:
+def column(part: str, *hints: Any) -> Any:
+    """Compile one part of every row. `hints` are the types after the curve's, then the result's."""
     return switch([getattr(row, part) for row in FUNCTIONS.values()], Curve, *hints)
 
 
-_value, _derivative = _column("value", float, float), _column("derivative", float, float, float)
-_values, _derivatives = _column("value", Lanes, Lanes), _column("derivative", Lanes, Lanes, Lanes)
-_turns = _column("turns", float, float, tuple[float, float, float])
-_third = _column("third", float, float, float)
+_value, _derivative = column("value", float, float), column("derivative", float, float, float)
+_turns = column("turns", float, float, float, tuple[float, float, float])
+_third = column("third", float, float, float)
 
 
 @jit
 def value(f: Curve, x: float) -> float:
-    return _value(f.row, (f, x))
+    return x if f.row == IDENTITY else _value(f.row, (f, x))
 
 
 @jit
 def derivative(f: Curve, x: float) -> float:
-    return _derivative(f.row, (f, x, value(f, x)))
+    return 1.0 if f.row == IDENTITY else _derivative(f.row, (f, x, value(f, x)))
 
 
 @jit
-def values(f: Curve, x: Lanes) -> Lanes:
-    return _values(f.row, (f, x))
-
-
-@jit
-def derivatives(f: Curve, x: Lanes, y: Lanes) -> Lanes:
-    return _derivatives(f.row, (f, x, y))
-
-
-@jit
-def turns(f: Curve, slope: float, low: float) -> tuple[float, float, float]:
-    return _turns(f.row, (f, slope, low))
+def turns(f: Curve, slope: float, low: float, high: float) -> tuple[float, float, float]:
+    return _turns(max(f.row, 0), (f, slope, low, high))
 
 
 @jit
 def third(f: Curve, low: float, high: float) -> float:
     return _third(f.row, (f, low, high))
+
+
+@jit
+def has_pole(f: Curve, low: float, high: float) -> bool:
+    """Whether f is infinite within [low, high]. Any other gap in a domain shows at an end."""
+    return f.row == POWER and f.parameter < 0 and max(low, f.low) <= 0 <= max(high, f.low)
+
+
+@jit
+def offsets(f: Curve, slope: float, low: float, high: float) -> tuple[float, float]:
+    """Return the least and greatest f(x) - slope x on [low, high], to a few roundings of
+    |f(x)| + |slope x|. They are not finite unless f is defined and finite on all of it.
+
+    A periodic f has f(x + 2 pi) - slope (x + 2 pi) = f(x) - slope x - 2 pi slope, so the extremes
+    lie in the first period or the last.
+    """
+    if not (low <= high and abs(slope) < math.inf):
+        return math.nan, math.nan
+    if not high - low < math.inf:
+        return (f.least, f.most) if slope == 0 else (-math.inf, math.inf)
+    at_low, at_high = value(f, low) - slope * low, value(f, high) - slope * high
+    if has_pole(f, low, high) or not abs(at_low) + abs(at_high) < math.inf:
+        return math.nan, math.nan
+    least, most, start = min(at_low, at_high), max(at_low, at_high), low
+    for _ in range(2 if f.periodic else 1):
+        for point in turns(f, slope, start, high):
+            if low < point < high:
+                offset = value(f, point) - slope * point
+                least, most = min(least, offset), max(most, offset)
+        start = high - 2 * math.pi
+    error = _ABSOLUTE * max(-low, high) if f.periodic or f.searched else 0.0
+    return least - error, most + error

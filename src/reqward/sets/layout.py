@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+from reqward.expr.functions import ROWS
 from reqward.native.memory import Floats, Ints, Pointer, Record, Rows
 
 MARGIN = 1e-13
@@ -13,7 +14,8 @@ TINY = 1e-290  # covers underflow
 
 # The curves that the rules themselves use. They stand first in every table of curves.
 RECIPROCAL, RECTIFIER, ARCTANGENT, EXPONENTIAL, LOGARITHM, SQUARE = range(6)
-IDENTITY, SATURATION = -1, 0  # rows: of a neuron that has no function, and of `expr.functions`
+IDENTITY = -1  # in place of a row, for a neuron that has no function
+SATURATION, POWER = ROWS["saturation"], ROWS["power"]
 CASE_DEPTH = 3  # the most switches that one step takes case by case
 
 
@@ -21,7 +23,7 @@ class Curve(Record):
     """A row of `expr.functions`, its parameters, and the facts about it."""
 
     row: int
-    exponent: float
+    parameter: float
     low: float
     high: float
     leak: float
@@ -29,6 +31,7 @@ class Curve(Record):
     exact: int
     periodic: int
     underflows: int
+    searched: int
     least: float
     most: float
 

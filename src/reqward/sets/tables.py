@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.functions import FUNCTIONS, Curve
+from reqward.expr.functions import FUNCTIONS, ROWS, Curve
 from reqward.expr.numeric import Array
 from reqward.native.memory import Table, dtype_of
 from reqward.policy import float32
-from reqward.policy.network import SIGMOID, Layer, Network
+from reqward.policy.network import SIGMOID, TANH, Layer, Network
 from reqward.sets import layout
 
 _PER_TERM = 5  # roundings: its product's, and those of a factor, as a batch normalisation's
@@ -30,18 +30,17 @@ RULES_CURVES = (
 
 
 def curve_table(curves: Iterable[Curve]) -> Any:
+    """Return an array of `layout.Curve` records. A curve that changes nothing is IDENTITY."""
     return np.array([*map(_record, curves)], dtype_of(layout.Curve))
 
 
 def _record(curve: Curve) -> tuple[float, ...]:
     f = FUNCTIONS[curve.name]
-    row = layout.IDENTITY if curve == Curve("saturation", leak=curve.leak) else _ROWS[curve.name]
-    monotone = f.monotone and curve.leak >= 0 and curve.exponent % 2 != 0
-    facts = monotone, f.exact and not curve.leak, f.periodic, f.underflows
+    row = layout.IDENTITY if curve == Curve("saturation", leak=curve.leak) else ROWS[curve.name]
+    even = curve.name == "power" and curve.parameter % 2 == 0
+    monotone = f.monotone and curve.leak >= 0 and not even
+    facts = monotone, f.exact and not curve.leak, f.periodic, f.underflows, f.searched
     return row, *curve[1:], *facts, *f.limits
-
-
-_ROWS = {name: row for row, name in enumerate(FUNCTIONS)}
 
 
 def _rounding(network: Network) -> Any:
@@ -62,7 +61,11 @@ def _rounding(network: Network) -> Any:
         factor = np.where(copies, 0, u / (1 - (count + _PER_TERM) * u))
         additions = factor * np.maximum(count - 1, 0) / 2
         inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
-        relative = np.choose(f.kind, [2 * u * inexact, float32.TANH_ERROR, 0])
+        relative = np.select(
+            [f.kind == 0, f.kind == TANH, f.kind == SIGMOID],
+            [2 * u * inexact, float32.TANH_ERROR, 0],
+            np.nan,
+        )
         absolute = np.where(f.kind == SIGMOID, float32.SIGMOID_ERROR, 0.0)
         absolute += float32.UNDERFLOW * (relative > 0)
         rows.append([additions + factor * _PER_TERM, additions, relative, absolute])

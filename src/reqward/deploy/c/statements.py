@@ -87,7 +87,7 @@ class Statements:
             return _clipped(curve, x, [*map(double, (curve.low, curve.high))])
         if curve.name == "power":
             return (
-                f"{x} * {x}" if curve.exponent == 2 else f"own_pow({x}, {double(curve.exponent)})"
+                f"{x} * {x}" if curve.parameter == 2 else f"own_pow({x}, {double(curve.parameter)})"
             )
         return f"own_{curve.name}({x})"
 

@@ -10,5 +10,6 @@ kernel = Kernel(
     "deploy/kernel/*.py",
     "loop/kernel/layout.py",
     "sets/layout.py",
+    "sets/functions.py",
     "expr/functions.py",
 )

@@ -6,19 +6,12 @@ import math
 
 import numpy as np
 
-from reqward.expr.functions import FUNCTIONS
 from reqward.loop.kernel import layout
 from reqward.loop.kernel.layout import Code
-from reqward.native.compiler import at, jit, switch
+from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats
-from reqward.sets.layout import IDENTITY, Curve, Layers
-
-_value = switch([row.value for row in FUNCTIONS.values()], Curve, float, float)
-
-
-@jit
-def _curve(f: Curve, x: float) -> float:
-    return x if f.row == IDENTITY else _value(f.row, (f, x))
+from reqward.sets.functions import value
+from reqward.sets.layout import Curve, Layers
 
 
 @jit
@@ -39,7 +32,7 @@ def run(code: Code, curves: Curve, frame: Floats) -> None:
         elif operation == layout.NEG:
             result = -x
         elif operation == layout.CURVE:
-            result = _curve(at(curves, now.curve), x)
+            result = value(at(curves, now.curve), x)
         elif operation == layout.MAX:
             result = np.maximum(x, y)
         elif operation == layout.WHERE:
@@ -80,6 +73,6 @@ def forward(network: Layers, neurons: Floats) -> Floats:
             for j in range(count):
                 sums[j] += column[j] * given
         for j in range(count):
-            sums[j] = _curve(at(curves, j), sums[j])
+            sums[j] = value(at(curves, j), sums[j])
         x, weights, curves = sums, at(weights, (size + 1) * count), at(curves, count)
     return x

@@ -8,7 +8,7 @@ from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total
 from reqward.native.memory import Rows
 from reqward.sets.dense import multiply, multiply_back
-from reqward.sets.functions import derivatives, values
+from reqward.sets.lane_functions import derivatives, values
 from reqward.sets.layout import IDENTITY
 
 

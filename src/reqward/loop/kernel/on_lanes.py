@@ -13,7 +13,8 @@ from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, where
 from reqward.native.memory import Lanes, Rows
 from reqward.sets.arena import as_floats
-from reqward.sets.functions import derivatives, value, values
+from reqward.sets.functions import value
+from reqward.sets.lane_functions import derivatives, values
 from reqward.sets.layout import Curve
 
 np: Any = numpy  # whose functions take lanes here

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from reqward.expr.functions import Curve
+from reqward.expr.functions import NAMES, Curve
 from reqward.expr.numeric import Array
 from reqward.plant.model import Range
-from reqward.policy.network import FUNCTION_NAMES, LINEAR, TANH, Network
+from reqward.policy.network import LINEAR, TANH, Network
 from reqward.sets.layout import MARGIN
 
 
@@ -68,8 +68,8 @@ class Neuron:
             points = map(number, filter(math.isfinite, (*ends, *self.kinks(ends))))
             return min(c * self.value(z, number) - nu * z for z in points)
         with np.errstate(all="ignore"):
-            curve = Curve(FUNCTION_NAMES[self.kind])
-            turns = curve.turns(np.array(float(nu / c) if c else 0.0), np.zeros(()))[:2]
+            curve = Curve(NAMES[self.kind])
+            turns = curve.turns(np.array(float(nu / c) if c else 0.0), *ends)[:2]
         # Beyond 40 both curves are within 1e-17 of their limits.
         near = [min(max(float(z), -40), 40) if math.isinf(z) else float(z) for z in (*ends, *turns)]
         inside = [min(max(z, ends[0]), ends[1]) for z in near]

@@ -1,0 +1,21 @@
+"""Compiles the rows of `expr.functions` for lanes."""
+
+from __future__ import annotations
+
+import reqward.native.elementary  # noqa: F401  (it lets the rows take lanes)
+from reqward.native.compiler import jit
+from reqward.native.memory import Lanes
+from reqward.sets.functions import column
+from reqward.sets.layout import Curve
+
+_values, _derivatives = column("value", Lanes, Lanes), column("derivative", Lanes, Lanes, Lanes)
+
+
+@jit
+def values(f: Curve, x: Lanes) -> Lanes:
+    return _values(f.row, (f, x))
+
+
+@jit
+def derivatives(f: Curve, x: Lanes, y: Lanes) -> Lanes:
+    return _derivatives(f.row, (f, x, y))
