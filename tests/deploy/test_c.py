@@ -151,7 +151,7 @@ def check_rounding(folder, run, count):
     )
     scales = 10 ** rng.uniform(-3, 1.5, (count, 1))
     points = np.float32(rng.normal(size=(count, network.inputs)) * scales)
-    low, high = rounding_bounds(network, points).transpose(2, 0, 1)
+    low, high = rounding_bounds(network)(points).transpose(2, 0, 1)
     for fused in ("off", "fast"):
         options = ["-O2", "-march=native", f"-ffp-contract={fused}", "-shared", "-fPIC"]
         subprocess.run(["gcc", *options, "bare.c", "-o", f"{fused}.so"], cwd=folder, check=True)

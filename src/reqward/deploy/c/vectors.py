@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +32,9 @@ class Vectors(NamedTuple):
     actions: Array
 
 
-def rounding_bounds(network: Network, points: Array) -> Array:
-    """Return (point, output, low or high): what a proof allows float32 to make of each point."""
+def rounding_bounds(network: Network) -> Callable[[Array], Array]:
+    """Return a function of points that gives (point, output, low or high): what a proof allows
+    float32 to make of each."""
     states = tuple(f"x{i}" for i in range(network.inputs))
     plant = Plant(
         state=states,
@@ -52,22 +54,27 @@ def rounding_bounds(network: Network, points: Array) -> Array:
     )
     loop = Loop(plant, {}, reports=[read("outputs", i) for i in range(network.outputs)])
     encloser = Encloser(loop, Weights(network, rounded=True), np.ones(len(states)))
-    boxes = np.stack([points, points], axis=2).astype(float)
-    return encloser.enclose(boxes, 1).tube[:, 1][..., [LOW, HIGH]]
+
+    def bounds(points: Array) -> Array:
+        boxes = np.stack([points, points], axis=2).astype(float)
+        return encloser.enclose(boxes, 1).tube[:, 1][..., [LOW, HIGH]]
+
+    return bounds
 
 
 def record(run: Run) -> Vectors:
     network = run.policy.network
     points: Any = np.random.default_rng(0).normal(size=(_POINTS, network.inputs)).astype(np.float32)
-    fed, observations, actions = _episode(run)
+    bounds = rounding_bounds(network)
+    fed, observations, actions = _episode(run, bounds)
     points = np.vstack([*fed[:1], points])
-    bounds = rounding_bounds(network, points).reshape(len(points), -1)
-    return Vectors(points, bounds, np.array(observations), np.array(actions))
+    outputs = bounds(points).reshape(len(points), -1)
+    return Vectors(points, outputs, np.array(observations), np.array(actions))
 
 
-def _episode(run: Run) -> tuple[list[Any], list[Any], list[Any]]:
+def _episode(run: Run, bounds: Callable[[Array], Array]) -> tuple[list[Any], list[Any], list[Any]]:
     """Follow the plant as evaluation does, until a choice is close or an alarm may be due."""
-    task, plant, network = run.task, run.task.plant, run.policy.network
+    task, plant = run.task, run.task.plant
     fed, observations, actions = list[Any](), list[Any](), list[Any]()
     if not plant or task.beyond_plant(*(r.condition for r in task.requirements)):
         return fed, observations, actions
@@ -77,7 +84,7 @@ def _episode(run: Run) -> tuple[list[Any], list[Any], list[Any]]:
     env = task_env(task, base=PlantEnv(task))
     frames, over = env.reset(seed=0)[0], env.get_wrapper_attr("monitor").decided
     while not over and len(fed) + 1 < min(_STEPS + 1, task.horizon or _STEPS, *times):
-        [(low, high)] = rounding_bounds(network, frames[None]).transpose(0, 2, 1)
+        [(low, high)] = bounds(frames[None]).transpose(0, 2, 1)
         low, high = low - _SPARE * (high - low), high + _SPARE * (high - low)
         [action] = to_actions(env.action_space, run.policy.run(frames))
         if plant.choices and (high >= low[action]).sum() > 1:
