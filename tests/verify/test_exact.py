@@ -10,7 +10,7 @@ from support import ACTIVATIONS, drlp, random_policy, vnnlib
 
 from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
-from reqward.verify.network.kernel import layout
+from reqward.verify.network.graph import graph_of
 from reqward.verify.network.replay import Witness
 from reqward.verify.network.workspace import Workspace
 
@@ -156,21 +156,21 @@ def test_every_neuron_and_its_lines_enclose_the_samples(activation, seed):
         f"(assert (<= {a} X_{i} {b}))" for i, (a, b) in enumerate(zip(low, high, strict=True))
     )
     [case] = lower(vnnlib(3, 2, box + "(assert (<= Y_0 0))").query, net).cases
-    space = Workspace(net, case, np.zeros(1, np.int64))
-    space.run(layout.BOUND)
+    space = Workspace(graph_of(net), case, np.zeros(1, np.int64))
+    space.bound()
     x = np.vstack(
         [list(itertools.product(*zip(low, high, strict=True))), rng.uniform(low, high, (2000, 3))]
     )
-    bounds = space.by_layer(space.bounds(space.memory.stack[0]))[1:]
+    bounds = space.by_layer(space.bounds(space.stack[0]))[1:]
     lines, scales = (
-        space.by_layer(space.memory.lines.reshape(-1, 4).T)[1:],
-        space.by_layer(space.memory.scale)[1:],
+        space.by_layer(space.table.target("lines").reshape(-1, 4).T)[1:],
+        space.by_layer(space.scale)[1:],
     )
     for layer, z, (least, most), (a, b, c, d), scale in zip(
         net.layers, net.sums(x), bounds, lines, scales, strict=True
     ):
         assert np.all((least <= z) & (z <= most))
-        margin = space.memory.margin * scale  # what each use of a line is charged
+        margin = space.margin * scale  # what each use of a line is charged
         assert np.all(
             (a * z + b - margin <= layer.activation(z))
             & (layer.activation(z) <= c * z + d + margin)

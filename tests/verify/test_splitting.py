@@ -14,6 +14,7 @@ from reqward.verify.loop import split
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
 from reqward.verify.network.boxes import Boxes
+from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.replay import Witness
 from reqward.verify.network.solve import Search
@@ -86,12 +87,11 @@ def test_sharing_boxes_out_among_threads_loses_none():
     net = random_policy(np.random.default_rng(0), [2, 20, 20, 1], "tanh", 2).network
     box = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
     [case] = lower(vnnlib(2, 1, f"{box} (assert (<= Y_0 {net(np.zeros(2))[0]}))").query, net).cases
-    space = Workspace(net, case, np.zeros(1, np.int64))
-    space.run(layout.BOUND)
-    boxes = Boxes(space, None, None)
+    space = Workspace(graph_of(net), case, np.zeros(1, np.int64))
+    boxes = Boxes(space, root := space.bound(), None, None)
     while space.control[layout.HEIGHT] < 3:
         space.run(layout.SEARCH, 1)
-    boxes._searchers.append(idle := space.sibling(0))
+    boxes._searchers.append(idle := space.sibling(0, root))
     before = boxes.open_share()
     boxes._share_out()
     assert boxes.open_share() == pytest.approx(before)

@@ -76,6 +76,12 @@ class Branches:
         else:
             self._stack.clear()
 
+    def restart(self, number: int, formula: Formula, bounds: list[Array]) -> None:
+        """Turn to another piece, on which `formula` must hold. `bounds` are the input's and each
+        layer's, and lie within the network's."""
+        ends = tuple((*bounds[n.layer + 1][:, n.index].tolist(),) for n in self._net.neurons)
+        self._stack = [self._assume(_Node(number, frozenset(), (), ends), formula)]
+
     def _assume(self, node: _Node, formula: Formula) -> _Node:
         parts = conjuncts(formula)
         return replace(

@@ -13,6 +13,7 @@ from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.query.query import Formula, any_of, atoms
+from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.solve import alarm
 from reqward.verify.network.workspace import Workspace
@@ -38,9 +39,10 @@ def paint(
         return [Cell(box, tuple(range(len(regions))))]
     clauses = tuple(tuple(atoms(region)) for region in regions)
     with alarm(deadline) as stop:
-        space = Workspace(network, Case(box[0], box[1], any_of(regions), clauses, True), stop)
+        case = Case(box[0], box[1], any_of(regions), clauses, True)
+        space = Workspace(graph_of(network), case, stop)
         space.run(layout.BOUND)
-        top, cells = space.memory.stack[0], list[Cell]()
+        top, cells = space.stack[0], list[Cell]()
         waiting = deque([top.copy()])
 
         def cell(row: Array, ends: Array) -> Cell:

@@ -18,6 +18,7 @@ from reqward.evidence.verdict import Counterexample
 from reqward.expr.numeric import Array
 from reqward.query.problem import Problem
 from reqward.verify.network.family import Family
+from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.replay import Witness
 from reqward.verify.network.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns
@@ -101,7 +102,8 @@ class _Optimiser:
         self._radius = np.zeros(1)
         ball = family.ball(self._widest, self._radius, 0.0)
         cases = self._widest.cases[:SIDE_BY_SIDE] if family.walled else []
-        self._attackers = [(c, Workspace(self._widest.network, c, stop, ball)) for c in cases]
+        graph = graph_of(self._widest.network)
+        self._attackers = [(case, Workspace(graph, case, stop, ball)) for case in cases]
 
     @property
     def _upper(self) -> float:
@@ -214,7 +216,7 @@ class _Optimiser:
     def _attack(self, level: float, start: Array | None) -> _Hit | None:
         box = self._move(self._widest, level)
         for case, space in self._attackers:
-            ends = space.box(space.memory.stack[0])
+            ends = space.box(space.stack[0])
             ends[:] = np.maximum(case.low, box[0]), np.minimum(case.high, box[1])
             if self._stop[0] or not (np.isfinite(ends).all() and np.all(ends[0] <= ends[1])):
                 continue

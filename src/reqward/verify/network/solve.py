@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -23,13 +24,15 @@ from reqward.query.problem import UnsupportedError, lower
 from reqward.query.query import Query, flipped
 from reqward.verify.network.ball import Ball
 from reqward.verify.network.boxes import Boxes
+from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.linearised import Linearised
 from reqward.verify.network.replay import Witness
-from reqward.verify.network.workspace import Workspace, check_activations, narrow
+from reqward.verify.network.workspace import Root, Workspace, narrow
 
 if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
+    from reqward.verify.network.neurons import Neurons
 
 FEW_INPUTS = 12
 TIMEOUT = "the time limit was reached"
@@ -56,7 +59,6 @@ class Finding:
 
 def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> Finding:
     try:
-        check_activations(policy.network)
         problem = lower(query, policy.network)
     except UnsupportedError as error:
         return Finding("unknown", str(error))
@@ -130,7 +132,7 @@ class Search:
         self._network, self._case, self._witness = network, case, witness
         self._deadline, self._stop, self._ball = deadline, stop, ball
         self._boxes: Boxes | None = None
-        self._whole: Branches | None = None  # branching on the whole box
+        self._whole: Branches | Neurons | None = None  # branching on the whole box
         self._part: Branches | None = None  # and on one that halving cannot settle
         self._floor, self._root = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
@@ -148,24 +150,33 @@ class Search:
             if method:
                 method.narrow(ends, pin)
 
-    def _branches(self, space: Workspace, row: Array, pieces: Pieces | None) -> Branches:
+    def _branches(self, space: Workspace, root: Root, row: Array, pieces: Pieces | None) -> Branches:
         from reqward.verify.network.branch import Branches  # most queries need no solver
 
-        scales = space.by_layer(space.memory.scale)
+        scales = space.by_layer(root.scale)
         scales[0] = np.maximum(scales[0], np.abs(space.box(row)).max(axis=0))
-        net = Linearised(
-            self._network, space.by_layer(space.bounds(row)), scales, space.memory.margin[0]
-        )
+        net = Linearised(self._network, space.by_layer(space.bounds(row)), scales, space.margin)
         return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]), self._ball)
+
+    def _on_whole(self, space: Workspace, root: Root, pieces: Pieces | None) -> Branches | Neurons:
+        from reqward.verify.network.neurons import Neurons
+
+        programs = partial(self._branches, space, root)
+        if self._boxes and not self._ball and not self._needs_programs and all(self._case.clauses):
+            return Neurons(space, root, self._case, self._boxes, programs, pieces)
+        return programs(root.row, pieces)
+
+    @property
+    def _needs_programs(self) -> bool:
+        """Only they can follow equations, and disjunctions that were left out of the clauses."""
+        weak = (set(clause) for clause in self._case.clauses)
+        equations = (flipped(a, "<=") in c for c in weak for a in c if a.relation == "<=")
+        return not self._case.exact or any(equations)
 
     def _pace(self) -> tuple[float, float]:
         """Return input splitting's head start, and then branching's seconds for each of its."""
-        case = self._case
-        weak = (set(clause) for clause in case.clauses)
-        if not case.exact or any(
-            flipped(a, "<=") in c for c in weak for a in c if a.relation == "<="
-        ):
-            return 0.0, 9.0  # boxes cannot follow disjunctions that were left out, or equations
+        if self._needs_programs:
+            return 0.0, 9.0
         inputs = int(np.count_nonzero(self._root[0] < self._root[1]))
         return (0.02, min(inputs / FEW_INPUTS, 9.0)) if inputs > FEW_INPUTS else (2.0, 0.125)
 
@@ -174,12 +185,11 @@ class Search:
         if self.proven:
             return
         case = replace(self._case, low=self._root[0], high=self._root[1])
-        space = Workspace(self._network, case, self._stop, self._ball)
-        space.run(layout.BOUND)
-        root = space.memory.stack[0].copy()
-        self._root = space.box(root)
-        if np.isfinite(space.memory.scale).all():
-            self._boxes = Boxes(space, self._witness, self.pieces)
+        space = Workspace(graph_of(self._network), case, self._stop, self._ball, bool(self.pieces))
+        root = space.bound()
+        self._root = space.box(root.row)
+        if np.isfinite(self._root).all():
+            self._boxes = Boxes(space, root, self._witness, self.pieces)
         boxes, whole_pieces = self._boxes, self.pieces and Pieces()
         spent, undecided = [0.0, 0.0], 0  # seconds of splitting, and of branching on the whole
         head_start, ratio = self._pace()
@@ -187,11 +197,11 @@ class Search:
             started = time.monotonic()
             branching = spent[1] < ratio * (spent[0] - head_start)
             if branching or not boxes:
-                self._whole = self._whole or self._branches(space, root, whole_pieces)
+                self._whole = self._whole or self._on_whole(space, root, whole_pieces)
                 self._whole.advance(self._deadline)
                 self.unsolved |= self._whole.unsolved
             elif self._part or boxes.stalled:
-                part = self._part or self._branches(space, boxes.stalled.pop(), self.pieces)
+                part = self._part or self._branches(space, root, boxes.stalled.pop(), self.pieces)
                 part.advance(self._deadline)
                 self.unsolved |= part.unsolved
                 undecided, part.undecided = undecided + part.undecided, 0

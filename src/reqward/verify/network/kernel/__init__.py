@@ -5,4 +5,10 @@ Only `layout` is imported to run them; numba is loaded just to compile them.
 
 from reqward.native.load import Kernel
 
-kernel = Kernel(f"{__name__}.entry", "verify/network/kernel/*.py")
+kernel = Kernel(
+    f"{__name__}.entry",
+    "verify/network/kernel/*.py",
+    "sets/layout.py",
+    "sets/functions.py",
+    "expr/functions.py",
+)

@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import math
 
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats
 from reqward.verify.network.kernel.ball import in_ball
 from reqward.verify.network.kernel.bounds import lowest_at
-from reqward.verify.network.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Floats, Memory
+from reqward.verify.network.kernel.layout import LOSS, POINT, SEED, WANTED, WORK, Memory
+from reqward.verify.network.kernel.levels import clear, pass_back, set_sums, use
 from reqward.verify.network.kernel.neuron import slope, value
-from reqward.verify.network.kernel.primitives import (
-    add_scaled,
-    at,
-    combine,
-    copy,
-    dot,
-    fill,
-    jit,
-    vector,
-)
+from reqward.verify.network.kernel.primitives import add_scaled, copy, dot, fill, vector
 
 _SAMPLES, _STEPS = 24, 24
 
@@ -26,16 +20,10 @@ _SAMPLES, _STEPS = 24, 24
 def forward(m: Memory, x: Floats, relaxed: bool) -> None:
     """Set `sums` and `values`: of the network, or along the lines that the last bound used."""
     copy(m.values, x, m.size[0])
-    for layer in range(1, m.layers + 1):
-        first, count = m.start[layer], 0
-        for i in range(m.start[layer - 1], m.start[layer - 1] + m.size[layer - 1]):
-            m.picks[count], m.factors[count] = m.column_at[i], m.values[i]
-            count += m.values[i] != 0
-        width = m.start[layer + 1] - first
-        combine(at(m.sums, first), width, m.columns, m.picks, m.factors, count)
-        m.control[WORK] -= (count + 40) * width
-        for j in range(first, first + m.size[layer]):
-            z = m.sums[j] = m.sums[j] + m.bias[j]
+    for level in range(1, m.layers + 1):
+        set_sums(m, level)
+        for j in range(m.start[level], m.start[level + 1]):
+            z = m.sums[j]
             line = 4 * j + 2 * (m.coefficients[j] < 0)
             m.values[j] = m.lines[line] * z + m.lines[line + 1] if relaxed else value(m, j, z)
 
@@ -79,17 +67,16 @@ def try_point(m: Memory, x: Floats, target: int) -> tuple[float, int]:
 def _gradient(m: Memory, atom: int) -> None:
     """Leave an atom's gradient, at the point last tried, in the input's `coefficients`."""
     row = atom_row(m, atom)
-    copy(at(m.coefficients, m.start[m.layers]), at(row, m.size[0]), m.size[m.layers])
-    for layer in range(m.layers, 0, -1):
-        below, count = m.start[layer - 1], 0
-        for j in range(m.start[layer], m.start[layer] + m.size[layer]):
-            passed = m.coefficients[j] * slope(m, j, m.sums[j])
-            m.picks[count], m.factors[count] = m.weight_at[j], passed
+    clear(m)
+    copy(use(m, m.layers), at(row, m.size[0]), m.size[m.layers])
+    for level in range(m.layers, 0, -1):
+        count = 0
+        for j in range(m.used_from[level], m.used_to[level]):
+            passed = m.coefficients[j] * slope(m, j, m.sums[j]) if m.coefficients[j] else 0.0
+            m.picks[count], m.factors[count] = j, passed
             count += passed != 0
-        width = m.start[layer] - below
-        combine(at(m.coefficients, below), width, m.weights, m.picks, m.factors, count)
-        m.control[WORK] -= (count + 40) * width
-    add_scaled(m.coefficients, 1.0, row, m.size[0])
+        pass_back(m, level, count)
+    add_scaled(use(m, 0), 1.0, row, m.size[0])
 
 
 @jit
@@ -147,8 +134,8 @@ def attack(m: Memory, lower: Floats, upper: Floats) -> None:
                 x[i] = min(lower[i] + share * (upper[i] - lower[i]), upper[i])
             if m.groups:
                 for i in range(inputs):
-                    m.coefficients[i] = _random(m) - 0.5
-                lowest_at(m, x, m.coefficients, 0.0, lower, upper)
+                    vector(m, 2)[i] = _random(m) - 0.5
+                lowest_at(m, x, vector(m, 2), 0.0, lower, upper)
             loss, _ = try_point(m, x, target)
             if loss < least or sample == 0:
                 least = loss

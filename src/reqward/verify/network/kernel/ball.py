@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 
-from reqward.verify.network.kernel.layout import WORK, Floats, Memory
-from reqward.verify.network.kernel.primitives import at, copy, fill, jit
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats
+from reqward.verify.network.kernel.layout import WORK, Memory
+from reqward.verify.network.kernel.primitives import copy, fill
 
 _PRICES = 28  # steps of the search for the budget's Lagrange multiplier
 
@@ -87,7 +89,7 @@ def by_dual_norm(m: Memory, line: Floats, constant: float, lower: Floats, upper:
     for group in range(m.groups):
         norm = norm + pulls[group] ** 2 if m.power == 2 else max(norm, pulls[group])
     drop = m.radius[0] * ((math.sqrt(norm) + 1e-150) if m.power == 2 else norm)
-    return float(constant - drop - m.margin[0] * (handled + drop))
+    return float(constant - drop - m.margin * (handled + drop))
 
 
 @jit
@@ -137,7 +139,7 @@ def by_lagrange(
         for i in range(inputs):
             if pull[i]:
                 drop += pull[i] * min(radii[m.picks[i]], cap[i])
-        margin = m.margin[0] * (handled + drop + price * (spent + budget))
+        margin = m.margin * (handled + drop + price * (spent + budget))
         best = max(best, constant - drop + price * (spent - budget) - margin)
         copy(beyond if spent > budget else within, radii, m.groups)
         if spent > budget:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats
 from reqward.verify.network.kernel.attack import atom_row, atom_value, forward
 from reqward.verify.network.kernel.bounds import backward, corner, lowest, lowest_at, with_margin
-from reqward.verify.network.kernel.layout import Floats, Memory
+from reqward.verify.network.kernel.layout import Memory
+from reqward.verify.network.kernel.levels import clear, use
 from reqward.verify.network.kernel.neuron import turn
-from reqward.verify.network.kernel.primitives import add_scaled, at, copy, dot, fill, jit, vector
+from reqward.verify.network.kernel.primitives import add_scaled, copy, dot, fill, vector
 
 _MIXES = 6
 
@@ -23,14 +26,14 @@ def _bound_mix(m: Memory, first: int, count: int) -> tuple[float, float]:
     """Bound the sum of `count` atoms, from clause_atoms[first] on, weighted by `mix`. It is at
     most 0 wherever they all hold. Return its constant and margin, as `with_margin` does."""
     inputs, top, outputs = m.size[0], m.start[m.layers], m.size[m.layers]
-    fill(at(m.coefficients, top), 0.0, outputs)
+    clear(m)
     constant = handled = 0.0
     for k in range(count):
         weight = m.mix[k]
         if weight > 0:
             atom = m.clause_atoms[first + k]
             row = atom_row(m, atom)
-            add_scaled(at(m.coefficients, top), weight, at(row, inputs), outputs)
+            add_scaled(use(m, m.layers), weight, at(row, inputs), outputs)
             constant -= weight * m.atom_bounds[atom]
             handled += weight * abs(m.atom_bounds[atom])
             for i in range(inputs + outputs):
@@ -38,7 +41,7 @@ def _bound_mix(m: Memory, first: int, count: int) -> tuple[float, float]:
     constant, handled = backward(m, m.layers, constant, handled)
     for k in range(count):
         if m.mix[k] > 0:
-            add_scaled(m.coefficients, m.mix[k], atom_row(m, m.clause_atoms[first + k]), inputs)
+            add_scaled(use(m, 0), m.mix[k], atom_row(m, m.clause_atoms[first + k]), inputs)
     return with_margin(m, constant, handled)
 
 
@@ -95,6 +98,20 @@ def _choose_mix(m: Memory, first: int, count: int, lower: Floats, upper: Floats)
 
 
 @jit
+def _shift_mix(m: Memory, first: int, count: int, step: float) -> float:
+    """Move weight to the atom that is highest at the relaxed point; return by how much it is."""
+    chosen, highest, mean = 0, -math.inf, 0.0
+    for k in range(count):
+        level = atom_value(m, m.clause_atoms[first + k])
+        mean += m.mix[k] * level
+        if level > highest:
+            chosen, highest = k, level
+    for k in range(count):
+        m.mix[k] = (1 - step) * m.mix[k] + step * (k == chosen)
+    return highest - mean
+
+
+@jit
 def tighten(
     m: Memory, clause: int, lower: Floats, upper: Floats, rounds: int
 ) -> tuple[float, float, float]:
@@ -126,20 +143,6 @@ def tighten(
         attempt, step = attempt + 1, step * (1 - 2 / (rounds + 3))
         if best + gain < -4 * margin:
             attempt = rounds
-
-
-@jit
-def _shift_mix(m: Memory, first: int, count: int, step: float) -> float:
-    """Move weight to the atom that is highest at the relaxed point; return by how much it is."""
-    chosen, highest, mean = 0, -math.inf, 0.0
-    for k in range(count):
-        level = atom_value(m, m.clause_atoms[first + k])
-        mean += m.mix[k] * level
-        if level > highest:
-            chosen, highest = k, level
-    for k in range(count):
-        m.mix[k] = (1 - step) * m.mix[k] + step * (k == chosen)
-    return highest - mean
 
 
 @jit

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from reqward.native import compiler
-from reqward.native.memory import Ints
+from reqward.native.compiler import at, jit
 from reqward.verify.network.kernel.attack import attack
-from reqward.verify.network.kernel.bounds import bound_root
-from reqward.verify.network.kernel.layout import ATTACK, BOUND, COMMAND, HEAD
-from reqward.verify.network.kernel.primitives import at, unpack
+from reqward.verify.network.kernel.bounds import bound_neurons
+from reqward.verify.network.kernel.branching import branch, refine
+from reqward.verify.network.kernel.layout import (
+    ATTACK,
+    BOUND,
+    BRANCH,
+    COMMAND,
+    HEAD,
+    SEARCH,
+    Memory,
+)
 from reqward.verify.network.kernel.search import search
 
 
-@compiler.jit
-def enter(table: Ints) -> None:
-    m = unpack(table)
+@jit
+def enter(m: Memory) -> None:
     # Bounding and attacking use the box in the stack's bottom row.
     lower, upper = at(m.stack, HEAD), at(m.stack, HEAD + m.neurons)
     if m.control[COMMAND] == BOUND:
-        bound_root(m, lower, upper)
+        bound_neurons(m, lower, upper, True)
     elif m.control[COMMAND] == ATTACK:
         attack(m, lower, upper)
-    else:
+    elif m.control[COMMAND] == SEARCH:
         search(m)
+    elif m.control[COMMAND] == BRANCH:
+        branch(m, m.tree)
+    else:
+        refine(m, m.tree)

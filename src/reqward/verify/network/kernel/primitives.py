@@ -1,59 +1,37 @@
-"""Pointers and SIMD for the compiled code. No operation here is fused or reordered."""
+"""Vector arithmetic for the compiled code. No sum here is reordered."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from reqward.native import compiler
-from reqward.verify.network.kernel.layout import Floats, Ints, Memory
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def jit(function: F) -> F:
-    """Compile it for the types that it is called with."""
-    compiled: F = numba.njit(function, **compiler.OPTIONS)
-    return compiled
-
-
-def _unpack(_: Any, table: Any) -> Any:
-    kinds = {
-        "int": types.int64,
-        "Ints": types.CPointer(types.int64),
-        "Floats": types.CPointer(types.float64),
-    }
-    fields = [kinds[hint.__forward_arg__] for hint in Memory.__annotations__.values()]
-    record = types.NamedTuple(fields, Memory)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(builder.bitcast(args[0], context.get_value_type(record).as_pointer()))
-
-    return record(table), generate
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats, Ints
+from reqward.verify.network.kernel.layout import BLOCK, Memory
 
 
 def _block(width: int) -> Any:
-    """out[:width] = sum of factors[k] * rows[picks[k]:][:width], kept in registers."""
+    """out[:width] += sum of factors[k] * rows[picks[k]:][:width], kept in registers."""
 
     def typed(_: Any, out: Any, rows: Any, picks: Any, factors: Any, count: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             out, rows, picks, factors, count = args
             vector, index = ir.VectorType(ir.DoubleType(), width), ir.IntType(32)
-            total = cgutils.alloca_once_value(builder, vector(None))
+            place, fused = builder.bitcast(out, vector.as_pointer()), ("contract",)
+            total = cgutils.alloca_once_value(builder, builder.load(place, align=8))
             with cgutils.for_range(builder, count) as loop:
                 first = builder.gep(rows, [builder.load(builder.gep(picks, [loop.index]))])
                 row = builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
                 factor = builder.load(builder.gep(factors, [loop.index]))
                 one = builder.insert_element(vector(None), factor, index(0))
                 every = builder.shuffle_vector(one, one, ir.VectorType(index, width)(None))
-                builder.store(builder.fadd(builder.load(total), builder.fmul(every, row)), total)
-            builder.store(builder.load(total), builder.bitcast(out, vector.as_pointer()), align=8)
+                term = builder.fmul(every, row, flags=fused)
+                builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
+            builder.store(builder.load(total), place, align=8)
             return context.get_dummy_value()
 
         return types.void(out, rows, picks, factors, types.int64), generate
@@ -61,31 +39,29 @@ def _block(width: int) -> Any:
     return intrinsic(typed)
 
 
-at: Any = compiler.at
-unpack: Any = intrinsic(_unpack)
-_block32, _block16, _block8, _block4 = map(_block, (32, 16, 8, 4))
+_add8, _add7, _add4, _add2, _add1 = (_block(count * BLOCK) for count in (8, 7, 4, 2, 1))
 
 
 @jit
 def combine(
     out: Floats, width: int, rows: Floats, picks: Ints, factors: Floats, count: int
 ) -> None:
-    """Set `out` to a weighted sum of `count` rows, which start at rows[picks[k]]."""
-    done = 0
-    while done < width:
-        target, source, left = at(out, done), at(rows, done), width - done
-        if left >= 32:
-            _block32(target, source, picks, factors, count)
-            done += 32
-        elif left >= 16:
-            _block16(target, source, picks, factors, count)
-            done += 16
-        elif left >= 8:
-            _block8(target, source, picks, factors, count)
-            done += 8
+    """Add to `out` a weighted sum of `count` rows, which start at rows[picks[k]]. Both are
+    padded to whole blocks."""
+    left = (width + BLOCK - 1) // BLOCK
+    while left:
+        blocks = min(left, 8) if left >= 7 else 4 if left >= 4 else min(left, 2)
+        if blocks == 8:
+            _add8(out, rows, picks, factors, count)
+        elif blocks == 7:
+            _add7(out, rows, picks, factors, count)
+        elif blocks == 4:
+            _add4(out, rows, picks, factors, count)
+        elif blocks == 2:
+            _add2(out, rows, picks, factors, count)
         else:
-            _block4(target, source, picks, factors, count)
-            done += 4
+            _add1(out, rows, picks, factors, count)
+        out, rows, left = at(out, blocks * BLOCK), at(rows, blocks * BLOCK), left - blocks
 
 
 @jit

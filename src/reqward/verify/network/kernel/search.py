@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats
 from reqward.verify.network.kernel.attack import try_point
 from reqward.verify.network.kernel.ball import clip_to_ball
 from reqward.verify.network.kernel.bounds import bound_neurons, lowest_at
@@ -20,40 +22,52 @@ from reqward.verify.network.kernel.layout import (
     NODE,
     STACK_ROWS,
     STALLED,
+    UNDEFINED,
     WANTED,
     WORK,
-    Floats,
     Memory,
 )
-from reqward.verify.network.kernel.primitives import at, copy, fill, jit, vector
+from reqward.verify.network.kernel.primitives import copy, fill, vector
 
 _FLAT_SPLITS = 6  # of a box on which the network is linear, before a linear program takes over
 
 
 @jit
-def search(m: Memory) -> None:
-    """Work off the stack until it is empty, the work is used up, a wanted point turns up, or
-    the top box has STALLED: halving it further would not help."""
-    control = m.control
-    while control[HEIGHT] and control[WORK] > 0 and control[LOGGED] < LOG_ROWS:
-        row = at(m.stack, (control[HEIGHT] - 1) * m.row)
-        lower, upper = at(row, HEAD), at(row, HEAD + m.neurons)
-        if not clip_to_ball(m, lower, upper):
-            control[HEIGHT] -= 1
-            continue
-        if not bound_neurons(m, lower, upper):
-            return
-        control[WORK] -= 30 * m.neurons
-        left, hairline, bent = _examine(m, lower, upper, at(upper, m.neurons))
-        if not left:
-            control[HEIGHT] -= 1
-            continue
-        row[FLAT_RUN] = 0 if bent else row[FLAT_RUN] + 1
-        if hairline or row[FLAT_RUN] > _FLAT_SPLITS or not _split(m, row, lower, upper):
-            control[STALLED] = 1
-            return
-        if m.best[LOSS] <= m.best[WANTED]:
-            return
+def _blame_domain(m: Memory, lower: Floats, upper: Floats) -> None:
+    """No clause is closed while a function may be outside its domain. Blame the inputs that
+    spread it; or none, if it is outside at the box's middle."""
+    blame, middle, j = vector(m, 0), vector(m, 1), m.control[UNDEFINED]
+    for i in range(m.size[0]):
+        middle[i] = (lower[i] + upper[i]) / 2
+    try_point(m, middle, -1)
+    for i in range(m.size[0]):
+        blame[i] = m.pull[j * m.size[0] + i] * (upper[i] - lower[i]) * math.isfinite(m.values[j])
+
+
+@jit
+def _clip_clause(m: Memory, clause: int, constant: float, lower: Floats, upper: Floats) -> bool:
+    for position in range(m.clause_start[clause], m.clause_start[clause + 1]):
+        line = atom_line(m, m.clause_atoms[position])
+        if not clip(m, line, line[m.size[0]], lower, upper):
+            return False
+    return clip(m, m.coefficients, constant, lower, upper)
+
+
+@jit
+def _blame(m: Memory, blame: Floats, lower: Floats, upper: Floats) -> bool:
+    """Trace each neuron's part of the relaxation error back to the inputs that spread it."""
+    inputs, bent = m.size[0], False
+    for j in range(m.start[1], m.neurons):
+        if m.gap[j] > 0 and m.coefficients[j] != 0:
+            pull, spread = at(m.pull, j * inputs), 1e-300
+            for i in range(inputs):
+                spread += pull[i] * (upper[i] - lower[i])
+            error, bent = abs(m.coefficients[j]) * m.gap[j] / spread, True
+            for i in range(inputs):
+                blame[i] += error * pull[i] * (upper[i] - lower[i])
+    for i in range(inputs):
+        blame[i] += 0.02 * abs(m.coefficients[i]) * (upper[i] - lower[i])
+    return bent
 
 
 @jit
@@ -110,32 +124,6 @@ def _examine(m: Memory, lower: Floats, upper: Floats, is_open: Floats) -> tuple[
 
 
 @jit
-def _clip_clause(m: Memory, clause: int, constant: float, lower: Floats, upper: Floats) -> bool:
-    for position in range(m.clause_start[clause], m.clause_start[clause + 1]):
-        line = atom_line(m, m.clause_atoms[position])
-        if not clip(m, line, line[m.size[0]], lower, upper):
-            return False
-    return clip(m, m.coefficients, constant, lower, upper)
-
-
-@jit
-def _blame(m: Memory, blame: Floats, lower: Floats, upper: Floats) -> bool:
-    """Trace each neuron's part of the relaxation error back to the inputs that spread it."""
-    inputs, bent = m.size[0], False
-    for j in range(m.start[1], m.neurons):
-        if m.gap[j] > 0 and m.coefficients[j] != 0:
-            pull, spread = at(m.pull, j * inputs), 1e-300
-            for i in range(inputs):
-                spread += pull[i] * (upper[i] - lower[i])
-            error, bent = abs(m.coefficients[j]) * m.gap[j] / spread, True
-            for i in range(inputs):
-                blame[i] += error * pull[i] * (upper[i] - lower[i])
-    for i in range(inputs):
-        blame[i] += 0.02 * abs(m.coefficients[i]) * (upper[i] - lower[i])
-    return bent
-
-
-@jit
 def _split(m: Memory, row: Floats, lower: Floats, upper: Floats) -> bool:
     """Replace the top box by its halves, the more promising on top, if it can be halved."""
     control, blame, axis, most = m.control, vector(m, 0), -1, -1.0
@@ -155,3 +143,33 @@ def _split(m: Memory, row: Floats, lower: Floats, upper: Floats) -> bool:
     control[LOGGED] += 1
     control[NEXT_NODE] += 2
     return True
+
+
+@jit
+def search(m: Memory) -> None:
+    """Work off the stack until it is empty, the work is used up, a wanted point turns up, or
+    the top box has STALLED: halving it further would not help."""
+    control = m.control
+    while control[HEIGHT] and control[WORK] > 0 and control[LOGGED] < LOG_ROWS:
+        row = at(m.stack, (control[HEIGHT] - 1) * m.row)
+        lower, upper = at(row, HEAD), at(row, HEAD + m.neurons)
+        if not clip_to_ball(m, lower, upper):
+            control[HEIGHT] -= 1
+            continue
+        bound_neurons(m, lower, upper, False)
+        if m.stop[0]:
+            return
+        if control[UNDEFINED]:
+            _blame_domain(m, lower, upper)
+            left, hairline, bent = True, False, True
+        else:
+            left, hairline, bent = _examine(m, lower, upper, at(upper, m.neurons))
+        if not left:
+            control[HEIGHT] -= 1
+            continue
+        row[FLAT_RUN] = 0 if bent else row[FLAT_RUN] + 1
+        if hairline or row[FLAT_RUN] > _FLAT_SPLITS or not _split(m, row, lower, upper):
+            control[STALLED] = 1
+            return
+        if m.best[LOSS] <= m.best[WANTED]:
+            return

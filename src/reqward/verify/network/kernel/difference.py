@@ -1,0 +1,64 @@
+"""Encloses d = f(t + z) - f(t), by which a neuron differs from its twin in another copy.
+
+By the mean value theorem d = s z, for an s between the least and greatest slope of f from t to
+t + z. That is a sector (as in ReluDiff: Paulsen, Wang and Wang, 2020). Its upper edge
+max(a z, b z) is convex, so the chord lies above it; and likewise below.
+"""
+
+from __future__ import annotations
+
+import math
+
+from reqward.native.compiler import at, jit
+from reqward.native.memory import Floats
+from reqward.sets import functions
+from reqward.sets.layout import MARGIN, SATURATION, TINY, Curve
+from reqward.verify.network.kernel.layout import Memory
+
+_PIECES = 8  # at least, into which the range of a smooth function is cut
+
+
+@jit
+def hull(m: Memory, j: int, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """Return a range that holds both t and t + z."""
+    least, most = lower[m.twin[j]] + min(lower[j], 0.0), upper[m.twin[j]] + max(upper[j], 0.0)
+    return least - MARGIN * abs(least), most + MARGIN * abs(most)
+
+
+@jit
+def slope_range(f: Curve, least: float, most: float) -> tuple[float, float]:
+    """Return bounds on f' over [least, most], in which a saturation has a kink.
+
+    On a piece of width w, f' is within max|f'''| w^2 / 8 of its own chord. The pieces' ends are
+    multiples of a power of 2, so that a kink at 0 is one of them.
+    """
+    if f.row == SATURATION:
+        return min(f.leak, 1.0), max(f.leak, 1.0)
+    if not 0 < most - least < math.inf or functions.has_pole(f, least, most):
+        return -math.inf, math.inf
+    step = 2.0 ** math.floor(math.log2(max((most - least) / _PIECES, MARGIN * abs(most), TINY)))
+    low, high, start = math.inf, -math.inf, least
+    while start < most:
+        end = min((math.floor(start / step) + 1) * step, most)
+        first, last = functions.derivative(f, start), functions.derivative(f, end or -TINY)
+        error = functions.third(f, start, end) * (end - start) ** 2 / 8
+        error += MARGIN * (1 + abs(first) + abs(last) + error)
+        if not error < math.inf:
+            return -math.inf, math.inf
+        low, high, start = min(low, first - error, last - error), max(high, first + error), end
+        high = max(high, last + error)
+    return low, high
+
+
+@jit
+def relax(m: Memory, j: int, f: Curve, lower: Floats, upper: Floats) -> None:
+    """Set the neuron's lines and their gap."""
+    lines, least, most = at(m.lines, 4 * j), lower[j], upper[j]
+    a, b = slope_range(f, *hull(m, j, lower, upper))
+    extra = 4 * m.margin * max(-a, b) * m.total[j] if max(-a, b) > 1 else 0.0
+    share = 1.0 if least >= 0 else 0.0 if most <= 0 else most / (most - least)  # above 0
+    below, above = b + share * (a - b), a + share * (b - a)
+    lines[0], lines[2] = below, above
+    lines[1] = min(min((a - below) * most, (b - below) * least), 0.0) - extra
+    lines[3] = max(max((b - above) * most, (a - above) * least), 0.0) + extra
+    m.gap[j] = (b - a) * (max(-least, most) + TINY)

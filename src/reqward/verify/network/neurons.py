@@ -1,0 +1,222 @@
+"""Drives the kernel's branching on neurons, a slice of work at a time on every core.
+
+A tree of cuts tries to refute each clause. If it takes too long, the neurons' own bounds are
+tightened, level by level and each by a small tree, and a new tree starts from those. Each round
+has four times the work of the last. A domain that no cut helps goes to a linear program.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from reqward.evidence.pieces import Pieces
+from reqward.expr.numeric import Array
+from reqward.native.memory import LANES
+from reqward.native.threads import cores
+from reqward.policy.sparse import Indices, Sparse
+from reqward.query.cases import Case
+from reqward.query.query import all_of
+from reqward.verify.network.boxes import FULL_SLICE, Boxes
+from reqward.verify.network.kernel import layout
+from reqward.verify.network.kernel.tree_layout import (
+    CHOICE,
+    CLAUSE,
+    HALVINGS,
+    HIGH,
+    LEAST,
+    LOW,
+    NUMBER,
+    OBJECTIVE,
+    UNBOUNDED,
+)
+from reqward.verify.network.trees import Pool, Reduced, bent_on
+from reqward.verify.network.workspace import Root, Workspace, narrow, run_together
+
+if TYPE_CHECKING:
+    from reqward.verify.network.branch import Branches
+
+import os
+_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = int(os.environ.get("FL", 32)), 4, 8192  # domains for one neuron's bound
+_PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
+_DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for each clause
+
+
+class Neurons:
+    """`programs` returns the linear programs over a row of the stack. Cuts and multipliers are
+    recorded in `pieces`, if given; then no bound is tightened, since the audit would have to be
+    shown why."""
+
+    def __init__(
+        self,
+        space: Workspace,
+        root: Root,
+        case: Case,
+        boxes: Boxes,
+        programs: Callable[[Array, Pieces | None], Branches],
+        pieces: Pieces | None,
+    ) -> None:
+        self._graph, self._case, self._boxes = space.graph, case, boxes
+        self._programs, self._pieces = programs, pieces
+        self._spaces = [space.sibling(0, root) for _ in range(cores())]
+        self._row = self._spaces[0].stack[0]
+        self._bounds = space.bounds(self._row)
+        rows, limits = case.rows(space.graph.outputs)
+        columns = np.append(space.graph.places[0], np.arange(*space.graph.starts[-2:]))
+        self._atoms = Sparse.of(rows).moved(columns, space.graph.nodes), limits
+        self._open = list(range(len(case.clauses)))
+        self._reduced: Reduced | None = None
+        self._pools: list[Pool] = []
+        self._leaves: Branches | None = None
+        self._deadline, self._steps = math.inf, self._rounds()
+        self.done = self.unsolved = False
+        self.undecided = 0
+
+    def advance(self, deadline: float) -> None:
+        self._deadline = deadline
+        self.done = self.done or not next(self._steps, False)
+
+    def narrow(self, ends: Array, pin: int) -> None:
+        """Tighten the query, as `workspace.narrow` does a box. What is closed stays closed."""
+        self.done |= not narrow(self._spaces[0].box(self._row), ends, pin)
+        for space in self._spaces:
+            space.scale[pin] = max(space.scale[pin], abs(ends[0, pin]))
+            space.restart(None)
+        self._follow()
+        if self._leaves:
+            self._leaves.narrow(ends, pin)
+
+    def _rounds(self) -> Iterator[bool]:
+        work, limit = FULL_SLICE, _ASCENT
+        while True:
+            levels = sum(bent_on(self._graph, self._bounds)[s].any() for s in self._graph.spans)
+            last = self._pieces or levels < 2 or limit > _LAST_LIMIT
+            yield from self._branch(math.inf if last else work)
+            if os.environ.get("V"): import time; print("tree", round(time.process_time(),2), self._open, self.proven_share(), [p.table["bounded"] for p in self._pools], min([p.open[:, LEAST].min(initial=0) for p in self._pools]))
+            if not self._open:
+                return
+            work = 0
+            for span in self._graph.spans:
+                work += yield from self._refine(span, limit)
+            work *= float(os.environ.get("TW", 0.5))
+            if os.environ.get("V"): print("refined", limit, round(time.process_time(),2), [int(bent_on(self._graph, self._bounds)[s].sum()) for s in self._graph.spans])
+            limit = max(_GROWTH * limit, _FIRST_LIMIT)
+
+    def _lay_out(self, targets: Indices | None, capacity: int) -> Reduced:
+        self._reduced = reduced = Reduced(self._graph, self._bounds, targets, self._atoms)
+        self._pools = [Pool(reduced, s, capacity, bool(self._pieces)) for s in self._spaces]
+        self._follow()
+        return reduced
+
+    def _follow(self) -> None:
+        if self._reduced:
+            space = self._spaces[0]
+            self._reduced.follow(space.box(self._row), space.scale, space.total)
+
+    def _refine(self, span: slice, limit: int) -> Generator[bool, None, int]:
+        """Tighten the bounds of a level's bent neurons. Return the work that it took."""
+        work = 0
+        for effort in sorted({_PLAIN, _ASCENT, limit}):
+            targets = span.start + np.flatnonzero(bent_on(self._graph, self._bounds)[span])
+            if not len(targets):
+                break
+            reduced = self._lay_out(targets, effort + 2 * LANES)
+            if reduced.bent == len(targets):
+                break  # their sums are linear in the inputs, so their bounds are exact
+            jobs = np.arange(reduced.bent - len(targets), reduced.bent)
+            for first, pool in enumerate(self._pools):
+                pool.assign(jobs[first :: len(self._pools)], effort)
+            while busy := [pool.space for pool in self._pools if pool.table["jobs_left"]]:
+                run_together(busy, layout.REFINE, FULL_SLICE)
+                work += sum(FULL_SLICE - int(space.control[layout.WORK]) for space in busy)
+                yield True
+            for pool in self._pools:
+                reduced.write(pool.root, self._bounds)
+        return work
+
+    def _roots(self, reduced: Reduced) -> Array:
+        """Return a domain for each open clause. Its objective is the atom that is nearest to
+        failing everywhere, and the others bound it as any neuron's range does."""
+        atoms, pool = np.arange(reduced.bent - len(self._case.atoms), reduced.bent), self._pools[0]
+        pool.assign(atoms, _PLAIN)
+        pool.space.run(layout.REFINE, 2**62)
+        least, most = reduced.fields(pool.root)[atoms][:, [LOW, HIGH]].T
+        reduced.width[atoms] = np.clip(most - least, 1e-100, 1e100)
+        count = len(self._case.clauses)
+        numbers = range(count)
+        if self._pieces and count > 1:
+            numbers = self._pieces.split(0, {"or": 0, "parts": count}, count)
+        roots = np.tile(reduced.root, (len(self._open), 1))
+        for root, clause in zip(roots, self._open, strict=True):
+            own = [self._case.atoms[atom] for atom in self._case.clauses[clause]]
+            objective = atoms[own[np.argmax((least / reduced.width[atoms])[own])]]
+            reduced.fields(root)[atoms[own], HIGH] = 0.0
+            root[[NUMBER, CLAUSE, OBJECTIVE]] = numbers[clause], clause, objective + 1
+            root[[LEAST, CHOICE]] = -np.inf, UNBOUNDED
+        return roots
+
+    def _branch(self, work: float) -> Iterator[bool]:
+        """Grow a tree until each clause is closed, or the work is used up."""
+        reduced = self._lay_out(None, _DEEPEST + len(self._open))
+        self._pools[0].replace(self._roots(reduced))
+        self._leaves = None
+        while work > 0 and (busy := self._share_out()):
+            for pool in busy if self._pieces else ():
+                pool.table.set(next_number=self._pieces.reserve(2 * len(pool.cuts)))
+            self._boxes.run([pool.space for pool in busy], layout.BRANCH, FULL_SLICE)
+            work -= sum(FULL_SLICE - int(pool.space.control[layout.WORK]) for pool in busy)
+            yield True
+            for pool in busy:
+                self._record(reduced, pool)
+                if pool.space.control[layout.STALLED]:
+                    pool.space.control[layout.STALLED] = 0
+                    for _ in self._by_programs(reduced, pool.pop()):
+                        work -= FULL_SLICE // 4
+                        yield True
+        left = np.vstack([pool.open for pool in self._pools])
+        self._open = sorted(set(left[:, CLAUSE].astype(int).tolist()))
+
+    def proven_share(self) -> float:
+        """Return the share of the cases that the tree has closed, counting each cut as even."""
+        if not self._pools or not self._reduced or not self._reduced.is_for_atoms:
+            return 1 - len(self._open) / len(self._case.clauses)
+        left = sum(np.sum(0.5 ** pool.open[:, HALVINGS]) for pool in self._pools)
+        return float(1 - left / len(self._case.clauses))
+
+    def _share_out(self) -> list[Pool]:
+        """Give each idle thread every other domain of the busiest. Return those with work."""
+        for idle in self._pools:
+            if not idle.table["height"]:
+                busy = max(self._pools, key=lambda pool: pool.table["height"])
+                domains = busy.open
+                busy.replace(domains[::2])
+                idle.replace(domains[1::2] if busy is not idle else domains)
+        return [pool for pool in self._pools if pool.table["height"]]
+
+    def _by_programs(self, reduced: Reduced, domain: Array) -> Iterator[bool]:
+        leaves = self._leaves = self._leaves or self._programs(self._row, self._pieces)
+        bounds = self._bounds.copy()
+        reduced.write(domain, bounds)
+        clause = all_of(self._case.clauses[int(domain[CLAUSE])])
+        leaves.restart(int(domain[NUMBER]), clause, self._spaces[0].by_layer(bounds))
+        while not leaves.done:
+            leaves.advance(self._deadline)
+            self.undecided, leaves.undecided = self.undecided + leaves.undecided, 0
+            self.unsolved |= leaves.unsolved
+            yield True
+
+    def _record(self, reduced: Reduced, pool: Pool) -> None:
+        if not self._pieces:
+            return
+        names = [self._graph.names[j] for j in reduced.neurons if j < self._graph.nodes]
+        for number, k, cut, child in pool.cuts[: pool.table["cut_count"]].tolist():
+            entry = {"neuron": list(names[int(k)]), "at": cut}
+            self._pieces.split(int(number), entry, first=int(child))
+        for number, *nu in pool.leaves[: pool.table["leaf_count"]].tolist():
+            atoms = [[i, weight] for i, weight in enumerate(nu[len(names) :]) if weight]
+            neurons = [[*name, x] for name, x in zip(names, nu, strict=False)]
+            self._pieces.close(int(number), {"atoms": atoms, "neurons": neurons})
+        pool.table.set(cut_count=0, leaf_count=0)
