@@ -208,7 +208,7 @@ def _texts(record: dict[str, Any]) -> list[dict[str, Any]]:
 def _obligations(claim: Query | Claim, argument: str, depth: int) -> Iterator[Query]:
     """Yield the queries that must have no solution."""
     if isinstance(claim, Query):
-        if (argument, depth) == ("fixed", 1):
+        if (argument, depth) == ("fixed", claim.depth):
             yield claim
     elif not claim.first_depth <= depth <= MAX_DEPTH:
         return
