@@ -177,7 +177,8 @@ class Policy:
         with located(self.path):
             network = read_network(self._model, self.chosen, self.wiring.order)
             scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
-            x = np.random.default_rng(0).normal(size=(9, self.inputs)) * scales
+            # sin(k^2) is spread as a random sample is, and numpy.random is slow to import.
+            x = 2 * np.sin(np.arange(1.0, 9 * self.inputs + 1) ** 2).reshape(9, -1) * scales
             _compare(network, x.astype(np.float32).astype(np.float64), self.run(x))
         return network
 
