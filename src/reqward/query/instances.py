@@ -14,6 +14,7 @@ from reqward.files import MEGABYTE, read_text
 
 _ROW = "Rows begin net.onnx,prop.vnnlib,60."
 _NAMES_A_FILE = re.compile(r"\.(onnx|zip|vnnlib|drlp)\b", re.IGNORECASE)
+_PAIR = re.compile(r"""\(\s*['"][^'"]*['"]\s*,\s*['"]([^'"]*)['"]\s*\)""")  # ('f', 'net.onnx')
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,22 @@ def _instance(line: str, separator: str, suite: Path) -> Instance | None:
         return None
     if len(cells) < 3:
         raise InputError(f"the row has {len(cells)} cell(s).", _ROW)
-    network, prop = (name.replace("\\", "/") for name in cells[:2])
+    network, prop = (name.replace("\\", "/") for name in (_network(cells[0]), cells[1]))
     for name in (network, prop):
         if not os.path.isfile(locate(suite, name)):
             fix = f"{_ROW} Paths are relative to this file."
             raise InputError(f'there is no file "{name[:200]}".', fix)
     return Instance(network, prop, _seconds(cells[2], separator))
+
+
+def _network(cell: str) -> str:
+    """A query over copies of a network lists it for each: [('f', 'a.onnx'), ('g', 'a.onnx')]."""
+    listed = set(_PAIR.findall(cell)) if cell.startswith("[") else set()
+    if len(listed) > 1:
+        raise InputError(
+            "the row lists different networks, and only copies of one can be compared."
+        )
+    return listed.pop() if listed else cell
 
 
 def _seconds(cell: str, separator: str) -> float:

@@ -15,7 +15,8 @@ from reqward.policy.wiring import action_outputs
 from reqward.query.drlp.claim import Claim, claims
 from reqward.query.drlp.syntax import Drlp, parse_drlp
 from reqward.query.query import Query
-from reqward.query.vnnlib import Vnnlib, parse_vnnlib
+from reqward.query.vnnlib.interface import check_interface
+from reqward.query.vnnlib.read import Vnnlib, parse_vnnlib
 
 MAX_BYTES = 32 * MEGABYTE
 Property = Drlp | Vnnlib
@@ -45,6 +46,14 @@ def shown_outputs(network: Network) -> int:
 def for_property(policy: Policy, prop: Property) -> Policy:
     """Return the policy with the outputs that the property speaks of: all, in order, if it declares
     that many, and otherwise the action."""
+    policy = _with_outputs(policy, prop)
+    if isinstance(prop, Vnnlib) and prop.tensors:
+        with located(prop.file):
+            check_interface(prop.tensors, policy)
+    return policy
+
+
+def _with_outputs(policy: Policy, prop: Property) -> Policy:
     if policy.wiring.outputs or len(policy.output_names) == 1:
         return policy
     if isinstance(prop, Drlp):

@@ -81,16 +81,29 @@ class Sum:
         return Sum({var: c / by for var, c in self.terms.items()}, self.constant / by)
 
 
+def total(parts: Iterable[Sum]) -> Sum:
+    """Add from left to right, in time that is linear in the number of terms."""
+    terms: dict[Var, float] = {}
+    constant = 0.0
+    for part in parts:
+        constant += part.constant
+        for var, coefficient in part.terms.items():
+            terms[var] = terms.get(var, 0.0) + coefficient
+    return Sum(terms, constant)
+
+
 def compare(left: Sum, relation: str, right: Sum) -> Formula:
     """Return `left relation right`, for a relation spelt as in Python."""
     if relation == "!=":
         return negate(compare(left, "==", right))
     if relation in (">", ">="):
-        return compare(right, relation.replace(">", "<"), left)
-    difference = left + right * -1.0
-    terms = tuple(sorted((var, c) for var, c in difference.terms.items() if c))
-    bound = 0.0 - difference.constant
-    if math.isnan(bound) or not all(math.isfinite(c) for _, c in terms):
+        left, relation, right = right, relation.replace(">", "<"), left
+    difference = dict(left.terms)
+    for var, coefficient in right.terms.items():
+        difference[var] = difference.get(var, 0.0) - coefficient
+    terms = tuple(sorted([term for term in difference.items() if term[1]]))
+    bound = 0.0 - (left.constant - right.constant)
+    if math.isnan(bound) or not all(map(math.isfinite, difference.values())):
         raise InputError("a constraint has a coefficient that is infinite or not a number.")
     if not terms or math.isinf(bound):
         return TRUE if {"<=": bound >= 0, "<": bound > 0, "==": bound == 0}[relation] else FALSE
