@@ -67,15 +67,18 @@ def test_bad_options_exit_with_2(args, tmp_path):
     assert cli("verify", *files(tmp_path, 9)[: 2 if args else 1], *args).returncode == 2
 
 
-def test_verifying_needs_no_heavy_library(tmp_path):
+HEAVY = """torch numba gymnasium pydantic onnx scipy highspy matplotlib rich ruamel jinja2
+numpy.random numpy.ma multiprocessing reqward.task reqward.loop"""
+
+
+@pytest.mark.parametrize("limit", [9, 20], ids=["falsified", "proven"])
+def test_a_small_query_imports_nothing_heavy(limit, tmp_path):
     kernel.load()
-    heavy = ["torch", "numba", "gymnasium", "pydantic", "onnx"]
-    code = "import sys, reqward; reqward.verify_network(*sys.argv[1:]); "
-    code += f"print(set({heavy}) & set(sys.modules))"
-    assert (
-        subprocess.check_output([sys.executable, "-c", code, *files(tmp_path, 9)], text=True)
-        == "set()\n"
-    )
+    command = [sys.executable, "-X", "importtime", "-m", "reqward", "verify"]
+    done = subprocess.run([*command, *files(tmp_path, limit)], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == (limit == 9)
+    assert imported & {"onnxruntime", *HEAVY.split()} == {"onnxruntime"}
 
 
 def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):

@@ -21,7 +21,8 @@ from reqward.query.instances import Instance, locate, read_instances
 from reqward.query.problem import UnsupportedError, lower
 from reqward.query.property import Property, fit, for_property, load_property, parse_property
 from reqward.query.query import Query
-from reqward.verify.network.properties import TIMEOUT, verify_property
+from reqward.verify.network.properties import verify_property
+from reqward.verify.network.time_limit import TIMEOUT, TimeLimit
 
 _Row = tuple[Policy, Property, str, int | None, float]  # the arguments of `verify_property`
 
@@ -32,7 +33,7 @@ def verify_network(
     *,
     method: str = "induction",
     depth: int | None = None,
-    timeout: float = TIMEOUT,
+    timeout: float | TimeLimit = TIMEOUT,
     variables: Mapping[str, Any] | None = None,
     search: str | None = None,
     certificate: str | Path | None = None,
@@ -42,13 +43,15 @@ def verify_network(
     `method` is "induction", "bmc", "fixed" or "reach", up to `depth` steps. `variables` gives
     values to a DRLP file's variables, and `search` ("linear" or "hypercubic") goes on through
     their combinations after one fails. If the verdict is proven and `certificate` is a path,
-    the certificate is written there.
+    the certificate is written there. `timeout` is in seconds, and includes reading the files.
     """
+    limit = TimeLimit.of(timeout)
     loaded = prop if isinstance(prop, Property) else load_property(prop)
     policy = for_property(load_policy(network), loaded)
     answer = verify_property(
-        policy, loaded, method, depth, timeout, variables, search, bool(certificate)
+        policy, loaded, method, depth, limit, variables, search, bool(certificate)
     )
+    limit.stop()  # a proof that was found in time is written out
     if certificate and answer.certificate:
         about = {"kind": "property", "network": policy.entry()}
         write_certificate(certificate, about | answer.certificate)

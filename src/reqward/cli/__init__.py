@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
+import time
 import traceback
 import warnings
 from typing import Any
@@ -26,6 +27,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main() -> None:
+    started = time.monotonic() - time.process_time()  # of the process, which has not yet waited
     # The matrices are small, so more threads only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_OBJECTS)
@@ -34,7 +36,7 @@ def main() -> None:
     secure_streams()
     warnings.showwarning = _show_warning
     try:
-        app(prog_name="reqward", standalone_mode=False)
+        app(prog_name="reqward", standalone_mode=False, obj=started)
     except click.ClickException as error:
         error.show()
         sys.exit(BAD_INPUT)

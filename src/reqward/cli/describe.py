@@ -127,14 +127,3 @@ def answer(result: dict[str, Any]) -> Iterator[str]:
 
 def _settings(parameters: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in parameters.items())
-
-
-def competition_result(result: dict[str, Any]) -> str:
-    """Return VNN-COMP's result file. The steps of a run are numbered on from each other."""
-    if run := result["counterexample"]:
-        flat = {side: [value for row in run[side.lower()] for value in row] for side in "XY"}
-        pairs = (f"({side}_{i} {value!r})" for side in flat for i, value in enumerate(flat[side]))
-        return "sat\n(" + "\n ".join(pairs) + ")\n"
-    if result["verdict"] == "proven" or result["vacuous"]:
-        return "unsat\n"
-    return "timeout\n" if "time limit" in result["reason"] else "unknown\n"

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import json
+import os
+import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from click import argument, command, option
+from click import argument, command, get_current_context, option
 
 import reqward
 from reqward import files
 from reqward.cli import BAD_INPUT, describe, options
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
-from reqward.cli.output import STATUS, finish, working
+from reqward.cli.output import STATUS, finish, legible, working
 from reqward.cli.studies import RAY
+from reqward.cli.watchdog import watched
 from reqward.errors import InputError
 from reqward.files import check_free
+from reqward.verify.network.time_limit import TIMEOUT
+
+if TYPE_CHECKING:
+    from reqward.evidence.verdict import Answer
+    from reqward.query.vnnlib.declarations import Tensor
 
 
 @command
@@ -25,7 +34,7 @@ from reqward.files import check_free
 @options.network("net")
 @option("--method", default="induction", help="For DRLP: induction (default), bmc, fixed or reach.")
 @option("--depth", type=int, help="The most steps to unroll; by default 10, or 1 for fixed.")
-@option("--timeout", type=SECONDS, help="Seconds; by default 300.")
+@option("--timeout", type=SECONDS, help="Seconds of wall time in all; by default 300.")
 @option("--set", "set_", metavar="NAME=VALUE", multiple=True, help="Set a DRLP variable.")
 @option("--search", help="Go on through the variables' combinations: linear or hypercubic.")
 @option("--instances", metavar="FILE.csv", type=Path, help="Verify a suite.")
@@ -75,20 +84,46 @@ def verify(
     if export:
         reqward.export_query(net, prop, export, depth=depth, variables=variables)
         finish({"out": str(export)}, [f"Wrote query.onnx and query.vnnlib in {export}."], as_json)
-    limit = {"timeout": timeout} if timeout else {}
-    answer = reqward.verify_network(
-        net,
-        prop,
-        method=method,
-        depth=depth,
-        variables=variables,
-        search=search,
-        certificate=certificate,
-        **limit,
-    ).to_json()
+    from reqward.evidence.verdict import Answer  # other commands start faster without it
+
+    started: float = get_current_context().obj
+
+    def expire() -> None:
+        reason = "the time limit was reached; raise the timeout"
+        late = Answer("unknown", 0, reason=reason, seconds=time.monotonic() - started)
+        _conclude(late, (), result, as_json)
+
+    with watched(timeout or TIMEOUT, started, expire) as limit:
+        from reqward.query.property import load_property  # numpy is slow to import
+        from reqward.query.vnnlib.read import Vnnlib
+
+        loaded = load_property(prop)
+        answer = reqward.verify_network(
+            net,
+            loaded,
+            method=method,
+            depth=depth,
+            timeout=limit,
+            variables=variables,
+            search=search,
+            certificate=certificate,
+        )
+    _conclude(answer, loaded.tensors if isinstance(loaded, Vnnlib) else (), result, as_json)
+
+
+def _conclude(
+    answer: Answer, tensors: Sequence[Tensor], result: Path | None, as_json: bool
+) -> NoReturn:
+    """Report, and end the process at once: Python's own shutdown is a tenth of a small query."""
+    from reqward.query.vnnlib.result import result_text
+
     if result:
-        files.write(result, describe.competition_result(answer))
-    finish(answer, describe.answer(answer), as_json, STATUS[answer["verdict"]])
+        files.write(result, result_text(answer, tensors))
+    record = answer.to_json()
+    print(
+        json.dumps(record) if as_json else legible("\n".join(describe.answer(record))), flush=True
+    )
+    os._exit(STATUS[answer.verdict])
 
 
 def assignment(text: str) -> tuple[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from reqward.api.explanation import explain_network
 from reqward.compat.reinfier.verification import DRLP, NN, TRUTH, Result
 from reqward.errors import InputError
-from reqward.verify.network.properties import TIMEOUT
+from reqward.verify.network.time_limit import TIMEOUT
 
 Values = dict[str, Any]
 Change = tuple[bool, bool, Values]

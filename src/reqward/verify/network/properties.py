@@ -19,12 +19,12 @@ from reqward.query.property import Property, fit, for_property
 from reqward.query.query import Query
 from reqward.verify.network.kernel import kernel
 from reqward.verify.network.model_check import Checker
-from reqward.verify.network.output_range import output_ranges
 from reqward.verify.network.solve import TIMEOUT as TIMED_OUT
+from reqward.verify.network.time_limit import TIMEOUT, TimeLimit
 
 METHODS = ("bmc", "induction", "fixed", "reach")
 SEARCHES = ("linear", "hypercubic")
-DEPTH, TIMEOUT = 10, 300.0
+DEPTH = 10
 
 
 def verify_property(
@@ -32,7 +32,7 @@ def verify_property(
     prop: Property,
     method: str = "induction",
     depth: int | None = None,
-    timeout: float = TIMEOUT,
+    timeout: float | TimeLimit = TIMEOUT,
     given: Mapping[str, Any] | None = None,
     search: str | None = None,
     certify: bool = False,
@@ -45,13 +45,13 @@ def verify_property(
     for value, known in ((method, METHODS), (search or SEARCHES[0], SEARCHES)):
         if value not in known:
             raise InputError(f'there is no method or search "{value}".', did_you_mean(value, known))
-    if not timeout > 0:
-        raise InputError("the timeout must be above 0.")
-    started, policy = time.monotonic(), for_property(policy, prop)
+    limit, started = TimeLimit.of(timeout), time.monotonic()
+    policy = for_property(policy, prop)
     claims = fit(prop, policy.network, given or {})
     check_request(claims[0], method, depth, prop.file)
     reading = time.monotonic() - started
-    kernel.load()  # compiling it, the first time, is not the query's time
+    with limit.paused():  # compiling it, the first time, is not the query's time
+        load_solver()
     started = time.monotonic() - reading
     answers: list[Answer] = []
     failed_row: Any = None
@@ -59,11 +59,11 @@ def verify_property(
         parameters = claim.parameters if isinstance(claim, Claim) else {}
         if search == "hypercubic" and list(parameters.values())[:-1] == failed_row:
             continue
-        if (now := time.monotonic()) > started + timeout and answers:
+        if (now := time.monotonic()) > limit.deadline and answers:
             answers.append(Answer("unknown", 0, reason=TIMED_OUT, parameters=parameters))
             continue
         # Most combinations are quick, so each may take more than an even share.
-        deadline = now + (started + timeout - now) / min(len(claims) - position, 3)
+        deadline = now + (limit.deadline - now) / min(len(claims) - position, 3)
         answers.append(
             replace(_decide(claim, policy, method, depth, deadline, certify), parameters=parameters)
         )
@@ -85,6 +85,11 @@ def verify_property(
     }
     seconds = time.monotonic() - started
     return replace(answer, seconds=seconds, assumptions=assumptions, certificate=certificate)
+
+
+def load_solver() -> None:
+    """Load the compiled code, after compiling it if this machine has not yet."""
+    kernel.load()
 
 
 def check_request(claim: Claim | Query, method: str, depth: int | None, file: str) -> None:
@@ -127,11 +132,11 @@ def _decide(
             return checker.single(claim.query(limit), f"it holds at depth {limit}")
         answer = checker.deepening(claim, limit, method == "induction")
         queries = [claim.query(d) for d in range(claim.first_depth, limit + 1) if method == "reach"]
-    return (
-        replace(answer, ranges=output_ranges(queries, policy, deadline))
-        if method == "reach"
-        else answer
-    )
+    if method != "reach":
+        return answer
+    from reqward.verify.network.output_range import output_ranges  # other methods start faster
+
+    return replace(answer, ranges=output_ranges(queries, policy, deadline))
 
 
 def _joined(answers: list[Answer]) -> Answer:
