@@ -16,6 +16,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 
 # These pages build on each other's files; every other page stands alone.
 CHAINED = ["index", "explain", "proofs", "tasks", "training", "tutorial", "usage", "verify"]
+CHAINED += ["vnnlib"]
 GROUPS = {"chained": [ROOT / "docs" / f"{name}.md" for name in CHAINED]}
 GROUPS |= {
     page.stem: [page]
