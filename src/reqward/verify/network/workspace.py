@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.native.memory import Table, aligned
+from reqward.native.memory import LANES, Table, aligned
 from reqward.native.threads import pool
 from reqward.policy.network import SIGMOID, TANH
 from reqward.query.cases import Case
@@ -20,6 +20,7 @@ from reqward.verify.network.graph import Graph
 from reqward.verify.network.kernel import kernel, layout
 from reqward.verify.network.kernel.layout import BLOCK, HEAD, Memory
 
+_SPARE = BLOCK + LANES  # numbers after an array's end, which vector instructions may write
 _DENSE_SHARE = 1 / 8  # of a level's weights, padding included, that are not 0
 
 
@@ -124,7 +125,7 @@ class Workspace:
         integers |= {"live": neurons + 1, "picks": neurons + 1}
         integers |= {"known": atoms, "control": layout.CONTROLS}
         per_neuron = ("factors", "gap", "coefficients", "sums", "values", "floor", "ceiling")
-        floats: dict[str, Any] = dict.fromkeys((*per_neuron, "scale", "total"), neurons + BLOCK)
+        floats: dict[str, Any] = dict.fromkeys((*per_neuron, "scale", "total"), neurons + _SPARE)
         floats |= {"lines": 4 * neurons, "first_lines": 4 * neurons, "pull": neurons * inputs}
         floats |= {"atom_lines": atoms * (inputs + 1), "atom_values": atoms, "mix": atoms + 1}
         floats |= {"vectors": 8 * inputs, "best": layout.POINT + inputs, "radii": 14 * inputs}

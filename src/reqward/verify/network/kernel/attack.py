@@ -73,7 +73,7 @@ def _gradient(m: Memory, atom: int) -> None:
         count = 0
         for j in range(m.used_from[level], m.used_to[level]):
             passed = m.coefficients[j] * slope(m, j, m.sums[j]) if m.coefficients[j] else 0.0
-            m.picks[count], m.factors[count] = j, passed
+            m.picks[count], m.factors[count] = j - m.start[level], passed
             count += passed != 0
         pass_back(m, level, count)
     add_scaled(use(m, 0), 1.0, row, m.size[0])

@@ -26,7 +26,7 @@ def backward(m: Memory, top: int, constant: float, handled: float) -> tuple[floa
     coefficients, lines, live, picks, factors = m.coefficients, m.lines, m.live, m.picks, m.factors
     bias, scale = m.bias, m.scale
     for level in range(top, 0, -1):
-        first, last, count = m.used_from[level], m.used_to[level], 0
+        start, first, last, count = m.start[level], m.used_from[level], m.used_to[level], 0
         whole = last - first == m.size[level]
         for position in range(first, first + m.live_count[level] if whole else last):
             j = live[position] if whole else position
@@ -36,7 +36,7 @@ def backward(m: Memory, top: int, constant: float, handled: float) -> tuple[floa
                 passed = c * lines[line]
                 constant += c * lines[line + 1] + passed * bias[j]
                 handled += abs(c) * scale[j]
-                picks[count], factors[count] = j, passed
+                picks[count], factors[count] = j - start, passed
                 count += passed != 0
         pass_back(m, level, count)
     return constant, handled
@@ -86,7 +86,7 @@ def _narrow(m: Memory, level: int, j: int, lower: Floats, upper: Floats) -> None
     fill(pull, 0.0, inputs)
     for sign in (first, -first):
         clear(m)
-        m.picks[0], m.factors[0] = j, sign
+        m.picks[0], m.factors[0] = j - m.start[level], sign
         pass_back(m, level, 1)
         constant, handled = backward(m, level - 1, sign * m.bias[j], 4 * m.total[j])
         constant = with_margin(m, constant, handled)[0]

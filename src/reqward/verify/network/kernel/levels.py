@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from reqward.native.compiler import at, jit
-from reqward.native.memory import Floats
+from reqward.native.compiler import at, jit, viewing
+from reqward.native.lanes import every
+from reqward.native.memory import LANES, Floats, Rows
 from reqward.verify.network.kernel.layout import BLOCK, WORK, Memory
-from reqward.verify.network.kernel.primitives import combine, copy, fill
+from reqward.verify.network.kernel.primitives import combine, copy
 
+_lanes = viewing(Rows)
 _SPARSE_WORK = 24  # for one weight of a sparse level, in units of one of a dense level
 
 
@@ -21,13 +23,13 @@ def set_sums(m: Memory, level: int) -> None:
     """Set the level's `sums` from the `values` that it reads."""
     first, size = m.start[level], m.size[level]
     if m.reads[level]:
-        values, count, height = at(m.values, m.first_read[level]), 0, -(-size // BLOCK) * BLOCK
+        values, picks, factors, count = at(m.values, m.first_read[level]), m.picks, m.factors, 0
         for i in range(m.reads[level]):
-            m.picks[count], m.factors[count] = m.columns_at[level] + i * height, values[i]
+            picks[count], factors[count] = i, values[i]
             count += values[i] != 0
         copy(at(m.sums, first), at(m.bias, first), size)
-        combine(at(m.sums, first), size, m.weights, m.picks, m.factors, count)
-        m.control[WORK] -= (count + 40) * height
+        combine(at(m.sums, first), at(m.weights, m.columns_at[level]), size, picks, factors, count)
+        m.control[WORK] -= (count + 40) * size
         return
     work = 0
     for j in range(first, first + size):
@@ -43,8 +45,8 @@ def clear(m: Memory) -> None:
     """Set all `coefficients` to 0."""
     for level in range(m.layers + 1):
         if m.used_from[level] < m.used_to[level]:
-            first = m.used_from[level]
-            fill(at(m.coefficients, first), 0.0, m.used_to[level] - first + BLOCK)
+            for first in range(m.used_from[level], m.used_to[level] + BLOCK - 1, LANES):
+                _lanes(at(m.coefficients, first))[0] = every(0.0)
         m.used_from[level], m.used_to[level] = m.neurons, 0
 
 
@@ -57,22 +59,21 @@ def use(m: Memory, level: int) -> Floats:
 
 @jit
 def pass_back(m: Memory, level: int, count: int) -> None:
-    """Add factors[k] times the weights of the neuron picks[k] to the `coefficients` of the
-    neurons that it reads, for the first `count` k."""
+    """Add factors[k] times the level's row picks[k] to the `coefficients` of the neurons that
+    it reads, for the first `count` k."""
     if not count:
         return
     if m.reads[level]:
         first, width = m.first_read[level], m.reads[level]
         for below in range(m.level[first], m.level[first + width - 1] + 1):
             use(m, below)
-        for k in range(count):
-            m.picks[k] = m.weight_at[m.picks[k]]
-        combine(at(m.coefficients, first), width, m.weights, m.picks, m.factors, count)
+        rows = at(m.weights, m.weight_at[m.start[level]])
+        combine(at(m.coefficients, first), rows, width, m.picks, m.factors, count)
         m.control[WORK] -= (count + 4) * (width + 24)
         return
     work = 0
     for position in range(count):
-        j, factor = m.picks[position], m.factors[position]
+        j, factor = m.start[level] + m.picks[position], m.factors[position]
         for k in range(m.weight_at[j], m.weight_at[j] + m.terms[j]):
             i, below = m.sources[k], m.level[m.sources[k]]
             m.coefficients[i] += factor * m.weights[k]

@@ -14,54 +14,58 @@ from reqward.native.memory import Floats, Ints
 from reqward.verify.network.kernel.layout import BLOCK, Memory
 
 
-def _block(width: int) -> Any:
-    """out[:width] += sum of factors[k] * rows[picks[k]:][:width], kept in registers."""
-
-    def typed(_: Any, out: Any, rows: Any, picks: Any, factors: Any, count: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            out, rows, picks, factors, count = args
-            vector, index = ir.VectorType(ir.DoubleType(), width), ir.IntType(32)
-            place, fused = builder.bitcast(out, vector.as_pointer()), ("contract",)
-            total = cgutils.alloca_once_value(builder, builder.load(place, align=8))
-            with cgutils.for_range(builder, count) as loop:
-                first = builder.gep(rows, [builder.load(builder.gep(picks, [loop.index]))])
-                row = builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
-                factor = builder.load(builder.gep(factors, [loop.index]))
-                one = builder.insert_element(vector(None), factor, index(0))
-                every = builder.shuffle_vector(one, one, ir.VectorType(index, width)(None))
-                term = builder.fmul(every, row, flags=fused)
-                builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
-            builder.store(builder.load(total), place, align=8)
-            return context.get_dummy_value()
-
-        return types.void(out, rows, picks, factors, types.int64), generate
-
-    return intrinsic(typed)
+_BLOCK = ir.VectorType(ir.DoubleType(), BLOCK)
+_HELD = 8  # blocks of a sum that stay in registers
 
 
-_add8, _add7, _add4, _add2, _add1 = (_block(count * BLOCK) for count in (8, 7, 4, 2, 1))
+def _sum_rows(builder: Any, args: Any, blocks: int) -> None:
+    out, rows, stride, picks, factors, count, _ = args
+    index, fused = ir.IntType(32), ("contract",)
+
+    def block(first: Any, number: int) -> Any:
+        return builder.gep(builder.bitcast(first, _BLOCK.as_pointer()), [index(number)])
+
+    starts = (builder.load(block(out, k), align=8) for k in range(blocks))
+    totals = [cgutils.alloca_once_value(builder, start) for start in starts]
+    with cgutils.for_range(builder, count) as loop:
+        pick, factor = (builder.load(builder.gep(p, [loop.index])) for p in (picks, factors))
+        row = builder.gep(rows, [builder.mul(pick, stride)])
+        one = builder.insert_element(_BLOCK(None), factor, index(0))
+        every = builder.shuffle_vector(one, one, ir.VectorType(index, BLOCK)(None))
+        for k, total in enumerate(totals):
+            term = builder.fmul(every, builder.load(block(row, k), align=8), flags=fused)
+            builder.store(builder.fadd(builder.load(total), term, flags=fused), total)
+    for k, total in enumerate(totals):
+        builder.store(builder.load(total), block(out, k), align=8)
+
+
+def _typed_sum(
+    _: Any, out: Any, rows: Any, stride: Any, picks: Any, factors: Any, count: Any, blocks: Any
+) -> Any:
+    """As `combine`, for the first 1 to _HELD blocks of the rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for number in range(1, _HELD + 1):
+            with builder.if_then(builder.icmp_signed("==", args[-1], args[-1].type(number))):
+                _sum_rows(builder, args, number)
+        return context.get_dummy_value()
+
+    return types.void(out, rows, stride, picks, factors, count, blocks), generate
+
+
+_sum_blocks: Any = intrinsic(_typed_sum)
 
 
 @jit
 def combine(
-    out: Floats, width: int, rows: Floats, picks: Ints, factors: Floats, count: int
+    out: Floats, rows: Floats, width: int, picks: Ints, factors: Floats, count: int
 ) -> None:
-    """Add to `out` a weighted sum of `count` rows, which start at rows[picks[k]]. Both are
-    padded to whole blocks."""
-    left = (width + BLOCK - 1) // BLOCK
-    while left:
-        blocks = min(left, 8) if left >= 7 else 4 if left >= 4 else min(left, 2)
-        if blocks == 8:
-            _add8(out, rows, picks, factors, count)
-        elif blocks == 7:
-            _add7(out, rows, picks, factors, count)
-        elif blocks == 4:
-            _add4(out, rows, picks, factors, count)
-        elif blocks == 2:
-            _add2(out, rows, picks, factors, count)
-        else:
-            _add1(out, rows, picks, factors, count)
-        out, rows, left = at(out, blocks * BLOCK), at(rows, blocks * BLOCK), left - blocks
+    """Add factors[k] times the row picks[k] to `out`, for the first `count` k. Rows, and `out`,
+    are padded from their `width` to whole blocks."""
+    blocks = (width + BLOCK - 1) // BLOCK
+    for done in range(0, blocks, _HELD):
+        target, source = at(out, done * BLOCK), at(rows, done * BLOCK)
+        _sum_blocks(target, source, blocks * BLOCK, picks, factors, count, min(blocks - done, _HELD))
 
 
 @jit
