@@ -53,9 +53,9 @@ def test_neither_the_prover_nor_the_audit_passes_over_a_new_part(what):
 
 def test_an_operation_without_a_rule_is_unknown():
     halving = task(HALVING)
-    later = replace(halving.plant, dynamics=(call("erf", name("x")),))
+    later = replace(halving.plant, dynamics=(call("gamma", name("x")),))
     proof = prove_loop(replace(halving, plant=later), GOOD, 5)
-    assert (proof.verdict, '"erf"' in proof.reason) == ("unknown", True)
+    assert (proof.verdict, '"gamma"' in proof.reason) == ("unknown", True)
 
 
 def test_a_key_that_the_plants_reader_does_not_know_is_refused(monkeypatch):

@@ -25,8 +25,8 @@ from reqward import InputError, Runtime, export_c, run_task
 from reqward.deploy.c.vectors import rounding_bounds
 from reqward.deploy.folder import open_run
 from reqward.envs.plant import PlantEnv
+from reqward.expr.functions import FUNCTIONS
 from reqward.monitor.episode import Monitor
-from reqward.policy import float32
 from reqward.task.load import examples, load_task
 
 pytestmark = needs("gcc")
@@ -138,8 +138,8 @@ def test_its_activations_keep_the_errors_that_a_proof_assumes(fused, tmp_path):
         ["gcc", *options, HARNESSES / "activations.c", "-lm", "-o", tmp_path / "a"], check=True
     )
     errors = subprocess.check_output([tmp_path / "a", "1" if THOROUGH else "499"]).split()
-    assert 0 < float(errors[0]) <= float32.TANH_ERROR
-    assert 0 < float(errors[1]) <= float32.SIGMOID_ERROR
+    assert 0 < float(errors[0]) <= FUNCTIONS["tanh"].float32.relative
+    assert 0 < float(errors[1]) <= FUNCTIONS["sigmoid"].float32.absolute
 
 
 def check_rounding(folder, run, count):

@@ -129,9 +129,10 @@ def test_the_forms_that_keras_and_matlab_write():
 @pytest.mark.parametrize(
     ("op", "inputs", "weight", "message"),
     [
-        ("Elu", ["x"], 0, 'Elu node "culprit": this operator is not supported'),
-        ("Mul", ["x", "x"], 0, "must be a constant"),
-        ("Div", ["w", "x"], 1, "must be a constant"),
+        ("Floor", ["x"], 0, 'Floor node "culprit": this operator is not supported'),
+        ("Conv", ["x", "x"], 0, "must be a constant"),
+        ("Pow", ["w", "x"], -1, "base must be above 0"),
+        ("Dropout", ["x", "w", "w"], 1, "training mode"),
         ("Div", ["x", "w"], 0, "divides by zero"),
         ("MatMul", ["x", "w"], [[np.nan], [1]], "NaN"),
         ("Add", ["x", "w"], np.inf, "infinity"),
@@ -183,9 +184,10 @@ def test_properties_see_through_a_final_argmax_or_softmax():
     assert verdict(lambda m, x: x[:, :3].argmax(1), "y[0] >= 1") == "proven"
     assert verdict(lambda m, x: x[:, :2].argmax(1), "y[0] == 1") == "falsified"
     assert verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] > y[0][0]") == "proven"
-    assert (
-        verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] >= 2") == "unknown"
-    )  # true of the score
+    # The least is 1 / (1 + e^0 + e^-0.5) = 0.3837.
+    assert verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] >= 0.38") == "proven"
+    assert verdict(lambda m, x: x[:, :3].softmax(1), "y[0][2] >= 0.39") == "falsified"
+    assert verdict(lambda m, x: x[:, :3].log_softmax(1), "y[0][2] >= -0.96") == "proven"
 
 
 @needs_data

@@ -13,6 +13,7 @@ from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.forms import Arithmetic
 from reqward.evidence.pieces import LEAF
+from reqward.expr.functions import FUNCTIONS
 from reqward.expr.tree import read
 from reqward.loop.enclosures import Encloser
 from reqward.loop.episodes import Integration
@@ -153,7 +154,7 @@ def test_onnxruntime_keeps_to_the_assumed_error_on_every_float32(name):
     model = onnx.parser.parse_model(f"{header} {{y = {name.title()}(x)}}")
     session, block = Policy(model.SerializeToString())._session, np.arange(2**18, dtype=np.uint32)
     exact = np.tanh if name == "tanh" else lambda x: (1 + np.tanh(x / 2)) / 2
-    relative, absolute = (float32.TANH_ERROR, 0) if name == "tanh" else (0, float32.SIGMOID_ERROR)
+    relative, absolute, _ = FUNCTIONS[name].float32
     for first in range(0, 2**32, len(block)):
         x = (block + np.uint32(first)).view(np.float32)
         if not np.isfinite(x[0]):

@@ -111,7 +111,7 @@ def _check_result(
     }
     left_out = any(r.kind != "encourage" and r.text not in recheck.specs for r in task.requirements)
     given = (
-        assumptions(task, network, is_rounded(record))
+        assumptions(task, network, is_rounded(record), recheck.kinds)
         if recheck.specs
         else {"network_sha256": network}
     )

@@ -64,6 +64,7 @@ class Recheck:
     """One audit, of a certificate whose paths start at `folder`."""
 
     def __init__(self, folder: Path) -> None:
+        self.kinds = set[int]()  # of the neurons in a closed loop
         self.folder, self.pieces = folder, 0
         self.claims: list[str] = []
         self.assumptions: list[str] = []
@@ -155,7 +156,8 @@ class Recheck:
                     self.claims.append(statement.claim(task, r, self.forever, step, self.ends_by))
                 self.specs.append(r.text)
         self.assumptions += statement.premises(task)
-        self.assumptions.append(float32.ASSUMPTION if is_rounded(record) else _EXACT)
+        self.kinds = policy.network.kinds
+        self.assumptions.append(float32.assumption(self.kinds) if is_rounded(record) else _EXACT)
         if task.machine or task.plant.references:
             self.trusted.append("the reader's equations for a machine and for references")
         if task.plant.continuous:

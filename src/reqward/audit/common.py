@@ -1,4 +1,4 @@
-"""What both kinds of audit use: activations, and the walk over a certificate's pieces."""
+"""What both kinds of audit use: margins, and the walk over a certificate's pieces."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-
-from reqward.policy.network import LINEAR, TANH, Activation
 
 ROUNDING = 2e-14  # relative; sums of more than 80 terms get more
 TINY = 1e-300  # covers underflow
@@ -21,34 +19,6 @@ class RejectedError(Exception):
 
 def rounding(terms: int) -> float:
     return max(ROUNDING, (terms + 4) * 2.3e-16)
-
-
-def activate(f: Activation, z: Any) -> Any:
-    inside = np.minimum(np.maximum(z, f.low), f.high)
-    h = inside + f.leak * (z - inside) if f.leak else inside
-    if (f.kind == LINEAR).all():
-        return h
-    return np.where(
-        f.kind == LINEAR, h, np.where(f.kind == TANH, np.tanh(z), (1 + np.tanh(z / 2)) / 2)
-    )
-
-
-def offsets(f: Activation, slope: Any, low: Any, high: Any) -> tuple[Any, Any]:
-    """Return the points of [low, high] where f(z) - slope z can be extreme, and its values."""
-    first, second = f.low, f.high
-    if (f.kind != LINEAR).any():
-        stretch = np.where(f.kind == TANH, 1.0, 2.0)
-        tangent = stretch * np.arctanh(np.sqrt(1 - np.clip(slope * stretch**2, 0, 1)))
-        first, second = (
-            np.where(f.kind == LINEAR, a, b) for a, b in ((first, tangent), (second, -tangent))
-        )
-    inner = (np.minimum(np.maximum(point, low), high) for point in (first, second))
-    points = np.stack(np.broadcast_arrays(*inner, low, high, slope)[:4])
-    return points, activate(f, points) - slope * points
-
-
-def chord(f: Activation, low: Any, high: Any) -> Any:
-    return np.where(high > low, (activate(f, high) - activate(f, low)) / (high - low), 0.0)
 
 
 @dataclass

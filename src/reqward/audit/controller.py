@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from reqward.audit.common import ROUNDING, activate, chord, offsets, rounding
+from reqward.audit.common import ROUNDING, rounding
 from reqward.audit.forms import Arithmetic
+from reqward.audit.functions import activate, bends, chord, offsets
 from reqward.audit.squares import add_product, parabola
 from reqward.audit.values import Form, padded
 from reqward.audit.vectors import Map, stacked, unstacked
 from reqward.policy import float32
-from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
+from reqward.policy.network import LINEAR, POWER, SIGMOID, TANH, Activation, Layer, Network
 
 _SLIGHT = 3e-5  # of a neuron's range: a smaller slack gets no symbol
+_MONOTONE = LINEAR, TANH, SIGMOID  # or at least extreme only at their kinks
 
 
 class Controller:
@@ -41,10 +43,10 @@ class Controller:
                 sizes = np.where(sizes < float32.LARGEST, sizes + 2.0**-101, np.nan)
                 z = _widened(z, additions * (sizes + _magnitude(z)) / 2 + products * sizes)
             x, error = _activated(f, z, do.paired) if f.bends.any() else (z, 0 * z.slack)
-            x, own = _apart(_widened(x, _inaccuracy(f, x)) if self.rounded else x, error)
+            x, own = _apart(_widened(x, _inaccuracy(f, z, x)) if self.rounded else x, error)
         own = np.eye(own.shape[1])[own.any(axis=0), None] * own
         x = Form(np.concatenate([x.terms, own]), x.slack, x.low, x.high)
-        if self.rounded and self.network.head in ("softmax", "logsoftmax"):
+        if self.rounded and self.network.may_tie:
             x = _widened(x, float32.SOFTMAX_TIE / 2)
         if not fold:
             do.symbols = len(x.terms)
@@ -69,12 +71,16 @@ def _roundings(layer: Layer) -> tuple[Any, Any]:
     return np.maximum(count - 1, 0) * unit, 5 * unit
 
 
-def _inaccuracy(f: Activation, h: Form) -> Any:
-    """A leak takes a product, and a limit that is no float32 may be rounded to one."""
+def _inaccuracy(f: Activation, z: Form, h: Form) -> Any:
+    """A leak takes a product, and a limit that is no float32 may be rounded to one. Nothing is
+    known of a value that may overflow, or of a power below its floor, which the file lacks."""
+    relative, absolute, of_argument = float32.accuracies(f.kind, f.parameter)
     inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_single(f.low) | ~_is_single(f.high))
-    share = np.where(f.kind == TANH, float32.TANH_ERROR, 2 * float32.UNIT * inexact)
-    error = share * _magnitude(h) + float32.UNDERFLOW * (share > 0)
-    return np.where(f.kind == SIGMOID, float32.SIGMOID_ERROR, error)
+    relative = np.where(f.kind == LINEAR, 2 * float32.UNIT * inexact, relative)
+    error = relative * _magnitude(h) + absolute + of_argument * _magnitude(z)
+    error += float32.UNDERFLOW * (relative + of_argument > 0)
+    lost = (_magnitude(h) >= float32.LARGEST) | ((f.kind == POWER) & (z.low < f.low))
+    return np.where(lost, np.nan, error)
 
 
 def _is_single(values: Any) -> Any:
@@ -101,23 +107,25 @@ def _activated(f: Activation, z: Form, paired: int) -> tuple[Form, Any]:
     """Return a line, or with `paired` symbols a parabola, and how far the neurons are from it."""
     slope = chord(f, z.low, z.high)
     points, rest = offsets(f, slope, z.low, z.high)
-    values, error = activate(f, points), np.ptp(rest, axis=0) / 2
+    error, curved = np.ptp(rest, axis=0) / 2, f.kind != LINEAR
+    monotone = np.isin(f.kind, _MONOTONE).all()
+    values = activate(f, points) if monotone else offsets(f, 0.0, z.low, z.high)[1]
     shift, start = (rest.max(axis=0) + rest.min(axis=0)) / 2, z.terms[1 : 1 + paired]
     terms, slack = z.terms * slope, z.slack * np.abs(slope)
     if paired and f.kind.any():
         size = np.abs(start).sum(axis=0)
         others = np.abs(z.terms[1 + paired :]).sum(axis=0) + z.slack
         others += np.abs(z.terms[0] - (z.low + z.high) / 2) + rounding(len(terms)) * z.size
-        bend = np.where(f.kind == TANH, 0.77, 0.097)  # the largest |f''|
         square, level, closer = parabola(
-            partial(activate, f), slope, z.low, z.high, bend, size, others
+            partial(activate, f), slope, z.low, z.high, bends(f, z.low, z.high), size, others
         )
-        better = (closer < error) & (f.kind != LINEAR)
+        better = (closer < error) & curved
         square, shift, error = np.where(better, [square, level, closer], [0 * shift, shift, error])
         slack = slack + ROUNDING * add_product(terms, start * square, start)
     terms[0] += shift
     size = np.abs(values).max(axis=0)
-    loose = ROUNDING * ((f.kind != LINEAR) | (f.leak != 0)) * (1 + size)
+    loose = ROUNDING * (curved | (f.leak != 0)) * (1 + size)
+    loose += 0 if monotone else ROUNDING * curved * _magnitude(z)
     slack += loose + 4 * ROUNDING * (size + np.abs(slope) * z.size)
     most = None if paired else np.abs(slope) * z.size + np.abs(shift) + slack
     return Form(terms, slack, values.min(axis=0) - loose, values.max(axis=0) + loose, most), error

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from reqward.audit.common import RejectedError
-from reqward.policy.network import LINEAR, SIGMOID, TANH, Network
+from reqward.audit.functions import ROWS
+from reqward.expr.functions import NAMES
+from reqward.policy.network import Network
 from reqward.records import set_beyond
 
 if TYPE_CHECKING:
@@ -21,8 +23,8 @@ _TASK = """name description text file folder env horizon variables signals true_
 
 
 def check_network(network: Network) -> None:
-    if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
-        raise RejectedError(f"the audit does not know the activation number {min(unknown)}")
+    if unknown := {NAMES[kind] for kind in network.kinds} - ROWS.keys():
+        raise RejectedError(f'the audit does not know the activation "{min(unknown)}"')
 
 
 def check_task(task: Task) -> None:

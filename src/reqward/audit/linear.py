@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from reqward import highs
-from reqward.audit.common import activate, chord, offsets, rounding
-from reqward.policy.network import LINEAR, TANH, Network
+from reqward.audit.common import rounding
+from reqward.audit.functions import chord, defined, derivative, offsets
+from reqward.policy.network import LINEAR, Network
 
 
 def weighed(weights: Any, values: Any) -> Any:
@@ -23,24 +24,29 @@ def weighed(weights: Any, values: Any) -> Any:
     )
 
 
+def _least(weights: Any, box: Any) -> Any:
+    return weighed(np.maximum(weights, 0), box[:, 0]) + weighed(np.minimum(weights, 0), box[:, 1])
+
+
 class Bounds:
     """`ranges[i]` is (box, low or high, neuron): of the input, and then of each layer's sums.
-    They start from those `inherited` from a larger box."""
+    They start from those `inherited` from a larger box. Nothing is shown of a box on which some
+    function may not be `defined`."""
 
     def __init__(self, network: Network, inherited: list[Any]) -> None:
         self.network, self.ranges = network, [ends.copy() for ends in inherited]
         self.lines: list[Any] = []  # per layer: (lower or upper, slope or offset, box, neuron)
         self.scales = [np.abs(inherited[0]).max(axis=1)]  # the size of what each neuron handles
         self.margin = rounding(sum(ends.shape[2] for ends in inherited))
-        size = self.scales[0]
+        self.defined = np.ones(len(inherited[0]), bool)
+        size, values = self.scales[0], inherited[0]
         for position, layer in enumerate(network.layers):
             f, ends = layer.activation, self.ranges[position + 1]
             low, high = ends[:, 0], ends[:, 1]
             total = weighed(np.abs(layer.weight)[None], size) + np.abs(layer.bias)
-            low[:], high[:] = (
-                np.fmax(low, -total * (1 + self.margin)),
-                np.fmin(high, total * (1 + self.margin)),
-            )
+            for sign, end in ((1, low), (-1, high)):  # interval arithmetic
+                bound = _least(sign * layer.weight[None], values) + sign * layer.bias
+                end[:] = sign * np.fmax(sign * end, bound - self.margin * total - 1e-300)
             kinked = ((low < f.low) & (f.low < high)) | ((low < f.high) & (f.high < high))
             bent = np.flatnonzero((kinked | (f.kind != LINEAR)).any(axis=0))
             for sign, end in ((1, low), (-1, high)):
@@ -48,12 +54,20 @@ class Bounds:
                 bound = self.lowest(weights, sign * layer.bias[bent], total[:, bent], position)[0]
                 end[:, bent] = sign * np.fmax(sign * end[:, bent], bound)
             self.lines.append(_lines(f, low, high))
-            size = np.abs(activate(f, ends)).max(axis=1)
-            self.scales.append(2 * max(1, abs(f.leak)) * (total + size + (f.kind != LINEAR)))
+            self.defined &= defined(f, low, high).all(axis=1)
+            extremes, curved = offsets(f, 0.0, low, high)[1], f.kind != LINEAR
+            values = np.stack([extremes.min(axis=0), extremes.max(axis=0)], axis=1)
+            size = np.abs(values).max(axis=1)
+            # A curve's own rounding is a share of 1, of its value and of its argument.
+            error = self.margin * np.where(curved, 1 + size + np.nan_to_num(total, posinf=0), 0)
+            values += np.stack([-error, error], axis=1)
+            gain = np.maximum(np.abs(self.lines[-1][:, 0]).max(axis=0), max(1, abs(f.leak)))
+            self.scales.append(2 * gain * total + 2 * max(1, abs(f.leak)) * (size + curved))
 
     def members(self, chosen: Any) -> Bounds:
         part = copy.copy(self)
         part.ranges, part.scales = ([x[chosen] for x in xs] for xs in (self.ranges, self.scales))
+        part.defined = self.defined[chosen]
         part.lines = [line[:, :, chosen] for line in self.lines]
         return part
 
@@ -74,9 +88,7 @@ class Bounds:
             constant, c = constant + c @ layer.bias, c @ layer.weight
         c, box = c + direct, self.ranges[0]
         handled = handled + weighed(np.abs(c), self.scales[0])
-        bound = (
-            constant + weighed(np.maximum(c, 0), box[:, 0]) + weighed(np.minimum(c, 0), box[:, 1])
-        )
+        bound = constant + _least(c, box)
         return bound - self.margin * handled - 1e-300, [c, *trail[::-1]]
 
     def _atoms(
@@ -86,6 +98,7 @@ class Bounds:
         handled = (
             weighed(sizes[..., :-1], np.hstack([self.scales[0], self.scales[-1]])) + sizes[..., -1]
         )
+        handled[~self.defined] = np.inf
         return self.lowest(rows[..., inputs:], -limits, handled, top, rows[..., :inputs], lines)
 
     def each_atom(self, rows: Any, limits: Any) -> Any:
@@ -146,10 +159,8 @@ def _best_mix(least: Any, slopes: Any, box: Any) -> Any:
 def _lines(f: Any, low: Any, high: Any) -> Any:
     """On each side, the chord or the tangent at the middle, whichever is closer there."""
     middle = (low + high) / 2
-    h, inside = activate(f, middle), (f.low < middle) & (middle < f.high)
-    tangent = np.where(f.kind == TANH, 1 - h * h, h * (1 - h))
-    tangent = np.where(f.kind == LINEAR, np.where(inside, 1.0, f.leak), tangent)
-    slopes = np.nan_to_num(np.stack([tangent, chord(f, low, high)]))
+    slopes = np.stack([derivative(f, middle), chord(f, low, high)])
+    slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
     values, sides = offsets(f, slopes, low, high)[1], []
     for sign, offset in ((1, values.min(axis=0)), (-1, values.max(axis=0))):
         at_middle = sign * (slopes * middle + offset)
@@ -164,7 +175,7 @@ def _turn(f: Any, line: Any, sign: int, z: Any, ends: Any, step: Any) -> None:
     low, high = ends[:, 0], ends[:, 1]
     at_low, at_high = (low < f.low) & (f.low < high), (low < f.high) & (f.high < high)
     free = (at_low != at_high) & ((at_low == (f.leak < 1)) == (sign > 0)) & (step > 0)
-    if free.any():
+    if (free := free & (f.kind == LINEAR)).any():
         move = step * abs(1 - f.leak) * sign * np.sign(z - np.where(at_low, f.low, f.high))
         line[0] = np.where(free, np.clip(line[0] + move, min(f.leak, 1), max(f.leak, 1)), line[0])
         line[1] = sign * (sign * offsets(f, line[0], low, high)[1]).min(axis=0)

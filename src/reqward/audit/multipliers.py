@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from reqward.audit.common import RejectedError, offsets
+from reqward.audit.common import RejectedError
+from reqward.audit.functions import defined, lowest
 from reqward.policy.network import LINEAR, Activation, Network
 from reqward.query.cases import Case
 
@@ -45,6 +46,8 @@ def check_leaf(
     c = direct[network.inputs :]
     for position in reversed(range(len(network.layers))):
         layer, nu = network.layers[position], c * 0
+        if not defined(layer.activation, *ranges[position + 1]).all():
+            raise RejectedError("a function may be undefined on a leaf")
         for j, (low, high) in enumerate(ranges[position + 1].T.tolist()):
             f = layer.activation
             slope = f.leak if high <= f.low[j] or low >= f.high[j] else 1
@@ -76,23 +79,14 @@ def _weighed(sizes: Any, scales: Any) -> float:
 
 def _lowest(f: Activation, j: int, c: Any, nu: Any, low: float, high: float, number: Any) -> Any:
     """Return the least of c f(z) - nu z on [low, high]."""
-    straight, kinks = f.kind[j] == LINEAR, (float(f.low[j]), float(f.high[j]))
+    if f.kind[j] != LINEAR:
+        least = lowest(f.take([j]), c, nu, low, high)
+        return number(least) if math.isfinite(least) else -math.inf
+    kinks = float(f.low[j]), float(f.high[j])
     for end, kink, direction in zip((low, high), kinks, (-1, 1), strict=True):
-        slope = 0 if not straight else f.leak if math.isfinite(kink) else 1
+        slope = f.leak if math.isfinite(kink) else 1
         if math.isinf(end) and direction * (c * number(slope) - nu) < 0:
             return -math.inf
-    if straight:
-        points = [
-            number(z) for z in (low, high, 0.0, *kinks) if math.isfinite(z) and low <= z <= high
-        ]
-        values = [(z, number(min(max(z, kinks[0]), kinks[1]))) for z in points]
-        return min(c * (h + number(f.leak) * (z - h)) - nu * z for z, h in values)
-    # The curves are flat to 1e-17 beyond 40, and the slope test above covers the rest.
-    low, high = (
-        low if math.isfinite(low) else min(high, -40),
-        high if math.isfinite(high) else max(low, 40),
-    )
-    slope = float(nu / c) if c else 0.0
-    points, values = offsets(Activation.of(1, int(f.kind[j])), np.array([slope]), low, high)
-    terms = float(c) * (values + slope * points) - float(nu) * points
-    return number((terms - 2e-14 * (abs(float(c)) + np.abs(float(nu) * points))).min())
+    points = [number(z) for z in (low, high, 0.0, *kinks) if math.isfinite(z) and low <= z <= high]
+    values = [(z, number(min(max(z, kinks[0]), kinks[1]))) for z in points]
+    return min(c * (h + number(f.leak) * (z - h)) - nu * z for z, h in values)

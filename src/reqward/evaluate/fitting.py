@@ -29,6 +29,7 @@ def fitted(policy: Policy, task: Task) -> Policy:
             fitting = [
                 name
                 for name, size in sizes.items()
+                if name in policy.may_act
                 if (discrete and size == 1 if policy.is_index(name) else size == count)
             ]
             outputs = action_outputs(sizes, [*plant.action] if plant else (), fitting)

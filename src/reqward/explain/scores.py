@@ -8,7 +8,7 @@ from reqward.policy.file import Policy
 from reqward.policy.proto import messages
 from reqward.policy.wiring import Wiring
 
-_HEADS = ("ArgMax", "Softmax", "LogSoftmax")
+_HEADS = ("ArgMax", "Softmax", "LogSoftmax", "Sub")  # the last subtracts logsumexp
 
 
 @lru_cache(maxsize=4)

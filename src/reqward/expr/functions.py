@@ -26,6 +26,15 @@ _SECANT_STEPS, _STEPS = 12, 120  # of a search; 108 halvings leave no float64 to
 _GELU_GAIN, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715  # Hendrycks and Gimpel, 2016
 
 
+class Accuracy(NamedTuple):
+    """What a proof assumes of a float32 implementation: it is right to
+    relative |f(x)| + absolute max(1, |parameter|) + of_argument |x|, apart from underflow."""
+
+    relative: float = 0.0
+    absolute: float = 0.0
+    of_argument: float = 0.0
+
+
 @dataclass(frozen=True)
 class Function:
     """Each part takes a `Curve` first, for its parameters."""
@@ -41,6 +50,8 @@ class Function:
     limits: tuple[float, float] = (-math.inf, math.inf)
     searched: bool = False  # its value and its turns are right to a share of |x|, not of |f(x)|
     asymptotes: tuple[float, float] | None = None  # their slopes, on the left and on the right
+    operator: str = ""  # the ONNX operator that is just this function
+    float32: Accuracy = Accuracy(NONE)  # noqa: RUF009  (it is a tuple)
 
 
 def _tangent_point(derivative: Any, slope: float, a: float, b: float) -> float:
@@ -210,6 +221,7 @@ FUNCTIONS = {
         lambda f, x, y: f.leak + (1 - f.leak) * (x >= f.low) * (x <= f.high),
         lambda f, s, low, high: (f.low, f.high, NONE),
         exact=True,
+        float32=Accuracy(),
     ),
     "abs": Function(
         lambda f, x: abs(x),
@@ -227,6 +239,7 @@ FUNCTIONS = {
         _power_turns,
         _power_third,
         underflows=True,
+        float32=Accuracy(5e-7),
     ),
     "sqrt": Function(
         lambda f, x: np.sqrt(x),
@@ -241,12 +254,16 @@ FUNCTIONS = {
         lambda f, low, high: np.exp(high),
         underflows=True,
         limits=(0, math.inf),
+        operator="Exp",
+        float32=Accuracy(1e-6),
     ),
     "log": Function(
         lambda f, x: np.log(x),
         lambda f, x, y: 1 / x,
         lambda f, s, low, high: (1 / s, NONE, NONE),
         lambda f, low, high: 2 / low**3,
+        operator="Log",
+        float32=Accuracy(1e-6, 1e-7),
     ),
     "sin": Function(
         lambda f, x: np.sin(x),
@@ -256,6 +273,8 @@ FUNCTIONS = {
         monotone=False,
         periodic=True,
         limits=(-1, 1),
+        operator="Sin",
+        float32=Accuracy(0, 1e-6, 1e-7),
     ),
     "cos": Function(
         lambda f, x: np.cos(x),
@@ -265,6 +284,8 @@ FUNCTIONS = {
         monotone=False,
         periodic=True,
         limits=(-1, 1),
+        operator="Cos",
+        float32=Accuracy(0, 1e-6, 1e-7),
     ),
     "asin": Function(
         lambda f, x: np.arcsin(x), lambda f, x, y: 1 / np.sqrt(1 - x * x), _arcsine_turns
@@ -277,6 +298,8 @@ FUNCTIONS = {
         lambda f, x, y: 1 / (1 + x * x),
         _arctangent_turns,
         lambda f, low, high: 2.0,
+        operator="Atan",
+        float32=Accuracy(1e-6),
     ),
     "tanh": Function(
         lambda f, x: np.tanh(x),
@@ -285,6 +308,8 @@ FUNCTIONS = {
         _tanh_third,
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
+        operator="Tanh",
+        float32=Accuracy(1e-6),
     ),
     "sigmoid": Function(
         lambda f, x: _sigmoid(x),
@@ -294,6 +319,8 @@ FUNCTIONS = {
         underflows=True,
         limits=(0, 1),
         asymptotes=(0.0, 0.0),
+        operator="Sigmoid",
+        float32=Accuracy(0, 6e-7),
     ),
     "erf": Function(
         lambda f, x: erf(x),
@@ -302,6 +329,8 @@ FUNCTIONS = {
         lambda f, low, high: 2.26,  # 4 / sqrt(pi), at 0
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
+        operator="Erf",
+        float32=Accuracy(0, 1e-6),
     ),
     "softplus": Function(
         lambda f, x: _softplus(x),
@@ -311,6 +340,8 @@ FUNCTIONS = {
         underflows=True,
         limits=(0, math.inf),
         asymptotes=(0.0, 1.0),
+        operator="Softplus",
+        float32=Accuracy(5e-7, 5e-7),
     ),
     # x above 0, and alpha (exp(x) - 1) below, for an alpha above 0.
     "elu": Function(
@@ -320,6 +351,7 @@ FUNCTIONS = {
         lambda f, low, high: 0.0 if low >= 0 else f.parameter * np.exp(high) if high <= 0 else NONE,
         underflows=True,
         asymptotes=(0.0, 1.0),
+        float32=Accuracy(0, 5e-7),
     ),
     "gelu": _searched(
         lambda x: x * _normal(x),
@@ -327,6 +359,7 @@ FUNCTIONS = {
         inflections=(-math.sqrt(2), math.sqrt(2)),
         third=0.78,
         least=-0.17,
+        float32=Accuracy(0, 0, 1e-6),
     ),
     "gelu_tanh": _searched(
         lambda x: x * _gelu_gate(x),
@@ -334,6 +367,7 @@ FUNCTIONS = {
         inflections=(-1.4185040087908283, 1.4185040087908283),
         third=0.78,
         least=-0.1701,
+        float32=Accuracy(0, 0, 1e-6),
     ),
     "silu": _searched(
         lambda x: x * _sigmoid(x),
@@ -341,6 +375,7 @@ FUNCTIONS = {
         inflections=(-2.3993572805154675, 2.3993572805154675),
         third=0.309,
         least=-0.2785,
+        float32=Accuracy(0, 0, 1e-6),
     ),
     "mish": _searched(
         lambda x: x * np.tanh(_softplus(x)),
@@ -348,6 +383,19 @@ FUNCTIONS = {
         inflections=(-2.256376396360793, 1.4905711794854284),
         third=0.589,
         least=-0.3089,
+        operator="Mish",
+        float32=Accuracy(0, 0, 3e-6),
+    ),
+    # 0 in real numbers. In float32 it stands for |x| roundings that no other neuron accounts for.
+    "rounding": Function(
+        lambda f, x: 0.0 * np.minimum(abs(x), 1.0),
+        lambda f, x, y: y,
+        lambda f, s, low, high: (NONE, NONE, NONE),
+        lambda f, low, high: 0.0,
+        exact=True,
+        limits=(0, 0),
+        asymptotes=(0.0, 0.0),
+        float32=Accuracy(0, 0, 2.0**-24),
     ),
 }
 NAMES = tuple(FUNCTIONS)

@@ -6,75 +6,18 @@ layer of its own, so the chain is the same real-number function as the graph.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 
-from reqward.errors import InputError
+from reqward.expr.functions import FUNCTIONS
 from reqward.expr.numeric import Array
-from reqward.policy.network import Activation, Head, Layer, Network
-from reqward.policy.sparse import Indices, Sparse, check_size
+from reqward.policy.linear import Linear, Stage, all_sources
+from reqward.policy.network import LINEAR, POWER, SIGMOID, TANH, Activation, Head, Layer, Network
+from reqward.policy.schedule import needed, side_by_side
+from reqward.policy.sparse import Sparse, check_size
 
-MAX_WIDTH = 1_000_000
-
-
-@dataclass(frozen=True, eq=False)
-class Linear:
-    """The vector weight @ neurons[sources] + bias. No weight means the identity."""
-
-    sources: Indices
-    weight: Sparse | None
-    bias: Array
-
-    @staticmethod
-    def of(sources: Indices) -> Linear:
-        return Linear(sources, None, np.zeros(len(sources)))
-
-    @staticmethod
-    def constant(values: Array) -> Linear:
-        return Linear(np.zeros(0, np.int64), Sparse.of(np.zeros((len(values), 0))), values)
-
-    @property
-    def size(self) -> int:
-        return len(self.bias)
-
-    @property
-    def plain(self) -> bool:
-        """Whether this is just some neurons, each at most once."""
-        distinct = len(set(self.sources.tolist())) == len(self.sources)
-        return self.weight is None and distinct and not self.bias.any()
-
-    def take(self, elements: Indices) -> Linear:
-        if self.weight is None:
-            return Linear(self.sources[elements], None, self.bias[elements])
-        return Linear(self.sources, self.weight[elements], self.bias[elements])
-
-    def over(self, neurons: Indices) -> Sparse:
-        """Return the weights as a matrix with one column for each of the distinct `neurons`."""
-        order = np.argsort(neurons)
-        columns = order[np.searchsorted(neurons, self.sources, sorter=order)]
-        if self.weight is None:
-            return Sparse.picking(columns, len(neurons))
-        return self.weight.moved(columns, len(neurons))
-
-
-def check_width(values: int) -> None:
-    if values > MAX_WIDTH:
-        raise InputError(f"a tensor has {values:,} values, over the limit of {MAX_WIDTH:,}.")
-
-
-def _sources(parts: Sequence[Linear]) -> Indices:
-    return np.array(sorted({i for part in parts for i in part.sources.tolist()}), np.int64)
-
-
-def concatenate(parts: Sequence[Linear]) -> Linear:
-    check_width(sum(part.size for part in parts))
-    bias = np.concatenate([part.bias for part in parts])
-    if all(part.weight is None for part in parts):
-        return Linear(np.concatenate([part.sources for part in parts]), None, bias)
-    sources = _sources(parts)
-    return Linear(sources, Sparse.stacked([part.over(sources) for part in parts]), bias)
+# Stored certificates number the neurons of networks of these kinds, which have a layer per stage.
+_IN_TURN = {LINEAR, TANH, SIGMOID}
+_LOWEST = np.array([row.limits[0] for row in FUNCTIONS.values()], np.float64)
 
 
 class Builder:
@@ -84,12 +27,13 @@ class Builder:
         self.input = Linear.of(np.arange(inputs))
         self.exact = True
         self._count = inputs
-        self._stages: list[tuple[Linear, Activation, Indices]] = []
+        self._stages: list[Stage] = []
+        self._least = [np.full(inputs, -np.inf)]  # of the inputs, and the stages so far
 
     def activate(self, value: Linear, activation: Activation) -> Linear:
         neurons = np.arange(self._count, self._count + value.size)
         self._count += value.size
-        self._stages.append((value, activation, neurons))
+        self._stages.append(Stage(value, activation, neurons))
         return Linear.of(neurons)
 
     def _settle(self, value: Linear) -> Linear:
@@ -108,13 +52,52 @@ class Builder:
             value = self._settle(value)
         return Linear(value.sources, value.weight, value.bias + offsets)
 
-    def add(self, first: Linear, second: Linear) -> Linear:
-        sources = _sources([first, second])
+    def adds_exactly(self, first: Linear, second: Linear) -> bool:
+        """Whether no weight or bias of their sum is a sum of two."""
+        sources = all_sources([first, second])
         a, b = first.over(sources), second.over(sources)
         overlap = len((abs(a) + abs(b)).values) < len(a.values) + len(b.values)
-        if overlap or np.any((first.bias != 0) & (second.bias != 0)):
-            return self.add(self._settle(first), second)
-        return Linear(sources, a + b, first.bias + second.bias)
+        return not (overlap or np.any((first.bias != 0) & (second.bias != 0)))
+
+    def add(self, first: Linear, second: Linear) -> Linear:
+        if not self.adds_exactly(first, second):
+            first = self._settle(first)
+        sources = all_sources([first, second])
+        return Linear(sources, first.over(sources) + second.over(sources), first.bias + second.bias)
+
+    def total(self, value: Linear, count: int) -> Linear:
+        """Return the sum of each `count` entries in turn."""
+        ones = Sparse.of(np.ones((1, count))).repeated(value.size // count, 1)
+        sources, biases = np.unique(value.sources), value.bias.reshape(-1, count)
+        terms = value.over(sources)
+        overlap = len(ones.times(abs(terms)).values) < len(terms.values)
+        if overlap or np.count_nonzero(biases, axis=1).max() > 1:
+            return self.apply(ones, value)
+        return Linear(sources, ones.times(terms), biases.sum(axis=1))
+
+    def least(self, value: Linear) -> Array:
+        """Return a lower bound, up to rounding, on each sum whose terms are never negative, such
+        as a variance. For any other it is minus infinity."""
+        for own, f, _ in self._stages[len(self._least) - 1 :]:
+            z = self._least_sum(own)
+            with np.errstate(all="ignore"):
+                powers = np.where((z >= 0) & (f.parameter > 0), z**f.parameter, 0.0)
+            powers[(z < 0) & (f.parameter % 2 == 1)] = -np.inf
+            leaking = np.where((f.leak < 0) & (f.low == 0) & (f.high == np.inf), 0.0, -np.inf)
+            straight = leaking if f.leak else np.clip(z, f.low, f.high)
+            kinds = [f.kind == LINEAR, f.kind == POWER]
+            self._least.append(np.select(kinds, [straight, powers], _LOWEST[f.kind]))
+        return self._least_sum(value)
+
+    def _least_sum(self, value: Linear) -> Array:
+        sources = np.unique(value.sources)
+        weight, least = value.over(sources), np.concatenate(self._least)[sources]
+        least = least[weight.columns]
+        terms = np.where((weight.values >= 0) & (least >= 0), np.maximum(least, 0), -np.inf)
+        with np.errstate(all="ignore"):
+            terms = np.where(weight.values == 0, 0, terms * np.abs(weight.values))
+        total = np.bincount(weight.rows, terms, value.size) + value.bias
+        return np.where((value.bias >= 0) & (total < np.inf), total, -np.inf)
 
     def network(self, network: Network, value: Linear) -> Linear:
         """Feed `value` through a whole network, less its head."""
@@ -124,16 +107,18 @@ class Builder:
             value = self.activate(value, layer.activation)
         return value
 
-    def finish(self, output: Linear, head: Head | None = None) -> Network:
+    def finish(self, output: Linear, head: Head | None = None, softened: bool = False) -> Network:
         if not (
             self._stages and output.plain and np.array_equal(output.sources, self._stages[-1][2])
         ):
             self._settle(output)
-        last_use = np.full(self._count, -1)
-        for position, (value, _, _) in enumerate(self._stages):
+        stages, last_use = self._stages, np.full(self._count, -1)
+        if any(set(stage.activation.kind.tolist()) - _IN_TURN for stage in stages):
+            stages = side_by_side(needed(stages, self._count), self._count)
+        for position, (value, _, _) in enumerate(stages):
             last_use[value.sources] = position
         layers, live, weights = [], self.input.sources, 0
-        for position, (value, activation, neurons) in enumerate(self._stages):
+        for position, (value, activation, neurons) in enumerate(stages):
             kept = live[last_use[live] > position]
             rows = Sparse.stacked([value.over(live), Linear.of(kept).over(live)]).compact()
             check_size(
@@ -142,4 +127,4 @@ class Builder:
             bias = np.append(value.bias, np.zeros(len(kept)))
             layers.append(Layer(rows, bias, activation.padded(len(kept))))
             live = np.append(neurons, kept)
-        return Network(tuple(layers), head, self.exact)
+        return Network(tuple(layers), head, self.exact, softened)

@@ -17,9 +17,11 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
 from reqward.files import MEGABYTE, read_bytes
+from reqward.policy import legacy
+from reqward.policy.agreement import check_agreement
 from reqward.policy.network import Network
 from reqward.policy.proto import messages
-from reqward.policy.read import input_shapes, read_network
+from reqward.policy.read import input_shapes, is_actor_critic, read_network
 from reqward.policy.session import open_session, run_session
 from reqward.policy.wiring import Wiring, action_outputs, known_names
 
@@ -52,6 +54,7 @@ class Policy:
             known_names(wiring.outputs, self.output_names, "output")
         self.content: bytes = self._model.SerializeToString() if self.external else content
         self.sha256 = hashlib.sha256(self.content).hexdigest()
+        self._upgraded = legacy.upgrade(self._model)
         self.inputs = sum(map(math.prod, self.input_shapes.values()))
         self.metadata = {entry.key: entry.value for entry in self._model.metadata_props}
         if wiring.order and sorted(wiring.order) != list(range(self.inputs)):
@@ -68,7 +71,12 @@ class Policy:
         if self.wiring.outputs or len(self.output_names) == 1:
             return self.wiring.outputs or (self.output_names[0],)
         with located(self.path):
-            return action_outputs(self.output_sizes)
+            return action_outputs(self.output_sizes, fitting=self.may_act)
+
+    @cached_property
+    def may_act(self) -> list[str]:
+        """The outputs, less those that the graph shows to be a value and a log-probability."""
+        return self.output_names[: 1 if is_actor_critic(self._model.graph) else None]
 
     @property
     def note(self) -> str:
@@ -116,7 +124,7 @@ class Policy:
 
     @cached_property
     def _session(self) -> Any:
-        return open_session(self.content)
+        return open_session(self._model.SerializeToString() if self._upgraded else self.content)
 
     @cached_property
     def _layout(self) -> tuple[dict[str, Any], bool]:
@@ -176,9 +184,7 @@ class Policy:
         """The graph as layers, checked against onnxruntime on sampled inputs."""
         with located(self.path):
             network = read_network(self._model, self.chosen, self.wiring.order)
-            scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
-            x = np.random.default_rng(0).normal(size=(9, self.inputs)) * scales
-            _compare(network, x.astype(np.float32).astype(np.float64), self.run(x))
+            check_agreement(network, self.run)
         return network
 
 
@@ -198,20 +204,3 @@ def _parse(content: bytes, path: Path | None) -> messages.ModelProto:
         raise InputError(
             "the file is not an ONNX network, or is cut short.", "Export or copy it again.", path
         ) from None
-
-
-def _compare(network: Network, x: Array, theirs: Array) -> None:
-    tolerance = 1e-4 * (1 + np.max([np.abs(z).max(axis=1) for z in network.sums(x)], axis=0))
-    if network.head == "argmax":
-        scores = network(x)
-        error = scores.max(axis=1, keepdims=True) - np.take_along_axis(
-            scores, theirs.astype(int), 1
-        )
-    else:
-        ours = network.with_head(x)
-        error = np.abs(theirs - ours) if theirs.shape == ours.shape else np.full_like(ours, np.inf)
-    if not np.all(error <= tolerance[:, None]):
-        raise InputError(
-            f"Reqward's reading of the network differs from onnxruntime by {error.max():.3g}.",
-            "Nothing can be proven about it. It may overflow float32.",
-        )

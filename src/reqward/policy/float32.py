@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
+from reqward.expr.functions import FUNCTIONS, NAMES
 from reqward.expr.numeric import Array
 
 UNIT = 2.0**-24  # the relative error of one rounding to nearest
 UNDERFLOW = 2.0**-126  # the absolute error of one, even if small results are flushed to 0
 LARGEST = 1e37  # no sum of magnitudes below this can overflow
-
-# Over all float32 values, onnxruntime's worst errors are a third of these.
-TANH_ERROR = 1e-6  # relative
-SIGMOID_ERROR = 6e-7  # absolute
 SOFTMAX_TIE = 4e-6  # scores so close may come out of a softmax, or its logarithm, in either order
+_ACCURACIES = np.array([row.float32 for row in FUNCTIONS.values()])
+_ALWAYS_NAMED = "saturation", "tanh", "sigmoid", "rounding"
 
-ASSUMPTION = (
-    "The network runs in float32: its inputs, products and sums are rounded, the sums in any order."
-    f" Its tanh is right to {TANH_ERROR:g} of the value, and its sigmoid to {SIGMOID_ERROR:g}."
-)
+
+def accuracies(kind: Any, parameter: Array) -> tuple[Array, Array, Array]:
+    """Return the three parts of each neuron's `Accuracy`. They are NaN if it has none."""
+    relative, absolute, of_argument = _ACCURACIES[kind].T
+    return relative, absolute * np.maximum(np.abs(parameter), 1), of_argument
+
+
+def assumption(kinds: Collection[int] = ()) -> str:
+    """Say what is assumed of a network with these kinds of neuron."""
+    text = (
+        "The network runs in float32: its inputs, products and sums are rounded, the sums in any "
+        f"order. Its tanh is right to {FUNCTIONS['tanh'].float32.relative:g} of the value, and its "
+        f"sigmoid to {FUNCTIONS['sigmoid'].float32.absolute:g}."
+    )
+    for name in (NAMES[kind] for kind in sorted(kinds) if NAMES[kind] not in _ALWAYS_NAMED):
+        units = " of the value", " (times an alpha above 1)" * (name == "elu"), " of the argument"
+        parts = zip(FUNCTIONS[name].float32, units, strict=True)
+        text += f" Its {name} is right to {' plus '.join(f'{x:g}{of}' for x, of in parts if x)}."
+    return text
 
 
 def inwards(low: Array, high: Array) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -14,6 +15,8 @@ from reqward.expr.numeric import Array
 from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
+POWER = ROWS["power"]
+_COLUMNS = "kind", "low", "high", "parameter"
 ACTIVATIONS: dict[str, dict[str, Any]] = {
     "tanh": {"kind": TANH},
     "sigmoid": {"kind": SIGMOID},
@@ -55,12 +58,24 @@ class Activation:
         zeros = np.zeros(size)
         return Activation(np.full(size, kind), zeros + low, zeros + high, leak, parameter)
 
+    @staticmethod
+    def joined(parts: Sequence[Activation], leak: float) -> Activation:
+        columns = (np.concatenate([getattr(f, column) for f in parts]) for column in _COLUMNS)
+        kind, low, high, parameter = columns
+        return Activation(kind, low, high, leak, parameter)
+
+    def take(self, neurons: Any) -> Activation:
+        kind, low, high, parameter = (getattr(self, column)[neurons] for column in _COLUMNS)
+        return Activation(kind, low, high, self.leak, parameter)
+
     def padded(self, extra: int) -> Activation:
         """Return this activation followed by `extra` neurons that pass their value on."""
-        rest = Activation.of(extra)
-        parts = ("kind", "low", "high", "parameter")
-        kind, low, high, parameter = (np.append(getattr(self, p), getattr(rest, p)) for p in parts)
-        return Activation(kind, low, high, self.leak, parameter)
+        return Activation.joined([self, Activation.of(extra)], self.leak)
+
+    @property
+    def saturates(self) -> bool:
+        """Whether any neuron uses the leak."""
+        return bool((self.bends & (self.kind == LINEAR)).any())
 
     @cached_property
     def bends(self) -> NDArray[np.bool_]:
@@ -86,6 +101,18 @@ class Activation:
             Curve(NAMES[kind], parameter, low, high, self.leak * (kind == LINEAR))
             for kind, parameter, low, high in zip(*columns, strict=True)
         ]
+
+    def defined(self, low: Array, high: Array) -> NDArray[np.bool_]:
+        """Return which neurons have a value for every sum from `low` to `high`. A gap in a domain
+        is a pole at 0, or else shows at an end."""
+        found = np.ones(low.shape, bool)
+        with np.errstate(all="ignore"):
+            for neurons, f in self.groups:
+                ends = np.array([low[..., neurons], high[..., neurons]])
+                inside = np.clip(0.0, *ends)
+                found[..., neurons] = np.isfinite(f(inside)) | (np.abs(inside) > 1)
+                found[..., neurons] &= ~np.isnan(f(np.clip(ends, -1e300, 1e300))).any(axis=0)
+        return found
 
     def __call__(self, z: Array) -> Array:
         h = z.copy()
@@ -119,6 +146,7 @@ class Network:
     layers: tuple[Layer, ...]
     head: Head | None = None
     exact: bool = True
+    softened: bool = False  # a softmax stands before the ArgMax that is its head
 
     @property
     def inputs(self) -> int:
@@ -129,10 +157,16 @@ class Network:
         return len(self.layers[-1].bias)
 
     @property
+    def may_tie(self) -> bool:
+        """Whether its scores pass through a softmax, which float32 may give equal values."""
+        return self.softened or self.head in ("softmax", "logsoftmax")
+
+    @property
     def kinds(self) -> set[int]:
         """Those of its activations. Code that tells them apart must refuse any others."""
         return {kind for layer in self.layers for kind in layer.activation.kind.tolist()}
 
+    @np.errstate(all="ignore")
     def sums(self, x: Array) -> list[Array]:
         """Return W h + b of every layer, for a batch of inputs."""
         sums = []

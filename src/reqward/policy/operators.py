@@ -3,116 +3,26 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.expr.functions import FUNCTIONS
 from reqward.expr.numeric import Array
-from reqward.policy.builder import Builder, Linear, check_width, concatenate
-from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Head
+from reqward.policy.linear import check_width
+from reqward.policy.node import Node, Rule
+from reqward.policy.reductions import HEADS, REDUCTIONS
 from reqward.policy.sparse import Sparse, check_size
+from reqward.policy.tensors import Tensor, finite, joined, matrix_product
 
-
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A tensor for a batch of one. With a `head`, `value` holds the scores that enter it."""
-
-    value: Linear
-    shape: tuple[int, ...]
-    head: Head | None = None
-
-    def positions(self) -> Any:
-        return np.arange(math.prod(self.shape)).reshape(self.shape)
-
-    def pick(self, positions: Any) -> Tensor:
-        check_width(positions.size)
-        return Tensor(self.value.take(positions.ravel().astype(np.int64)), positions.shape)
-
-
-@dataclass(frozen=True)
-class Node:
-    """A node as its rule sees it. `run` executes it on constant inputs."""
-
-    inputs: list[Any]  # each a Tensor, a constant array, or None if left out
-    attributes: dict[str, Any]
-    builder: Builder
-    run: Callable[[list[Any]], list[Any]]
-
-    def constant(self, position: int, default: Any = None) -> Any:
-        """Return an input that must be a finite constant."""
-        given = self.inputs[position] if position < len(self.inputs) else None
-        if isinstance(given, Tensor):
-            raise InputError(f"its input {position} must be a constant.")
-        return default if given is None else _finite(given)
-
-    def operands(self) -> tuple[Tensor, Array]:
-        """Return the varying and the constant input of a commutative operator."""
-        varying = 0 if isinstance(self.inputs[0], Tensor) else 1
-        return self.inputs[varying], self.constant(1 - varying)
-
-
-def _finite(values: Any) -> Array:
-    if not np.all(np.isfinite(values)):
-        raise InputError("its weights hold NaN or infinity.", "Training has probably diverged.")
-    return np.asarray(values, np.float64)
-
-
-def _broadcast(x: Tensor, constant: Any) -> tuple[Tensor, Array]:
-    positions, values = np.broadcast_arrays(x.positions(), constant)
-    return x.pick(positions), values.ravel().astype(np.float64)
-
-
-def _scaled(node: Node, x: Tensor, factors: Any) -> Tensor:
-    x, factors = _broadcast(x, factors)
-    return Tensor(node.builder.scale(factors, x.value), x.shape)
-
-
-def _plus(node: Node, a: Any, b: Any) -> Tensor:
-    a, b = (a, b) if isinstance(a, Tensor) else (b, a)
-    if not isinstance(b, Tensor):
-        a, offsets = _broadcast(a, _finite(b))
-        return Tensor(node.builder.shift(a.value, offsets), a.shape)
-    first, second = np.broadcast_arrays(a.positions(), b.positions())
-    return Tensor(node.builder.add(a.pick(first).value, b.pick(second).value), first.shape)
-
-
-def _negated(x: Any) -> Any:
-    if not isinstance(x, Tensor):
-        return -x
-    sources = np.unique(x.value.sources)
-    return Tensor(Linear(sources, x.value.over(sources) * -1.0, -x.value.bias), x.shape)
-
-
-def _divide(node: Node) -> Tensor:
-    divisor = node.constant(1)
-    if not divisor.all():
-        raise InputError("it divides by zero.")
-    node.builder.exact &= bool(np.all(np.abs(np.frexp(divisor)[0]) == 0.5))
-    return _scaled(node, node.inputs[0], 1 / divisor)
-
-
-def _product(node: Node, a: Any, b: Any, factor: float = 1.0) -> Tensor:
-    if isinstance(a, Tensor) == isinstance(b, Tensor):
-        raise InputError("exactly one of its factors must be a constant.")
-    x, weight = (a, b) if isinstance(a, Tensor) else (b, a)
-    if weight.ndim > 2:
-        raise InputError("its weight must be a matrix.")
-    inner = x.shape[-1] if x is a or len(x.shape) == 1 else x.shape[-2]
-    if inner != weight.shape[0 if x is a else -1]:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} do not fit")
-    matrix = Sparse.of(np.atleast_2d(weight.T if x is a else weight)) * factor
-    _finite(matrix.values)
-    if x is a:
-        shape, repeats = (*x.shape[:-1], *weight.shape[1:]), (math.prod(x.shape[:-1]), 1)
-    else:
-        columns = x.shape[1:][-1:]
-        shape = (*x.shape[:-2], *weight.shape[:-1], *columns)
-        repeats = math.prod(x.shape[:-2]), math.prod(columns)
-    check_width(math.prod(shape))
-    return Tensor(node.builder.apply(matrix.repeated(*repeats), x.value), shape)
+_TRAINING = "it is in training mode.", "Call model.eval() before the export."
+_SELU_ALPHA, _SELU_GAMMA = 1.6732632423543772, 1.0507009873554805  # Klambauer et al., 2017
+_NO_LIMIT = {"low": -np.inf, "high": np.inf}
 
 
 def _gemm(node: Node) -> Tensor:
@@ -122,14 +32,16 @@ def _gemm(node: Node) -> Tensor:
         else x
         for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
     )
-    product = _product(node, a, b, node.attributes.get("alpha", 1.0))
-    return _plus(node, product, node.constant(2, 0.0) * node.attributes.get("beta", 1.0))
+    if not (isinstance(a, Tensor) or isinstance(b, Tensor)):
+        raise InputError("one of its factors must depend on the network's input.")
+    bias = c if isinstance(c := node.given(2, 0.0), Tensor) else finite(c)
+    return matrix_product(a, b, node.number("alpha", 1)) + bias * node.number("beta", 1)
 
 
 def _convolution(node: Node) -> Tensor:
     """Convolving the numbers of the input's places with each unit kernel shows which place each
     tap reads, whatever the padding, stride and dilation. Float32 holds those numbers exactly."""
-    x, weight, groups = node.inputs[0], node.constant(1), node.attributes.get("group", 1)
+    x, weight, groups = node.x, node.constant(1), node.attributes.get("group", 1)
     if x.shape[0] != 1:
         raise InputError("its batch size must be 1.")
     (filters, channels, *kernel), area = weight.shape, math.prod(x.shape[2:])
@@ -151,8 +63,8 @@ def _convolution(node: Node) -> Tensor:
     kept = (places >= 0) & (values != 0)
     starts = np.append(0, np.cumsum(kept.sum(axis=(2, 3))))
     matrix = Sparse(starts, columns[kept], values[kept], x.value.size)
-    result = Tensor(node.builder.apply(matrix, x.value), shape)
-    return _plus(node, result, _per_channel(node.constant(2, np.zeros(1)), result))
+    result = Tensor(x.builder, x.builder.apply(matrix, x.value), shape)
+    return result + _per_channel(node.constant(2, np.zeros(1)), result)
 
 
 def _per_channel(values: Array, x: Tensor) -> Array:
@@ -161,122 +73,149 @@ def _per_channel(values: Array, x: Tensor) -> Array:
 
 def _batch_normalisation(node: Node) -> Tensor:
     if node.attributes.get("training_mode"):
-        raise InputError("it is in training mode.", "Call model.eval() before the export.")
-    x = node.inputs[0]
+        raise InputError(*_TRAINING)
+    x = node.x
     scale, bias, mean, variance = (_per_channel(node.constant(i), x) for i in (1, 2, 3, 4))
-    node.builder.exact = False
+    x.builder.exact = False
     with np.errstate(all="ignore"):
-        factors = scale / np.sqrt(
-            variance + node.attributes.get("epsilon", float(np.float32(1e-5)))
-        )
-    return _plus(node, _scaled(node, _plus(node, x, -mean), _finite(factors)), bias)
+        factors = scale / np.sqrt(variance + node.number("epsilon", 1e-5))
+    return (x - mean) * factors + bias
 
 
-def _activate(node: Node, x: Tensor, kind: int = LINEAR, **shape: Any) -> Tensor:
-    activation = Activation.of(x.value.size, kind, **shape)
-    return Tensor(node.builder.activate(x.value, activation), x.shape)
+def check_dropout(node: Node) -> None:
+    if np.any(node.constant(2, False)) and np.any(node.constant(1, 0.5)):
+        raise InputError(*_TRAINING)
 
 
 def _clip(node: Node) -> Tensor:
-    limits = []
-    for position, key, open_end in ((1, "min", -np.inf), (2, "max", np.inf)):
-        given = node.inputs[position] if position < len(node.inputs) else None
-        if isinstance(given, Tensor):
-            raise InputError("its limits must be constants.")
-        limits.append(node.attributes.get(key, open_end) if given is None else given.item())
-    if not limits[0] <= limits[1]:
+    low = node.given(1, node.attributes.get("min", -np.inf))
+    high = node.given(2, node.attributes.get("max", np.inf))
+    if isinstance(low, Tensor) or isinstance(high, Tensor):
+        return _limited("high", _limited("low", node.x, low), high)
+    low, high = np.asarray(low).item(), np.asarray(high).item()
+    if not low <= high:
         raise InputError("its lower limit is not below its upper limit.")
-    return _activate(node, node.inputs[0], low=limits[0], high=limits[1])
+    return node.x.through("saturation", low=low, high=high)
 
 
-def _one_sided(side: str) -> Callable[[Node], Tensor]:
-    def rule(node: Node) -> Tensor:
-        if len(node.inputs) != 2:
-            raise InputError("it must have two inputs.")
-        x, given = node.inputs if isinstance(node.inputs[0], Tensor) else node.inputs[::-1]
-        if isinstance(given, Tensor):
-            raise InputError("one of its inputs must be a constant.")
-        _finite(given[given != {"low": -np.inf, "high": np.inf}[side]])  # which is no limit
-        x, limits = _broadcast(x, given)
-        return _activate(node, x, **{side: limits})  # type: ignore[arg-type]
+def _limited(side: str, a: Any, b: Any) -> Any:
+    """Return the larger of the two for the "low" side, and the smaller for the "high" one."""
+    x, limit = (a, b) if isinstance(a, Tensor) else (b, a)
+    if not isinstance(x, Tensor):
+        return np.maximum(a, b) if side == "low" else np.minimum(a, b)
+    if isinstance(limit, Tensor):
+        return x.settled().maximum(limit) if side == "low" else x.settled().minimum(limit)
+    finite(np.asarray(limit)[limit != _NO_LIMIT[side]])
+    x, limits = x.broadcast(limit)
+    return x.through("saturation", **{side: limits})
 
-    return rule
+
+def _elu(x: Tensor, alpha: float) -> Tensor:
+    if alpha < 0:
+        raise InputError("its alpha must be at least 0.")
+    return x.through("elu", parameter=alpha) if alpha else x.relu()
+
+
+def _celu(node: Node) -> Tensor:
+    if not (alpha := node.number("alpha", 1)) > 0:
+        raise InputError("its alpha must be above 0.")
+    return _elu(node.x / alpha, 1.0) * alpha
+
+
+def _gelu(node: Node) -> Tensor:
+    forms = {b"none": "gelu", b"tanh": "gelu_tanh"}
+    return node.x.through(forms[node.attributes.get("approximate", b"none")])
+
+
+def _swish(node: Node) -> Tensor:
+    alpha = node.number("alpha", 1)
+    return (node.x * alpha).through("silu") / alpha
+
+
+def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
+    return (x * alpha + beta).through("saturation", low=0.0, high=1.0)
+
+
+def _parametric_relu(node: Node) -> Tensor:
+    x = node.x.settled()
+    return x.relu() + x.through("saturation", high=0.0) * node.inputs[1]
 
 
 def _rearrange(node: Node) -> list[Tensor]:
     """Run the operator on the elements' positions, to see where each one goes."""
-    x, *rest = node.inputs
+    x, rest = node.x, node.inputs[1:]
     if any(isinstance(other, Tensor) for other in rest):
         raise InputError("only its first input may depend on the network's input.")
     moved = node.run([x.positions().astype(np.float64), *rest])
-    if not x.head:
-        return [x.pick(positions) for positions in moved]
-    if len(moved) > 1 or not np.array_equal(moved[0].ravel(), x.positions().ravel()):
-        raise InputError(f"it follows the final {x.head}.")
-    return [Tensor(x.value, moved[0].shape, x.head)]
-
-
-def _concatenate(node: Node) -> Tensor:
-    parts = [
-        x if isinstance(x, Tensor) else Tensor(Linear.constant(_finite(x).ravel()), x.shape)
-        for x in node.inputs
-    ]
-    joined = Tensor(concatenate([part.value for part in parts]), ())
-    starts = np.cumsum([0, *(part.value.size for part in parts)])
-    positions = [part.positions() + start for part, start in zip(parts, starts, strict=False)]
-    return joined.pick(np.concatenate(positions, node.attributes["axis"]))
+    if x.head and len(moved) == 1 and np.array_equal(moved[0].ravel(), x.positions().ravel()):
+        return [replace(x, shape=moved[0].shape)]
+    if x.head == "argmax":
+        raise InputError("it follows the final argmax.")
+    return [*map(x.expanded().pick, moved)]
 
 
 def _cast(node: Node) -> Tensor:
-    x: Tensor = node.inputs[0]
-    if node.attributes["to"] not in (1, 11) and x.head != "argmax":  # FLOAT and DOUBLE
+    if node.attributes["to"] not in (1, 11) and node.x.head != "argmax":  # FLOAT and DOUBLE
         raise InputError("it may only cast to float32 or float64.")
-    return x
+    return node.x
 
 
-def _head(head: Head) -> Callable[[Node], Tensor]:
-    def rule(node: Node) -> Tensor:
-        x = node.inputs[0]
-        [sample] = node.run([np.zeros(x.shape, np.float32)])
-        whole = {"argmax": 0, "softmax": 1 / x.value.size, "logsoftmax": -math.log(x.value.size)}
-        if x.head == "argmax" or (x.head and head != "argmax"):
-            raise InputError(f"it follows the final {x.head}.")
-        if (head == "argmax" and sample.size != 1) or not np.allclose(sample, whole[head]):
-            raise InputError("it must run over all outputs, and prefer the first of equals.")
-        return Tensor(x.value, sample.shape, head)
-
-    return rule
+def _folded(combine: Callable[[Any, Any], Any]) -> Callable[[Node], Tensor]:
+    return lambda node: reduce(combine, node.inputs)
 
 
-REARRANGING = (
+def _function(name: str) -> Rule:
+    return lambda node: node.x.through(name)
+
+
+_REARRANGING = (
     "Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Split", "Slice", "Gather", "Expand",
+    "GatherElements", "Tile",
 )  # fmt: skip
-AFTER_HEAD = (*REARRANGING, "Identity", "Cast", "ArgMax")
-RULES: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
-    **dict.fromkeys(REARRANGING, _rearrange),
+KEEP_HEAD = (*_REARRANGING, "Identity", "Dropout", "Cast")
+"""The rules that take a tensor with any head. Those of `HEADS` take one with a softmax."""
+RULES: dict[str, Rule] = {
+    **{row.operator: _function(name) for name, row in FUNCTIONS.items() if row.operator},
+    **dict.fromkeys(_REARRANGING, _rearrange),
+    **REDUCTIONS,
+    **HEADS,
     "Gemm": _gemm,
-    "MatMul": lambda node: _product(node, *node.inputs),
+    "MatMul": lambda node: matrix_product(*node.inputs),
     "Conv": _convolution,
     "BatchNormalization": _batch_normalisation,
-    "Add": lambda node: _plus(node, *node.inputs),
-    "Sub": lambda node: _plus(node, node.inputs[0], _negated(node.inputs[1])),
-    "Neg": lambda node: _negated(node.inputs[0]),
-    "Mul": lambda node: _scaled(node, *node.operands()),
-    "Div": _divide,
-    "Relu": lambda node: _activate(node, node.inputs[0], low=0.0),
-    "LeakyRelu": lambda node: _activate(
-        node, node.inputs[0], low=0.0, leak=node.attributes.get("alpha", float(np.float32(0.01)))
+    "Add": _folded(operator.add),
+    "Sum": _folded(operator.add),
+    "Mean": lambda node: _folded(operator.add)(node) / len(node.inputs),
+    "Sub": _folded(operator.sub),
+    "Mul": _folded(operator.mul),
+    "Div": _folded(operator.truediv),
+    "Pow": _folded(operator.pow),
+    "Neg": lambda node: -node.x,
+    "Sqrt": lambda node: node.x**0.5,
+    "Reciprocal": lambda node: node.x**-1,
+    "Relu": lambda node: node.x.relu(),
+    "LeakyRelu": lambda node: node.x.through(
+        "saturation", low=0.0, leak=node.number("alpha", 0.01)
     ),
-    "Abs": lambda node: _activate(node, node.inputs[0], low=0.0, leak=-1.0),
-    "Tanh": lambda node: _activate(node, node.inputs[0], TANH),
-    "Sigmoid": lambda node: _activate(node, node.inputs[0], SIGMOID),
+    "PRelu": _parametric_relu,
+    "Abs": lambda node: abs(node.x),
+    "Elu": lambda node: _elu(node.x, node.number("alpha", 1)),
+    "Selu": lambda node: (
+        _elu(node.x, node.number("alpha", _SELU_ALPHA)) * node.number("gamma", _SELU_GAMMA)
+    ),
+    "Celu": _celu,
+    "Gelu": _gelu,
+    "Swish": _swish,
+    "Softsign": lambda node: node.x / (abs(node.x) + 1),
+    "HardSigmoid": lambda node: _hard_sigmoid(
+        node.x, node.number("alpha", 0.2), node.number("beta", 0.5)
+    ),
+    "HardSwish": lambda node: node.x * _hard_sigmoid(node.x, float(np.float32(1 / 6)), 0.5),
     "Clip": _clip,
-    "Max": _one_sided("low"),
-    "Min": _one_sided("high"),
-    "Concat": _concatenate,
-    "Identity": lambda node: node.inputs[0],
+    "Max": _folded(partial(_limited, "low")),
+    "Min": _folded(partial(_limited, "high")),
+    "Concat": lambda node: joined(node.inputs, node.attributes["axis"]),
+    "Identity": lambda node: node.x,
+    "Dropout": lambda node: node.x,
     "Cast": _cast,
-    "ArgMax": _head("argmax"),
-    "Softmax": _head("softmax"),
-    "LogSoftmax": _head("logsoftmax"),
 }

@@ -21,7 +21,7 @@ else:
     messages = importlib.util.module_from_spec(_spec)
     _spec.loader.exec_module(messages)
 
-__all__ = ["TYPES", "attribute_value", "messages", "to_array"]
+__all__ = ["TYPES", "attribute_value", "messages", "opset_of", "to_array"]
 
 # Each element type's number, with its numpy name and the field that lists its values.
 TYPES = {
@@ -43,6 +43,15 @@ def to_array(tensor: messages.TensorProto) -> Any:
     return np.array(getattr(tensor, field), kind).reshape(tensor.dims)
 
 
-def attribute_value(attribute: messages.AttributeProto) -> float | int:
-    """Return a number. Rules leave attributes of other kinds to onnxruntime."""
-    return attribute.f if attribute.type == attribute.FLOAT else attribute.i
+def opset_of(model: messages.ModelProto) -> int:
+    """Return the version of the standard operators."""
+    return max((x.version for x in model.opset_import if x.domain in ("", "ai.onnx")), default=0)
+
+
+def attribute_value(attribute: messages.AttributeProto) -> float | int | bytes | list[int]:
+    """Rules leave attributes of other kinds to onnxruntime."""
+    if attribute.type == attribute.INTS:
+        return [*attribute.ints]
+    return {attribute.FLOAT: attribute.f, attribute.STRING: attribute.s}.get(
+        attribute.type, attribute.i
+    )

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.policy.builder import Builder, concatenate
+from reqward.policy.builder import Builder
+from reqward.policy.linear import concatenate
 from reqward.policy.network import Network
 from reqward.query.cases import Case
 from reqward.query.problem import Problem

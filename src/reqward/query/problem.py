@@ -11,9 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.policy.builder import Builder, Linear
+from reqward.policy.builder import Builder
+from reqward.policy.linear import Linear
 from reqward.policy.network import Activation, Network
 from reqward.policy.sparse import Sparse
+from reqward.policy.tensors import with_head_as_layers
 from reqward.query.cases import Case, inequalities, split_cases
 from reqward.query.query import (
     Atom,
@@ -49,7 +51,10 @@ class Problem:
 
 
 def lower(query: Query, network: Network) -> Problem:
-    formula = over_scores(all_of([query.pre, query.bad]), network)
+    formula = all_of([query.pre, query.bad])
+    if network.head in ("softmax", "logsoftmax") and not all(map(_is_of_order, atoms(formula))):
+        network = with_head_as_layers(network)
+    formula = over_scores(formula, network)
     definitions = _definitions(formula) if query.depth > 1 else {}
     formula = all_of(part for part in conjuncts(formula) if part not in definitions.values())
     inputs = [Var(step, "x", item) for step in range(query.depth) for item in range(network.inputs)]
@@ -126,25 +131,26 @@ def _wire(builder: Builder, neuron: dict[Var, int], definitions: dict[Var, Atom]
         neuron.update(zip(computed, made.sources.tolist(), strict=True))
 
 
+def _is_of_order(atom: Atom) -> bool:
+    """Whether it asks at most which of two outputs is larger, which a softmax does not change."""
+    outputs = [(var, c) for var, c in atom.terms if var.side == "y"]
+    if not len(atom.terms) == len(outputs) == 2:
+        return not outputs
+    (first, a), (last, b) = outputs
+    return first.step == last.step and a == -b and not atom.bound
+
+
 def _through_head(atom: Atom, network: Network) -> Formula:
     """Restate an atom about the output of a final ArgMax or Softmax over the scores before it."""
-    outputs = [(var, c) for var, c in atom.terms if var.side == "y"]
-    if not outputs:
-        return atom
     if network.head != "argmax":
-        (first, a), (last, b) = outputs[0], outputs[-1]
-        if (
-            len(atom.terms) == len(outputs) == 2
-            and first.step == last.step
-            and a == -b
-            and not atom.bound
-        ):
-            return atom  # it keeps the order of its inputs
+        if _is_of_order(atom):
+            return atom
         raise UnsupportedError(
-            f"after a final {network.head} only comparisons between two outputs can be decided; "
-            "export the network without it, and state the property on the scores"
+            f"after a final {network.head} only comparisons between two outputs can be trained "
+            "for; state the property on the scores"
         )
-    return _by_class(Sum(dict(atom.terms)), atom, [var for var, _ in outputs], network.outputs)
+    outputs = [var for var, _ in atom.terms if var.side == "y"]
+    return _by_class(Sum(dict(atom.terms)), atom, outputs, network.outputs) if outputs else atom
 
 
 def _by_class(total: Sum, atom: Atom, outputs: list[Var], classes: int) -> Formula:

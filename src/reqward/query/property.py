@@ -54,7 +54,7 @@ def for_property(policy: Policy, prop: Property) -> Policy:
         declared = prop.outputs
     outputs, sizes = tuple(policy.output_names), policy.output_sizes
     if declared != sum(sizes.values()):
-        fitting = [name for name, size in sizes.items() if declared in (0, size)]
+        fitting = [name for name in policy.may_act if declared in (0, sizes[name])]
         with located(policy.path):
             outputs = action_outputs(sizes, fitting=fitting)
     return policy.wired(replace(policy.wiring, outputs=outputs))

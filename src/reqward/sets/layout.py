@@ -38,11 +38,12 @@ class Curve(Record):
 
 class Rounding(Record):
     """float32 moves a neuron's sum z by at most of_terms (|w| . |x| + |b|) + of_sum |z|, and then
-    its value h by relative |h| + absolute."""
+    its value h by relative |h| + of_argument |z| + absolute."""
 
     of_terms: float
     of_sum: float
     relative: float
+    of_argument: float
     absolute: float
 
 

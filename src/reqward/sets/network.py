@@ -30,7 +30,10 @@ from reqward.sets.forms import combined, down, folded, margin, size, tighten, up
 from reqward.sets.layout import (
     LAYER,
     LINEAR,
+    POWER,
+    SATURATION,
     TINY,
+    Curve,
     Form,
     Forms,
     LayerNode,
@@ -146,16 +149,28 @@ def _bound(
 
 @jit
 def _activated(s: Space, network: Layers, neuron: int, z: Form) -> Form:
-    """Return a neuron's value. If it has a symbol of its own, that takes all its errors."""
-    symbol, h = s.used, through(s, at(network.neurons, neuron), z)
+    """Return a neuron's value. If it has a symbol of its own, that takes all its errors. In float32
+    it is lost if it may overflow, or if it is a power below its floor, which the file lacks."""
+    f, symbol = at(network.neurons, neuron), s.used
+    h = through(s, f, z)
     if not network.rounding:
         return h
     own = at(network.rounding, neuron)
-    _widen(h, own.relative * max(-h.low, h.high) + own.absolute)
+    magnitude = max(-h.low, h.high)
+    error = own.relative * magnitude + own.of_argument * max(-z.low, z.high) + own.absolute
+    _widen(h, math.nan if magnitude >= LARGEST or (f.row == POWER and z.low < f.low) else error)
     if s.used > symbol:
         as_floats(h.terms)[symbol] = up(term(h, symbol) + h.slack)
         h.spread, h.slack = up(h.spread + h.slack), TINY
     return folded(s, h, s.used) if h.slack > _WORTH_A_SYMBOL * h.spread > 0 else h
+
+
+@jit
+def _steepness(f: Curve, z: Form, h: Form) -> float:
+    """Return at least 1, and at least the size of the chord's slope by which h follows z."""
+    if f.row <= SATURATION or not z.low < z.high:
+        return max(1.0, abs(f.leak))
+    return max(1.0, (h.high - h.low) / (z.high - z.low))
 
 
 @jit
@@ -193,7 +208,7 @@ def outputs(s: Space, network: Layers, given: Forms, sums: Forms, results: Forms
         x, handled = at(both, count), traced
         for j in range(count):
             x[j] = _activated(s, network, neuron + j, both[j])
-            traced[j] *= max(1.0, abs(at(network.neurons, neuron + j).leak))
+            traced[j] *= _steepness(at(network.neurons, neuron + j), both[j], x[j])
         offset, neuron = offset + (inputs + 1) * count, neuron + count
     for j in range(count):
         sums[j], results[j] = both[j], x[j]

@@ -13,7 +13,7 @@ from reqward.expr.functions import FUNCTIONS, ROWS, Curve
 from reqward.expr.numeric import Array
 from reqward.native.memory import Table, dtype_of
 from reqward.policy import float32
-from reqward.policy.network import SIGMOID, TANH, Layer, Network
+from reqward.policy.network import LINEAR, Layer, Network
 from reqward.sets import layout
 
 _PER_TERM = 5  # roundings: its product's, and those of a factor, as a batch normalisation's
@@ -61,15 +61,11 @@ def _rounding(network: Network) -> Any:
         factor = np.where(copies, 0, u / (1 - (count + _PER_TERM) * u))
         additions = factor * np.maximum(count - 1, 0) / 2
         inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
-        relative = np.select(
-            [f.kind == 0, f.kind == TANH, f.kind == SIGMOID],
-            [2 * u * inexact, float32.TANH_ERROR, 0],
-            np.nan,
-        )
-        absolute = np.where(f.kind == SIGMOID, float32.SIGMOID_ERROR, 0.0)
-        absolute += float32.UNDERFLOW * (relative > 0)
-        rows.append([additions + factor * _PER_TERM, additions, relative, absolute])
-    rows[-1][-1] += float32.SOFTMAX_TIE / 2 * (network.head in ("softmax", "logsoftmax"))
+        relative, absolute, of_argument = float32.accuracies(f.kind, f.parameter)
+        relative = np.where(f.kind == LINEAR, 2 * u * inexact, relative)
+        absolute += float32.UNDERFLOW * (relative + of_argument > 0)
+        rows.append([additions + factor * _PER_TERM, additions, relative, of_argument, absolute])
+    rows[-1][-1] += float32.SOFTMAX_TIE / 2 * network.may_tie
     table = np.ascontiguousarray(np.hstack(rows).T * (1 + 1e-9))
     return table.view(dtype_of(layout.Rounding))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from reqward.policy import float32
@@ -10,7 +10,10 @@ from reqward.task.task import Task
 from reqward.task.timing import last_trigger, on_samples
 
 
-def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[str, Any]:
+def assumptions(
+    task: Task, network_sha256: str, rounded: bool = True, kinds: Collection[int] = ()
+) -> dict[str, Any]:
+    """`kinds` are those of the network's neurons."""
     plant = task.plant
     assert plant
     sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
@@ -37,7 +40,7 @@ def assumptions(task: Task, network_sha256: str, rounded: bool = True) -> dict[s
         "sensor_noise": {name: list(ends) for name, ends in sensors if any(ends)},
         "uncertain": {name: list(ends) for name, ends in plant.uncertain.items()},
         **{key: value for key, value in more.items() if value},
-        **({"arithmetic": float32.ASSUMPTION} if rounded else {}),
+        **({"arithmetic": float32.assumption(kinds)} if rounded else {}),
         "network_sha256": network_sha256,
         "plant_sha256": plant.sha256,
     }

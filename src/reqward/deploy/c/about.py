@@ -50,7 +50,7 @@ def about(run: Run, program: Controller, fallback: Sequence[float], chosen: bool
 
 
 def _premises(run: Run) -> Iterator[str]:
-    given = assumptions(run.task, run.policy.sha256)
+    given = assumptions(run.task, run.policy.sha256, kinds=run.policy.network.kinds)
     yield f"It starts with {ranges(given['start'])}."
     yield from ["Each action is applied at once."] * ("delay" not in given)
     yield from disturbances(given)

@@ -6,10 +6,12 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib.resources import files
 
 import numpy as np
 
+from reqward.errors import InputError
 from reqward.expr.functions import Curve
 from reqward.loop.assembler import Assembler, Code, Operation
 from reqward.loop.kernel.layout import OPERATIONS
@@ -37,11 +39,31 @@ def single(value: float) -> str:
 
 
 def activation(curve: Curve, x: str) -> str:
-    """Return a neuron's value in float32. A NaN stays one."""
+    """Return a neuron's value in float32. A NaN stays one. A function that `functions.c` has only
+    in double precision is rounded from that."""
+    if curve.name == "power":
+        return _power(curve, x)
     if curve.name != "saturation":
-        return f"own_{curve.name}f({x})"
+        if f"float own_{curve.name}f(float x, " in _functions():
+            return f"own_{curve.name}f({x}, {single(curve.parameter)})"
+        if f"float own_{curve.name}f(" in _functions():
+            return f"own_{curve.name}f({x})"
+        if f"double own_{curve.name}(" in _functions():
+            return f"(float)own_{curve.name}((double){x})"
+        raise InputError(f'there is no C code for the network\'s function "{curve.name}".')
     inside = _clipped(curve, x, [*map(single, (curve.low, curve.high))])
     return f"({inside}) + {single(curve.leak)} * ({x} - ({inside}))" if curve.leak else inside
+
+
+def _power(curve: Curve, x: str) -> str:
+    if curve.parameter == 2:
+        return f"{x} * {x}"
+    base = f"({_clipped(curve, x, [single(curve.low), ''])})"
+    if curve.parameter == -1:
+        return f"1.0f / {base}"
+    if abs(curve.parameter) == 0.5:
+        return f"{'1.0f / ' * (curve.parameter < 0)}(float)own_sqrt((double){base})"
+    return f"(float)own_pow((double){base}, {double(curve.parameter)})"
 
 
 def _clipped(curve: Curve, x: str, ends: list[str]) -> str:
@@ -99,11 +121,17 @@ def _operands(operation: Operation) -> tuple[int, ...]:
     return operation[1 : 1 + len({*re.findall(r"\d}", _SPELLINGS[OPERATIONS[operation[0]]])})]
 
 
+@cache
+def _functions() -> str:
+    return (files(__package__) / "templates" / "functions.c").read_text()
+
+
 def library(source: str) -> str:
     """Return those functions of `functions.c` that the source needs."""
-    text = (files(__package__) / "templates" / "functions.c").read_text()
     chosen = list[str]()
-    for block in reversed(text.strip().split("\n\n")):  # each comes after those that it calls
+    for block in reversed(
+        _functions().strip().split("\n\n")
+    ):  # each comes after those that it calls
         [function] = re.findall(r"^static \w+ (\w+\()", block, re.MULTILINE)
         if function in source or any(function in later for later in chosen):
             chosen.insert(0, block)

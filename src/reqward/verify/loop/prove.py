@@ -230,7 +230,7 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
         )[1],
         proven_share=share,
         pieces=splitter.pieces.leaves,
-        assumptions=assumptions(written, policy.sha256),
+        assumptions=assumptions(written, policy.sha256, kinds=policy.network.kinds),
         tube=_tube(splitter) if verdict != "falsified" and not by_jumps else None,
         starts=start_map(splitter) if verdict != "falsified" and not by_jumps else None,
         scope="unbounded" if lasting else "bounded",

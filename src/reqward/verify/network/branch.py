@@ -15,7 +15,6 @@ import numpy as np
 from reqward.evidence.pieces import Pieces
 from reqward.expr.numeric import Array
 from reqward.plant.model import Range
-from reqward.policy.network import LINEAR
 from reqward.query.cases import Case
 from reqward.query.query import Atom, Formula, Junction, conjuncts, flipped, holds
 from reqward.verify.network.ball import Ball
@@ -62,6 +61,8 @@ class Branches:
         )
         self._stack = [self._assume(_Node(root, frozenset(), (), tuple(net.ends)), case.formula)]
         self.undecided, self.unsolved = 0, False
+        if not net.defined:  # the bounds on a smaller box may show that it is
+            self._stack, self.undecided = [], 1
 
     @property
     def done(self) -> bool:
@@ -174,7 +175,7 @@ class Branches:
 
     def _cut(self, i: int, ends: Range, z: float, cheated: bool) -> float | None:
         neuron, (least, most) = self._net.neurons[i], ends
-        if neuron.kind == LINEAR:
+        if neuron.straight:
             return min(neuron.kinks(ends), key=lambda kink: abs(kink - z), default=None)
         if not cheated:
             return None

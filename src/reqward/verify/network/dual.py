@@ -114,7 +114,7 @@ class Dual:
         on_inputs, on_neurons, _, _ = self._backward(
             units[:, : len(lam)], passed := units[:, len(lam) :]
         )
-        outside = _product(on_neurons, np.diag([neuron.leak for neuron in net.neurons]))
+        outside = _product(on_neurons, np.diag([neuron.curve.leak for neuron in net.neurons]))
         forms = np.hstack([on_inputs, on_neurons - passed, outside - passed]).T
         terms = forms.astype(float) * hints[unknowns]
         nearly_zero = np.abs(terms.sum(axis=1)) < 1e-7 * np.abs(terms).sum(axis=1)

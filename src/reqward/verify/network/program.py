@@ -13,7 +13,6 @@ import numpy as np
 from reqward.expr.numeric import Array
 from reqward.highs import configure, run, solver
 from reqward.plant.model import Range
-from reqward.policy.network import LINEAR
 from reqward.verify.network.ball import Ball, BallRows
 from reqward.verify.network.linearised import Linearised
 
@@ -100,9 +99,9 @@ class Program:
 
         highs.changeColBounds(value, *offsets(0.0))
         highs.changeColBounds(value + self._bent, *ends)
-        slopes = self._slopes[i] if neuron.kind == LINEAR else neuron.slopes(ends)
+        slopes = self._slopes[i] if neuron.straight else neuron.slopes(ends)
         for row, slope in enumerate(slopes, self._first_line[i]):
-            if neuron.kind != LINEAR:
+            if not neuron.straight:
                 highs.changeCoeff(row, value + self._bent, -slope)
             highs.changeRowBounds(row, *offsets(slope))
         self._ends[i] = ends

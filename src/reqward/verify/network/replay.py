@@ -7,15 +7,16 @@ import math
 import numpy as np
 
 from reqward.evidence.verdict import Counterexample
+from reqward.expr.functions import FUNCTIONS, ROWS
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
-from reqward.policy.network import LINEAR
 from reqward.query.problem import Problem
 from reqward.query.query import Atom, Query, all_of, holds
 
 # Inequalities must hold exactly. Equations seldom can in floating point, so they get this share
 # of the size of their terms.
 EQUAL_FLOAT64, EQUAL_FLOAT32 = 1e-9, 1e-5
+_FLATTENING = [ROWS[name] for name, f in FUNCTIONS.items() if f.asymptotes or name == "exp"]
 
 
 def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
@@ -28,7 +29,8 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
     # Far out, tanh rounds to a limit that it never reaches: touching a limit then shows nothing.
     layers = zip(policy.network.layers, policy.network.sums(x), strict=True)
     saturated = any(
-        (np.abs(z[:, layer.activation.kind != LINEAR]) > 15).any() for layer, z in layers
+        (np.abs(z[:, np.isin(layer.activation.kind, _FLATTENING)]) > 15).any()
+        for layer, z in layers
     )
     for y, tolerance in ((policy.network.with_head(x), EQUAL_FLOAT64), (deployed, EQUAL_FLOAT32)):
         values = {"x": given.tolist(), "y": y.tolist()}

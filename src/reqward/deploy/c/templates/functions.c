@@ -15,6 +15,70 @@ static float own_sigmoidf(float x)
     return 0.5f + 0.5f * own_tanhf(0.5f * x);
 }
 
+/* exp(x) = 2^n exp(x - n log 2), with log 2 in two parts. Below -87.4 it underflows. */
+static float own_expf(float x)
+{
+    const float t = x > 89.0f ? 89.0f : x > -87.4f ? x : -87.4f;
+    const int n = (int)(t * 1.44269504f + 128.5f) - 128;
+    const float r = t - (float)n * 0.693359375f + (float)n * 2.12194440e-4f;
+    const float sum = 1.0f + r * (1.0f + r * (0.5f + r * (0.166666667f + r * (0.0416666667f
+        + r * (0.00833333333f + r * (0.00138888889f + r * 0.000198412698f))))));
+    union { uint32_t bits; float value; } first, second;
+    first.bits = (uint32_t)(n / 2 + 127) << 23;
+    second.bits = (uint32_t)(n - n / 2 + 127) << 23;
+    return x > -87.4f ? sum * first.value * second.value : x < 0.0f ? 0.0f : x;
+}
+
+static float own_eluf(float x, float alpha)
+{
+    return x < 0.0f ? alpha * (own_expf(x) - 1.0f) : x;
+}
+
+/* max(x, 0) + log(1 + e) for e = exp(-|x|), where log(1 + e) = 2 atanh(e / (2 + e)). */
+static float own_softplusf(float x)
+{
+    const float e = own_expf(x > 0.0f ? -x : x), t = e / (2.0f + e), s = t * t;
+    const float sum = 2.0f + s * (0.666666667f + s * (0.4f + s * (0.285714286f
+        + s * (0.222222222f + s * (0.181818182f + s * 0.153846154f)))));
+    return (x > 0.0f ? x : 0.0f) + t * sum;
+}
+
+/* Abramowitz and Stegun, 7.1.26, which is right to 1.5e-7. */
+static float own_erff(float x)
+{
+    const float t = 1.0f / (1.0f + 0.3275911f * (x < 0.0f ? -x : x));
+    const float rest = own_expf(-x * x) * t * (0.254829592f + t * (-0.284496736f
+        + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+    return x < 0.0f ? rest - 1.0f : 1.0f - rest;
+}
+
+static float own_geluf(float x)
+{
+    return x * (0.5f + 0.5f * own_erff(0.707106781f * x));
+}
+
+static float own_gelu_tanhf(float x)
+{
+    return x / (1.0f + own_expf(-1.59576912f * x * (1.0f + 0.044715f * x * x)));
+}
+
+static float own_siluf(float x)
+{
+    return x / (1.0f + own_expf(-x));
+}
+
+/* tanh(log(1 + e)) = n / (n + 2) for n = e (e + 2). */
+static float own_mishf(float x)
+{
+    const float e = own_expf(x > 20.0f ? 20.0f : x), n = e * (e + 2.0f);
+    return x * (n / (n + 2.0f));
+}
+
+static float own_roundingf(float x)
+{
+    return 0.0f * x;
+}
+
 static double own_from_bits(uint64_t bits)
 {
     union { uint64_t bits; double value; } number;
@@ -140,6 +204,17 @@ static double own_sin(double x)
 static double own_cos(double x)
 {
     return own_wave(x, 0.5);
+}
+
+/* From 1e9 on, float32's numbers are many turns apart. */
+static float own_sinf(float x)
+{
+    return x > -1e9f && x < 1e9f ? (float)own_sin((double)x) : 0.0f * x;
+}
+
+static float own_cosf(float x)
+{
+    return x > -1e9f && x < 1e9f ? (float)own_cos((double)x) : 0.0f * x;
 }
 
 /* The series, after the angle is brought below 45 degrees, and halved twice. */

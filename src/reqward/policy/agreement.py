@@ -1,0 +1,57 @@
+"""Checks the reading of a file against what onnxruntime makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from reqward.errors import InputError
+from reqward.expr.functions import FUNCTIONS, NAMES
+from reqward.expr.numeric import Array
+from reqward.policy.float32 import LARGEST
+from reqward.policy.network import LINEAR, Network
+
+_TOLERANCE = 1e-4  # of the largest neuron
+_JOLT, _JOLTS = 1e-5, 4  # of a sum's terms: about 170 roundings
+
+
+@np.errstate(all="ignore")
+def check_agreement(network: Network, run: Callable[[Array], Array]) -> None:
+    """Compare them on a few inputs, both signed and positive. A function such as exp or log may
+    overflow or be undefined on some, which then show nothing."""
+    scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
+    # sin(k^2) is spread as a random sample is, and numpy.random is slow to import.
+    x = 2 * np.sin(np.arange(1.0, 9 * network.inputs + 1) ** 2).reshape(9, -1) * scales
+    steep = any(not FUNCTIONS[NAMES[kind]].asymptotes for kind in network.kinds - {LINEAR})
+    x = np.float32(np.vstack([x, np.abs(x)]) if steep else x).astype(np.float64)
+    sums, theirs = network.sums(x), run(x)
+    scores = network.layers[-1].activation(sums[-1])
+    sizes = np.max([np.abs(z).max(axis=1) for z in (*sums, scores)], axis=0)[:, None]
+    if network.head == "argmax":
+        error = scores.max(axis=1)[:, None] - np.take_along_axis(scores, theirs.astype(int), 1)
+    else:
+        ours = network.with_head(x) if network.head else scores
+        error = np.abs(theirs - ours) if theirs.shape == ours.shape else np.full_like(ours, np.inf)
+    wrong = ~(error <= _TOLERANCE * (1 + sizes))
+    if steep and wrong.any():
+        wrong &= (sizes < LARGEST) & ~(error <= _sensitivity(network, x, scores))
+    if wrong.any():
+        raise InputError(
+            "Reqward's reading of the network differs from onnxruntime by "
+            f"{error[wrong].max():.3g}.",
+            "Nothing can be proven about it. It may overflow float32.",
+        )
+
+
+def _sensitivity(network: Network, x: Array, scores: Array) -> Array:
+    """Return how far small errors in the neurons move the outputs, as they do near a pole."""
+    rng, moves = np.random.default_rng(0), []
+    for _ in range(_JOLTS):
+        h = x
+        for layer in network.layers:
+            terms = np.abs(h) @ abs(layer.matrix).T + np.abs(layer.bias)
+            z = h @ layer.matrix.T + layer.bias
+            h = layer.activation(z + _JOLT * terms * rng.normal(size=z.shape))
+        moves.append(np.nan_to_num(np.abs(h - scores), nan=np.inf).max(axis=1, keepdims=True))
+    return np.asarray(np.max(moves, axis=0))
