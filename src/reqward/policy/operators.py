@@ -18,7 +18,7 @@ from reqward.policy.linear import check_width
 from reqward.policy.node import Node, Rule
 from reqward.policy.reductions import HEADS, REDUCTIONS
 from reqward.policy.sparse import Sparse, check_size
-from reqward.policy.tensors import Tensor, finite, joined, matrix_product
+from reqward.policy.tensors import Tensor, finite, joined, matrix_product, transposed
 
 _TRAINING = "it is in training mode.", "Call model.eval() before the export."
 _SELU_ALPHA, _SELU_GAMMA = 1.6732632423543772, 1.0507009873554805  # Klambauer et al., 2017
@@ -27,9 +27,7 @@ _NO_LIMIT = {"low": -np.inf, "high": np.inf}
 
 def _gemm(node: Node) -> Tensor:
     a, b = (
-        (x.pick(x.positions().T) if isinstance(x, Tensor) else x.T)
-        if node.attributes.get(flag)
-        else x
+        transposed(x) if node.attributes.get(flag) and x.shape[1:] else x
         for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
     )
     if not (isinstance(a, Tensor) or isinstance(b, Tensor)):

@@ -231,6 +231,11 @@ def joined(parts: Sequence[Any], axis: int) -> Tensor:
     return whole.pick(np.concatenate(positions, axis))
 
 
+def transposed(x: Any) -> Any:
+    """Swap the last two axes of a tensor or a constant."""
+    return x.pick(x.positions().mT) if isinstance(x, Tensor) else x.mT
+
+
 def matrix_product(a: Any, b: Any, factor: float = 1.0) -> Tensor:
     """Return factor a @ b, as NumPy's matmul. At least one is a tensor."""
     x, weight = (a, b) if isinstance(a, Tensor) else (b, a)
@@ -253,8 +258,7 @@ def matrix_product(a: Any, b: Any, factor: float = 1.0) -> Tensor:
 
 def _summed_products(a: Any, b: Any) -> Tensor:
     shape = np.matmul(np.zeros(a.shape, bool), np.zeros(b.shape, bool)).shape
-    b = b if b.shape[1:] else b[:, None]
-    columns = b.pick(b.positions().mT) if isinstance(b, Tensor) else b.mT
+    columns = transposed(b) if b.shape[1:] else b[None]
     terms: Tensor = a[..., None, :] * columns[..., None, :, :]
     return terms.sum().reshape(*shape)
 
