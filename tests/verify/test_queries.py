@@ -203,3 +203,9 @@ def test_a_property_needs_a_known_ending():
 def test_a_limit_that_tanh_reaches_only_by_rounding_is_no_violation():
     prop = vnnlib(1, 1, "(assert (<= 0 X_0 50)) (assert (>= Y_0 1))")
     assert verify_network(policy(([[1]], [0], "tanh")), prop, timeout=2).verdict != "falsified"
+
+
+def test_two_copies_of_one_value_both_count():
+    twice = policy(([[1], [1]], [0, 0], "linear"), ([[2, 1]], [0], "linear"))
+    prop = vnnlib(1, 1, "(assert (<= 0 X_0 1)) (assert (>= Y_0 2.5))")
+    assert verify_network(twice, prop, timeout=5).verdict == "falsified"

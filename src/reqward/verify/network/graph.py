@@ -1,7 +1,8 @@
 """A network as levels of nodes, each of which reads any earlier nodes.
 
 A chain of layers carries a skip connection as neurons that copy a value. Here those are the node
-that they copy, so they cost nothing. No weight is changed.
+that they copy, so they cost nothing. The weights on two copies of one node are added, which rounds
+within the margin.
 """
 
 from __future__ import annotations
@@ -99,6 +100,8 @@ def graph_of(network: Network) -> Graph:
     places, levels, nodes = [np.arange(network.inputs)], [], network.inputs
     for layer in network.layers:
         matrix = Sparse.of(layer.matrix).moved(places[-1], nodes)
+        if len(np.unique(places[-1])) < len(places[-1]):
+            matrix = Sparse.entries(matrix.rows, matrix.columns, matrix.values, matrix.shape)
         copies = (matrix.counts == 1) & (layer.bias == 0) & ~layer.activation.bends
         copies[copies] = matrix.values[matrix.starts[:-1][copies]] == 1
         copies &= layer is not network.layers[-1]
