@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
 
 import os
+from reqward.verify.network import trees
 _FIRST_LIMIT, _GROWTH, _LAST_LIMIT = int(os.environ.get("FL", 32)), 4, 8192  # domains for one neuron's bound
 _PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for each clause
@@ -173,6 +174,7 @@ class Neurons:
                 self._record(reduced, pool)
                 if pool.space.control[layout.STALLED]:
                     pool.space.control[layout.STALLED] = 0
+                    trees.TUNE[5] = min(trees.TUNE[5] * 1.5, 100); trees.TUNE[7] = max(trees.TUNE[7], trees.TUNE[5] / 2)
                     for _ in self._by_programs(reduced, pool.pop()):
                         work -= FULL_SLICE // 4
                         yield True

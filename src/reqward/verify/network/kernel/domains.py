@@ -96,8 +96,10 @@ def set_range(m: Memory, t: Tree, k: int, lane: int, least: float, most: float) 
         line[LANES * SLOPE], line[LANES * OFFSET] = first, start - sign * _MIXING * terms
         line[LANES * TURN], line[LANES * SHIFT] = last - first, end - start
         nearest = max(sign * (first * cut + start), sign * (last * cut + end))
-        slack = sign * functions.value(f, cut) - nearest + _ANY_SIDE * (high - low)
-        line[LANES * SLACK] = slack * (f.row == SATURATION or most - least > _FINEST * t.width[k])
+        slack = sign * functions.value(f, cut) - nearest
+        if f.row != SATURATION:
+            slack = (slack + _ANY_SIDE * (high - low)) * (most - least > _FINEST * t.width[k])
+        line[LANES * SLACK] = slack
 
 
 @jit

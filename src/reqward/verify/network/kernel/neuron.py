@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import math
 
-from reqward.native.compiler import at, jit
+import numba
+
+from reqward.expr.functions import FUNCTIONS
+from reqward.native.compiler import OPTIONS, at, jit
 from reqward.native.memory import Floats
 from reqward.sets import functions
 from reqward.sets.layout import SATURATION, Curve
 from reqward.verify.network.kernel import difference
 from reqward.verify.network.kernel.layout import UNDEFINED, Memory
+
+_saturation = numba.njit(FUNCTIONS["saturation"].value, **OPTIONS)
 
 
 @jit
@@ -22,6 +27,8 @@ def value(m: Memory, j: int, z: float) -> float:
     f = curve(m, j)
     if m.twin[j] >= 0:
         return functions.value(f, m.sums[m.twin[j]] + z) - functions.value(f, m.sums[m.twin[j]])
+    if f.row <= SATURATION:  # as the table has it, but inlined
+        return float(_saturation(f, z))
     return functions.value(f, z)
 
 
