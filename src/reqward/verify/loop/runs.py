@@ -101,7 +101,7 @@ class Simulation:
         return Runs(failed | np.isfinite(breaks), room, breaks, batch.steps.astype(int), extent)
 
     def _check_defined(self, batch: Episodes, checked: Any) -> None:
-        fix = "The plant's equations give NaN here: look for a root, log or division."
+        fix = "The plant's equations or the network give NaN: look for a root, log or division."
         labels = [f'the variable "{n}"' for n in self.names]
         labels += [f'"{r.text}"' for r in self.task.requirements]
         undefined = np.isnan(np.vstack([batch.lowest[self.variables], batch.lowest[self._margins]]))

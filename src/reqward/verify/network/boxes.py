@@ -21,7 +21,9 @@ _PARALLEL_FROM = 8_000_000
 class Boxes:
     """`first` has the bounded root box on its stack. Cuts are recorded in `pieces`, if given."""
 
-    def __init__(self, first: Workspace, root: Root, witness: Witness, pieces: Pieces | None) -> None:
+    def __init__(
+        self, first: Workspace, root: Root, witness: Witness, pieces: Pieces | None
+    ) -> None:
         self._witness, self._pieces = witness, pieces
         self._whole, self._root = root, root.row
         self._searchers, self._attackers = [first], list[Workspace]()
@@ -87,7 +89,11 @@ class Boxes:
             if self._witness.offer(best[POINT:], *spaces[0].box(self._root)):
                 return True
             self._wanted = 2 * best[LOSS] - 1e-12  # it was lost in rounding: look for a clearer one
-        if self._attackers and best[LOSS] < self._attackers[0].best[LOSS] and command != layout.ATTACK:
+        if (
+            self._attackers
+            and best[LOSS] < self._attackers[0].best[LOSS]
+            and command != layout.ATTACK
+        ):
             self._attackers[0].best[:] = best  # for the next attack to refine
         return False
 

@@ -40,7 +40,12 @@ if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
 
 import os
-_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = int(os.environ.get("FL", 32)), 4, 8192  # domains for one neuron's bound
+
+_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = (
+    int(os.environ.get("FL", 32)),
+    4,
+    8192,
+)  # domains for one neuron's bound
 _PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for each clause
 
@@ -95,14 +100,30 @@ class Neurons:
             levels = sum(bent_on(self._graph, self._bounds)[s].any() for s in self._graph.spans)
             last = self._pieces or levels < 2 or limit > _LAST_LIMIT
             yield from self._branch(math.inf if last else work)
-            if os.environ.get("V"): import time; print("tree", round(time.process_time(),2), self._open, self.proven_share(), [p.table["bounded"] for p in self._pools], min([p.open[:, LEAST].min(initial=0) for p in self._pools]))
+            if os.environ.get("V"):
+                import time
+
+                print(
+                    "tree",
+                    round(time.process_time(), 2),
+                    self._open,
+                    self.proven_share(),
+                    [p.table["bounded"] for p in self._pools],
+                    min([p.open[:, LEAST].min(initial=0) for p in self._pools]),
+                )
             if not self._open:
                 return
             work = 0
             for span in self._graph.spans:
                 work += yield from self._refine(span, limit)
             work *= float(os.environ.get("TW", 0.5))
-            if os.environ.get("V"): print("refined", limit, round(time.process_time(),2), [int(bent_on(self._graph, self._bounds)[s].sum()) for s in self._graph.spans])
+            if os.environ.get("V"):
+                print(
+                    "refined",
+                    limit,
+                    round(time.process_time(), 2),
+                    [int(bent_on(self._graph, self._bounds)[s].sum()) for s in self._graph.spans],
+                )
             limit = max(_GROWTH * limit, _FIRST_LIMIT)
 
     def _lay_out(self, targets: Indices | None, capacity: int) -> Reduced:

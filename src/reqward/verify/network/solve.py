@@ -41,6 +41,10 @@ ROUNDING = (
     "edge, and none of them violates it both exactly and in float32; move the limit slightly"
 )
 UNSOLVED = "the solver, HiGHS, failed on some of the linear programs"
+UNDEFINED = (
+    "the network may be undefined on some of the inputs: it takes a logarithm, a root or a quotient "
+    "of a value that could not be kept within its domain; narrow the inputs"
+)
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
 _LEAST_SHARE = 0.2  # seconds: it is better to finish some items than to start them all
@@ -77,6 +81,8 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
         return Finding(
             "proven", trees=[s.pieces.listed() for s in searches if s.pieces] if certify else None
         )
+    if any(search.undefined for search in searches):
+        return Finding("unknown", UNDEFINED)
     if time.monotonic() < deadline:
         return Finding("unknown", UNSOLVED if any(s.unsolved for s in searches) else ROUNDING)
     share = np.floor(1000 * np.mean([search.share() for search in searches])) / 10
@@ -136,7 +142,7 @@ class Search:
         self._part: Branches | None = None  # and on one that halving cannot settle
         self._floor, self._root = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
-        self.proven = self.unsolved = False
+        self.proven = self.unsolved = self.undefined = False
 
     def share(self) -> float:
         return 1.0 if self.proven else max(1 - self._boxes.open_share(), 0) if self._boxes else 0.0
@@ -150,12 +156,15 @@ class Search:
             if method:
                 method.narrow(ends, pin)
 
-    def _branches(self, space: Workspace, root: Root, row: Array, pieces: Pieces | None) -> Branches:
+    def _branches(
+        self, space: Workspace, root: Root, row: Array, pieces: Pieces | None
+    ) -> Branches:
         from reqward.verify.network.branch import Branches  # most queries need no solver
 
         scales = space.by_layer(root.scale)
         scales[0] = np.maximum(scales[0], np.abs(space.box(row)).max(axis=0))
         net = Linearised(self._network, space.by_layer(space.bounds(row)), scales, space.margin)
+        self.undefined |= not net.defined
         return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]), self._ball)
 
     def _on_whole(self, space: Workspace, root: Root, pieces: Pieces | None) -> Branches | Neurons:
@@ -187,6 +196,7 @@ class Search:
         case = replace(self._case, low=self._root[0], high=self._root[1])
         space = Workspace(graph_of(self._network), case, self._stop, self._ball, bool(self.pieces))
         root = space.bound()
+        defined = not space.control[layout.UNDEFINED]  # if not, only halving can help
         self._root = space.box(root.row)
         if np.isfinite(self._root).all():
             self._boxes = Boxes(space, root, self._witness, self.pieces)
@@ -195,7 +205,7 @@ class Search:
         head_start, ratio = self._pace()
         while not self.proven:
             started = time.monotonic()
-            branching = spent[1] < ratio * (spent[0] - head_start)
+            branching = defined and spent[1] < ratio * (spent[0] - head_start)
             if branching or not boxes:
                 self._whole = self._whole or self._on_whole(space, root, whole_pieces)
                 self._whole.advance(self._deadline)

@@ -27,7 +27,8 @@ from reqward.verify.network.workspace import Workspace
 _LOG_SIZE = 1024
 _LANE_ROWS = GROUP + 5 + LANES
 import os
-TUNE = np.array([.8, .25, .3, .95, 1, 12, 0, 15, 20.0])
+
+TUNE = np.array([0.8, 0.25, 0.3, 0.95, 1, 12, 0, 15, 20.0])
 for part in os.environ.get("TUNE", "").split():
     TUNE[int(part.split("=")[0])] = float(part.split("=")[1])
 

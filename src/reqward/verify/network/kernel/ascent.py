@@ -145,7 +145,9 @@ def _set_rates(t: Tree, unit: Lanes) -> None:
                 state = at(t.state, STATE * t.place[j])
                 term = (state[COEFFICIENT] + state[WANTED]) * t.width[t.place[j]]
                 energy, count = energy + term * term, count + 1
-        typical = t.tune[2] * np.sqrt(where(energy, energy, t.tune[4] * unit * unit) / max(count, 1))
+        typical = t.tune[2] * np.sqrt(
+            where(energy, energy, t.tune[4] * unit * unit) / max(count, 1)
+        )
         for j in range(t.start[level], t.start[level + 1]):
             if t.place[j] >= 0:
                 state = at(t.state, STATE * t.place[j])
