@@ -18,15 +18,18 @@ from compiled import (
     replayed,
     sizes,
 )
+from operators import BODIES, around
 from runs import proven_run, trained_run
 from support import ACTIVATIONS, HALVING, ROOT, cli, linear_policy, policy, random_policy, task
 
 from reqward import InputError, Runtime, export_c, run_task
+from reqward.deploy.c import statements
 from reqward.deploy.c.vectors import rounding_bounds
 from reqward.deploy.folder import open_run
 from reqward.envs.plant import PlantEnv
-from reqward.expr.functions import FUNCTIONS
+from reqward.expr.functions import FUNCTIONS, Curve
 from reqward.monitor.episode import Monitor
+from reqward.policy import float32
 from reqward.task.load import examples, load_task
 
 pytestmark = needs("gcc")
@@ -164,6 +167,48 @@ def check_rounding(folder, run, count):
 def test_a_network_stays_within_the_proofs_rounding(activation, tmp_path):
     network = random_policy(np.random.default_rng(0), [1, 17, 9, 1], activation, scale=2)
     check_rounding(exported(tmp_path, HALVING, network), tmp_path / "run", 3000)
+
+
+@pytest.mark.parametrize("name", BODIES if THOROUGH else [*BODIES][::4])
+def test_each_operator_stays_within_the_proofs_rounding(name, tmp_path):
+    folder = exported(tmp_path, HALVING + "fallback: [0]", around(name, 1))
+    check_rounding(folder, tmp_path / "run", 1000)
+    build(folder, "c.o", "gcc", *STRICT, "-c")
+    assert Compiled(folder).library.controller_self_test() == 0
+    runtime = Runtime(tmp_path / "run")
+    runtime.reset()
+    assert runtime.step([0.3]) == pytest.approx(around(name, 1).run([0.3])[0], rel=1e-5)
+
+
+CURVES = [Curve(name) for name, f in FUNCTIONS.items() if any(x > 0 for x in f.float32)]
+CURVES = [curve for curve in CURVES if curve.name != "power"] + [Curve("elu", 8.0)]
+CURVES += [Curve("power", p) for p in (2.0, 3.0, -1.0, 0.5, -0.5, 1.5)]
+
+
+@pytest.mark.parametrize("fused", ["off", "fast"])
+def test_each_function_keeps_the_error_that_a_proof_assumes(fused, tmp_path):
+    source = "".join(
+        f"void f{i}(float *x, int n) {{ while (n--) x[n] = {statements.activation(f, 'x[n]')}; }}\n"
+        for i, f in enumerate(CURVES)
+    )
+    headers = "#include <float.h>\n#include <stdint.h>\n"
+    (tmp_path / "f.c").write_text(f"{headers}{statements.library(source)}\n{source}")
+    options = ["-O2", "-march=native", f"-ffp-contract={fused}", "-shared", "-fPIC"]
+    subprocess.run(["gcc", *options, "f.c", "-o", "f.so"], cwd=tmp_path, check=True)
+    library = np.ctypeslib.load_library("f.so", tmp_path)
+    x = np.arange(0, 2**32, 257 if THOROUGH else 65521, np.uint32).view(np.float32)
+    x = np.append(x[np.isfinite(x)], np.linspace(-9, 9, 50_001, dtype=np.float32)).astype(float)
+    for i, curve in enumerate(CURVES):
+        y = np.float32([*x, np.nan])
+        getattr(library, f"f{i}")(y.ctypes, len(y))
+        with np.errstate(all="ignore"):
+            truth, (relative, absolute, of_argument) = curve(x), FUNCTIONS[curve.name].float32
+            allowed = (
+                relative * abs(truth) + absolute * max(curve.parameter, 1) + of_argument * abs(x)
+            )
+            fine = abs(y[:-1] - truth) <= allowed + float32.UNDERFLOW
+        assert fine[abs(truth) < float32.LARGEST].all(), curve
+        assert np.isnan(y[-1]), curve
 
 
 def plants():

@@ -32,19 +32,15 @@ def cases(op):
     importlib.import_module(name)
     for case in suite._NodeTestCases:
         [(inputs, outputs)], nodes = case.data_sets, case.model.graph.node
-        if [node.op_type for node in nodes] == [op] and all(map(is_plain, (inputs[0], outputs[0]))):
-            if inputs[0].ndim and all(isinstance(x, np.ndarray | np.generic) for x in inputs):
-                yield case
+        alone = [node.op_type for node in nodes] == [op]
+        if alone and all(map(is_plain, (*inputs, outputs[0]))) and inputs[0].ndim:
+            yield case
 
 
 def is_plain(x):
-    kinds = np.float32, np.float64, np.int64
-    return (
-        isinstance(x, np.ndarray | np.generic)
-        and x.dtype in kinds
-        and x.size
-        and np.isfinite(x).all()
-    )
+    kinds = np.float32, np.float64, np.int32, np.int64, np.bool_
+    numbers = isinstance(x, np.ndarray | np.generic) and x.dtype in kinds
+    return numbers and np.isfinite(x).all() and (x.size or x.dtype == np.int64)
 
 
 def with_constants(case, varying):

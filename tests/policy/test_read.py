@@ -90,6 +90,84 @@ def test_torch_exports_are_read_as_torch_runs_them(name, opset):
     np.testing.assert_allclose(portable.run(x), network(x.double().numpy()), atol=1e-5)
 
 
+ACTIVATIONS = {
+    "elu": nn.ELU(0.5),
+    "gelu": nn.GELU(),
+    "gelu_tanh": nn.GELU("tanh"),
+    "silu": nn.SiLU(),
+    "mish": nn.Mish(),
+    "softplus": nn.Softplus(),
+}
+
+
+@pytest.mark.parametrize("opset", [11, 17, 20])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activation_is_one_neuron_however_torch_spells_it(name, opset):
+    layers = nn.Linear(6, 5), ACTIVATIONS[name], nn.Dropout(), ACTIVATIONS[name], nn.Linear(5, 2)
+    network = exported(nn.Sequential(*layers), opset).network
+    curves = [{curve.name for curve in layer.activation.curves} for layer in network.layers]
+    assert curves == [{name}, {name}, {"saturation"}]
+
+
+OTHERS = {
+    "layer norm": lambda m, x: m.c(nn.functional.layer_norm(m.a(x), [6], m.b.bias, m.a.bias)),
+    "attention": lambda m, x: (
+        (m.a(x).view(-1, 2, 3) @ m.b(x).view(-1, 3, 2)).softmax(-1) @ x.view(-1, 2, 3)
+    ).mean(1),
+    "gates": lambda m, x: m.c(m.a(x).sigmoid() * m.b(x) / (1 + x.square().sum(1, keepdim=True))),
+    "not quite gelu": lambda m, x: x * 0.5 * (1 + (x / 1.4142).erf()),
+    "unit vector": lambda m, x: nn.functional.normalize(m.c(x)),
+    "logarithm": lambda m, x: (m.c(x).log() + m.c(x).exp().sin()).amax(1),
+    "two softmaxes": lambda m, x: torch.cat([x[:, :2].softmax(1), x[:, 2:].log_softmax(1)], 1),
+    "only a shape": lambda m, x: m.c(x) + torch.ones_like(m.c(x).floor().cumsum(1)),
+}
+
+
+@pytest.mark.parametrize("opset", [11, 18])
+@pytest.mark.parametrize("name", OTHERS)
+def test_products_and_reductions_are_read_as_torch_runs_them(name, opset):
+    torch.manual_seed(0)
+    module, x = Function(OTHERS[name]), torch.randn(40, 6) * 2
+    found = exported(module, opset).network(x.double().numpy())
+    np.testing.assert_allclose(found, module(x).detach().reshape(40, -1), 1e-4, 1e-5)
+
+
+def test_a_shape_that_depends_on_the_values_is_refused():
+    counted = Function(lambda m, x: x * torch.ones_like(x.relu().nonzero()).sum().float())
+    with pytest.raises(InputError, match="NonZero"):
+        exported(counted).network  # noqa: B018
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
+def test_the_action_is_found_in_the_export_of_the_sb3_manual(env):
+    from stable_baselines3 import PPO
+
+    class Onnxable(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.policy = model.policy
+
+        def forward(self, observation):
+            return self.policy(observation, deterministic=True)
+
+    model, stream = PPO("MlpPolicy", env, seed=0), io.BytesIO()
+    x = torch.randn(20, *model.observation_space.shape)
+    torch.onnx.export(Onnxable(), x[:1], stream, opset_version=17, dynamo=False)
+    network = Policy(stream.getvalue()).network
+    expected = model.policy(x, deterministic=True)[0].detach().reshape(20, 1)
+    np.testing.assert_allclose(network.with_head(x.double().numpy()), expected, atol=1e-6)
+    assert (len(network.layers), network.may_tie) == (3, env == "CartPole-v1")
+
+
+def test_a_gemm_of_opset_6_takes_an_image():
+    gemm = helper.make_node("Gemm", ["x", "w", "b"], ["y"], transB=1, broadcast=1)
+    model = graph([gemm], {"w": [[1, 2]], "b": [3]}, (1, 1, 1, 2))
+    model.opset_import[0].version = 6
+    net = Policy(model.SerializeToString())
+    assert net.network(np.ones(2)) == net.run([1, 1]) == 6
+    assert net.content == model.SerializeToString()
+
+
 def graph(nodes, weights, shape=(1, 2)):
     tensors = [numpy_helper.from_array(np.float32(value), name) for name, value in weights.items()]
     inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)]

@@ -22,7 +22,7 @@ def fitted(policy: Policy, task: Task) -> Policy:
     feeds = not order and (more or sum(size > 1 for size in first) > 1)
     if not (picks or feeds) or not (plant or task.env):
         return policy
-    frame, parts, count, discrete = _interface(task)
+    frame, parts, count, choices = _interface(task)
     with located(policy.path):
         if picks:
             sizes = policy.output_sizes
@@ -30,7 +30,7 @@ def fitted(policy: Policy, task: Task) -> Policy:
                 name
                 for name, size in sizes.items()
                 if name in policy.may_act
-                if (discrete and size == 1 if policy.is_index(name) else size == count)
+                if size == (choices if policy.is_index(name) else count)
             ]
             outputs = action_outputs(sizes, [*plant.action] if plant else (), fitting)
         if feeds and frame.size * task.stack == policy.inputs:  # another size is refused later
@@ -40,13 +40,13 @@ def fitted(policy: Policy, task: Task) -> Policy:
     return policy.wired(Wiring(outputs, order))
 
 
-def _interface(task: Task) -> tuple[Any, dict[str, Any], int, bool]:
+def _interface(task: Task) -> tuple[Any, dict[str, Any], int, int]:
     """Return the places of one observation and of its named parts, the outputs that an action
-    takes, and whether it may also be given as an index."""
+    takes, and the indices that it may be given as instead."""
     parts: dict[str, Any] = {}
     if plant := task.plant:
         frame: Any = np.arange(len(plant.observe))
-        count, discrete = len(plant.choices or plant.action), bool(plant.choices)
+        count, choices = len(plant.choices or plant.action), int(bool(plant.choices))
         parts = {
             tree.name: np.array(i) for i, tree in enumerate(plant.observe) if tree.op == "name"
         }
@@ -60,14 +60,25 @@ def _interface(task: Task) -> tuple[Any, dict[str, Any], int, bool]:
             space, actions = env.observation_space, env.action_space
         frame = np.arange(spaces.flatdim(space))
         frame = frame.reshape(space.shape) if isinstance(space, spaces.Box) else frame
-        count, discrete = output_count(actions, task), isinstance(actions, spaces.Discrete)
+        count, choices = output_count(actions, task), choice_count(actions)
         reads = {tree: np.array(place) for place, (_, tree) in enumerate(layout(space))}
         named = {name: reads[tree] for name, tree in task.signals.items() if tree in reads}
         parts = named | parts | dict(_keys(space, 0))
     if extra := task.extra_inputs:
         parts = {name: np.array(place) for place, name in enumerate(extra, frame.size)} | parts
         frame = np.arange(frame.size + len(extra))
-    return frame, parts, count, discrete
+    return frame, parts, count, choices
+
+
+def choice_count(space: Any) -> int:
+    """Return how many discrete choices an action of this space makes."""
+    from gymnasium import spaces
+
+    return (
+        int(np.size(space.start))
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        else 0
+    )
 
 
 def _keys(space: Any, first: int, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.evaluate.fitting import choice_count
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
@@ -161,7 +162,7 @@ class Rollouts:
             gym.spaces.flatdim(env.observation_space),
             output_count(env.action_space, self.task),
         )
-        index = isinstance(env.action_space, gym.spaces.Discrete) and policy.gives_index
+        index = policy.gives_indices(choice_count(env.action_space))
         index &= not self.world  # which leaves nothing to mask
         if policy.inputs != inputs or (policy.outputs != outputs and not index):
             raise InputError(

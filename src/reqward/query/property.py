@@ -83,7 +83,7 @@ def sized(
         return claims(prop, *sizes, given)
     if given:
         raise InputError("VNN-LIB has no variables to set.", file=prop.file)
-    if prop.inputs != sizes[0] or prop.outputs not in (0, sizes[1]):
+    if prop.inputs != sizes[0] or prop.outputs > sizes[1]:  # it may leave the last undeclared
         raise InputError(
             f"it declares {prop.inputs} inputs and {prop.outputs} outputs, but the network has "
             f"{sizes[0]} and {sizes[1]}.",

@@ -159,6 +159,8 @@ def to_actions(space: gym.Space[Any], outputs: Any) -> Any:
         chosen = outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0].astype(np.int64)
         return (chosen + space.start).tolist()
     if isinstance(space, gym.spaces.MultiDiscrete):
+        if outputs.shape[1] < space.nvec.sum():  # the indices themselves
+            return outputs.astype(np.int64).reshape(-1, *space.shape) + space.start
         groups = np.split(outputs, np.cumsum(space.nvec.ravel())[:-1], axis=1)
         chosen = np.stack([group.argmax(axis=1) for group in groups], axis=1)
         return chosen.reshape(-1, *space.shape) + space.start

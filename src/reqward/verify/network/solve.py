@@ -42,8 +42,8 @@ ROUNDING = (
 )
 UNSOLVED = "the solver, HiGHS, failed on some of the linear programs"
 UNDEFINED = (
-    "the network may be undefined on some of the inputs: it takes a logarithm, a root or a quotient "
-    "of a value that could not be kept within its domain; narrow the inputs"
+    "the network may be undefined on some of the inputs: it takes a logarithm, a root or a "
+    "quotient of a value that could not be kept within its domain; narrow the inputs"
 )
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
