@@ -64,7 +64,7 @@ def test_a_network_that_gives_the_action_itself(tmp_path):
     scores = network(([[1, 0], [0, 1]], [0, 0], "relu"), ([[1, 1], [-1, 0]], [0, 1], "linear"))
     old = Policy(write_network(Network(scores.layers, "argmax"), with_head=True))
     text = STILL.replace("ACTION", "choices: {u: [0, 1]}")
-    assert repaired(tmp_path, text, old, CORNER + "y[0][0] == 1").gives_indices(1)
+    assert repaired(tmp_path, text, old, CORNER + "y[0][0] == 1").gives_index
 
 
 def test_a_property_of_several_steps(tmp_path):

@@ -60,7 +60,7 @@ def _interface(task: Task) -> tuple[Any, dict[str, Any], int, int]:
             space, actions = env.observation_space, env.action_space
         frame = np.arange(spaces.flatdim(space))
         frame = frame.reshape(space.shape) if isinstance(space, spaces.Box) else frame
-        count, choices = output_count(actions, task), choice_count(actions)
+        count, choices = output_count(actions, task), _choices(actions)
         reads = {tree: np.array(place) for place, (_, tree) in enumerate(layout(space))}
         named = {name: reads[tree] for name, tree in task.signals.items() if tree in reads}
         parts = named | parts | dict(_keys(space, 0))
@@ -70,7 +70,14 @@ def _interface(task: Task) -> tuple[Any, dict[str, Any], int, int]:
     return frame, parts, count, choices
 
 
-def choice_count(space: Any) -> int:
+def gives_indices(policy: Policy, space: Any) -> bool:
+    """Whether the output is the discrete choices themselves, and not a score for each option."""
+    if policy.outputs != (count := _choices(space)):
+        return False
+    return policy.gives_index if count == 1 else all(map(policy.is_index, policy.chosen))
+
+
+def _choices(space: Any) -> int:
     """Return how many discrete choices an action of this space makes."""
     from gymnasium import spaces
 

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evaluate.fitting import choice_count
+from reqward.evaluate.fitting import gives_indices
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
@@ -162,7 +162,7 @@ class Rollouts:
             gym.spaces.flatdim(env.observation_space),
             output_count(env.action_space, self.task),
         )
-        index = policy.gives_indices(choice_count(env.action_space))
+        index = gives_indices(policy, env.action_space)
         index &= not self.world  # which leaves nothing to mask
         if policy.inputs != inputs or (policy.outputs != outputs and not index):
             raise InputError(

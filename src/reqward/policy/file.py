@@ -169,9 +169,10 @@ class Policy:
     def is_index(self, output: str) -> bool:
         return "int" in self._session.get_outputs()[self.output_names.index(output)].type
 
-    def gives_indices(self, count: int) -> bool:
-        """Whether the output is so many discrete choices themselves, and not scores."""
-        return self.outputs == count and all(map(self.is_index, self.chosen))
+    @property
+    def gives_index(self) -> bool:
+        """Whether the output is a discrete action itself, and not a score for each."""
+        return self.outputs == 1 and self.is_index(self.chosen[0])
 
     def choose(self, batch: Any) -> Any:
         """Return the discrete action for each row: the output if it is one, else the largest's."""
