@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 from reqward.policy.file import Policy
 
-# From z, of the shape (N, 4), to h of the same shape. p is at least 0.1.
+# From z, of the shape (N, width), to h of the same shape. p is at least 0.1.
 BODIES = {
     **{
         op: f"h = {op}(z)"
@@ -49,15 +49,15 @@ def parsed(body, inputs=1, opset=20, **constants):
 
 
 @cache
-def around(name, inputs=2, gain=1.0):
+def around(name, inputs=2, width=4):
     rng = np.random.default_rng(0)
     return parsed(
         f"z = Gemm(x, w, b) a = Abs(z) p = Add(a, tenth) {BODIES[name]} y = MatMul(h, out)",
         inputs,
-        w=rng.normal(size=(inputs, 4)),
-        b=rng.normal(size=4),
-        out=rng.normal(size=(4, 1)) * gain,
-        gains=rng.normal(size=4),
+        w=rng.normal(size=(inputs, width)),
+        b=rng.normal(size=width),
+        out=rng.normal(size=(width, 1)),
+        gains=rng.normal(size=width),
         tenth=0.1,
         three=3,
         last=[-1],

@@ -160,7 +160,8 @@ def check_rounding(folder, run, count):
         subprocess.run(["gcc", *options, "bare.c", "-o", f"{fused}.so"], cwd=folder, check=True)
         outputs = np.zeros((count, network.outputs), np.float32)
         np.ctypeslib.load_library(f"{fused}.so", folder).many(points.ctypes, outputs.ctypes, count)
-        assert np.all((low <= outputs) & (outputs <= high))
+        assert np.all((low <= outputs) & (outputs <= high) | np.isnan(low))
+        assert np.isnan(low).mean() < 0.01  # as where an exp overflows
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -169,15 +170,19 @@ def test_a_network_stays_within_the_proofs_rounding(activation, tmp_path):
     check_rounding(exported(tmp_path, HALVING, network), tmp_path / "run", 3000)
 
 
-@pytest.mark.parametrize("name", BODIES if THOROUGH else [*BODIES][::4])
+@pytest.mark.parametrize("name", BODIES if THOROUGH else ["Elu", "Sin", "Div", "LayerNorm"])
 def test_each_operator_stays_within_the_proofs_rounding(name, tmp_path):
-    folder = exported(tmp_path, HALVING + "fallback: [0]", around(name, 1))
+    folder = exported(
+        tmp_path,
+        HALVING + "fallback: [0]",
+        net := around(name, 1, 24 if name == "LayerNorm" else 4),
+    )
     check_rounding(folder, tmp_path / "run", 1000)
     build(folder, "c.o", "gcc", *STRICT, "-c")
     assert Compiled(folder).library.controller_self_test() == 0
     runtime = Runtime(tmp_path / "run")
     runtime.reset()
-    assert runtime.step([0.3]) == pytest.approx(around(name, 1).run([0.3])[0], rel=1e-5)
+    assert runtime.step([0.3]) == pytest.approx(net.run([0.3])[0], rel=1e-5)
 
 
 CURVES = [Curve(name) for name, f in FUNCTIONS.items() if any(x > 0 for x in f.float32)]

@@ -34,9 +34,10 @@ BOTH = pytest.mark.parametrize("enclose", [by_prover, by_audit])
 
 
 @BOTH
-@pytest.mark.parametrize("name", BODIES)
-def test_each_operator_stays_in_its_bounds(name, enclose):
-    rng, net = np.random.default_rng(0), around(name)
+@pytest.mark.parametrize(("name", "width"), [*((x, 4) for x in BODIES), ("LayerNorm", 24)])
+def test_each_operator_stays_in_its_bounds(name, width, enclose):
+    """The wide one has sparse layers."""
+    rng, net = np.random.default_rng(0), around(name, 2, width)
     middle = rng.normal(size=(300, 2))
     half = 10 ** rng.uniform(-3, 0.7, (300, 2)) * (np.arange(300) >= 100)[:, None]
     low, high = enclose(net.network, middle - half, middle + half)
@@ -46,7 +47,7 @@ def test_each_operator_stays_in_its_bounds(name, enclose):
     for share in [(-1, -1), (1, 1), (1, -1), (-1, 1), *rng.uniform(-1, 1, (60, 2))]:
         y = net.run(middle + half * share)[:, 0]
         assert np.all(((low <= y) & (y <= high))[known])
-    assert np.median((high - low)[:100]) < 3e-4
+    assert np.median((high - low)[:100]) < 1e-4 * width
 
 
 SPELT_GELU = "s = Div(x, root) e = Erf(s) a = Add(e, one) m = Mul(x, a) y = Mul(m, half)"

@@ -16,6 +16,7 @@ from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
 POWER = ROWS["power"]
+_SPARSE_SHARE = 1 / 8
 _COLUMNS = "kind", "low", "high", "parameter"
 ACTIVATIONS: dict[str, dict[str, Any]] = {
     "tanh": {"kind": TANH},
@@ -132,6 +133,13 @@ class Layer:
     def weight(self) -> Array:
         """The matrix as an array. Code that must take convolutions uses `matrix` instead."""
         return self.matrix.dense() if isinstance(self.matrix, Sparse) else self.matrix
+
+    @cached_property
+    def sparse(self) -> Sparse | None:
+        """The matrix by its entries, if it has so few that it pays to list them."""
+        listed = Sparse.of(self.matrix)
+        height, width = listed.shape
+        return listed if len(listed.values) < _SPARSE_SHARE * height * width else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,6 +55,10 @@ class Layers(Record):
     weights: Floats
     neurons: Curve  # of every layer, in order
     rounding: Rounding  # likewise, or null for exact arithmetic
+    # Neuron j reads only columns[starts[j]:starts[j + 1]], in a layer that is `sparse`.
+    sparse: Ints
+    starts: Ints
+    columns: Ints
     traced: int  # the inputs are so few that it pays to find the neurons' terms from theirs
 
 

@@ -85,6 +85,25 @@ def _multiply_row(s: Space, weights: Floats, x: Forms, n: int, z: Forms, m: int,
 
 
 @jit
+def _add_terms(z: Form, weight: float, x: Form, first: int, last: int) -> None:
+    for row in range(first, min(last, x.rows)):
+        z.terms[row] += weight * x.terms[row]
+
+
+@jit
+def _multiply_sparse(
+    network: Layers, neuron: int, weights: Floats, x: Forms, z: Form, first: int, last: int
+) -> None:
+    """Set z's terms from its own row of `weights`, but for the rows from `first` to `last`."""
+    for row in range(z.rows):
+        z.terms[row] = every(0.0)
+    for place in range(network.starts[neuron], network.starts[neuron + 1]):
+        i = network.columns[place]
+        _add_terms(z, weights[i], x[i], 0, first)
+        _add_terms(z, weights[i], x[i], max(first, last), z.rows)
+
+
+@jit
 def _trace(z: Form, fed: Forms, inputs: int, tracer: int, first: int, last: int) -> float:
     """Set z's rows from `first` to before `last`, whose symbols reach it only through the inputs.
 
@@ -191,7 +210,10 @@ def outputs(s: Space, network: Layers, given: Forms, sums: Forms, results: Forms
             rows = max(rows, x[i].rows, last)
         for j in range(count):
             both[j] = blank(s, rows)
-        for row in range(rows):
+            if network.sparse[layer]:
+                own = at(weights, j * inputs)
+                _multiply_sparse(network, neuron + j, own, x, both[j], first, last)
+        for row in range(0 if network.sparse[layer] else rows):
             if not first <= row < last:
                 _multiply_row(s, weights, x, inputs, both, count, row)
         traced = zeros(s, count)

@@ -87,6 +87,8 @@ class Weights:
         sizes = np.array([network.inputs, *(len(layer.bias) for layer in layers)])
         self.neurons = 2 * int(sizes.sum())  # at least the inputs, the sums and the values
         curves = curve_table(curve for layer in layers for curve in layer.activation.curves)
+        listed = [layer.sparse if rounded else None for layer in layers]
+        counts = (x.counts if x else np.zeros(n) for x, n in zip(listed, sizes[1:], strict=True))
         self.table = Table(
             layout.Layers,
             count=len(layers),
@@ -94,6 +96,9 @@ class Weights:
             weights=self.values,
             neurons=curves,
             rounding=_rounding(network) if rounded else None,
+            sparse=np.array([bool(x) for x in listed], np.int64),
+            starts=np.cumsum(np.concatenate([[0], *counts])).astype(np.int64),
+            columns=np.concatenate([*(x.columns for x in listed if x), [0]]),
             traced=rounded and 2 * network.inputs <= sizes[:-1].max(),
         )
 

@@ -92,6 +92,7 @@ def _sources(values: dict[str, Any]) -> Iterator[str]:
         keep_trailing_newline=True,
     )
     templates.filters |= {"comment": _comment, "floats": _floats, "double": statements.double}
+    templates.filters["integers"] = lambda values: _listed(map(str, values), "    ")
     header, source = (
         templates.get_template(f"{name}.jinja").render(
             values, library=_LIBRARY, activations=_activations
@@ -117,7 +118,11 @@ def _comment(paragraphs: Iterable[str]) -> str:
 def _floats(values: Any, indent: str = "    ") -> str:
     if np.ndim(values) > 1:
         return "{\n" + "".join(f"{indent}{_floats(row, indent * 2)},\n" for row in values) + "}"
-    text = "{" + ", ".join(map(statements.single, values)) + "}"
+    return _listed(map(statements.single, values), indent)
+
+
+def _listed(numbers: Iterable[str], indent: str) -> str:
+    text = "{" + ", ".join(numbers) + "}"
     return textwrap.fill(
         text, _WIDTH - len(indent), subsequent_indent=indent, break_on_hyphens=False
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from reqward.deploy.folder import Run
 from reqward.envs.plant import PlantEnv
+from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.expr.tree import number, read
 from reqward.loop.enclosures import Encloser
@@ -68,8 +69,13 @@ def record(run: Run) -> Vectors:
     bounds = rounding_bounds(network)
     fed, observations, actions = _episode(run, bounds)
     points = np.vstack([*fed[:1], points])
+    if not np.isfinite(network(points)).all():  # it may take a logarithm or a root
+        points = np.vstack([points, np.abs(points)])
     outputs = bounds(points).reshape(len(points), -1)
-    return Vectors(points, outputs, np.array(observations), np.array(actions))
+    if not (known := np.isfinite(outputs).all(axis=1)).any():
+        cause = "the network is undefined or overflows on every input of the self-test."
+        raise InputError(cause, "Use reqward.Runtime.", run.policy.path)
+    return Vectors(points[known], outputs[known], np.array(observations), np.array(actions))
 
 
 def _episode(run: Run, bounds: Callable[[Array], Array]) -> tuple[list[Any], list[Any], list[Any]]:
