@@ -10,11 +10,13 @@ import numpy as np
 from reqward.audit.common import ROUNDING, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.functions import activate, bends, chord, offsets
+from reqward.audit.matrices import Matrix
 from reqward.audit.squares import add_product, parabola
 from reqward.audit.values import Form, padded
 from reqward.audit.vectors import Map, stacked, unstacked
 from reqward.policy import float32
 from reqward.policy.network import LINEAR, POWER, SIGMOID, TANH, Activation, Layer, Network
+from reqward.policy.sparse import Sparse
 
 _SLIGHT = 3e-5  # of a neuron's range: a smaller slack gets no symbol
 _MONOTONE = LINEAR, TANH, SIGMOID  # or at least extreme only at their kinks
@@ -25,7 +27,7 @@ class Controller:
 
     def __init__(self, network: Network, rounded: bool) -> None:
         self.network, self.rounded = network, rounded
-        self._maps = [Map(layer.weight.T, layer.bias) for layer in network.layers]
+        self._maps = [*map(_map, network.layers)]
         self._roundings = [*map(_roundings, network.layers)]
 
     def outputs(self, do: Arithmetic, inputs: list[Form], fold: bool) -> list[Form]:
@@ -55,6 +57,11 @@ class Controller:
         kept = unstacked(Form(x.terms[:rows], x.slack, x.low, x.high))
         pairs = zip(kept, spread, strict=True)
         return [do.linear([(1, y)], 0.0, error, (y.low, y.high)) for y, error in pairs]
+
+
+def _map(layer: Layer) -> Map:
+    sparse = Matrix(layer.matrix).weight.T if isinstance(layer.matrix, Sparse) else None
+    return Map(layer.weight.T, layer.bias, sparse=sparse)
 
 
 def _roundings(layer: Layer) -> tuple[Any, Any]:

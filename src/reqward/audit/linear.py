@@ -10,6 +10,7 @@ import numpy as np
 from reqward import highs
 from reqward.audit.common import rounding
 from reqward.audit.functions import chord, defined, derivative, offsets
+from reqward.audit.matrices import matrices, times
 from reqward.policy.network import LINEAR, Network
 
 
@@ -38,19 +39,20 @@ class Bounds:
         self.lines: list[Any] = []  # per layer: (lower or upper, slope or offset, box, neuron)
         self.scales = [np.abs(inherited[0]).max(axis=1)]  # the size of what each neuron handles
         self.margin = rounding(sum(ends.shape[2] for ends in inherited))
+        self.matrices = matrices(network)
         self.defined = np.ones(len(inherited[0]), bool)
         size, values = self.scales[0], inherited[0]
         for position, layer in enumerate(network.layers):
-            f, ends = layer.activation, self.ranges[position + 1]
+            f, ends, matrix = layer.activation, self.ranges[position + 1], self.matrices[position]
             low, high = ends[:, 0], ends[:, 1]
-            total = weighed(np.abs(layer.weight)[None], size) + np.abs(layer.bias)
+            total = matrix.magnitudes(size) + np.abs(layer.bias)
             for sign, end in ((1, low), (-1, high)):  # interval arithmetic
-                bound = _least(sign * layer.weight[None], values) + sign * layer.bias
+                bound = matrix.least(*(sign * values[:, ::sign]).swapaxes(0, 1)) + sign * layer.bias
                 end[:] = sign * np.fmax(sign * end, bound - self.margin * total - 1e-300)
             kinked = ((low < f.low) & (f.low < high)) | ((low < f.high) & (f.high < high))
             bent = np.flatnonzero((kinked | (f.kind != LINEAR)).any(axis=0))
             for sign, end in ((1, low), (-1, high)):
-                weights = np.tile(sign * layer.weight[bent], (len(ends), 1, 1))
+                weights = np.tile(sign * matrix.rows(bent), (len(ends), 1, 1))
                 bound = self.lowest(weights, sign * layer.bias[bent], total[:, bent], position)[0]
                 end[:, bent] = sign * np.fmax(sign * end[:, bent], bound)
             self.lines.append(_lines(f, low, high))
@@ -85,7 +87,7 @@ class Bounds:
             constant = constant + weighed(rising, low_offset) + weighed(falling, high_offset)
             handled = handled + weighed(rising - falling, self.scales[position + 1])
             c = rising * low_slope[:, None] + falling * high_slope[:, None]
-            constant, c = constant + c @ layer.bias, c @ layer.weight
+            constant, c = constant + c @ layer.bias, times(c, self.matrices[position].weight)
         c, box = c + direct, self.ranges[0]
         handled = handled + weighed(np.abs(c), self.scales[0])
         bound = constant + _least(c, box)
@@ -127,8 +129,9 @@ class Bounds:
             if (refuted := refuted | (bound[:, 0] > 0)).all():
                 break
             x = h = np.where(trail[0][:, 0] > 0, self.ranges[0][:, 0], self.ranges[0][:, 1])
-            for layer, line, c, ends in zip(layers, lines, trail[1:], self.ranges[1:], strict=True):
-                z, f = h @ layer.weight.T + layer.bias, layer.activation
+            stages = zip(layers, self.matrices, lines, trail[1:], self.ranges[1:], strict=True)
+            for layer, matrix, line, c, ends in stages:
+                z, f = h @ matrix.weight.T + layer.bias, layer.activation
                 h = np.where(c[:, 0] >= 0, line[0, 0] * z + line[0, 1], line[1, 0] * z + line[1, 1])
                 for side, sign in enumerate((1, -1)):
                     _turn(f, line[side], sign, z, ends, step * (sign * c[:, 0] > 0))

@@ -46,9 +46,11 @@ def _shaped(x: Form, shape: tuple[int, ...]) -> Form:
 
 class Map:
     """x -> x @ weight + bias. If those were rounded themselves, the `sizes` of all the numbers
-    that went into each are given, with the bias's in the last row."""
+    that went into each are given, with the bias's in the last row. `sparse` is the weight
+    again, in a form that is faster."""
 
-    def __init__(self, weight: Any, bias: Any, sizes: Any = None) -> None:
+    def __init__(self, weight: Any, bias: Any, sizes: Any = None, sparse: Any = None) -> None:
+        self._sparse = sparse
         self.weight, self.bias, self.absolute = weight, bias, np.abs(weight)
         self.sizes = np.vstack([self.absolute, np.abs(bias)]) if sizes is None else sizes
         self._rising, self._falling = np.maximum(weight, 0), np.minimum(weight, 0)
@@ -66,7 +68,10 @@ class Map:
         (rows, count, items), new = x.terms.shape, [] if own is None else own.any(0).nonzero()[0]
         terms = np.empty((rows + len(new), count, len(self.bias)))
         flat = terms[:rows].reshape(rows * count, -1)
-        np.matmul(x.terms.reshape(rows * count, items), self.weight, out=flat)
+        if self._sparse is None:
+            np.matmul(x.terms.reshape(rows * count, items), self.weight, out=flat)
+        else:
+            flat[:] = x.terms.reshape(rows * count, items) @ self._sparse
         if len(new):
             np.multiply(own.T[new, :, None], self.weight[new, None], out=terms[rows:])
         terms[0] += self.bias
