@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 import pytest
 from support import HALVING, linear_policy, small_network, task, vnnlib
 
-from reqward import InputError, prove_policy, verify_network
+from reqward import InputError, prove_policy
 from reqward.audit.common import RejectedError
 from reqward.audit.loop import check_loop
 from reqward.audit.query import check_query
@@ -71,11 +71,9 @@ def test_a_new_activation_is_no_sigmoid():
     for changed_policy in (small, loop):
         changed_policy.network.layers[0].activation.kind[:] = 3
     prop = vnnlib(2, 1, "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1)) (assert (>= Y_0 99))")
-    answer = verify_network(small, prop)
-    assert (answer.verdict, "activation number 3" in answer.reason) == ("unknown", True)
-    with pytest.raises(RejectedError, match="activation number 3"):
+    with pytest.raises(RejectedError, match='activation "sqrt"'):
         check_query(prop.query, small.network, [["leaf"]])
-    with pytest.raises(RejectedError, match="activation number 3"):
+    with pytest.raises(RejectedError, match='activation "sqrt"'):
         check_loop(task(HALVING), loop.network, CERTIFICATE)
     with pytest.raises(ValueError, match="activation number 3"):
         write_network(small.network)

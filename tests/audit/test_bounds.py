@@ -3,20 +3,25 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, simulated, solved
+from operators import BODIES, around
 from support import ACTIVATIONS, random_policy
 
 from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.flow import Flow
 from reqward.audit.forms import Arithmetic
+from reqward.audit.functions import ROWS, bends, defined, lowest
 from reqward.audit.levels import Levels
 from reqward.audit.linear import Bounds
 from reqward.audit.rules import backend
 from reqward.audit.values import Form, padded
 from reqward.audit.vectors import Map, stacked, unstacked
+from reqward.expr.functions import NAMES, Curve
 from reqward.expr.numeric import ARRAYS
 from reqward.plant.series import series_of
+from reqward.policy.network import Activation
 from reqward.task.load import parse_task
+from reqward.verify.network.linearised import Neuron
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -139,3 +144,45 @@ def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")
     assert not accepted(f"conquer s0 > {final.min()}")
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_linear_bounds_enclose_each_operator(name):
+    rng, net = np.random.default_rng(0), around(name, 2, 150 if name == "LayerNorm" else 4).network
+    boxes = np.sort(rng.normal(size=(20, 2, 2)) * 10 ** rng.uniform(-2, 0.5, (20, 1, 1)), axis=1)
+    open_ranges = (np.tile([[-np.inf], [np.inf]], (20, 1, len(x.bias))) for x in net.layers)
+    bounds = Bounds(net, [boxes, *open_ranges])
+    x = boxes[:, 0] + rng.uniform(size=(50, 20, 2)) * np.diff(boxes, axis=1)[:, 0]
+    for z, ends in zip(net.sums(x), bounds.ranges[1:], strict=True):
+        assert np.all((ends[:, 0] <= z) & (z <= ends[:, 1]))
+    least = bounds.each_atom(np.array([[0, 0, 1.0], [0, 0, -1.0]]), np.zeros(2))
+    assert np.all(least <= net(x) * [1, -1])
+
+
+CURVES = [Curve(name) for name in ROWS if name not in ("saturation", "power")]
+CURVES += [Curve("power", p) for p in (-2.0, -1.0, -0.5, 0.7, 2.0, 3.0)]
+CURVES += [Curve("power", -0.5, 0.01), Curve("elu", 0.3), Curve("elu", 2.0)]
+
+
+@pytest.mark.parametrize("curve", CURVES, ids=lambda curve: f"{curve.name} {curve.parameter}")
+def test_the_audit_and_the_programs_find_the_least_of_a_grid(curve):
+    """Of c f(z) - nu z. An unbounded range is sampled out to 200."""
+    rng, neuron = np.random.default_rng(0), Neuron(0, 0, curve)
+    f = Activation.of(1, NAMES.index(curve.name), curve.low, parameter=curve.parameter)
+    for _ in range(150):
+        middle, half = rng.normal() * 3, 10 ** rng.uniform(-3, 1.3)
+        ends = np.where(rng.random(2) < 0.1, [-np.inf, np.inf], [middle - half, middle + half])
+        c = rng.normal()
+        nu = c * rng.choice([0, 1, rng.uniform(-0.2, 1.2), rng.uniform(-0.1, 0), 3 * rng.normal()])
+        z, (low, high) = np.linspace(*np.clip(ends, -200, 200), 2001), ends.tolist()
+        terms, known = c * curve(z) - nu * z, f.defined(*ends[:, None]).item()
+        assert defined(f, *ends[:, None]).item() == known
+        pole = curve.parameter < 0 and max(low, curve.low) < 0 < high
+        assert known == (np.isfinite(terms).all() and not pole)
+        for least in (lowest(f, c, nu, low, high), neuron.lowest(c, nu, (low, high))) * known:
+            assert least <= terms.min()
+            between = np.abs(np.diff(terms)).max() + 1e-11 * (1 + np.abs(terms).max())
+            assert least >= terms.min() - between or np.isinf(ends).any()
+        if known and half > 0.1 and np.isfinite(ends).all():
+            second = np.abs(np.diff(curve(z), 2)).max() / (z[1] - z[0]) ** 2
+            assert second <= bends(f, *ends[:, None]) * 1.0001 + 1e-6

@@ -111,6 +111,7 @@ FORMULAS = {
     "sqrt": "sqrt(abs(x))", "exp": "exp(x)", "log": "log(abs(x))", "sin": "sin(x)", "cos": "cos(x)",
     "tan": "tan(x)", "asin": "asin(x / 800)", "acos": "acos(x / 800)", "atan": "atan(x)",
     "atan2": "atan2(x, y)", "tanh": "tanh(x)", "power": "x**3 + y**-2", "pow": "abs(x)**(y / 300)",
+    "sigmoid": "sigmoid(x)", "softplus": "softplus(x)", "erf": "erf(x)",
     "whole": "floor(x) + ceil(y) * sign(x) + x % y",
     "ends": "min(x, y) + clip(y, -1, 2) + max(x, 0)",
 }  # fmt: skip

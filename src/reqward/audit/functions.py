@@ -28,6 +28,7 @@ class Row(NamedTuple):
     turns: Callable[[Any, Any, Any, Any], list[Any]]  # for a slope on [low, high]; NaN for none
     bend: float | Callable[[Any, Any, Any], Any] = math.inf  # at least |f''| on [low, high]
     asymptotes: tuple[float, float] | None = None  # their slopes, on the left and on the right
+    rising: bool = False  # known to be, with one sign on each side of 0
 
 
 def _special(name: str, z: Any) -> Any:
@@ -37,7 +38,8 @@ def _special(name: str, z: Any) -> Any:
 
 
 def _logistic(z: Any) -> Any:
-    return (1 + np.tanh(z / 2)) / 2
+    small = np.exp(-np.abs(z))
+    return np.where(z < 0, small, 1) / (1 + small)
 
 
 def _both_signs(z: Any) -> list[Any]:
@@ -167,6 +169,7 @@ ROWS = {
         lambda f, s, low, high: _both_signs(2 * _tanh_point(4 * s)),
         0.097,
         (0, 0),
+        rising=True,
     ),
     "erf": Row(
         lambda f, z: _special("erf", z),
@@ -174,6 +177,7 @@ ROWS = {
         lambda f, s, low, high: _both_signs(np.sqrt(np.log(2 / math.sqrt(math.pi) / s))),
         0.97,
         (0, 0),
+        rising=True,
     ),
     "softplus": Row(
         lambda f, z: np.logaddexp(0, z),
@@ -181,6 +185,7 @@ ROWS = {
         lambda f, s, low, high: [np.log(s) - np.log1p(-s)],
         0.25,
         (0, 1),
+        rising=True,
     ),
     "elu": Row(
         lambda f, z: np.where(z > 0, z, f.parameter * np.expm1(z)),

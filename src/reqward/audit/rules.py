@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from reqward.audit.forms import Arithmetic
-from reqward.audit.values import Form, Logic, both, logic, negated
+from reqward.audit.functions import ROWS, Row
+from reqward.audit.values import Form, Logic, both, logic, negated, within
 from reqward.expr.numeric import ARRAY_RULES, follow
 from reqward.expr.program import Backend
+
+
+def _by_row(do: Arithmetic, row: Row, x: Form) -> Form:
+    f = partial(row.value, None)
+    bend = row.bend(None, x.low, x.high) if callable(row.bend) else row.bend
+    result = do.curve(f, x, bend, (), row.rising, underflows=row.rising)
+    return within(result, f(-np.inf), f(np.inf)) if row.rising else result
 
 
 def backend(do: Arithmetic) -> Backend:
@@ -32,6 +41,8 @@ def backend(do: Arithmetic) -> Backend:
 
     named = "add sub neg mul div mod pow max min clip atan2 le floor sign".split()  # noqa: SIM905
     rules: dict[str, Callable[..., Any]] = {op: getattr(do, op) for op in named}
+    for op in ROWS.keys() & ARRAY_RULES.keys():
+        rules[op] = partial(_by_row, do, ROWS[op])
     for op in ("sqrt", "exp", "log", "sin", "cos", "asin", "acos", "atan", "tanh"):
         rules[op] = lambda x, op=op: do.smooth(op, x)
     rules |= {

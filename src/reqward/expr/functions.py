@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.expr.special import erf, erfc
+from reqward.expr.tree import Expr, call
 
 NONE = math.nan  # in place of a point, or of a bound
 FAR = 50.0  # beyond this, a function that has `asymptotes` is within 1e-19 of them
@@ -50,6 +51,8 @@ class Function:
     limits: tuple[float, float] = (-math.inf, math.inf)
     searched: bool = False  # its value and its turns are right to a share of |x|, not of |f(x)|
     asymptotes: tuple[float, float] | None = None  # their slopes, on the left and on the right
+    # The derivative again, as a tree over x and y. Expressions may call a function that has one.
+    tree: Callable[[Expr, Expr], Expr] | None = None
     operator: str = ""  # the ONNX operator that is just this function
     float32: Accuracy = Accuracy(NONE)  # noqa: RUF009  (it is a tuple)
 
@@ -111,6 +114,10 @@ def _searched(
         asymptotes=(0.0, 1.0),
         **facts,
     )
+
+
+def _one_less_square(x: Expr) -> Expr:
+    return call("sub", 1, call("pow", x, 2))
 
 
 def _sigmoid(x: Any) -> Any:
@@ -246,6 +253,7 @@ FUNCTIONS = {
         lambda f, x, y: 0.5 / y,
         lambda f, s, low, high: (0.25 / (s * s), NONE, NONE),
         lambda f, low, high: 0.375 * low**-2.5,
+        tree=lambda x, y: call("div", 0.5, y),
     ),
     "exp": Function(
         lambda f, x: np.exp(x),
@@ -254,6 +262,7 @@ FUNCTIONS = {
         lambda f, low, high: np.exp(high),
         underflows=True,
         limits=(0, math.inf),
+        tree=lambda x, y: y,
         operator="Exp",
         float32=Accuracy(1e-6),
     ),
@@ -262,6 +271,7 @@ FUNCTIONS = {
         lambda f, x, y: 1 / x,
         lambda f, s, low, high: (1 / s, NONE, NONE),
         lambda f, low, high: 2 / low**3,
+        tree=lambda x, y: call("div", 1, x),
         operator="Log",
         float32=Accuracy(1e-6, 1e-7),
     ),
@@ -273,6 +283,7 @@ FUNCTIONS = {
         monotone=False,
         periodic=True,
         limits=(-1, 1),
+        tree=lambda x, y: call("cos", x),
         operator="Sin",
         float32=Accuracy(0, 1e-6, 1e-7),
     ),
@@ -284,20 +295,28 @@ FUNCTIONS = {
         monotone=False,
         periodic=True,
         limits=(-1, 1),
+        tree=lambda x, y: call("neg", call("sin", x)),
         operator="Cos",
         float32=Accuracy(0, 1e-6, 1e-7),
     ),
     "asin": Function(
-        lambda f, x: np.arcsin(x), lambda f, x, y: 1 / np.sqrt(1 - x * x), _arcsine_turns
+        lambda f, x: np.arcsin(x),
+        lambda f, x, y: 1 / np.sqrt(1 - x * x),
+        _arcsine_turns,
+        tree=lambda x, y: call("div", 1, call("sqrt", _one_less_square(x))),
     ),
     "acos": Function(
-        lambda f, x: np.arccos(x), lambda f, x, y: -1 / np.sqrt(1 - x * x), _arcsine_turns
+        lambda f, x: np.arccos(x),
+        lambda f, x, y: -1 / np.sqrt(1 - x * x),
+        _arcsine_turns,
+        tree=lambda x, y: call("div", -1, call("sqrt", _one_less_square(x))),
     ),
     "atan": Function(
         lambda f, x: np.arctan(x),
         lambda f, x, y: 1 / (1 + x * x),
         _arctangent_turns,
         lambda f, low, high: 2.0,
+        tree=lambda x, y: call("div", 1, call("pow", x, 2) + 1),
         operator="Atan",
         float32=Accuracy(1e-6),
     ),
@@ -308,6 +327,7 @@ FUNCTIONS = {
         _tanh_third,
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
+        tree=lambda x, y: _one_less_square(y),
         operator="Tanh",
         float32=Accuracy(1e-6),
     ),
@@ -319,6 +339,7 @@ FUNCTIONS = {
         underflows=True,
         limits=(0, 1),
         asymptotes=(0.0, 0.0),
+        tree=lambda x, y: y * call("sub", 1, y),
         operator="Sigmoid",
         float32=Accuracy(0, 6e-7),
     ),
@@ -329,6 +350,7 @@ FUNCTIONS = {
         lambda f, low, high: 2.26,  # 4 / sqrt(pi), at 0
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
+        tree=lambda x, y: call("exp", call("neg", call("pow", x, 2))) * (2 / math.sqrt(math.pi)),
         operator="Erf",
         float32=Accuracy(0, 1e-6),
     ),
@@ -340,6 +362,7 @@ FUNCTIONS = {
         underflows=True,
         limits=(0, math.inf),
         asymptotes=(0.0, 1.0),
+        tree=lambda x, y: call("sigmoid", x),
         operator="Softplus",
         float32=Accuracy(5e-7, 5e-7),
     ),
@@ -400,6 +423,7 @@ FUNCTIONS = {
 }
 NAMES = tuple(FUNCTIONS)
 ROWS = {name: row for row, name in enumerate(NAMES)}
+TREES = {name: f.tree for name, f in FUNCTIONS.items() if f.tree}
 
 
 class Curve(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reqward.expr.functions import TREES, Curve
 from reqward.expr.program import Backend, Reader
 from reqward.expr.tree import COMPARISONS, Step
 
@@ -28,6 +29,9 @@ ARRAY_RULES: dict[str, Callable[..., Any]] = {
     "sum": lambda v: v.sum(axis=0), "mean": lambda v: v.mean(axis=0),
     "norm": lambda v: np.sqrt((v * v).sum(axis=0)),
 }  # fmt: skip
+ARRAY_RULES |= {
+    op: np.errstate(over="ignore")(Curve(op).__call__) for op in TREES if op not in ARRAY_RULES
+}
 
 _FLOAT_RULES = ARRAY_RULES | {
     op: getattr(math, op)

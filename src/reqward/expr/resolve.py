@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
+from reqward.expr.functions import TREES
 from reqward.expr.matrices import Entries, entries, size_of
 from reqward.expr.numeric import ARRAY_RULES
 from reqward.expr.tree import (
@@ -27,8 +28,8 @@ MAX_DEPTH = 200  # with functions such as hypot written out
 MAX_REPEATED = 20_000  # terms, where "in" or interp repeats its first argument
 BUILT_IN = {"pi": math.pi, "inf": math.inf}
 _UNARY = (
-    "abs", "sign", "floor", "ceil", "sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos",
-    "atan", "tanh", "prev", "after", "float", "square", "radians", "degrees", "sum", "mean", "norm",
+    "abs", "sign", "floor", "ceil", *TREES, "tan", "prev", "after", "float", "square", "radians",
+    "degrees", "sum", "mean", "norm",
 )  # fmt: skip
 FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
 FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}

@@ -6,16 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 
+from reqward.expr.functions import TREES
 from reqward.expr.program import Program, needed
 from reqward.expr.tree import CONDITIONS, Expr, call, name, number, read
 from reqward.plant.model import Plant
 
 _ZERO, _ONE = number(0), number(1)
 _STAIRS = ("sign", "floor", "ceil")
-
-
-def _minus(a: Expr | float, b: Expr) -> Expr:
-    return call("sub", a, b)
 
 
 def _over(a: Expr | float, b: Expr) -> Expr:
@@ -42,16 +39,8 @@ _SLOPES: dict[str, Callable[..., list[Expr]]] = {
     "div": lambda v, _, b: [_over(1, b), call("neg", _over(v, b))],
     "pow": _power_slopes,
     "atan2": _angle_slopes,
-    "sqrt": lambda v, _: [_over(0.5, v)],
-    "exp": lambda v, _: [v],
-    "log": lambda _, a: [_over(1, a)],
-    "sin": lambda _, a: [call("cos", a)],
-    "cos": lambda _, a: [call("neg", call("sin", a))],
     "tan": lambda v, _: [_square(v) + 1],
-    "tanh": lambda v, _: [_minus(1, _square(v))],
-    "asin": lambda _, a: [_over(1, call("sqrt", _minus(1, _square(a))))],
-    "acos": lambda _, a: [_over(-1, call("sqrt", _minus(1, _square(a))))],
-    "atan": lambda _, a: [_over(1, _square(a) + 1)],
+    **{op: lambda v, a, tree=tree: [tree(a, v)] for op, tree in TREES.items()},
 }
 
 

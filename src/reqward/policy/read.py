@@ -19,7 +19,7 @@ from reqward.policy.operators import KEEP_HEAD, RULES, check_dropout
 from reqward.policy.proto import TYPES, attribute_value, messages, opset_of, to_array
 from reqward.policy.reductions import HEADS
 from reqward.policy.session import open_session, run_session
-from reqward.policy.sparse import MAX_WEIGHTS
+from reqward.policy.sparse import MAX_WEIGHTS, check_size
 from reqward.policy.spellings import spelt
 from reqward.policy.tensors import Tensor
 
@@ -175,7 +175,10 @@ class _Walker:
     def _shaped_like(self, name: str) -> Any:
         value = self._value(name)
         shape = self._inferred.get(name) if isinstance(value, InputError) else value.shape
-        return value if shape is None else np.zeros(shape, np.float32)
+        if shape is None:
+            return value
+        check_size(math.prod(shape))
+        return np.zeros(shape, np.float32)
 
     @cached_property
     def _inferred(self) -> dict[str, tuple[int, ...]]:

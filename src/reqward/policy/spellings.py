@@ -16,7 +16,7 @@ import numpy as np
 from reqward.policy.proto import messages
 from reqward.policy.tensors import Tensor
 
-_DEPTH = 10  # of the longest spelling
+_DEPTH, _LENGTH = 10, 5  # of the deepest spelling, and the longest term
 _IRRATIONAL = math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
 _PARTS = ("Mul", "Div", "Pow", "Add", "Sigmoid", "Tanh", "Softplus", "Erf", "Greater", "Where")
 Term = tuple[Any, ...]  # an operator and its arguments; ("x",); or ("number", its value)
@@ -73,7 +73,7 @@ def spelt(
             return None
         parts = []
         for argument in maker.input:
-            if not (part := term(argument, x, depth + 1)):
+            if not (part := term(argument, x, depth + 1)) or len(part) > _LENGTH:
                 return None
             parts.append(part)
         return _call(maker.op_type, *parts)

@@ -257,10 +257,9 @@ def matrix_product(a: Any, b: Any, factor: float = 1.0) -> Tensor:
 
 
 def _summed_products(a: Any, b: Any) -> Tensor:
-    shape = np.matmul(np.zeros(a.shape, bool), np.zeros(b.shape, bool)).shape
     columns = transposed(b) if b.shape[1:] else b[None]
     terms: Tensor = a[..., None, :] * columns[..., None, :, :]
-    return terms.sum().reshape(*shape)
+    return terms.sum().reshape(*np.matmul(np.zeros(a.shape, bool), np.zeros(b.shape, bool)).shape)
 
 
 def with_head_as_layers(network: Network) -> Network:

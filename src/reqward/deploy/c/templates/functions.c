@@ -184,6 +184,30 @@ static double own_tanh(double x)
     return 1.0 - 2.0 / (own_exp(2.0 * x) + 1.0);
 }
 
+static double own_sigmoid(double x)
+{
+    return 1.0 / (1.0 + own_exp(-x));
+}
+
+/* As own_softplusf. */
+static double own_softplus(double x)
+{
+    const double e = own_exp(-own_abs(x)), t = e / (2.0 + e);
+    double sum = 0.0;
+    for (int k = 35; k > 0; k -= 2) sum = 1.0 / k + sum * t * t;
+    return (x > 0.0 ? x : 0.0) + 2.0 * t * sum;
+}
+
+/* 2 / sqrt(pi) exp(-x^2) times the sum of 2^k x^(2k + 1) / (1 3 ... (2k + 1)). From 6 on it is 1. */
+static double own_erf(double x)
+{
+    double sum = 1.0;
+    if (!(own_abs(x) < 6.0)) return own_sign(x);
+    for (int k = 241; k > 1; k -= 2) sum = 1.0 + sum * 2.0 * x * x / k;
+    sum *= 1.1283791670955126 * x * own_exp(-x * x);
+    return own_abs(sum) > 1.0 ? own_sign(x) : sum;
+}
+
 /* sin(x + phase pi), with pi in two parts. Beyond 2^20 turns of half a circle, digits are lost. */
 static double own_wave(double x, double phase)
 {
