@@ -40,6 +40,7 @@ nav:
       - Train a team of robots: symbolic.md
       - Train and repair until proven: training.md
       - Verify a network: verify.md
+      - Which networks are read: networks.md
       - VNN-LIB and VNN-COMP: vnnlib.md
       - Explain a policy: explain.md
       - Review a proof: review.md

@@ -173,7 +173,8 @@ def test_the_audit_and_the_programs_find_the_least_of_a_grid(curve):
         middle, half = rng.normal() * 3, 10 ** rng.uniform(-3, 1.3)
         ends = np.where(rng.random(2) < 0.1, [-np.inf, np.inf], [middle - half, middle + half])
         c = rng.normal()
-        nu = c * rng.choice([0, 1, rng.uniform(-0.2, 1.2), rng.uniform(-0.1, 0), 3 * rng.normal()])
+        chord = np.nan_to_num(np.diff(curve(middle + np.array([-half, half]))).item() / (2 * half))
+        nu = c * rng.choice([0, 1, chord, rng.uniform(-0.2, 1.2), 3 * rng.normal()])
         z, (low, high) = np.linspace(*np.clip(ends, -200, 200), 2001), ends.tolist()
         terms, known = c * curve(z) - nu * z, f.defined(*ends[:, None]).item()
         assert defined(f, *ends[:, None]).item() == known

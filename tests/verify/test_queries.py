@@ -206,6 +206,7 @@ def test_a_limit_that_tanh_reaches_only_by_rounding_is_no_violation():
 
 
 def test_two_copies_of_one_value_both_count():
-    twice = policy(([[1], [1]], [0, 0], "linear"), ([[2, 1]], [0], "linear"))
+    """With so many, the kernel holds the second layer as a dense matrix."""
+    twice = policy(([[1]] * 24, [0] * 24, "linear"), ([[1 / 8] * 24], [0], "linear"))
     prop = vnnlib(1, 1, "(assert (<= 0 X_0 1)) (assert (>= Y_0 2.5))")
     assert verify_network(twice, prop, timeout=5).verdict == "falsified"
