@@ -187,3 +187,8 @@ def test_the_audit_and_the_programs_find_the_least_of_a_grid(curve):
         if known and half > 0.1 and np.isfinite(ends).all():
             second = np.abs(np.diff(curve(z), 2)).max() / (z[1] - z[0]) ** 2
             assert second <= bends(f, *ends[:, None]) * 1.0001 + 1e-6
+
+
+def test_a_program_finds_the_least_at_a_kink():
+    relu = Neuron(0, 0, Curve("saturation", low=0.0))
+    assert relu.lowest(1.0, 0.5, (-1.0, 1.0)) == 0  # relu(z) - z / 2 is 1 / 2 at both ends

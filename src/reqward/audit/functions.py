@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reqward.expr.functions import NAMES, Curve
-from reqward.policy.network import POWER, Activation
+from reqward.policy.network import LOG, POWER, Activation
 
 FAR = 50.0  # beyond this, a function is within 1e-19 of its asymptotes
 _BRACKET = 1e-5  # a secant step in so narrow a bracket comes within 1e-15 of the extreme value
-_TURN, _LOG = 2 * math.pi, NAMES.index("log")
+_TURN = 2 * math.pi
 
 
 class Row(NamedTuple):
@@ -216,7 +215,7 @@ ROWS = {
 }  # fmt: skip
 
 
-def _groups(f: Activation) -> Iterator[tuple[Any, Row, Curve]]:
+def _groups(f: Activation) -> Iterator[tuple[Any, Row, Any]]:
     for neurons, curve in f.groups:
         yield neurons, ROWS[curve.name], curve
 
@@ -249,7 +248,7 @@ def defined(f: Activation, low: Any, high: Any) -> Any:
     power, floor = f.kind == POWER, np.maximum(low, f.low)
     pole = power & (f.parameter < 0) & (floor <= 0) & ((high >= 0) | (f.low >= 0))
     root = power & (f.parameter % 1 != 0) & (floor < 0)
-    return ~(pole | root | ((f.kind == _LOG) & (low <= 0)))
+    return ~(pole | root | ((f.kind == LOG) & (low <= 0)))
 
 
 def offsets(f: Activation, slope: Any, low: Any, high: Any) -> tuple[Any, Any]:
@@ -266,7 +265,7 @@ def offsets(f: Activation, slope: Any, low: Any, high: Any) -> tuple[Any, Any]:
         for place, turn in enumerate(turns, 2):
             points[place][..., at] = np.minimum(np.fmax(turn, low[..., at]), high[..., at])
     values = activate(f, points) - np.where(slope == 0, 0, slope * points)
-    gapped = ((f.kind == POWER) | (f.kind == _LOG)).any()
+    gapped = ((f.kind == POWER) | (f.kind == LOG)).any()
     return points, np.where(defined(f, low, high), values, np.nan) if gapped else values
 
 
@@ -277,7 +276,7 @@ def chord(f: Activation, low: Any, high: Any) -> Any:
 def lowest(f: Activation, c: Any, nu: Any, low: float, high: float) -> float:
     """Return a lower bound on c f(z) - nu z on [low, high], for one neuron that is not LINEAR.
     Whether that is finite on an unbounded range is decided exactly, if c and nu are fractions."""
-    name = NAMES[f.kind[0]]
+    name = f.curves[0].name
     if math.isinf(low) or math.isinf(high):
         if far := ROWS[name].asymptotes:
             left, right = (c * slope - nu for slope in far)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from reqward.audit.common import RejectedError
 from reqward.audit.functions import ROWS
-from reqward.expr.functions import NAMES
 from reqward.policy.network import Network
 from reqward.records import set_beyond
 
@@ -23,7 +22,7 @@ _TASK = """name description text file folder env horizon variables signals true_
 
 
 def check_network(network: Network) -> None:
-    if unknown := {NAMES[kind] for kind in network.kinds} - ROWS.keys():
+    if unknown := network.functions - ROWS.keys():
         raise RejectedError(f'the audit does not know the activation "{min(unknown)}"')
 
 

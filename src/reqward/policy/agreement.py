@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.functions import FUNCTIONS, NAMES
+from reqward.expr.functions import FUNCTIONS
 from reqward.expr.numeric import Array
 from reqward.policy.float32 import LARGEST
-from reqward.policy.network import LINEAR, Network
+from reqward.policy.network import Network
+from reqward.policy.sparse import Sparse
 
 _TOLERANCE = 1e-4  # of the largest neuron
 _JOLT, _JOLTS = 1e-5, 4  # of a sum's terms: about 170 roundings
@@ -23,8 +24,8 @@ def check_agreement(network: Network, run: Callable[[Array], Array]) -> None:
     scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
     # sin(k^2) is spread as a random sample is, and numpy.random is slow to import.
     x = 2 * np.sin(np.arange(1.0, 9 * network.inputs + 1) ** 2).reshape(9, -1) * scales
-    steep = any(not FUNCTIONS[NAMES[kind]].asymptotes for kind in network.kinds - {LINEAR})
-    x = np.float32(np.vstack([x, np.abs(x)]) if steep else x).astype(np.float64)
+    steep = any(not FUNCTIONS[name].asymptotes for name in network.functions - {"saturation"})
+    x = (np.vstack([x, np.abs(x)]) if steep else x).astype(np.float32).astype(np.float64)
     sums, theirs = network.sums(x), run(x)
     scores = network.layers[-1].activation(sums[-1])
     sizes = np.max([np.abs(z).max(axis=1) for z in (*sums, scores)], axis=0)[:, None]
@@ -50,7 +51,7 @@ def _sensitivity(network: Network, x: Array, scores: Array) -> Array:
     for _ in range(_JOLTS):
         h = x
         for layer in network.layers:
-            terms = np.abs(h) @ abs(layer.matrix).T + np.abs(layer.bias)
+            terms = np.abs(h) @ abs(Sparse.of(layer.matrix)).T + np.abs(layer.bias)
             z = h @ layer.matrix.T + layer.bias
             h = layer.activation(z + _JOLT * terms * rng.normal(size=z.shape))
         moves.append(np.nan_to_num(np.abs(h - scores), nan=np.inf).max(axis=1, keepdims=True))

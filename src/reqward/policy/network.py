@@ -15,7 +15,7 @@ from reqward.expr.numeric import Array
 from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
-POWER = ROWS["power"]
+POWER, LOG = ROWS["power"], ROWS["log"]
 _SPARSE_SHARE = 1 / 8
 _COLUMNS = "kind", "low", "high", "parameter"
 ACTIVATIONS: dict[str, dict[str, Any]] = {
@@ -173,6 +173,11 @@ class Network:
     def kinds(self) -> set[int]:
         """Those of its activations. Code that tells them apart must refuse any others."""
         return {kind for layer in self.layers for kind in layer.activation.kind.tolist()}
+
+    @property
+    def functions(self) -> set[str]:
+        """The names of those kinds."""
+        return {NAMES[kind] for kind in self.kinds}
 
     @np.errstate(all="ignore")
     def sums(self, x: Array) -> list[Array]:

@@ -77,7 +77,8 @@ def _batch_normalisation(node: Node) -> Tensor:
     x.builder.exact = False
     with np.errstate(all="ignore"):
         factors = scale / np.sqrt(variance + node.number("epsilon", 1e-5))
-    return (x - mean) * factors + bias
+    result: Tensor = (x - mean) * factors + bias
+    return result
 
 
 def check_dropout(node: Node) -> None:
@@ -136,7 +137,8 @@ def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
 
 def _parametric_relu(node: Node) -> Tensor:
     x = node.x.settled()
-    return x.relu() + x.through("saturation", high=0.0) * node.inputs[1]
+    below: Tensor = x.through("saturation", high=0.0) * node.inputs[1]
+    return x.relu() + below
 
 
 def _rearrange(node: Node) -> list[Tensor]:

@@ -52,6 +52,6 @@ def attribute_value(attribute: messages.AttributeProto) -> float | int | bytes |
     """Rules leave attributes of other kinds to onnxruntime."""
     if attribute.type == attribute.INTS:
         return [*attribute.ints]
-    return {attribute.FLOAT: attribute.f, attribute.STRING: attribute.s}.get(
-        attribute.type, attribute.i
-    )
+    if attribute.type == attribute.STRING:
+        return attribute.s
+    return attribute.f if attribute.type == attribute.FLOAT else attribute.i

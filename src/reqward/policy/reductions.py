@@ -64,8 +64,9 @@ def _normalisation(centred: bool) -> Rule:
             raise InputError("it must work in float32 or float64, with an epsilon of at least 0.")
         rows = _rows(x, _from(node.attributes.get("axis", -1), x))
         factors = np.broadcast_to(node.constant(1), x.shape).reshape(rows.shape)
-        result = x.pick(rows).normalised(epsilon, factors, centred)
-        return result.reshape(*x.shape) + node.given(2, 0.0)
+        result = x.pick(rows).normalised(epsilon, factors, centred).reshape(*x.shape)
+        shifted: Tensor = result + node.given(2, 0.0)
+        return shifted
 
     return rule
 

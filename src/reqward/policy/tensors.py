@@ -94,10 +94,10 @@ class Tensor:
         return self._of(self.value.scaled(-1.0))
 
     def __sub__(self, other: Any) -> Tensor:
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> Tensor:
-        return -self + other
+        return (-self).__add__(other)
 
     def __mul__(self, other: Any) -> Tensor:
         if isinstance(other, Tensor):
@@ -118,7 +118,8 @@ class Tensor:
         if not a.builder.adds_exactly(a.value, b.value):
             a = a.through("saturation")
         squares = joined([(a + b)[None], (a - b)[None]], 0) ** 2
-        return squares[0] * (factors / 4) + squares[1] * (factors / -4)
+        quarter: Array = np.asarray(factors) / 4
+        return squares[0] * quarter + squares[1] * -quarter
 
     def spread(self, shape: tuple[int, ...]) -> Tensor:
         """Broadcast it against that shape, without copying long rows of weights."""
@@ -135,7 +136,7 @@ class Tensor:
         return self * (1 / divisor)
 
     def __rtruediv__(self, other: Any) -> Tensor:
-        return self**-1 * other
+        return (self**-1).__mul__(other)
 
     def __pow__(self, exponent: Any) -> Tensor:
         """A power that has a gap in its domain gets a floor, if its argument has one anyway."""
