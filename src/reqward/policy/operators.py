@@ -90,7 +90,8 @@ def _clip(node: Node) -> Tensor:
     low = node.given(1, node.attributes.get("min", -np.inf))
     high = node.given(2, node.attributes.get("max", np.inf))
     if isinstance(low, Tensor) or isinstance(high, Tensor):
-        return _limited("high", _limited("low", node.x, low), high)
+        clipped: Tensor = _limited("high", _limited("low", node.x, low), high)
+        return clipped
     low, high = np.asarray(low).item(), np.asarray(high).item()
     if not low <= high:
         raise InputError("its lower limit is not below its upper limit.")
