@@ -15,7 +15,8 @@ from reqward.expr.numeric import Array
 from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
-POWER = ROWS["power"]
+POWER, LOG = ROWS["power"], ROWS["log"]
+_SPARSE_SHARE = 1 / 8
 _COLUMNS = "kind", "low", "high", "parameter"
 ACTIVATIONS: dict[str, dict[str, Any]] = {
     "tanh": {"kind": TANH},
@@ -133,6 +134,13 @@ class Layer:
         """The matrix as an array. Code that must take convolutions uses `matrix` instead."""
         return self.matrix.dense() if isinstance(self.matrix, Sparse) else self.matrix
 
+    @cached_property
+    def sparse(self) -> Sparse | None:
+        """The matrix by its entries, if it has so few that it pays to list them."""
+        listed = Sparse.of(self.matrix)
+        height, width = listed.shape
+        return listed if len(listed.values) < _SPARSE_SHARE * height * width else None
+
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -165,6 +173,11 @@ class Network:
     def kinds(self) -> set[int]:
         """Those of its activations. Code that tells them apart must refuse any others."""
         return {kind for layer in self.layers for kind in layer.activation.kind.tolist()}
+
+    @property
+    def functions(self) -> set[str]:
+        """The names of those kinds."""
+        return {NAMES[kind] for kind in self.kinds}
 
     @np.errstate(all="ignore")
     def sums(self, x: Array) -> list[Array]:

@@ -77,7 +77,8 @@ def _batch_normalisation(node: Node) -> Tensor:
     x.builder.exact = False
     with np.errstate(all="ignore"):
         factors = scale / np.sqrt(variance + node.number("epsilon", 1e-5))
-    return (x - mean) * factors + bias
+    result: Tensor = (x - mean) * factors + bias
+    return result
 
 
 def check_dropout(node: Node) -> None:
@@ -89,7 +90,8 @@ def _clip(node: Node) -> Tensor:
     low = node.given(1, node.attributes.get("min", -np.inf))
     high = node.given(2, node.attributes.get("max", np.inf))
     if isinstance(low, Tensor) or isinstance(high, Tensor):
-        return _limited("high", _limited("low", node.x, low), high)
+        clipped: Tensor = _limited("high", _limited("low", node.x, low), high)
+        return clipped
     low, high = np.asarray(low).item(), np.asarray(high).item()
     if not low <= high:
         raise InputError("its lower limit is not below its upper limit.")
@@ -136,7 +138,8 @@ def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
 
 def _parametric_relu(node: Node) -> Tensor:
     x = node.x.settled()
-    return x.relu() + x.through("saturation", high=0.0) * node.inputs[1]
+    below: Tensor = x.through("saturation", high=0.0) * node.inputs[1]
+    return x.relu() + below
 
 
 def _rearrange(node: Node) -> list[Tensor]:
