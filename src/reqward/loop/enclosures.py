@@ -22,6 +22,7 @@ from reqward.sets.tables import Weights
 
 # The words of a thread's memory for forms, at first and at most. Only what is used is paged in.
 _FIRST_WORDS, _MOST_WORDS, _MOST_TAPED = 2**23, 2**27, 2**25
+_PAGED_IN = 2**15  # of those, before a call that must not wait for the system
 _SEGMENTS = 4096  # of a period: as many as the shortest Taylor steps make
 # A period's disturbances make a round set, which a box would widen by up to 40%.
 _UNBOXED, _ROOMINESS = 24, 8
@@ -82,6 +83,17 @@ class Encloser:
         call(Table(layout.Call, command=layout.ENCLOSE, record=table), table.target("space"))
         assert self.weights
         return Tape(_enclosure(results, False), table, len(self.weights.values), len(box))
+
+    def standing(self, box: Array, steps: int, disturbances: Array) -> Table:
+        """Return a `layout.Reach` with memory of its own, for compiled code that fills these two
+        arrays and calls the kernel itself. Every side of the box gets a symbol."""
+        results, stop = self._results(box[None], steps, None), np.zeros(1, np.int64)
+        table = self._table(box[None], steps, disturbances, results, stop)
+        table.set(count=1, wide=np.ones(len(box), np.int64))
+        memory = aligned(_FIRST_WORDS)
+        memory[:_PAGED_IN] = 0.0
+        table.target("space").set(top=memory.view(np.int64), end=memory[-1:].view(np.int64))
+        return table
 
     def _results(self, boxes: Array, steps: float, wanted: Any) -> dict[str, Any]:
         count, reports = len(boxes), len(self.loop.reports)

@@ -78,16 +78,16 @@ class SetSimulator:
     high)."""
 
     def __init__(self, plant: Plant, units: Array) -> None:
-        self._step, self._observe = (
+        self.moved, self.shown = (
             Encloser(open_loop(plant, reports), None, units) for reports in ((), plant.observe)
         )
-        self._gusts = self._step.loop.noise
+        self._gusts = self.moved.loop.noise
         self._idle = np.zeros((len(self._gusts) + len(plant.action), 2))
 
     def step(self, box: Array, action: Array) -> Array:
         """`action` is a box too: of a discrete one's index."""
         given = np.vstack([self._gusts, action])
-        return self._step.enclose(box[None], 1, disturbances=given).tube[0, 1, :, LOW : HIGH + 1]
+        return self.moved.enclose(box[None], 1, disturbances=given).tube[0, 1, :, LOW : HIGH + 1]
 
     def observe(self, boxes: Array) -> Array:
-        return self._observe.enclose(boxes, 0, disturbances=self._idle).tube[:, 0][..., [LOW, HIGH]]
+        return self.shown.enclose(boxes, 0, disturbances=self._idle).tube[:, 0][..., [LOW, HIGH]]
