@@ -52,6 +52,7 @@ class Encloser:
     stride: int = 1  # steps in a point of the tube
     widest: float = math.inf
     most_segments: int = _SEGMENTS
+    enough: Array | None = None  # an error of each of an ode's states, per period, that will do
 
     def enclose(
         self,
@@ -129,6 +130,7 @@ class Encloser:
             disturbances=ranges,
             varying=ranges.ndim > 2,
             units=self.units,
+            enough=self.enough,
             widest=self.widest,
             unboxed=_UNBOXED * gusty,
             roominess=_ROOMINESS if gusty else 1,

@@ -77,9 +77,10 @@ class SetSimulator:
     """Encloses a plant's next true state, and what is observed, from boxes (box, item, low or
     high)."""
 
-    def __init__(self, plant: Plant, units: Array) -> None:
+    def __init__(self, plant: Plant, units: Array, enough: Array | None = None) -> None:
         self.moved, self.shown = (
-            Encloser(open_loop(plant, reports), None, units) for reports in ((), plant.observe)
+            Encloser(open_loop(plant, reports), None, units, enough=enough)
+            for reports in ((), plant.observe)
         )
         self._gusts = self.moved.loop.noise
         self._idle = np.zeros((len(self._gusts) + len(plant.action), 2))

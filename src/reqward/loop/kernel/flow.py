@@ -47,6 +47,8 @@ def _set_scales(r: Reach, g: Segment) -> bool:
             return False
     for i in range(n):
         g.scales[i] += _OTHERS * widest * r.units[i]
+        if r.enough:
+            g.scales[i] += r.enough[i] / _TOLERANCE
     return True
 
 

@@ -169,6 +169,7 @@ class Reach(Record):
     disturbances: Floats  # (step, disturbance, low or high)
     varying: int  # 0 if one row of those serves every step
     units: Floats  # a typical size of each origin
+    enough: Floats  # (origin): a remainder per period that needs no shorter steps; or null
     widest: float  # give up on a state that is wider than so many of those
     unboxed: int  # the most of a step's own symbols that are kept as they are
     roominess: int  # the factor on how many symbols a set may have
