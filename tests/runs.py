@@ -55,3 +55,8 @@ def wall_avoider():
     bias[:] = [-3.0] * 64 + [1.75]  # how far each ray is short of 2 m, and the speed
     steering = -0.35 * np.sin(angles) * (np.abs(angles) < np.pi / 2)
     return policy((weights, bias, "relu"), ([[*steering, 0], [0] * 64 + [-0.5]], [0, 0.75], "tanh"))
+
+
+def in_doubt(runtime):
+    """Return whether a guard's latest step needed more than the checks that every step has."""
+    return bool(runtime._cells[runtime._watch.attention])

@@ -4,11 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
-from runs import proven_run
+from runs import in_doubt, proven_run
 from support import CARTPOLE, balancing_policy, linear_policy, policy, task
 
 from reqward import InputError, Runtime
-from reqward.deploy.watch import Watch
 from reqward.wrappers.factory import base_env
 
 # The limits are attained at the start, and float32's 0.1 is above them.
@@ -31,6 +30,14 @@ plant:
 specs: [ensure abs(x) <= 1.001, ensure abs(x - prev(x)) <= 0.8, conquer abs(x) <= 0.2]
 prove: {start: {x: [-1, 1]}, forever: true}
 """
+DERIVED = (
+    NOISY.split("specs")[0]
+    + """
+variables: {change: x - prev(x)}
+specs: [ensure abs(change) <= 1]
+prove: {start: {x: [-1, 1]}, forever: false}
+"""
+)
 ODE = """
 horizon: 8
 plant:
@@ -51,6 +58,7 @@ prove: {start: {x: [0.9, 1]}}
 CASES = {
     "edge": (EDGE, linear_policy(-0.5), 0),
     "noisy": (NOISY, linear_policy(-0.1, -0.4), 0),
+    "derived": (DERIVED, linear_policy(-0.1, -0.4), 0),
     "ode": (ODE, linear_policy(-1), 0),
     "hidden": (HIDDEN, policy(([[1], [-1]], [0, 0], "linear")), 0.1),
     "cartpole": (CARTPOLE + "  forever: false\n", balancing_policy(), 0),
@@ -151,13 +159,21 @@ def test_a_mask_that_overrules_the_proven_policy_is_an_alarm(guarded):
 
 
 @pytest.mark.parametrize("case", ["noisy", "ode", "cartpole"])
-def test_the_kernel_alone_explains_a_covered_episode(guarded, case, monkeypatch):
+def test_quick_trials_alone_explain_a_covered_episode(guarded, case):
     runtime, parsed = guarded(case), task(CASES[case][0])
-    env, doubted = base_env(parsed), []
-    monkeypatch.setattr(Watch, "alarms", lambda watch: doubted.append(watch.step) or [])
+    env = base_env(parsed)
     for seed in range(5):
         obs, _ = env.reset(seed=seed)
         runtime.reset()
         for _ in range(parsed.horizon):
             obs = env.step(runtime.step(obs))[0]
-    assert not doubted
+            assert not in_doubt(runtime)
+
+
+def test_a_variable_that_is_no_state_leaves_the_tube_only_if_its_bounds_do(guarded):
+    # At step 1, |change| is at most 1.2 * 0.5 * 1.03 = 0.62, and two readings may add 0.04.
+    runtime = guarded("derived", skip=["plant"])
+    assert (follow(runtime, [0.5, -0.15]), in_doubt(runtime)) == ([], True)
+    runtime.reset()
+    assert follow(runtime, [0.5, -0.3]) == [("region", 1)]
+    assert runtime.alarms[0].message.startswith("change is -0.8; every proven run has it in [")

@@ -26,6 +26,7 @@ LIBRARIES = ("gymnasium", "highspy", "hypothesis", "onnx", "pydantic", "scipy.in
 KERNELS = (
     "verify/network/kernel/",
     "loop/kernel/",
+    "deploy/kernel/",
     "sets/",
     "expr/functions.py",
     "policy/float32.py",

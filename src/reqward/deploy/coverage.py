@@ -2,46 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from reqward.deploy.estimate import Estimator, action_box, spanned, unit
+from reqward.deploy.alarms import Causes, Entry, says
+from reqward.deploy.bounds import bounds_table
+from reqward.deploy.estimate import spanned, unit
 from reqward.deploy.folder import Run
 from reqward.deploy.kernel import layout
-from reqward.deploy.watching import GuardProgram
+from reqward.deploy.watching import GuardProgram, some
 from reqward.expr.numeric import Array
-from reqward.expr.tree import FALSE, TIME, Expr, call
+from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, read
+from reqward.loop import claims
 from reqward.loop.assembler import registers
-from reqward.loop.claims import closed_loop
-from reqward.loop.judge import SetJudge
+from reqward.loop.judge import set_judge
 from reqward.loop.past import held
+from reqward.monitor.scores import in_window
 from reqward.native.memory import Table
 from reqward.task.closing import closed, freed
 from reqward.task.task import Task
 from reqward.task.timing import claimed, has_history
 
 _DRIFT = 10  # a step's tolerance adds up along a run, so the proof's sets get this many times it
+_MISSTART = "{name} starts at {0:.6g}, outside the proven [{low:g}, {high:g}]"
+_OUTSIDE = "{name} is {0:.6g}; every proven run has it in [{1:.6g}, {2:.6g}] at this step"
+_STRAYED = (
+    "the state has not been in the proof's region for {steps} steps, within which every proven "
+    "run returns to it"
+)
 
 
 class Coverage:
     """A departure is reported only if no state that the readings allow avoids it.
 
-    `doubt` says whether there may be one, for which the kernel needs the `fields`. The methods take
-    the program's registers, as they are once a state has been watched.
+    `doubt` says whether there may be one, for which the kernel needs the `fields`.
     """
 
-    def __init__(
-        self, run: Run, program: GuardProgram, estimator: Estimator, tolerance: float
-    ) -> None:
+    def __init__(self, run: Run, program: GuardProgram, tolerance: float) -> None:
         task = self._task = claimed(run.task.without_machine())
         assert task.plant and task.horizon  # noqa: PT018
         self._plant, self._slack = task.plant, _DRIFT * tolerance
-        self._program, self._estimator, self._judge = program, estimator, SetJudge(task)
-        self._achieves = np.array([r.kind == "achieve" for r in task.requirements], bool)
-        # The last few states do not decide these, so the readings do.
-        self._as_read = np.array([has_history(task, r.condition) for r in task.requirements], bool)
+        self._program = program
+        self._judged = program.ends(len(task.requirements) + len(claims.variables(task)))
         trees = [*task.true_signals.values(), *(r.condition for r in task.requirements)]
         looks_back = sum(node.op == "prev" for tree in trees for node in tree.walk())
         # One state more, because an action counts as 0 in the first that is judged.
@@ -61,10 +65,8 @@ class Coverage:
         if run.region and not late:
             self.fields["region"] = self._region(run.region["boxes"], run.task)
             self._strayed = call("ge", held(self._away), self._patience)
-        rows = ([*map(held, row)] for row in self._tube.values())
-        inside = (call("and", call("le", low, x), call("le", x, high)) for x, low, high in rows)
-        left = call("not", call("and", *inside))
-        self.doubt = call("or", *map(held, self._misstarts), left, self._strayed)
+        left = call("not", call("and", *map(_inside, self._tube.values())))
+        self.doubt = some([*map(held, self._misstarts), left, self._strayed])
 
     def _outside_start(self) -> Iterator[Expr]:
         now, start = self._past[0], spanned(self._task.start_box())
@@ -88,7 +90,7 @@ class Coverage:
         steps of their start, and again within as many of each visit. Its entries are laid out as
         the closed loop's are; what that adds for references has no weight."""
         program, now, size = self._program, self._past[0], len(self._plant.state)
-        plant, zero = closed_loop(freed(closed(task))).plant, program.assembler.constant(0.0)
+        plant, zero = claims.closed_loop(freed(closed(task))).plant, program.assembler.constant(0.0)
         added = [*program.memory, *[zero] * (len(plant.state) - size - len(program.memory))]
         seen = program.fed[: -len(program.frame)]
         for sent in program.line[len(program.sent) :]:
@@ -120,39 +122,84 @@ class Coverage:
             away=self._away,
         )
 
-    def surely_achieved(self, frame: Array) -> bool:
-        return bool((self._judged(frame)[0] | self._as_read)[self._achieves].any())
+    def verdict(self, going: Expr, checked: bool, covered: Expr, causes: Causes) -> Expr:
+        """If the region is `checked`, add the causes of its alarm in a state that the proof is
+        still `going` on in, and return whether one holds. Bounds on the last few states are worked
+        out where that needs them, where a target may be achieved, and where a requirement seems to
+        be broken in a `covered` state; `surely_achieved` and `surely_fails` read those."""
+        program, now, found = self._program, self._past[0], list[Expr]()
 
-    def surely_fails(self, frame: Array, text: str) -> bool:
-        spared = zip(self._task.requirements, self._judged(frame)[1] | self._as_read, strict=True)
-        return all(fails for requirement, fails in spared if requirement.text == text)
+        def depart(flag: Expr, words: Callable[[Entry], str], shown: Sequence[int]) -> None:
+            if checked:
+                found.append(program.ask(call("and", going, flag)))
+                causes.add("region", words, shown, found[-1])
 
-    def departure(self, frame: Array) -> str:
-        """Return how the state has left what the proof found, or "" if it has not."""
-        rows = zip(self._plant.state, self._past[0].centre, self._misstarts, strict=False)
-        for state, value in ((state, frame[x]) for state, x, outside in rows if frame[outside]):
+        for state, x, outside in zip(self._plant.state, now.centre, self._misstarts, strict=False):
             low, high = self._task.start[state]
-            return f"{state} starts at {value:.6g}, outside the proven [{low:g}, {high:g}]"
+            depart(held(outside), says(_MISSTART, name=state, low=low, high=high), [x])
+        derived = {key: row for key, row in self._tube.items() if self._entry(key) is None}
         for variable, row in self._tube.items():
-            value, low, high = map(frame.item, row)
-            if not low <= value <= high:
-                least, most = self._judged(frame)[2][:, self._judge.names.index(variable)]
-                if most < low or least > high:
-                    return (
-                        f"{variable} is {value:.6g}; every proven run has it in "
-                        f"[{low:.6g}, {high:.6g}] at this step"
-                    )
-        if 0 < self._patience <= frame[self._away]:
-            return (
-                f"the state has not been in the proof's region for {self._patience} "
-                "steps, within which every proven run returns to it"
-            )
-        return ""
+            if (item := self._entry(variable)) is not None:
+                value, radius = held(now.centre[item]), held(now.radius[item])
+                beyond = _beyond(row, call("sub", value, radius), value + radius)
+                depart(beyond, says(_OUTSIDE, name=variable), row)
+        outside = some(call("not", _inside(row)) for row in derived.values()) if checked else FALSE
+        ends = some([held(program.finished), held(program.lost)])
+        wanted = call("gt", call("and", going, some([outside, covered, ends])), some(found))
+        self._inquire(wanted := program.ask(wanted))
+        for variable, row in derived.items():
+            place = len(self._task.requirements) + claims.variables(self._task).index(variable)
+            beyond = _beyond(row, *(held(end[place]) for end in self._judged))
+            flag = call("and", wanted, call("not", _inside(row)), beyond)
+            depart(flag, says(_OUTSIDE, name=variable), row)
+        depart(self._strayed, says(_STRAYED, steps=self._patience), [])
+        return some(found)
 
-    def _judged(self, frame: Array) -> tuple[Any, Any, Array]:
-        """Return which requirements surely hold, which surely fail, and the variables' bounds."""
-        step = int(frame[self._program.time])
-        past = self._past[: step + 1][::-1]
-        states = [self._estimator.at(frame[s.centre], bool(frame[s.given])).box for s in past]
-        actions = [action_box(self._plant, frame[s.action]) for s in past]
-        return self._judge(states, actions, step)
+    def surely_achieved(self) -> Expr:
+        return some(
+            call("or", call("not", in_window(r)), call("ge", held(low), 1))
+            if not has_history(self._task, r.condition)
+            else TRUE
+            for r, low in zip(self._task.requirements, self._judged.low, strict=False)
+            if r.kind == "achieve"
+        )
+
+    def surely_fails(self, text: str) -> Expr:
+        """The last few states do not decide a requirement with a history, so the readings do."""
+        fails = (
+            call("and", in_window(r), call("le", held(high), 0))
+            for r, high in zip(self._task.requirements, self._judged.high, strict=False)
+            if r.text == text and not has_history(self._task, r.condition)
+        )
+        return call("and", *fails)
+
+    def _entry(self, variable: str) -> int | None:
+        """Return which entry of the true state a variable is, if it is just one."""
+        tree = self._task.true_signals[variable]
+        while tree.op == "name":
+            tree = self._task.true_signals[tree.name]
+        places = (read("true", item) for item in range(len(self._plant.entries)))
+        return {place: item for item, place in enumerate(places)}.get(tree)
+
+    def _inquire(self, wanted: Expr) -> None:
+        """Have the last few states judged, or near the start as many as there are."""
+        program, size, judge = self._program, len(self._plant.state), set_judge(self._task)
+        actions = [program.action_radius(state) for state in self._past]
+        for steps, first in enumerate(self._past):
+            centre, radius = [*first.centre], [*first.radius]
+            for back in reversed(range(steps)):
+                centre += [*self._past[back].centre[:size], *self._past[back].action]
+                radius += [*self._past[back].radius[:size], *actions[back]]
+            now = call("ge" if first is self._past[-1] else "eq", TIME, steps)
+            table = bounds_table(judge, steps, centre, radius, self._judged)
+            program.inquire(call("and", wanted, now), bounds=table)
+
+
+def _inside(row: Sequence[int]) -> Expr:
+    """A row of the tube has the registers of a variable and of its two limits."""
+    x, low, high = map(held, row)
+    return call("and", call("le", low, x), call("le", x, high))
+
+
+def _beyond(row: Sequence[int], least: Expr, most: Expr) -> Expr:
+    return some([call("lt", most, held(row[1])), call("lt", held(row[2]), least)])

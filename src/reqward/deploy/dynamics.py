@@ -1,120 +1,215 @@
-"""Checks a step that is in doubt against the plant's equations."""
+"""Writes the check of each step and observation against the plant's equations.
+
+A step disagrees only if bounds exclude it that hold over every state that the readings allow, every
+value of the uncertain constants, all disturbances and all noise. The first of these decides:
+
+1. quick `Trials`, in every step, explain it;
+2. an ode's `Bands`, which were worked out in advance, exclude it;
+3. trials with an ode's full number of substeps explain it;
+4. an enclosure of this very step excludes it, or does not. That costs less than a step for `next`,
+   but many steps for an ode that is stiff or large.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from reqward.deploy.estimate import Estimate, action_box, rounded, spanned, unit
+from reqward.deploy.alarms import Causes, Entry, says
+from reqward.deploy.bands import Bands
+from reqward.deploy.bounds import bounds_table
+from reqward.deploy.estimate import ROUNDING, Estimator, spanned
+from reqward.deploy.tolerance import Tolerance
+from reqward.deploy.trials import Trials
+from reqward.deploy.watching import Ends, GuardProgram, some
 from reqward.expr.numeric import Array
-from reqward.loop.simulator import SetSimulator, Simulator
-from reqward.plant.agreement import step_tolerance
+from reqward.expr.tree import FALSE, TIME, Expr, call, number
+from reqward.loop.past import held
+from reqward.loop.simulator import SetSimulator
+from reqward.plant.model import ODE_STEPS, Range
 from reqward.task.task import Task
 
-_CORNERS = 32
-SPARE = 5  # times what `check` allows, whose usual change is from other samples
+_SHARE = 0.5  # of the tolerance that quick trials may use. The rest is for their fewer substeps
+_REMAINDER = 0.1  # the share of the tolerance that an enclosure of an ode may be too wide by
+_LATER = call("gt", TIME, 0)
+_MISFIT = "{name} is {0:.6g}; the plant allows {1:.6g} to {2:.6g}"
+
+
+class Reading(NamedTuple):
+    """A value, which a result of the plant explains if that lies from `least` to `most`. All are
+    registers."""
+
+    value: int
+    least: int
+    most: int
+
+
+class Reference(NamedTuple):
+    name: str
+    value: int  # this and the rest are registers
+    outside: int
+    early: int  # by how many steps it has jumped too soon, if that is above 0
 
 
 class PlantCheck:
-    """A step disagrees only if bounds over every state that the readings allow, every value of
-    the uncertain constants and all noise exclude it. Bounds take longer, so simulation
-    first looks for states that explain the step: the likeliest, then corners of the box."""
+    """`doubt` says whether a step needs the `verdict`. The kernel needs the `quick` trials."""
 
-    def __init__(self, task: Task, tolerance: float, by_change: bool) -> None:
-        """`by_change` also holds each step to its own change, as `check` does."""
-        assert task.plant
-        self._task, plant = task, task.plant
-        self.units = np.array([unit(task, state) for state in plant.state[: len(plant.dynamics)]])
-        self._plant, self.tolerance, self._size = plant, tolerance, len(plant.dynamics)
-        self._one, self._many = Simulator(plant, batched=False), Simulator(plant, batched=True)
-        self._noise, self._sensors = spanned(plant.noise[: self._size]), spanned(plant.sensor_noise)
-        self._corners = np.random.default_rng(0).choice([-1, 1], (_CORNERS, len(plant.constant)))
-        self._corners = np.vstack([self._corners, -self._corners])
-        self._gusts = np.random.default_rng(0).integers(
-            2, size=(len(plant.disturbances), len(self._corners))
+    def __init__(
+        self, task: Task, program: GuardProgram, estimator: Estimator, tolerance: Tolerance
+    ) -> None:
+        plant = task.plant
+        assert plant
+        self._plant, self._program, self._size = plant, program, len(plant.dynamics)
+        self._now, self._before = program.earlier(0), program.earlier(1)
+        self._sets = SetSimulator(plant, np.array(task.state_units()), _REMAINDER * tolerance.least)
+        self._bands = Bands(task, estimator, tolerance) if plant.continuous else None
+        self._trials, tried = Trials(task, program, estimator), program.ends(self._size)
+        self._substeps = self._trials.substeps(tolerance, _SHARE / 2)
+        self.quick = self._trials.table(self._substeps, tried)
+        pairs = zip(self._before.centre[: self._size], self._now.centre, strict=False)
+        self._allowed = [
+            held(program.write(tolerance.of_step(item, held(before), held(after))))
+            for item, (before, after) in enumerate(pairs)
+        ]
+        states = [*self._states(_SHARE, later=False)]
+        self._odd_step = held(program.write(call("and", _LATER, _unexplained(states, tried))))
+        self._observations = [*self._observed(tolerance.share + ROUNDING)]
+        ideal = program.on_plant(plant.observe)
+        self._odd_observation = held(
+            program.write(_unexplained(self._observations, Ends(ideal, ideal)))
         )
-        self._sets = SetSimulator(plant, np.array(task.state_units()))
-        self._one.step(np.zeros(len(plant.constant)), 0)  # so that no step waits for the kernel
-        self.usual = self._usual_change() if by_change and task.start else None
+        self._references = [*self._jumps()]
+        broken = (held(x.outside) + call("gt", held(x.early), 0) for x in self._references)
+        self.doubt = some([self._odd_step, self._odd_observation, *broken])
 
-    @cached_property
-    def samples(self) -> tuple[Array, Array]:
-        """Corners of the start set, and extreme actions."""
-        plant, start = self._plant, spanned(self._task.start_box())
-        states, rng = start.centre + self._corners * start.spread, np.random.default_rng(0)
-        ends = [limits or (-1.0, 1.0) for limits in plant.action.values()]
-        ends = [(0, len(plant.choices) - 1)] if plant.choices else ends
-        return states, np.array([rng.choice(limits, len(states)) for limits in ends]).T
+    def verdict(self, judged: Expr, causes: Causes) -> Expr:
+        """Add the causes of an alarm in a state that is `judged`. Return whether one holds."""
+        program, found = self._program, FALSE
+        for name, value, outside, early in self._references:
+            low, high = self._plant.ranges[name]
+            far = "{name} is {0:.6g}; the plant allows {low:g} to {high:g}"
+            soon = "{name} jumps again {1:.0f} step(s) before its hold is over"
+            for text, broken in ((far, held(outside)), (soon, call("gt", held(early), 0))):
+                flag = program.ask(call("and", judged, broken))
+                causes.add("plant", says(text, name=name, low=low, high=high), [value, early], flag)
+                found = found + flag
+        for odd, judge in (
+            (self._odd_step, self._step),
+            (self._odd_observation, self._observation),
+        ):
+            found = found + judge(program.ask(call("gt", call("and", judged, odd), found)), causes)
+        return program.ask(call("gt", found, 0))
 
-    def _usual_change(self) -> Array:
-        """Return each state's mean change over the `samples`."""
-        states, actions = self.samples
-        with np.errstate(all="ignore"):
-            changes = np.abs(self._many.step(states, actions) - states)[:, : self._size]
-        return np.asarray(np.nan_to_num(changes.mean(axis=0)))
-
-    def _allowed(self, change: Any, value: Any) -> Array:
-        """Return how far each state may be from the plant's, beyond its rounding."""
-        allowed: Array = self.tolerance * (self.units + np.abs(value))
-        if self.usual is None:
-            return allowed
-        by_change = SPARE * step_tolerance(self._plant, change, self.usual, value)
-        return np.asarray(np.minimum(allowed, by_change))
-
-    def step(self, before: Estimate, action: Any, after: Estimate) -> str:
-        """Return how the step disagrees, or "" if it does not."""
-        likeliest = self._one.step(before.centre, action)[: self._size]
-
-        def sampled(true: Array) -> Array:
-            taken = np.repeat(np.array(action, float)[None], len(true), axis=0)
-            return self._many.step(true, taken, gusts=self._gusts)[:, : self._size]
-
-        def enclosed() -> Array:
-            return self._sets.step(before.box, action_box(self._plant, action))[: self._size]
-
-        seen = Estimate(*(part[: self._size] for part in after))
-        allowed = self._allowed(seen.centre - before.centre[: self._size], seen.centre)
-        fault = self._misfit(before, seen, self._noise, likeliest, sampled, enclosed, allowed)
-        return f"{self._plant.state[fault[0]]} {fault[1]}" if fault else ""
-
-    def observation(self, now: Estimate, obs: Array) -> str:
-        """Return how the observation disagrees with the state, or "" if it does not."""
-        fault = self._misfit(
-            now,
-            rounded(obs),
-            self._sensors,
-            self._one.observe(now.centre),
-            self._many.observe,
-            lambda: self._sets.observe(now.box[None])[0],
-            self.tolerance * (1 + np.abs(obs)),
+    def _reading(self, value: int, slack: Expr, noise: Range, later: bool) -> Reading:
+        """With `later`, it is worked out only in a step that is in doubt."""
+        least, most = call("sub", held(value), slack), held(value) + slack
+        ends = (
+            call("sub", x, end) if end else x for x, end in ((least, noise[1]), (most, noise[0]))
         )
-        return f"observation {fault[0]} {fault[1]}" if fault else ""
+        code = self._program.verdict if later else None
+        return Reading(value, *(self._program.write(end, code) for end in ends))
 
-    def _misfit(
-        self,
-        source: Estimate,
-        seen: Estimate,
-        noise: Estimate,
-        likeliest: Array,
-        sampled: Callable[[Array], Array],
-        enclosed: Callable[[], Array],
-        allowed: Array,
-    ) -> tuple[int, str] | None:
-        """Return which of the `seen` values is not f(source) + noise, and in what way."""
-        wanted = seen.centre - noise.centre
-        slack = seen.radius + noise.spread + allowed
-        if (np.abs(likeliest - wanted) <= slack).all():
-            return None
-        with np.errstate(all="ignore"):
-            samples = sampled(source.centre + self._corners * source.radius)
-            low, high = samples.min(axis=0), samples.max(axis=0)
-            if ((low - slack <= wanted) & (wanted <= high + slack)).all():
-                return None
-            low, high = enclosed().T
-        for item in np.flatnonzero((wanted < low - slack) | (wanted > high + slack)).tolist():
-            least, most = (end[item] + noise.centre[item] for end in (low - slack, high + slack))
-            return item, f"is {seen.centre[item]:.6g}; the plant allows {least:.6g} to {most:.6g}"
-        return None
+    def _states(self, share: float, later: bool) -> Iterator[Reading]:
+        rows = zip(self._allowed, self._now.centre, self._now.radius, strict=False)
+        for (allowed, value, radius), noise in zip(rows, self._plant.noise, strict=False):
+            yield self._reading(value, held(radius) + share * allowed, noise, later)
+
+    def _observed(self, share: float) -> Iterator[Reading]:
+        for seen, noise in zip(self._program.obs, self._plant.sensor_noise, strict=True):
+            yield self._reading(seen, (call("abs", held(seen)) + 1) * share, noise, later=False)
+
+    def _jumps(self) -> Iterator[Reference]:
+        program, now, before = self._program, self._now, self._before
+        for place, (reference, holds) in enumerate(self._plant.references.items(), self._size):
+            (low, high), x = self._plant.ranges[reference], held(now.centre[place])
+            doubt = held(now.radius[place]) + held(before.radius[place])
+            inside = call("and", call("le", low, x + doubt), call("le", x, doubt + high))
+            change = call("abs", call("sub", x, held(before.centre[place])))
+            jumps, [wait] = call("and", _LATER, call("gt", change, doubt)), program.assembler.new(1)
+            program.carry(wait, program.write(call("where", jumps, holds, held(wait) + -1)))
+            outside = program.write(call("and", _LATER, call("not", inside)))
+            early = program.write(call("where", jumps, held(wait) + -1, number(0)))
+            yield Reference(reference, now.centre[place], outside, early)
+
+    def _step(self, odd: Expr, causes: Causes) -> Expr:
+        program, now, before = self._program, self._now, self._before
+        states = [*self._states(1, later=True)]
+        band = enclosed = program.ends(self._size)
+        beyond, unsettled = FALSE, odd
+        if self._bands:
+            band = program.ends(self._size)
+            program.inquire(odd, bands=self._bands.table(program, band))
+            beyond = program.ask(call("and", odd, _excluded(states, band)))
+            unsettled = program.ask(call("gt", odd, beyond))
+        if self._substeps < ODE_STEPS:
+            tried = program.ends(self._size)
+            program.inquire(unsettled, trials=self._trials.table(ODE_STEPS, tried))
+            unsettled = program.ask(call("and", unsettled, _unexplained(states, tried)))
+        gusts, constant = spanned(self._sets.moved.loop.noise), program.assembler.constant
+        action_radius = program.action_radius(now)
+        centre = [*before.centre, *map(constant, gusts.centre), *now.action]
+        radius = [*before.radius, *map(constant, gusts.spread), *action_radius]
+        table = bounds_table(self._sets.moved, 1, centre, radius, enclosed)
+        program.inquire(unsettled, bounds=table)
+        flag = program.ask(beyond + call("and", unsettled, _excluded(states, enclosed)))
+        shown = [*_shown(states, band), *before.centre, *now.action, *before.radius, *action_radius]
+        causes.add("plant", self._step_words, shown, flag)
+        return flag
+
+    def _step_words(self, entry: Entry) -> str:
+        """The band may have been enough for the alarm, but the step's own bounds are closer."""
+        rows, sides = np.split(entry.values, [self._size * _COLUMNS])
+        centre, radius = np.split(sides, 2)
+        box = np.stack([centre - radius, centre + radius], axis=1)
+        low, high = self._sets.step(*np.split(box, [len(self._plant.entries)]))[: self._size].T
+        *readings, least, most = rows.reshape(_COLUMNS, -1)
+        return _misfit(self._plant.state, *readings, np.fmax(least, low), np.fmin(most, high))
+
+    def _observation(self, odd: Expr, causes: Causes) -> Expr:
+        program, now, readings = self._program, self._now, self._observations
+        ends = program.ends(len(readings))
+        program.inquire(odd, bounds=bounds_table(self._sets.shown, 0, now.centre, now.radius, ends))
+        flag = program.ask(call("and", odd, _excluded(readings, ends)))
+        names = [f"observation {item}" for item in range(len(readings))]
+
+        def words(entry: Entry) -> str:
+            return _misfit(names, *entry.values.reshape(_COLUMNS, -1))
+
+        causes.add("plant", words, _shown(readings, ends), flag)
+        return flag
+
+
+def _unexplained(readings: Sequence[Reading], ends: Ends) -> Expr:
+    """An end that is NaN explains nothing."""
+    meets = (
+        call("and", call("le", held(low), held(x.most)), call("le", held(x.least), held(high)))
+        for x, low, high in zip(readings, *ends, strict=True)
+    )
+    return call("not", call("and", *meets))
+
+
+def _excluded(readings: Sequence[Reading], ends: Ends) -> Expr:
+    """An end that is NaN excludes nothing."""
+    return some(
+        call("lt", held(x.most), held(low)) + call("lt", held(high), held(x.least))
+        for x, low, high in zip(readings, *ends, strict=True)
+    )
+
+
+_COLUMNS = len(Reading._fields) + len(Ends._fields)
+
+
+def _shown(readings: Sequence[Reading], ends: Ends) -> list[int]:
+    """Return the registers of `_misfit`'s arrays, one after the other."""
+    return [x for column in (*zip(*readings, strict=True), *ends) for x in column]
+
+
+def _misfit(
+    names: Sequence[str], value: Array, least: Array, most: Array, low: Array, high: Array
+) -> str:
+    """Word the first value that the plant's bounds, from `low` to `high`, exclude."""
+    item = int(np.argmax((most < low) | (high < least)))
+    allowed = value + low - most, value + high - least
+    return _MISFIT.format(value[item], *(end[item] for end in allowed), name=names[item])

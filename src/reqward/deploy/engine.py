@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from reqward.deploy.interface import Interface
 from reqward.deploy.kernel import kernel, layout
-from reqward.deploy.spaces import Actions
 from reqward.deploy.watching import GuardProgram
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
@@ -29,9 +29,9 @@ class Engine:
     fields of `layout.Guard` that the program does not give."""
 
     def __init__(
-        self, program: GuardProgram, policy: Policy, actions: Actions, **checks: Any
+        self, program: GuardProgram, policy: Policy, ends: Interface, **checks: Any
     ) -> None:
-        network, assembler = policy.network, program.assembler
+        network, assembler, actions = policy.network, program.assembler, ends.actions
         if network.head == "argmax" or (network.head and not actions.groups):
             raise InputError("this is not a network as a run writes it.", file=policy.path)
         weights = Weights(network)
@@ -57,14 +57,21 @@ class Engine:
             curves=curve_table(assembler.curves),
             time=program.time,
             calm=program.calm,
-            stopped=program.stopped,
+            calls=program.calls,
+            readable=program.readable,
             watch=program.watch.table(),
+            doubt=program.doubt.table(),
+            inquiries=next(iter(program.inquiries), None),
             verdict=program.verdict.table(),
+            fallback=np.array(ends.fallback, float),
             fed=registers(program.fed),
             network=weights.table,
             neurons=neurons,
+            outputs=self.outputs,
+            scores=len(self.outputs),
             groups=np.array(actions.groups, np.int64) if actions.groups else None,
             sent=registers(program.sent),
+            latest=registers(program.line[-len(program.sent) :]),
             finish=program.finish.table(),
             memory=registers(updates),
             updates=registers(updates.values()),
@@ -77,9 +84,10 @@ class Engine:
         )
         self._calls: list[Table] = []
 
-    def runner(self, phases: int) -> Callable[[], object]:
-        """Return a function that runs these phases, for as long as the engine lives."""
-        self._calls.append(Table(layout.Call, phases=phases, guard=self._guard))
+    def runner(self, phases: int, cause: int = -1) -> Callable[[], object]:
+        """Return a function that raises the alarm of a `cause`, if one is given, and runs these
+        phases, for as long as the engine lives."""
+        self._calls.append(Table(layout.Call, cause=cause, phases=phases, guard=self._guard))
         function = ctypes.cast(kernel.function, _HOLDING_THE_GIL)
         unused = (ctypes.c_void_p * 2)()  # numba's places for the result and the exception
         return partial(function, unused, unused, ctypes.c_void_p(self._calls[-1].address))

@@ -27,20 +27,6 @@ class Estimate(NamedTuple):
     def radius(self) -> Array:
         return np.asarray(self.spread + ROUNDING * (self.units + np.abs(self.centre)))
 
-    @property
-    def box(self) -> Array:
-        """As (item, low or high)."""
-        return np.stack([self.centre - self.radius, self.centre + self.radius], axis=1)
-
-
-def rounded(values: Any) -> Estimate:
-    return Estimate(np.array(values, float).ravel())
-
-
-def action_box(plant: Plant, action: Any) -> Array:
-    """Return what an action may have been, for its rounding. A discrete one's index is exact."""
-    return np.full((1, 2), action, float) if plant.choices else rounded(action).box
-
 
 def spanned(ranges: Any) -> Estimate:
     low, high = np.array(ranges, float).reshape(-1, 2).T

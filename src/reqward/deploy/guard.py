@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from reqward.deploy.alarms import Alarm
 from reqward.deploy.folder import open_run, own_policy
 from reqward.deploy.interface import interface
 from reqward.deploy.kernel.layout import DECIDE, KEEP, WATCH
@@ -22,16 +22,6 @@ from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import Array
 from reqward.policy.file import MASK
 from reqward.task.task import Task
-
-
-@dataclass(frozen=True)
-class Alarm:
-    kind: str  # one of CHECKS, or "stale", "nan" or "mask"
-    step: int
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} alarm at step {self.step}: {self.message}"
 
 
 class Runtime:
@@ -88,9 +78,9 @@ class Runtime:
         self._program, self._engine = program, engine = watch.program, watch.engine
         self.info_keys, names = program.variables.info_keys, program.variables.names
         self._told = Told(program.variables, program.told) if program.told else None
-        self._cells, self._stopped = engine.cells, program.stopped
+        self._cells, self._journal = engine.cells, watch.journal
+        self._raised, self._ready = watch.journal.raised, watch.journal.ready
         self._obs, self._sent = engine.view(program.obs), engine.view(program.sent)
-        self._latest = engine.view(program.line[-len(program.sent) :])  # once a step is kept
         self._action = self._actions.reader(self._sent)
         self._whole, self._look, self._think, self._keep = map(
             engine.runner, (WATCH | DECIDE | KEEP, WATCH, DECIDE, KEEP)
@@ -102,8 +92,9 @@ class Runtime:
     def reset(self) -> None:
         """Begin an episode: clear the alarms, stack and memory, and go on to the next log."""
         self.alarms: list[Alarm] = []
-        self._calls, self._has_state = 0, self.needs_state
+        self._listed, self._has_state = 0, self.needs_state
         self._engine.reset()
+        self._journal.reset()
         if self._told:
             self._told.reset()
         if self._recorder:
@@ -126,25 +117,28 @@ class Runtime:
         """
         if mask is None and obs is not None and self._needs_mask:
             raise InputError("this policy was trained with an action mask.", "Pass mask=.")
-        kept = False
-        if obs is None or not age <= self.max_age:
-            self._alarm("stale", "there is no input" if obs is None else f"input is {age:g} s old")
+        judged = False
+        if obs is None:
+            self._watch.absent()
+        elif not age <= self.max_age:
+            self._cells[self._program.age] = age
+            self._watch.old()
         else:
             plain = type(obs) is np.ndarray and obs.shape == self._plain_shape
             self._obs[:] = obs if plain and obs.dtype.kind == "f" else self._flatten(obs)
             if state is not None or self._has_state:
                 self._take_state(state)
-            if not self._told or self._tell(self._told, info or {}, state):
-                (self._whole if mask is None else self._look)()
-                kept = not self._cells[self._stopped] and mask is None
-                kept = kept or self._attend(info or {}, mask)
-        if not kept:
-            self._latest[:] = self._fallback
-        elif self._told:
-            self._told.accept()
-        self._calls += 1
+            if self._told:
+                judged = self._told_step(self._told, info or {}, state, mask)
+            else:
+                self._whole() if mask is None else self._masked_step(mask)
+                judged = True
+        if self._raised[0] != self._listed:
+            self._listed = self._raised[0]
+            self.alarms[:] = self._ready[: self._listed]
         action = self._action()
         if self._recorder:
+            kept = judged and self._cells[self._program.readable]
             values = self._engine.reported("values") if kept else None
             alarm = self.alarms[0].kind if self.alarms else ""
             self._recorder.write(values, np.asarray(action).ravel().tolist(), alarm)
@@ -186,8 +180,8 @@ class Runtime:
             self._engine.view(self._program.state)[:] = estimator.given(state) if given else 0
             self._cells[self._program.given] = float(given)
 
-    def _tell(self, told: Told, info: Mapping[str, Any], state: Any) -> bool:
-        """Set the registers of what is told. Return whether all of it could be read."""
+    def _told_step(self, told: Told, info: Mapping[str, Any], state: Any, mask: Any) -> bool:
+        """Take a step that needs what is told. Return whether all of that could be read."""
         obs = action = true = None
         if "obs" in told.reads:
             obs = spaces.unflatten(self.observation_space, self._obs)
@@ -195,33 +189,29 @@ class Runtime:
             action = self._actions.shaped(self._engine.view(self._program.states[0].action))
         if "true" in told.reads and self._watch.estimator:
             true = self._watch.estimator(self._obs, state).centre
+        entries, count = self._journal.entries, self._raised[0]
         try:
             self._engine.frame[told.registers] = told(obs, action, info, true)
         except UnreadableError as error:
-            self._alarm("nan", str(error))
+            self._watch.untold()
+            if self._raised[0] > count:
+                entries[count].error = error
             return False
+        self._whole() if mask is None else self._masked_step(mask)
+        if self._cells[self._program.readable]:
+            told.accept()
+        elif self._raised[0] > count:
+            entries[count].keys = [*info]
         return True
 
-    def _attend(self, info: Mapping[str, Any], mask: Any) -> bool:
-        """Finish a step that the kernel did not. Return whether its state could be kept."""
-        cells, stopped = self._cells, self._cells[self._stopped]
-        if stopped == WATCH:
-            if not cells[self._program.finite]:
-                self._alarm("nan", "the input is not finite")
-            if fault := self._watch.unreadable(info):
-                self._alarm("nan", fault)
-                return False
-            for kind, message in self._watch.alarms():
-                self.alarms.append(Alarm(kind, self._calls, message))
-                self._latch()
-        if cells[self._program.calm]:
+    def _masked_step(self, mask: Any) -> None:
+        cells, program = self._cells, self._program
+        self._look()
+        if cells[program.readable]:
             self._think()
-            if cells[self._stopped]:
-                self._alarm("nan", "the network's output is not finite")
-            elif mask is not None:
+            if cells[program.calm]:
                 self._obey(mask)
-        self._keep()
-        return True
+            self._keep()
 
     def _flatten(self, obs: Any) -> Array:
         space = self.observation_space
@@ -240,18 +230,8 @@ class Runtime:
 
     def _obey(self, mask: Any) -> None:
         if (action := self._actions.choose(self._engine.outputs, mask)) is None:
-            self._alarm("mask", "the mask allows no action")
+            self._watch.no_choice()
         elif self._watch.vouched and np.any(action != self._action()):
-            self._alarm("region", "the mask forbids the action that the proof is about")
+            self._watch.overruled()
         else:
             self._sent[:] = np.ravel(action)
-
-    def _alarm(self, kind: str, message: str) -> None:
-        """Raise an alarm about the input or the action. Each kind is listed once."""
-        if all(alarm.kind != kind for alarm in self.alarms):
-            self.alarms.append(Alarm(kind, self._calls, message))
-        self._latch()
-
-    def _latch(self) -> None:
-        """From now on the kernel leaves the action as it is."""
-        self._cells[self._program.calm], self._sent[:] = 0.0, self._fallback

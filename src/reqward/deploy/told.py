@@ -20,7 +20,13 @@ _OF_STEP = {"reward", "terminated"}  # which the start state has none of
 
 
 class UnreadableError(Exception):
-    """A variable has no value in this state."""
+    """A term has no value in this state. Its arguments are that term and the fault, or there are
+    none if each term can be read alone."""
+
+    def __str__(self) -> str:
+        if not self.args:
+            return "a vector's size has changed since the step before"
+        return "{} is not one number ({!r})".format(*self.args)
 
 
 class Variables:
@@ -48,7 +54,7 @@ class Variables:
         self.info_keys = [*sorted(keys), *sorted(self.of_step)]
 
     def undefined(self, values: Iterable[float], info: Collection[str]) -> str:
-        """Return what is wrong with the first variable that is NaN, or "" if none is."""
+        """Return what is wrong with the first variable that is NaN, or else with a requirement."""
         by_name = dict(zip(self.names, values, strict=True))
         for key in needed(self.signals, map(name, self.names)):
             if math.isnan(by_name.get(key, 0.0)):
@@ -57,7 +63,7 @@ class Variables:
                     keys = ", ".join(map(str, info)) or "nothing"
                     return f'the variable "{key}" is NaN. There is no {node}; info has: {keys}'
                 return f'the variable "{key}" is NaN. It is {self.signals[key]}'
-        return ""
+        return "a requirement evaluates to NaN"
 
 
 class ToldSignals(Signals):
@@ -116,6 +122,8 @@ class Told:
         self._definitions = variables.definitions
         self.reads = inputs_used(self._definitions, self._trees)
         self._run = Program(INPUTS, self._definitions, self._trees).function(FLOATS)
+        alone = (Program(INPUTS, self._definitions, (tree,)) for tree in self._trees)
+        self._each = [program.function(FLOATS) for program in alone]
         self.reset()
 
     def reset(self) -> None:
@@ -133,9 +141,9 @@ class Told:
             values, self._pending = self._run(*inputs, self._memory)
             return [*map(float, values)]
         except READ_FAULTS:
-            for tree in self._trees:
+            for tree, run in zip(self._trees, self._each, strict=True):
                 try:
-                    Program(INPUTS, self._definitions, (tree,)).function(FLOATS)(*inputs)
+                    float(run(*inputs)[0][0])
                 except READ_FAULTS as error:
-                    raise UnreadableError(f"{tree} is not one number ({error!r})") from None
-            raise UnreadableError("a vector's size has changed since the step before") from None
+                    raise UnreadableError(tree, error) from None
+            raise UnreadableError from None

@@ -1,33 +1,33 @@
-"""Sets up the checks of a run, and says which alarms a state raises that the kernel stopped at."""
+"""Sets up the checks of a run: the program that says which alarms a state raises."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
+from reqward.deploy.alarms import Causes, Entry, Journal, says
 from reqward.deploy.coverage import Coverage
 from reqward.deploy.dynamics import PlantCheck
 from reqward.deploy.engine import Engine
-from reqward.deploy.estimate import Estimate, Estimator, hidden_states
+from reqward.deploy.estimate import Estimator, hidden_states
 from reqward.deploy.folder import Run
 from reqward.deploy.interface import Interface
-from reqward.deploy.screen import Screen
+from reqward.deploy.kernel.layout import DROP
 from reqward.deploy.told import Variables
-from reqward.deploy.watching import GuardProgram, State
+from reqward.deploy.tolerance import Tolerance
+from reqward.deploy.watching import GuardProgram, some
 from reqward.expr.program import inputs_used
-from reqward.expr.tree import FALSE, TIME, Expr, call
+from reqward.expr.tree import FALSE, TIME, Expr, call, number
 from reqward.loop.assembler import registers
 from reqward.loop.past import held
 
 CHECKS = ("safety", "target", "plant", "region", "horizon")
-TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment
 
 
 class Watch:
-    """The `engine` stops at a state in which a check fails or is in doubt; `alarms` judges that."""
+    """The `engine` raises the alarms, into the `journal`. Those that only its caller can see are
+    functions: `absent`, `old` and `untold`, which end the step, and `no_choice` and `overruled`."""
 
     def __init__(
         self, run: Run, ends: Interface, skip: Collection[str], tolerance: float | None
@@ -57,44 +57,39 @@ class Watch:
             Variables(task, on_plant), spaces, ends.size, estimator
         )
 
-        by_change = tolerance is None
-        if tolerance is None:
-            tolerance = ODE_TOLERANCE if plant and plant.continuous else TOLERANCE
         fields: dict[str, Any] = {"limited": registers(())}
-        self._screen = self._coverage = None
+        self._plant = self._coverage = None
         if estimator and "plant" in self.checks:
-            self._plant = PlantCheck(task, tolerance, by_change)
-            self._screen = Screen(task, program, estimator, self._plant)
-            fields["trials"] = self._screen.trials
+            self._plant = PlantCheck(task, program, estimator, Tolerance(task, tolerance))
+            fields["trials"] = self._plant.quick
         if estimator and run.proven:
-            self._coverage = Coverage(run, program, estimator, tolerance)
+            self._coverage = Coverage(run, program, Tolerance(task, tolerance).share)
             fields |= self._coverage.fields if "region" in self.checks else {}
-        attention = program.write(self._attention(), program.verdict)
-        self.engine = Engine(program, run.policy, ends.actions, attention=attention, **fields)
-        self._frame, self._cells = self.engine.frame, self.engine.cells
 
-    def _attention(self) -> Expr:
-        """Return whether a state needs `alarms`. The new registers are flags that that sets."""
-        program, screen, coverage = self.program, self._screen, self._coverage
+        self._causes = causes = Causes(program)
         self._expired, self._achieved = program.assembler.new(2)
-        flags = {check.requirement.text: program.assembler.new(1)[0] for check in program.checks}
         self._requirements = [
-            (kind, check.requirement, check.broken, flags[check.requirement.text])
+            (kind, check, program.assembler.new(1)[0])  # the last is set once it is excused
             for check in program.checks
             if (kind := "safety" if check.requirement.kind == "ensure" else "target") in self.checks
         ]
-        broken = [call("gt", held(x), held(settled)) for *_, x, settled in self._requirements]
-        doubts = [held(screen.odd_step), held(screen.odd_observation)] if screen else []
-        for reference in screen.references if screen else ():
-            doubts += [held(reference.outside), call("gt", held(reference.early), 0)]
-        if self._proven:
-            left = coverage.doubt if coverage and "region" in self.checks else FALSE
-            ends = map(held, (self._achieved, program.finished, program.lost))
-            news = call("or", call("gt", TIME, self._last), left, *ends)
-            doubts.append(call("gt", news, held(self._expired)))
-        doubt = call("and", held(program.calm), _any(doubts))
-        unfit = call("not", call("and", held(program.readable), held(program.finite)))
-        return _any([unfit, doubt, *broken])
+        fields["attention"] = self.attention = program.write(self._attention(), program.doubt)
+        self._beyond = self._expired  # as of the state that was watched last
+        self._verdict()
+        others = [
+            (DROP, causes.add("stale", says("there is no input"))),
+            (DROP, causes.add("stale", says("input is {0:g} s old"), [program.age])),
+            (DROP, causes.add("nan", lambda entry: str(entry.error))),
+            (0, causes.add("mask", says("the mask allows no action"))),
+            (0, causes.add("region", says("the mask forbids the action that the proof is about"))),
+        ]
+        no_output = causes.add("nan", says("the network's output is not finite"))
+        self.journal = Journal(causes.all, no_output)
+        self.engine = Engine(program, run.policy, ends, journal=self.journal.table, **fields)
+        self._cells = self.engine.cells
+        self.absent, self.old, self.untold, self.no_choice, self.overruled = (
+            self.engine.runner(*other) for other in others
+        )
 
     @property
     def step(self) -> int:
@@ -105,79 +100,85 @@ class Watch:
     def vouched(self) -> bool:
         """Whether nothing that was seen so far contradicts the proof, or lies beyond it."""
         cells = self._cells
-        return bool(self._vouches and cells[self.program.calm] and not cells[self._expired])
+        return bool(self._vouches and cells[self.program.calm] and not cells[self._beyond])
 
-    def unreadable(self, info: Mapping[str, Any]) -> str:
-        """Return why the state that was watched cannot be judged, or "" if it can."""
-        if self._cells[self.program.readable]:
-            return ""
-        values = self._frame[self.program.reports["values"]]
-        return self.program.variables.undefined(values, info) or "a requirement evaluates to NaN"
+    def _attention(self) -> Expr:
+        """Return whether a state needs the verdict."""
+        program, coverage = self.program, self._coverage
+        doubts = [self._plant.doubt] if self._plant else []
+        if self._proven:
+            left = [coverage.doubt] if coverage and "region" in self.checks else []
+            ends = map(held, (self._achieved, program.finished, program.lost))
+            news = some([call("gt", TIME, self._last), *left, *ends])
+            doubts.append(call("gt", news, held(self._expired)))
+        doubt = call("and", held(program.calm), some(doubts))
+        unfit = call("not", call("and", held(program.readable), held(program.finite)))
+        self._broken = []  # for each requirement: whether it seems so, and that is news
+        for kind, check, excused in self._requirements:
+            settled = held(self._causes.listed(kind, check.requirement.text))
+            settled = settled + held(excused) if check.requirement.kind == "achieve" else settled
+            news = call("gt", held(check.broken), settled)
+            self._broken.append(held(program.write(news, program.doubt)))
+        return some([unfit, doubt, *self._broken])
 
-    def alarms(self) -> list[tuple[str, str]]:
-        """Return the kind and message of each alarm. After the first, only requirements count."""
-        found = [*self._departures()] if self._cells[self.program.calm] else []
-        return [*found, *self._violations(self.vouched and not found)]
+    def _verdict(self) -> None:
+        """Add the causes that the program finds. After the first alarm, only requirements count."""
+        program, causes, coverage = self.program, self._causes, self._coverage
+        finite, readable = held(program.finite), held(program.readable)
+        causes.add("nan", says("the input is not finite"), flag=call("not", finite))
+        variables = program.variables
 
-    def _departures(self) -> Iterator[tuple[str, str]]:
-        cells, program = self._cells, self.program
-        if self._screen and (fault := self._misfit(self._screen)):
-            yield "plant", fault
-        if not self._proven or cells[self._expired]:
-            return
-        if expiry := self._expiry():
-            cells[self._expired] = 1.0
-            if "horizon" in self.checks:
-                yield "horizon", expiry
-        elif coverage := self._coverage:
-            if "region" in self.checks and (left := coverage.departure(self._frame)):
-                yield "region", left
-            if cells[program.finished] or cells[program.lost]:
-                achieved = bool(self._task.machine) or coverage.surely_achieved(self._frame)
-                cells[self._achieved] = float(achieved)
+        def undefined(entry: Entry) -> str:
+            return variables.undefined(entry.values.tolist(), entry.keys)
 
-    def _misfit(self, screen: Screen) -> str:
-        cells, (now, before, *_) = self._cells, self.program.states
-        for name, value, outside, early in screen.references:
-            if cells[outside] and self._task.plant:
-                low, high = self._task.plant.ranges[name]
-                return f"{name} is {cells[value]:.6g}; the plant allows {low:g} to {high:g}"
-            if cells[early] > 0:
-                return f"{name} jumps again {cells[early]:.0f} step(s) before its hold is over"
-        if cells[screen.odd_step]:
-            action = self._frame[now.action]
-            if fault := self._plant.step(self._estimate(before), action, self._estimate(now)):
-                return fault
-        if cells[screen.odd_observation]:
-            obs = np.array(self._frame[self.program.obs])
-            return self._plant.observation(self._estimate(now), obs)
-        return ""
+        causes.add("nan", undefined, program.reports["values"], call("not", readable))
+        judged = program.ask(call("and", held(program.calm), finite, readable))
+        found = self._plant.verdict(judged, causes) if self._plant else FALSE
+        covered = FALSE
+        if self._proven:
+            going = self._expiry(judged)
+            covered = program.ask(call("gt", going, found)) if self._vouches else FALSE
+            if coverage:
+                doubted = call("and", covered, some(self._broken))
+                left = coverage.verdict(going, "region" in self.checks, doubted, causes)
+                covered = program.ask(call("gt", covered, left))
+                ends = some([held(program.finished), held(program.lost)])
+                sure = number(1) if self._task.machine else coverage.surely_achieved()
+                self._set(self._achieved, call("and", call("gt", going, left), ends, sure))
+        self._violations(covered)
 
-    def _estimate(self, state: State) -> Estimate:
-        assert self.estimator
-        return self.estimator.at(self._frame[state.centre], bool(self._cells[state.given]))
+    def _set(self, register: int, flag: Expr) -> int:
+        """Make a register 1 from the step after a `flag` holds. Return one that is 1 at once."""
+        following = self.program.write(some([held(register), flag]), self.program.verdict)
+        self.program.carry(register, following)
+        return following
 
-    def _expiry(self) -> str:
-        """Return why the proof says nothing of this step, or "" if it does."""
-        if self._cells[self._achieved]:
-            return f"the proof ended when the target was achieved, at step {self.step}"
-        if self._cells[self.program.time] > self._last:
-            return f"the proof covers {self._last} steps only"
-        return ""
+    def _expiry(self, judged: Expr) -> Expr:
+        """Add why the proof may say nothing of this step. Return whether it does speak of it."""
+        program = self.program
+        live = program.ask(call("gt", judged, held(self._expired)))
+        achieved = program.ask(call("and", live, held(self._achieved)))
+        late = program.ask(call("and", live, call("gt", TIME, self._last)))
+        if "horizon" in self.checks:
+            words = says("the proof ended when the target was achieved, at step {0:.0f}")
+            before = program.write(TIME + -1, program.verdict)
+            self._causes.add("horizon", words, [before], achieved)
+            words = says("the proof covers {steps} steps only", steps=self._last)
+            self._causes.add("horizon", words, flag=late)
+        self._beyond = self._set(self._expired, achieved + late)
+        return program.ask(call("gt", live, achieved + late))
 
-    def _violations(self, covered: bool) -> Iterator[tuple[str, str]]:
-        """Yield each requirement's first violation. While the proof covers the episode, one that
-        the readings' noise can explain is none: the proof says that the true state has none."""
-        cells, coverage = self._cells, self._coverage
-        for kind, requirement, broken, settled in self._requirements:
-            if not cells[broken] or cells[settled]:
-                continue
-            if covered and requirement.kind == "achieve" and not cells[self.program.lost]:
-                cells[settled] = float(not self._task.machine)  # a machine may yet fail
-            elif not (covered and coverage) or coverage.surely_fails(self._frame, requirement.text):
-                cells[settled] = 1.0
-                yield kind, f'"{requirement.text}" is violated'
-
-
-def _any(conditions: list[Expr]) -> Expr:
-    return call("gt", call("add", 0, *conditions), 0)
+    def _violations(self, covered: Expr) -> None:
+        """Add each requirement's first violation. While the proof covers the episode, one that the
+        readings' noise can explain is none: the proof says that the true state has none."""
+        program, coverage = self.program, self._coverage
+        for (kind, check, excused), broken in zip(self._requirements, self._broken, strict=True):
+            text, broken = check.requirement.text, call("and", held(program.readable), broken)
+            if check.requirement.kind == "achieve":
+                spared = call("and", broken, call("gt", covered, held(program.lost)))
+                if not self._task.machine:  # which may yet fail
+                    self._set(excused, spared)
+                broken = call("gt", broken, spared)
+            if coverage:
+                broken = call("and", broken, call("le", covered, coverage.surely_fails(text)))
+            self._causes.add(kind, says('"{text}" is violated', text=text), (), broken, text)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.deploy.estimate import ROUNDING, Estimator
+from reqward.deploy.kernel import layout
 from reqward.deploy.program import FLOAT32_MAX, Controller, Kept
 from reqward.deploy.signals import Signals
 from reqward.deploy.spaces import Space
@@ -18,20 +19,31 @@ from reqward.expr.tree import FALSE, TIME, Expr, call, name, number
 from reqward.loop.assembler import Code, Writer
 from reqward.loop.past import held
 from reqward.monitor.terms import Terms
+from reqward.native.memory import Table
 from reqward.task import stages
 
 
 class State(NamedTuple):
     """The registers of what is known of one state."""
 
-    given: int
     centre: list[int]
     radius: list[int]
     action: list[int]  # that led to it
 
 
+class Ends(NamedTuple):
+    """The registers of some bounds."""
+
+    low: list[int]
+    high: list[int]
+
+
 class GuardProgram(Controller):
-    """`reports` has the registers of what `Runtime.status` shows, by kind."""
+    """`reports` has the registers of what `Runtime.status` shows, by kind.
+
+    Every step runs `watch` and `doubt`. Only one in which a check fails or is in doubt goes on to
+    the `inquiries` and the `verdict`, to which `ask` writes.
+    """
 
     def __init__(
         self,
@@ -43,9 +55,10 @@ class GuardProgram(Controller):
         self.variables, self._estimator, task = variables, estimator, variables.task
         super().__init__(task, spaces, size, proven=False)
         self._inputs["action"], self.memory = self.line[: len(self.sent)], self._inputs["memory"]
-        self.time, self.verdict = self._time, Code()
-        self.calm, self.stopped = self.assembler.new(2)
-        self.states = [State(self.given, self._true, self._radii(), self._inputs["action"])]
+        self.time, self.doubt, self.verdict = self._time, Code(), Code()
+        self.inquiries: list[Table] = []
+        self.calm, self.calls, self.age = self.assembler.new(3)
+        self.states = [State(self._true, self._radii(), self._inputs["action"])]
         self.fed = self._stacked()
         self.reports = self._reports()
         values = [call("le", held(x), held(x)) for x in self.reports["values"]]
@@ -56,15 +69,35 @@ class GuardProgram(Controller):
     def write(self, tree: Expr, code: Code | None = None) -> int:
         return self._writer({}, code).write([tree])[0]
 
+    def ask(self, tree: Expr) -> Expr:
+        """Work a tree out after the inquiries so far, and return what stands for its value."""
+        return held(self.write(tree, self.verdict))
+
+    def inquire(self, wanted: Expr, **method: Table) -> None:
+        """Add a `layout.Inquiry`. Where it is not `wanted`, its results mean nothing."""
+        register = self.write(wanted, self.verdict)
+        inquiry = Table(layout.Inquiry, ask=self.verdict.table(), wanted=register, **method)
+        if self.inquiries:
+            self.inquiries[-1].set(after=inquiry)
+        self.inquiries, self.verdict = [*self.inquiries, inquiry], Code()
+
+    def ends(self, count: int) -> Ends:
+        return Ends(self.assembler.new(count), self.assembler.new(count))
+
+    def action_radius(self, state: State) -> list[int]:
+        """Return how far the action may be off for its rounding. A discrete one is exact."""
+        if self._task.plant and self._task.plant.choices:
+            return [self.assembler.constant(0.0)]
+        sizes = (call("abs", held(x)) + 1 for x in state.action)
+        return [self.write(size * ROUNDING, self.verdict) for size in sizes]
+
     def carry(self, register: int, following: int, start: float = 0.0) -> None:
         self._kept.append(Kept(register, start, following))
 
     def earlier(self, steps: int) -> State:
         """Return the state of so many steps ago, which is kept from now on."""
         while len(self.states) <= steps:
-            given, *parts = self.states[-1]
-            copies = [self._copies(part) for part in ([given], *parts)]
-            self.states.append(State(copies[0][0], *copies[1:]))
+            self.states.append(State(*map(self._copies, self.states[-1])))
         return self.states[steps]
 
     def on_plant(self, trees: Iterable[Expr]) -> list[int]:
@@ -146,3 +179,8 @@ class GuardProgram(Controller):
             "machine": map(name, stages.starts(task.machine) if task.machine else ()),
         }
         return {key: [self.write(self._signals(x)) for x in part] for key, part in parts.items()}
+
+
+def some(counts: Iterable[Expr]) -> Expr:
+    """Return whether any of some conditions, or sums of them, holds. It is quicker than "or"."""
+    return call("gt", call("add", *[*counts] or [number(0)]), 0)

@@ -3,62 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from reqward.deploy.kernel.layout import DECIDE, KEEP, WATCH, Call, Guard, Region, Trials
+from reqward.deploy.kernel import layout
+from reqward.deploy.kernel.inquiries import inquire, try_steps
+from reqward.deploy.kernel.layout import DECIDE, DROP, KEEP, WATCH, Call, Guard, Region
 from reqward.deploy.kernel.scalars import forward, run
 from reqward.native.compiler import at, jit
-from reqward.native.memory import LANES, Floats
-
-
-def _call_kernel(_: Any, function: Any, argument: Any) -> Any:
-    """Call another `native.load.Kernel`, by addresses. Return 0 unless it raised an exception."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(64)
-        kind = ir.FunctionType(ir.IntType(32), [word.as_pointer(), word.as_pointer(), word])
-        unused = [cgutils.alloca_once(builder, word) for _ in range(2)]
-        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), [*unused, args[1]])
-
-    return types.int32(types.int64, types.int64), generate
-
-
-call_kernel: Callable[[int, int], int] = intrinsic(_call_kernel)
+from reqward.native.memory import Floats
 
 
 @jit
 def _single(x: float) -> float:
     return float(np.float64(np.float32(x)))
-
-
-@jit
-def _try_steps(trials: Trials, frame: Floats) -> None:
-    """A lane that ends in NaN explains nothing, and nor does one that is not simulated."""
-    for i in range(trials.centre.count):
-        centre, radius = frame[trials.centre.at[i]], frame[trials.radius.at[i]]
-        starts, corners = at(trials.starts, i * LANES), at(trials.corners, i * LANES)
-        for lane in range(LANES):
-            starts[lane] = centre + corners[lane] * radius
-    for i in range(trials.action.count):
-        action, actions = frame[trials.action.at[i]], at(trials.actions, i * LANES)
-        for lane in range(LANES):
-            actions[lane] = action
-    for place in range(trials.low.count * LANES):
-        trials.ends[place] = math.nan
-    call_kernel(trials.function, trials.call)
-    for i in range(trials.low.count):
-        low, high, ends = math.inf, -math.inf, at(trials.ends, i * LANES)
-        for lane in range(LANES):
-            low = ends[lane] if ends[lane] < low else low
-            high = ends[lane] if ends[lane] > high else high
-        frame[trials.low.at[i]], frame[trials.high.at[i]] = low, high
 
 
 @jit
@@ -82,11 +40,27 @@ def _may_hold(region: Region, frame: Floats) -> bool:
 
 
 @jit
+def _raise(g: Guard, frame: Floats, number: int) -> None:
+    """Latch the fallback, and write the alarm's row, unless it or a rival is listed already."""
+    journal, cause = g.journal, at(g.journal.causes, number)
+    if frame[cause.listed]:
+        return
+    frame[cause.listed], frame[g.calm] = 1.0, 0.0
+    for i in range(g.sent.count):
+        frame[g.sent.at[i]] = g.fallback[i]
+    row = at(journal.rows, journal.raised[0] * journal.width)
+    row[layout.CAUSE], row[layout.STEP] = number, frame[g.calls]
+    for i in range(cause.count):
+        row[layout.SHOWN + i] = frame[journal.shown[cause.first + i]]
+    journal.raised[0] += 1
+
+
+@jit
 def _watch(g: Guard, frame: Floats) -> None:
     step = int(frame[g.time])
     later = step > 0 and frame[g.calm] != 0
     if later and bool(g.trials):
-        _try_steps(g.trials, frame)
+        try_steps(g.trials, frame)
     limits = at(g.limits, min(step, g.last_row) * g.limited.count)
     for i in range(g.limited.count):
         frame[g.limited.at[i]] = limits[i]
@@ -94,17 +68,25 @@ def _watch(g: Guard, frame: Floats) -> None:
     if later and bool(g.region):
         away = g.region.away
         frame[away] = 0.0 if _may_hold(g.region, frame) else frame[away] + 1
-    run(g.verdict, g.curves, frame)
+    run(g.doubt, g.curves, frame)
+    if frame[g.attention]:
+        inquire(g, frame)
+        run(g.verdict, g.curves, frame)
+        for number in range(g.journal.count):
+            if frame[at(g.journal.causes, number).flag]:
+                _raise(g, frame, number)
 
 
 @jit
 def _decide(g: Guard, frame: Floats) -> bool:
     """Return whether the network's outputs are finite. The first of equal scores wins."""
-    for i in range(g.fed.count):
-        g.neurons[i] = _single(frame[g.fed.at[i]])
-    outputs = forward(g.network, g.neurons)
-    for j in range(g.network.sizes[g.network.count]):
-        outputs[j] = _single(outputs[j])
+    outputs = g.outputs
+    if g.network:
+        for i in range(g.fed.count):
+            g.neurons[i] = _single(frame[g.fed.at[i]])
+        forward(g.network, g.neurons)
+    for j in range(g.scores):
+        outputs[j] = _single(outputs[j]) if g.network else outputs[j]
         if not abs(outputs[j]) < math.inf:
             return False
     for i in range(g.sent.count):
@@ -136,16 +118,19 @@ def _keep(g: Guard, frame: Floats) -> None:
 
 @jit
 def enter(call: Call) -> None:
-    g = call.guard
+    g, phases = call.guard, call.phases
     frame = g.frame
-    frame[g.stopped] = 0.0
-    if call.phases & WATCH:
+    if call.cause >= 0:
+        _raise(g, frame, call.cause)
+    if phases & WATCH:
         _watch(g, frame)
-        if frame[g.attention]:
-            frame[g.stopped] = WATCH
-            return
-    if call.phases & DECIDE and frame[g.calm] != 0 and not _decide(g, frame):
-        frame[g.stopped] = DECIDE
-        return
-    if call.phases & KEEP:
+        phases = phases if frame[g.readable] else DROP
+    if phases & DROP:
+        for i in range(g.latest.count):
+            frame[g.latest.at[i]] = g.fallback[i]
+    if phases & DECIDE and frame[g.calm] != 0 and not _decide(g, frame):
+        _raise(g, frame, g.journal.no_output)
+    if phases & KEEP:
         _keep(g, frame)
+    if phases & (DROP | KEEP):
+        frame[g.calls] += 1

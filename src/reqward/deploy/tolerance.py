@@ -1,0 +1,69 @@
+"""How far a reading may be from what the plant gives, beyond its noise and its rounding."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from reqward.deploy.estimate import spanned, unit
+from reqward.expr.numeric import Array
+from reqward.expr.tree import Expr, call
+from reqward.loop.simulator import Simulator
+from reqward.plant.agreement import OF_CHANGE, OF_VALUE
+from reqward.task.task import Task
+
+TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment
+_CORNERS = 32
+_SPARE = 5  # times what `check` allows, whose usual change is from other samples
+
+
+class Tolerance:
+    """`share` is of a state's unit + |value|. Unless the user has `given` it, each step is also
+    held to its own change, as in `plant.agreement.step_tolerance`."""
+
+    def __init__(self, task: Task, given: float | None) -> None:
+        assert task.plant
+        self._task, self._plant, self._by_change = task, task.plant, given is None and task.start
+        default = ODE_TOLERANCE if task.plant.continuous else TOLERANCE
+        self.share = default if given is None else given
+        self.units = np.array([unit(task, x) for x in task.plant.state[: len(task.plant.dynamics)]])
+
+    @cached_property
+    def samples(self) -> tuple[Array, Array]:
+        """Corners of the start set, and extreme actions."""
+        plant, start = self._plant, spanned(self._task.start_box())
+        corners = np.random.default_rng(0).choice([-1, 1], (_CORNERS, len(plant.constant)))
+        states = start.centre + np.vstack([corners, -corners]) * start.spread
+        ends = [limits or (-1.0, 1.0) for limits in plant.action.values()]
+        ends, rng = (
+            [(0, len(plant.choices) - 1)] if plant.choices else ends,
+            np.random.default_rng(0),
+        )
+        return states, np.array([rng.choice(limits, len(states)) for limits in ends]).T
+
+    @cached_property
+    def usual(self) -> Array:
+        """Each state's mean change over the `samples`."""
+        states, actions = self.samples
+        with np.errstate(all="ignore"):
+            changes = np.abs(Simulator(self._plant, batched=True).step(states, actions) - states)
+        return np.asarray(np.nan_to_num(changes.mean(axis=0)))
+
+    @property
+    def least(self) -> Array:
+        """The least that `of_step` gives for each state."""
+        least, continuous = self.share * self.units, self._plant.continuous
+        if not self._by_change:
+            return least
+        of_change = _SPARE * OF_CHANGE[continuous] * self.usual[: len(least)]
+        return np.minimum(least, np.minimum(of_change, _SPARE * OF_VALUE[continuous]))
+
+    def of_step(self, item: int, before: Expr, after: Expr) -> Expr:
+        size, continuous = call("abs", after), self._plant.continuous
+        allowed = (size + float(self.units[item])) * self.share
+        if not self._by_change:
+            return allowed
+        change = call("abs", call("sub", after, before))
+        of_change = (change + float(self.usual[item])) * (_SPARE * OF_CHANGE[continuous])
+        return call("min", allowed, of_change, (size + 1) * (_SPARE * OF_VALUE[continuous]))
