@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -33,10 +33,16 @@ NEEDS_MASK = (
     "those that the environment's mask allows"
 )
 
+Actor = Callable[[Array, Sequence[Hashable]], Array]
+"""Gives the outputs for a batch of inputs, each the next of the episode that has that key."""
+
 
 class Policy:
     """An ONNX network, with its `wiring`. `content` is self-contained, so its hash covers every
     weight. `origin` says how it was converted, if it was."""
+
+    alone = False  # whether it can follow only one episode at a time
+    has_state = False  # whether it may remember, so that only an `actor` can run it
 
     def __init__(
         self,
@@ -84,6 +90,10 @@ class Policy:
         wiring = replace(self.wiring, outputs=self.chosen if self.output_names[1:] else ())
         used = " and ".join(wiring.sentences(self.input_shapes))
         return self.origin or (used and f"used with {used}") or self.metadata.get(NOTE, "")
+
+    @property
+    def graph(self) -> messages.GraphProto:
+        return self._model.graph
 
     @property
     def onnx_path(self) -> Path | None:
@@ -140,6 +150,10 @@ class Policy:
     def run(self, batch: Any) -> Array:
         """Return the chosen outputs, flat, for each row of `batch`, as onnxruntime computes."""
         return self._run(batch, self.chosen)
+
+    def actor(self) -> Actor:
+        """Return what acts in some episodes that begin now."""
+        return lambda batch, _: self.run(batch)
 
     def _run(self, batch: Any, names: Sequence[str]) -> Array:
         batch = np.asarray(batch, np.float64).reshape(-1, self.inputs)

@@ -12,6 +12,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.policy.builder import Builder
+from reqward.policy.carried import carried_state
 from reqward.policy.linear import check_width, concatenate
 from reqward.policy.network import Network
 from reqward.policy.node import Node
@@ -38,6 +39,8 @@ def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
     for entry in model.graph.input:
         if entry.name not in weights:
             sizes = [dim.dim_value for dim in entry.type.tensor_type.shape.dim]
+            if len(sizes) == 3 and not sizes[1] and carried_state(model.graph):
+                sizes[1] = 1  # a recurrent layer's batch, or its sequence
             if not sizes or min(sizes[1:], default=sizes[0]) <= 0:
                 raise InputError(
                     f'the input "{entry.name}" has no fixed size.',
