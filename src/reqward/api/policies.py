@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from reqward.errors import InputError, located
 from reqward.policy.file import Policy
+from reqward.policy.recurrent import Recurrent
 from reqward.policy.wiring import Wiring, in_turn, known_names
 
 
@@ -18,18 +19,21 @@ def load_policy(
     output: str | Sequence[str] | None = None,
     inputs: Sequence[str] | None = None,
     statistics: str | Path | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> Policy:
     """Return the network in an ONNX file or a Stable-Baselines3 zip, which every function takes in
     place of a path. Its `note` says how it is read.
 
     `output` names the ONNX output that is the action, or several that make it up. `inputs` lists
     the ONNX inputs in the order in which they take the observation. `statistics` is the file of a
-    zip's VecNormalize, or "none". Each is needed only where the files leave it unclear.
+    zip's VecNormalize, or "none". `state` has, for each input that is a recurrent state, the output
+    that it takes one step later. Each is needed only where the files leave it unclear.
     """
     if not isinstance(source, str | os.PathLike | Policy):
         raise InputError(
             f"a policy is the path of an ONNX file or a zip, not a {type(source).__name__}.",
-            'Write a live model with reqward.export(model, "policy.onnx").',
+            'Write a live model with reqward.export(model, "policy.onnx"). A function can only be '
+            "evaluated and guarded.",
         )
     if not isinstance(source, Policy) and (
         Path(source).suffix.lower() == ".zip" or zipfile.is_zipfile(source)
@@ -42,6 +46,10 @@ def load_policy(
         if statistics and statistics != "none":
             fix = "Put them into it with reqward.export(model, FILE, normalizer=...)."
             raise InputError("statistics go with a zip, and not with ONNX.", fix, policy.path)
+    if state:
+        policy = Recurrent(policy, state, Wiring(policy.wiring.outputs))
+    elif inputs and {*inputs} < {*policy.input_shapes}:
+        policy = Recurrent.found_in(policy)
     with located(policy.path):
         outputs, order = policy.wiring.outputs, policy.wiring.order
         if output:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ from reqward.task.task import Task
 from reqward.task.timing import unfinished_windows
 from reqward.train.loop import learns_through_plant
 from reqward.verify.loop.prove import late_window
-from reqward.wrappers.factory import completed, with_horizon
+from reqward.wrappers.factory import base_env, completed, with_horizon
+from reqward.wrappers.function import Act, Function, is_function
 
 _LISTED = 60
 
@@ -86,19 +88,27 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
     return Check(not mismatches, comparison.transitions, mismatches, notes, findings)
 
 
+def _acting(policy: str | Path | Policy | Act, task: Task) -> Policy:
+    """Return a policy that need only act in the task's environment, so it may be a function."""
+    if not is_function(policy):
+        return fitted(load_policy(policy), task)
+    with closing(base_env(task)) as env:
+        return Function(policy, task, env.observation_space, env.action_space)
+
+
 def evaluate_policy(
     task: Source,
-    policy: str | Path | Policy,
+    policy: str | Path | Policy | Act,
     *,
     episodes: int = 100,
     seed: int = 0,
     env: str | None = None,
 ) -> Evaluation:
-    """Score a policy, an ONNX file or a Stable-Baselines3 zip, on seeded episodes."""
+    """Score a policy, an ONNX file, a Stable-Baselines3 zip or a function, on seeded episodes."""
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and the seed at least 0.")
     task = completed(open_task(task, env))
-    loaded = fitted(load_policy(policy), task)
+    loaded = _acting(policy, task)
     with Rollouts(task) as rollouts:
         played = rollouts.run(loaded, evaluation_seeds(seed, episodes))
     return replace(Evaluation.of(task, played), network_note=loaded.note)

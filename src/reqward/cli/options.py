@@ -25,16 +25,25 @@ def network(parameter: str, indexed: bool = False) -> Callable[[Command], Comman
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def loading(output: tuple[str, ...], inputs: str, statistics: str, **rest: Any) -> None:
+        def loading(
+            output: tuple[str, ...],
+            inputs: str,
+            statistics: str,
+            state: tuple[str, ...],
+            **rest: Any,
+        ) -> None:
             if indexed:
                 rest["output"] = next((x for x in output if x.lstrip("-").isdecimal()), None)
                 output = tuple(x for x in output if x != rest["output"])
-            if output or inputs or statistics:
+            if output or inputs or statistics or state:
                 if not rest[parameter]:
-                    raise reqward.InputError("--output, --inputs and --statistics need a network.")
+                    raise reqward.InputError(
+                        "--output, --inputs, --statistics and --state need a network."
+                    )
                 names = inputs.split(",") if inputs else None
+                pairs = dict(pair.partition("=")[::2] for pair in state)
                 rest[parameter] = reqward.load_policy(
-                    rest[parameter], output=output, inputs=names, statistics=statistics
+                    rest[parameter], output=output, inputs=names, statistics=statistics, state=pairs
                 )
             command(**rest)
 
@@ -43,6 +52,9 @@ def network(parameter: str, indexed: bool = False) -> Callable[[Command], Comman
             + ", or the index of a number to look at alone" * indexed
         )
         for add in (
+            option(
+                "--state", metavar="IN=OUT", multiple=True, help="A recurrent state's two ends."
+            ),
             option("--statistics", metavar="FILE|none", help="A zip's VecNormalize statistics."),
             option("--inputs", metavar="A,B", help="The ONNX inputs, in the observation's order."),
             option("--output", metavar="NAME", multiple=True, help=f"{about}."),

@@ -10,12 +10,14 @@ import numpy as np
 
 from reqward.errors import located
 from reqward.policy.file import Policy
+from reqward.policy.recurrent import Recurrent
 from reqward.policy.wiring import Wiring, action_outputs, by_name
 from reqward.task.task import Task
 
 
 def fitted(policy: Policy, task: Task) -> Policy:
     """Return the policy as this task feeds and reads it. What the user has wired stays so."""
+    policy = _with_state(policy, task)
     plant, (outputs, order) = task.plant, (policy.wiring.outputs, policy.wiring.order)
     picks = not outputs and len(policy.output_names) > 1
     [first, *more] = policy.input_shapes.values()
@@ -38,6 +40,14 @@ def fitted(policy: Policy, task: Task) -> Policy:
             stacked = {name: np.add.outer(frames, places) for name, places in parts.items()}
             order = by_name(policy.input_shapes, np.add.outer(frames, frame), stacked)
     return policy.wired(Wiring(outputs, order))
+
+
+def _with_state(policy: Policy, task: Task) -> Policy:
+    """A network whose inputs the task fills, every one, is taken to have no state."""
+    found = Recurrent.found_in(policy)
+    if found is policy or not (task.plant or task.env):
+        return policy
+    return policy if _interface(task)[0].size * task.stack == policy.inputs else found
 
 
 def _interface(task: Task) -> tuple[Any, dict[str, Any], int, bool]:

@@ -110,7 +110,8 @@ class Rollouts:
         """Run one episode per seed, and keep the states of the first `record`."""
         self._check_fit(policy)
         episodes = [Episode() for _ in seeds]
-        space, width, masks = self.envs[0].action_space, len(self.envs), self._masks(policy)
+        space, masks = self.envs[0].action_space, self._masks(policy)
+        width = 1 if policy.alone else len(self.envs)
 
         def note(number: int, obs: Any) -> bool:
             monitor, episode = self.monitors[number % width], episodes[number]
@@ -128,8 +129,9 @@ class Rollouts:
                 n: self.envs[n % width].reset(seed=seeds[n], options=options)[0] for n in numbers
             }
             seen = {n: obs for n, obs in seen.items() if not note(n, obs)}
+            act = policy.actor()
             while seen:
-                outputs = policy.run(np.array(list(seen.values())))
+                outputs = act(np.array(list(seen.values())), list(seen))
                 if masks:
                     outputs = masked(outputs, [masks[n % width]() for n in seen])
                 for n, action in zip(list(seen), to_actions(space, outputs), strict=True):
