@@ -26,17 +26,14 @@ _HOLDING_THE_GIL = ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
 
 class Engine:
     """`frame` has the registers, and `cells` is the same as Python's floats. `checks` are the
-    fields of `layout.Guard` that the program does not give."""
+    fields of `layout.Guard` that the program does not give. For a policy with a state, the
+    caller sets the `outputs`."""
 
     def __init__(
         self, program: GuardProgram, policy: Policy, ends: Interface, **checks: Any
     ) -> None:
-        network, assembler, actions = policy.network, program.assembler, ends.actions
-        if network.head == "argmax" or (network.head and not actions.groups):
-            raise InputError("this is not a network as a run writes it.", file=policy.path)
-        weights = Weights(network)
-        for matrix, _ in weights.split(weights.values):
-            matrix[:] = matrix.T.flatten().reshape(matrix.shape)
+        assembler, actions = program.assembler, ends.actions
+        weights = None if policy.has_state else _by_columns(policy, bool(actions.groups))
         updates = {k.register: k.next for k in program.kept if k.register in program.memory}
         kept = [k for k in program.kept if k.register not in updates]
         self._start = np.zeros(assembler.count)
@@ -45,8 +42,9 @@ class Engine:
         self._start[program.calm] = 1
         self.frame = self._start.copy()
         self.cells: Any = memoryview(self.frame)  # type: ignore[arg-type]
-        neurons = np.zeros(weights.neurons // 2)
-        self.outputs = neurons[-network.outputs :]
+        scores = sum(count for _, count, _ in actions.groups) or len(program.sent)
+        neurons = np.zeros(weights.neurons // 2 if weights else scores)
+        self.outputs = neurons[-scores:]
         reports = [*chain(*program.reports.values())]
         edges = pairwise(accumulate(map(len, program.reports.values()), initial=0))
         self._parts = dict(zip(program.reports, starmap(slice, edges), strict=True))
@@ -65,7 +63,7 @@ class Engine:
             verdict=program.verdict.table(),
             fallback=np.array(ends.fallback, float),
             fed=registers(program.fed),
-            network=weights.table,
+            network=weights and weights.table,
             neurons=neurons,
             outputs=self.outputs,
             scores=len(self.outputs),
@@ -103,3 +101,13 @@ class Engine:
         """Return those of the program's `reports`, in the latest state that was kept."""
         values: list[float] = self._reported[self._parts[kind]].tolist()
         return values
+
+
+def _by_columns(policy: Policy, discrete: bool) -> Weights:
+    network = policy.network
+    if network.head == "argmax" or (network.head and not discrete):
+        raise InputError("this is not a network as a run writes it.", file=policy.path)
+    weights = Weights(network)
+    for matrix, _ in weights.split(weights.values):
+        matrix[:] = matrix.T.flatten().reshape(matrix.shape)
+    return weights

@@ -46,11 +46,6 @@ def deployment(task: Task, policy: Policy, env: gym.Env[Any, Any]) -> dict[str, 
     }
 
 
-def own_policy(task: str | Path | Task, policy: str | Path) -> Run:
-    """Return what is known of a policy that no run has trained: nothing is recorded or proven."""
-    return Run(load_task(task), Policy.load(policy), (), None, None, False, None, None)
-
-
 @dataclass(frozen=True)
 class StoredRun:
     """A run whose training has ended. Its files are those that it recorded."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.deploy.alarms import Alarm
-from reqward.deploy.folder import open_run, own_policy
+from reqward.deploy.folder import open_run
 from reqward.deploy.interface import interface
 from reqward.deploy.kernel.layout import DECIDE, KEEP, WATCH
+from reqward.deploy.own import own_policy
 from reqward.deploy.recorder import MAX_AGE, Recorder
 from reqward.deploy.spaces import Space, check_choices
 from reqward.deploy.status import status
@@ -20,8 +22,9 @@ from reqward.deploy.told import Told, UnreadableError
 from reqward.deploy.watch import CHECKS, Watch
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import Array
-from reqward.policy.file import MASK
+from reqward.policy.file import MASK, Policy
 from reqward.task.task import Task
+from reqward.wrappers.function import Act
 
 
 class Runtime:
@@ -33,7 +36,8 @@ class Runtime:
     "region" and "horizon"; `tolerance` is how far a step may be from the plant's, times
     1 + |value|. The two spaces are needed only for a run that recorded none.
 
-    With `policy`, a file that `export` wrote, `run` is a task and nothing is taken as proven.
+    With `policy`, `run` is a task and nothing is taken as proven. It is a file that `export` wrote,
+    a recurrent ONNX network, or a function from an observation to an action.
 
     `alarms` lists what has been found since `reset`, and `covered` says whether the proof speaks
     of the latest state. `checks` are those in force, and `unchecked` the files without a hash.
@@ -44,7 +48,7 @@ class Runtime:
         self,
         run: str | Path | Task,
         *,
-        policy: str | Path | None = None,
+        policy: str | Path | Policy | Act | None = None,
         fallback: Sequence[float] | None = None,
         log: str | Path | None = None,
         max_age: float | None = None,
@@ -59,8 +63,8 @@ class Runtime:
                 raise InputError(f'there is no check "{kind}".', did_you_mean(kind, CHECKS))
         if not (max_age is None or max_age > 0) or not (tolerance is None or tolerance >= 0):
             raise InputError("max_age must be above 0, and tolerance at least 0.")
-        if policy:
-            opened = own_policy(run, policy)
+        if policy is not None:
+            opened = own_policy(run, policy, observation_space, action_space)
         elif isinstance(run, Task):
             raise InputError("a task has no network.", "Pass policy=, or a run folder.")
         else:
@@ -86,6 +90,10 @@ class Runtime:
             engine.runner, (WATCH | DECIDE | KEEP, WATCH, DECIDE, KEEP)
         )
         self._whole()  # the first call is the slow one
+        self._with_state = network if network.has_state else None
+        if self._with_state:
+            self._fed, self._index = np.array(program.fed), network.gives_index
+            self._whole = partial(self._phased_step, None)
         self._recorder = Recorder(log, names, len(self._fallback)) if log else None
         self.reset()
 
@@ -95,6 +103,7 @@ class Runtime:
         self._listed, self._has_state = 0, self.needs_state
         self._engine.reset()
         self._journal.reset()
+        self._actor = self._with_state.actor() if self._with_state else None
         if self._told:
             self._told.reset()
         if self._recorder:
@@ -131,7 +140,7 @@ class Runtime:
             if self._told:
                 judged = self._told_step(self._told, info or {}, state, mask)
             else:
-                self._whole() if mask is None else self._masked_step(mask)
+                self._whole() if mask is None else self._phased_step(mask)
                 judged = True
         if self._raised[0] != self._listed:
             self._listed = self._raised[0]
@@ -197,21 +206,27 @@ class Runtime:
             if self._raised[0] > count:
                 entries[count].error = error
             return False
-        self._whole() if mask is None else self._masked_step(mask)
+        self._whole() if mask is None else self._phased_step(mask)
         if self._cells[self._program.readable]:
             told.accept()
         elif self._raised[0] > count:
             entries[count].keys = [*info]
         return True
 
-    def _masked_step(self, mask: Any) -> None:
+    def _phased_step(self, mask: Any) -> None:
+        """Take a step in which Python has a part: for a mask, or for a policy with a state."""
         cells, program = self._cells, self._program
         self._look()
-        if cells[program.readable]:
-            self._think()
-            if cells[program.calm]:
-                self._obey(mask)
-            self._keep()
+        if not cells[program.readable]:
+            return
+        if self._actor and cells[program.calm]:
+            [given] = self._actor(self._engine.frame[None, self._fed], [0])
+            outputs = self._engine.outputs
+            outputs[:] = _scores(given[0], len(outputs)) if self._index else given
+        self._think()
+        if mask is not None and cells[program.calm]:
+            self._obey(mask)
+        self._keep()
 
     def _flatten(self, obs: Any) -> Array:
         space = self.observation_space
@@ -235,3 +250,8 @@ class Runtime:
             self._watch.overruled()
         else:
             self._sent[:] = np.ravel(action)
+
+
+def _scores(choice: float, count: int) -> Array:
+    """Return scores under which a choice is the best. They are NaN if it does not exist."""
+    return np.where(0 <= choice < count, np.arange(count) == choice, np.nan)

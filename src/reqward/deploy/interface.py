@@ -51,6 +51,11 @@ def _actions(
             'Pass fallback=[...], or write "fallback: [...]" in the task before it is run.',
             task.file,
         )
+    if run.policy.has_state and run.policy.gives_index:
+        if not isinstance(space, spaces.Discrete):
+            fix = "Pass its Discrete space as action_space."
+            raise InputError("the network gives the number of a choice.", fix, run.policy.path)
+        outputs = int(space.n)
     if not space and len(values) != outputs:
         raise InputError(
             f"the fallback has {len(values)} numbers, and the network {outputs} outputs.",
