@@ -16,7 +16,7 @@ from support import saved, task
 from reqward import InputError, monitor_log
 from reqward.cli.logs import monitor
 from reqward.logs import table
-from reqward.logs.log import read_variables
+from reqward.logs.log import open_log
 
 STORE = get_typestore(Stores.LATEST)
 FLOAT, EPOCH = "std_msgs/msg/Float64", 1_700_000_000
@@ -29,6 +29,16 @@ FAST, SLOW = np.arange(150) / 50, 0.007 + np.arange(6) / 2
 
 def message(name, /, **fields):
     return STORE.types[name](**fields)
+
+
+def rows(parsed, path):
+    """Return each row's variables, by name, and its `seconds` and which columns `arrived` in it."""
+    parts = []
+    with open_log(parsed, path) as log:
+        for chunk, steps in log.chunks():
+            found = log.columns.judge(chunk, steps).variables
+            parts.append(found | {"seconds": log.clock.seconds, "arrived": chunk.arrived})
+    return {key: np.hstack([part[key] for part in parts]) for key in parts[0]}
 
 
 def write_bag(path, messages, storage="mcap", store=STORE, compression=None):
@@ -80,12 +90,12 @@ def test_rows_are_the_latest_samples_once_all_have_arrived(seed, log, monkeypatc
     times = np.union1d(signals["x"][0], signals["y"][0])
     times = times[times >= max(at[0] for at, _ in signals.values())]
 
-    found = read_variables(task(f"{TASK}specs: [ensure x < 1]"), log(**signals), ["x", "y"])
+    found = rows(task(f"{TASK}specs: [ensure x < y]"), log(**signals))
 
-    np.testing.assert_allclose(found.times, times - times[0], atol=1e-6)
-    for name, (at, values) in signals.items():
-        assert found.values[name].tolist() == [values[at <= t][-1] for t in times]
-        assert found.fresh[name][1:].tolist() == np.isin(times[1:], at).tolist()
+    np.testing.assert_allclose(found["seconds"], times - times[0], atol=1e-6)
+    for (name, (at, values)), arrived in zip(signals.items(), found["arrived"], strict=False):
+        assert found[name].tolist() == [values[at <= t][-1] for t in times]
+        assert arrived[1:].tolist() == np.isin(times[1:], at).tolist()
 
 
 def test_one_bad_sample_between_two_steps_is_found(log):
@@ -188,7 +198,7 @@ def test_fields_of_arrays_joints_and_quaternions(tmp_path):
 
     def read(column):
         text = f"variables: {{v: {{fn: 'obs[0]', column: '{column}'}}}}\nspecs: [ensure v < 9]"
-        return read_variables(task(text), bag / "bag.mcap", ["v"]).values["v"].tolist()
+        return rows(task(text), bag / "bag.mcap")["v"].tolist()
 
     assert read("/arm/joints/position[1]") == read("/arm/joints.position.1") == [2, 2]
     assert read("/arm/joints/Pole/position") == read("/arm/joints/position/Pole") == [2, 1]
@@ -296,8 +306,7 @@ horizon: 5
 prove: {start: {w: [0, 1]}}
 plant: {state: {w: [0, 9]}, action: [u], next: {w: w + u}}
 variables: {w: {fn: w, column: Speed (rad/s)}}
-specs: [ensure w <= 9]
+specs: [ensure w + u <= 9]
 """)
-    found = read_variables(motor, saved(tmp_path / "a.csv", "u,Speed (rad/s)\n,1\n2,3\n"), "wu")
-    assert {name: x.tolist() for name, x in found.values.items()} == {"w": [1, 3], "u": [0, 2]}
-    assert (found.times, found.steps.tolist(), found.first_gap) == (None, [0, 1], None)
+    found = rows(motor, saved(tmp_path / "a.csv", "u,Speed (rad/s)\n,1\n2,3\n"))
+    assert (found["w"].tolist(), found["u"].tolist()) == ([1, 3], [0, 2])

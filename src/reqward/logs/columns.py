@@ -45,17 +45,15 @@ class Judged(NamedTuple):
 
 class Columns:
     """A variable is read from the column that it is `mapped` to, or from that of its name, or else
-    computed from other columns. Those of the specs are read, and `also` some others."""
+    computed from other columns. Those of the specs are read."""
 
-    def __init__(
-        self, task: Task, header: Sequence[str], mapped: Mapping[str, str], also: Sequence[str]
-    ) -> None:
+    def __init__(self, task: Task, header: Sequence[str], mapped: Mapping[str, str]) -> None:
         self._task, self._header, self._mapped = task, header, mapped
         self.used: list[int] = []  # the columns, in the order in which `judge` takes them
         self._definitions: dict[str, Expr] = {}
         # Another variable's exact name is not this one's in another letter case.
         self._spare = ["" if cell in task.true_signals else cell for cell in header]
-        wanted = [*(r.condition for r in task.requirements), *map(name, also)]
+        wanted = [r.condition for r in task.requirements]
         for tree in wanted:
             for variable in tree.names():
                 self._define(variable)
@@ -104,10 +102,6 @@ class Columns:
         columns = self._sources(*past)
         self._shifted += [columns] * (columns not in self._shifted)
         return Expr("shift", (values, read("rows", -2 - self._shifted.index(columns))))
-
-    def sources(self, variable: str) -> tuple[int, ...]:
-        """Return the positions in `used` of the columns that a variable comes from."""
-        return self._sources(name(variable))
 
     def _nodes(self, *trees: Expr) -> set[Expr]:
         used = (self._definitions[x] for x in needed(self._definitions, trees))

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
@@ -22,13 +19,13 @@ from reqward.task.timing import counts_steps
 
 
 @contextmanager
-def open_log(task: Task, path: str | Path, also: Sequence[str] = ()) -> Iterator[Log]:
-    """Open a CSV file or a bag, for the task's specs and `also` for these variables."""
+def open_log(task: Task, path: str | Path) -> Iterator[Log]:
+    """Open a CSV file or a bag, for the task's specs."""
     reads = (str(x) for tree in task.true_signals.values() for x in tree.walk() if x.op == "read")
     labels = (*task.true_signals, *_mapped(task).values(), *reads, *CLOCK_NAMES, ROBOT_CLOCK)
     with open_table(path, {label.casefold() for label in labels}) as table:
         with located(path, table.header_line):
-            log = Log(task, table, also)
+            log = Log(task, table)
         yield log
 
 
@@ -39,11 +36,11 @@ def _mapped(task: Task) -> dict[str, str]:
 class Log:
     """If it is the runtime's `own`, its rows are steps, and its columns the variables' names."""
 
-    def __init__(self, task: Task, table: Table, also: Sequence[str]) -> None:
+    def __init__(self, task: Task, table: Table) -> None:
         self._task = task
         self.table, self.own = table, is_own_log(table.header, task.variables)
         mapped = {} if self.own else _mapped(task)
-        self.columns = Columns(task, table.header, mapped, also)
+        self.columns = Columns(task, table.header, mapped)
         taken = {*task.true_signals, *mapped.values()} - {ROBOT_CLOCK}
         self.time_column: int | None
         self.time_column, unit = find_clock(table.header, taken, table.units) or (None, 1.0)
@@ -70,39 +67,3 @@ class Log:
         return hold.holes() or (
             of_rows if any(counts_steps(task, r) for r in task.requirements) else None
         )
-
-
-@dataclass(frozen=True)
-class Recording:
-    """Each array has an entry for each row."""
-
-    values: dict[str, Array]
-    fresh: dict[str, Array]  # whether anything that the value comes from arrived in this row
-    steps: Array  # periods since the first row; the row's number without a period or times
-    times: Array | None  # seconds since the first row, if the log has times
-    lines: Array
-    first_gap: int | None  # a line
-
-
-def read_variables(task: Task, path: str | Path, names: Sequence[str]) -> Recording:
-    """Read these variables, or names of the plant, from any kind of log into memory."""
-    values, fresh, steps, times, lines = [], [], [], [], []
-    with open_log(replace(task, requirements=()), path, names) as log:
-        sources = [log.columns.sources(name) for name in names]
-        for chunk, at in log.chunks():
-            found = log.columns.judge(chunk, at).variables
-            values.append([found[name] for name in names])
-            fresh.append([chunk.arrived[[*columns]].any(axis=0) for columns in sources])
-            steps.append(at)
-            times.append(log.clock.seconds)
-            lines.append(chunk.lines)
-        holes = log.holes()
-    gaps = [line for line in (log.table.first_gap, holes and holes.first_line) if line]
-    return Recording(
-        dict(zip(names, np.hstack(values), strict=True)),
-        dict(zip(names, np.hstack(fresh), strict=True)),
-        np.hstack(steps),
-        None if log.time_column is None else np.hstack(times),
-        np.hstack(lines),
-        min(gaps, default=None),
-    )
