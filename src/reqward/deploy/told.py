@@ -14,6 +14,7 @@ from reqward.expr.program import Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, Expr, name, number
 from reqward.loop.assembler import Assembler
 from reqward.loop.past import held
+from reqward.monitor.undefined import first_undefined
 from reqward.task.task import INPUTS, Task
 
 _OF_STEP = {"reward", "terminated"}  # which the start state has none of
@@ -55,14 +56,9 @@ class Variables:
 
     def undefined(self, values: Iterable[float], info: Collection[str]) -> str:
         """Return what is wrong with the first variable that is NaN, or else with a requirement."""
-        by_name = dict(zip(self.names, values, strict=True))
-        for key in needed(self.signals, map(name, self.names)):
-            if math.isnan(by_name.get(key, 0.0)):
-                reads = (node for node in self.signals[key].walk() if node.op == "read")
-                for node in (x for x in reads if x.path[0] == "info" and x.path[1] not in info):
-                    keys = ", ".join(map(str, info)) or "nothing"
-                    return f'the variable "{key}" is NaN. There is no {node}; info has: {keys}'
-                return f'the variable "{key}" is NaN. It is {self.signals[key]}'
+        undefined = [key for key, x in zip(self.names, values, strict=True) if math.isnan(x)]
+        if found := first_undefined(self.signals, undefined, info):
+            return 'the variable "{}" is NaN. {}'.format(*found)
         return "a requirement evaluates to NaN"
 
 

@@ -18,6 +18,7 @@ from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
 from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.terms import Terms
+from reqward.monitor.undefined import first_undefined
 from reqward.plant.delay import DelayLine
 from reqward.task.task import INPUTS, Task
 
@@ -231,21 +232,10 @@ class Monitor:
                 ) from None
 
     def _explain_nan(self, info: Any, checked: Any) -> None:
-        values = dict(zip(self.names, self.values, strict=True))
-        for variable in needed(self._signals, map(name, self.names)):
-            if not np.any(np.isnan(values.get(variable, 0.0)) & checked):
-                continue
-            fix = f"It is {self._signals[variable]}: check what that reads."
-            if "true" in self._signals[variable].inputs():
-                fix = "The plant's equations give NaN here: look for a root, log or division."
-            for node in self._signals[variable].walk():
-                if node.op == "read" and node.path[0] == "info" and node.path[1] not in info:
-                    keys = ", ".join(key for key in map(str, info) if not key.startswith("_"))
-                    fix = (
-                        f"There is no {node}; info has: {keys or 'nothing'}. If only reset "
-                        'lacks it, give the variable a value for then, as in "initial: 0". If '
-                        f"steps may too, write info.get({node.path[1]!r}, 0)."
-                    )
+        values = zip(self.names, self.values, strict=True)
+        undefined = [key for key, value in values if np.any(np.isnan(value) & checked)]
+        if found := first_undefined(self._signals, undefined, info or ()):
+            variable, fix = found
             raise self._fault(variable, f"is NaN at step {np.max(self.time):.0f}", fix)
         margins = self._outputs[self._parts["margins"]]
         for requirement, margin in zip(self.task.requirements, margins, strict=True):
