@@ -102,10 +102,10 @@ def on_a_cortex_m4(folder, rows):
     build(folder, "m4.o", *CORTEX_M4, "-std=c99", "-O2", "-fstack-usage", "-c")
     frames = re.findall(r":(\w+)\S*\t(\d+)", (folder / "m4.su").read_text())
     stack = sum(int(size) for function, size in frames if function != "controller_self_test")
-    kept, fed = map(int, re.findall(r"\[(\d+)\];", (folder / "controller.h").read_text()))
+    [kept] = map(int, re.findall(r"\[(\d+)\];", (folder / "controller.h").read_text()))
     return [
         f"{flash:,}",
-        f"{8 * kept + 4 * fed + 12 + stack:,}",
+        f"{8 * kept + 8 + stack:,}",
         f"{np.ptp(counts) / COUNTED:,.0f}",
     ]
 

@@ -1,8 +1,8 @@
 """Lowers the controller's side of the closed loop to straight-line code.
 
 The trees are those of the proof, and so is the assembler. A step runs `watch`, which follows the
-machine, judges the state and gives the `frame`; then the network, which gives what is `sent`; then
-`finish`. At last each register that is `kept` takes its next value.
+machine, judges the state and gives what is `fed`; then the network, which gives what is `sent`;
+then `finish`. At last each register that is `kept` takes its next value.
 """
 
 from __future__ import annotations
@@ -59,6 +59,7 @@ class Controller:
         self._inputs = {"obs": self.obs, "memory": memory}
         self._inputs["action"], features = self._applied(), self._machine()
         self.frame = [*self.obs, *memory, *features]
+        self.fed = self._stacked(self.frame)
         self._lenient = Leeway(self._definitions, self._writer, self._radius) if proven else None
         self.unwatched: dict[str, str] = {}
         self._numbers = [call("le", call("abs", held(x)), FLOAT32_MAX) for x in memory]
@@ -112,6 +113,15 @@ class Controller:
         self._kept += [Kept(before[key], starts[key], after[key]) for key in starts]
         self._definitions |= {key: held(register) for key, register in after.items()}
         return [*map(self._write, stages.features(machine))]
+
+    def _stacked(self, frame: list[int]) -> list[int]:
+        """At the start, a stack repeats the first frame."""
+        repeated, first = frame * (self._task.stack - 1), call("le", TIME, 0)
+        line = self.assembler.new(len(repeated))
+        pairs = zip(map(held, repeated), map(held, line), strict=True)
+        fed = [*(self._write(call("where", first, *pair)) for pair in pairs), *frame]
+        self._kept += map(Kept, line, [0.0] * len(line), fed[len(frame) :])
+        return fed
 
     def _required(self, tree: Expr, what: str) -> Expr:
         try:

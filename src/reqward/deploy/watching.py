@@ -7,15 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from reqward.deploy.estimate import ROUNDING, Estimator
 from reqward.deploy.kernel import layout
 from reqward.deploy.program import FLOAT32_MAX, Controller, Kept
 from reqward.deploy.signals import Signals
 from reqward.deploy.spaces import Space
 from reqward.deploy.told import ToldSignals, Variables
-from reqward.expr.tree import FALSE, TIME, Expr, call, name, number
+from reqward.expr.tree import FALSE, Expr, call, name, number
 from reqward.loop.assembler import Code, Writer
 from reqward.loop.past import held
 from reqward.monitor.terms import Terms
@@ -59,7 +57,6 @@ class GuardProgram(Controller):
         self.inquiries: list[Table] = []
         self.calm, self.calls, self.age = self.assembler.new(3)
         self.states = [State(self._true, self._radii(), self._inputs["action"])]
-        self.fed = self._stacked()
         self.reports = self._reports()
         values = [call("le", held(x), held(x)) for x in self.reports["values"]]
         self.readable = self.write(call("and", *values, *self._numbers[len(self.memory) :]))
@@ -140,15 +137,6 @@ class GuardProgram(Controller):
             spread = number(least) if least == most else call("where", held(self.given), 0, most)
             radii.append(self.write(spread + (call("abs", held(x)) + float(unit)) * ROUNDING))
         return radii
-
-    def _stacked(self) -> list[int]:
-        """At the start, a stack repeats the first frame."""
-        repeated, first = self.frame * (self._task.stack - 1), call("le", TIME, 0)
-        line = self.assembler.new(len(repeated))
-        pairs = zip(map(held, repeated), map(held, line), strict=True)
-        fed = [*(self.write(call("where", first, *pair)) for pair in pairs), *self.frame]
-        self._kept += map(Kept, line, np.zeros(len(line)), fed[len(self.frame) :])
-        return fed
 
     def _reports(self) -> dict[str, list[int]]:
         """The tallies are the monitor's own, whose running values become kept registers."""

@@ -68,7 +68,7 @@ def _values(run: Run, given: Sequence[float] | None) -> dict[str, Any]:
     choices = task.plant.choices if task.plant else ()
     fallback = [choices[int(safe[0])]] if choices else safe.tolist()
     program = Controller(task, (observations, actions.space), size, run.proven)
-    wanted = [program.readable, *program.frame[size:], *(kept.next for kept in program.kept)]
+    wanted = [program.readable, *program.fed, *(kept.next for kept in program.kept)]
     wanted += [check.broken for check in program.checks]
     codes = [program.watch, program.finish]
     return {
