@@ -147,6 +147,18 @@ def test_the_kernel_raises_an_alarm_just_beyond_what_its_message_allows(
     assert not alarms([x, low + spare])
 
 
+def test_an_ode_of_more_states_than_an_array_has_axes_is_checked(tmp_path):
+    states = [f"x{i}" for i in range(66)]
+    rates, start = (", ".join(f"{x}: {y}" for x in states) for y in ("u", "0"))
+    text = f"plant: {{state: [{', '.join(states)}], action: [u], period: 0.1, ode: {{{rates}}}}}"
+    text += f"\nhorizon: 5\nspecs: [ensure x0 <= 9]\nprove: {{start: {{{start}}}}}"
+    network = saved(tmp_path / "policy.onnx", linear_policy(*[0] * 66))
+    runtime = Runtime(task(text), policy=network, fallback=[0])
+    for last in (0, 0, 1):
+        runtime.step([0] * 65 + [last])
+    assert [(alarm.step, alarm.message[:9]) for alarm in runtime.alarms] == [(2, "x65 is 1;")]
+
+
 def test_words_that_are_read_late_describe_the_step_of_the_alarm(tmp_path):
     network = saved(tmp_path / "policy.onnx", linear_policy(-0.5))
     runtime = Runtime(task(HALVING), policy=network, fallback=[0])

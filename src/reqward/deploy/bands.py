@@ -12,6 +12,7 @@ the grid lies: a step outside it, or within its band, is enclosed when it comes.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -76,8 +77,7 @@ class Bands:
         self._floor = max(tolerance.share, ROUNDING) * tolerance.units
         self._encloser = self._remainders()
         self.grid = self._refined(self._whole(estimator, tolerance))
-        cells = np.indices(self.grid.cuts.tolist()).reshape(len(self.grid.cuts), -1).T
-        self.rows = self._enclose(self.grid, cells)
+        self.rows = self._enclose(self.grid, np.array([*product(*map(range, self.grid.cuts))]))
 
     def table(self, program: GuardProgram, ends: Ends) -> Table:
         """Return the `layout.Bands` of the latest step."""
@@ -129,8 +129,8 @@ class Bands:
         """Halve the cells along the axis that narrows some bands most, for as long as that pays.
         While those have no bounds, the axes take turns."""
         most = min(_MOST_CELLS, _MOST_WORK // self._encloser.loop.on_forms.registers)
-        axes, (width, lost) = np.flatnonzero(grid.reach > 0), self._widths(grid)
-        while 2 * grid.cuts.prod() <= most:
+        axes, (width, lost) = np.flatnonzero(grid.reach > 0).tolist(), self._widths(grid)
+        while max(2 * grid.cuts.prod(), len(axes) * len(_PROBES)) <= most:
             finer = [grid.halved(axis) for axis in sorted(axes, key=grid.cuts.item)]
             found, best = min(((self._widths(x), x) for x in finer), key=lambda pair: pair[0])
             if not (lost or found[0] < width - _GAIN):

@@ -134,9 +134,9 @@ class Coverage:
                 found.append(program.ask(call("and", going, flag)))
                 causes.add("region", words, shown, found[-1])
 
-        for state, x, outside in zip(self._plant.state, now.centre, self._misstarts, strict=False):
+        for state, x, misstart in zip(self._plant.state, now.centre, self._misstarts, strict=False):
             low, high = self._task.start[state]
-            depart(held(outside), says(_MISSTART, name=state, low=low, high=high), [x])
+            depart(held(misstart), says(_MISSTART, name=state, low=low, high=high), [x])
         derived = {key: row for key, row in self._tube.items() if self._entry(key) is None}
         for variable, row in self._tube.items():
             if (item := self._entry(variable)) is not None:

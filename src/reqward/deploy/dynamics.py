@@ -164,8 +164,9 @@ class PlantCheck:
         centre, radius = np.split(sides, 2)
         box = np.stack([centre - radius, centre + radius], axis=1)
         low, high = self._sets.step(*np.split(box, [len(self._plant.entries)]))[: self._size].T
-        *readings, least, most = rows.reshape(_COLUMNS, -1)
-        return _misfit(self._plant.state, *readings, np.fmax(least, low), np.fmin(most, high))
+        value, least, most, band_low, band_high = rows.reshape(_COLUMNS, -1)
+        low, high = np.fmax(band_low, low), np.fmin(band_high, high)
+        return _misfit(self._plant.state, value, least, most, low, high)
 
     def _observation(self, odd: Expr, causes: Causes) -> Expr:
         program, now, readings = self._program, self._now, self._observations

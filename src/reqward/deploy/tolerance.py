@@ -10,7 +10,7 @@ from reqward.deploy.estimate import spanned, unit
 from reqward.expr.numeric import Array
 from reqward.expr.tree import Expr, call
 from reqward.loop.simulator import Simulator
-from reqward.plant.agreement import OF_CHANGE, OF_VALUE
+from reqward.plant.agreement import OF_CHANGE, OF_VALUE, step_tolerance
 from reqward.task.task import Task
 
 TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment
@@ -53,11 +53,11 @@ class Tolerance:
     @property
     def least(self) -> Array:
         """The least that `of_step` gives for each state."""
-        least, continuous = self.share * self.units, self._plant.continuous
-        if not self._by_change:
-            return least
-        of_change = _SPARE * OF_CHANGE[continuous] * self.usual[: len(least)]
-        return np.minimum(least, np.minimum(of_change, _SPARE * OF_VALUE[continuous]))
+        least: Array = self.share * self.units
+        if self._by_change:
+            own = step_tolerance(self._plant, 0, self.usual[: len(least)], 0)
+            least = np.minimum(least, _SPARE * own)
+        return least
 
     def of_step(self, item: int, before: Expr, after: Expr) -> Expr:
         size, continuous = call("abs", after), self._plant.continuous
