@@ -91,8 +91,8 @@ def test_no_episode_that_the_plant_covers_raises_an_alarm(name, tolerance, tmp_p
     assert doubts >= 10  # which bounds had to settle
 
 
-@pytest.mark.parametrize("name", [*PLANTS][1:])
-def test_an_odes_bands_enclose_its_steps(name):
+@pytest.mark.parametrize("name", PLANTS)
+def test_the_bands_enclose_the_steps(name):
     parsed, rng = task(REST + PLANTS[name][0]), np.random.default_rng(2)
     bands, used = Bands(parsed, Estimator(parsed), Tolerance(parsed, None)), []
     grid, choices = bands.grid, parsed.plant.choices
@@ -108,7 +108,7 @@ def test_an_odes_bands_enclose_its_steps(name):
     assert np.max(used) > 0.7
 
 
-def test_an_odes_bands_say_nothing_off_their_grid(tmp_path):
+def test_the_bands_say_nothing_off_their_grid(tmp_path):
     runtime, rng, doubts = guard(tmp_path, "pendulum"), np.random.default_rng(3), 0
     for x in np.linspace(4, 12, 20):
         runtime.reset()

@@ -1,4 +1,4 @@
-"""Bounds an ode's step in advance, on a grid over its states and actions.
+"""Bounds a plant's step in advance, on a grid over its states and actions.
 
 Let v be the state and the action, and x' the next state. For any matrix A, an enclosure of
 x' - A v over a cell, all uncertain constants and all disturbances gives

@@ -4,10 +4,10 @@ A step disagrees only if bounds exclude it that hold over every state that the r
 value of the uncertain constants, all disturbances and all noise. The first of these decides:
 
 1. quick `Trials`, in every step, explain it;
-2. an ode's `Bands`, which were worked out in advance, exclude it;
+2. `Bands`, which were worked out in advance, exclude it;
 3. trials with an ode's full number of substeps explain it;
-4. an enclosure of this very step excludes it, or does not. That costs less than a step for `next`,
-   but many steps for an ode that is stiff or large.
+4. an enclosure of this very step excludes it, or does not. That costs a step or two for `next`,
+   as its code has seldom been run, and many steps for an ode that is stiff or large.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ class PlantCheck:
         self._plant, self._program, self._size = plant, program, len(plant.dynamics)
         self._now, self._before = program.earlier(0), program.earlier(1)
         self._sets = SetSimulator(plant, np.array(task.state_units()), _REMAINDER * tolerance.least)
-        self._bands = Bands(task, estimator, tolerance) if plant.continuous else None
+        self._bands = Bands(task, estimator, tolerance)
         self._trials, tried = Trials(task, program, estimator), program.ends(self._size)
         self._substeps = self._trials.substeps(tolerance, _SHARE / 2)
         self.quick = self._trials.table(self._substeps, tried)
@@ -136,13 +136,10 @@ class PlantCheck:
     def _step(self, odd: Expr, causes: Causes) -> Expr:
         program, now, before = self._program, self._now, self._before
         states = [*self._states(1, later=True)]
-        band = enclosed = program.ends(self._size)
-        beyond, unsettled = FALSE, odd
-        if self._bands:
-            band = program.ends(self._size)
-            program.inquire(odd, bands=self._bands.table(program, band))
-            beyond = program.ask(call("and", odd, _excluded(states, band)))
-            unsettled = program.ask(call("gt", odd, beyond))
+        band, enclosed = program.ends(self._size), program.ends(self._size)
+        program.inquire(odd, bands=self._bands.table(program, band))
+        beyond = program.ask(call("and", odd, _excluded(states, band)))
+        unsettled = program.ask(call("gt", odd, beyond))
         if self._substeps < ODE_STEPS:
             tried = program.ends(self._size)
             program.inquire(unsettled, trials=self._trials.table(ODE_STEPS, tried))
