@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from reqward.deploy.interface import Interface
 from reqward.deploy.kernel import kernel, layout
-from reqward.deploy.spaces import Actions
 from reqward.deploy.watching import GuardProgram
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
@@ -26,17 +26,14 @@ _HOLDING_THE_GIL = ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3)
 
 class Engine:
     """`frame` has the registers, and `cells` is the same as Python's floats. `checks` are the
-    fields of `layout.Guard` that the program does not give."""
+    fields of `layout.Guard` that the program does not give. For a policy with a state, the
+    caller sets the `outputs`."""
 
     def __init__(
-        self, program: GuardProgram, policy: Policy, actions: Actions, **checks: Any
+        self, program: GuardProgram, policy: Policy, ends: Interface, **checks: Any
     ) -> None:
-        network, assembler = policy.network, program.assembler
-        if network.head == "argmax" or (network.head and not actions.groups):
-            raise InputError("this is not a network as a run writes it.", file=policy.path)
-        weights = Weights(network)
-        for matrix, _ in weights.split(weights.values):
-            matrix[:] = matrix.T.flatten().reshape(matrix.shape)
+        assembler, actions = program.assembler, ends.actions
+        weights = None if policy.has_state else _by_columns(policy, bool(actions.groups))
         updates = {k.register: k.next for k in program.kept if k.register in program.memory}
         kept = [k for k in program.kept if k.register not in updates]
         self._start = np.zeros(assembler.count)
@@ -45,8 +42,9 @@ class Engine:
         self._start[program.calm] = 1
         self.frame = self._start.copy()
         self.cells: Any = memoryview(self.frame)  # type: ignore[arg-type]
-        neurons = np.zeros(weights.neurons // 2)
-        self.outputs = neurons[-network.outputs :]
+        scores = sum(count for _, count, _ in actions.groups) or len(program.sent)
+        neurons = np.zeros(weights.neurons // 2 if weights else scores)
+        self.outputs = neurons[-scores:]
         reports = [*chain(*program.reports.values())]
         edges = pairwise(accumulate(map(len, program.reports.values()), initial=0))
         self._parts = dict(zip(program.reports, starmap(slice, edges), strict=True))
@@ -57,14 +55,21 @@ class Engine:
             curves=curve_table(assembler.curves),
             time=program.time,
             calm=program.calm,
-            stopped=program.stopped,
+            calls=program.calls,
+            readable=program.readable,
             watch=program.watch.table(),
+            doubt=program.doubt.table(),
+            inquiries=next(iter(program.inquiries), None),
             verdict=program.verdict.table(),
+            fallback=np.array(ends.fallback, float),
             fed=registers(program.fed),
-            network=weights.table,
+            network=weights and weights.table,
             neurons=neurons,
+            outputs=self.outputs,
+            scores=len(self.outputs),
             groups=np.array(actions.groups, np.int64) if actions.groups else None,
             sent=registers(program.sent),
+            latest=registers(program.line[-len(program.sent) :]),
             finish=program.finish.table(),
             memory=registers(updates),
             updates=registers(updates.values()),
@@ -77,9 +82,10 @@ class Engine:
         )
         self._calls: list[Table] = []
 
-    def runner(self, phases: int) -> Callable[[], object]:
-        """Return a function that runs these phases, for as long as the engine lives."""
-        self._calls.append(Table(layout.Call, phases=phases, guard=self._guard))
+    def runner(self, phases: int, cause: int = -1) -> Callable[[], object]:
+        """Return a function that raises the alarm of a `cause`, if one is given, and runs these
+        phases, for as long as the engine lives."""
+        self._calls.append(Table(layout.Call, cause=cause, phases=phases, guard=self._guard))
         function = ctypes.cast(kernel.function, _HOLDING_THE_GIL)
         unused = (ctypes.c_void_p * 2)()  # numba's places for the result and the exception
         return partial(function, unused, unused, ctypes.c_void_p(self._calls[-1].address))
@@ -95,3 +101,13 @@ class Engine:
         """Return those of the program's `reports`, in the latest state that was kept."""
         values: list[float] = self._reported[self._parts[kind]].tolist()
         return values
+
+
+def _by_columns(policy: Policy, discrete: bool) -> Weights:
+    network = policy.network
+    if network.head == "argmax" or (network.head and not discrete):
+        raise InputError("this is not a network as a run writes it.", file=policy.path)
+    weights = Weights(network)
+    for matrix, _ in weights.split(weights.values):
+        matrix[:] = matrix.T.flatten().reshape(matrix.shape)
+    return weights
