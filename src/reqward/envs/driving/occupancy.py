@@ -32,6 +32,7 @@ from reqward.task.document import read_document
 
 MAX_BYTES, MAX_PIXELS, MAX_EDGES = 64 * MEGABYTE, 4096 * 4096, 200_000
 _UNKNOWN = 205  # the grey of unexplored space, which Nav2's own free_thresh would count as free
+_MOSTLY = 0.5
 _KEYS = "A ROS map has the keys image, resolution and origin: [x, y, yaw]."
 _Metres = Annotated[float, Field(gt=-1e8, lt=1e8)]
 
@@ -122,15 +123,31 @@ def _traced(content: bytes, settings: _Map, line: tuple[complex, ...] | None) ->
     return Track.of(centre, walls)
 
 
+class _Region(NamedTuple):
+    loops: list[Any]  # its outline, and then its holes
+    on_edge: float  # the share of its outline that is the image's edge
+
+
 class _Ring(NamedTuple):
     outline: Any
     island: Any
 
 
-def _ring(regions: list[tuple[list[Any], bool]]) -> _Ring | None:
-    """Return the enclosed region with the largest island, if any has one."""
-    rings = (_Ring(loops[0], hole) for loops, enclosed in regions if enclosed for hole in loops[1:])
-    return max(rings, key=lambda ring: abs(_area(ring.island)), default=None)
+def _ring(regions: list[_Region]) -> _Ring | None:
+    """Return the region with the largest island, if any has one.
+
+    The image's edge closes a corridor that runs off it. A region that lies mostly along the edge,
+    or whose island is mostly an enclosed ring, is the space around a track.
+    """
+    rings = [(_Ring(r.loops[0], hole), r.on_edge) for r in regions for hole in r.loops[1:]]
+    enclosed = [ring for ring, on_edge in rings if not on_edge]
+    widest = max((abs(_area(ring.outline)) for ring in enclosed), default=0.0)
+    cut_off = [
+        ring
+        for ring, on_edge in rings
+        if 0 < on_edge < _MOSTLY and widest < _MOSTLY * abs(_area(ring.island))
+    ]
+    return max(enclosed + cut_off, key=lambda ring: abs(_area(ring.island)), default=None)
 
 
 def _drivable(free: Any, settings: _Map) -> Any:
@@ -172,8 +189,8 @@ def _free_space(content: bytes, settings: _Map) -> Any:
     return (is_free[total] & solid)[::-1]
 
 
-def _regions(free: Any, settings: _Map) -> list[tuple[list[Any], bool]]:
-    """Return each free region's outline and holes, and whether it stays off the image's edge."""
+def _regions(free: Any, settings: _Map) -> list[_Region]:
+    """Return each connected part of the free space."""
     if np.count_nonzero(np.diff(free, axis=0)) + np.count_nonzero(np.diff(free)) > MAX_EDGES:
         cause = f"the walls are over the limit of {MAX_EDGES} pixels long."
         raise InputError(cause, "Erase specks, and what is not part of the track.")
@@ -182,9 +199,10 @@ def _regions(free: Any, settings: _Map) -> list[tuple[list[Any], bool]]:
     filled: Any = contourpy.contour_generator(z=np.pad(free, 1)).filled(0.501, 2)
     regions = []
     for points, ends in zip(*filled, strict=True):
-        enclosed = bool(np.all((points > 1) & (points < (width, height))))
+        outline = points[: ends[1]]  # which has a point for each pixel's side
+        on_edge = float(np.any((outline < 1) | (outline > (width, height)), axis=1).mean())
         world = settings.corner + settings.pixel * ((points - 1) @ (1, 1j))
-        regions.append(([loop[:-1] for loop in np.split(world, ends[1:-1])], enclosed))
+        regions.append(_Region([loop[:-1] for loop in np.split(world, ends[1:-1])], on_edge))
     return regions
 
 
