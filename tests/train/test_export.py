@@ -171,7 +171,8 @@ def test_a_zip_is_read_with_the_statistics_beside_it(algorithm, options, names, 
     policies = [
         load_policy(path) for path in (tmp_path / "live.onnx", tmp_path / "loaded.onnx", zipped)
     ]
-    assert len({policy.sha256 for policy in policies}) == 1
+    x = 5 * np.random.default_rng(0).normal(size=(9, policies[0].inputs))
+    assert len({policy.run(x).tobytes() for policy in policies}) == 1
     assert statistics.name in policies[-1].note
 
 

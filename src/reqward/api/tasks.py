@@ -25,7 +25,8 @@ from reqward.policy.file import Policy
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 from reqward.task.timing import unfinished_windows
-from reqward.train.loop import learns_through_plant
+from reqward.train.loop import learns_through_plant, try_training
+from reqward.train.settings import check_reward
 from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import completed, with_horizon
 
@@ -41,6 +42,7 @@ class Check:
     mismatches: list[str]
     notes: list[str]
     warnings: list[Finding] = field(default_factory=list)  # about the reward
+    trainable: bool = True  # false if `run` would refuse it for want of an environment or a reward
 
     def to_json(self) -> dict[str, Any]:
         """Return the object that `check --json` prints."""
@@ -57,7 +59,10 @@ def _inputs(task: Task, space: spaces.Space[Any]) -> list[str]:
 
 
 def check_task(task: Source, *, env: str | None = None) -> Check:
-    """Validate a task, try its reward in its environment, and compare its plant with that."""
+    """Validate a task, try its reward in its environment, and compare its plant with that.
+
+    It raises what `run_task` would, except for a task that only lacks an environment or a reward.
+    """
     task, notes, findings = open_task(task, env), [], []
     if task.env or task.plant:
         missing, task = task.without_range(), completed(task)
@@ -71,11 +76,15 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
     else:
         notes.append("the task names no environment, so its variables were not read; pass --env ID")
     prover = Prover(task)
-    if task.reward.method != "env" and not learns_through_plant(prover):
+    trainable = bool(task.env or task.plant)
+    if not learns_through_plant(prover):
         try:
-            task.target()
-        except InputError as error:
+            check_reward(task)
+        except InputError as error:  # it still serves to evaluate, prove and monitor
             notes.append(f"it cannot be trained on as it is: {error.cause} {error.fix}")
+            trainable = False
+    if trainable:
+        try_training(prover)
     comparison = prover.comparison
     if task.env and task.plant and not task.plant.env_state:
         notes.append("with no env_state, the two were compared only where random actions lead")
@@ -83,7 +92,7 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
         notes.append(prover.obstacle)
     notes += [late_window(task, r) for r in unfinished_windows(task)]
     mismatches = comparison.mismatches
-    return Check(not mismatches, comparison.transitions, mismatches, notes, findings)
+    return Check(not mismatches, comparison.transitions, mismatches, notes, findings, trainable)
 
 
 def evaluate_policy(

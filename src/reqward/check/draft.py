@@ -10,34 +10,43 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import FilterObservation
 
 from reqward.evaluate.layout import Path, numbers
+from reqward.progress import Progress, silent
 from reqward.task.load import parse_task
-from reqward.wrappers.factory import make_gym
+from reqward.wrappers.factory import make_gym, output_count
+from reqward.wrappers.given import check_observations, numeric_keys
 from reqward.wrappers.ranges import sample_ranges
 
 MAX_VARIABLES = 40  # of each of obs, info and action
-_STEPS = 1000
+_STEPS, _IMAGE_AXES = 1000, 3
 Entries = dict[str, dict[str, Any]]
 
 
-def draft_task(env_id: str) -> str:
+def draft_task(env_id: str, *, progress: Progress = silent) -> str:
     """Return the text of a task that runs, with ranges from random episodes of `env_id`.
 
     Its specs are placeholders, since only the user knows what is required.
     """
-    with make_gym(env_id) as env:
-        horizon = (env.spec and env.spec.max_episode_steps) or 200
-        variables = _variables(env.observation_space, "obs") | _reported(env, horizon)
+    progress("making the environment", 0, 0)
+    with make_gym(env_id) as given:
+        horizon = (given.spec and given.spec.max_episode_steps) or 200
+        env, wrappers = _numeric(given)
+        check_observations(env.observation_space)
+        variables = _observed(env.observation_space) | _reported(env, horizon, progress)
         if isinstance(env.action_space, gym.spaces.Box):
             variables |= _variables(env.action_space, "action")
         first = next(iter(variables))
         probe = {"horizon": horizon, "variables": variables, "specs": [f"encourage {first} >= 0"]}
-        ranges = sample_ranges(parse_task(json.dumps(probe)), env, list(variables))
+        task = parse_task(json.dumps(probe), f"the draft for {env_id}")
+        output_count(env.action_space, task)
+        ranges = sample_ranges(task, env, list(variables), progress)
     low, high = ranges[first]
     lines = [
         "version: 1",
         f"env: {json.dumps(env_id)}",
+        *wrappers,
         f"horizon: {horizon}",
         "variables:  # rename these; min and max were sampled, and only normalise scores",
         *(
@@ -54,16 +63,39 @@ def draft_task(env_id: str) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _numeric(env: gym.Env[Any, Any]) -> tuple[gym.Env[Any, Any], list[str]]:
+    """Return the environment without those keys of a Dict that are no numbers, and the lines of a
+    task that say so."""
+    space, kept = env.observation_space, numeric_keys(env.observation_space)
+    if not isinstance(space, gym.spaces.Dict) or len(kept) in (0, len(space)):
+        return env, []
+    left_out = json.dumps([key for key in space if key not in kept])
+    return FilterObservation(env, kept), [
+        f"wrappers:  # a network cannot be fed {left_out}",
+        f"  - FilterObservation: {json.dumps({'filter_keys': kept})}",
+    ]
+
+
+def _observed(space: gym.Space[Any]) -> Entries:
+    """A Dict's images and texts are left out, if it has anything else."""
+    if isinstance(space, gym.spaces.Dict):
+        parts = [(key, x) for key, x in space.items() if not isinstance(x, gym.spaces.Text)]
+        plain = [(key, x) for key, x in parts if len(x.shape or ()) < _IMAGE_AXES]
+        space = gym.spaces.Dict(plain or parts or [*space.items()])
+    return _variables(space, "obs")
+
+
 def _variables(space: gym.Space[Any], root: str) -> Entries:
     paths = islice(numbers(space, (root,)), MAX_VARIABLES)
     return {_name(path): {"fn": _text(path)} for path, _ in paths}
 
 
-def _reported(env: gym.Env[Any, Any], horizon: int) -> Entries:
+def _reported(env: gym.Env[Any, Any], horizon: int, progress: Progress) -> Entries:
     """Return a variable for each number in the `info` of a random episode, however often."""
     at_reset, steps = [*_leaves(env.reset(seed=0)[1], ("info",))], []
     env.action_space.seed(0)
-    for _ in range(min(horizon, _STEPS)):
+    for done in range(count := min(horizon, _STEPS)):
+        progress("reading an episode's info", done, count)
         _, _, terminated, truncated, info = env.step(env.action_space.sample())
         steps.append(dict.fromkeys(_leaves(info, ("info",))))
         if terminated or truncated:

@@ -81,11 +81,12 @@ def check(task: str, env: str | None, as_json: bool) -> None:
     """Validate a task, diagnose its reward, and compare its plant with its environment."""
     with working(bar=False):
         result = reqward.check_task(task, env=env)
-    lines = (
-        [f"{task} is valid."]
-        if result.ok
-        else ["The plant does not match the environment, so nothing can be proven:"]
-    )
+    if not result.ok:
+        lines = ["The plant does not match the environment, so nothing can be proven:"]
+    elif result.trainable:
+        lines = [f"{task} is valid."]
+    else:
+        lines = [f'{task} can score a policy or a log, but "run" and "train" will refuse it.']
     if result.ok and result.transitions:
         lines.append(
             f"Its plant matches its environment on {result.transitions} sampled transitions."
@@ -212,8 +213,8 @@ def examples(name: str | None, as_json: bool) -> None:
 def init(env: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
     """Draft a task for an environment, with ranges from random episodes."""
     check_free(out, overwrite)
-    with working(bar=False):
-        text = reqward.draft_task(env)
+    with working() as progress:
+        text = reqward.draft_task(env, progress=progress)
     if out:
         files.write(out, text)
     finish(

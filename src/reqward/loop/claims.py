@@ -22,7 +22,7 @@ _PLANT = """state ranges action choices uncertain definitions observe dynamics c
     noise sensor_noise reward env_state delay disturbances references updates draws whole"""
 _TASK = """name description text file folder env horizon variables signals true_signals requirements
     properties reward train plant start timeout forever stack fallback lines period good_end
-    written abandoned overlap"""
+    wrappers written abandoned overlap"""
 
 
 def unmodelled(task: Task) -> str:

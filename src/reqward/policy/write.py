@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,10 @@ import numpy as np
 from reqward.policy.float32 import inwards
 from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
 from reqward.policy.proto import messages
+from reqward.policy.sparse import Sparse
 
+INPUT = "observation"
+_ATTRIBUTES = {float: ("FLOAT", "f"), int: ("INT", "i"), list: ("INTS", "ints")}
 _HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
 
 
@@ -19,18 +22,23 @@ def write_network(
     portable: bool = False,
     with_head: bool = False,
     metadata: Mapping[str, str] | None = None,
+    front: Graph | None = None,
 ) -> bytes:
     """Return float32 ONNX that maps "observation" to "action", less any head unless asked.
 
     It takes any batch size. For other verifiers, `portable` fixes the size at 1, and uses only
-    Gemm, Add, Relu, Tanh and Sigmoid.
+    Gemm, Add, Relu, Tanh and Sigmoid. With a `front`, the file has that graph's inputs, and the
+    network is fed its value.
     """
     if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
         raise ValueError(f"there is no operator for the activation number {min(unknown)}")
-    graph = _Graph()
-    value = "observation"
+    graph = front or Graph({INPUT: (network.inputs,)})
+    value = graph.value
     for layer in network.layers:
-        if not portable and (own := _beside_its_inputs(layer)):
+        if not portable and (factors := _diagonal(layer)) is not None:
+            scaled = graph.add("Add", graph.add("Mul", value, factors), layer.bias)
+            value = graph.activation(scaled, layer.activation)
+        elif not portable and (own := _beside_its_inputs(layer)):
             hidden = graph.activation(graph.linear(value, own.weight, own.bias), own.activation)
             value = graph.add("Concat", hidden, value, axis=1)
         elif portable or not _is_one_operator(layer.activation):
@@ -39,28 +47,38 @@ def write_network(
             value = graph.activation(
                 graph.linear(value, layer.weight, layer.bias), layer.activation
             )
-    kinds, sizes = [messages.TensorProto.FLOAT] * 2, [network.inputs, network.outputs]
+    kind, size = messages.TensorProto.FLOAT, network.outputs
     if with_head and network.head:
         graph.add(_HEADS[network.head], value, axis=1)
         if network.head == "argmax":
-            kinds[1], sizes[1] = messages.TensorProto.INT64, 1
-    graph.nodes[-1].output[0] = "action"
+            kind, size = messages.TensorProto.INT64, 1
+    graph.nodes[-1].output[0] = action = graph.unused("action")
     model = messages.ModelProto(ir_version=8, producer_name="reqward")
     model.opset_import.add(domain="", version=13)
     model.graph.CopyFrom(
         messages.GraphProto(node=graph.nodes, name="policy", initializer=graph.weights)
     )
-    ends = model.graph.input.add(name="observation"), model.graph.output.add(name="action")
-    for end, kind, size in zip(ends, kinds, sizes, strict=True):
-        end.type.tensor_type.elem_type = kind
-        for dimension in (
-            {"dim_value": 1} if portable else {"dim_param": "batch"},
-            {"dim_value": size},
-        ):
+    ends = [
+        (model.graph.input.add(name=name), messages.TensorProto.FLOAT, shape)
+        for name, shape in graph.inputs.items()
+    ]
+    for end, element, shape in (*ends, (model.graph.output.add(name=action), kind, (size,))):
+        end.type.tensor_type.elem_type = element
+        batch = {"dim_value": 1} if portable else {"dim_param": "batch"}
+        for dimension in (batch, *({"dim_value": length} for length in shape)):
             end.type.tensor_type.shape.dim.add(**dimension)
     for key, text in (metadata or {}).items():
         model.metadata_props.add(key=key, value=text)
     return bytes(model.SerializeToString())
+
+
+def _diagonal(layer: Layer) -> Any:
+    """If a sparse layer only scales each of its inputs, return the factors."""
+    matrix = layer.matrix
+    if not isinstance(matrix, Sparse) or not _is_one_operator(layer.activation):
+        return None
+    each = np.array_equal(matrix.columns, np.arange(matrix.width)) and np.all(matrix.counts == 1)
+    return matrix.values if each else None
 
 
 def _beside_its_inputs(layer: Layer) -> Layer | None:
@@ -83,10 +101,17 @@ def _is_one_operator(f: Activation) -> bool:
     return len(set(f.kind.tolist())) == 1 and (relu or not f.leak)
 
 
-class _Graph:
-    def __init__(self) -> None:
+class Graph:
+    """ONNX nodes over `inputs`, whose shapes leave out the batch. `value` names its result."""
+
+    def __init__(self, inputs: Mapping[str, Sequence[int]]) -> None:
+        self.inputs, self.value = inputs, next(iter(inputs))
         self.nodes: list[messages.NodeProto] = []
         self.weights: list[messages.TensorProto] = []
+
+    def unused(self, name: str) -> str:
+        """The inputs may have any names, so no other value takes one of those."""
+        return self.unused(f"{name}_") if name in self.inputs else name
 
     def add(self, op: str, value: str, *constants: Any, **attributes: Any) -> str:
         inputs = [value]
@@ -94,24 +119,20 @@ class _Graph:
             if isinstance(constant, str):
                 inputs.append(constant)
                 continue
-            inputs.append(f"weight{len(self.weights)}")
+            inputs.append(self.unused(f"weight{len(self.weights)}"))
             numbers = np.asarray(constant, "<f4")
             tensor = messages.TensorProto(
                 name=inputs[-1], dims=numbers.shape, raw_data=numbers.tobytes()
             )
             tensor.data_type = tensor.FLOAT
             self.weights.append(tensor)
-        output = f"{op.lower()}{len(self.nodes)}"
+        output = self.unused(f"{op.lower()}{len(self.nodes)}")
         self.nodes.append(
             node := messages.NodeProto(op_type=op, input=inputs, output=[output], name=output)
         )
         for key, value in attributes.items():
-            kind = (
-                {"type": "FLOAT", "f": value}
-                if isinstance(value, float)
-                else {"type": "INT", "i": value}
-            )
-            node.attribute.add(name=key, **kind)
+            kind, place = _ATTRIBUTES[type(value)]
+            node.attribute.add(name=key, type=kind, **{place: value})
         return output
 
     def linear(self, value: str, weight: Any, bias: Any) -> str:
@@ -163,7 +184,7 @@ class _Graph:
             return self.add("Tanh" if TANH in kinds else "Sigmoid", value)
         if not low.any() and np.isinf(high).all():
             if activation.leak:
-                return self.add("LeakyRelu", value, alpha=activation.leak)
+                return self.add("LeakyRelu", value, alpha=float(activation.leak))
             return self.add("Relu", value)
         if not activation.bends.any():
             return value

@@ -73,7 +73,7 @@ def opened(
     stored = folder.read("run") if resume else None
     done = folder.read("training") if resume else None
     task = load_task(folder.task) if stored and folder.task.exists() else task
-    task = task if done else completed(task)
+    task = task if done else completed(task, progress)
     try_environment(task)
     prover = Prover(task)
     if [digest(prop.text) for prop in prover.properties] != identity["property_sha256"]:

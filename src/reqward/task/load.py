@@ -88,6 +88,10 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
     given = read_constants(sections, document)
     constants, period = given.numbers, _period(sections, given, document)
     plant = read_plant(sections, given, period, document) if sections.plant else None
+    if sections.wrappers and plant and not sections.env:
+        with document.at("wrappers"):
+            cause = "wrappers go around an env, and this task has only a plant."
+            raise InputError(cause, "Write what they do into the plant's observe and equations.")
     horizon = sections.horizon or (PLANT_HORIZON if plant and not sections.env else None)
     table = Variables(sections, given, plant, period, document)
     memory = read_memory(table)
@@ -128,6 +132,7 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
         machine=machine,
         attached=bool(attached),
         memory=memory,
+        wrappers=tuple(sections.wrappers),
     )
 
 

@@ -82,6 +82,27 @@ class EnvSection(Section):
     kwargs: dict[str, Any] = {}
 
 
+class WrapperSection(Section):
+    id: str
+    """The name of one of Gymnasium's wrappers, or module:Class."""
+    kwargs: dict[str, Any] = {}
+
+
+def _wrapper(value: Any) -> Any:
+    """Read a name, or {name: arguments} as RL Zoo writes it."""
+    if not isinstance(value, dict):
+        return {"id": value}
+    if len(value) == 1 and not value.keys() & WrapperSection.model_fields.keys():
+        [(name, arguments)] = value.items()
+        return {"id": name, "kwargs": arguments}
+    return value
+
+
+_Wrapper = Annotated[
+    WrapperSection, _accepts(_wrapper, str | WrapperSection | dict[str, dict[str, Any] | None])
+]
+
+
 class VariableSection(Section):
     fn: Formula
     """An expression over obs, action, info, env, constants and other variables."""
@@ -307,6 +328,11 @@ class TaskFile(Section):
     version: Literal[1] = 1
     description: str = ""
     env: Annotated[EnvSection, _short_for("id", EnvSection)] | None = None
+    wrappers: Annotated[
+        list[_Wrapper],
+        _accepts(lambda x: x if isinstance(x, list) else [x], list[_Wrapper] | _Wrapper),
+    ] = []
+    """Gymnasium wrappers around env, innermost first. The rest of the task sees the result."""
     horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
     """Steps in an episode. By default the environment's own limit, or 200 for a plant."""
     period: Formula | None = None
@@ -360,7 +386,9 @@ def notes_in(data: dict[str, Any]) -> set[str]:
     sections = (PlantSection, ProveSection, RandomizeSection, RewardSection, TrainSection)
     inner = {*USUAL_WORDS, *(key for section in sections for key in section.model_fields)}
     inner -= {"delay", "reference"}  # such a file has no plant for them
-    return {key for key in data if key not in inner and not nearest(key, TaskFile.model_fields)}
+    inner |= {"wrapper", "wrappers"}  # only as they are, since "paper" is near them
+    ours = TaskFile.model_fields.keys() - {"wrappers"}
+    return {key for key in data if key not in inner and not nearest(key, ours)}
 
 
 def validate(document: Document) -> TaskFile:

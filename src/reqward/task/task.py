@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
-from reqward.errors import InputError
+from reqward.errors import InputError, located
 from reqward.expr.program import inputs_used, needed
 from reqward.expr.tree import TIME, Expr, call
 from reqward.machines.faults import faults
@@ -19,7 +20,7 @@ from reqward.task.requirement import Requirement
 
 if TYPE_CHECKING:
     from reqward.task.randomize import Randomize
-    from reqward.task.schema import EnvSection, RewardSection, TrainSection
+    from reqward.task.schema import EnvSection, RewardSection, TrainSection, WrapperSection
 
 INPUTS = ("obs", "action", "info", "env", "true", "terminated", "reward")
 BEYOND_PLANT = {"info", "env", "terminated", "reward"}
@@ -67,6 +68,7 @@ class Task:
     machine: Machine | None = None  # the last requirement stands for it
     attached: bool = False  # the machine came from Python, so `text` lacks it
     memory: Mapping[str, Expr] = field(default_factory=dict)  # each entry's update
+    wrappers: tuple[WrapperSection, ...] = ()  # around `env`, innermost first
     # Of a task that `closing` has made.
     written: Task | None = None
     abandoned: Expr | None = None  # where its machine has failed
@@ -90,6 +92,10 @@ class Task:
     def error(self, key: str, cause: str, fix: str = "") -> InputError:
         """Return an error placed at a top-level key of the file."""
         return InputError(cause, fix, self.file, self.lines.get(key))
+
+    def at(self, key: str) -> AbstractContextManager[None]:
+        """Place the errors raised inside at a top-level key of the file."""
+        return located(self.file, self.lines.get(key))
 
     def target(self) -> int:
         """Return the position of the one target, which shaping needs."""

@@ -20,8 +20,10 @@ from reqward.train.events import EventLog
 from reqward.train.gradient.learner import GradientLearner
 from reqward.train.history import History
 from reqward.train.learner import Learner
+from reqward.train.reintrainer.coach import Coach
 from reqward.train.selection import Attempt, Selector
-from reqward.wrappers.factory import base_env
+from reqward.train.settings import check_reward, check_settings
+from reqward.wrappers.factory import base_env, task_env
 
 _STAGES = 5  # of verification, in a run that uses its whole budget
 _SHARE = 1 / 3  # of a proof's time limit, for which the gradient learner goes on trying
@@ -79,9 +81,29 @@ def learns_through_plant(prover: Prover) -> bool:
     return bool(ours and prover.closed_loop and prover.can_succeed)
 
 
+def check_training(prover: Prover) -> None:
+    """Raise what can be known against training without building a learner."""
+    task = prover.task
+    if not learns_through_plant(prover):
+        check_reward(task)
+        check_settings(task)
+    if prover.properties:
+        with task_env(task) as env:
+            Coach(prover, env, 0)  # which fits each property to the network's sizes
+
+
+def try_training(prover: Prover) -> None:
+    """Raise what a run would, before it trains. Only Stable-Baselines3 can judge its options."""
+    if prover.task.train.options:
+        _learner(prover, 0, None, None).close()
+    else:
+        check_training(prover)
+
+
 def _learner(prover: Prover, seed: int, steps: int | None, resumed: RunFolder | None) -> Learner:
     """A run that Stable-Baselines3 has begun goes on with it."""
     task = prover.task
+    check_training(prover)
     if learns_through_plant(prover) and not (resumed and resumed.checkpoint.exists()):
         return GradientLearner(prover, seed, steps or task.train.steps, _SHARE * task.timeout)
     from reqward.train.sb3.learner import Sb3Learner  # torch is slow to import

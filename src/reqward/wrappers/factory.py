@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import closing
+from functools import reduce
 from typing import Any
 
 import gymnasium as gym
@@ -13,34 +14,51 @@ from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
 from reqward.errors import InputError
 from reqward.expr.tree import name
+from reqward.progress import Progress, silent
 from reqward.task.events import reward_variables
 from reqward.task.revise import revise
 from reqward.task.task import Task
+from reqward.wrappers.given import Stepping, check_observations, wrapped
 from reqward.wrappers.ranges import with_ranges
 from reqward.wrappers.shape import shaped
 from reqward.wrappers.single import Env
 from reqward.wrappers.starts import FromStartSet
 from reqward.wrappers.vector import Vector
 
+ACTION_SPACES = (
+    gym.spaces.Box,
+    gym.spaces.Discrete,
+    gym.spaces.MultiDiscrete,
+    gym.spaces.MultiBinary,
+)
+
 
 def make_gym(identifier: str, **kwargs: Any) -> Env:
+    """Return a registered environment. Its time limit stands in its spec, and is not applied."""
+    limit = kwargs.pop("max_episode_steps", None)
     try:
-        return gym.make(identifier, disable_env_checker=True, **kwargs)
+        env = gym.make(identifier, max_episode_steps=-1, disable_env_checker=True, **kwargs)
     except InputError:  # one of our environments has said what is wrong
         raise
-    except (gym.error.Error, ImportError, TypeError, ValueError) as error:
+    except (gym.error.Error, ImportError, TypeError, ValueError, AssertionError) as error:
         fix = 'For your own environment write "module:Id", with the module on PYTHONPATH.'
         raise InputError(f'cannot make "{identifier}": {str(error).strip()}', fix) from None
+    assert env.unwrapped.spec
+    limit = limit or gym.spec(env.unwrapped.spec.id).max_episode_steps
+    return Stepping(env, None if limit == -1 else limit)
 
 
 def named_env(task: Task, **extra: Any) -> Env:
-    """Return the environment that `env` names. The task's horizon replaces its time limit."""
+    """Return the environment that `env` names, under the task's `wrappers`. It has no time limit:
+    the task's horizon replaces that."""
     assert task.env
-    limit = {"max_episode_steps": -1} if task.horizon else {}
     try:
-        env = make_gym(task.env.id, **(task.env.kwargs | limit | extra))
+        env = make_gym(task.env.id, **(task.env.kwargs | extra))
     except InputError as error:
         raise task.error("env", error.cause, error.fix) from None
+    with task.at("wrappers" if task.wrappers else "env"):
+        env = reduce(wrapped, task.wrappers, env)
+        check_observations(env.observation_space)
     if not task.plant:
         return env
     if mismatch := _misfit(task, env):
@@ -99,8 +117,6 @@ def task_env(
         )
     env: Env = shaped(base or base_env(task), task, _method(task), gamma, counterfactual)
     space = env.observation_space
-    if not space.is_np_flattenable:
-        raise task.error("env", f"observations of the kind {space} cannot feed a network.")
     if not isinstance(space, gym.spaces.Box) or len(space.shape) != 1:
         env = FlattenObservation(env)
     return FlattenObservation(FrameStackObservation(env, task.stack)) if task.stack > 1 else env
@@ -108,7 +124,8 @@ def task_env(
 
 def task_vector(task: Task, gamma: float | None, count: int) -> Vector | None:
     """Return `count` shaped environments as one batch, if that gives just what `task_env` does."""
-    if not task.env or task.plant or task.memory or task.stack > 1 or task.train.counterfactual:
+    additions = task.plant, task.wrappers, task.memory, task.stack > 1, task.train.counterfactual
+    if not task.env or any(additions):
         return None
     with task_env(task) as env:
         base, reads = env.unwrapped, env.get_wrapper_attr("monitor").reads
@@ -139,18 +156,27 @@ def with_horizon(task: Task) -> Task:
         return revise(task, horizon=env.spec.max_episode_steps)
 
 
-def completed(task: Task) -> Task:
+def completed(task: Task, progress: Progress = silent) -> Task:
     """Return the task with its horizon and ranges filled in."""
     task = with_horizon(task)
     with closing(base_env(task)) as env:
-        return with_ranges(task, env)
+        return with_ranges(task, env, progress=progress)
+
+
+def score_count(space: gym.Space[Any]) -> int:
+    """Return how many outputs a network needs: one per number, or one score per choice."""
+    return gym.spaces.flatdim(space) * (2 if isinstance(space, gym.spaces.MultiBinary) else 1)
 
 
 def output_count(space: gym.Space[Any], task: Task) -> int:
-    """Return how many outputs a network needs: one per number, or one score per choice."""
-    if not isinstance(space, gym.spaces.Box | gym.spaces.Discrete | gym.spaces.MultiDiscrete):
-        raise task.error("env", f"actions of the kind {space} are not supported.")
-    return gym.spaces.flatdim(space)
+    """As `score_count`, but refuse actions that no network gives."""
+    if not isinstance(space, ACTION_SPACES):
+        raise task.error(
+            "env",
+            f"actions of the kind {space} are not supported.",
+            'Turn them into a Box, or into discrete choices, with one of the task\'s "wrappers".',
+        )
+    return score_count(space)
 
 
 def to_actions(space: gym.Space[Any], outputs: Any) -> Any:
@@ -162,4 +188,7 @@ def to_actions(space: gym.Space[Any], outputs: Any) -> Any:
         groups = np.split(outputs, np.cumsum(space.nvec.ravel())[:-1], axis=1)
         chosen = np.stack([group.argmax(axis=1) for group in groups], axis=1)
         return chosen.reshape(-1, *space.shape) + space.start
+    if isinstance(space, gym.spaces.MultiBinary):  # two scores for each bit, or its logit alone
+        paired = outputs.shape[1] == score_count(space)
+        outputs = outputs[:, 1::2] > outputs[:, ::2] if paired else outputs > 0
     return outputs.reshape(-1, *(space.shape or ())).astype(space.dtype)

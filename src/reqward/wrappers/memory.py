@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, flatten, flatten_space
 from reqward.monitor.memory import Memory
 from reqward.task.load import parse_task
 from reqward.task.task import Task
+from reqward.wrappers.given import check_observations
 from reqward.wrappers.single import Env
 from reqward.wrappers.vector_info import Info
 
@@ -23,10 +24,8 @@ class RememberingEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         gym.utils.RecordConstructorArgs.__init__(self, task=task.recorded, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self._memory, self._ground = Memory(task), env.observation_space
-        if not self._ground.is_np_flattenable:
-            raise task.error(
-                "env", f"observations of the kind {self._ground} cannot feed a network."
-            )
+        with task.at("env"):
+            check_observations(self._ground)
         flat: Any = flatten_space(self._ground)
         dtype: Any = np.float64 if flat.dtype == np.float64 else np.float32
         ends = np.full(len(task.memory), np.inf)

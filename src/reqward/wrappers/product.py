@@ -13,6 +13,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from reqward.machines.alternatives import Experience
 from reqward.monitor.episode import Monitor
 from reqward.task.task import Task
+from reqward.wrappers.given import check_observations
 from reqward.wrappers.shaping import Shaping
 from reqward.wrappers.single import Env
 from reqward.wrappers.vector import Vector
@@ -22,8 +23,8 @@ from reqward.wrappers.vector_info import Info
 def product_space(space: gym.Space[Any], task: Task) -> Box:
     """Return the space of the flat observation, followed by the machine's features."""
     assert task.machine
-    if not space.is_np_flattenable:
-        raise task.error("env", f"observations of the kind {space} cannot feed a network.")
+    with task.at("env"):
+        check_observations(space)
     flat: Any = flatten_space(space)
     states, counters = np.ones(len(task.machine.states)), np.full(len(task.machine.scales), np.inf)
     dtype: Any = np.float64 if flat.dtype == np.float64 else np.float32

@@ -13,26 +13,33 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from reqward.expr.program import inputs_used
 from reqward.plant.model import Range
+from reqward.progress import Progress, silent
 from reqward.task.revise import revise
 from reqward.task.task import Task
 from reqward.task.timing import has_history
 from reqward.wrappers.single import ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv
 
-_STEPS, _EPISODE = 4000, 200
+_STARTS, _STEPS, _EPISODE = 30, 4000, 200
+_SAMPLING = "sampling the ranges"
 _RUNAWAY = 20  # times a variable's size at the start, plus 1
 
 
-def with_ranges(task: Task, env: Any, method: str | None = None) -> Task:
+def with_ranges(
+    task: Task, env: Any, method: str | None = None, progress: Progress = silent
+) -> Task:
     """Return the task with every range that its scores need."""
     names = task.without_range(method)
-    return revise(task, ranges=sample_ranges(task, env, names)) if names else task
+    return revise(task, ranges=sample_ranges(task, env, names, progress)) if names else task
 
 
-def sample_ranges(task: Task, env: Any, names: Sequence[str]) -> dict[str, Range]:
+def sample_ranges(
+    task: Task, env: Any, names: Sequence[str], progress: Progress = silent
+) -> dict[str, Range]:
     """Return the span of each variable over seeded random episodes, with a little to spare.
     One that is only ever 0 or 1 is a flag, whose range is just that."""
-    samples = _sample(replace(task, horizon=min(task.horizon or _EPISODE, _EPISODE)), env, names)
+    brief = replace(task, horizon=min(task.horizon or _EPISODE, _EPISODE))
+    samples = _sample(brief, env, names, progress)
     ranges = {}
     for name, values in zip(names, samples.T, strict=True):
         finite, given = values[np.isfinite(values)], task.variables[name]
@@ -57,7 +64,7 @@ def _rounded(value: float, scale: float, direction: Any) -> float:
     return float(round(direction(value * 10.0**digits) / 10.0**digits, digits))
 
 
-def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
+def _sample(task: Task, env: Any, names: Sequence[str], progress: Progress) -> Any:
     vector = isinstance(env, VectorEnv)
     probe: Any = (ShapedVectorEnv if vector else ShapedEnv)(env, task, "env")
     columns = [probe.monitor.names.index(name) for name in names]
@@ -68,8 +75,9 @@ def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
         table = np.broadcast_arrays(*probe.monitor.values, np.zeros(getattr(env, "num_envs", 1)))
         return np.array(table)[columns].T
 
-    starts = []
-    for seed in range(30):
+    starts, steps = [], max(_STEPS // getattr(env, "num_envs", 1), _EPISODE)
+    for seed in range(_STARTS):
+        progress(_SAMPLING, seed, _STARTS + steps)
         probe.reset(seed=seed)
         starts.append(values())
     # An unstable system would otherwise stretch a range until the score is flat near the start.
@@ -80,7 +88,8 @@ def _sample(task: Task, env: Any, names: Sequence[str]) -> Any:
     limit[[has_history(task, task.signals[name]) for name in names]] = np.inf  # nor has a total
     rows = [*starts]
     resets_itself = vector and env.metadata.get("autoreset_mode") != AutoresetMode.DISABLED
-    for _ in range(max(_STEPS // len(starts[0]), _EPISODE)):
+    for step in range(steps):
+        progress(_SAMPLING, _STARTS + step, _STARTS + steps)
         _, _, terminated, truncated, _ = probe.step(actions.sample())
         rows.append(values())
         if (np.any(terminated | truncated) and not resets_itself) or np.any(

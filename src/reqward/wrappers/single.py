@@ -9,6 +9,7 @@ import numpy as np
 
 from reqward.task.load import parse_task
 from reqward.task.task import Task
+from reqward.wrappers.given import five_values
 from reqward.wrappers.shaping import Shaping
 
 Env = gym.Env[Any, Any]
@@ -51,7 +52,10 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         shaping, monitor, env = self.shaping, self.monitor, self.env
-        obs, reward, terminated, truncated, info = env.step(action)
+        result = env.step(action)
+        obs, reward, terminated, truncated, info = (
+            result if len(result) == 5 else five_values(result)
+        )
         true = self._base.plant_state if shaping.on_plant else None
         monitor.step(obs, action, info, env, true, terminated=terminated, reward=reward)
         shaping.world_ended, terminated = terminated, bool(terminated or monitor.decided)

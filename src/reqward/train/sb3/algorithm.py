@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.wrappers import DtypeObservation, TransformAction
+from gymnasium.wrappers import DtypeObservation
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
@@ -18,15 +18,15 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
 from reqward.task.task import Task
+from reqward.train.actions import Bounds, box_bounds, unit_actions
 from reqward.train.counterfactual import CounterfactualBuffer
 from reqward.train.reintrainer.coach import Coach
-from reqward.train.sb3.actor import Bounds, box_bounds
 from reqward.train.sb3.batched import Batched
 from reqward.train.sb3.coached import Coached
-from reqward.train.sb3.normalise import normalised
-from reqward.wrappers.factory import output_count, task_env, task_vector
+from reqward.train.sb3.normalise import normalised, rescaled
+from reqward.train.settings import WIDE, critic_layers, on_policy
+from reqward.wrappers.factory import task_env, task_vector
 from reqward.wrappers.hold import Hold
-from reqward.wrappers.single import Env
 
 _DETERMINISTIC = {"learning_rate": 1e-3, "learning_starts": 1000, "action_noise": 0.1}
 ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], dict[str, Any]]] = {
@@ -47,11 +47,7 @@ _ACTIVATIONS = {
 RESERVED = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_log")
 _ALSO_LISTS = ("learning_rate", "train_freq", "action_noise")
 _LEAST = {"learning_starts": 0, "gradient_steps": -1, "sde_sample_freq": -1}
-_CRITIC = 64  # the critic is not proven, so it need not be as small as the actor
-
-
-def on_policy(task: Task) -> bool:
-    return task.train.sb3_algorithm in ("ppo", "a2c")
+_BUFFER_BYTES = 2**30  # of wide observations, by default; each checkpoint writes them
 
 
 def default_steps(task: Task) -> int:
@@ -63,13 +59,6 @@ def default_steps(task: Task) -> int:
 def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgorithm, Bounds | None]:
     """Return the model, and the action box to which its actions in [-1, 1] are stretched."""
     settings = task.train
-    if task.reward.method != "env":
-        task.target()
-    elif task.plant and not task.env and not task.plant.reward:
-        raise task.error("reward", '"reward: env" needs a reward expression in the plant.')
-    if settings.hold > 1 and (task.plant or task.properties):
-        cause = "hold cannot go with a plant or properties, which are checked at every step."
-        raise task.error("train", cause, "Remove it, or give the plant a longer period.")
     algorithm, defaults = ALGORITHMS[settings.sb3_algorithm]
     parameters = inspect.signature(algorithm).parameters
     known = [key for key in parameters if key not in RESERVED and key[0] != "_"]
@@ -80,17 +69,21 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
             raise task.error("train", f'{settings.sb3_algorithm} has no option "{key}".', hint)
         options[key] = _checked_option(task, parameters[key], value)
     if settings.counterfactual:
-        _check_counterfactual(task)
         options["replay_buffer_class"] = CounterfactualBuffer
     gamma = options.get("gamma", 0.99)
     env, space = _environments(task, gamma if task.reward.invariant else None, coach)
-    if on_policy(task) if settings.normalize is None else settings.normalize:
+    if (inputs := gym.spaces.flatdim(env.observation_space)) > WIDE and not on_policy(task):
+        transition = 2 * inputs * np.dtype(env.observation_space.dtype).itemsize
+        options.setdefault("buffer_size", max(_BUFFER_BYTES // transition, env.num_envs))
+    if inputs > WIDE and settings.normalize is None:
+        env = rescaled(env, gamma if on_policy(task) else None, seed)
+    elif on_policy(task) if settings.normalize is None else settings.normalize:
         env = normalised(env, task, gamma, seed)
     try:
         model = algorithm(
             "MlpPolicy", env, seed=seed, device="cpu", **learner_arguments(task, options, space)
         )
-    except (AssertionError, TypeError, ValueError, RuntimeError) as error:
+    except (AssertionError, TypeError, ValueError, RuntimeError, MemoryError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
 
@@ -116,20 +109,6 @@ def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any
     raise task.error("train", f"the option {key} must be {wanted}, not {value!r}.")
 
 
-def _check_counterfactual(task: Task) -> None:
-    if on_policy(task):
-        cause = (
-            f"{task.train.sb3_algorithm} is on-policy, so it cannot use counterfactual experience."
-        )
-        raise task.error("train", cause, "Use dqn, sac, td3 or ddpg.")
-    if task.train.options.get("n_steps", 1) != 1 or task.train.hold > 1:
-        cause = "counterfactual experience comes in single steps."
-        raise task.error("train", cause, "Leave out hold, and the option n_steps.")
-    if task.properties and not task.train.plain:
-        cause = "Reintrainer does not price the properties in counterfactual experience."
-        raise task.error("train", cause, 'Add "plain: true"; they are still proven at the end.')
-
-
 def _environments(
     task: Task, gamma: float | None, coach: Coach | None
 ) -> tuple[VecEnv, gym.Space[Any]]:
@@ -137,13 +116,12 @@ def _environments(
     count, hold = task.train.envs or (8 if on_policy(task) else 1), task.train.hold
     task = replace(task, horizon=task.train.horizon or task.horizon)
     if coach and not task.properties and (vector := task_vector(task, gamma, count)):
-        _check_actions(task, vector.single_action_space)
         return VecMonitor(Batched(vector, coach)), vector.single_action_space
     members = [
         task_env(task, gamma, counterfactual=task.train.counterfactual) for _ in range(count)
     ]
-    _check_actions(task, space := members[0].action_space)
-    members = [_unit_actions(Coached(member, coach) if coach else member) for member in members]
+    space = members[0].action_space
+    members = [unit_actions(Coached(member, coach) if coach else member) for member in members]
     if members[0].observation_space.dtype not in (np.float32, np.float64):
         # A buffer takes the space's type, and would cut normalised values to whole numbers.
         members = [DtypeObservation(member, np.float32) for member in members]
@@ -153,8 +131,7 @@ def _environments(
 
 def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
     settings, arguments = task.train, dict(options)
-    critic = settings.critic or [max(size, _CRITIC) for size in settings.net or [_CRITIC]]
-    shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic}
+    shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic_layers(task)}
     policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
     if settings.sb3_algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
         policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if on_policy(task) else 1e-8}
@@ -171,34 +148,3 @@ def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]
     if isinstance(options.get("train_freq"), list):
         arguments["train_freq"] = tuple(options["train_freq"])
     return arguments
-
-
-def _check_actions(task: Task, space: gym.Space[Any]) -> None:
-    output_count(space, task)
-    algorithm = task.train.sb3_algorithm
-    fitting = {gym.spaces.Box: ("sac", "td3", "ddpg"), gym.spaces.Discrete: ("dqn",)}
-    if algorithm not in (allowed := ("ppo", "a2c", *fitting.get(type(space), ()))):
-        raise task.error(
-            "train",
-            f"{algorithm} cannot learn actions of the kind {space}.",
-            f"Use {', '.join(allowed)}.",
-        )
-    if isinstance(space, gym.spaces.Box) and not space.is_bounded():
-        raise task.error("env", f"the actions {space} are unbounded.", "Give them finite limits.")
-
-
-def _unit_actions(env: Env) -> Env:
-    """Let the learner act in [-1, 1], or choose from 0 upwards."""
-    space: Any = env.action_space
-    if isinstance(space, gym.spaces.Discrete):
-        return TransformAction(env, lambda a: int(a + space.start), gym.spaces.Discrete(space.n))
-    if isinstance(space, gym.spaces.MultiDiscrete):
-        choices = gym.spaces.MultiDiscrete(space.nvec.ravel())
-        return TransformAction(env, lambda a: a.reshape(space.shape) + space.start, choices)
-    unit = gym.spaces.Box(-1, 1, (gym.spaces.flatdim(space),), np.float32)
-    if unit == space:
-        return env
-    middle, reach = (space.high + space.low) / 2, (space.high - space.low) / 2
-    return TransformAction(
-        env, lambda a: (middle + a.reshape(space.shape) * reach).clip(space.low, space.high), unit
-    )

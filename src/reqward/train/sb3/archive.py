@@ -10,16 +10,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 
 from reqward.errors import InputError, located
 from reqward.files import read_bytes
-from reqward.policy.file import MAX_BYTES, Policy
-from reqward.policy.write import write_network
+from reqward.policy.file import MASK, MAX_BYTES, NEEDS_MASK, Policy
 from reqward.train.sb3 import pickles
-from reqward.train.sb3.actor import actor_network, is_on_policy
+from reqward.train.sb3.actor import Actor, has_replay_buffer
 from reqward.train.sb3.statistics import (
     NONE,
     UNKNOWN,
@@ -30,6 +28,9 @@ from reqward.train.sb3.statistics import (
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, *pickles.DAMAGE)
 _MAJOR_VERSIONS = ("0", "1", "2")  # whose `predict` is known
+_MASKABLE = "sb3_contrib.common.maskable.policies"
+_RECURRENT = "sb3_contrib.common.recurrent.policies"
+_CONTRIB = (_MASKABLE, *(f"sb3_contrib.{x}.policies" for x in ("ars", "crossq", "qrdqn", "tqc")))
 _CHOOSE = "Pass --statistics FILE, or --statistics none if the observations were not normalised."
 
 
@@ -56,24 +57,27 @@ def _read(path: Path, statistics: str | Path | None) -> Policy:
         version = archive.read(entry).decode() if entry in archive.namelist() else "0"
     if version.partition(".")[0] not in _MAJOR_VERSIONS:
         raise InputError(f"it is from Stable-Baselines3 {version[:20]}, which is not known.")
+    module = str(data["policy_class"].get("__module__"))
+    _check_known(module, data)
     weights = torch.load(packed, map_location="cpu", weights_only=True)
     observations = pickles.space(_entry(data, "observation_space"))
-    _check_plain(data, observations)
     shown = had_statistics(
         observations,
-        is_on_policy(weights),
+        not has_replay_buffer(weights),
         data.get("num_timesteps", 0),
         *(_entry(data, key) for key in ("_last_obs", "_last_original_obs")),
     )
     normaliser, note = _normaliser(path, observations, statistics, shown)
-    network = actor_network(
+    actor = Actor(
         {key: value.numpy() for key, value in weights.items()},
         data["policy_kwargs"] | {"use_sde": data.get("use_sde")},
         observations,
         pickles.space(_entry(data, "action_space")),
         normaliser,
+        metadata={MASK: NEEDS_MASK} if module == _MASKABLE else {},
     )
-    return Policy(write_network(network), path, f"read from a Stable-Baselines3 zip, {note}")
+    # A Dict's order differs between Gym and Gymnasium, so a task feeds its parts by their keys.
+    return Policy(actor.onnx(by_key=True), path, f"read from a Stable-Baselines3 zip, {note}")
 
 
 def _entry(data: dict[str, Any], key: str) -> Any:
@@ -109,13 +113,21 @@ def _normaliser(
     return None, "which shows that it had no VecNormalize statistics"
 
 
-def _check_plain(data: dict[str, Any], observations: Any) -> None:
+def _check_known(module: str, data: dict[str, Any]) -> None:
     """There is no `predict` to compare with, so refuse whatever could differ from the default."""
-    if not str(data["policy_class"].get("__module__")).startswith("stable_baselines3."):
+    if module == _RECURRENT:
+        raise InputError(
+            "the zip of a recurrent policy is not read.",
+            "Export it with torch.onnx.export, with its state as inputs and outputs.",
+        )
+    if not module.startswith("stable_baselines3.") and module not in _CONTRIB:
         raise InputError(
             "the policy is of a custom class, whose behaviour a zip does not describe.",
             "Load the model, and write it with reqward.export or torch.onnx.export.",
         )
-    parts = observations.values() if isinstance(observations, spaces.Dict) else [observations]
-    if any(part.dtype == np.uint8 and len(part.shape or ()) == 3 for part in parts):
-        raise InputError("image observations are not supported.")
+    if "model_class" in data:
+        raise InputError(
+            "it is from the HER class that Stable-Baselines3 1.1 removed, which fed the network "
+            "only a part of the observation.",
+            "Train it again with HerReplayBuffer, or export it with torch.onnx.export.",
+        )

@@ -93,6 +93,8 @@ class Coached(gym.Wrapper[Any, Any, Any, Any]):
         """Return two readings of an action as a network's outputs. A discrete one has the
         largest score; the order of the others is unknown, so it is read both ways."""
         outputs = np.asarray(gym.spaces.flatten(self.action_space, action), float)
+        if isinstance(self.action_space, gym.spaces.MultiBinary):
+            outputs = np.column_stack([1 - outputs, outputs]).ravel()
         if isinstance(self.action_space, gym.spaces.Box):
             return outputs.tolist(), outputs.tolist()
         order = np.arange(len(outputs)) * 1e-9

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from sb3_contrib import MaskablePPO
+from sb3_contrib import ARS, MaskablePPO
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward import files
 from reqward.errors import InputError
 from reqward.policy.file import MASK, NEEDS_MASK, NOTE, Policy
 from reqward.policy.network import Network
-from reqward.policy.write import write_network
-from reqward.train.sb3.actor import Bounds, actor_network, box_bounds
+from reqward.train.actions import Bounds, box_bounds, stretch
+from reqward.train.sb3.actor import Actor
 from reqward.train.sb3.statistics import NONE, UNKNOWN, Normaliser, had_statistics
 from reqward.wrappers.factory import to_actions
 
@@ -34,7 +36,8 @@ def export(
     The file takes raw observations, flattened as `gymnasium.spaces.flatten` does, and holds
     the normalisation, squashing, scaling and clipping. For discrete actions it gives one score
     per action. A MaskablePPO's file says that it needs a mask, and is evaluated with the
-    environment's.
+    environment's. An image keeps the shape that the model has for it, and a Dict with an image
+    has an input for each key.
 
     The statistics are those of the model's own VecNormalize. A loaded model has lost them: then
     `normalizer` is a VecNormalize, the file that one saved, or "none".
@@ -52,7 +55,7 @@ def _never_had_statistics(model: BaseAlgorithm) -> bool:
     """Return whether that is certain of a model that has none now. Raise if it had some."""
     shown = had_statistics(
         model.observation_space,
-        isinstance(model, OnPolicyAlgorithm),
+        isinstance(model, OnPolicyAlgorithm | ARS),
         model.num_timesteps,
         model._last_obs,
         model._last_original_obs,
@@ -75,7 +78,7 @@ def to_policy(
     metadata = {MASK: NEEDS_MASK} if isinstance(model, MaskablePPO) else {}
     metadata |= getattr(model, "metadata", {}) | ({NOTE: note} if note else {})
     statistics = _statistics(model, normalizer)
-    policy = Policy(write_network(_network(model, stretched_to, statistics), metadata=metadata))
+    policy = Policy(replace(_actor(model, stretched_to, statistics), metadata=metadata).onnx())
     live = normalizer or model.get_vec_normalize_env()
     _check(
         policy, model, statistics, live if isinstance(live, VecNormalize) else None, stretched_to
@@ -84,18 +87,18 @@ def to_policy(
 
 
 def to_network(model: BaseAlgorithm, stretched_to: Bounds | None = None) -> Network:
-    return _network(model, stretched_to, _statistics(model, None))
+    return _actor(model, stretched_to, _statistics(model, None)).network()
 
 
-def _network(
+def _actor(
     model: BaseAlgorithm, stretched_to: Bounds | None, statistics: Normaliser | None
-) -> Network:
+) -> Actor:
     weights = {key: value.cpu().numpy() for key, value in model.policy.state_dict().items()}
     if not all(np.isfinite(value).all() for value in weights.values()):
         raise InputError("training has diverged: the weights are NaN.", "Lower the learning rate.")
     settings = model.policy_kwargs | {"use_sde": model.use_sde}
     both = model.observation_space, model.action_space
-    return actor_network(weights, settings, *both, statistics, stretched_to)
+    return Actor(weights, settings, *both, statistics, stretched_to)
 
 
 def _statistics(model: BaseAlgorithm, given: VecNormalize | str | Path | None) -> Normaliser | None:
@@ -126,22 +129,24 @@ def _check(
     if isinstance(actions, spaces.Box):
         low, high = stretched_to or box_bounds(actions)
         theirs = theirs.reshape(outputs.shape)
-        theirs = (low + high) / 2 + theirs * (high - low) / 2 if stretched_to else theirs
+        middle, reach = stretch((low, high))
+        theirs = middle + theirs * reach if stretched_to else theirs
         agree = np.abs(theirs - outputs) <= 1e-3 * np.minimum(high - low, 1 + np.abs(theirs))
     else:  # float32 may break a near tie either way
         nudged = (outputs + 1e-4 * rng.normal(size=outputs.shape) for _ in range(20))
-        picks = [np.asarray(to_actions(actions, x)) - actions.start for x in (outputs, *nudged)]  # type: ignore[attr-defined]
+        start = getattr(actions, "start", 0)
+        picks = [np.asarray(to_actions(actions, x)) - start for x in (outputs, *nudged)]
         agree = np.any([pick == theirs for pick in picks], axis=0)
     if not np.all(agree):
         raise InputError(
             f"the exported network differs from predict() on {1 - np.mean(agree):.0%} of inputs.",
-            "The policy does something that a plain MLP does not, such as scaling images.",
+            "The policy does something that the library's own classes do not.",
         )
 
 
 def _observations(space: spaces.Space[Any], raw: Any) -> tuple[Any, Any]:
     """Return a batch in the space's own form, and flattened."""
-    if isinstance(space, spaces.Box):
+    if isinstance(space, spaces.Box) and not is_image_space(space):
         return raw.reshape(-1, *space.shape), raw
     if isinstance(space, spaces.Dict):
         columns = np.split(raw, np.cumsum([spaces.flatdim(s) for s in space.values()])[:-1], axis=1)

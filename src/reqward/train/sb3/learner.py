@@ -24,10 +24,11 @@ from reqward.train.history import History
 from reqward.train.learner import Candidate
 from reqward.train.reintrainer.coach import Coach
 from reqward.train.sb3 import checkpoint, maskable
-from reqward.train.sb3.algorithm import build, default_steps, on_policy
+from reqward.train.sb3.algorithm import build, default_steps
 from reqward.train.sb3.coached import trace_back
 from reqward.train.sb3.export import to_policy
 from reqward.train.sb3.steering import Steering
+from reqward.train.settings import MASKABLE, on_policy
 from reqward.wrappers.factory import task_env
 
 _CHECKPOINT_SECONDS = 60
@@ -43,11 +44,8 @@ class Sb3Learner:
         with task_env(task) as env:
             self._coach = coach = Coach(prover, env, seed)
             self._world = symbolic(env)
-        if self.name == maskable.NAME:
+        if self.name == MASKABLE:
             self.model: Any = maskable.build_maskable(task, seed, coach)
-        elif self._world:
-            cause = f"{self.name} would choose actions that this world forbids."
-            raise task.error("train", cause, f"Write train: {{algorithm: {maskable.NAME}}}.")
         else:
             self.model, self._bounds = build(task, seed, coach)
         steers = prover.properties and settings.repair and not settings.plain

@@ -7,7 +7,6 @@ import math
 from dataclasses import fields, replace
 from typing import Any
 
-import gymnasium as gym
 from sb3_contrib import MaskablePPO
 
 from reqward.errors import did_you_mean
@@ -15,9 +14,9 @@ from reqward.task.task import Task
 from reqward.train.reintrainer.coach import Coach
 from reqward.train.sb3.algorithm import RESERVED, learner_arguments
 from reqward.train.sb3.robots import Pace, RobotsPPO
+from reqward.train.settings import MASKABLE
 from reqward.wrappers.factory import task_env
 
-NAME = "maskable-ppo"
 _DEFAULTS = {"n_steps": 256, "batch_size": 128, "learning_rate": 3e-3, "ent_coef": 0.01}
 _PACE = [field.name for field in fields(Pace)]
 _POSITIVE = ("n_steps", "batch_size", "n_epochs", "n_time", "time_unit", "max_episodes")
@@ -25,42 +24,18 @@ _POSITIVE = ("n_steps", "batch_size", "n_epochs", "n_time", "time_unit", "max_ep
 
 def build_maskable(task: Task, seed: int, coach: Coach) -> RobotsPPO:
     settings = task.train
-    _check_task(task)
     options = _options(task)
     pace = Pace(**{key: options.pop(key) for key in _PACE if key in options})
     if pace.deadzone and not pace.deadzone < (pace.n_time or 0):
         raise task.error("train", "deadzone is the end of a rollout, so it must be below n_time.")
     env = task_env(replace(task, horizon=settings.horizon or task.horizon))
-    choices = gym.spaces.Discrete(gym.spaces.flatdim(env.action_space))
-    if env.action_space != choices or not env.has_wrapper_attr("action_masks"):
-        raise task.error(
-            "train",
-            f"{NAME} needs discrete actions from 0 upwards, and a method action_masks().",
-            "Use ppo for this environment.",
-        )
     as_ppo = replace(task, train=settings.model_copy(update={"algorithm": "ppo"}))
     try:
-        arguments = learner_arguments(as_ppo, options, choices)
+        arguments = learner_arguments(as_ppo, options, env.action_space)
         del arguments["policy_kwargs"]["log_std_init"]
         return RobotsPPO(env, pace, coach, seed=seed, device="cpu", **arguments)
     except (AssertionError, TypeError, ValueError, RuntimeError) as error:
         raise task.error("train", f"sb3-contrib refuses the options: {error}") from None
-
-
-def _check_task(task: Task) -> None:
-    if task.reward.method != "env":
-        task.target()
-    unproven = "a proof would be about the network without its mask"
-    for key, given, cause in (
-        ("plant", task.plant, f"a plant: {unproven}"),
-        ("properties", task.properties, f"properties: {unproven}"),
-        ("reward", task.reward.invariant, "invariant shaping, which assumes steps of one length"),
-        ("train", (task.train.envs or 1) > 1, "envs: its robots act side by side in one"),
-        ("train", task.train.hold > 1, "hold: an action may be forbidden by the next step"),
-        ("train", task.train.counterfactual, "counterfactual experience: it is on-policy"),
-    ):
-        if given:
-            raise task.error(key, f"{NAME} takes no {cause}.")
 
 
 def _options(task: Task) -> dict[str, Any]:
@@ -69,7 +44,7 @@ def _options(task: Task) -> dict[str, Any]:
     for key, value in task.train.options.items():
         if key not in known + _PACE:
             hint = did_you_mean(key, known + _PACE, "Options")
-            raise task.error("train", f'{NAME} has no option "{key}".', hint)
+            raise task.error("train", f'{MASKABLE} has no option "{key}".', hint)
         if key == "learning_rate" and isinstance(value, list):
             continue  # a schedule, which is checked where it is built
         if key == "policy_kwargs":

@@ -13,7 +13,7 @@ from reqward.errors import InputError
 
 # Each name from these becomes an `Inert` class. Nothing is imported, and all else is refused.
 _PACKAGES = ("numpy", "gym", "gymnasium", "stable_baselines3")
-_NAMES = (("builtins", "getattr"), ("copyreg", "_reconstructor"), ("builtins", "object"))
+_NAMES = (("copyreg", "_reconstructor"), *(("builtins", x) for x in ("getattr", "object", "set")))
 _NUMBERS = "biuf"  # numpy's kinds
 DAMAGE = (
     pickle.UnpicklingError, EOFError, KeyError, IndexError, ValueError, TypeError, AttributeError,

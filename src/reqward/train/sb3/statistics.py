@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,25 @@ class Normaliser:
     def __call__(self, x: Array) -> Array:
         return np.clip((x - self.mean) / self.deviation, -self.limit, self.limit)
 
+    @property
+    def clips(self) -> bool:
+        return bool(np.any(self.limit < _UNLIMITED))
+
+    @property
+    def changes(self) -> bool:
+        return self.clips or bool(self.mean.any() or np.any(self.deviation != 1))
+
+    def part(self, columns: slice) -> Normaliser:
+        return Normaliser(self.mean[columns], self.deviation[columns], self.limit[columns])
+
+    @staticmethod
+    def identity(size: int) -> Normaliser:
+        return Normaliser(np.zeros(size), np.ones(size), np.full(size, _UNLIMITED))
+
+    @staticmethod
+    def joined(parts: Sequence[Normaliser]) -> Normaliser:
+        return Normaliser(*np.hstack([[part.mean, part.deviation, part.limit] for part in parts]))
+
     @staticmethod
     def of(space: spaces.Space[Any], wrapper: Any) -> Normaliser | None:
         """Return what a VecNormalize, live or read from its file, does to the observations."""
@@ -54,12 +74,14 @@ class Normaliser:
                     )
                 deviation = np.sqrt(moments.var + wrapper.epsilon)
                 limit = ones * min(wrapper.clip_obs, _UNLIMITED)
-                columns.append([moments.mean.ravel(), deviation.ravel(), limit])
+                columns.append(Normaliser(moments.mean.ravel(), deviation.ravel(), limit))
             else:
-                columns.append([0 * ones, ones, ones * _UNLIMITED])
-        if not np.isfinite(table := np.hstack(columns)).all() or table[1:].min() <= 0:
+                columns.append(Normaliser.identity(len(ones)))
+        whole = Normaliser.joined(columns)
+        table = np.array([whole.mean, whole.deviation, whole.limit])
+        if not np.isfinite(table).all() or table[1:].min() <= 0:
             raise InputError("VecNormalize's statistics are NaN, infinite or without spread.")
-        return Normaliser(*table)
+        return whole
 
     @staticmethod
     def read(space: spaces.Space[Any], path: str | Path) -> Normaliser | None:
@@ -102,14 +124,17 @@ def had_statistics(
 
 def statistics_beside(model: Path) -> list[Path]:
     """Return the files of VecNormalize that may be this zip's: those that carry its name if there
-    are any, and else all in its folder but other checkpoints'."""
+    are any, and else all in its folder but other checkpoints'. RL Zoo keeps one file for all the
+    zips of a run, in the folder of its args.yml."""
     stem, folder = model.stem, model.parent
     found = sorted(p for p in (*folder.glob("*.pkl"), *(folder / stem).glob("*.pkl")) if _is_one(p))
     if checkpoint := _CHECKPOINT.fullmatch(stem):
         stem = "_vecnormalize".join(checkpoint.groups())
     own = re.compile(rf"(vec.?norm[a-z]*.)?{re.escape(stem)}(.vec.?norm[a-z]*)?", re.IGNORECASE)
     named = [path for path in found if own.fullmatch(path.stem) or path.parent != folder]
-    return named or [path for path in found if not _CHECKPOINT.fullmatch(path.stem)]
+    loose = [path for path in found if not _CHECKPOINT.fullmatch(path.stem)]
+    zoo = (path.with_name("vecnormalize.pkl") for path in sorted(folder.glob("*/args.yml")))
+    return named or loose or [path for path in zoo if path.is_file()]
 
 
 def _is_one(path: Path) -> bool:

@@ -13,8 +13,9 @@ from torch.nn.utils import get_total_norm
 from reqward.policy.network import Layer, Network
 from reqward.query.query import Query
 from reqward.sets.tables import Weights
+from reqward.train.actions import Bounds, stretch
 from reqward.train.gradient.properties import Region
-from reqward.train.sb3.actor import Bounds, layer_names
+from reqward.train.sb3.actor import layer_names
 from reqward.train.sb3.export import to_network
 
 _EVERY, _STRENGTH = 10, 2.0  # one in so many updates is steered, by so many times its length
@@ -27,7 +28,7 @@ class Steering:
 
     def __init__(self, model: BaseAlgorithm, bounds: Bounds | None, seed: int) -> None:
         self._model, self._bounds, self._rng = model, bounds, np.random.default_rng([seed, 3])
-        self._margin = _MARGIN * (float(np.ptp(bounds, axis=0).min()) / 2 if bounds else 0.1)
+        self._margin = _MARGIN * (float(stretch(bounds)[1].min()) if bounds else 0.1)
         named = dict(model.policy.named_parameters())
         self._layers = [(named[f"{n}.weight"], named[f"{n}.bias"]) for n in layer_names(named)]
         self._regions: dict[Query, Region] = {}

@@ -1,0 +1,89 @@
+"""Stable-Baselines3's own feature extractors, as the front of an ONNX graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+
+from reqward.errors import InputError
+from reqward.expr.numeric import Array
+from reqward.policy.write import INPUT, Graph
+from reqward.train.sb3.statistics import Normaliser
+
+EXTRACTORS = ("FlattenExtractor", "CombinedExtractor", "NatureCNN")
+CNN_WEIGHTS = r"(extractors\..+\.)?(cnn\.[024]|linear\.0)\.(weight|bias)$"
+_STRIDES = {"cnn.0": 4, "cnn.2": 2, "cnn.4": 1}  # of NatureCNN (Mnih et al., 2015)
+_BRIGHTEST = 255.0
+
+
+@dataclass(frozen=True)
+class Features:
+    """The `graph` ends in `count` features, which still need their `normaliser`."""
+
+    graph: Graph
+    count: int
+    normaliser: Normaliser | None
+
+
+def parts_of(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {INPUT: space}
+
+
+def is_picture(part: spaces.Space[Any]) -> bool:
+    return isinstance(part, spaces.Box) and len(part.shape) == 3
+
+
+def extract(
+    space: spaces.Space[Any],
+    weights: Mapping[str, Array],
+    scales_images: bool,
+    normaliser: Normaliser | None,
+) -> Features:
+    """Return a graph with an input for each part of the observation. `weights` are the extractor's.
+
+    An image keeps its shape, so that a task can move its channels to the side where the model has
+    them. It is divided by 255 if the policy `scales_images`.
+    """
+    parts = parts_of(space)
+    shapes = {
+        name: part.shape if part.shape and is_picture(part) else (spaces.flatdim(part),)
+        for name, part in parts.items()
+    }
+    graph, values, statistics, first = Graph(shapes), [], [], 0
+    for name, part in parts.items():
+        value, count = name, spaces.flatdim(part)
+        own = normaliser.part(slice(first, first + count)) if normaliser else None
+        first += count
+        prefix = f"extractors.{name}." if isinstance(space, spaces.Dict) else ""
+        scaled = scales_images and is_image_space(part)
+        convolved = f"{prefix}linear.0.bias" in weights
+        if own and own.changes and (scaled or convolved):
+            raise InputError(f'VecNormalize of the image "{name}" is not supported.')
+        if scaled:
+            value = graph.add("Div", value, _BRIGHTEST)
+        if convolved:
+            value, count = _nature_cnn(graph, value, weights, prefix)
+        values.append(graph.add("Flatten", value))
+        statistics.append(own if own and not convolved else Normaliser.identity(count))
+    graph.value = graph.add("Concat", *values, axis=1)
+    joined = Normaliser.joined(statistics)
+    return Features(graph, len(joined.mean), joined if joined.changes else None)
+
+
+def _nature_cnn(
+    graph: Graph, value: str, weights: Mapping[str, Array], prefix: str
+) -> tuple[str, int]:
+    """Return the features of three convolutions and a linear layer, and their count."""
+
+    def of(layer: str) -> list[Array]:
+        return [np.asarray(weights[f"{prefix}{layer}.{part}"]) for part in ("weight", "bias")]
+
+    for layer, stride in _STRIDES.items():
+        value = graph.add("Relu", graph.add("Conv", value, *of(layer), strides=[stride, stride]))
+    weight, bias = of("linear.0")
+    return graph.add("Relu", graph.linear(graph.add("Flatten", value), weight, bias)), len(bias)
