@@ -58,7 +58,7 @@ def _actions(
             task.file,
         )
     actions = Actions(space or numbers(outputs))
-    if spaces.flatdim(actions.space) != outputs:
+    if actions.outputs != outputs:
         raise InputError(f"the policy does not give actions of {space}.", file=run.policy.path)
     if idle:
         return actions, np.array(plant.idle) if plant and plant.choices else actions.idle()

@@ -87,6 +87,9 @@ class Actions:
         self.space, self._shape = space, space.shape or ()
         self._counts: Any = None
         self._single = isinstance(space, spaces.Discrete)
+        if isinstance(space, spaces.MultiBinary):  # each bit has two scores
+            space = spaces.MultiDiscrete(np.full(space.shape, 2))
+        self.outputs = spaces.flatdim(space)
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             self._counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             self._start, ends = np.ravel(space.start), np.cumsum(self._counts)

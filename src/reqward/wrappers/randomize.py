@@ -92,6 +92,8 @@ def _idle(task: Task, space: Any) -> Any:
         return np.array(int(task.plant.idle[0]))
     if isinstance(space, gym.spaces.Box):
         return np.zeros(space.shape).clip(space.low, space.high)
+    if isinstance(space, gym.spaces.MultiBinary):
+        return np.zeros(space.shape, space.dtype)
     if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
         count = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
         return np.clip(np.zeros(space.shape or (), int), space.start, space.start + count - 1)
