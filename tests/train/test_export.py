@@ -70,8 +70,8 @@ def test_dict_observations_under_vecnormalize(tmp_path):
 
 
 def test_what_cannot_be_exported_is_refused(tmp_path):
-    model = PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"activation_fn": torch.nn.ELU})
-    with pytest.raises(InputError, match="ELU"):
+    model = PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"activation_fn": torch.nn.PReLU})
+    with pytest.raises(InputError, match="not a plain MLP"):
         export(model, tmp_path / "p.onnx")
     model = PPO("MlpPolicy", "Pendulum-v1")
     model.policy.action_net.register_forward_hook(lambda module, inputs, output: output + 1)

@@ -16,7 +16,7 @@ from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
-from reqward.wrappers.factory import output_count, runs_on_plant, task_env, to_actions
+from reqward.wrappers.factory import gives_bits, output_count, runs_on_plant, task_env, to_actions
 from reqward.wrappers.single import Env
 
 THE_PLANT = "the plant"  # as the environment of an evaluation
@@ -163,6 +163,7 @@ class Rollouts:
         )
         index = isinstance(env.action_space, gym.spaces.Discrete) and policy.gives_index
         index &= not self.world  # which leaves nothing to mask
+        index |= gives_bits(policy, env.action_space)
         if policy.inputs != inputs or (policy.outputs != outputs and not index):
             raise InputError(
                 f"the network has {policy.inputs} inputs and {policy.outputs} outputs, but "

@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from reqward.errors import InputError
+from reqward.expr.functions import NAMES
 from reqward.policy.float32 import inwards
-from reqward.policy.network import LINEAR, SIGMOID, TANH, Activation, Layer, Network
+from reqward.policy.network import LINEAR, Activation, Layer, Network
 from reqward.policy.proto import messages
 from reqward.policy.sparse import Sparse
 
 INPUT = "observation"
-_ATTRIBUTES = {float: ("FLOAT", "f"), int: ("INT", "i"), list: ("INTS", "ints")}
+_ATTRIBUTES = {
+    float: ("FLOAT", "f"),
+    int: ("INT", "i"),
+    list: ("INTS", "ints"),
+    bytes: ("STRING", "s"),
+}
+_OPERATORS = {
+    "tanh": "Tanh", "sigmoid": "Sigmoid", "elu": "Elu", "softplus": "Softplus", "mish": "Mish",
+    "gelu": "Gelu", "gelu_tanh": "Gelu", "silu": "Sigmoid",
+}  # fmt: skip
+# Pairs of an IR version and an opset. The oldest that will do is what most tools read.
+_OLDEST, _SINCE = (8, 13), {"Mish": (8, 18), "Gelu": (9, 20)}
 _HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
 
 
@@ -27,11 +41,11 @@ def write_network(
     """Return float32 ONNX that maps "observation" to "action", less any head unless asked.
 
     It takes any batch size. For other verifiers, `portable` fixes the size at 1, and uses only
-    Gemm, Add, Relu, Tanh and Sigmoid. With a `front`, the file has that graph's inputs, and the
-    network is fed its value.
+    Gemm, Add, Relu and the smooth activations. With a `front`, the file has that graph's inputs,
+    and the network is fed its value.
     """
-    if unknown := network.kinds - {LINEAR, TANH, SIGMOID}:
-        raise ValueError(f"there is no operator for the activation number {min(unknown)}")
+    for unknown in sorted(k for k in network.kinds - {LINEAR} if NAMES[k] not in _OPERATORS):
+        raise InputError(f"the activation number {unknown}, {NAMES[unknown]}, cannot be written.")
     graph = front or Graph({INPUT: (network.inputs,)})
     value = graph.value
     for layer in network.layers:
@@ -53,8 +67,9 @@ def write_network(
         if network.head == "argmax":
             kind, size = messages.TensorProto.INT64, 1
     graph.nodes[-1].output[0] = action = graph.unused("action")
-    model = messages.ModelProto(ir_version=8, producer_name="reqward")
-    model.opset_import.add(domain="", version=13)
+    ir_version, opset = max(_SINCE.get(node.op_type, _OLDEST) for node in graph.nodes)
+    model = messages.ModelProto(ir_version=ir_version, producer_name="reqward")
+    model.opset_import.add(domain="", version=opset)
     model.graph.CopyFrom(
         messages.GraphProto(node=graph.nodes, name="policy", initializer=graph.weights)
     )
@@ -86,7 +101,7 @@ def _beside_its_inputs(layer: Layer) -> Layer | None:
     f, count = layer.activation, len(layer.bias) - layer.weight.shape[1]
     if count < 1 or f.bends[count:].any() or layer.bias[count:].any():
         return None
-    own = Activation(f.kind[:count], f.low[:count], f.high[:count], f.leak)
+    own = Activation(f.kind[:count], f.low[:count], f.high[:count], f.leak, f.parameter[:count])
     passes = np.array_equal(layer.weight[count:], np.eye(layer.weight.shape[1]))
     return (
         Layer(layer.weight[:count], layer.bias[:count], own)
@@ -98,7 +113,11 @@ def _beside_its_inputs(layer: Layer) -> Layer | None:
 def _is_one_operator(f: Activation) -> bool:
     """Whether all neurons are alike, as they are unless a skip connection passes through."""
     relu = bool(not f.low.any() and np.isinf(f.high).all())
-    return len(set(f.kind.tolist())) == 1 and (relu or not f.leak)
+    return _is_one_kind(f) and (relu or not f.leak)
+
+
+def _is_one_kind(f: Activation) -> bool:
+    return bool(np.all(f.kind == f.kind[0]) and np.all(f.parameter == f.parameter[0]))
 
 
 class Graph:
@@ -145,43 +164,48 @@ class Graph:
             f.kind == LINEAR,
             not (f.low.any() or f.leak or np.isfinite(f.high).any()),
         )
-        if len(set(f.kind.tolist())) == 1 and (
-            plain_relu or not straight.any() or not f.bends.any()
-        ):
+        if _is_one_kind(f) and (plain_relu or not straight.any() or not f.bends.any()):
             return self.activation(self.linear(value, layer.weight, layer.bias), f)
         # Each unit is (neuron, sign, shift, factor), and adds factor * g(sign * z + shift).
-        units: dict[str, list[tuple[int, float, float, float]]] = {
-            "Relu": [],
-            "Tanh": [],
-            "Sigmoid": [],
-        }
+        # They are grouped by g's kind and parameter; a LINEAR one is a ReLU.
+        units: dict[tuple[int, float], list[tuple[int, float, float, float]]] = defaultdict(list)
         constant = np.where(straight & np.isfinite(f.low), f.low, 0.0)
         for j, (low, high) in enumerate(zip(f.low, f.high, strict=True)):
             if not straight[j]:
-                units["Tanh" if f.kind[j] == TANH else "Sigmoid"].append((j, 1, 0, 1))
+                units[f.kind[j], f.parameter[j]].append((j, 1, 0, 1))
                 continue
             # c + relu(z - c) - s relu(c - z) has the slope s below c, and 1 above.
             kink, below = constant[j], f.leak if np.isfinite(low) else 1.0
             parts = [(j, 1, -kink, 1), (j, -1, kink, -below), (j, 1, -high, f.leak - 1)]
-            units["Relu"] += [part for part in parts if part[3] and np.isfinite(part[2])]
+            units[LINEAR, 1.0] += [part for part in parts if part[3] and np.isfinite(part[2])]
         total = ""
-        for op, group in ((op, group) for op, group in units.items() if group):
+        for (kind, parameter), group in sorted(item for item in units.items() if item[1]):
             neurons, signs, shifts, factors = map(np.array, zip(*group, strict=True))
             weight, bias = (
                 signs[:, None] * layer.weight[neurons],
                 signs * layer.bias[neurons] + shifts,
             )
             gather = np.eye(size)[:, neurons] * factors
-            part = self.linear(
-                self.add(op, self.linear(value, weight, bias)), gather, constant * (not total)
+            sums = self.linear(value, weight, bias)
+            curved = (
+                self.add("Relu", sums) if kind == LINEAR else self._curve(sums, kind, parameter)
             )
+            part = self.linear(curved, gather, constant * (not total))
             total = self.add("Add", total, part) if total else part
         return total
 
+    def _curve(self, value: str, kind: int, parameter: float) -> str:
+        name = NAMES[kind]
+        attributes: dict[str, Any] = {"alpha": float(parameter)} if name == "elu" else {}
+        attributes |= {"approximate": b"tanh"} if name == "gelu_tanh" else {}
+        result = self.add(_OPERATORS[name], value, **attributes)
+        return self.add("Mul", value, result) if name == "silu" else result
+
     def activation(self, value: str, activation: Activation) -> str:
-        kinds, low, high = set(activation.kind.tolist()), activation.low, activation.high
-        if kinds in ({TANH}, {SIGMOID}):
-            return self.add("Tanh" if TANH in kinds else "Sigmoid", value)
+        """All its neurons are of one kind."""
+        low, high = activation.low, activation.high
+        if (kind := int(activation.kind[0])) != LINEAR:
+            return self._curve(value, kind, activation.parameter[0])
         if not low.any() and np.isinf(high).all():
             if activation.leak:
                 return self.add("LeakyRelu", value, alpha=float(activation.leak))

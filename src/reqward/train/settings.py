@@ -59,6 +59,8 @@ def check_settings(task: Task) -> None:
 
 
 def _check_size(task: Task, inputs: int) -> None:
+    if not inputs:
+        raise task.error("env", "the observation has no numbers.")
     neurons = max([*task.train.net[:1], critic_layers(task)[0]])
     if inputs > (most := min(MAX_WEIGHTS // neurons, MAX_WIDTH)):
         raise task.error(

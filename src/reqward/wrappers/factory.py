@@ -14,6 +14,7 @@ from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
 from reqward.errors import InputError
 from reqward.expr.tree import name
+from reqward.policy.file import Policy
 from reqward.progress import Progress, silent
 from reqward.task.events import reward_variables
 from reqward.task.revise import revise
@@ -31,6 +32,7 @@ ACTION_SPACES = (
     gym.spaces.MultiDiscrete,
     gym.spaces.MultiBinary,
 )
+_PROBES = 64
 
 
 def make_gym(identifier: str, **kwargs: Any) -> Env:
@@ -177,6 +179,21 @@ def output_count(space: gym.Space[Any], task: Task) -> int:
             'Turn them into a Box, or into discrete choices, with one of the task\'s "wrappers".',
         )
     return score_count(space)
+
+
+def gives_bits(policy: Policy, space: gym.Space[Any]) -> bool:
+    """Whether a network has one output for each bit of a MultiBinary: its logit, or the bit."""
+    if not isinstance(space, gym.spaces.MultiBinary) or policy.outputs != gym.spaces.flatdim(space):
+        return False
+    scales = np.geomspace(0.01, 100, _PROBES)[:, None]
+    outputs = policy.run(np.random.default_rng(0).normal(size=(_PROBES, policy.inputs)) * scales)
+    if np.all((outputs >= 0) & (outputs <= 1)) and np.any(outputs % 1):
+        raise InputError(
+            "the network's outputs stay between 0 and 1, so they may be probabilities or logits.",
+            "Export the logits, or the bits themselves.",
+            policy.path,
+        )
+    return True
 
 
 def to_actions(space: gym.Space[Any], outputs: Any) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.errors import InputError
+from reqward.expr.functions import ROWS
 from reqward.expr.numeric import Array
 from reqward.policy.network import ACTIVATIONS as BY_NAME
 from reqward.policy.network import TANH, Activation, Layer, Network
@@ -25,7 +26,14 @@ from reqward.train.settings import WIDE
 from reqward.wrappers.factory import ACTION_SPACES, score_count
 
 _CLASSES = {"Tanh": "tanh", "Sigmoid": "sigmoid", "ReLU": "relu", "LeakyReLU": "leaky_relu"}
-ACTIVATIONS = {"Identity": {}, **{name: BY_NAME[ours] for name, ours in _CLASSES.items()}}
+ACTIVATIONS: dict[str, dict[str, Any]] = {
+    **{name: BY_NAME[ours] for name, ours in _CLASSES.items()},
+    **{name: {"kind": ROWS[name.lower()]} for name in ("ELU", "GELU", "SiLU", "Mish", "Softplus")},
+    "ReLU6": {"low": 0.0, "high": 6.0},
+    "Hardtanh": {"low": -1.0, "high": 1.0},
+    "Identity": {},
+}
+"""The arguments of `Activation.of` for torch's classes, with their default arguments."""
 # The libraries' defaults for policy_kwargs.
 _CLIP_MEAN, _QUANTILES, _RENORM_EPSILON = 2.0, 200, 0.001
 _RENORM_PARTS = ("ra_mean", "ra_var", "scale", "bias", "steps")

@@ -85,6 +85,8 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         )
     except (AssertionError, TypeError, ValueError, RuntimeError, MemoryError) as error:
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
+    if not all(weights.numel() for weights in model.policy.parameters()):
+        raise task.error("train", "the option policy_kwargs has a layer with no neurons.")
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
 
 
@@ -140,11 +142,17 @@ def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]
     arguments["policy_kwargs"]["activation_fn"] = _ACTIVATIONS[settings.activation]
     if (deviation := options.get("action_noise")) is not None:
         ones = np.ones(gym.spaces.flatdim(space))
+        if np.size(deviation) not in (1, len(ones)):
+            raise ValueError(
+                f"action_noise is one number, or one for each of {len(ones)} action(s)"
+            )
         arguments["action_noise"] = NormalActionNoise(0 * ones, np.multiply(deviation, ones))
     if isinstance(rates := options.get("learning_rate"), list):
         if len(rates) != 2 or not all(isinstance(x, int | float) and x >= 0 for x in rates):
             raise ValueError("learning_rate is a number, or a first and a last one")
         arguments["learning_rate"] = LinearSchedule(rates[0], rates[1], 1.0)
     if isinstance(options.get("train_freq"), list):
-        arguments["train_freq"] = tuple(options["train_freq"])
+        count, unit = arguments["train_freq"] = tuple(options["train_freq"])
+        if count < 1 or (unit == "episode" and (settings.envs or 1) > 1):
+            raise ValueError("train_freq counts at least 1, and episodes only in one environment")
     return arguments
