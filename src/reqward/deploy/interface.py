@@ -13,6 +13,8 @@ from reqward.deploy.spaces import Actions, Space, numbers, plant_actions
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
 
+_IMAGE_AXES = 3
+
 
 class Interface(NamedTuple):
     observations: Space
@@ -36,6 +38,15 @@ def interface(
     observations = known or numbers(size)
     if (spaces.flatdim(observations) + features) * run.task.stack != network.inputs:
         raise InputError(f"the policy does not take observations of {known}.", file=network.path)
+    parts = known.values() if isinstance(known, spaces.Dict) else [known] if known else []
+    images = {part.shape for part in parts if len(part.shape or ()) == _IMAGE_AXES}
+    for shape in (shape[1:] for shape in network.input_shapes.values()):
+        if images and len(shape) == _IMAGE_AXES and shape not in images:
+            raise InputError(
+                f"the policy takes an image of the shape {shape}, which {known} does not have.",
+                "Move its channels before each step, and pass the space that it then has.",
+                network.path,
+            )
     return Interface(observations, size, actions, safe)
 
 
