@@ -213,3 +213,27 @@ def test_a_race_track_is_the_same_from_its_line_and_from_its_map(name, length, t
     assert found.length == pytest.approx(length, rel=0.01)
     path = np.hstack([rows(given.centre), rows(np.roll(given.centre, -1))])
     assert np.quantile(distances(found.centre, path), 0.99) < 0.15
+
+
+def corridor_to_the_edge(width):
+    """The hall amid unknown space, with a side corridor that runs off the image."""
+    pixels = hall()
+    pixels[:20], pixels[-20:], pixels[:, :20], pixels[:, -20:] = [205] * 4
+    pixels[70 : 70 + width, :22] = 254
+    return pixels
+
+
+@pytest.mark.parametrize("turns", range(4))
+@pytest.mark.parametrize("width", [3, 20])
+def test_the_images_edge_closes_a_corridor(width, turns, tmp_path):
+    whole = load_map(tmp_path, hall()).length
+    pixels = np.ascontiguousarray(np.rot90(corridor_to_the_edge(width), turns))
+    assert load_map(tmp_path, pixels).length == pytest.approx(whole, abs=0.3)
+
+
+def test_the_space_around_a_track_is_no_track(tmp_path):
+    whole = load_map(tmp_path, hall()).length
+    around = np.pad(hall(), ((2, 2), (2, 0)))  # it touches the edge on one side only
+    assert load_map(tmp_path, around).length == pytest.approx(whole, abs=0.1)
+    with pytest.raises(InputError, match="no free space that forms a loop"):
+        load_map(tmp_path, hall((np.s_[20:22, 100:140], 254)))  # 2 m of the outer wall are gone

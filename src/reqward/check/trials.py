@@ -44,7 +44,8 @@ class Trials:
         self.monitor: Monitor = env.get_wrapper_attr("monitor")
         self._space, self._rng = deepcopy(env.action_space), np.random.default_rng(0)
         self._space.seed(0)
-        self._masked = env.has_wrapper_attr("action_masks")
+        from_0 = isinstance(self._space, gym.spaces.Discrete) and not self._space.start
+        self._masked = from_0 and env.has_wrapper_attr("action_masks")
         self._deadline = time.monotonic() + SECONDS
 
     @property

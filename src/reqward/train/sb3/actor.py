@@ -20,7 +20,7 @@ from reqward.policy.network import TANH, Activation, Layer, Network
 from reqward.policy.sparse import Sparse
 from reqward.policy.write import write_network
 from reqward.train.actions import Bounds, box_bounds, stretch
-from reqward.train.sb3.features import CNN_WEIGHTS, EXTRACTORS, extract, is_picture, parts_of
+from reqward.train.sb3.features import CNN_WEIGHTS, EXTRACTORS, extract, has_image
 from reqward.train.sb3.statistics import Normaliser
 from reqward.train.settings import WIDE
 from reqward.wrappers.factory import ACTION_SPACES, score_count
@@ -105,7 +105,7 @@ class Actor:
         """Return its file. That has an input for each key of a Dict, `by_key` or with an image."""
         count, normaliser, front = spaces.flatdim(self.observations), self.normaliser, None
         keyed = by_key and isinstance(self.observations, spaces.Dict)
-        if keyed or any(map(is_picture, parts_of(self.observations).values())):
+        if keyed or self._extractor_keys or has_image(self.observations):
             prefix, scales = self._family.extractor, self.settings.get("normalize_images", True)
             own = {key.removeprefix(prefix): self.weights[key] for key in self._extractor_keys}
             features = extract(self.observations, own, scales, normaliser)
@@ -233,7 +233,7 @@ def layer_names(keys: Collection[str]) -> list[str]:
     return [
         name
         for prefix in _family(keys).layers
-        for name in (prefix, *(f"{prefix}.{number}" for number in range(len(keys) + 1)))
+        for name in (prefix, *(f"{prefix}.{number}" for number in range(2 * len(keys))))
         if f"{name}.weight" in keys
     ]
 

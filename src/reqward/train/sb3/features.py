@@ -30,12 +30,12 @@ class Features:
     normaliser: Normaliser | None
 
 
-def parts_of(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
+def _parts(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {INPUT: space}
 
 
-def is_picture(part: spaces.Space[Any]) -> bool:
-    return isinstance(part, spaces.Box) and len(part.shape) == 3
+def has_image(space: spaces.Space[Any]) -> bool:
+    return any(map(is_image_space, _parts(space).values()))
 
 
 def extract(
@@ -49,9 +49,12 @@ def extract(
     An image keeps its shape, so that a task can move its channels to the side where the model has
     them. It is divided by 255 if the policy `scales_images`.
     """
-    parts = parts_of(space)
+    parts = _parts(space)
+    prefixes = {name: f"extractors.{name}." * isinstance(space, spaces.Dict) for name in parts}
+    convolved = {name for name in parts if f"{prefixes[name]}linear.0.bias" in weights}
+    images = convolved | {name for name in parts if is_image_space(parts[name])}
     shapes = {
-        name: part.shape if part.shape and is_picture(part) else (spaces.flatdim(part),)
+        name: part.shape if part.shape and name in images else (spaces.flatdim(part),)
         for name, part in parts.items()
     }
     graph, values, statistics, first = Graph(shapes), [], [], 0
@@ -59,17 +62,15 @@ def extract(
         value, count = name, spaces.flatdim(part)
         own = normaliser.part(slice(first, first + count)) if normaliser else None
         first += count
-        prefix = f"extractors.{name}." if isinstance(space, spaces.Dict) else ""
         scaled = scales_images and is_image_space(part)
-        convolved = f"{prefix}linear.0.bias" in weights
-        if own and own.changes and (scaled or convolved):
+        if own and own.changes and (scaled or name in convolved):
             raise InputError(f'VecNormalize of the image "{name}" is not supported.')
         if scaled:
             value = graph.add("Div", value, _BRIGHTEST)
-        if convolved:
-            value, count = _nature_cnn(graph, value, weights, prefix)
+        if name in convolved:
+            value, count = _nature_cnn(graph, value, weights, prefixes[name])
         values.append(graph.add("Flatten", value))
-        statistics.append(own if own and not convolved else Normaliser.identity(count))
+        statistics.append(own if own and name not in convolved else Normaliser.identity(count))
     graph.value = graph.add("Concat", *values, axis=1)
     joined = Normaliser.joined(statistics)
     return Features(graph, len(joined.mean), joined if joined.changes else None)
