@@ -56,7 +56,7 @@ def _observation(task: Task, space: spaces.Space[Any], obs: Any) -> Any:
 
 def _reward(task: Task, reward: Any) -> Any:
     try:
-        fits = math.isfinite(reward) or task.reward.method != "env" or task.plant
+        fits = math.isfinite(reward) or task.reward.method != "env" or bool(task.plant)
     except TypeError:
         fits = False
     if not fits:

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import FlattenObservation, FrameStackObservation
+from gymnasium.wrappers import FlattenObservation, FrameStackObservation, TimeLimit
 
 from reqward.envs.batch import BatchEnv
 from reqward.envs.plant import PlantEnv
@@ -51,8 +51,8 @@ def make_gym(identifier: str, **kwargs: Any) -> Env:
 
 
 def named_env(task: Task, **extra: Any) -> Env:
-    """Return the environment that `env` names, under the task's `wrappers`. It has no time limit:
-    the task's horizon replaces that."""
+    """Return the environment that `env` names, under the task's `wrappers`. The task's horizon
+    replaces its time limit."""
     assert task.env
     try:
         env = make_gym(task.env.id, **(task.env.kwargs | extra))
@@ -61,6 +61,8 @@ def named_env(task: Task, **extra: Any) -> Env:
     with task.at("wrappers" if task.wrappers else "env"):
         env = reduce(wrapped, task.wrappers, env)
         check_observations(env.observation_space)
+    if not task.horizon and env.spec and env.spec.max_episode_steps:
+        env = TimeLimit(env, env.spec.max_episode_steps)
     if not task.plant:
         return env
     if mismatch := _misfit(task, env):

@@ -142,7 +142,8 @@ class Actor:
         layers.append(_layer(linear[-1]))
         if (bits := len(linear[-1].bias)) < score_count(self.actions):
             # A bit is 1 where its logit is above 0, so its two scores are 0 and the logit.
-            layers.append(_layer(_Linear(np.kron(np.eye(bits), [[0], [1]]), np.zeros(2 * bits))))
+            pairs = np.eye(2 * bits)[:, 1::2]
+            layers.append(_layer(_Linear(pairs, np.zeros(2 * bits))))
         return Network(tuple(layers))
 
     def _continuous(self, last: _Linear, actions: spaces.Box) -> list[Layer]:
