@@ -9,6 +9,7 @@ from reqward.task.revise import revise
 from reqward.train.loop import Trainer
 from reqward.train.sb3.algorithm import build
 from reqward.train.sb3.batched import Batched
+from reqward.train.settings import check_settings
 from reqward.wrappers.factory import task_env
 from reqward.wrappers.hold import Hold
 
@@ -44,7 +45,7 @@ def test_holding_adds_up_rewards_and_stops_at_the_end():
 
 def test_holding_is_refused_where_every_step_is_checked():
     with pytest.raises(InputError, match="hold cannot go with a plant"):
-        build(task(HALVING + "train: {hold: 2}"), 0)
+        check_settings(task(HALVING + "train: {hold: 2}"))
 
 
 def test_a_learning_rate_may_fall_over_the_budget():

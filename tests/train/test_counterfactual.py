@@ -13,6 +13,7 @@ from reqward.policy.file import Policy
 from reqward.task.load import examples
 from reqward.train.sb3 import checkpoint
 from reqward.train.sb3.algorithm import build
+from reqward.train.settings import check_settings
 
 LETTERS = examples()["letter-world"]
 # The first state pays for the push that was carried out. Any step ends the second.
@@ -63,9 +64,8 @@ def test_a_wrapper_that_the_rows_would_miss_is_refused():
     ],
 )
 def test_settings_that_do_not_fit_are_refused(old, new, message):
-    text = LETTERS.replace(old, new)
     with pytest.raises(InputError, match=message):
-        build(task(text[: text.index("  options")] if "a2c" in new else text), 0)
+        check_settings(task(LETTERS.replace(old, new)))
 
 
 def test_a_run_stands_alone_resumes_and_draws_its_machine(tmp_path, monkeypatch):
