@@ -84,6 +84,7 @@ def test_a_model_acts_as_predict_does(algorithm, policy, sees, does, settings, o
     zipped, live = (load_policy(tmp_path / name) for name in ("p.zip", "p.onnx"))
     x = 9 * np.random.default_rng(0).normal(size=(9, live.inputs))
     np.testing.assert_array_equal(zipped.run(x), live.run(x))
+    np.testing.assert_allclose(zipped.network(x), live.run(x), atol=1e-3)  # as the prover reads it
 
 
 def test_a_dict_is_fed_by_its_keys_in_any_order(tmp_path):

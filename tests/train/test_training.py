@@ -144,6 +144,13 @@ def test_an_option_that_would_fail_at_the_first_update_is_refused(algorithm, opt
         build(task(HALVING + f"train: {{algorithm: {algorithm}, options: {{{option}}}}}"), 0)
 
 
+def test_a_checkpoint_without_the_models_statistics_is_refused(tmp_path):
+    raw, scaled = (build(task(HALVING + f"train: {{normalize: {x}}}"), 0)[0] for x in (False, True))
+    checkpoint.save(tmp_path / "c.pt", raw, {})
+    with pytest.raises(InputError, match="scaled its observations in another way"):
+        checkpoint.restore(tmp_path / "c.pt", scaled)
+
+
 def test_a_count_may_have_an_exponent():
     model, _ = build(task(HALVING + "train: {algorithm: sac, options: {buffer_size: 1e3}}"), 0)
     assert model.replay_buffer.buffer_size == 1000

@@ -7,7 +7,6 @@ from typing import Any
 
 from gymnasium import spaces
 
-from reqward.policy.builder import MAX_WIDTH
 from reqward.policy.sparse import MAX_WEIGHTS
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
@@ -62,7 +61,7 @@ def _check_size(task: Task, inputs: int) -> None:
     if not inputs:
         raise task.error("env", "the observation has no numbers.")
     neurons = max([*task.train.net[:1], critic_layers(task)[0]])
-    if inputs > (most := min(MAX_WEIGHTS // neurons, MAX_WIDTH)):
+    if inputs > (most := MAX_WEIGHTS // neurons):
         raise task.error(
             "env",
             f"the network would be fed {inputs:,} numbers, over the limit of {most:,} for a first "

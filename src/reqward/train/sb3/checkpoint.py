@@ -61,6 +61,9 @@ def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
         raise InputError("the checkpoint is damaged.", "Delete it to train afresh.", path) from None
     if state["version"] > VERSION:
         raise InputError("the checkpoint is from a later release.", "Upgrade Reqward.", path)
+    if len(state["moments"]) != len(_moments(model)):
+        cause = "the checkpoint's learner scaled its observations in another way."
+        raise InputError(cause, "Pass --overwrite to train afresh.", path)
     model.set_parameters(state["parameters"])
     model.num_timesteps = state["steps"]
     getattr(model, "counts", {}).update(state.get("counts", {}))
