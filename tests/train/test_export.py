@@ -70,8 +70,8 @@ def test_dict_observations_under_vecnormalize(tmp_path):
 
 
 def test_what_cannot_be_exported_is_refused(tmp_path):
-    model = PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"activation_fn": torch.nn.ELU})
-    with pytest.raises(InputError, match="ELU"):
+    model = PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"activation_fn": torch.nn.PReLU})
+    with pytest.raises(InputError, match="not a plain MLP"):
         export(model, tmp_path / "p.onnx")
     model = PPO("MlpPolicy", "Pendulum-v1")
     model.policy.action_net.register_forward_hook(lambda module, inputs, output: output + 1)
@@ -171,7 +171,8 @@ def test_a_zip_is_read_with_the_statistics_beside_it(algorithm, options, names, 
     policies = [
         load_policy(path) for path in (tmp_path / "live.onnx", tmp_path / "loaded.onnx", zipped)
     ]
-    assert len({policy.sha256 for policy in policies}) == 1
+    x = 5 * np.random.default_rng(0).normal(size=(9, policies[0].inputs))
+    assert len({policy.run(x).tobytes() for policy in policies}) == 1
     assert statistics.name in policies[-1].note
 
 
