@@ -168,6 +168,11 @@ class Monitor:
         return self._outputs[self._parts["truths"]]
 
     @property
+    def margins(self) -> tuple[Any, ...]:
+        """Each requirement's f, which is positive where it holds with room to spare."""
+        return self._outputs[self._parts["margins"]]
+
+    @property
     def features(self) -> tuple[Any, ...]:
         """What a network is fed after the flat observation, as in `Machine.features`."""
         if not (machine := self.task.machine):
@@ -247,8 +252,7 @@ class Monitor:
                         f"steps may too, write info.get({node.path[1]!r}, 0)."
                     )
             raise self._fault(variable, f"is NaN at step {np.max(self.time):.0f}", fix)
-        margins = self._outputs[self._parts["margins"]]
-        for requirement, margin in zip(self.task.requirements, margins, strict=True):
+        for requirement, margin in zip(self.task.requirements, self.margins, strict=True):
             if np.any(np.isnan(margin) & checked):
                 raise self.task.error("specs", f'"{requirement.text}" evaluates to NaN.')
 
