@@ -34,6 +34,7 @@ nav:
       - Prove a controller for your plant: tutorial.md
       - Write a datasheet's requirements: datasheet.md
       - Use your own environment and model: own-environment.md
+      - Test a policy that has no plant: testing.md
       - Choose a reward: rewards.md
       - Compare rewards in a study: studies.md
       - Learn a task in stages: machines.md

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from reqward.api.policies import load_policy
     from reqward.api.repair import repair_policy
     from reqward.api.review import audit_run
-    from reqward.api.tasks import check_task, evaluate_policy, prove_policy
+    from reqward.api.tasks import check_task, evaluate_policy, prove_policy, replay_episode
     from reqward.api.verification import export_query, verify_instances, verify_network
     from reqward.audit.certificate import audit_certificate
     from reqward.check.draft import draft_task
@@ -64,6 +64,7 @@ _HOMES = {
     "prove_policy": "api.tasks",
     "q_learning": "train.tabular",
     "repair_policy": "api.repair",
+    "replay_episode": "api.tasks",
     "run_study": "study.run",
     "run_task": "run.stages",
     "shape": "wrappers.shape",
@@ -97,6 +98,7 @@ __all__ = [
     "prove_policy",
     "q_learning",
     "repair_policy",
+    "replay_episode",
     "run_study",
     "run_task",
     "shape",

@@ -18,7 +18,7 @@ NAMED = r"new facts clear\(block5\), .* and \d+ more; new actions pickup\(robot1
 
 @pytest.fixture(autouse=True)
 def _few_environments(monkeypatch):
-    monkeypatch.setattr("reqward.evaluate.rollout._SIDE_BY_SIDE", 2)
+    monkeypatch.setattr("reqward.evaluate.rollout.SIDE_BY_SIDE", 2)
 
 
 def test_run_learns_the_optimal_plan_and_never_picks_a_masked_action(tmp_path):

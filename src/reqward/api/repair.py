@@ -11,8 +11,9 @@ from reqward import files
 from reqward.api.policies import load_policy
 from reqward.check.proof import Prover, beside
 from reqward.errors import InputError
+from reqward.evaluate.evaluation import Evaluation
 from reqward.evaluate.fitting import fitted
-from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evaluate.rollout import Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
 from reqward.policy.file import Policy
 from reqward.progress import Progress, silent

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 import warnings
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +15,23 @@ from reqward.api.policies import load_policy
 from reqward.check.diagnosis import Finding, diagnose
 from reqward.check.opening import open_task, try_environment
 from reqward.check.proof import Prover
+from reqward.check.search import EPISODES, Search, is_searchable, with_search
 from reqward.errors import InputError
+from reqward.evaluate.episode import Episode
+from reqward.evaluate.evaluation import Evaluation
 from reqward.evaluate.fitting import fitted
 from reqward.evaluate.layout import layout
-from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evaluate.replay import Replay, replay
+from reqward.evaluate.rollout import Rollouts, evaluation_seeds
 from reqward.evidence.certificate import write_certificate
+from reqward.evidence.confidence import episodes_needed
 from reqward.evidence.verdict import Proof
 from reqward.explain.point import frame_names
 from reqward.explain.settings import plot_format
 from reqward.policy.file import Policy
+from reqward.progress import Progress, silent
 from reqward.task.load import Source, load_task
+from reqward.task.revise import revise
 from reqward.task.task import Task
 from reqward.task.timing import unfinished_windows
 from reqward.train.loop import learns_through_plant
@@ -30,6 +39,7 @@ from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import completed, with_horizon
 
 _LISTED = 60
+_AT_A_TIME = 100  # episodes between reports of progress
 
 
 @dataclass(frozen=True)
@@ -93,15 +103,51 @@ def evaluate_policy(
     episodes: int = 100,
     seed: int = 0,
     env: str | None = None,
+    rate: float | None = None,
+    progress: Progress = silent,
 ) -> Evaluation:
-    """Score a policy, an ONNX file or a Stable-Baselines3 zip, on seeded episodes."""
+    """Score a policy, an ONNX file or a Stable-Baselines3 zip, on seeded episodes.
+
+    With a `rate`, the answer's `reached` says whether at least that share of all episodes meets
+    every `ensure` and target, with 95% confidence. It is None if the sample cannot tell. Too few
+    `episodes` to show the rate are refused.
+    """
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and the seed at least 0.")
+    if rate is not None and episodes < (needed := episodes_needed(rate)):
+        raise InputError(
+            f"{episodes:,} episodes cannot show a rate of {rate:.15g}, even if none fails.",
+            f"That takes at least {needed:,}.",
+        )
     task = completed(open_task(task, env))
+    if rate is not None and all(r.kind == "encourage" for r in task.requirements):
+        raise task.error("specs", 'no episode can fail: a rate needs an "ensure" or a target.')
     loaded = fitted(load_policy(policy), task)
+    seeds, played = evaluation_seeds(seed, episodes), list[Episode]()
     with Rollouts(task) as rollouts:
-        played = rollouts.run(loaded, evaluation_seeds(seed, episodes))
-    return replace(Evaluation.of(task, played), network_note=loaded.note)
+        for first in range(0, episodes, _AT_A_TIME):
+            if first:
+                progress("evaluating", first, episodes)
+            played += rollouts.run(loaded, seeds[first : first + _AT_A_TIME])
+    return replace(Evaluation.of(task, played, rate), network_note=loaded.note)
+
+
+def replay_episode(
+    task: Source,
+    policy: str | Path | Policy,
+    seed: int,
+    *,
+    parameters: Mapping[str, float] | None = None,
+    env: str | None = None,
+) -> Replay:
+    """Run the episode of one seed: one of an evaluation's `failures`, or a counterexample's.
+
+    `parameters` take the place of those that the seed would draw for the task's `randomize`.
+    """
+    if seed < 0:
+        raise InputError("the seed must be at least 0.")
+    task = with_horizon(open_task(task, env))
+    return replay(task, fitted(load_policy(policy), task), seed, parameters or {})
 
 
 def prove_policy(
@@ -111,21 +157,37 @@ def prove_policy(
     timeout: float | None = None,
     certificate: str | Path | None = None,
     plot: str | Path | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    env: str | None = None,
+    progress: Progress = silent,
 ) -> Proof:
     """Prove a task's requirements for a policy, from every start, or find a run that fails.
 
     `timeout` is in seconds and defaults to the task's. If the verdict is proven and
     `certificate` is a path, the certificate is written there. `plot` names a .png, .svg or .pdf
     file in which to draw the starts that are proven, falsified and open.
+
+    With no plant, the specs are falsified or unknown: the environment is searched for a failing
+    episode, repeatably under `seed`. That takes at most `episodes`: by default 3,000, or with a
+    `timeout` as many as fit.
     """
     if plot:
         plot_format(plot)
-    task = load_task(task)
+    if (episodes is not None and episodes < 1) or seed < 0:
+        raise InputError("episodes must be at least 1, and the seed at least 0.")
+    task = revise(load_task(task), env=env) if env else load_task(task)
     task = with_horizon(task) if task.plant else task
     prover = Prover(task)
     if task.plant and not prover.has_claim:
         raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
-    proof = prover.prove(loaded := fitted(load_policy(policy), task), timeout)
+    loaded, started = fitted(load_policy(policy), task), time.monotonic()
+    proof = prover.prove(loaded, timeout)
+    if is_searchable(task):
+        left = (timeout or task.timeout) - proof.seconds
+        search = Search(episodes or (None if timeout else EPISODES), seed, progress)
+        proof = with_search(task, loaded, proof, left, search)
+        proof = replace(proof, seconds=time.monotonic() - started)
     if certificate and proof.certificate:
         write_certificate(certificate, proof.certificate)
     if plot and (starts := prover.mapped(loaded, proof).starts):

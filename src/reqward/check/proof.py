@@ -113,7 +113,8 @@ class Prover:
 
     def mapped(self, policy: Policy, proof: Proof) -> Proof:
         """Add to a counterexample a map of the proven, failing and open starts."""
-        if not (trace := proof.counterexample) or trace.step > (self.task.horizon or 0):
+        trace = proof.counterexample
+        if not (trace and self.task.plant) or trace.step > (self.task.horizon or 0):
             return proof
         return replace(proof, starts=survey(self.task, policy, _SURVEY_SECONDS, trace))
 

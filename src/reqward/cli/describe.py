@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 _SHOWN = 30  # of a plan's decisions
+_SEEDS = 5  # of the failures
 
 
 def numbers(values: Sequence[float]) -> str:
@@ -17,16 +19,79 @@ def measure(spec: str, value: float) -> str:
     return f"  {value:>9{'.4g' if spec.lower().startswith('minimize') else '.1%'}}  {spec}"
 
 
+def _margin(margin: float | None, label: str) -> str:
+    return "" if margin is None else f"  ({label} {margin:.4g})"
+
+
 def evaluation(result: dict[str, Any]) -> Iterator[str]:
+    """That of an earlier release has no margins and no bounds."""
+    from reqward.evidence.confidence import guarantee  # numpy is slow to import
+
     rates = ", ".join(f"{key} {rate:.2f}" for key, rate in result["rates"].items())
     yield (
         f"Over {result['episodes']} episodes in {result['environment']}: {rates}; "
         f"score {result['score']:.3f} of 1.75; own return {result['env_return']:.6g}"
     )
     for text, share in result["requirements"].items():
-        yield measure(text, share)
+        yield measure(text, share) + _margin(result.get("margins", {}).get(text), "least margin")
+    if result.get("bounds"):
+        yield guarantee(result["confidence"])
     if note := result.get("network_note"):
         yield f"The policy was {note}."
+
+
+def sample(result: dict[str, Any]) -> Iterator[str]:
+    """Say how an evaluation's episodes ended, which failed, and whether it reached its rate."""
+    from reqward.evaluate.episode import ENDS
+
+    ends = (f"{count:,} {ENDS[end]}" for end, count in result["ends"].items() if count)
+    yield f"The episodes ended: {', '.join(ends)}."
+    if seeds := result["failures"]:
+        listed = ", ".join(map(str, seeds[:_SEEDS])) + ", ..." * (len(seeds) > _SEEDS)
+        yield f'Failing seeds, for "reqward replay --seed": {listed}'
+    if "rate" in result:
+        answers = {
+            True: "is reached",
+            False: "is missed, with 95% confidence",
+            None: "is neither shown nor ruled out: run more --episodes",
+        }
+        yield f"The rate of {result['rate']:.15g} {answers[result['reached']]}."
+
+
+def replay(result: dict[str, Any]) -> Iterator[str]:
+    from reqward.evaluate.episode import ENDS
+    from reqward.task.assumptions import point
+
+    drawn = f", with {point(result['parameters'])}," if result["parameters"] else ""
+    yield (
+        f"The episode of seed {result['seed']} in {result['environment']}{drawn} ended "
+        f"{ENDS[result['end']]}, at step {result['steps']}."
+    )
+    for text, margin in result["margins"].items():
+        if (step := result["broken"].get(text)) is not None:
+            yield f"  {'fails':>9}  {text}  (at step {step}){_margin(margin, 'margin')}"
+        else:
+            yield measure(text, result["requirements"][text]) + _margin(margin, "margin")
+
+
+def _found(trace: dict[str, Any], effort: dict[str, int]) -> Iterator[str]:
+    """Describe the counterexample of a search."""
+    from reqward.task.assumptions import point
+
+    last = {name: values[-1] for name, values in trace["variables"].items()}
+    given = (f"{name}={value!r}" for name, value in (trace["parameters"] or {}).items())
+    settings = "".join(f" --set {shlex.quote(setting)}" for setting in given)
+    yield f'"{trace["spec"]}" fails at step {trace["step"]}{f", with {point(last)}" * bool(last)}.'
+    yield (
+        "The search took {episodes:,} episodes, {resets:,} resets and {steps:,} steps.".format(
+            **effort
+        )
+    )
+    yield (
+        f"The episode was replayed on a new {trace['replayed_on']}. To see it again, give "
+        '"reqward replay" the same task and policy, and:'
+    )
+    yield f"  --seed {trace['seed']}{settings}"
 
 
 def masking(result: dict[str, Any]) -> Iterator[str]:
@@ -52,7 +117,9 @@ def proof(result: dict[str, Any]) -> Iterator[str]:
             since = f"  (for triggers up to step {last})"
         yield f"  {answer['verdict']:>9}  {answer['spec']}{since}"
     given = result["assumptions"]
-    if trace := result["counterexample"]:
+    if (trace := result["counterexample"]) and result.get("search"):
+        yield from _found(trace, result["search"])
+    elif trace:
         when = f"{trace['time']:g} s" if given["period"] else f"step {trace['step']}"
         first, last = (dict(zip(given["start"], trace["states"][i], strict=True)) for i in (0, -1))
         yield (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ POLICY = option(
 )
 SEED = option("--seed", default=0, help="The random seed.")
 ENV = option("--env", metavar="ID", help="A Gymnasium id, in place of the task's.")
+_EPISODES = 100
+_REACHED = {True: STATUS["proven"], False: STATUS["falsified"], None: STATUS["unknown"]}
 
 
 def _training(function: Callable[..., None]) -> Callable[..., None]:
@@ -100,19 +103,53 @@ def check(task: str, env: str | None, as_json: bool) -> None:
 @TASK
 @POLICY
 @network("policy")
-@option("--episodes", default=100, help="How many episodes to run.")
+@option("--episodes", type=int, help="How many to run; by default 100, or enough for --rate.")
+@option("--rate", type=float, help="Exit with 0 only if S+T is at least this, with 95% confidence.")
 @SEED
 @ENV
 @JSON
 def eval_(
-    task: str, policy: Path, episodes: int, seed: int, env: str | None, as_json: bool
+    task: str, policy: Path, episodes: int | None, rate: float | None, as_json: bool, **options: Any
 ) -> None:
-    """Measure a policy on sampled episodes."""
-    with working(bar=False):
+    """Measure a policy on sampled episodes, and bound its rate of success."""
+    from reqward.evidence.confidence import episodes_needed  # numpy is slow to import
+
+    if episodes is None:
+        episodes = _EPISODES if rate is None else max(_EPISODES, episodes_needed(rate))
+    with working(bar=False) as progress:
         result = reqward.evaluate_policy(
-            task, policy, episodes=episodes, seed=seed, env=env
+            task, policy, episodes=episodes, rate=rate, progress=progress, **options
         ).to_json()
-    finish(result, describe.evaluation(result), as_json)
+    lines = [*describe.evaluation(result), *describe.sample(result)]
+    finish(result, lines, as_json, _REACHED[result.get("reached", True)])
+
+
+@command
+@TASK
+@POLICY
+@network("policy")
+@option("--seed", type=int, required=True, help="The episode's seed, from eval or prove.")
+@option("--set", "set_", metavar="NAME=VALUE", multiple=True, help="Set a randomised parameter.")
+@ENV
+@JSON
+def replay(
+    task: str, policy: Path, seed: int, set_: tuple[str, ...], env: str | None, as_json: bool
+) -> None:
+    """Run one episode again, and say what fails in it."""
+    parameters = dict(map(_parameter, set_))
+    with working(bar=False):
+        result = reqward.replay_episode(
+            task, policy, seed, parameters=parameters, env=env
+        ).to_json()
+    finish(result, describe.replay(result), as_json, STATUS["falsified"] if result["broken"] else 0)
+
+
+def _parameter(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    with suppress(ValueError):
+        if name:
+            return name.strip(), float(value)
+    raise InputError(f'--set takes NAME=NUMBER, not "{text}".')
 
 
 @command
@@ -122,24 +159,24 @@ def eval_(
 @option("--timeout", type=SECONDS, help="Seconds, in place of the task's.")
 @CERTIFICATE
 @option("--plot", metavar="FILE", type=Path, help="Draw the proven, falsified and open starts.")
+@option(
+    "--episodes",
+    type=int,
+    help="With no plant, the most to search; by default 3,000, or as many as fit in --timeout.",
+)
+@SEED
+@ENV
 @OVERWRITE
 @JSON
-def prove(
-    task: str,
-    policy: Path,
-    timeout: float | None,
-    certificate: Path | None,
-    plot: Path | None,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
-    """Prove a task's requirements from every start, or find a run that fails."""
-    check_free(certificate, overwrite)
-    check_free(plot, overwrite)
-    with working(bar=False):
-        result = reqward.prove_policy(
-            task, policy, timeout=timeout, certificate=certificate, plot=plot
-        ).to_json()
+def prove(task: str, policy: Path, overwrite: bool, as_json: bool, **options: Any) -> None:
+    """Prove a task's requirements from every start, or find a run that fails.
+
+    With no plant, search the environment's seeds and randomised parameters for a failing episode.
+    """
+    check_free(options["certificate"], overwrite)
+    check_free(options["plot"], overwrite)
+    with working(bar=False) as progress:
+        result = reqward.prove_policy(task, policy, progress=progress, **options).to_json()
     finish(result, describe.proof(result), as_json, STATUS[result["verdict"]])
 
 
@@ -231,4 +268,4 @@ def schema() -> None:
     print(json.dumps(TaskFile.model_json_schema(), indent=1))
 
 
-COMMANDS = (run, check, train, eval_, prove, repair, report, examples, init, schema)
+COMMANDS = (run, check, train, eval_, replay, prove, repair, report, examples, init, schema)

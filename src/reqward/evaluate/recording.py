@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evaluate.evaluation import Evaluation
+from reqward.evaluate.rollout import Rollouts, evaluation_seeds
 from reqward.native.threads import cores
 from reqward.policy.file import Policy
 from reqward.task.task import Task

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
-from statistics import fmean
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.evaluate.episode import Episode, episode_margin, how_it_ended
 from reqward.monitor.episode import Monitor
-from reqward.monitor.outcome import Outcome
 from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
@@ -20,60 +18,14 @@ from reqward.wrappers.factory import output_count, runs_on_plant, task_env, to_a
 from reqward.wrappers.single import Env
 
 THE_PLANT = "the plant"  # as the environment of an evaluation
-_SIDE_BY_SIDE = 10
+SIDE_BY_SIDE = 10
+
+Options = dict[str, Any] | None  # of a reset
 
 
-@dataclass
-class Episode:
-    """`values` and `truths` have a row for each state, of variables and of requirements;
-    so has `observations`. A symbolic world gives its `plan`, and the `seconds` that took."""
-
-    outcome: Outcome | None = None
-    env_return: float = 0.0
-    shaped_return: float = 0.0
-    values: list[tuple[float, ...]] = field(default_factory=list)
-    truths: list[tuple[bool, ...]] = field(default_factory=list)
-    observations: list[Any] = field(default_factory=list)
-    plan: list[tuple[float, str, str]] = field(default_factory=list)
-    seconds: float = 0.0
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The answer of `eval`. S+T+C is the S+T rate weighted by the comfort share."""
-
-    environment: str  # where the episodes ran
-    episodes: int
-    rates: dict[str, float]
-    score: float
-    env_return: float
-    shaped_return: float
-    requirements: dict[str, float]
-    network_note: str = ""  # how a user's file was read
-
-    @staticmethod
-    def of(task: Task, episodes: Sequence[Episode]) -> Evaluation:
-        outcomes = [episode.outcome for episode in episodes if episode.outcome]
-        return Evaluation(
-            environment=task.env.id if task.env and not runs_on_plant(task) else THE_PLANT,
-            episodes=len(outcomes),
-            rates={
-                "S": fmean(o.safe for o in outcomes),
-                "S+T": fmean(o.safe and o.target for o in outcomes),
-                "S+T+C": fmean((o.safe and o.target) * o.comfort for o in outcomes),
-            },
-            score=fmean(o.score for o in outcomes),
-            env_return=fmean(episode.env_return for episode in episodes),
-            shaped_return=fmean(episode.shaped_return for episode in episodes),
-            requirements={
-                text: fmean(o.requirements[text] for o in outcomes)
-                for text in outcomes[0].requirements
-            },
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the object that `eval --json` prints."""
-        return {key: value for key, value in asdict(self).items() if value != ""}
+def environment_name(task: Task) -> str:
+    """Return where the task's episodes run."""
+    return task.env.id if task.env and not runs_on_plant(task) else THE_PLANT
 
 
 class Rollouts:
@@ -83,7 +35,7 @@ class Rollouts:
         self.task = task
         first = envs[0] if envs else task_env(task)
         self.world = symbolic(first)
-        width = 1 if self.world and self.world.executive.shared else _SIDE_BY_SIDE
+        width = 1 if self.world and self.world.executive.shared else SIDE_BY_SIDE
         self.envs = envs or [first, *(task_env(task) for _ in range(width - 1))]
         self.monitors: list[Monitor] = [env.get_wrapper_attr("monitor") for env in self.envs]
         self.discrete = not isinstance(self.envs[0].action_space, gym.spaces.Box)
@@ -102,18 +54,21 @@ class Rollouts:
     def run(
         self,
         policy: Policy,
-        seeds: Sequence[int],
+        seeds: Sequence[int | None],
         record: int = 0,
-        options: dict[str, Any] | None = None,
+        options: Options | list[Options] = None,
         on_state: Callable[[], None] | None = None,
     ) -> list[Episode]:
-        """Run one episode per seed, and keep the states of the first `record`."""
+        """Run one episode per seed, and keep the states of the first `record`. The `options`
+        are for all resets, or for each."""
         self._check_fit(policy)
-        episodes = [Episode() for _ in seeds]
+        episodes = [Episode(seed) for seed in seeds]
+        each = options if isinstance(options, list) else [options] * len(seeds)
         space, width, masks = self.envs[0].action_space, len(self.envs), self._masks(policy)
 
         def note(number: int, obs: Any) -> bool:
             monitor, episode = self.monitors[number % width], episodes[number]
+            episode.state_margins.append(monitor.margins)
             if number < record:
                 episode.values.append(tuple(map(float, monitor.values)))
                 episode.truths.append(tuple(map(bool, monitor.truths)))
@@ -125,7 +80,7 @@ class Rollouts:
         for first in range(0, len(seeds), width):
             numbers = range(first, min(first + width, len(seeds)))
             seen = {
-                n: self.envs[n % width].reset(seed=seeds[n], options=options)[0] for n in numbers
+                n: self.envs[n % width].reset(seed=seeds[n], options=each[n])[0] for n in numbers
             }
             seen = {n: obs for n, obs in seen.items() if not note(n, obs)}
             while seen:
@@ -133,16 +88,30 @@ class Rollouts:
                 if masks:
                     outputs = masked(outputs, [masks[n % width]() for n in seen])
                 for n, action in zip(list(seen), to_actions(space, outputs), strict=True):
+                    if n < record:
+                        episodes[n].actions.append(np.array(action))
                     seen[n], reward, terminated, truncated, info = self.envs[n % width].step(action)
                     episodes[n].shaped_return += float(reward)
                     episodes[n].env_return += float(info["reqward"]["env_reward"])
                     if note(n, seen[n]) or terminated or truncated:
                         del seen[n]
             for n in numbers:
-                episodes[n].outcome = self.monitors[n % width].outcome()
-                if world := symbolic(self.envs[n % width]):
-                    episodes[n].plan, episodes[n].seconds = world.plan, world.time
+                self._conclude(episodes[n], n % width, recorded=n < record)
         return episodes
+
+    def _conclude(self, episode: Episode, place: int, recorded: bool) -> None:
+        env, monitor = self.envs[place], self.monitors[place]
+        episode.outcome = outcome = monitor.outcome()
+        episode.end = how_it_ended(monitor, env.get_wrapper_attr("shaping").world_ended)
+        columns = np.array(episode.state_margins, float).T
+        episode.margins = tuple(
+            episode_margin(r, margins, outcome.requirements[r.text])
+            for r, margins in zip(self.task.requirements, columns, strict=True)
+        )
+        if not recorded:
+            episode.state_margins.clear()
+        if world := symbolic(env):
+            episode.plan, episode.seconds = world.plan, world.time
 
     def _masks(self, policy: Policy) -> list[Callable[[], Any]]:
         """Return each environment's source of masks, if this policy or this world needs them."""

@@ -35,6 +35,7 @@ class Trace:
     sensor_noise: Rows | None  # added to the observation before each action
     replayed_on: str = "plant"
     disturbances: dict[str, Rows] | None = None  # in each step; for an ode, on even parts of it
+    seed: int | None = None  # of the episode, if there is no plant; `states` are then observations
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ class RequirementVerdict:
     holds_from: int | None = None  # the step from which a proven `conquer` holds
     detail: dict[str, Any] | None = None  # the verifier's answer, for a property file
     last_trigger: int | None = None  # the last step from which a response is proven, if bounded
+
+
+@dataclass(frozen=True)
+class Effort:
+    """What a search asked of an environment. The `resets` include those of the `episodes`."""
+
+    episodes: int
+    resets: int
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ class Proof:
     starts: dict[str, Any] | None = field(default=None, repr=False)  # see `start_map`
     ends_by: int | None = None  # the latest step at which an `achieve` ends an episode
     advice: str = ""  # what to do about the counterexample
+    search: Effort | None = None  # for a failing episode, where there is no plant
 
     def __post_init__(self) -> None:
         evidence = {

@@ -11,6 +11,8 @@ import jinja2
 from reqward import files
 from reqward.deploy.folder import StoredRun, stored_run
 from reqward.errors import InputError
+from reqward.evaluate.episode import ENDS
+from reqward.evidence.confidence import at_least, guarantee
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.explain.bracket import rounded
 from reqward.report.charts import MAX_CHARTS, learning_curves, variable_chart
@@ -50,6 +52,9 @@ def report_page(stored: StoredRun, place: Path) -> str:
         "g": lambda x: f"{x:.6g}",
         "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
         "rounded": rounded,
+        "at_least": at_least,
+        "guarantee": guarantee,
+        "ended": ENDS.get,
     }
     try:
         return template("report.html", **filters).render(

@@ -10,7 +10,8 @@ from reqward import files
 from reqward.check.opening import try_environment
 from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.rollout import Evaluation, Rollouts, evaluation_seeds
+from reqward.evaluate.evaluation import Evaluation
+from reqward.evaluate.rollout import Rollouts, evaluation_seeds
 from reqward.evidence.certificate import digest
 from reqward.evidence.run_folder import RunFolder
 from reqward.policy.file import Policy

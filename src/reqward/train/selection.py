@@ -11,7 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from reqward.check.proof import Prover
-from reqward.evaluate.rollout import Evaluation, Rollouts
+from reqward.evaluate.evaluation import Evaluation
+from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.train.history import History

@@ -6,16 +6,18 @@ that takes effect.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
-from reqward.errors import did_you_mean
+from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import follow
 from reqward.expr.tree import Step, read
+from reqward.plant.model import Range
 from reqward.task.load import parse_task
 from reqward.task.task import Task
 from reqward.wrappers.single import Env
@@ -23,6 +25,35 @@ from reqward.wrappers.vector import SHAPE_EACH, Vector
 from reqward.wrappers.vector_info import Info
 
 Setter = Callable[[Any, Any], None]  # takes the members' mask, and a value for each of them
+FIXED = "randomize"  # the option of `reset` that gives values, by name, in place of drawn ones
+DELAY = "action_delay"
+
+
+def drawn_ranges(task: Task) -> dict[str, Range]:
+    """Return the range of each number that is drawn once for an episode; the delay's is last."""
+    if not task.randomize:
+        return {}
+    ranges = {_label(path): ends for path, ends in task.randomize.parameters.items()}
+    return ranges | ({DELAY: task.randomize.action_delay} if task.randomize.action_delay[1] else {})
+
+
+def _label(path: tuple[Step, ...]) -> str:
+    text = str(read(*path))
+    return text if text == f"env.{DELAY}" else text.removeprefix("env.")
+
+
+def check_fixed(task: Task, fixed: Mapping[str, float]) -> None:
+    """Refuse values that the task could not have drawn."""
+    ranges = drawn_ranges(task)
+    for name, value in fixed.items():
+        if name not in ranges:
+            fix = did_you_mean(name, ranges, "Drawn")
+            raise InputError(f'"randomize" draws no "{name}".', fix, task.file)
+        low, high = ranges[name]
+        if not isinstance(value, Real) or not low <= value <= high or (name == DELAY and value % 1):
+            kind = "a whole number" if name == DELAY else "a number"
+            cause = f"{name} must be {kind} from {low:.15g} to {high:.15g}, not {value!r}."
+            raise task.error("randomize", cause)
 
 
 class _Chance:
@@ -31,7 +62,8 @@ class _Chance:
     def __init__(self, task: Task, env: Any, size: int, seen: Any, actions: Any) -> None:
         assert task.randomize
         self._settings, self._rng = task.randomize, np.random.default_rng()
-        self._setters = [_setter(task, env, path) for path in task.randomize.parameters]
+        self._setters = {_label(p): _setter(task, env, p) for p in task.randomize.parameters}
+        self.drawn: dict[str, Any] = {}  # for the members that began last
         self._noise = _deviations(task, seen)
         self._idle = _idle(task, actions) if task.randomize.action_delay[1] else None
         self._delays, self._members = np.zeros(size, int), np.arange(size)
@@ -39,14 +71,22 @@ class _Chance:
             shape = (task.randomize.action_delay[1] + 1, size, *self._idle.shape)
             self._queue = np.zeros(shape, self._idle.dtype)  # the newest action first
 
-    def begin(self, members: Any, seed: Any = None) -> None:
+    def begin(self, members: Any, seed: Any = None, fixed: Mapping[str, float] = {}) -> None:
+        """A `fixed` value is drawn all the same, so that the seed's other draws stay."""
         if seed is not None:
             self._rng = np.random.default_rng([*np.ravel(seed), 3])
         count, (least, most) = int(members.sum()), self._settings.action_delay
-        for put, (low, high) in zip(self._setters, self._settings.parameters.values(), strict=True):
-            put(members, self._rng.uniform(low, high, count))
+        for name, (low, high) in zip(
+            self._setters, self._settings.parameters.values(), strict=True
+        ):
+            self.drawn[name] = self._rng.uniform(low, high, count)
         if self._idle is not None:
-            self._delays[members] = self._rng.integers(least, most + 1, count)
+            self.drawn[DELAY] = self._rng.integers(least, most + 1, count)
+        self.drawn |= {name: np.full(count, value) for name, value in fixed.items()}
+        for name, put in self._setters.items():
+            put(members, self.drawn[name])
+        if self._idle is not None:
+            self._delays[members] = self.drawn[DELAY]
         self.forget(members)
 
     def forget(self, members: Any) -> None:
@@ -142,9 +182,19 @@ class RandomizedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
         gym.utils.RecordConstructorArgs.__init__(self, task=task.recorded, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self._chance = _Chance(task, env, 1, env.observation_space, env.action_space)
+        self._task = task
+
+    @property
+    def randomized(self) -> dict[str, float]:
+        """This episode's parameters and delay."""
+        return {name: values.item() for name, values in self._chance.drawn.items()}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._chance.begin(self._ONE, seed)
+        fixed = {}
+        if options and FIXED in options:
+            check_fixed(self._task, fixed := options[FIXED])
+            options = {key: value for key, value in options.items() if key != FIXED} or None
+        self._chance.begin(self._ONE, seed, fixed)
         obs, info = self.env.reset(seed=seed, options=options)
         return self._chance.sensed(obs), info
 

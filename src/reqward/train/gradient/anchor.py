@@ -6,7 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from reqward.evaluate.rollout import Episode, Rollouts
+from reqward.evaluate.episode import Episode
+from reqward.evaluate.rollout import Rollouts
 from reqward.expr.numeric import Array
 from reqward.loop.passes import backpropagate
 from reqward.policy.file import Policy

@@ -1,0 +1,106 @@
+"""The statistics of a sample of episodes."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from reqward.evaluate.episode import ENDS, Episode
+from reqward.evaluate.rollout import SIDE_BY_SIDE, environment_name
+from reqward.evidence.confidence import lower_bound, upper_bound
+from reqward.task.task import Task
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The answer of `eval`. S+T+C is the S+T rate weighted by the comfort share.
+
+    The bounds hold only if neither the episodes nor the policy were picked by their outcome.
+    """
+
+    environment: str  # where the episodes ran
+    episodes: int
+    rates: dict[str, float]
+    score: float
+    env_return: float
+    shaped_return: float
+    requirements: dict[str, float]
+    confidence: dict[str, float]  # the lower bounds on S and S+T
+    bounds: dict[str, float]  # the lower bound for each requirement that an episode can fail
+    margins: dict[str, float | None]  # the least of each requirement, if that is finite
+    ends: dict[str, int]
+    failures: list[int]  # the seeds of the episodes that S+T does not count
+    network_note: str = ""  # how a user's file was read
+    rate: float | None = None  # which S+T is to reach
+    reached: bool | None = None  # None if the bounds lie on both sides of it
+
+    @staticmethod
+    def of(task: Task, episodes: Sequence[Episode], rate: float | None = None) -> Evaluation:
+        outcomes = [episode.outcome for episode in episodes if episode.outcome]
+        sample = [episode.outcome for episode in _independent(episodes) if episode.outcome]
+        met, count = sum(o.safe and o.target for o in sample), len(sample)
+        least = map(min, zip(*(episode.margins for episode in episodes), strict=True))
+        evaluation = Evaluation(
+            environment=environment_name(task),
+            episodes=len(outcomes),
+            rates={
+                "S": fmean(o.safe for o in outcomes),
+                "S+T": fmean(o.safe and o.target for o in outcomes),
+                "S+T+C": fmean((o.safe and o.target) * o.comfort for o in outcomes),
+            },
+            score=fmean(o.score for o in outcomes),
+            env_return=fmean(episode.env_return for episode in episodes),
+            shaped_return=fmean(episode.shaped_return for episode in episodes),
+            requirements={
+                text: fmean(o.requirements[text] for o in outcomes)
+                for text in outcomes[0].requirements
+            },
+            confidence={
+                "S": lower_bound(sum(o.safe for o in sample), count),
+                "S+T": lower_bound(met, count),
+            },
+            bounds={
+                r.text: lower_bound(sum(bool(o.requirements[r.text]) for o in sample), count)
+                for r in task.requirements
+                if r.kind != "encourage"
+            },
+            margins={
+                r.text: margin + 0.0 if math.isfinite(margin) else None  # -0 + 0 is 0
+                for r, margin in zip(task.requirements, least, strict=True)
+            },
+            ends={end: sum(episode.end == end for episode in episodes) for end in ENDS},
+            failures=[e.seed for e in episodes if e.failed and e.seed is not None],
+            rate=rate,
+        )
+        if rate is not None and evaluation.confidence["S+T"] >= rate:
+            return replace(evaluation, reached=True)
+        if rate is not None and upper_bound(met, count) < rate:
+            return replace(evaluation, reached=False)
+        return evaluation
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the object that `eval --json` prints."""
+        left_out = ("rate", "reached") if self.rate is None else ()
+        return {k: v for k, v in asdict(self).items() if v != "" and k not in left_out}
+
+
+def _independent(episodes: Sequence[Episode]) -> Sequence[Episode]:
+    """Return the episodes that a bound may count. If an environment seeds itself once and ignores
+    the seed of `reset`, the copies that run side by side all play the same episode."""
+    marks = [(episode.env_return, episode.margins, episode.end) for episode in episodes]
+    groups = [
+        {*marks[first : first + SIDE_BY_SIDE]} for first in range(0, len(marks), SIDE_BY_SIDE)
+    ]
+    if len(marks) < 2 * SIDE_BY_SIDE or len({*marks}) == 1 or max(map(len, groups)) > 1:
+        return episodes
+    warnings.warn(
+        "the environment's copies repeat each other's episodes, so the bounds count one in "
+        f"{SIDE_BY_SIDE} and no seed replays. Have reset call super().reset(seed=seed), and draw "
+        "from self.np_random",
+        stacklevel=1,
+    )
+    return episodes[::SIDE_BY_SIDE]

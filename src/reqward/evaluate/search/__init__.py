@@ -1,0 +1,1 @@
+"""The search for a failing episode where there is no plant."""
