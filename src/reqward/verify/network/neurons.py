@@ -39,9 +39,9 @@ from reqward.verify.network.workspace import Root, Workspace, narrow, run_togeth
 if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
 
-import os
-from reqward.verify.network import trees
-_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = int(os.environ.get("FL", 32)), 4, 8192  # domains for one neuron's bound
+_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = 32, 4, 8192  # domains for one neuron's bound
+_FIRST_STEPS, _MOST_STEPS = 8, 100  # of ascent: they rise by half whenever a domain stalls
+_FEW_BENT = 256  # nodes: with more, bounding them all after every cut costs more than it saves
 _PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for each clause
 
@@ -72,13 +72,13 @@ class Neurons:
         self._reduced: Reduced | None = None
         self._pools: list[Pool] = []
         self._leaves: Branches | None = None
-        self._deadline, self._steps = math.inf, self._rounds()
+        self._deadline, self._slices, self._steps = math.inf, self._rounds(), _FIRST_STEPS
         self.done = self.unsolved = False
         self.undecided = 0
 
     def advance(self, deadline: float) -> None:
         self._deadline = deadline
-        self.done = self.done or not next(self._steps, False)
+        self.done = self.done or not next(self._slices, False)
 
     def narrow(self, ends: Array, pin: int) -> None:
         """Tighten the query, as `workspace.narrow` does a box. What is closed stays closed."""
@@ -90,25 +90,29 @@ class Neurons:
         if self._leaves:
             self._leaves.narrow(ends, pin)
 
+    @property
+    def _is_shallow(self) -> bool:
+        bent = bent_on(self._graph, self._bounds)
+        return sum(bool(bent[span].any()) for span in self._graph.spans) < 2
+
     def _rounds(self) -> Iterator[bool]:
         work, limit = FULL_SLICE, _ASCENT
         while True:
-            levels = sum(bent_on(self._graph, self._bounds)[s].any() for s in self._graph.spans)
-            last = self._pieces or levels < 2 or limit > _LAST_LIMIT
+            last = self._pieces or self._is_shallow or limit > _LAST_LIMIT
             yield from self._branch(math.inf if last else work)
-            if os.environ.get("V"): import time; print("tree", round(time.process_time(),2), self._open, self.proven_share(), [p.table["bounded"] for p in self._pools], min([p.open[:, LEAST].min(initial=0) for p in self._pools]))
             if not self._open:
                 return
             work = 0
             for span in self._graph.spans:
                 work += yield from self._refine(span, limit)
-            work *= float(os.environ.get("TW", 0.5))
-            if os.environ.get("V"): print("refined", limit, round(time.process_time(),2), [int(bent_on(self._graph, self._bounds)[s].sum()) for s in self._graph.spans])
+            work //= 2
             limit = max(_GROWTH * limit, _FIRST_LIMIT)
 
     def _lay_out(self, targets: Indices | None, capacity: int) -> Reduced:
         self._reduced = reduced = Reduced(self._graph, self._bounds, targets, self._atoms)
         self._pools = [Pool(reduced, s, capacity, bool(self._pieces)) for s in self._spaces]
+        for pool in self._pools:
+            pool.table.set(steps=self._steps)
         self._follow()
         return reduced
 
@@ -164,9 +168,12 @@ class Neurons:
         reduced = self._lay_out(None, _DEEPEST + len(self._open))
         self._pools[0].replace(self._roots(reduced))
         self._leaves = None
+        coupled = self._is_shallow or bool(self._graph.smooth_kinds)
+        retighten = coupled and reduced.bent <= _FEW_BENT and not self._pieces
         while work > 0 and (busy := self._share_out()):
-            for pool in busy if self._pieces else ():
-                pool.table.set(next_number=self._pieces.reserve(2 * len(pool.cuts)))
+            for pool in busy:
+                first = self._pieces.reserve(2 * len(pool.cuts)) if self._pieces else 0
+                pool.table.set(next_number=first, steps=self._steps, retighten=retighten)
             self._boxes.run([pool.space for pool in busy], layout.BRANCH, FULL_SLICE)
             work -= sum(FULL_SLICE - int(pool.space.control[layout.WORK]) for pool in busy)
             yield True
@@ -174,7 +181,7 @@ class Neurons:
                 self._record(reduced, pool)
                 if pool.space.control[layout.STALLED]:
                     pool.space.control[layout.STALLED] = 0
-                    trees.TUNE[5] = min(trees.TUNE[5] * 1.5, 100); trees.TUNE[7] = max(trees.TUNE[7], trees.TUNE[5] / 2)
+                    self._steps = min(self._steps * 3 // 2, _MOST_STEPS)
                     for _ in self._by_programs(reduced, pool.pop()):
                         work -= FULL_SLICE // 4
                         yield True

@@ -26,10 +26,6 @@ from reqward.verify.network.workspace import Workspace
 
 _LOG_SIZE = 1024
 _LANE_ROWS = GROUP + 5 + LANES
-import os
-TUNE = np.array([.8, .25, .6, .95, 1, 8, 0, 10, 20.0, 0, 0, 0.02])
-for part in os.environ.get("TUNE", "").split():
-    TUNE[int(part.split("=")[0])] = float(part.split("=")[1])
 
 
 def bent_on(graph: Graph, bounds: Array) -> Any:
@@ -160,7 +156,6 @@ class Pool:
             cuts=self.cuts,
             leaves=self.leaves,
             log_size=_LOG_SIZE * logged,
-            tune=TUNE,
         )
         space.table.set(tree=self.table)
         space.control[layout.STALLED] = 0

@@ -47,6 +47,8 @@ from reqward.verify.network.kernel.tree_layout import (
 
 np: Any = numpy  # whose functions take lanes here
 _TINY = 1e-300
+_MOMENTUM, _FORGETTING = 0.8, 0.9  # AdaMax's beta_1 and beta_2
+_ALPHA_RATE, _BETA_RATE, _DECAY = 0.25, 0.6, 0.95  # first steps, and their shrinking per step
 
 
 @jit
@@ -99,10 +101,10 @@ def _backward(t: Tree, margin: float) -> tuple[Lanes, Lanes]:
 
 
 @jit
-def _adamax(state: Rows, mean: int, size: int, gradient: Lanes, momentum: float) -> Lanes:
+def _adamax(state: Rows, mean: int, size: int, gradient: Lanes) -> Lanes:
     """Return a step of at most about 1."""
-    state[mean] = momentum * state[mean] + (1 - momentum) * gradient
-    state[size] = np.maximum(0.9 * state[size], abs(gradient))
+    state[mean] = _MOMENTUM * state[mean] + (1 - _MOMENTUM) * gradient
+    state[size] = np.maximum(_FORGETTING * state[size], abs(gradient))
     return state[mean] / (state[size] + _TINY)
 
 
@@ -110,7 +112,6 @@ def _adamax(state: Rows, mean: int, size: int, gradient: Lanes, momentum: float)
 def _forward(t: Tree, pace: Lanes) -> None:
     """Go up the lines from the inputs' `values`, and step each alpha and beta."""
     values, gathered = t.values, t.lane
-    momentum, alpha_pace = t.tune[0], t.tune[1] * pace
     for first in range(t.start[1], t.start[t.levels + 1], GROUP):
         _gather(t.forwards, first, values, gathered)
         for j in range(first, first + GROUP):
@@ -124,14 +125,14 @@ def _forward(t: Tree, pace: Lanes) -> None:
             change = _part(state, rising, TURN) * z + _part(state, rising, SHIFT)
             values[j] = _part(state, rising, SLOPE) * z + _part(state, rising, OFFSET)
             values[j] += alpha * change
-            alpha += alpha_pace * _adamax(state, ALPHA_MEAN, ALPHA_SIZE, c * change, momentum)
+            alpha += _ALPHA_RATE * pace * _adamax(state, ALPHA_MEAN, ALPHA_SIZE, c * change)
             state[ALPHA] = where(alpha > 0.0, where(alpha < 1.0, alpha, 1.0), 0.0)
             # A beta keeps its sign until it is 0, and from there follows the bound that z breaks.
             over, under = z - state[HIGH], z - state[LOW]
             upper = where(beta, beta > 0.0, over > 0.0)
             lower = where(beta, beta < 0.0, under < 0.0)
             gradient = where(upper, over, where(lower, under, 0.0))
-            beta += pace * state[RATE] * _adamax(state, BETA_MEAN, BETA_SIZE, gradient, momentum)
+            beta += pace * state[RATE] * _adamax(state, BETA_MEAN, BETA_SIZE, gradient)
             state[BETA] = where(where(beta > 0.0, upper, lower), beta, 0.0)
 
 
@@ -145,9 +146,7 @@ def _set_rates(t: Tree, unit: Lanes) -> None:
                 state = at(t.state, STATE * t.place[j])
                 term = (state[COEFFICIENT] + state[WANTED]) * t.width[t.place[j]]
                 energy, count = energy + term * term, count + 1
-        typical = t.tune[2] * np.sqrt(
-            where(energy, energy, t.tune[4] * unit * unit) / max(count, 1)
-        )
+        typical = _BETA_RATE * np.sqrt(where(energy, energy, unit * unit) / max(count, 1))
         for j in range(t.start[level], t.start[level + 1]):
             if t.place[j] >= 0:
                 state = at(t.state, STATE * t.place[j])
@@ -167,7 +166,7 @@ def ascend(t: Tree, goal: Lanes, unit: Lanes, margin: float, steps: int) -> tupl
     for step in range(steps):
         if total(best > goal) == LANES:
             break
-        pace = t.tune[3] ** step / (1 - t.tune[0] ** (step + 1))
+        pace = _DECAY**step / (1 - _MOMENTUM ** (step + 1))
         _forward(t, where(best > goal, 0.0, pace))
         bound, paid = _backward(t, margin)
         best = where(bound > best, bound, best)

@@ -27,7 +27,7 @@ from reqward.verify.network.kernel.tree_layout import (
     CHOICE,
     CUT,
     CUT_AT,
-    DEPTH,
+    NEWLY_CUT,
     DOMAIN_HEAD,
     FIELDS,
     GROUP,
@@ -44,6 +44,7 @@ from reqward.verify.network.kernel.tree_layout import (
 
 # Rows of `lane`, after the GROUP that `ascent` uses.
 _GOAL, _UNIT, _BOUND, _PAID, _CHOSEN, _HEADS = range(GROUP, GROUP + 6)
+_RANGE_STEPS, _ROOT_STEPS = 10, 20  # of ascent for a neuron's range: in a tree, and at its root
 _NODE_WORK = 400  # of one step for one node, beside 4 for each weight
 
 
@@ -112,7 +113,7 @@ def _tighten(m: Memory, t: Tree, row: Floats, first: int, count: int, steps: int
 
 @jit
 def _is_due(t: Tree, row: Floats) -> bool:
-    return bool(t.tune[6] and row[DEPTH] >= t.tune[6])
+    return bool(t.retighten and row[NEWLY_CUT])
 
 
 @jit
@@ -147,11 +148,11 @@ def _expand(m: Memory, t: Tree, goal: float, ordered: bool) -> int:
                 ends = fields(row, choice)
                 least, most = (row[CUT], ends[HIGH]) if half else (ends[LOW], row[CUT])
                 set_range(m, t, choice, count, least, most)
-                head[NUMBER], head[DEPTH] = t.next_number, row[DEPTH] + 1
+                head[NUMBER], head[NEWLY_CUT] = t.next_number, 1
                 head[HALVINGS] += 1
                 t.next_number += 1
             count += 1
-    _bound(m, t, count, int(t.tune[5]))
+    _bound(m, t, count, t.steps)
     choose(t, at(t.lane, _CHOSEN))
     floor, lowest, bounds = 0 if ordered else t.height, -1, _scratch(t, _BOUND)
     for lane in range(count):
@@ -175,15 +176,26 @@ def _expand(m: Memory, t: Tree, goal: float, ordered: bool) -> int:
 
 @jit
 def _retighten(m: Memory, t: Tree, row: Floats) -> bool:
+    """Tighten every bent node's range to a domain's cuts. Return whether any of it is left."""
     count = 0
     for k in range(t.bent):
         if _bends(m, t, row, k):
             t.jobs[count], count = k, count + 1
     for first in range(0, count, LANES // 2):
-        if not _tighten(m, t, row, first, min(LANES // 2, count - first), int(t.tune[7])):
+        if not _tighten(m, t, row, first, min(LANES // 2, count - first), max(_RANGE_STEPS, t.steps // 2)):
             return False
-    row[DEPTH], row[CHOICE] = 0, UNBOUNDED
+    row[NEWLY_CUT], row[CHOICE] = 0, UNBOUNDED
     return True
+
+
+@jit
+def _retighten_top(m: Memory, t: Tree) -> None:
+    """Retighten as many top domains as one expansion takes, and drop the empty ones."""
+    for position in range(t.height - 1, max(t.height - 1 - LANES // 2, -1), -1):
+        if _is_due(t, domain(t, position)) and not _retighten(m, t, domain(t, position)):
+            t.height -= 1
+            for above in range(position, t.height):
+                t.order[above], t.order[above + 1] = t.order[above + 1], t.order[above]
 
 
 @jit
@@ -197,12 +209,7 @@ def branch(m: Memory, t: Tree) -> None:
             m.control[layout.STALLED] = 1
             return
         if _is_due(t, domain(t, t.height - 1)):
-            due = 0
-            for position in range(t.height - 1, max(t.height - 1 - LANES // 2, -1), -1):
-                if _is_due(t, domain(t, position)) and not _retighten(m, t, domain(t, position)):
-                    t.height -= 1
-                    for above in range(position, t.height):
-                        t.order[above], t.order[above + 1] = t.order[above + 1], t.order[above]
+            _retighten_top(m, t)
             continue
         lane = _expand(m, t, 0.0, False)
         if lane >= 0:
@@ -232,7 +239,7 @@ def refine(m: Memory, t: Tree) -> None:
         if t.limit <= 1:
             count = min(t.jobs_left, LANES // 2)
             t.jobs_left -= count
-            _tighten(m, t, t.root, t.jobs_left, count, t.limit * int(t.tune[8]))
+            _tighten(m, t, t.root, t.jobs_left, count, t.limit * _ROOT_STEPS)
             continue
         t.jobs_left -= 1
         k = t.jobs[t.jobs_left]

@@ -9,7 +9,7 @@ FAR = 1e300  # in place of an infinite bound, so that 0 times it is 0
 
 # A domain is a row: these, and then for each bent node the four FIELDS, one after the other.
 # OBJECTIVE is +-(1 + the bent node whose sum, times that sign, is bounded from below).
-NUMBER, CLAUSE, OBJECTIVE, LEAST, HALVINGS, DEPTH, CHOICE, CUT, DOMAIN_HEAD = range(9)
+NUMBER, CLAUSE, OBJECTIVE, LEAST, HALVINGS, NEWLY_CUT, CHOICE, CUT, DOMAIN_HEAD = range(9)
 LOW, HIGH, ALPHA, BETA, FIELDS = range(5)
 UNBOUNDED, STUCK = -1, -2  # in place of a CHOICE of the node to cut
 
@@ -75,4 +75,5 @@ class Tree(Record):
     log_size: int  # 0 if there is no log
     next_number: int
     bounded: int  # domains so far
-    tune: Floats
+    steps: int  # of ascent, for each domain
+    retighten: int  # whether every cut is followed by new bounds on all bent nodes
