@@ -7,7 +7,7 @@ within the margin.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
@@ -81,7 +81,7 @@ class Graph:
             parts = np.array([f.kind, f.parameter, f.low, f.high])
             differs = np.append(True, (parts[:, 1:] != parts[:, :-1]).any(axis=0))
             numbers.append(len(curves) + np.cumsum(differs) - 1)
-            curves += _chosen(f, differs).curves
+            curves += f.take(differs).curves
         return curve_table(curves), np.concatenate(numbers)
 
     @cached_property
@@ -110,11 +110,6 @@ def graph_of(network: Network) -> Graph:
         place[own] = nodes + np.arange(len(own))
         places.append(place)
         if len(own):
-            levels.append(Level(matrix[own], layer.bias[own], _chosen(layer.activation, own)))
+            levels.append(Level(matrix[own], layer.bias[own], layer.activation.take(own)))
             nodes += len(own)
     return Graph(network.inputs, tuple(levels), tuple(places))
-
-
-def _chosen(f: Activation, which: Any) -> Activation:
-    parts = ("kind", "low", "high", "parameter")
-    return replace(f, **{part: getattr(f, part)[which] for part in parts})

@@ -27,6 +27,7 @@ from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.linearised import Linearised
+from reqward.verify.network.products import balanced
 from reqward.verify.network.replay import Witness
 from reqward.verify.network.workspace import Root, Workspace, narrow
 
@@ -194,6 +195,8 @@ class Search:
         if self.proven:
             return
         case = replace(self._case, low=self._root[0], high=self._root[1])
+        if not self.pieces:  # the audit bounds the network as it is
+            self._network = balanced(self._network, *self._root)
         space = Workspace(graph_of(self._network), case, self._stop, self._ball, bool(self.pieces))
         root = space.bound()
         defined = not space.control[layout.UNDEFINED]  # if not, only halving can help
