@@ -11,7 +11,7 @@ from reqward import highs
 from reqward.audit.common import rounding
 from reqward.audit.functions import chord, defined, derivative, offsets
 from reqward.audit.matrices import matrices, times
-from reqward.policy.network import LINEAR, Network
+from reqward.policy.network import LINEAR, SIGMOID, TANH, Network
 
 
 def weighed(weights: Any, values: Any) -> Any:
@@ -41,7 +41,10 @@ class Bounds:
         self.margin = rounding(sum(ends.shape[2] for ends in inherited))
         self.matrices = matrices(network)
         self.defined = np.ones(len(inherited[0]), bool)
-        size, values = self.scales[0], inherited[0]
+        # Tighter intervals may give other lines, and those looser ranges than a leaf's multipliers
+        # were chosen for. So ranges are only magnitudes unless a function's domain needs more.
+        plain, size = network.kinds <= {LINEAR, TANH, SIGMOID}, self.scales[0]
+        values = np.stack([-size, size], axis=1) if plain else inherited[0]
         for position, layer in enumerate(network.layers):
             f, ends, matrix = layer.activation, self.ranges[position + 1], self.matrices[position]
             low, high = ends[:, 0], ends[:, 1]
@@ -63,6 +66,8 @@ class Bounds:
             # A curve's own rounding is a share of 1, of its value and of its argument.
             error = self.margin * np.where(curved, 1 + size + np.nan_to_num(total, posinf=0), 0)
             values += np.stack([-error, error], axis=1)
+            if plain:
+                values = np.stack([-size, size], axis=1)
             gain = np.maximum(np.abs(self.lines[-1][:, 0]).max(axis=0), max(1, abs(f.leak)))
             self.scales.append(2 * gain * total + 2 * max(1, abs(f.leak)) * (size + curved))
 

@@ -36,7 +36,9 @@ def check_leaf(
     lam = np.array([number(weight) for _, weight in entry["atoms"]], object if exact else float)
     if not set(chosen) <= active or not np.all(lam > 0):
         raise RejectedError("a leaf uses a constraint that does not hold there")
-    given = {(layer, index): number(nu) for layer, index, nu in entry["neurons"]}
+    given: list[dict[int, Any]] = [{} for _ in network.layers]
+    for position, index, nu in entry["neurons"]:
+        given[position][index] = number(nu)
     rows, limits = (table[chosen] for table in case.rows(network.outputs))
     direct, total = lam @ convert(rows), -(lam @ convert(limits))
     size = lam.astype(float)
@@ -45,21 +47,25 @@ def check_leaf(
     )
     c = direct[network.inputs :]
     for position in reversed(range(len(network.layers))):
-        layer, nu = network.layers[position], c * 0
-        if not defined(layer.activation, *ranges[position + 1]).all():
+        layer, (low, high) = network.layers[position], ranges[position + 1]
+        if not defined(f := layer.activation, low, high).all():
             raise RejectedError("a function may be undefined on a leaf")
-        for j, (low, high) in enumerate(ranges[position + 1].T.tolist()):
-            f = layer.activation
-            slope = f.leak if high <= f.low[j] or low >= f.high[j] else 1
-            nu[j] = given.get((position, j), c[j] * number(slope))
-            if c[j] or nu[j]:
-                total += _lowest(f, j, c[j], nu[j], low, high, number)
+        slopes = np.where((high <= f.low) | (low >= f.high), f.leak, 1.0)
+        nu = c * convert(slopes)
+        for j, multiplier in given[position].items():
+            nu[j] = multiplier
+        used = (c != 0) | (nu != 0)
+        straight = np.flatnonzero(used & (f.kind == LINEAR))
+        parts = (part[straight] for part in (c, nu, low, high))
+        total += _lowest_straight(f.take(straight), *parts, convert)
+        for j in np.flatnonzero(used & (f.kind != LINEAR)).tolist():
+            least = lowest(f.take([j]), c[j], nu[j], float(low[j]), float(high[j]))
+            total += number(least) if math.isfinite(least) else -math.inf
         handled += _weighed((np.abs(c) + np.abs(nu)).astype(float), scales[position + 1])
         total, c = total + nu @ convert(layer.bias), nu @ convert(layer.weight)
-    for weight, (low, high) in zip(c + direct[: network.inputs], ranges[0].T.tolist(), strict=True):
-        if weight:
-            end = low if weight > 0 else high
-            total += weight * number(end) if math.isfinite(end) else -math.inf
+    c = c + direct[: network.inputs]
+    ends = np.where(c > 0, *ranges[0])[c != 0]
+    total += c[c != 0] @ convert(ends) if np.isfinite(ends).all() else -math.inf
     if not exact or not network.exact:
         total -= margin * handled + 1e-300
     atoms = list(case.atoms)
@@ -77,16 +83,14 @@ def _weighed(sizes: Any, scales: Any) -> float:
     return float(sizes[sizes > 0] @ scales[sizes > 0])
 
 
-def _lowest(f: Activation, j: int, c: Any, nu: Any, low: float, high: float, number: Any) -> Any:
-    """Return the least of c f(z) - nu z on [low, high]."""
-    if f.kind[j] != LINEAR:
-        least = lowest(f.take([j]), c, nu, low, high)
-        return number(least) if math.isfinite(least) else -math.inf
-    kinks = float(f.low[j]), float(f.high[j])
-    for end, kink, direction in zip((low, high), kinks, (-1, 1), strict=True):
-        slope = f.leak if math.isfinite(kink) else 1
-        if math.isinf(end) and direction * (c * number(slope) - nu) < 0:
+def _lowest_straight(f: Activation, c: Any, nu: Any, low: Any, high: Any, convert: Any) -> Any:
+    """Return the sum, over LINEAR neurons, of the least of c f(z) - nu z on [low, high]. That is
+    at an end or a kink, unless it falls without limit towards an open end."""
+    for end, kink, direction in ((low, f.low, -1), (high, f.high, 1)):
+        slope = convert(np.where(np.isfinite(kink), f.leak, 1.0))
+        if np.any(np.isinf(end) & (direction * (c * slope - nu) < 0)):
             return -math.inf
-    points = [number(z) for z in (low, high, 0.0, *kinks) if math.isfinite(z) and low <= z <= high]
-    values = [(z, number(min(max(z, kinks[0]), kinks[1]))) for z in points]
-    return min(c * (h + number(f.leak) * (z - h)) - nu * z for z, h in values)
+    points = np.clip([low, high, f.low, f.high], low, high)
+    points = np.where(np.isfinite(points), points, np.clip(0.0, low, high))
+    z, h = convert(points), convert(np.clip(points, f.low, f.high))
+    return np.sum(np.min(c * (h + convert(f.leak) * (z - h)) - nu * z, axis=0))

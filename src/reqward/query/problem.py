@@ -52,8 +52,7 @@ class Problem:
 
 def lower(query: Query, network: Network) -> Problem:
     formula = all_of([query.pre, query.bad])
-    if network.head in ("softmax", "logsoftmax") and not all(map(_is_of_order, atoms(formula))):
-        network = with_head_as_layers(network)
+    network = with_needed_head(network, formula)
     formula = over_scores(formula, network)
     definitions = _definitions(formula) if query.depth > 1 else {}
     formula = all_of(part for part in conjuncts(formula) if part not in definitions.values())
@@ -73,6 +72,13 @@ def lower(query: Query, network: Network) -> Problem:
     cases = split_cases(rewrite(formula, rename), network.inputs)
     cases = [within_saturation(case, network) for case in cases]
     return Problem(network, cases, np.reshape(places, (query.depth, -1)), definitions)
+
+
+def with_needed_head(network: Network, formula: Formula) -> Network:
+    """Return the network with a final softmax as layers, unless only its order matters."""
+    if network.head in ("softmax", "logsoftmax") and not all(map(_is_of_order, atoms(formula))):
+        return with_head_as_layers(network)
+    return network
 
 
 def over_scores(formula: Formula, network: Network) -> Formula:

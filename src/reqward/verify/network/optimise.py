@@ -65,8 +65,8 @@ class _Best(Witness):
     """Keeps the run with the least level."""
 
     def __init__(self, family: Family, problem: Problem) -> None:
-        super().__init__(family.query, family.policy, problem)
-        self._family, self.optimum = family, Optimum()
+        super().__init__(family.query, family.policy, problem.run)
+        self._family, self.problem, self.optimum = family, problem, Optimum()
         self.point: Array | None = None
         self.level = math.inf  # at which the search is
 

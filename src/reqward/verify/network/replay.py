@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from reqward.evidence.verdict import Counterexample
 from reqward.expr.functions import FUNCTIONS, ROWS
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
-from reqward.query.problem import Problem
 from reqward.query.query import Atom, Query, all_of, holds
 
 # Inequalities must hold exactly. Equations seldom can in floating point, so they get this share
@@ -53,10 +53,11 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
 
 
 class Witness:
-    """Is offered inputs of a problem's network, and keeps the first that is a violation."""
+    """Is offered points of a search, and keeps the first that is a violation. `run` returns a
+    point's inputs to the policy, one row per step."""
 
-    def __init__(self, query: Query, policy: Policy, problem: Problem) -> None:
-        self._query, self._policy, self.problem = query, policy, problem
+    def __init__(self, query: Query, policy: Policy, run: Callable[[Array], Array]) -> None:
+        self._query, self._policy, self._run = query, policy, run
         self.found: Counterexample | None = None
 
     def offer(self, point: Array, low: Array, high: Array) -> bool:
@@ -70,5 +71,5 @@ class Witness:
         return self._accepts(near) or self._accepts(point)
 
     def _accepts(self, point: Array) -> bool:
-        self.found = self.found or replay(self._query, self._policy, self.problem.run(point))
+        self.found = self.found or replay(self._query, self._policy, self._run(point))
         return self.found is not None

@@ -27,6 +27,7 @@ from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.linearised import Linearised
+from reqward.verify.network.pairs import Pair
 from reqward.verify.network.products import balanced
 from reqward.verify.network.replay import Witness
 from reqward.verify.network.workspace import Root, Workspace, narrow
@@ -49,6 +50,7 @@ UNDEFINED = (
 SIDE_BY_SIDE = 16  # cases
 _MAX_UNDECIDED = 20
 _LEAST_SHARE = 0.2  # seconds: it is better to finish some items than to start them all
+_ENDED = object()
 T = TypeVar("T")
 
 
@@ -67,17 +69,20 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
         problem = lower(query, policy.network)
     except UnsupportedError as error:
         return Finding("unknown", str(error))
-    witness = Witness(query, policy, problem)
+    witness, pair = Witness(query, policy, problem.run), None if certify else Pair.of(query, policy)
     with alarm(deadline) as stop:
         searches = [
             Search(problem.network, case, witness, certify, deadline, stop)
             for case in problem.cases
         ]
-        for _ in in_turns(searches, deadline):
-            if witness.found:
+        methods = [in_turns(searches, deadline), *([pair.steps(stop)] if pair else [])]
+        for _ in _racing(methods, deadline):
+            if found := witness.found or (pair and pair.witness.found):
+                return Finding("falsified", counterexample=found)
+            if pair and (pair.proven or all(search.proven for search in searches)):
                 break
-    if witness.found:
-        return Finding("falsified", counterexample=witness.found)
+    if pair and pair.proven:
+        return Finding("proven")
     if all(search.proven for search in searches):
         return Finding(
             "proven", trees=[s.pieces.listed() for s in searches if s.pieces] if certify else None
@@ -111,6 +116,18 @@ def sharing(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
         yield item, min(now + max(share, _LEAST_SHARE), deadline)
 
 
+def _racing(methods: list[Iterator[Any]], deadline: float) -> Iterator[None]:
+    """Give the methods equal time. Yield after each slice of work, and when one ends."""
+    spent = dict.fromkeys(reversed(methods), 0.0)
+    while spent and (started := time.monotonic()) < deadline:
+        method = min(spent, key=spent.__getitem__)
+        if next(method, _ENDED) is _ENDED:
+            del spent[method]
+        else:
+            spent[method] += time.monotonic() - started
+        yield
+
+
 def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
     """Yield after each slice of work, until all searches have ended or the time is up."""
     waiting = (search.steps() for search in searches)
@@ -140,13 +157,16 @@ class Search:
         self._deadline, self._stop, self._ball = deadline, stop, ball
         self._boxes: Boxes | None = None
         self._whole: Branches | Neurons | None = None  # branching on the whole box
+        self._neurons: Neurons | None = None  # the same, if it is in the kernel
         self._part: Branches | None = None  # and on one that halving cannot settle
         self._floor, self._root = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
         self.proven = self.unsolved = self.undefined = False
 
     def share(self) -> float:
-        return 1.0 if self.proven else max(1 - self._boxes.open_share(), 0) if self._boxes else 0.0
+        """Return how much of the case is proven: of its volume, or of a tree of neurons' cuts."""
+        halved = 1 - self._boxes.open_share() if self._boxes else 0.0
+        return max(float(self.proven), halved, self._neurons.proven_share() if self._neurons else 0.0)
 
     def narrow(self, ends: Array, pin: int) -> None:
         """Tighten the query, as `workspace.narrow` does a box, and keep the work done so far."""
@@ -173,7 +193,8 @@ class Search:
 
         programs = partial(self._branches, space, root)
         if self._boxes and not self._ball and not self._needs_programs and all(self._case.clauses):
-            return Neurons(space, root, self._case, self._boxes, programs, pieces)
+            self._neurons = Neurons(space, root, self._case, self._boxes, programs, pieces)
+            return self._neurons
         return programs(root.row, pieces)
 
     @property
@@ -233,4 +254,4 @@ class Search:
             # After an undecided leaf no proof is possible, but a clear violation may yet turn up.
             if undecided + (whole.undecided if whole else 0) >= _MAX_UNDECIDED and sum(spent) >= 1:
                 break
-        self._boxes = self._whole = self._part = None
+        self._boxes = self._whole = self._neurons = self._part = None

@@ -1,0 +1,92 @@
+"""Branching on neurons, on two inputs, where a grid or the linear regions give the truth."""
+
+import numpy as np
+import pytest
+from operators import around
+from support import ACTIVATIONS, drlp, random_policy, vnnlib
+from verify.test_exact import checked, cut, regions
+
+from reqward import verify_network
+from reqward.query.problem import lower
+from reqward.verify.network import neurons
+from reqward.verify.network.boxes import Boxes
+from reqward.verify.network.graph import graph_of
+from reqward.verify.network.replay import Witness
+from reqward.verify.network.solve import Search
+from reqward.verify.network.workspace import Workspace
+
+SQUARE = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
+GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 151)] * 2), axis=-1).reshape(-1, 2)
+BENT = sorted(set(ACTIVATIONS) - {"linear"})
+
+
+@pytest.fixture
+def branching_alone(monkeypatch):
+    """No box is halved, and trees are given up for new bounds after little work."""
+    monkeypatch.setattr(Search, "_pace", lambda _: (-1, np.inf))
+    monkeypatch.setattr(neurons, "FULL_SLICE", 400_000)
+
+
+def is_proven_blindly(net, prop, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Witness, "offer", lambda *args: False)
+        return verify_network(net, prop, timeout=0.3).verdict == "proven"
+
+
+@pytest.mark.usefixtures("branching_alone")
+@pytest.mark.parametrize("seed", range(12))
+def test_trees_decide_limits_beside_the_exact_least(seed, tmp_path, monkeypatch):
+    """The violation is y0 <= limit, alone or with y1 <= y0; or a limit that nothing reaches."""
+    sizes = [2, 14, 2] if seed % 4 == 3 else [2, 7, 6, 2]
+    net = random_policy(np.random.default_rng(seed), sizes, ["relu", "leaky", "clip"][seed % 3], 2)
+    polygons, extra = regions(net.network), ""
+    if seed % 2 and any(halves := [cut(p, [v[1] - v[0] for v in p]) for p in polygons]):
+        polygons, extra = halves, "(<= Y_1 Y_0)"
+    least = float(min(v[0] for p in polygons for v in p))
+
+    def below(limit):
+        return vnnlib(2, 2, f"{SQUARE} (assert (or (>= Y_1 99) (and (<= Y_0 {limit}) {extra})))")
+
+    assert checked(net, below(least - 1e-4), tmp_path).verdict == "proven"
+    assert verify_network(net, below(least - 1e-4)).verdict == "proven"
+    assert verify_network(net, below(least + 1e-4)).verdict == "falsified"
+    assert not is_proven_blindly(net, below(least + 1e-7), monkeypatch)
+
+
+@pytest.mark.usefixtures("branching_alone")
+@pytest.mark.parametrize("name", ["Elu", "Gelu", "SiLU", "Sin", "square", "Mul", "Log"])
+def test_trees_decide_smooth_networks(name, tmp_path, monkeypatch):
+    outputs = around(name).network(GRID)
+    least, gap = outputs.min(), 0.02 * np.ptp(outputs)
+    safe, unsafe = (vnnlib(2, 1, f"{SQUARE} (assert (<= Y_0 {y}))") for y in (least - gap, least))
+    if name != "Mul":  # which needs new ranges after each cut, and a certificate has none
+        assert checked(around(name), safe, tmp_path).verdict == "proven"
+    assert verify_network(around(name), safe).verdict == "proven"
+    assert not is_proven_blindly(around(name), unsafe, monkeypatch)
+
+
+@pytest.mark.parametrize("limit", [1, 64])
+@pytest.mark.parametrize("activation", BENT)
+def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit):
+    net = random_policy(np.random.default_rng(limit), [2, 11, 9, 7, 1], activation).network
+    [case] = lower(vnnlib(2, 1, f"{SQUARE} (assert (<= Y_0 0))").query, net).cases
+    space = Workspace(graph := graph_of(net), case, np.zeros(1, np.int64))
+    root = space.bound()
+    method = neurons.Neurons(space, root, case, Boxes(space, root, None, None), None, None)
+    for span in graph.spans:
+        list(method._refine(span, limit))
+    before, after = (space.by_layer(b)[1:] for b in (space.bounds(root.row), method._bounds))
+    for z, (least, most) in zip(net.sums(GRID), after, strict=True):
+        assert np.all((least <= z) & (z <= most))
+    assert np.diff(after[2], axis=0).sum() < np.diff(before[2], axis=0).sum()
+
+
+def test_many_inputs_are_proven_where_halving_and_plain_bounds_fail():
+    net = random_policy(np.random.default_rng(0), [60, 24, 24, 1], "relu")
+    prop = drlp("-0.3 <= x[0] <= 0.3\n@Exp\ny[0] > limit")
+    query = vnnlib(60, 1, "".join(f"(assert (<= -0.3 X_{i} 0.3))" for i in range(60))).query
+    [case] = lower(query, net.network).cases
+    space = Workspace(graph_of(net.network), case, np.zeros(1, np.int64))
+    by_intervals = space.bounds(space.bound().row)[0, -1]
+    answer = verify_network(net, prop, variables={"limit": by_intervals / 5}, timeout=60)
+    assert answer.verdict == "proven"
