@@ -2,7 +2,7 @@
 
 A tree of cuts tries to refute each clause. If it takes too long, the neurons' own bounds are
 tightened, level by level and each by a small tree, and a new tree starts from those. Each round
-has four times the work of the last. A domain that no cut helps goes to a linear program.
+has more work than the last. A domain that no cut helps goes to a linear program.
 """
 
 from __future__ import annotations
@@ -39,10 +39,13 @@ from reqward.verify.network.workspace import Root, Workspace, narrow, run_togeth
 if TYPE_CHECKING:
     from reqward.verify.network.branch import Branches
 
-_FIRST_LIMIT, _GROWTH, _LAST_LIMIT = 32, 4, 8192  # domains for one neuron's bound
+_SMALLEST, _FIRST_LIMIT, _LARGEST = 16, 64, 8192  # domains, in the tree for one neuron's bound
+_GROWTH = 4  # of the work for one level's bounds, from round to round
+_TREE_SHARE = 3  # the clauses' tree gets one in so many parts of the work that bounds got
+_DOMAINS_PER_ASCENT = 2  # that cost as much as one bound at the root, which takes more steps
+_PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _FIRST_STEPS, _MOST_STEPS = 8, 100  # of ascent: they rise by half whenever a domain stalls
 _FEW_BENT = 256  # nodes: with more, bounding them all after every cut costs more than it saves
-_PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for each clause
 
 
@@ -96,17 +99,23 @@ class Neurons:
         return sum(bool(bent[span].any()) for span in self._graph.spans) < 2
 
     def _rounds(self) -> Iterator[bool]:
-        work, limit = FULL_SLICE, _ASCENT
+        """Each level gets the same budget, so the early ones get larger trees: they are cheaper,
+        and the later ones gain little until those are tight."""
+        work, budget, gaining = FULL_SLICE, 0, not self._pieces
         while True:
-            last = self._pieces or self._is_shallow or limit > _LAST_LIMIT
-            yield from self._branch(math.inf if last else work)
+            yield from self._branch(work if gaining and not self._is_shallow else math.inf)
             if not self._open:
                 return
-            work = 0
+            work, costs = 0, []  # per level, of one domain for each bound
             for span in self._graph.spans:
-                work += yield from self._refine(span, limit)
-            work //= 2
-            limit = max(_GROWTH * limit, _FIRST_LIMIT)
+                work += yield from self._refine(span, _PLAIN)
+                if ascent := (yield from self._refine(span, _ASCENT)):
+                    costs.append(cost := -(-ascent // _DOMAINS_PER_ASCENT))
+                    if (limit := min(budget // cost, _LARGEST)) >= _SMALLEST:
+                        work += yield from self._refine(span, limit)
+                work += ascent
+            work, gaining = work // _TREE_SHARE, budget < _LARGEST * max(costs, default=0)
+            budget = max(_GROWTH * budget, _FIRST_LIMIT * min(costs, default=0))
 
     def _lay_out(self, targets: Indices | None, capacity: int) -> Reduced:
         self._reduced = reduced = Reduced(self._graph, self._bounds, targets, self._atoms)
@@ -122,24 +131,22 @@ class Neurons:
             self._reduced.follow(space.box(self._row), space.scale, space.total)
 
     def _refine(self, span: slice, limit: int) -> Generator[bool, None, int]:
-        """Tighten the bounds of a level's bent neurons. Return the work that it took."""
-        work = 0
-        for effort in sorted({_PLAIN, _ASCENT, limit}):
-            targets = span.start + np.flatnonzero(bent_on(self._graph, self._bounds)[span])
-            if not len(targets):
-                break
-            reduced = self._lay_out(targets, effort + 2 * LANES)
-            if reduced.bent == len(targets):
-                break  # their sums are linear in the inputs, so their bounds are exact
-            jobs = np.arange(reduced.bent - len(targets), reduced.bent)
-            for first, pool in enumerate(self._pools):
-                pool.assign(jobs[first :: len(self._pools)], effort)
-            while busy := [pool.space for pool in self._pools if pool.table["jobs_left"]]:
-                run_together(busy, layout.REFINE, FULL_SLICE)
-                work += sum(FULL_SLICE - int(space.control[layout.WORK]) for space in busy)
-                yield True
-            for pool in self._pools:
-                reduced.write(pool.root, self._bounds)
+        """Tighten each bound of a level's bent neurons by `limit` domains. Return the work."""
+        targets, work = span.start + np.flatnonzero(bent_on(self._graph, self._bounds)[span]), 0
+        if not len(targets):
+            return work
+        reduced = self._lay_out(targets, limit + 2 * LANES)
+        if reduced.bent == len(targets):
+            return work  # their sums are linear in the inputs, so their bounds are exact
+        jobs = np.arange(reduced.bent - len(targets), reduced.bent)
+        for first, pool in enumerate(self._pools):
+            pool.assign(jobs[first :: len(self._pools)], limit)
+        while busy := [pool.space for pool in self._pools if pool.table["jobs_left"]]:
+            run_together(busy, layout.REFINE, FULL_SLICE)
+            work += sum(FULL_SLICE - int(space.control[layout.WORK]) for space in busy)
+            yield True
+        for pool in self._pools:
+            reduced.write(pool.root, self._bounds)
         return work
 
     def _roots(self, reduced: Reduced) -> Array:
