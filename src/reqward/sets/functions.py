@@ -57,6 +57,18 @@ def has_pole(f: Curve, low: float, high: float) -> bool:
 
 
 @jit
+def _at_turns(
+    f: Curve, slope: float, start: float, low: float, high: float, least: float, most: float
+) -> tuple[float, float]:
+    """Widen a range to f(x) - slope x at the turns from `start` on that lie in [low, high]."""
+    for point in turns(f, slope, start, high):
+        if low < point < high:
+            offset = value(f, point) - slope * point
+            least, most = min(least, offset), max(most, offset)
+    return least, most
+
+
+@jit
 def offsets(f: Curve, slope: float, low: float, high: float) -> tuple[float, float]:
     """Return the least and greatest f(x) - slope x on [low, high], to a few roundings of
     |f(x)| + |slope x|. They are not finite unless f is defined and finite on all of it.
@@ -71,12 +83,8 @@ def offsets(f: Curve, slope: float, low: float, high: float) -> tuple[float, flo
     at_low, at_high = value(f, low) - slope * low, value(f, high) - slope * high
     if has_pole(f, low, high) or not abs(at_low) + abs(at_high) < math.inf:
         return math.nan, math.nan
-    least, most, start = min(at_low, at_high), max(at_low, at_high), low
-    for _ in range(2 if f.periodic else 1):
-        for point in turns(f, slope, start, high):
-            if low < point < high:
-                offset = value(f, point) - slope * point
-                least, most = min(least, offset), max(most, offset)
-        start = high - 2 * math.pi
+    least, most = _at_turns(f, slope, low, low, high, min(at_low, at_high), max(at_low, at_high))
+    if f.periodic:
+        least, most = _at_turns(f, slope, high - 2 * math.pi, low, high, least, most)
     error = _ABSOLUTE * max(-low, high) if f.periodic or f.searched else 0.0
     return least - error, most + error

@@ -14,7 +14,9 @@ from reqward.sets.layout import SATURATION, Curve
 from reqward.verify.network.kernel import difference
 from reqward.verify.network.kernel.layout import UNDEFINED, Memory
 
+# The table's row for saturations again, so that these, the commonest, are inlined.
 _saturation = numba.njit(FUNCTIONS["saturation"].value, **OPTIONS)
+_saturation_slope = numba.njit(FUNCTIONS["saturation"].derivative, **OPTIONS)
 
 
 @jit
@@ -27,14 +29,17 @@ def value(m: Memory, j: int, z: float) -> float:
     f = curve(m, j)
     if m.twin[j] >= 0:
         return functions.value(f, m.sums[m.twin[j]] + z) - functions.value(f, m.sums[m.twin[j]])
-    if f.row <= SATURATION:  # as the table has it, but inlined
+    if f.row <= SATURATION:
         return float(_saturation(f, z))
     return functions.value(f, z)
 
 
 @jit
 def slope(m: Memory, j: int, z: float) -> float:
-    return functions.derivative(curve(m, j), z + (m.sums[m.twin[j]] if m.twin[j] >= 0 else 0.0))
+    f, z = curve(m, j), z + (m.sums[m.twin[j]] if m.twin[j] >= 0 else 0.0)
+    if f.row <= SATURATION:
+        return float(_saturation_slope(f, z, z))
+    return functions.derivative(f, z)
 
 
 @jit
