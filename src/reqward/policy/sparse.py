@@ -43,7 +43,7 @@ class Sparse:
     def of(matrix: Any) -> Sparse:
         if isinstance(matrix, Sparse):
             return matrix
-        if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
+        if matrix.size > _ALWAYS_DENSE and np.isfortran(matrix):  # which `ravel` would copy
             return Sparse.of(matrix.T).T
         rows, columns = np.divmod(places := np.flatnonzero(matrix != 0), max(matrix.shape[1], 1))
         starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
@@ -79,7 +79,7 @@ class Sparse:
     @property
     def counts(self) -> Indices:
         """How many entries each row has."""
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @property
     def rows(self) -> Indices:
