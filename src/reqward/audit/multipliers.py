@@ -56,8 +56,8 @@ def check_leaf(
             nu[j] = multiplier
         used = (c != 0) | (nu != 0)
         straight = np.flatnonzero(used & (f.kind == LINEAR))
-        parts = (part[straight] for part in (c, nu, low, high))
-        total += _lowest_straight(f.take(straight), *parts, convert)
+        terms = c[straight], nu[straight], low[straight], high[straight]
+        total += _lowest_straight(f.take(straight), *terms, convert)
         for j in np.flatnonzero(used & (f.kind != LINEAR)).tolist():
             least = lowest(f.take([j]), c[j], nu[j], float(low[j]), float(high[j]))
             total += number(least) if math.isfinite(least) else -math.inf

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.expr.functions import Curve
 from reqward.expr.numeric import Array
 from reqward.policy.network import LINEAR, Activation, Network
 from reqward.policy.sparse import Indices, Sparse
@@ -76,7 +77,7 @@ class Graph:
     @cached_property
     def curves(self) -> tuple[Any, Indices]:
         """A table of `sets.layout.Curve` records, and each node's place in it."""
-        curves, numbers = [], []
+        curves, numbers = list[Curve](), []
         for f in (Activation.of(self.inputs), *(level.activation for level in self.levels)):
             parts = np.array([f.kind, f.parameter, f.low, f.high])
             differs = np.append(True, (parts[:, 1:] != parts[:, :-1]).any(axis=0))

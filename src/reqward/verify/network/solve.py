@@ -166,7 +166,9 @@ class Search:
     def share(self) -> float:
         """Return how much of the case is proven: of its volume, or of a tree of neurons' cuts."""
         halved = 1 - self._boxes.open_share() if self._boxes else 0.0
-        return max(float(self.proven), halved, self._neurons.proven_share() if self._neurons else 0.0)
+        return max(
+            float(self.proven), halved, self._neurons.proven_share() if self._neurons else 0.0
+        )
 
     def narrow(self, ends: Array, pin: int) -> None:
         """Tighten the query, as `workspace.narrow` does a box, and keep the work done so far."""

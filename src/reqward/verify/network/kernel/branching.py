@@ -27,7 +27,6 @@ from reqward.verify.network.kernel.tree_layout import (
     CHOICE,
     CUT,
     CUT_AT,
-    NEWLY_CUT,
     DOMAIN_HEAD,
     FIELDS,
     GROUP,
@@ -35,6 +34,7 @@ from reqward.verify.network.kernel.tree_layout import (
     HIGH,
     LEAST,
     LOW,
+    NEWLY_CUT,
     NUMBER,
     OBJECTIVE,
     STUCK,
@@ -182,7 +182,9 @@ def _retighten(m: Memory, t: Tree, row: Floats) -> bool:
         if _bends(m, t, row, k):
             t.jobs[count], count = k, count + 1
     for first in range(0, count, LANES // 2):
-        if not _tighten(m, t, row, first, min(LANES // 2, count - first), max(_RANGE_STEPS, t.steps // 2)):
+        if not _tighten(
+            m, t, row, first, min(LANES // 2, count - first), max(_RANGE_STEPS, t.steps // 2)
+        ):
             return False
     row[NEWLY_CUT], row[CHOICE] = 0, UNBOUNDED
     return True

@@ -13,7 +13,6 @@ from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats, Ints
 from reqward.verify.network.kernel.layout import BLOCK, Memory
 
-
 _BLOCK = ir.VectorType(ir.DoubleType(), BLOCK)
 _HELD = 8  # blocks of a sum that stay in registers
 
@@ -65,7 +64,9 @@ def combine(
     blocks = (width + BLOCK - 1) // BLOCK
     for done in range(0, blocks, _HELD):
         target, source = at(out, done * BLOCK), at(rows, done * BLOCK)
-        _sum_blocks(target, source, blocks * BLOCK, picks, factors, count, min(blocks - done, _HELD))
+        _sum_blocks(
+            target, source, blocks * BLOCK, picks, factors, count, min(blocks - done, _HELD)
+        )
 
 
 @jit
