@@ -65,20 +65,33 @@ def test_trees_decide_smooth_networks(name, tmp_path, monkeypatch):
     assert not is_proven_blindly(around(name), unsafe, monkeypatch)
 
 
-@pytest.mark.parametrize("limit", [1, 64])
+@pytest.mark.parametrize(("limit", "radius", "scale"), [(1, 1, 1), (64, 1, 1), (64, 0.25, 2)])
 @pytest.mark.parametrize("activation", BENT)
-def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit):
-    net = random_policy(np.random.default_rng(limit), [2, 11, 9, 7, 1], activation).network
-    [case] = lower(vnnlib(2, 1, f"{SQUARE} (assert (<= Y_0 0))").query, net).cases
+def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit, radius, scale):
+    """On the small box, some neurons are saturated throughout."""
+    net = random_policy(np.random.default_rng(limit), [2, 11, 9, 7, 1], activation, scale).network
+    box = "".join(f"(assert (<= {-radius} X_{i} {radius}))" for i in range(2))
+    [case] = lower(vnnlib(2, 1, f"{box} (assert (<= Y_0 0))").query, net).cases
     space = Workspace(graph := graph_of(net), case, np.zeros(1, np.int64))
     root = space.bound()
     method = neurons.Neurons(space, root, case, Boxes(space, root, None, None), None, None)
     for span in graph.spans:
         list(method._refine(span, limit))
     before, after = (space.by_layer(b)[1:] for b in (space.bounds(root.row), method._bounds))
-    for z, (least, most) in zip(net.sums(GRID), after, strict=True):
+    for z, (least, most) in zip(net.sums(radius * GRID), after, strict=True):
         assert np.all((least <= z) & (z <= most))
     assert np.diff(after[2], axis=0).sum() < np.diff(before[2], axis=0).sum()
+
+
+@pytest.mark.usefixtures("branching_alone")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tree_whose_limit_keeps_falling_brackets_the_exact_range(seed):
+    net = random_policy(np.random.default_rng(seed), [2, 7, 6, 1], ["relu", "clip"][seed % 2], 2)
+    outputs = [float(v[0]) for polygon in regions(net.network) for v in polygon]
+    prop = drlp("-1 <= x[0] <= 1\n@Exp\ny[0] <= 99")
+    [found] = verify_network(net, prop, method="reach", depth=1).ranges
+    assert min(outputs) - 0.01 < found["lower"] <= min(outputs)
+    assert max(outputs) <= found["upper"] < max(outputs) + 0.01
 
 
 def test_many_inputs_are_proven_where_halving_and_plain_bounds_fail():
