@@ -90,8 +90,9 @@ def test_a_tree_whose_limit_keeps_falling_brackets_the_exact_range(seed):
     outputs = [float(v[0]) for polygon in regions(net.network) for v in polygon]
     prop = drlp("-1 <= x[0] <= 1\n@Exp\ny[0] <= 99")
     [found] = verify_network(net, prop, method="reach", depth=1).ranges
-    assert min(outputs) - 0.01 < found["lower"] <= min(outputs)
-    assert max(outputs) <= found["upper"] < max(outputs) + 0.01
+    precision = 0.002 * (1 + np.abs(outputs).max())
+    assert min(outputs) - precision < found["lower"] <= min(outputs)
+    assert max(outputs) <= found["upper"] < max(outputs) + precision
 
 
 def test_many_inputs_are_proven_where_halving_and_plain_bounds_fail():
