@@ -32,6 +32,7 @@ SPACES = {
     "dict": spaces.Dict([("b", spaces.Box(-1, 1, (2,))), ("action", spaces.Discrete(2))]),
     "dict, sorted": spaces.Dict([("action", spaces.Discrete(2)), ("b", spaces.Box(-1, 1, (2,)))]),
     "icon": image(7, 6, 3),
+    "wide": spaces.Box(-1, 1, (1025,)),
     "photo": image(36, 40, 3),
     "poster": image(600, 600, 3),
     "camera": spaces.Dict(speed=spaces.Box(-1, 1, (1,)), view=image(36, 40, 3)),

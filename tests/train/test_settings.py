@@ -1,12 +1,15 @@
 """Unusual spaces train, and `check` refuses whatever `run` does."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from made import BRIEF, SPACES, Made, made
+from support import ROOT
 
 from reqward import InputError, Runtime, check_task, load_policy, run_task, train_task
 from reqward.check import trials
@@ -36,6 +39,8 @@ def sac(**options):
         (made(train=sac() | {"counterfactual": True}), "needs a machine"),
         (made(train={"options": {"gama": 1}}), 'Did you mean "gamma"'),
         (made(train={"options": {"batch_size": 1}}), "refuses the options"),
+        (made(train=sac(batch_size=10**12)), "batch_size is over the limit"),
+        (made(train=sac(batch_size=256, n_steps=10**8)), "batch_size is over the limit"),
         (made(train={"options": {"policy_kwargs": {"net_arch": [0]}}}), "no neurons"),
         (made(train=sac(action_noise=[1, 2, 3])), "one for each of 2"),
         (made(train=sac(train_freq=[1, "episode"]) | {"envs": 2}), "only in one environment"),
@@ -101,3 +106,37 @@ def test_an_images_policy_is_no_larger_than_its_weights(train, tmp_path):
     first_layer = 36 * 40 * 3 * 32 * 4  # bytes
     assert first_layer < Path(result["policy"]).stat().st_size < 1.25 * first_layer
     assert load_policy(result["policy"]).network.inputs == 36 * 40 * 3
+
+
+def stored(out):
+    return torch.load(out / "checkpoint.pt", weights_only=True)
+
+
+def test_a_wide_run_of_76a567b_resumes_unscaled_and_with_its_whole_buffer(tmp_path, monkeypatch):
+    """DQN on 1,025 inputs, after 4 steps. A new run's buffer would have room for 2 of them."""
+    monkeypatch.setattr("reqward.train.sb3.algorithm._BUFFER_BYTES", 2 * 2 * 1025 * 4)
+    out = shutil.copytree(ROOT / "tests/fixtures/run-wide-v1", tmp_path / "run")
+    before = stored(out)["buffer"]["arrays"]["observations"]
+    for steps in (6, 8):  # the second goes on from a checkpoint of today
+        assert train_task(out / "task.yaml", out=out, steps=steps)["steps"] == steps
+        after = stored(out)["buffer"]["arrays"]["observations"]
+        assert (len(after), stored(out)["moments"]) == (steps, [])
+        assert torch.equal(after[:4], before)
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_a_wide_run_of_ppo_keeps_its_kind_of_scale(earlier, tmp_path, monkeypatch):
+    """Before version 3 of the checkpoint it had running statistics, and now it has fixed ones."""
+    task, out = made("wide", train=BRIEF), tmp_path / "run"
+    with monkeypatch.context() as patch:
+        if earlier:
+            patch.setattr("reqward.train.sb3.algorithm.WIDE", 10**6)
+        train_task(task, out=out)
+    mean = stored(out)["moments"][0][0]
+    assert train_task(task, out=out, steps=32)["steps"] == 32
+    assert (stored(out)["moments"][0][0] != mean) == earlier
+
+
+def test_an_on_policy_batch_is_at_most_its_rollout(tmp_path):
+    train = BRIEF | {"options": BRIEF["options"] | {"batch_size": 10**12}}
+    assert train_task(made(train=train), out=tmp_path / "run")["steps"] == 16

@@ -48,6 +48,7 @@ RESERVED = ("self", "policy", "env", "seed", "device", "verbose", "tensorboard_l
 _ALSO_LISTS = ("learning_rate", "train_freq", "action_noise")
 _LEAST = {"learning_starts": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 _BUFFER_BYTES = 2**30  # of wide observations, by default; each checkpoint writes them
+_BATCH_NUMBERS = 10**9  # in one update: 4 GB, before gradients
 
 
 def default_steps(task: Task) -> int:
@@ -56,8 +57,17 @@ def default_steps(task: Task) -> int:
     )
 
 
-def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgorithm, Bounds | None]:
-    """Return the model, and the action box to which its actions in [-1, 1] are stretched."""
+def is_wide(observations: gym.Space[Any]) -> bool:
+    return gym.spaces.flatdim(observations) > WIDE
+
+
+def build(
+    task: Task, seed: int, coach: Coach | None = None, wide_as_image: bool = True
+) -> tuple[BaseAlgorithm, Bounds | None]:
+    """Return the model, and the action box to which its actions in [-1, 1] are stretched.
+
+    Without `wide_as_image`, a wide observation gets the scale and the replay buffer of any other.
+    """
     settings = task.train
     algorithm, defaults = ALGORITHMS[settings.sb3_algorithm]
     parameters = inspect.signature(algorithm).parameters
@@ -72,10 +82,12 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         options["replay_buffer_class"] = CounterfactualBuffer
     gamma = options.get("gamma", 0.99)
     env, space = _environments(task, gamma if task.reward.invariant else None, coach)
-    if (inputs := gym.spaces.flatdim(env.observation_space)) > WIDE and not on_policy(task):
+    inputs = gym.spaces.flatdim(env.observation_space)
+    as_image = wide_as_image and is_wide(env.observation_space)
+    if as_image and not on_policy(task):
         transition = 2 * inputs * np.dtype(env.observation_space.dtype).itemsize
         options.setdefault("buffer_size", max(_BUFFER_BYTES // transition, env.num_envs))
-    if inputs > WIDE and settings.normalize is None:
+    if as_image and settings.normalize is None:
         env = rescaled(env, gamma if on_policy(task) else None, seed)
     elif on_policy(task) if settings.normalize is None else settings.normalize:
         env = normalised(env, task, gamma, seed)
@@ -87,7 +99,19 @@ def build(task: Task, seed: int, coach: Coach | None = None) -> tuple[BaseAlgori
         raise task.error("train", f"Stable-Baselines3 refuses the options: {error}") from None
     if not all(weights.numel() for weights in model.policy.parameters()):
         raise task.error("train", "the option policy_kwargs has a layer with no neurons.")
+    if "batch_size" in settings.options and not on_policy(task):
+        _check_batch(task, model, inputs, options)
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
+
+
+def _check_batch(task: Task, model: BaseAlgorithm, inputs: int, options: dict[str, Any]) -> None:
+    """An off-policy batch is drawn with replacement, so no buffer limits it. Each of its rows has
+    two observations, `n_steps` rewards and a number for each neuron."""
+    layers = (layer for layer in model.policy.modules() if isinstance(layer, torch.nn.Linear))
+    row = 2 * inputs + options.get("n_steps", 1) + sum(layer.out_features for layer in layers)
+    if options["batch_size"] > (most := _BATCH_NUMBERS // row):
+        cause = f"the option batch_size is over the limit of {most:,} for networks of this size."
+        raise task.error("train", cause, "A few hundred is usual.")
 
 
 def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any:

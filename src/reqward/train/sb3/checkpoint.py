@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from reqward import files
 from reqward.errors import InputError
 
-VERSION = 2  # adds the leader, the repair and the lessons to the history
+VERSION = 3  # 2 adds the leader, the repair and the lessons to the history; 3 adds as_image
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
@@ -24,9 +24,10 @@ def _moments(model: BaseAlgorithm) -> list[Any]:
     return [normalizer.obs_rms, normalizer.ret_rms] if normalizer else []
 
 
-def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
+def save(path: Path, model: BaseAlgorithm, history: dict[str, Any], as_image: bool = False) -> None:
     state = {
         "version": VERSION,
+        "as_image": as_image,
         "history": history,
         "steps": model.num_timesteps,
         "parameters": model.get_parameters(),
@@ -48,19 +49,29 @@ def save(path: Path, model: BaseAlgorithm, history: dict[str, Any]) -> None:
             raise (error.__context__ or error) from None
 
 
-def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
-    """Put the saved state into a freshly built model, and return the history saved with it."""
+def _read(path: Path) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             if archive.testzip():  # torch writes checksums, but does not read them
                 raise zipfile.BadZipFile
-        state = torch.load(path, weights_only=True)
+        state: dict[str, Any] = torch.load(path, weights_only=True)
     except MemoryError:
         raise
     except Exception:  # torch's reader raises whatever the damage leads to
         raise InputError("the checkpoint is damaged.", "Delete it to train afresh.", path) from None
     if state["version"] > VERSION:
         raise InputError("the checkpoint is from a later release.", "Upgrade Reqward.", path)
+    return state
+
+
+def is_as_image(path: Path) -> bool:
+    """Return whether the saved model had the scale and the replay buffer of an image."""
+    return bool(_read(path).get("as_image"))
+
+
+def restore(path: Path, model: BaseAlgorithm) -> dict[str, Any]:
+    """Put the saved state into a freshly built model, and return the history saved with it."""
+    state = _read(path)
     if len(state["moments"]) != len(_moments(model)):
         cause = "the checkpoint's learner scaled its observations in another way."
         raise InputError(cause, "Pass --overwrite to train afresh.", path)

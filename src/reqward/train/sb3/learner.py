@@ -24,7 +24,7 @@ from reqward.train.history import History
 from reqward.train.learner import Candidate
 from reqward.train.reintrainer.coach import Coach
 from reqward.train.sb3 import checkpoint, maskable
-from reqward.train.sb3.algorithm import build, default_steps
+from reqward.train.sb3.algorithm import build, default_steps, is_wide
 from reqward.train.sb3.coached import trace_back
 from reqward.train.sb3.export import to_policy
 from reqward.train.sb3.steering import Steering
@@ -39,21 +39,26 @@ class Sb3Learner:
 
     def __init__(self, prover: Prover, seed: int, steps: int | None) -> None:
         task, settings = prover.task, prover.task.train
-        self._task, self._seed, self._bounds = task, seed, None
+        self._task, self._seed = task, seed
         self.name, self.budget = settings.sb3_algorithm, steps or default_steps(task)
         with task_env(task) as env:
-            self._coach = coach = Coach(prover, env, seed)
+            self._coach = Coach(prover, env, seed)
             self._world = symbolic(env)
-        if self.name == MASKABLE:
-            self.model: Any = maskable.build_maskable(task, seed, coach)
-        else:
-            self.model, self._bounds = build(task, seed, coach)
-        steers = prover.properties and settings.repair and not settings.plain
-        self._steering = Steering(self.model, self._bounds, seed) if steers else None
+        self._steers = prover.properties and settings.repair and not settings.plain
+        self._build(wide_as_image=self.name != MASKABLE)
         usual = 10_000 if on_policy(task) else 2_000
         usual = max(min(usual, self.budget // 4), self.budget // 50, 1)
         self._interval = settings.evaluate_every or usual
         self._tick: Callable[[], None] = lambda: None
+
+    def _build(self, wide_as_image: bool) -> None:
+        task, seed, self._bounds = self._task, self._seed, None
+        if self.name == MASKABLE:
+            self.model: Any = maskable.build_maskable(task, seed, self._coach)
+        else:
+            self.model, self._bounds = build(task, seed, self._coach, wide_as_image)
+        self._as_image = wide_as_image and is_wide(self.model.observation_space)
+        self._steering = Steering(self.model, self._bounds, seed) if self._steers else None
 
     @property
     def steps(self) -> int:
@@ -66,6 +71,9 @@ class Sb3Learner:
             files.write(folder.vocabulary, self._world.vocabulary.text())
         if not folder.checkpoint.exists():
             return History()
+        if self._as_image and not checkpoint.is_as_image(folder.checkpoint):
+            self.close()  # a run goes on as it began, and none began as an image before version 3
+            self._build(wide_as_image=False)
         saved = checkpoint.restore(folder.checkpoint, self.model)
         if "lessons" in saved:
             self._coach.restore(saved.pop("lessons"))
@@ -122,7 +130,7 @@ class Sb3Learner:
 
     def save(self, folder: RunFolder, history: History) -> None:
         lessons = {"lessons": asdict(self._coach.lessons)}
-        checkpoint.save(folder.checkpoint, self.model, asdict(history) | lessons)
+        checkpoint.save(folder.checkpoint, self.model, asdict(history) | lessons, self._as_image)
 
     def record(self) -> dict[str, Any]:
         lessons = asdict(self._coach.lessons)
