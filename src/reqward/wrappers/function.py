@@ -41,6 +41,7 @@ class Function(Policy):
             actions = spaces.MultiDiscrete(np.full(actions.shape, 2))
         self._actions, self.path, self.metadata = actions, None, {}
         self.inputs = (spaces.flatdim(observations) + len(task.extra_inputs)) * task.stack
+        self.input_shapes = {"obs": (1, self.inputs)}
         self.outputs = spaces.flatdim(actions)
 
     @property
