@@ -1,11 +1,13 @@
 """Recurrent networks and functions are evaluated and guarded, and never proven."""
 
+import json
+
 import gymnasium as gym
 import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support import task
+from support import cli, saved, task
 
 import reqward
 from reqward import InputError, Runtime, evaluate_policy, load_policy
@@ -194,3 +196,15 @@ def test_a_functions_nan_is_an_alarm(text):
     runtime = Runtime(task(text), policy=lambda _: np.nan)
     assert runtime.step([0.5]) == runtime.fallback
     assert [alarm.kind for alarm in runtime.alarms] == ["nan"]
+
+
+def test_the_commands_that_run_episodes_take_a_named_state(tmp_path):
+    """The state sums the observations, so x runs away."""
+    given = saved(tmp_path / "t.yaml", WALK), "--policy", summing(tmp_path / "net.onnx", "p", "q")
+    options = "--state", "p=q", "--json"
+    seed, *_ = json.loads(cli("eval", *given, "--episodes", 5, *options).stdout)["failures"]
+    done = cli("replay", *given, "--seed", seed, *options)
+    replay = json.loads(done.stdout)
+    assert (done.returncode, [*replay["broken"]]) == (1, ["ensure abs(x) <= 1"])
+    totals = np.cumsum(replay["observations"][:-1])
+    np.testing.assert_allclose(np.ravel(replay["actions"]), totals, atol=1e-5)

@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.evaluate.fitting import gives_indices
 from reqward.evaluate.episode import Episode, episode_margin, how_it_ended
+from reqward.evaluate.fitting import gives_indices
 from reqward.monitor.episode import Monitor
 from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
