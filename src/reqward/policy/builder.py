@@ -68,7 +68,7 @@ class Builder:
     def total(self, value: Linear, count: int) -> Linear:
         """Return the sum of each `count` entries in turn."""
         ones = Sparse.of(np.ones((1, count))).repeated(value.size // count, 1)
-        sources, biases = np.unique(value.sources), value.bias.reshape(-1, count)
+        sources, biases = all_sources([value]), value.bias.reshape(-1, count)
         terms = value.over(sources)
         overlap = len(ones.times(abs(terms)).values) < len(terms.values)
         if overlap or np.count_nonzero(biases, axis=1).max() > 1:
@@ -90,7 +90,7 @@ class Builder:
         return self._least_sum(value)
 
     def _least_sum(self, value: Linear) -> Array:
-        sources = np.unique(value.sources)
+        sources = all_sources([value])
         weight, least = value.over(sources), np.concatenate(self._least)[sources]
         least = least[weight.columns]
         terms = np.where((weight.values >= 0) & (least >= 0), np.maximum(least, 0), -np.inf)

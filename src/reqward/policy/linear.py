@@ -49,7 +49,7 @@ class Linear:
 
     def scaled(self, factor: float) -> Linear:
         """Return it times a factor, which may round its weights."""
-        sources = np.unique(self.sources)
+        sources = all_sources([self])
         return Linear(sources, self.over(sources) * factor, self.bias * factor)
 
     def over(self, neurons: Indices) -> Sparse:
