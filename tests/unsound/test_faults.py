@@ -17,7 +17,7 @@ def test_a_fault_of_each_family_breaks_an_assertion_and_other_changes_do_not_cou
     families = [fault.family for fault in quick]
     assert families == ["activation", "operator", "integrator", "splitting", "induction"]
     harmless = replace(quick[0], name="harmless", new=quick[0].old)
-    crashing = replace(quick[0], name="crashing", new="undefined")
+    crashing = replace(quick[2], name="crashing", new="undefined")
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         reasons = fresh.submit(uncaught, [*quick, harmless, crashing]).result()
