@@ -30,9 +30,13 @@ BODIES = {
     "LayerNorm, spelt": """m = ReduceMean(z, last) d = Sub(z, m) q = Mul(d, d)
         v = ReduceMean(q, last) e = Add(v, tenth) s = Sqrt(e) h = Div(d, s)""",
     **{
-        op: f"s = {op}(z, last) h = Add(z, s)"
-        for op in ("ReduceSum", "ReduceMax", "ReduceProd", "ReduceL2", "ReduceLogSumExp")
+        f"Reduce{op}": f"s = Reduce{op}(z, last) h = Add(z, s)"
+        for op in ("Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "SumSquare", "LogSumExp")
     },
+    "ReduceLogSum": "s = ReduceLogSum(p, last) h = Add(z, s)",
+    "MatMul": """r = Unsqueeze(z, second) c = Unsqueeze(p, last) m = MatMul(r, c)
+        s = Squeeze(m, last) h = Add(z, s)""",
+    "Softmax with a threshold": "s = Softmax(z) t = Sub(s, tenth) h = Relu(t)",
 }
 
 
@@ -43,7 +47,7 @@ def parsed(body, inputs=1, opset=20, **constants):
         f"{header} f (float[N, {inputs}] x) => (float[N, M] y) {{{body}}}"
     )
     for name, value in constants.items():
-        value = np.int64(value) if name == "last" else np.float32(value)
+        value = np.int64(value) if name in ("last", "second") else np.float32(value)
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     return Policy(model.SerializeToString())
 
@@ -61,4 +65,5 @@ def around(name, inputs=2, width=4):
         tenth=0.1,
         three=3,
         last=[-1],
+        second=[1],
     )
