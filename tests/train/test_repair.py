@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from operators import around
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
 from reqward import InputError, audit_certificate, prove_policy, repair_policy, run_task
@@ -46,12 +47,26 @@ def repaired(folder, text, before, prop=""):
 
 def test_a_property_is_repaired_where_it_fails_and_the_rest_is_kept(tmp_path):
     old = random_policy(np.random.default_rng(1), [2, 32, 32, 1], "relu")
-    limit = old.run([1, 1]).item() - 0.2
-    new = repaired(
-        tmp_path, STILL.replace("ACTION", "action: [u]"), old, CORNER + f"y[0][0] <= {limit}"
-    )
+    new = repaired(tmp_path, STILL.replace("ACTION", "action: [u]"), old, corner_limit(old))
     far = np.random.default_rng(0).uniform(-1, 0, (200, 2))
     assert np.abs(new.run(far) - old.run(far)).mean() < 0.02
+
+
+def corner_limit(old):
+    return CORNER + f"y[0][0] <= {old.run([1, 1]).item() - 0.2}"
+
+
+@pytest.mark.parametrize("name", ["Elu", "Gelu", "SiLU", "Mish", "Softplus"])
+def test_each_smooth_activation_is_repaired(name, tmp_path):
+    text, old = STILL.replace("ACTION", "action: [u]"), around(name)
+    assert repaired(tmp_path, text, old, corner_limit(old)).network.kinds == old.network.kinds
+
+
+@pytest.mark.parametrize("name", ["LayerNorm", "Mul", "Exp"])
+def test_more_than_an_activation_is_refused(name, tmp_path):
+    text, old = STILL.replace("ACTION", "action: [u]"), around(name)
+    with pytest.raises(InputError, match="can be proven, but not repaired"):
+        repaired(tmp_path, text, old, corner_limit(old))
 
 
 def test_a_saturated_action_comes_back_and_keeps_its_limits(tmp_path):

@@ -44,8 +44,13 @@ def write_network(
     Gemm, Add, Relu and the smooth activations. With a `front`, the file has that graph's inputs,
     and the network is fed its value.
     """
-    for unknown in sorted(k for k in network.kinds - {LINEAR} if NAMES[k] not in _OPERATORS):
-        raise InputError(f"the activation number {unknown}, {NAMES[unknown]}, cannot be written.")
+    if any(NAMES[kind] not in _OPERATORS for kind in network.kinds - {LINEAR}):
+        raise InputError(
+            "the network has more than linear layers and activations, such as a layer norm, a "
+            "product or exp. It can be proven, but not repaired, nor exported as a query.",
+            "The activations may be piecewise linear, tanh, the sigmoid, ELU, GELU, SiLU, Mish or "
+            "Softplus.",
+        )
     graph = front or Graph({INPUT: (network.inputs,)})
     value = graph.value
     for layer in network.layers:
