@@ -156,13 +156,14 @@ def check_rounding(folder, run, count):
     scales = 10 ** rng.uniform(-3, 1.5, (count, 1))
     points = np.float32(rng.normal(size=(count, network.inputs)) * scales)
     low, high = rounding_bounds(network)(points).transpose(2, 0, 1)
+    fits = np.abs(network(points.astype(float))).max(axis=1) < np.finfo(np.float32).max
     for fused in ("off", "fast"):
         options = ["-O2", "-march=native", f"-ffp-contract={fused}", "-shared", "-fPIC"]
         subprocess.run(["gcc", *options, "bare.c", "-o", f"{fused}.so"], cwd=folder, check=True)
         outputs = np.zeros((count, network.outputs), np.float32)
         np.ctypeslib.load_library(f"{fused}.so", folder).many(points.ctypes, outputs.ctypes, count)
         assert np.all((low <= outputs) & (outputs <= high) | np.isnan(low))
-        assert np.isnan(low).mean() < 0.01  # as where an exp overflows
+        assert np.isnan(low[fits]).mean() < 0.01  # as where an exp is about to overflow
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
