@@ -75,5 +75,5 @@ def test_a_new_activation_is_no_sigmoid():
         check_query(prop.query, small.network, [["leaf"]])
     with pytest.raises(RejectedError, match='activation "sqrt"'):
         check_loop(task(HALVING), loop.network, CERTIFICATE)
-    with pytest.raises(ValueError, match="activation number 3"):
+    with pytest.raises(ValueError, match='function "sqrt"'):
         write_network(small.network)

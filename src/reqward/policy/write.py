@@ -44,12 +44,11 @@ def write_network(
     Gemm, Add, Relu and the smooth activations. With a `front`, the file has that graph's inputs,
     and the network is fed its value.
     """
-    if any(NAMES[kind] not in _OPERATORS for kind in network.kinds - {LINEAR}):
+    if others := sorted({NAMES[kind] for kind in network.kinds - {LINEAR}} - _OPERATORS.keys()):
         raise InputError(
-            "the network has more than linear layers and activations, such as a layer norm, a "
-            "product or exp. It can be proven, but not repaired, nor exported as a query.",
-            "The activations may be piecewise linear, tanh, the sigmoid, ELU, GELU, SiLU, Mish or "
-            "Softplus.",
+            f'the network has the function "{others[0]}". It can be proven, but not repaired, nor '
+            "exported as a query.",
+            "Those take only linear layers and activations: no layer norm, product, exp or log.",
         )
     graph = front or Graph({INPUT: (network.inputs,)})
     value = graph.value
