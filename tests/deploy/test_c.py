@@ -29,6 +29,7 @@ from reqward.deploy.folder import open_run
 from reqward.envs.plant import PlantEnv
 from reqward.expr.functions import FUNCTIONS, Curve
 from reqward.monitor.episode import Monitor
+from reqward.plant.model import DIVERGED
 from reqward.policy import float32
 from reqward.task.load import examples, load_task
 
@@ -156,13 +157,14 @@ def check_rounding(folder, run, count):
     scales = 10 ** rng.uniform(-3, 1.5, (count, 1))
     points = np.float32(rng.normal(size=(count, network.inputs)) * scales)
     low, high = rounding_bounds(network)(points).transpose(2, 0, 1)
+    modest = np.abs(network(points.astype(float))).max(axis=1) < DIVERGED
     for fused in ("off", "fast"):
         options = ["-O2", "-march=native", f"-ffp-contract={fused}", "-shared", "-fPIC"]
         subprocess.run(["gcc", *options, "bare.c", "-o", f"{fused}.so"], cwd=folder, check=True)
         outputs = np.zeros((count, network.outputs), np.float32)
         np.ctypeslib.load_library(f"{fused}.so", folder).many(points.ctypes, outputs.ctypes, count)
         assert np.all((low <= outputs) & (outputs <= high) | np.isnan(low))
-        assert np.isnan(low).mean() < 0.01  # as where an exp overflows
+        assert np.isnan(low[modest]).mean() < 0.01  # as where an exp overflows
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
