@@ -124,6 +124,16 @@ def test_a_wide_run_of_76a567b_resumes_unscaled_and_with_its_whole_buffer(tmp_pa
         assert torch.equal(after[:4], before)
 
 
+def test_a_stored_checkpoint_of_version_3_resumes_as_an_image(tmp_path):
+    out = shutil.copytree(ROOT / "tests/fixtures/run-wide-v2", tmp_path / "run")
+    before = stored(out)
+    assert (before["version"], before["as_image"]) == (3, True)
+    assert train_task(out / "task.yaml", out=out, steps=6)["steps"] == 6
+    seen = [state["buffer"]["arrays"]["observations"][:4] for state in (before, stored(out))]
+    assert torch.equal(*seen)
+    assert stored(out)["as_image"]
+
+
 @pytest.mark.parametrize("earlier", [False, True])
 def test_a_wide_run_of_ppo_keeps_its_kind_of_scale(earlier, tmp_path, monkeypatch):
     """Before version 3 of the checkpoint it had running statistics, and now it has fixed ones."""

@@ -101,7 +101,7 @@ def graph_of(network: Network) -> Graph:
     places, levels, nodes = [np.arange(network.inputs)], [], network.inputs
     for layer in network.layers:
         matrix = Sparse.of(layer.matrix).moved(places[-1], nodes)
-        if len(np.unique(places[-1])) < len(places[-1]):
+        if len(set(places[-1].tolist())) < len(places[-1]):
             matrix = Sparse.entries(matrix.rows, matrix.columns, matrix.values, matrix.shape)
         copies = (matrix.counts == 1) & (layer.bias == 0) & ~layer.activation.bends
         copies[copies] = matrix.values[matrix.starts[:-1][copies]] == 1
