@@ -198,6 +198,19 @@ def test_a_functions_nan_is_an_alarm(text):
     assert [alarm.kind for alarm in runtime.alarms] == ["nan"]
 
 
+@pytest.mark.parametrize("text", [WALK, CHOICE], ids=["box", "choices"])
+def test_a_functions_nan_is_not_scored(text):
+    with pytest.raises(InputError, match=r"gives NaN at step 0 with the seed \d+"):
+        evaluate_policy(task(text), lambda _: np.nan, episodes=1)
+
+
+def test_a_networks_nan_is_no_choice(tmp_path):
+    body = "g (float[n,1] x) => (float[n,3] y) { root = Sqrt(x) y = MatMul(root, w) }"
+    file = written(tmp_path / "net.onnx", body, w=np.float32([[2, 1, 0]]))
+    with pytest.raises(InputError, match="gives NaN at step"):
+        evaluate_policy(task(CHOICE), file, episodes=10)
+
+
 def test_the_commands_that_run_episodes_take_a_named_state(tmp_path):
     """The state sums the observations, so x runs away."""
     given = saved(tmp_path / "t.yaml", WALK), "--policy", summing(tmp_path / "net.onnx", "p", "q")

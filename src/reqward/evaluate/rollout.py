@@ -88,6 +88,11 @@ class Rollouts:
             act = policy.actor()
             while seen:
                 outputs = act(np.array(list(seen.values())), list(seen))
+                if np.isnan(outputs).any():  # which would pick a choice, or pass for an action
+                    episode = episodes[[*seen][np.isnan(outputs).any(axis=1).argmax()]]
+                    step = len(episode.state_margins) - 1
+                    cause = f"the policy gives NaN at step {step} with the seed {episode.seed}."
+                    raise InputError(cause, file=policy.path)
                 if masks:
                     outputs = masked(outputs, [masks[n % width]() for n in seen])
                 for n, action in zip(list(seen), to_actions(space, outputs), strict=True):
