@@ -211,6 +211,14 @@ def test_a_networks_nan_is_no_choice(tmp_path):
         evaluate_policy(task(CHOICE), file, episodes=10)
 
 
+def test_a_function_may_give_a_tensor_with_a_gradient():
+    import torch
+
+    gain = torch.tensor([-1.0], requires_grad=True)
+    result = evaluate_policy(task(WALK), lambda obs: gain * float(obs[0]), episodes=2)
+    assert result.rates["S"] == 1
+
+
 def test_the_commands_that_run_episodes_take_a_named_state(tmp_path):
     """The state sums the observations, so x runs away."""
     given = saved(tmp_path / "t.yaml", WALK), "--policy", summing(tmp_path / "net.onnx", "p", "q")

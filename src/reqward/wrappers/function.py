@@ -72,6 +72,8 @@ class Function(Policy):
 
     def _scores(self, action: Any) -> Array:
         space = self._actions
+        if hasattr(action, "detach"):  # NumPy cannot read a torch tensor with a gradient
+            action = action.tolist()
         try:
             if isinstance(action, tuple) and any(x is None for x in action):
                 raise TypeError  # which NumPy would take for NaN
