@@ -42,6 +42,7 @@ def sac(**options):
         (made(train=sac(batch_size=10**12)), "batch_size is over the limit"),
         (made(train=sac(batch_size=256, n_steps=10**8)), "batch_size is over the limit"),
         (made(train={"options": {"policy_kwargs": {"net_arch": [0]}}}), "no neurons"),
+        (made(train={"options": {"policy_kwargs": {"activation_fn": "ELU"}}}), 'Set "activation"'),
         (made(train=sac(action_noise=[1, 2, 3])), "one for each of 2"),
         (made(train=sac(train_freq=[1, "episode"]) | {"envs": 2}), "only in one environment"),
         (made(properties=["pendulum-phi3.drlp"]), "sizes"),

@@ -78,6 +78,9 @@ def build(
             hint = did_you_mean(key, known, "Options")
             raise task.error("train", f'{settings.sb3_algorithm} has no option "{key}".', hint)
         options[key] = _checked_option(task, parameters[key], value)
+    if isinstance(given := options.get("policy_kwargs"), dict) and "activation_fn" in given:
+        fix = f'Set "activation" under "train": one of {", ".join(_ACTIVATIONS)}.'
+        raise task.error("train", "the option policy_kwargs cannot set activation_fn.", fix)
     if settings.counterfactual:
         options["replay_buffer_class"] = CounterfactualBuffer
     gamma = options.get("gamma", 0.99)
