@@ -81,6 +81,13 @@ def checked(document: Document, data: dict[str, Any], model: type[_File], latest
         message = f"{place}: {cause or wanted.removeprefix('Input ')}."
         if error["type"] == "string_type" and isinstance(error["input"], dict):
             fix = 'If the text holds ": ", put it in quotes.'
+        elif error["type"] == "string_type" and _is_fragment(path[-1], error["input"]):
+            fix = "Within {...}, put an expression that has commas in quotes."
         elif path[-1:] == ("horizon",):
             fix = "It counts steps: the time, divided by the period."
     raise InputError(message, fix, document.file, document.line(*path))
+
+
+def _is_fragment(key: int | str, value: object) -> bool:
+    """YAML reads `{v: max(u, 0)}` as two keys, of which `0)` has no value."""
+    return value is None and isinstance(key, str) and not key.isidentifier()
