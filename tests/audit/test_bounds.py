@@ -180,7 +180,8 @@ def test_the_audit_and_the_programs_find_the_least_of_a_grid(curve):
         assert defined(f, *ends[:, None]).item() == known
         pole = curve.parameter < 0 and max(low, curve.low) < 0 < high
         assert known == (np.isfinite(terms).all() and not pole)
-        for least in (lowest(f, c, nu, low, high), neuron.lowest(c, nu, (low, high))) * known:
+        audited = lowest(f, *np.array([[c], [nu], [low], [high]], float)).item()
+        for least in (audited, neuron.lowest(c, nu, (low, high))) * known:
             assert least <= terms.min()
             between = np.abs(np.diff(terms)).max() + 1e-11 * (1 + np.abs(terms).max())
             assert least >= terms.min() - between or np.isinf(ends).any()

@@ -1,12 +1,14 @@
 """Branching on neurons, on two inputs, where a grid or the linear regions give the truth."""
 
+import json
+
 import numpy as np
 import pytest
 from operators import around
 from support import ACTIVATIONS, drlp, random_policy, vnnlib
 from verify.test_exact import checked, cut, regions
 
-from reqward import verify_network
+from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
 from reqward.verify.network import neurons
 from reqward.verify.network.boxes import Boxes
@@ -93,6 +95,19 @@ def test_a_tree_whose_limit_keeps_falling_brackets_the_exact_range(seed):
     precision = 0.002 * (1 + np.abs(outputs).max())
     assert min(outputs) - precision < found["lower"] <= min(outputs)
     assert max(outputs) <= found["upper"] < max(outputs) + precision
+
+
+@pytest.mark.usefixtures("branching_alone")
+def test_the_audit_rejects_a_new_bound_that_is_moved_inwards(tmp_path):
+    net = random_policy(np.random.default_rng(0), [2, 11, 9, 1], "relu")
+    prop = vnnlib(2, 1, f"{SQUARE} (assert (<= Y_0 {net.network(GRID).min() - 0.01}))")
+    assert checked(net, prop, tmp_path).verdict == "proven"
+    record = json.loads((tmp_path / "c.json").read_text())
+    cut, first, *_ = record["claims"][0]["proofs"][0][0]
+    assert cut["neuron"][0] == 1
+    cut["at"] += 1e-3 if first.get("atoms") == [] else -1e-3
+    (tmp_path / "c.json").write_text(json.dumps(record))
+    assert "do not refute" in audit_certificate(tmp_path / "c.json").reason
 
 
 def test_many_inputs_are_proven_where_halving_and_plain_bounds_fail():

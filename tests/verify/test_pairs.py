@@ -9,6 +9,7 @@ from reqward import verify_network
 from reqward.query.cases import Case
 from reqward.query.query import TRUE
 from reqward.verify.network import solve
+from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.pairs import _has_slopes, paired
 from reqward.verify.network.products import balanced
@@ -79,6 +80,15 @@ def test_the_difference_alone_decides_a_lipschitz_bound(activation, monkeypatch)
     assert (verdict(1.3 * seen), verdict(0.8 * seen)) == ("proven", "falsified")
     monkeypatch.setattr(Witness, "offer", lambda *args: False)
     assert verdict(0.999 * seen, 0.5) == "unknown"
+
+
+def test_the_attack_moves_both_copies_towards_the_steepest_place(monkeypatch):
+    """y = tanh(tanh(m)), for the mean m of 30 inputs, is steepest where that is 0."""
+    monkeypatch.setattr(solve, "in_turns", lambda *args: iter(()))
+    monkeypatch.setattr(Boxes, "_share_out", lambda _: pytest.fail("the attack found nothing"))
+    net = policy((np.full((1, 30), 1 / 30), [-1.7], "tanh"), ([[1]], [0], "tanh"))
+    prop = drlp("0 <= x[0] <= 2\n-0.01 <= x[1] - x[0] <= 0.01\n@Exp\ny[1][0] - y[0][0] <= 0.0099")
+    assert verify_network(net, prop, method="fixed").verdict == "falsified"
 
 
 @pytest.mark.parametrize(("limit", "verdict"), [(2.15, "proven"), (2.05, "falsified")])

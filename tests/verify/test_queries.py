@@ -210,3 +210,13 @@ def test_two_copies_of_one_value_both_count():
     twice = policy(([[1]] * 24, [0] * 24, "linear"), ([[1 / 8] * 24], [0], "linear"))
     prop = vnnlib(1, 1, "(assert (<= 0 X_0 1)) (assert (>= Y_0 2.5))")
     assert verify_network(twice, prop, timeout=5).verdict == "falsified"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_narrow_violation_is_climbed_from_its_edge(seed):
+    """y = 3 relu(1 - 300 |x - c|) passes 2.99 within 1e-5 of c, in twenty dimensions."""
+    c = np.random.default_rng(seed).uniform(-0.1, 0.1, 20)
+    apart = (np.vstack([np.eye(20), -np.eye(20)]), np.append(-c, c), "relu")
+    net = policy(apart, (np.full((1, 40), -300), [1], "relu"), ([[3]], [0], "linear"))
+    prop = drlp("-0.1 <= x[0] <= 0.1\n@Exp\ny[0] <= 2.99")
+    assert verify_network(net, prop, method="fixed").verdict == "falsified"

@@ -273,27 +273,33 @@ def chord(f: Activation, low: Any, high: Any) -> Any:
     return np.where(high > low, (activate(f, high) - activate(f, low)) / (high - low), 0.0)
 
 
-def lowest(f: Activation, c: Any, nu: Any, low: float, high: float) -> float:
-    """Return a lower bound on c f(z) - nu z on [low, high], for one neuron that is not LINEAR.
-    Whether that is finite on an unbounded range is decided exactly, if c and nu are fractions."""
-    name = f.curves[0].name
-    if math.isinf(low) or math.isinf(high):
-        if far := ROWS[name].asymptotes:
-            left, right = (c * slope - nu for slope in far)
-            if (math.isinf(low) and left > 0) or (math.isinf(high) and right < 0):
-                return -math.inf
-            low = low if low > -math.inf else min(high, -FAR)
-            high = high if high < math.inf else max(low, FAR)
-        elif nu:
-            return -math.inf
-        elif name in ("sin", "cos"):
-            low, high = 0, _TURN
-    c, nu = float(c), float(nu)
-    points, values = offsets(f, nu / c if c else 0.0, low, high)
-    if np.isnan(values).any():
-        return -math.inf
-    rising, falling = c * activate(f, points), nu * points if nu else 0 * np.sign(points)
-    sizes = abs(c) * (1 + np.nan_to_num(np.abs(points), posinf=0))
+def lowest(f: Activation, c: Any, nu: Any, low: Any, high: Any) -> Any:
+    """Return lower bounds on c f(z) - nu z on [low, high], for neurons that are not LINEAR."""
+    low, high, falls = low.copy(), high.copy(), np.zeros(len(low), bool)
+    for j in np.flatnonzero(np.isinf(low) | np.isinf(high)).tolist():
+        ends = _deciding_range(f.curves[j].name, c[j], nu[j], float(low[j]), float(high[j]))
+        falls[j], (low[j], high[j]) = ends is None, ends or (0.0, 0.0)
+    c, nu = c.astype(float), nu.astype(float)
+    points, values = offsets(f, np.divide(nu, c, out=np.zeros(len(c)), where=c != 0), low, high)
+    rising, falling = c * activate(f, points), np.where(nu != 0, nu * points, 0)
+    sizes = np.abs(c) * (1 + np.nan_to_num(np.abs(points), posinf=0))
     sizes += np.abs(rising) + np.abs(falling)
     terms = np.where(rising == math.inf, rising, rising - falling - 2e-14 * sizes)
-    return float(np.nan_to_num(terms, nan=-math.inf, posinf=math.inf, neginf=-math.inf).min())
+    least = np.nan_to_num(terms, nan=-math.inf, posinf=math.inf, neginf=-math.inf).min(axis=0)
+    return np.where(falls | np.isnan(values).any(axis=0), -math.inf, least)
+
+
+def _deciding_range(
+    name: str, c: Any, nu: Any, low: float, high: float
+) -> tuple[float, float] | None:
+    """Return the part of an unbounded range on which c f(z) - nu z is least, or None if it may
+    fall without limit. That is decided exactly, if c and nu are fractions."""
+    if far := ROWS[name].asymptotes:
+        left, right = (c * slope - nu for slope in far)
+        if (math.isinf(low) and left > 0) or (math.isinf(high) and right < 0):
+            return None
+        low = low if low > -math.inf else min(high, -FAR)
+        return low, high if high < math.inf else max(low, FAR)
+    if nu:
+        return None
+    return (0.0, _TURN) if name in ("sin", "cos") else (low, high)

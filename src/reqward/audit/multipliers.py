@@ -58,9 +58,9 @@ def check_leaf(
         straight = np.flatnonzero(used & (f.kind == LINEAR))
         terms = c[straight], nu[straight], low[straight], high[straight]
         total += _lowest_straight(f.take(straight), *terms, convert)
-        for j in np.flatnonzero(used & (f.kind != LINEAR)).tolist():
-            least = lowest(f.take([j]), c[j], nu[j], float(low[j]), float(high[j]))
-            total += number(least) if math.isfinite(least) else -math.inf
+        if len(curved := np.flatnonzero(used & (f.kind != LINEAR))):
+            least = lowest(f.take(curved), c[curved], nu[curved], low[curved], high[curved])
+            total += np.sum(convert(least)) if np.isfinite(least).all() else -math.inf
         handled += _weighed((np.abs(c) + np.abs(nu)).astype(float), scales[position + 1])
         total, c = total + nu @ convert(layer.bias), nu @ convert(layer.weight)
     c = c + direct[: network.inputs]

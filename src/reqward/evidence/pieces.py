@@ -31,13 +31,15 @@ class Pieces:
         return self._children[node]
 
     def close(self, node: int, entry: Any) -> None:
-        """Record why a piece needs no more cuts, if plain bounds do not show it."""
+        """Record why a piece needs no more cuts, if plain bounds do not show it. A function
+        is called for the entry only once that is listed."""
         self._entries[node] = entry
 
     def listed(self) -> list[Any]:
         """Return the entries in pre-order, as a certificate stores them."""
         entries, pending = [], [0]
         while pending:
-            entries.append(self._entries.get(node := pending.pop(), LEAF))
+            entry = self._entries.get(node := pending.pop(), LEAF)
+            entries.append(entry() if callable(entry) else entry)
             pending += reversed(self._children.get(node, ()))
         return entries

@@ -27,7 +27,8 @@ NO_TWIN = -1
 class Level:
     """Nodes with the sums z = matrix @ (the values of all earlier nodes) + bias.
 
-    A node's value is f(z). If it has a twin, with the sum t, its value is f(t + z) - f(t).
+    A node's value is f(z). If it has a twin, in the level before and with the sum t, its value
+    is f(t + z) - f(t).
     """
 
     matrix: Sparse

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Iterator
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -51,8 +52,7 @@ _DEEPEST = 4096  # domains that a thread's tree may hold open, beside one for ea
 
 class Neurons:
     """`programs` returns the linear programs over a row of the stack. Cuts and multipliers are
-    recorded in `pieces`, if given; then no bound is tightened, since the audit would have to be
-    shown why."""
+    recorded in `pieces`, if given. Then there is one round, with ascent alone, and one tree."""
 
     def __init__(
         self,
@@ -72,6 +72,7 @@ class Neurons:
         columns = np.append(space.graph.places[0], np.arange(*space.graph.starts[-2:]))
         self._atoms = Sparse.of(rows).moved(columns, space.graph.nodes), limits
         self._open = list(range(len(case.clauses)))
+        self._top = 0  # the piece that is left once the neurons' new bounds are cut off
         self._reduced: Reduced | None = None
         self._pools: list[Pool] = []
         self._leaves: Branches | None = None
@@ -102,6 +103,8 @@ class Neurons:
         """Each level gets the same budget, so the early ones get larger trees: they are cheaper,
         and the later ones gain little until those are tight."""
         work, budget, gaining = FULL_SLICE, 0, not self._pieces
+        for span in self._graph.spans if self._pieces else ():
+            yield from self._refine(span, _ASCENT)
         while True:
             yield from self._branch(work if gaining and not self._is_shallow else math.inf)
             if not self._open:
@@ -144,6 +147,8 @@ class Neurons:
         while busy := [pool.space for pool in self._pools if pool.table["jobs_left"]]:
             run_together(busy, layout.REFINE, FULL_SLICE)
             work += sum(FULL_SLICE - int(space.control[layout.WORK]) for space in busy)
+            for pool in self._pools:
+                self._record_bounds(reduced, pool)
             yield True
         for pool in self._pools:
             reduced.write(pool.root, self._bounds)
@@ -154,13 +159,16 @@ class Neurons:
         failing everywhere, and the others bound it as any neuron's range does."""
         atoms, pool = np.arange(reduced.bent - len(self._case.atoms), reduced.bent), self._pools[0]
         pool.assign(atoms, _PLAIN)
+        log_size = pool.table["log_size"]
+        pool.table.set(log_size=0)  # these bounds only guide the choice
         pool.space.run(layout.REFINE, 2**62)
+        pool.table.set(log_size=log_size)
         least, most = reduced.fields(pool.root)[atoms][:, [LOW, HIGH]].T
         reduced.width[atoms] = np.clip(most - least, 1e-100, 1e100)
         count = len(self._case.clauses)
-        numbers = range(count)
+        numbers = range(self._top, self._top + count)
         if self._pieces and count > 1:
-            numbers = self._pieces.split(0, {"or": 0, "parts": count}, count)
+            numbers = self._pieces.split(self._top, {"or": 0, "parts": count}, count)
         roots = np.tile(reduced.root, (len(self._open), 1))
         for root, clause in zip(roots, self._open, strict=True):
             own = [self._case.atoms[atom] for atom in self._case.clauses[clause]]
@@ -227,12 +235,26 @@ class Neurons:
     def _record(self, reduced: Reduced, pool: Pool) -> None:
         if not self._pieces:
             return
-        names = [self._graph.names[j] for j in reduced.neurons if j < self._graph.nodes]
-        for number, k, cut, child in pool.cuts[: pool.table["cut_count"]].tolist():
-            entry = {"neuron": list(names[int(k)]), "at": cut}
+        cuts, leaves = pool.take_log()
+        for number, k, cut, child in cuts.tolist():
+            entry = {"neuron": list(reduced.names[int(k)]), "at": cut}
             self._pieces.split(int(number), entry, first=int(child))
-        for number, *nu in pool.leaves[: pool.table["leaf_count"]].tolist():
-            atoms = [[i, weight] for i, weight in enumerate(nu[len(names) :]) if weight]
-            neurons = [[*name, x] for name, x in zip(names, nu, strict=False)]
-            self._pieces.close(int(number), {"atoms": atoms, "neurons": neurons})
-        pool.table.set(cut_count=0, leaf_count=0)
+        for leaf in leaves:
+            self._pieces.close(int(leaf[0]), partial(_multipliers, reduced.names, leaf[1:]))
+
+    def _record_bounds(self, reduced: Reduced, pool: Pool) -> None:
+        """Record each new bound as a cut, beyond which multipliers show that no input lies."""
+        if not self._pieces:
+            return
+        cuts, leaves = pool.take_log()
+        for (objective, k, cut, _), leaf in zip(cuts.tolist(), leaves, strict=True):
+            entry = {"neuron": list(reduced.names[int(k)]), "at": cut}
+            outer, self._top = self._pieces.split(self._top, entry)[:: int(np.sign(objective))]
+            self._pieces.close(outer, partial(_multipliers, reduced.names, leaf[1:]))
+
+
+def _multipliers(names: list[tuple[int, int]], nu: Array) -> dict[str, Any]:
+    """Return a certificate's leaf. `nu` has a number for each named neuron, and then each atom."""
+    atoms = [[i, weight] for i, weight in enumerate(nu[len(names) :].tolist()) if weight]
+    neurons = [[*name, x] for name, x in zip(names, nu.tolist(), strict=False)]
+    return {"atoms": atoms, "neurons": neurons}

@@ -92,7 +92,8 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
     if time.monotonic() < deadline:
         return Finding("unknown", UNSOLVED if any(s.unsolved for s in searches) else ROUNDING)
     share = np.floor(1000 * np.mean([search.share() for search in searches])) / 10
-    return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; raise the timeout")
+    advice = "raise the timeout, or do without a certificate" if certify else "raise the timeout"
+    return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; {advice}")
 
 
 @contextmanager

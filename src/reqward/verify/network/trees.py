@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -95,6 +96,11 @@ class Reduced:
         }  # fmt: skip
         self.shared |= {key: np.zeros(self.size) for key in ("scale", "total", "low", "high")}
 
+    @cached_property
+    def names(self) -> list[tuple[int, int]]:
+        """The layer and index of each bent node that is no atom."""
+        return [self._graph.names[j] for j in self.neurons.tolist() if j < self._graph.nodes]
+
     @property
     def is_for_atoms(self) -> bool:
         return len(self._limits) > 0
@@ -172,6 +178,12 @@ class Pool:
     def pop(self) -> Array:
         self.table.set(height=self.table["height"] - 1)
         return np.array(self._domains[self._order[self.table["height"]]])
+
+    def take_log(self) -> tuple[Array, Array]:
+        """Return the cuts and leaves since the last call."""
+        cuts, leaves = self.cuts[: self.table["cut_count"]], self.leaves[: self.table["leaf_count"]]
+        self.table.set(cut_count=0, leaf_count=0)
+        return cuts.copy(), leaves.copy()
 
     def assign(self, jobs: Indices, limit: int) -> None:
         """Have REFINE tighten these bent nodes, each bound by up to `limit` domains."""

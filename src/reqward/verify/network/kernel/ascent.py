@@ -158,7 +158,7 @@ def _set_rates(t: Tree, unit: Lanes) -> None:
 @jit
 def ascend(t: Tree, goal: Lanes, unit: Lanes, margin: float, steps: int) -> tuple[Lanes, Lanes]:
     """Return the best bound in each lane, and its margin. A lane that passes its `goal` stops,
-    so `nu` is that of its bound."""
+    so `nu` is that of its bound. With a log it must be so in every lane: the last bound counts."""
     best, paid = _backward(t, margin)
     _set_rates(t, unit)
     for i in range(t.start[1]):
@@ -169,7 +169,7 @@ def ascend(t: Tree, goal: Lanes, unit: Lanes, margin: float, steps: int) -> tupl
         pace = _DECAY**step / (1 - _MOMENTUM ** (step + 1))
         _forward(t, where(best > goal, 0.0, pace))
         bound, paid = _backward(t, margin)
-        best = where(bound > best, bound, best)
+        best = bound if t.log_size else where(bound > best, bound, best)
         for i in range(t.start[1]):
             t.mean[i] += (t.values[i] - t.mean[i]) * (2 / (step + 3))
     return best, paid

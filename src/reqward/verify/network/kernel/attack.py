@@ -64,6 +64,18 @@ def try_point(m: Memory, x: Floats, target: int) -> tuple[float, int]:
 
 
 @jit
+def _pass_to_twins(m: Memory, level: int) -> None:
+    """f(t + z) - f(t) has the slope f'(t + z) - f'(t) in t. Twins stand in the level before."""
+    count = 0
+    for j in range(m.used_from[level], m.used_to[level]):
+        if m.twin[j] >= 0:
+            change = slope(m, j, m.sums[j]) - slope(m, j, 0.0)
+            m.picks[count] = m.twin[j] - m.start[level - 1]
+            m.factors[count], count = m.coefficients[j] * change, count + 1
+    pass_back(m, level - 1, count)
+
+
+@jit
 def _gradient(m: Memory, atom: int) -> None:
     """Leave an atom's gradient, at the point last tried, in the input's `coefficients`."""
     row = atom_row(m, atom)
@@ -76,6 +88,7 @@ def _gradient(m: Memory, atom: int) -> None:
             m.picks[count], m.factors[count] = j - m.start[level], passed
             count += passed != 0
         pass_back(m, level, count)
+        _pass_to_twins(m, level)
     add_scaled(use(m, 0), 1.0, row, m.size[0])
 
 
@@ -122,8 +135,10 @@ def descend(m: Memory, x: Floats, lower: Floats, upper: Floats, target: int, ste
 def attack(m: Memory, lower: Floats, upper: Floats) -> None:
     inputs, x, chosen = m.size[0], vector(m, 0), vector(m, 1)
     if m.best[LOSS] < math.inf:
-        copy(x, at(m.best, POINT), inputs)
-        descend(m, x, lower, upper, -1, 0.1 * 0.01 ** _random(m))
+        # The search may have led to the edge of a violation that is far narrower than the box.
+        for step in (0.1 * 0.01 ** _random(m), 1e-3 * 1e-4 ** _random(m)):
+            copy(x, at(m.best, POINT), inputs)
+            descend(m, x, lower, upper, -1, step)
     while m.control[WORK] > 0 and m.best[LOSS] > m.best[WANTED] and not m.stop[0]:
         target, least = int(_random(m) * m.clauses) if _random(m) < 0.5 else -1, math.inf
         for sample in range(_SAMPLES):

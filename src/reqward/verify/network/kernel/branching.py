@@ -97,6 +97,27 @@ def _bends(m: Memory, t: Tree, row: Floats, k: int) -> bool:
 
 
 @jit
+def _log_leaf(t: Tree, number: float, lane: int) -> None:
+    if t.log_size:
+        entry = at(t.leaves, (t.bent + 1) * t.leaf_count)
+        entry[0], t.leaf_count = number, t.leaf_count + 1
+        for k in range(t.bent):
+            entry[k + 1] = numbers(at(t.nu, t.node[k]))[lane]
+
+
+@jit
+def _log_cut(t: Tree, number: float, choice: int, cut: float) -> None:
+    if t.log_size:
+        entry, t.cut_count = at(t.cuts, 4 * t.cut_count), t.cut_count + 1
+        entry[0], entry[1], entry[2], entry[3] = number, choice, cut, t.next_number
+
+
+@jit
+def _log_is_full(t: Tree) -> bool:
+    return bool(t.log_size and max(t.cut_count, t.leaf_count) + LANES > t.log_size)
+
+
+@jit
 def _tighten(m: Memory, t: Tree, row: Floats, first: int, count: int, steps: int) -> bool:
     """Bound both sides of the nodes jobs[first:][:count], at most LANES / 2, on one domain.
     Return whether any of it is left."""
@@ -107,22 +128,19 @@ def _tighten(m: Memory, t: Tree, row: Floats, first: int, count: int, steps: int
     left = True
     for lane in range(2 * count):
         objective = (t.jobs[first + lane // 2] + 1) * (1 - 2 * (lane % 2))
-        left &= _narrow(row, objective, _scratch(t, _BOUND)[lane])
+        bound, ends = _scratch(t, _BOUND)[lane], fields(row, abs(objective) - 1)
+        if t.log_size:  # as a cut, whose outer part this lane refutes with a margin to spare
+            bound -= _scratch(t, _PAID)[lane]
+            if bound > (ends[LOW] if objective > 0 else -ends[HIGH]):
+                _log_cut(t, objective, abs(objective) - 1, bound if objective > 0 else -bound)
+                _log_leaf(t, objective, lane)
+        left &= _narrow(row, objective, bound)
     return left
 
 
 @jit
 def _is_due(t: Tree, row: Floats) -> bool:
     return bool(t.retighten and row[NEWLY_CUT])
-
-
-@jit
-def _log_leaf(t: Tree, number: float, lane: int) -> None:
-    if t.log_size:
-        entry = at(t.leaves, (t.bent + 1) * t.leaf_count)
-        entry[0], t.leaf_count = number, t.leaf_count + 1
-        for k in range(t.bent):
-            entry[k + 1] = numbers(at(t.nu, t.node[k]))[lane]
 
 
 @jit
@@ -136,10 +154,8 @@ def _expand(m: Memory, t: Tree, goal: float, ordered: bool) -> int:
         if choice == STUCK or (count and _is_due(t, row)):
             break
         t.height -= 1
-        if t.log_size and choice != UNBOUNDED:
-            entry = at(t.cuts, 4 * t.cut_count)
-            entry[0], entry[1], entry[2], entry[3] = row[NUMBER], choice, row[CUT], t.next_number
-            t.cut_count += 1
+        if choice != UNBOUNDED:
+            _log_cut(t, row[NUMBER], choice, row[CUT])
         for half in range(1 if choice == UNBOUNDED else 2):
             _put(m, t, row, count, int(row[OBJECTIVE]), goal)
             head = _scratch(t, _HEADS + count)
@@ -205,7 +221,7 @@ def branch(m: Memory, t: Tree) -> None:
     """Work off the pool, depth first, until it is empty, the work or the log is used up, a wanted
     point turns up, or the top domain has STALLED: a linear program must decide it."""
     while t.height and m.control[WORK] > 0 and m.best[LOSS] > m.best[layout.WANTED]:
-        if m.stop[0] or (t.log_size and max(t.cut_count, t.leaf_count) + LANES > t.log_size):
+        if m.stop[0] or _log_is_full(t):
             return
         if domain(t, t.height - 1)[CHOICE] == STUCK or t.height == t.capacity:
             m.control[layout.STALLED] = 1
@@ -237,7 +253,7 @@ def _best_first(m: Memory, t: Tree, objective: int) -> None:
 @jit
 def refine(m: Memory, t: Tree) -> None:
     """Tighten the root's bounds on the nodes in `jobs`, until the work is used up."""
-    while t.jobs_left and m.control[WORK] > 0 and not m.stop[0]:
+    while t.jobs_left and m.control[WORK] > 0 and not m.stop[0] and not _log_is_full(t):
         if t.limit <= 1:
             count = min(t.jobs_left, LANES // 2)
             t.jobs_left -= count

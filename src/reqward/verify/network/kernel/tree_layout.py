@@ -68,6 +68,7 @@ class Tree(Record):
     jobs_left: int
     limit: int  # domains for one bound
     # For a certificate: rows of (number, choice, cut, first child), and of (number, each nu).
+    # REFINE writes one of each for a new bound, with the OBJECTIVE as its number.
     cuts: Floats
     leaves: Floats
     cut_count: int
