@@ -10,6 +10,7 @@ from typing import Any
 
 from reqward.check.advice import advice
 from reqward.check.compare import compare
+from reqward.check.saturation import failure_if_saturated
 from reqward.evaluate.rollout import THE_PLANT, Rollouts
 from reqward.evidence.certificate import text_entry
 from reqward.evidence.verdict import Proof, RequirementVerdict, overall
@@ -141,6 +142,8 @@ class Prover:
         proof = self._replayed(prove_loop(task, policy, timeout, thorough), policy)
         if proof.verdict == "proven" and (mismatch := compare(task, policy).obstacle):
             return undecided(task, mismatch)
+        if proof.verdict == "proven" and (failure := failure_if_saturated(task, policy, timeout)):
+            return undecided(task, failure)
         return replace(
             proof,
             assumptions=proof.assumptions | {"compared_transitions": self.comparison.transitions},
