@@ -30,10 +30,10 @@ def failure_if_saturated(task: Task, policy: Policy, timeout: float) -> str:
 
     def clip(node: Expr) -> Expr:
         ends = unlimited.get(node.name) if node.op == "name" else None
-        return call("clip", node, *ends) if ends else node
+        return call("clip", node, *ends) if ends else node.map(clip)
 
-    definitions = {key: tree.map(clip) for key, tree in plant.definitions.items()}
-    dynamics = tuple(tree.map(clip) for tree in plant.dynamics)
+    definitions = {key: clip(tree) for key, tree in plant.definitions.items()}
+    dynamics = tuple(map(clip, plant.dynamics))
     plant = replace(plant, definitions=definitions, dynamics=dynamics)
     task = claimed(closed(replace(task, plant=plant)))
     attack = Attack(task, policy, time.monotonic() + timeout)
