@@ -44,6 +44,7 @@ _SMALLEST, _FIRST_LIMIT, _LARGEST = 16, 64, 8192  # domains, in the tree for one
 _GROWTH = 4  # of the work for one level's bounds, from round to round
 _TREE_SHARE = 3  # the clauses' tree gets one in so many parts of the work that bounds got
 _DOMAINS_PER_ASCENT = 2  # that cost as much as one bound at the root, which takes more steps
+_REFINING_SLICE = 16 * FULL_SLICE  # a thread ends its neuron first, and the others wait for that
 _PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
 _FIRST_STEPS, _MOST_STEPS = 8, 100  # of ascent: they rise by half whenever a domain stalls
 _FEW_BENT = 256  # nodes: with more, bounding them all after every cut costs more than it saves
@@ -145,8 +146,8 @@ class Neurons:
         for first, pool in enumerate(self._pools):
             pool.assign(jobs[first :: len(self._pools)], limit)
         while busy := [pool.space for pool in self._pools if pool.table["jobs_left"]]:
-            run_together(busy, layout.REFINE, FULL_SLICE)
-            work += sum(FULL_SLICE - int(space.control[layout.WORK]) for space in busy)
+            run_together(busy, layout.REFINE, _REFINING_SLICE)
+            work += sum(_REFINING_SLICE - int(space.control[layout.WORK]) for space in busy)
             for pool in self._pools:
                 self._record_bounds(reduced, pool)
             yield True
