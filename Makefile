@@ -65,5 +65,6 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/closed_loop.py
 	$(BIN)/python benchmarks/growth.py
 	-$(MAKE) $(PEERS)/bin/Marabou
-	$(BIN)/python benchmarks/verifier.py --plot docs/cactus.png
+	$(BIN)/python benchmarks/verifier.py --until-beaten --plot docs/cactus.png
 	$(BIN)/python benchmarks/explain.py
+	$(BIN)/python benchmarks/falsification.py

@@ -61,6 +61,14 @@ class Row:
         return [OPTIONS.folder / self.suite / name for name in (self.onnx, self.vnnlib)]
 
     @property
+    def is_sampled(self):
+        path = OPTIONS.folder / self.suite / "sample.csv"
+        entries = listed(path) if path.exists() else []
+        return any(
+            (entry["onnx"], entry["vnnlib"]) == (self.onnx, self.vnnlib) for entry in entries
+        )
+
+    @property
     def loses_to_published(self):
         return bool(self.published) and not (self.solved and self.wall <= SHARE * self.published)
 
@@ -86,7 +94,11 @@ def arguments():
     add("--timeout", type=float, default=math.inf, help="lower the instances' limits for Reqward")
     add("--marabou", default=marabou, help="its program; an empty name leaves it out")
     add("--cap", type=int, default=30, help="CPU seconds for a peer on one instance")
-    add("--until-beaten", action="store_true", help="also stop Marabou once it cannot win")
+    add(
+        "--until-beaten",
+        action="store_true",
+        help="outside the samples, stop Marabou once it cannot win",
+    )
     add("--reuse", action="store_true", help="take Marabou's timings from an earlier run")
     add("--out", type=Path, default=HERE.parent / "runs" / "verifier", help="a folder")
     add("--plot", type=Path, help="draw the samples' CPU times here, such as docs/cactus.png")
@@ -122,7 +134,7 @@ def run_reqward(row):
 def run_marabou(row, saved):
     """Its files are unpacked first, which is not counted."""
     cap = min(OPTIONS.cap, math.ceil(row.limit))
-    if OPTIONS.until_beaten and row.solved:
+    if OPTIONS.until_beaten and row.solved and not row.is_sampled:
         cap = min(cap, math.ceil(row.cpu / SHARE / STOPPED))
     key = f"{row.suite} {row.onnx} {row.vnnlib}"
     known = saved.get(key) if OPTIONS.reuse else None
@@ -231,11 +243,9 @@ def report(suites):
         listing(title, chosen)
 
 
-def sample_times(suite, rows):
+def sample_times(rows):
     """Return the rows of the suite's sample.csv, and each tool's (answer, CPU seconds) on them."""
-    path = OPTIONS.folder / suite / "sample.csv"
-    names = {(entry["onnx"], entry["vnnlib"]) for entry in listed(path)} if path.exists() else set()
-    rows = [row for row in rows if (row.onnx, row.vnnlib) in names]
+    rows = [row for row in rows if row.is_sampled]
     tools = {"Reqward": [(row.verdict, row.cpu) for row in rows]}
     if all(row.marabou_cpu for row in rows):
         tools["Marabou"] = [(row.marabou, row.marabou_cpu) for row in rows]
@@ -246,7 +256,7 @@ def sample_times(suite, rows):
 
 def samples(suites):
     lines, solved = [], {}
-    for suite, (rows, tools) in ((s, sample_times(s, rows)) for s, rows in suites.items()):
+    for suite, (rows, tools) in ((s, sample_times(rows)) for s, rows in suites.items()):
         for name, runs in tools.items() if rows else ():
             words, cpu = zip(*runs, strict=True)
             times = sum(cpu) / sum(row.cpu for row in rows)

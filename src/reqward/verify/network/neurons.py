@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 _SMALLEST, _FIRST_LIMIT, _LARGEST = 16, 64, 8192  # domains, in the tree for one neuron's bound
 _GROWTH = 4  # of the work for one level's bounds, from round to round
 _TREE_SHARE = 3  # the clauses' tree gets one in so many parts of the work that bounds got
+_TRIAL, _HOPEFUL = 0.2, 1e-3  # it ends after this share of its work, unless it has closed that
 _DOMAINS_PER_ASCENT = 2  # that cost as much as one bound at the root, which takes more steps
 _REFINING_SLICE = 16 * FULL_SLICE  # a thread ends its neuron first, and the others wait for that
 _PLAIN, _ASCENT = 0, 1  # limits that stand for plain linear bounds, and for ascent without cuts
@@ -186,7 +187,10 @@ class Neurons:
         self._leaves = None
         coupled = self._is_shallow or bool(self._graph.smooth_kinds)
         retighten = coupled and reduced.bent <= _FEW_BENT and not self._pieces
+        trial = work * (1 - _TRIAL)
         while work > 0 and (busy := self._share_out()):
+            if work < trial and self._open_share() > len(self._open) * (1 - _HOPEFUL):
+                break
             for pool in busy:
                 first = self._pieces.reserve(2 * len(pool.cuts)) if self._pieces else 0
                 pool.table.set(next_number=first, steps=self._steps, retighten=retighten)
@@ -208,8 +212,11 @@ class Neurons:
         """Return the share of the cases that the tree has closed, counting each cut as even."""
         if not self._pools or not self._reduced or not self._reduced.is_for_atoms:
             return 1 - len(self._open) / len(self._case.clauses)
-        left = sum(np.sum(0.5 ** pool.open[:, HALVINGS]) for pool in self._pools)
-        return float(1 - left / len(self._case.clauses))
+        return 1 - self._open_share() / len(self._case.clauses)
+
+    def _open_share(self) -> float:
+        """Return the open domains' size, in clauses."""
+        return float(sum(np.sum(0.5 ** pool.open[:, HALVINGS]) for pool in self._pools))
 
     def _share_out(self) -> list[Pool]:
         """Give each idle thread every other domain of the busiest. Return those with work."""
