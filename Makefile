@@ -66,5 +66,6 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/growth.py
 	-$(MAKE) $(PEERS)/bin/Marabou
 	$(BIN)/python benchmarks/verifier.py --until-beaten --plot docs/cactus.png
+	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/explain.py
 	$(BIN)/python benchmarks/falsification.py
