@@ -63,11 +63,11 @@ class Bounds:
             extremes, curved = offsets(f, 0.0, low, high)[1], f.kind != LINEAR
             values = np.stack([extremes.min(axis=0), extremes.max(axis=0)], axis=1)
             size = np.abs(values).max(axis=1)
-            # A curve's own rounding is a share of 1, of its value and of its argument.
-            error = self.margin * np.where(curved, 1 + size + np.nan_to_num(total, posinf=0), 0)
-            values += np.stack([-error, error], axis=1)
             if plain:
                 values = np.stack([-size, size], axis=1)
+            else:  # a curve's own rounding is a share of 1, of its value and of its argument
+                error = self.margin * np.where(curved, 1 + size + np.nan_to_num(total, posinf=0), 0)
+                values += np.stack([-error, error], axis=1)
             gain = np.maximum(np.abs(self.lines[-1][:, 0]).max(axis=0), max(1, abs(f.leak)))
             self.scales.append(2 * gain * total + 2 * max(1, abs(f.leak)) * (size + curved))
 

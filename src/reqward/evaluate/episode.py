@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -77,3 +78,11 @@ def episode_margin(requirement: Requirement, margins: Array, result: float) -> f
         return min(float(margins[min(first, last) :].min()), math.inf if result else 0.0)
     first = 1 if requirement.kind == "encourage" else 0
     return float(margins[first:].min(initial=math.inf))
+
+
+def reported_margins(
+    requirements: Iterable[Requirement], margins: Iterable[float]
+) -> dict[str, float | None]:
+    """Return the margins by requirement, for JSON: None where infinite, and 0 in place of -0."""
+    pairs = zip(requirements, margins, strict=True)
+    return {r.text: margin + 0.0 if math.isfinite(margin) else None for r, margin in pairs}

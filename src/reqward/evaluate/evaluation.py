@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from reqward.evaluate.episode import ENDS, Episode
+from reqward.evaluate.episode import ENDS, Episode, reported_margins
 from reqward.evaluate.rollout import SIDE_BY_SIDE, environment_name
 from reqward.evidence.confidence import lower_bound, upper_bound
 from reqward.task.task import Task
@@ -68,10 +67,7 @@ class Evaluation:
                 for r in task.requirements
                 if r.kind != "encourage"
             },
-            margins={
-                r.text: margin + 0.0 if math.isfinite(margin) else None  # -0 + 0 is 0
-                for r, margin in zip(task.requirements, least, strict=True)
-            },
+            margins=reported_margins(task.requirements, least),
             ends={end: sum(episode.end == end for episode in episodes) for end in ENDS},
             failures=[e.seed for e in episodes if e.failed and e.seed is not None],
             rate=rate,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.evaluate.episode import End, Episode
+from reqward.evaluate.episode import End, Episode, reported_margins
 from reqward.evaluate.rollout import Rollouts, environment_name
 from reqward.evidence.verdict import Rows, Trace
 from reqward.policy.file import Policy
@@ -88,10 +88,7 @@ def replay(task: Task, policy: Policy, seed: int, parameters: Mapping[str, float
         steps=episode.outcome.steps,
         broken={text: step for step, _, text in failures},
         requirements=results,
-        margins={
-            r.text: margin + 0.0 if math.isfinite(margin) else None
-            for r, margin in zip(task.requirements, episode.margins, strict=True)
-        },
+        margins=reported_margins(task.requirements, episode.margins),
         observations=np.nan_to_num(np.array(episode.observations, float)).tolist(),
         actions=[np.ravel(action).tolist() for action in episode.actions],
         variables=dict(zip(rollouts.monitors[0].names, variables, strict=True)),

@@ -18,20 +18,9 @@ _MOVING = {
 _JOINING = {"Concat", "Mul"}
 _START = re.compile(r"episode_?starts?|(next_)?dones?|resets?|is_first|is_init")
 _WHEN = {
-    "in",
-    "out",
-    "ins",
-    "outs",
-    "input",
-    "output",
-    "prev",
-    "next",
-    "new",
-    "old",
-    "last",
-    "init",
-}
-_WHEN |= {"initial", "final", "updated"}
+    "in", "out", "ins", "outs", "input", "output", "prev", "next", "new", "old", "last", "init",
+    "initial", "final", "updated",
+}  # fmt: skip
 _NO_STATE = re.compile(r"\d*|(obs|observations?|actions?)\b.*")
 
 

@@ -105,7 +105,7 @@ def _beside_its_inputs(layer: Layer) -> Layer | None:
     f, count = layer.activation, len(layer.bias) - layer.weight.shape[1]
     if count < 1 or f.bends[count:].any() or layer.bias[count:].any():
         return None
-    own = Activation(f.kind[:count], f.low[:count], f.high[:count], f.leak, f.parameter[:count])
+    own = f.take(slice(count))
     passes = np.array_equal(layer.weight[count:], np.eye(layer.weight.shape[1]))
     return (
         Layer(layer.weight[:count], layer.bias[:count], own)
