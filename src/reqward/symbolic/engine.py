@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import logging
 import re
 import tempfile
-import threading
-import time
+from collections import Counter
 from collections.abc import Callable
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import clips
-from clips import _clips
+from clips._clips import ffi, lib
 
+from reqward.files import MEGABYTE
+from reqward.symbolic import limits
 from reqward.symbolic.executive import ExecutiveError
+from reqward.symbolic.limits import NATIVE, Limit, Limits
+from reqward.symbolic.source import STACK_CHECK, forms, with_stack_checks
 
-MAX_FIRINGS, MAX_SECONDS = 100_000, 10  # between two of the learner's calls
+MAX_FIRINGS = 100_000  # between two of the learner's calls
 MAX_DEPTH = 200  # CLIPS's parser would overflow the stack, and end the process
-REMARKS = re.compile(r'"(?:\\.|[^"\\])*"|;.*')
 REMOVED = (
     "system", "exit", "chdir", "set-locale", "python-function", "call", "new", "open", "remove",
     "rename", "with-open-file", "batch", "batch*", "load", "load*", "load-facts", "load-instances",
@@ -35,8 +35,15 @@ _CHANNELS = {
     "yellow", "magenta", "cyan", "white", "bold",
 }  # fmt: skip
 _CODE = re.compile(r"\[[A-Z]+\d+\] ")
-# clipspy wraps neither of the two functions that are used from here.
-_NATIVE = ctypes.CDLL(_clips.__file__)
+_HALTED = re.compile(r"actions of (?:def\w+|generic function|message-handler) '(.+?)'")
+# library.clp defines these again, so that text which rules compose is checked as a file's is.
+_RENAMED = {
+    "eval": NATIVE.EvalFunction,
+    "build": NATIVE.BuildFunction,
+    "assert-string": NATIVE.AssertStringFunction,
+    "str-assert": NATIVE.AssertStringFunction,
+    "check-syntax": NATIVE.CheckSyntaxFunction,
+}
 _LOG = logging.getLogger("reqward.clips")
 
 Symbol: Callable[[str], str] = clips.Symbol
@@ -45,41 +52,21 @@ Symbol: Callable[[str], str] = clips.Symbol
 class _Output(clips.Router):  # type: ignore[misc]
     """Keeps CLIPS's complaints, and logs what rules print."""
 
-    def __init__(self) -> None:
+    def __init__(self, watched: Limits) -> None:
         super().__init__("reqward", 50)
-        self.complaints = self.line = ""
+        self._limits, self.line = watched, ""
+        self.complaints: list[str] = []
 
     def query(self, name: str) -> bool:
         return name in _CHANNELS
 
     def write(self, name: str, message: str) -> None:
-        if name == "stderr" or (name == "stdwrn" and self.complaints):
-            self.complaints += message
+        if name == "stderr" or (name == "stdwrn" and (self.complaints or self._limits.exceeded)):
+            self.complaints.append(message)
             return
         *lines, self.line = (self.line + message).split("\n")
         for line in lines:
             _LOG.info(line)
-
-
-class _Watchdog:
-    """Halts a loop within one rule, which no limit on firings would end."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.seconds: dict[int, int] = {}  # that each busy engine has used, by its address
-        threading.Thread(target=self._watch, name="clips-watchdog", daemon=True).start()
-
-    def _watch(self) -> None:
-        while True:
-            time.sleep(1)
-            with self.lock:
-                for address in self.seconds:
-                    self.seconds[address] += 1
-                    if self.seconds[address] > MAX_SECONDS:
-                        _NATIVE.SetHaltExecution(ctypes.c_void_p(address), True)
-
-
-_watchdog = functools.cache(_Watchdog)
 
 
 class Engine:
@@ -90,15 +77,20 @@ class Engine:
 
     def __init__(self, rules: str, name: str) -> None:
         self.name, self._rules = name, rules
-        brackets = re.findall(r"[()]", REMARKS.sub("", rules))
-        depths = accumulate(brackets, lambda d, b: d + 1 if b == "(" else max(d - 1, 0), initial=0)
-        if max(depths) > MAX_DEPTH:
-            raise self.error(f"brackets are nested deeper than the limit of {MAX_DEPTH}.")
-        self._clips, self._output = clips.Environment(), _Output()
+        rules = self._checked(rules)
+        self._clips = clips.Environment()
+        self._address = ctypes.c_void_p(int(ffi.cast("uintptr_t", self._clips._env)))
+        self._limits = Limits(self._address)
+        self._output = _Output(self._limits)
         self._clips.add_router(self._output)
-        self._address = int(_clips.ffi.cast("uintptr_t", self._clips._env))
-        for function in REMOVED:
-            _NATIVE.RemoveUDF(ctypes.c_void_p(self._address), function.encode())
+        self._callbacks: list[Any] = []  # which CLIPS points to
+        self._raised: BaseException | None = None  # in one of them
+        for function in (*REMOVED, *_RENAMED):
+            NATIVE.RemoveUDF(self._address, function.encode())
+        for function, native in _RENAMED.items():
+            self._define(f"rl-{function}", 1, native)
+        self._define(STACK_CHECK, 0, self._callback(self._check_stack))
+        self._define("rl-checked", 1, self._callback(self._check_text))
         self._call, self._run = self._clips.call, self._clips.run
         self._guarded(self._clips.load, str(Path(__file__).with_name("library.clp")))
         with tempfile.TemporaryDirectory() as folder:
@@ -123,28 +115,82 @@ class Engine:
 
     def error(self, cause: str, fix: str = "", construct: str = "") -> ExecutiveError:
         """Return an error that is placed in the rule file, at a construct if one is named."""
-        found = re.search(rf"\(def\w+\s+{re.escape(construct)}[\s(]", self._rules)
-        line = self._rules.count("\n", 0, found.start()) + 1 if found and construct else None
-        return ExecutiveError(cause, fix, self.name, line)
+        return ExecutiveError(cause, fix, self.name, self._line(construct))
+
+    def _line(self, construct: str) -> int | None:
+        head = rf"\((?:defmessage-handler\s+\S+|def\w+)\s+{re.escape(construct)}[\s(]"
+        found = re.search(head, self._rules) if construct else None
+        return self._rules.count("\n", 0, found.start()) + 1 if found else None
+
+    def _checked(self, text: str) -> str:
+        if any(form.depth > MAX_DEPTH for form in forms(text)):
+            raise self.error(f"brackets are nested deeper than the limit of {MAX_DEPTH}.")
+        return with_stack_checks(text)
+
+    # Functions that CLIPS calls
+
+    def _define(self, name: str, texts: int, function: Any) -> None:
+        """Give CLIPS a C function that takes so many strings or symbols."""
+        NATIVE.AddUDF(self._address, name.encode(), b"*", texts, texts, b"sy", function, b"", None)
+
+    def _callback(self, function: Callable[[Any, Any, Any], None]) -> ctypes.c_void_p:
+        """An exception, such as that of Ctrl-C, cannot pass through C. It is raised afterwards."""
+
+        def defer(_kind: type, error: BaseException, _traceback: object) -> None:
+            self._raised = error
+            self._limits.halt()
+
+        signature = "void(Environment *, UDFContext *, UDFValue *)"
+        self._callbacks.append(callback := ffi.callback(signature, function, onerror=defer))
+        return ctypes.c_void_p(int(ffi.cast("uintptr_t", callback)))
+
+    def _check_stack(self, _engine: Any, context: Any, _result: Any) -> None:
+        self._limits.check_stack(int(ffi.cast("uintptr_t", context)))
+
+    def _check_text(self, engine: Any, context: Any, result: Any) -> None:
+        self._check_stack(engine, context, result)
+        if lib.UDFFirstArgument(context, lib.SYMBOL_BIT | lib.STRING_BIT, result):
+            text = self._checked(ffi.string(result.lexemeValue.contents).decode())
+            result.lexemeValue = lib.CreateString(engine, text.encode())
+
+    # Failures
 
     def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        watchdog, value, failed = _watchdog(), None, False
-        with watchdog.lock:
-            watchdog.seconds[self._address] = 0
+        value, failed = None, False
         try:
-            value = function(*arguments)
+            with self._limits.enforced():
+                value = function(*arguments)
         except clips.CLIPSError:
             failed = True
-        finally:
-            with watchdog.lock:
-                halted = watchdog.seconds.pop(self._address) > MAX_SECONDS
-        complaints, self._output.complaints = self._output.complaints, ""
-        if halted:
-            cause = f"the rules were stopped after {MAX_SECONDS} s without coming to rest."
-            raise self.error(cause, "Look for a loop that never ends.")
+        complaints, self._output.complaints = "".join(self._output.complaints), []
+        raised, self._raised = self._raised, None
+        if raised:
+            raise raised
+        if self._limits.exceeded:
+            raise self._explain_halt(self._limits.exceeded, complaints)
         if failed or _CODE.search(complaints):
             raise self._explain(complaints)
         return value
+
+    def _culprit(self, complaints: str) -> str:
+        """Return the file's construct that was under way most often, or else the innermost."""
+        under_way = Counter(_HALTED.findall(complaints)).most_common()
+        return next((name for name, _ in under_way if self._line(name)), "")
+
+    def _explain_halt(self, limit: Limit, complaints: str) -> ExecutiveError:
+        culprit = self._culprit(complaints)
+        where = f' in "{culprit}"' if culprit else ""
+        match limit:
+            case Limit.STACK:
+                cause = f"the recursion{where} is endless, or too deep for the stack."
+                fix = "Give it a case that returns without another call, or write it as a loop."
+            case Limit.TIME:
+                cause = f"the rules were stopped{where} after {limits.MAX_SECONDS} s without rest."
+                fix = "Look for a loop that never ends."
+            case Limit.MEMORY:
+                cause = f"the rules were stopped{where} at {limits.MAX_BYTES // MEGABYTE:,} MB."
+                fix = "Look for a list, a string or a set of facts that grows without end."
+        return self.error(cause, fix, culprit)
 
     def _explain(self, complaints: str) -> ExecutiveError:
         first = (_CODE.split(complaints)[1:] or ["CLIPS cannot read the rules."])[0]
@@ -153,7 +199,6 @@ class Engine:
         missing = re.search(r"function declaration for '(.+?)'", cause)
         removed = missing and missing[1] in REMOVED
         fix = "Rules cannot reach files, the shell or the terminal." if removed else ""
-        within = re.search(r"actions of def\w+ '(.+?)'", complaints)
-        error = self.error(cause, fix, within[1] if within else "")
+        error = self.error(cause, fix, self._culprit(complaints))
         error.line = int(place[1]) if place else error.line
         return error

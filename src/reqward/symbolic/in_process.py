@@ -9,8 +9,9 @@ from functools import lru_cache
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.symbolic.engine import REMARKS, Engine, Symbol
+from reqward.symbolic.engine import Engine, Symbol
 from reqward.symbolic.executive import End, Executive, Offer, Result
+from reqward.symbolic.source import REMARKS
 from reqward.symbolic.vocabulary import Atom, Domain, Schema
 
 TICK = 0.1  # seconds between the (time ?now) facts, for rules that watch them

@@ -22,6 +22,13 @@
   (if (= (length$ ?range) 0) then (return ?*rl-chance*))
   (+ (nth$ 1 ?range) (mod ?*rl-chance* (+ 1 (- (nth$ 2 ?range) (nth$ 1 ?range))))))
 
+; CLIPS's own, on text that has had the checks of a rule file.
+(deffunction eval (?text) (rl-eval (rl-checked ?text)))
+(deffunction build (?text) (rl-build (rl-checked ?text)))
+(deffunction assert-string (?text) (rl-assert-string (rl-checked ?text)))
+(deffunction str-assert (?text) (rl-str-assert (rl-checked ?text)))
+(deffunction check-syntax (?text) (rl-check-syntax (rl-checked ?text)))
+
 (deffunction cx-shutdown () (assert (executive-finalize)))
 
 ;;; Templates
@@ -192,7 +199,7 @@
                     else (str-cat ?text " (" ?slot " " ?value ")"))))
     (bind ?text (str-cat ?text ")")))
   (undeffacts *)
-  (build (str-cat "(deffacts rl-start " ?text ")")))
+  (rl-build (str-cat "(deffacts rl-start " ?text ")")))
 
 (deffunction rl-begin (?mode ?seed $?counts)
   (seed ?seed)
