@@ -31,7 +31,7 @@ _ENVIRONMENTS: dict[str, tuple[str, int | None]] = {
     "Stickbug-v0": ("planning.stickbug:Stickbug", 100),
 }
 _BATCHED = {"Plant-v0", "CartPoleObstacle-v0", "LanderObstacle-v0"}
-_BATCHED |= {"SafeDriving-v0", "FollowLeader-v0"}
+_BATCHED |= {"SafeDriving-v0", "FollowLeader-v0", "Walker-v0", "WalkerHardcore-v0"}
 
 
 def _register(gymnasium: ModuleType) -> None:

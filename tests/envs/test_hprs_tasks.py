@@ -4,6 +4,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.box2d.bipedal_walker import BipedalWalker, BipedalWalkerHeuristics
 from gymnasium.envs.box2d.lunar_lander import LunarLander
 from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.utils.env_checker import check_env
@@ -79,6 +80,25 @@ def test_the_lander_flies_as_gymnasiums_does():
         (obs, reward, *_), expected = ours.step(action), theirs.step(action)
         np.testing.assert_allclose(obs[:8], expected[0], atol=1e-5)
         assert reward == pytest.approx(expected[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("hardcore", [False, True])
+def test_the_walker_walks_as_gymnasiums_does(hardcore):
+    ours = gym.make(f"reqward/Walker{'Hardcore' * hardcore}-v0").unwrapped
+    theirs, walker, ended = BipedalWalker(hardcore=hardcore), BipedalWalkerHeuristics(), False
+    obs = theirs.reset(seed=1)[0]
+    np.testing.assert_allclose(ours.reset(seed=1)[0], obs, atol=1e-5)
+    for _ in range(500):
+        action = walker.step_heuristic(obs).copy()
+        (seen, paid, over, _, info), (obs, reward, ended, *_) = (
+            env.step(action) for env in (ours, theirs)
+        )
+        np.testing.assert_allclose(seen, obs, atol=1e-5)
+        assert (paid, over) == (pytest.approx(reward, abs=1e-4), ended)
+        assert info["x"] == theirs.hull.position.x
+        if ended:
+            break
+    assert info["x"] > 6  # it began at 4.7
 
 
 def test_a_lander_that_drops_straight_down_hits_the_box():

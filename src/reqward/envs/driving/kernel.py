@@ -12,6 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from reqward.native.cached import OPTIONS, Function, cached
+
 PERIOD, SUBSTEPS, STEERING_DELAY = 0.1, 10, 2  # seconds per action; physics steps
 DT = PERIOD / SUBSTEPS
 
@@ -59,18 +61,7 @@ COURSE = np.dtype(
 SAFE_GAP, BEST_GAP, BEST_SPEED = 0.75, 1.75, 2.5
 _WINDOW = 15  # centre points to either side, among which a car's place is sought
 
-Function = Callable[..., Any]
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_inner: Callable[[Function], Function] = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-
-
-def _entry(function: Function) -> Function:
-    compiled: Function
-    try:
-        compiled = numba.njit(function, cache=True, **_OPTIONS)
-    except RuntimeError:  # no folder for the cache can be written
-        compiled = numba.njit(function, **_OPTIONS)
-    return compiled
+_inner: Callable[[Function], Function] = numba.njit(no_cpython_wrapper=True, **OPTIONS)
 
 
 @_inner
@@ -87,7 +78,7 @@ def _squared_distance(x: float, y: float, walls: Any, k: int) -> Any:
     return ax * ax + ay * ay
 
 
-@_entry
+@cached
 def measure(points: Any, walls: Any, out: Any) -> None:
     """Write each point's distance from the nearest wall."""
     for i in range(len(points)):
@@ -251,7 +242,7 @@ def _lead(leader: Any, course: Any, walls: Any, line: Any, near: Any, ranges: An
     _locate(leader, course, line)
 
 
-@_entry
+@cached
 def advance(
     members: Any, actions: Any, noise: Any, least_command: float, parameters: Any, cars: Any,
     courses: Any, walls: Any, line: Any, near: Any, ranges: Any, obs: Any, info: Any, reward: Any,
