@@ -39,7 +39,7 @@ def trivial(algorithm):
     )
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "sac", "td3", "ddpg", "dqn"])
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c", "sac", "tqc", "crossq", "td3", "ddpg", "dqn"])
 def test_each_algorithm_learns_a_trivial_task_the_same_way_twice(algorithm, tmp_path):
     for name in "ab":
         result = train_task(
@@ -50,7 +50,7 @@ def test_each_algorithm_learns_a_trivial_task_the_same_way_twice(algorithm, tmp_
     assert list((tmp_path / "a/tensorboard").glob("events.*"))
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "sac"])
+@pytest.mark.parametrize("algorithm", ["ppo", "sac", "crossq"])
 def test_a_checkpoint_holds_the_whole_state(algorithm, tmp_path):
     model, fresh = build(trivial(algorithm), 0)[0].learn(120), build(trivial(algorithm), 1)[0]
     checkpoint.save(tmp_path / "c.pt", model, {"note": 1})
@@ -59,7 +59,7 @@ def test_a_checkpoint_holds_the_whole_state(algorithm, tmp_path):
     assert (
         fresh.predict([0.3], deterministic=True)[0] == model.predict([0.3], deterministic=True)[0]
     )
-    if algorithm == "sac":
+    if algorithm != "ppo":
         assert (fresh.replay_buffer.rewards == model.replay_buffer.rewards).all()
         assert (fresh.replay_buffer.pos, fresh.log_ent_coef) == (120, model.log_ent_coef)
     else:

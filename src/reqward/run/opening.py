@@ -54,6 +54,7 @@ def opened(
     steps: int | None,
     overwrite: bool,
     progress: Progress,
+    callback: Any = None,
 ) -> Iterator[Run]:
     """Hold the run's folder, with the task in it, and no result that training will outdate."""
     started = time.monotonic()
@@ -85,7 +86,7 @@ def opened(
     trainer, budget = None, steps or (stored or {}).get("steps")
     if not done or (steps or 0) > done["budget"]:
         prover = _as_stored(prover, folder)
-        trainer = Trainer(prover, seed, budget, progress, folder if resume else None)
+        trainer = Trainer(prover, seed, budget, progress, folder if resume else None, callback)
         for finding in () if resume else diagnose(task, trainer.learner.uses_reward):
             warnings.warn(str(finding), stacklevel=1)
     with folder.claimed():

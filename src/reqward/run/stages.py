@@ -33,9 +33,10 @@ def train_task(
     env: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    callback: Any = None,
 ) -> dict[str, Any]:
     """Train and evaluate, as `run_task` does. Return the object that `train --json` prints."""
-    with opened(open_task(task, env), out, seed, steps, overwrite, progress) as run:
+    with opened(open_task(task, env), out, seed, steps, overwrite, progress, callback) as run:
         for stage in (_train, _measure, _evaluate):
             stage(run)
         folder = run.folder
@@ -60,6 +61,7 @@ def run_task(
     env: str | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    callback: Any = None,
     on_verdict: Callable[[dict[str, Any]], None] | None = None,
 ) -> dict[str, Any]:
     """Check, train, prove, evaluate and report. Return the object that `run --json` prints.
@@ -67,7 +69,8 @@ def run_task(
     `out` defaults to a folder under runs/. An unfinished run of the same task and seed there
     resumes, and a finished one is returned as it is, unless `steps` raises its budget. Any
     other run there is replaced only if `overwrite` is set. `on_verdict` is called with the
-    result's "proof", if there is one, as soon as that is known.
+    result's "proof", if there is one, as soon as that is known. `callback` is what
+    Stable-Baselines3's `learn` takes: a `BaseCallback`, a function or a list.
     """
 
     def announce(run: Run) -> None:
@@ -75,7 +78,7 @@ def run_task(
         if on_verdict and proof:
             on_verdict(proof)
 
-    with opened(open_task(task, env), out, seed, steps, overwrite, progress) as run:
+    with opened(open_task(task, env), out, seed, steps, overwrite, progress, callback) as run:
         for stage in (_train, _prove, _measure, announce, _evaluate, _conclude, _explain, _report):
             stage(run)
         result = _stored(run, "result")

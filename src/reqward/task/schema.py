@@ -170,7 +170,8 @@ class ReintrainerSection(Section):
 
 class TrainSection(Section):
     algorithm: Annotated[
-        Literal["auto", "ppo", "a2c", "sac", "td3", "ddpg", "dqn", "maskable-ppo"], LowerCase
+        Literal["auto", "ppo", "a2c", "sac", "tqc", "crossq", "td3", "ddpg", "dqn", "maskable-ppo"],
+        LowerCase,
     ] = "auto"
     """auto learns through the plant's equations if there are any, and is otherwise ppo."""
     steps: Count | None = None
@@ -182,10 +183,14 @@ class TrainSection(Section):
     activation: Annotated[Literal["tanh", "relu", "leaky_relu", "sigmoid"], LowerCase] = "tanh"
     envs: Annotated[Count, Field(le=1024)] | None = None
     """How many environments are stepped side by side."""
+    workers: Annotated[Count, Field(le=64)] | None = None
+    """How many processes share them. By default 2 for Box2D and MuJoCo, and otherwise 1."""
     hold: Annotated[Count, Field(le=100)] = 1
     """Steps for which the learner holds each action. They count as one in the budget."""
     horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None
     """Where training's episodes are cut off. By default at the task's own horizon."""
+    caution: Annotated[list[_Weight], Field(min_length=2, max_length=2)] | None = None
+    """A first and a last factor on the loss with which an episode ends, for the learner only."""
     evaluate_every: Count | None = None
     """Steps between evaluations. By default there are at most 50."""
     normalize: bool | None = None

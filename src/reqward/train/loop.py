@@ -100,15 +100,20 @@ def try_training(prover: Prover) -> None:
         check_training(prover)
 
 
-def _learner(prover: Prover, seed: int, steps: int | None, resumed: RunFolder | None) -> Learner:
+def _learner(
+    prover: Prover, seed: int, steps: int | None, resumed: RunFolder | None, callback: Any = None
+) -> Learner:
     """A run that Stable-Baselines3 has begun goes on with it."""
     task = prover.task
     check_training(prover)
     if learns_through_plant(prover) and not (resumed and resumed.checkpoint.exists()):
+        if callback:
+            cause = "this task learns through its plant, which calls no Stable-Baselines3 callback."
+            raise task.error("train", cause, "Write train: {algorithm: ppo}.")
         return GradientLearner(prover, seed, steps or task.train.steps, _SHARE * task.timeout)
     from reqward.train.sb3.learner import Sb3Learner  # torch is slow to import
 
-    return Sb3Learner(prover, seed, steps)
+    return Sb3Learner(prover, seed, steps, callback)
 
 
 class Trainer:
@@ -121,9 +126,10 @@ class Trainer:
         steps: int | None,
         progress: Progress,
         resumed: RunFolder | None = None,
+        callback: Any = None,
     ) -> None:
         self._prover, self._seed, self._progress = prover, seed, progress
-        self.learner = _learner(prover, seed, steps, resumed)
+        self.learner = _learner(prover, seed, steps, resumed, callback)
 
     def train(self, folder: RunFolder) -> tuple[Policy, Proof | None, dict[str, Any]]:
         """Train from the folder's checkpoint, if any. Return the best policy, its proof if one

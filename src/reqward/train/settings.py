@@ -16,7 +16,7 @@ from reqward.wrappers.single import Env
 
 MASKABLE = "maskable-ppo"
 WIDE = 1024  # numbers in an observation, beyond which it is treated as an image is
-_OFF_POLICY = {spaces.Box: ("sac", "td3", "ddpg"), spaces.Discrete: ("dqn",)}
+_OFF_POLICY = {spaces.Box: ("sac", "tqc", "crossq", "td3", "ddpg"), spaces.Discrete: ("dqn",)}
 _LEAST_CRITIC = 64
 
 
@@ -52,6 +52,9 @@ def check_settings(task: Task) -> None:
         if settings.hold > 1 and (task.plant or task.properties):
             cause = "hold cannot go with a plant or properties, which are checked at every step."
             raise task.error("train", cause, "Remove it, or give the plant a longer period.")
+        if (settings.workers or 1) > 1 and (task.plant or task.properties):
+            cause = "workers cannot go with a plant or properties, whose proofs feed the episodes."
+            raise task.error("train", cause, "Remove it.")
         if settings.counterfactual:
             _check_counterfactual(task)
         return _check_actions(task, env.action_space)
@@ -88,7 +91,7 @@ def _check_counterfactual(task: Task) -> None:
         cause = (
             f"{task.train.sb3_algorithm} is on-policy, so it cannot use counterfactual experience."
         )
-        raise task.error("train", cause, "Use dqn, sac, td3 or ddpg.")
+        raise task.error("train", cause, "Use dqn, sac, tqc, crossq, td3 or ddpg.")
     if task.train.options.get("n_steps", 1) != 1 or task.train.hold > 1:
         cause = "counterfactual experience comes in single steps."
         raise task.error("train", cause, "Leave out hold, and the option n_steps.")
@@ -105,6 +108,8 @@ def _check_maskable(task: Task, env: Env) -> None:
         ("properties", task.properties, f"properties: {unproven}"),
         ("reward", task.reward.invariant, "invariant shaping, which assumes steps of one length"),
         ("train", (task.train.envs or 1) > 1, "envs: its robots act side by side in one"),
+        ("train", (task.train.workers or 1) > 1, "workers: its robots act in one environment"),
+        ("train", task.train.caution, "caution"),
         ("train", task.train.hold > 1, "hold: an action may be forbidden by the next step"),
         ("train", task.train.counterfactual, "counterfactual experience: it is on-policy"),
     ):

@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
-from gymnasium.wrappers import DtypeObservation
-from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from sb3_contrib import TQC, CrossQ
+from stable_baselines3 import A2C, DDPG, DQN, SAC, TD3
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecMonitor
 
 from reqward.errors import did_you_mean
 from reqward.task.task import Task
-from reqward.train.actions import Bounds, box_bounds, unit_actions
+from reqward.train.actions import Bounds, box_bounds
 from reqward.train.counterfactual import CounterfactualBuffer
 from reqward.train.reintrainer.coach import Coach
-from reqward.train.sb3.batched import Batched
-from reqward.train.sb3.coached import Coached
+from reqward.train.sb3.environments import environments
 from reqward.train.sb3.normalise import normalised, rescaled
+from reqward.train.sb3.ppo import DirectPPO
 from reqward.train.settings import WIDE, critic_layers, on_policy
-from reqward.wrappers.factory import task_env, task_vector
-from reqward.wrappers.hold import Hold
 
-_DETERMINISTIC = {"learning_rate": 1e-3, "learning_starts": 1000, "action_noise": 0.1}
+_OFF_POLICY = {"learning_rate": 1e-3, "learning_starts": 1000}
+_DETERMINISTIC = _OFF_POLICY | {"action_noise": 0.1}
 ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], dict[str, Any]]] = {
-    "ppo": (PPO, {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3}),
+    "ppo": (DirectPPO, {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3}),
     "a2c": (A2C, {"n_steps": 16, "learning_rate": 2e-3, "gae_lambda": 0.9}),
-    "sac": (SAC, {"learning_rate": 1e-3, "learning_starts": 1000}),
+    "sac": (SAC, _OFF_POLICY),
+    "tqc": (TQC, _OFF_POLICY),
+    "crossq": (CrossQ, _OFF_POLICY),
     "td3": (TD3, _DETERMINISTIC),
     "ddpg": (DDPG, _DETERMINISTIC),
     "dqn": (DQN, {"learning_rate": 1e-3, "batch_size": 64, "target_update_interval": 500,
@@ -84,7 +83,7 @@ def build(
     if settings.counterfactual:
         options["replay_buffer_class"] = CounterfactualBuffer
     gamma = options.get("gamma", 0.99)
-    env, space = _environments(task, gamma if task.reward.invariant else None, coach)
+    env, space = environments(task, gamma if task.reward.invariant else None, coach)
     inputs = gym.spaces.flatdim(env.observation_space)
     as_image = wide_as_image and is_wide(env.observation_space)
     if as_image and not on_policy(task):
@@ -138,32 +137,14 @@ def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any
     raise task.error("train", f"the option {key} must be {wanted}, not {value!r}.")
 
 
-def _environments(
-    task: Task, gamma: float | None, coach: Coach | None
-) -> tuple[VecEnv, gym.Space[Any]]:
-    """Return what the learner steps, and the real actions of one environment."""
-    count, hold = task.train.envs or (8 if on_policy(task) else 1), task.train.hold
-    task = replace(task, horizon=task.train.horizon or task.horizon)
-    if coach and not task.properties and (vector := task_vector(task, gamma, count)):
-        return VecMonitor(Batched(vector, coach)), vector.single_action_space
-    members = [
-        task_env(task, gamma, counterfactual=task.train.counterfactual) for _ in range(count)
-    ]
-    space = members[0].action_space
-    members = [unit_actions(Coached(member, coach) if coach else member) for member in members]
-    if members[0].observation_space.dtype not in (np.float32, np.float64):
-        # A buffer takes the space's type, and would cut normalised values to whole numbers.
-        members = [DtypeObservation(member, np.float32) for member in members]
-    members = [Hold(member, hold) for member in members] if hold > 1 else members
-    return VecMonitor(DummyVecEnv([lambda x=x: x for x in members])), space  # type: ignore[misc]
-
-
 def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
     settings, arguments = task.train, dict(options)
     shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic_layers(task)}
     policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
     if settings.sb3_algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
         policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if on_policy(task) else 1e-8}
+    if settings.sb3_algorithm == "crossq":  # its own default, which any optimizer_kwargs replace
+        policy["optimizer_kwargs"]["betas"] = (0.5, 0.999)
     policy |= {"net_arch": settings.net if settings.sb3_algorithm == "dqn" else shapes}
     arguments["policy_kwargs"] = policy | options.get("policy_kwargs", {})
     arguments["policy_kwargs"]["activation_fn"] = _ACTIVATIONS[settings.activation]

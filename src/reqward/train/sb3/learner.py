@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from numbers import Real
 from typing import Any
 
 import torch
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import KVWriter, Logger
+from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+from threadpoolctl import threadpool_limits
 
 from reqward import files
 from reqward.check.proof import Prover
@@ -25,19 +25,20 @@ from reqward.train.learner import Candidate
 from reqward.train.reintrainer.coach import Coach
 from reqward.train.sb3 import checkpoint, maskable
 from reqward.train.sb3.algorithm import build, default_steps, is_wide
+from reqward.train.sb3.callbacks import PauseError, Pausing
+from reqward.train.sb3.caution import Caution
 from reqward.train.sb3.coached import trace_back
 from reqward.train.sb3.export import to_policy
 from reqward.train.sb3.steering import Steering
 from reqward.train.settings import MASKABLE, on_policy
 from reqward.wrappers.factory import task_env
 
-_CHECKPOINT_SECONDS = 60
-
 
 class Sb3Learner:
     uses_reward = True
 
-    def __init__(self, prover: Prover, seed: int, steps: int | None) -> None:
+    def __init__(self, prover: Prover, seed: int, steps: int | None, callback: Any = None) -> None:
+        self._pausing = Pausing(callback, self._after_step, self._after_update)
         task, settings = prover.task, prover.task.train
         self._task, self._seed = task, seed
         self.name, self.budget = settings.sb3_algorithm, steps or default_steps(task)
@@ -45,6 +46,7 @@ class Sb3Learner:
             self._coach = Coach(prover, env, seed)
             self._world = symbolic(env)
         self._steers = prover.properties and settings.repair and not settings.plain
+        self._steers = self._steers and self.name != "crossq"  # its layers export with their norms
         self._build(wide_as_image=self.name != MASKABLE)
         usual = 10_000 if on_policy(task) else 2_000
         usual = max(min(usual, self.budget // 4), self.budget // 50, 1)
@@ -90,8 +92,8 @@ class Sb3Learner:
         while self.steps < self.budget:
             if self._steering:
                 self._steering.aim(self._coach.reintrainer.falsified())
-            pausing = _Pausing(self, evaluated + self._interval)
-            with self._learning(), suppress(_PauseError):
+            pausing = self._pausing.until(evaluated + self._interval)
+            with self._learning(), suppress(PauseError):
                 self.model.learn(self.budget - self.steps, pausing, reset_num_timesteps=False)
                 break
             due = self.steps >= evaluated + self._interval
@@ -109,7 +111,8 @@ class Sb3Learner:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            yield
+            with threadpool_limits(1, "blas"):
+                yield
         except ValueError as error:  # torch refuses a distribution whose parameters are NaN
             if not str(error).startswith("Expected parameter"):
                 raise
@@ -118,10 +121,12 @@ class Sb3Learner:
         finally:
             torch.set_num_threads(threads)
 
-    def after_update(self) -> None:
+    def _after_update(self) -> None:
+        if caution := unwrap_vec_wrapper(self.model.get_env(), Caution):
+            caution.progress = self.steps / self.budget
         self._tick()
 
-    def after_step(self, infos: list[dict[str, Any]]) -> None:
+    def _after_step(self, infos: list[dict[str, Any]]) -> None:
         trace_back(self.model, infos, self._coach.settings.traceback)
 
     def learn_from(self, policy: Policy, proof: Proof) -> None:
@@ -138,28 +143,8 @@ class Sb3Learner:
         return kept | dict(getattr(self.model, "counts", {}))
 
     def close(self) -> None:
-        self.model.get_env().close()
-
-
-class _PauseError(Exception):
-    """Leaves `learn` between an update and the next rollout, where nothing is lost."""
-
-
-class _Pausing(BaseCallback):
-    def __init__(self, learner: Sb3Learner, until: int) -> None:
-        super().__init__()
-        self._learner, self._until = learner, until
-        self._deadline = time.monotonic() + _CHECKPOINT_SECONDS
-
-    def _on_rollout_start(self) -> None:
-        """This, not the rollout's end, is the moment just after an update."""
-        if self._learner.steps >= self._until or time.monotonic() > self._deadline:
-            raise _PauseError
-        self._learner.after_update()
-
-    def _on_step(self) -> bool:
-        self._learner.after_step(self.locals["infos"])
-        return True
+        with closing(self.model.get_env()):
+            self._pausing.on_training_end()  # if a proof has ended training before its budget
 
 
 class _Figures(KVWriter):

@@ -1,0 +1,34 @@
+"""Lets a learner take risks while it explores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+
+
+class Caution(VecEnvWrapper):
+    """Scales the loss at an episode's terminal step. The factor goes evenly from the first of
+    `factors` to the last, as the learner raises `progress` from 0 to 1.
+
+    A fall costs the whole potential, which may be many times what the steps within the discount's
+    reach can earn. A learner that pays it in full stops before the first obstacle, and so never
+    learns to cross one.
+    """
+
+    progress = 0.0
+
+    def __init__(self, env: VecEnv, factors: list[float]) -> None:
+        super().__init__(env)
+        self._factors = factors
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_wait(self) -> Any:
+        obs, rewards, dones, infos = self.venv.step_wait()
+        for member in np.flatnonzero(dones & (rewards < 0)):
+            if not infos[member].get("TimeLimit.truncated"):
+                rewards[member] *= np.interp(self.progress, (0, 1), self._factors)
+        return obs, rewards, dones, infos
