@@ -15,9 +15,9 @@ STUCK = LOGISTICS.replace(
     "(not (rl-timer (id ?id)))", "(not (rl-timer (id ?id))) (test (neq ?robot robot2))"
 )
 
-# Only the protocol's own means: stages of the reset, the time fact, candidates that name no robot.
+# No timers, but stages of the reset, the time fact, and candidates that name no robot.
 BELLS = """
-(defglobal ?*CX-RL-REWARD-EPISODE-SUCCESS* = 7)
+(defglobal ?*CX-RL-REWARD-EPISODE-SUCCESS* = 7 ?*rl-portable* = FALSE)
 (defrule start (not (cx-rl-node)) =>
   (assert (rl-predefined-observable (name rung) (params big))
           (rl-predefined-observable (name rung) (params small))

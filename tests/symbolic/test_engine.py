@@ -149,7 +149,7 @@ def test_an_interrupt_inside_the_rules_is_not_lost(monkeypatch):
         (BLOCKS, "(modify ?space (state DONE))", "", "stays PENDING"),
         (BLOCKS, "then -100", "then (/ 1 3)", "not a whole number"),
         (BLOCKS, "then -100", "then 4000000000", "of 32 bits"),
-        (BLOCKS, "(params robot1))\n", "(params nobody))\n", "only unknown actions: pickup(nobody"),
+        (BLOCKS, "(name pickup) (param-names", "(name lift) (param-names", "only unknown actions"),
         (BLOCKS, "(name can-hold) (params robot1)", "(name idle)", "before any robot could act"),
         (BELLS, "(modify ?r (state DONE))", "", "stopped at USER-INIT"),
     ],

@@ -2,6 +2,7 @@
 ; final. A wanted stack earns 100, the last one 1000; lifting block1, or a dead end, costs 100.
 
 (defglobal
+  ?*rl-portable* = TRUE
   ?*blocks* = 4
   ?*CX-RL-REWARD-EPISODE-FAILURE* = -100)
 
@@ -33,22 +34,42 @@
     (rl-robot (name robot1))
     (cx-rl-node)))
 
+(defrule clean-up
+  ?reset <- (rl-reset-env (state USER-CLEANUP))
+  =>
+  (modify ?reset (state LOAD-FACTS)))
+
+(defrule start-episode
+  ?reset <- (rl-reset-env (state USER-INIT))
+  =>
+  (modify ?reset (state DONE)))
+
 ;;; What can be done
 
 (defrule offer-pickup
   (rl-current-action-space (state PENDING))
+  (rl-robot (name ?robot) (waiting TRUE))
   (rl-observation (name can-hold) (params ?robot))
   (rl-observation (name on-table) (params ?block))
   (rl-observation (name clear) (params ?block))
   =>
-  (assert (rl-action (id (gensym*)) (name pickup) (params ?robot ?block))))
+  (assert (rl-action (id (gensym*)) (name pickup) (params ?robot ?block) (assigned-to ?robot))))
 
 (defrule offer-stack
   (rl-current-action-space (state PENDING))
+  (rl-robot (name ?robot) (waiting TRUE))
   (rl-observation (name holding) (params ?robot ?top))
   (rl-observation (name clear) (params ?base&~?top))
   =>
-  (assert (rl-action (id (gensym*)) (name stack) (params ?robot ?top ?base))))
+  (assert (rl-action (id (gensym*)) (name stack) (params ?robot ?top ?base) (assigned-to ?robot))))
+
+(defrule dead-end
+  (declare (salience -5))
+  (rl-current-action-space (state PENDING))
+  (not (rl-action (is-finished FALSE)))
+  (not (rl-episode-end))
+  =>
+  (assert (rl-episode-end (success FALSE))))
 
 (defrule offers-are-complete
   (declare (salience -10))
@@ -63,12 +84,13 @@
   =>
   (assert (rl-current-action-space)))
 
-;;; What it does
+;;; What it does. These rules go first, since candidates and results are taken at salience 0.
 
 (deffunction holds (?name $?params)
   (any-factp ((?fact rl-observation)) (and (eq ?fact:name ?name) (eq ?fact:params ?params))))
 
 (defrule pickup
+  (declare (salience 1))
   ?action <- (rl-action (name pickup) (params ?robot ?block) (is-selected TRUE) (is-finished FALSE))
   ?empty <- (rl-observation (name can-hold) (params ?robot))
   ?lying <- (rl-observation (name on-table) (params ?block))
@@ -78,6 +100,7 @@
   (modify ?action (is-finished TRUE) (reward (if (holds target-on-table ?block) then -100 else 0))))
 
 (defrule stack
+  (declare (salience 1))
   ?action <- (rl-action (name stack) (params ?robot ?top ?base)
                         (is-selected TRUE) (is-finished FALSE))
   ?held <- (rl-observation (name holding) (params ?robot ?top))
@@ -89,7 +112,8 @@
   (modify ?action (is-finished TRUE) (reward (if (holds target-on ?top ?base) then 100 else 0))))
 
 (defrule tower-stands
-  ?action <- (rl-action (is-finished TRUE))
+  (declare (salience 1))
+  ?action <- (rl-action (is-finished TRUE) (assigned-to ~nil))
   (not (rl-episode-end))
   (forall (rl-observation (name target-on) (params $?pair))
           (rl-observation (name on) (params $?pair)))

@@ -3,14 +3,14 @@
 ; and every second costs 1, so the return is 120 less the time that the whole job takes.
 
 (defglobal
+  ?*rl-portable* = TRUE
   ?*robots* = 3
   ?*delay* = 0)
 
 (deffacts yard
   (place depot 0 0) (place mill 8 0) (place dock 8 6) (place shop 0 6)
   (parcel parcel1 depot dock) (parcel parcel2 depot mill) (parcel parcel3 mill shop)
-  (parcel parcel4 mill dock) (parcel parcel5 dock shop) (parcel parcel6 shop depot)
-  (charged-until 0))
+  (parcel parcel4 mill dock) (parcel parcel5 dock shop) (parcel parcel6 shop depot))
 
 (defrule set-up
   (not (cx-rl-node))
@@ -35,9 +35,23 @@
     (rl-predefined-observable (name all-delivered))
     (rl-observable-action (name fetch) (param-names r p) (param-types robot parcel))
     (rl-observable-action (name deliver) (param-names r p) (param-types robot parcel))
+    (charged-until (round (now)))
     (cx-rl-node)))
 
-;;; What can be done
+(defrule clean-up
+  ?reset <- (rl-reset-env (state USER-CLEANUP))
+  =>
+  (modify ?reset (state LOAD-FACTS)))
+
+(defrule start-episode
+  ?reset <- (rl-reset-env (state USER-INIT))
+  ?account <- (charged-until ?)
+  =>
+  (retract ?account)
+  (assert (charged-until (round (now))))
+  (modify ?reset (state DONE)))
+
+;;; What can be done. The space stays PENDING until some robot can act.
 
 (defrule offer-fetch
   (rl-current-action-space (state PENDING))
@@ -46,18 +60,19 @@
             (rl-observation (name has) (params ?robot ~?one))))
   (rl-observation (name unclaimed) (params ?parcel))
   =>
-  (assert (rl-action (id (gensym*)) (name fetch) (params ?robot ?parcel))))
+  (assert (rl-action (id (gensym*)) (name fetch) (params ?robot ?parcel) (assigned-to ?robot))))
 
 (defrule offer-deliver
   (rl-current-action-space (state PENDING))
   (rl-robot (name ?robot) (waiting TRUE))
   (rl-observation (name has) (params ?robot ?parcel))
   =>
-  (assert (rl-action (id (gensym*)) (name deliver) (params ?robot ?parcel))))
+  (assert (rl-action (id (gensym*)) (name deliver) (params ?robot ?parcel) (assigned-to ?robot))))
 
 (defrule offers-are-complete
   (declare (salience -10))
   ?space <- (rl-current-action-space (state PENDING))
+  (exists (rl-action (is-selected FALSE)))
   =>
   (modify ?space (state DONE)))
 
@@ -107,6 +122,7 @@
   (modify ?action (is-finished TRUE) (reward ?reward)))
 
 (defrule job-is-done
+  (declare (salience 1))
   (cx-rl-node)
   (forall (parcel ?parcel ? ?) (rl-observation (name delivered) (params ?parcel)))
   =>

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
+from reqward.symbolic.candidates import Candidate, make_offers, unportable
 from reqward.symbolic.engine import Engine, Symbol
 from reqward.symbolic.executive import End, Executive, Offer, Result
 from reqward.symbolic.source import REMARKS
@@ -16,6 +18,7 @@ from reqward.symbolic.vocabulary import Atom, Domain, Schema
 
 TICK = 0.1  # seconds between the (time ?now) facts, for rules that watch them
 MAX_WAKINGS = 100_000  # within one wait
+_PORTABLE = "rl-portable"  # the one global of library.clp that a world sets
 
 
 @lru_cache(maxsize=2**16)
@@ -23,11 +26,21 @@ def _words(text: str) -> Atom:
     return tuple(word.strip('"') for word in text.split())
 
 
+def _candidate(text: str) -> Candidate:
+    action_id, assigned_to, action = text.split(maxsplit=2)
+    robot = None if assigned_to == "nil" else assigned_to
+    return Candidate(action_id.strip('"'), robot, _words(action))
+
+
 class ClipsExecutive(Executive):
     """`settings` replace the values of the rules' globals.
 
-    After every change the rules run until they rest, and are then asked for candidates. So
-    `offers`, `ending` and `next_time` are always up to date, and reading them changes nothing.
+    After every change the rules run until they rest. So `offers`, `ending` and `next_time` are
+    always up to date, and reading them changes nothing.
+
+    A `portable` world is driven as the CLIPS-Executive drives it: the action space opens after a
+    reset or a selection, a finished action stays as a fact, and what would hang there is an
+    error. Any other world is asked for candidates after every change.
     """
 
     def __init__(self, rules: str, name: str, settings: Mapping[str, Any] | None = None) -> None:
@@ -42,7 +55,13 @@ class ClipsExecutive(Executive):
         self.ending: End | None = None
         self.next_time = math.inf  # at which something may happen by itself
         self._timers = False  # whether any is still to go off
+        self._told = False  # whether a result has said that the episode is over
+        self._used_ids: set[str] = set()  # of this episode's selected actions
         self._set_globals(settings or {})
+        portable = engine.call("rl-portability")
+        if portable not in ("TRUE", "FALSE", "UNSET"):
+            raise engine.error(f"?*{_PORTABLE}* must be TRUE or FALSE, not {portable}.")
+        self.portable = bool(portable == "TRUE")
         engine.reset()
         engine.call("rl-advance", 0.0)
         engine.run()
@@ -52,9 +71,17 @@ class ClipsExecutive(Executive):
                 raise engine.error(f"the rules assert no {template} fact.", fix)
         self._robots = {name for ((name,),) in self._table("rl-robot", "name")}
         engine.call("rl-snapshot")
+        if portable == "UNSET":
+            warnings.warn(
+                f"{name} is asked for candidates after every change, which the CLIPS-Executive "
+                f"does not do. Add (defglobal ?*{_PORTABLE}* = TRUE) to follow its protocol, or "
+                "FALSE to keep this.",
+                stacklevel=1,
+            )
 
     def _set_globals(self, settings: Mapping[str, Any]) -> None:
-        known = [name for name in self._engine.call("get-defglobal-list") if name[:3] != "rl-"]
+        names = self._engine.call("get-defglobal-list")
+        known = [name for name in names if name == _PORTABLE or not name.startswith("rl-")]
         for key, value in settings.items():
             if key not in known:
                 hint = did_you_mean(str(key), map(str, known), "Globals")
@@ -132,7 +159,9 @@ class ClipsExecutive(Executive):
 
     def _reset(self, seed: int, timeout: float) -> None:
         engine, self._training = self._engine, True
+        self._told = False
         self._freed.clear()
+        self._used_ids.clear()
         self._begin(seed)
         engine.call("rl-stage", Symbol("ABORT-RUNNING-ACTIONS"))
         engine.call("rl-abort")
@@ -143,12 +172,16 @@ class ClipsExecutive(Executive):
             self._begin(seed)
             self._pass("USER-INIT", "DONE", timeout)
         engine.call("rl-stage", Symbol("none"))
+        if self.portable:
+            engine.call("rl-open-space")
         self._settle()
 
     def _pass(self, stage: str, following: str, timeout: float) -> str:
-        """Wait until the rules move the reset on from a stage, if they speak of it at all."""
+        """Wait until the rules move the reset on from a stage. Those that are not portable need
+        not speak of it at all."""
         engine, deadline = self._engine, self._clock + timeout
-        engine.call("rl-stage", Symbol(stage if stage in self._code else following))
+        waits = self.portable or stage in self._code
+        engine.call("rl-stage", Symbol(stage if waits else following))
         for _ in range(MAX_WAKINGS):
             engine.run()
             states = [state for ((state,),) in self._table("rl-reset-env", "state")]
@@ -164,36 +197,48 @@ class ClipsExecutive(Executive):
     def _start(self, ticket: int, robot: str, action_id: str) -> None:
         if not self.timed:
             self._set_clock(self._clock + 1)
+        self._used_ids.add(action_id)
         counts = self.episode, self.step, self.total
-        self._engine.call("rl-select", Symbol(action_id), Symbol(robot), *counts)
+        self._engine.call("rl-select", Symbol(action_id), Symbol(robot), self._training, *counts)
         self._settle()
 
     def _settle(self) -> None:
-        engine, asked = self._engine, False
-        while True:
-            engine.run()
-            if self._collect():
-                asked = False
-            elif asked or not (asked := engine.call("rl-open-space", self._training)):
-                break
-        space = self._look()
+        engine, space = self._engine, self._rest()
         if self.ending or self.offers or self.running or not self._training:
             return
         if space == "PENDING" and self.next_time == math.inf:
             fix = "Add a rule of low salience that sets its state to DONE."
             raise engine.error("rl-current-action-space stays PENDING.", fix)
-        if space != "PENDING" and not self._timers:  # a dead end
+        if self.portable and self.next_time == math.inf:
+            raise engine.error(
+                "no robot has a candidate, and rl-current-action-space will not open again.",
+                "Leave it PENDING until a robot can act, and assert rl-episode-end at a dead end.",
+            )
+        if not self.portable and space != "PENDING" and not self._timers:  # a dead end
             engine.call("rl-fail")
             engine.run()
             self._look()
+
+    def _rest(self) -> str:
+        """Run the rules, and take their results. Return the state of the action space."""
+        engine, reopen = self._engine, not self.portable
+        while True:
+            engine.run()
+            if self._collect():
+                reopen = not self.portable
+            elif reopen and engine.call("rl-reopen-space", self._training):
+                reopen = False
+            else:
+                return self._look()
 
     def _collect(self) -> bool:
         *finished, over = self._engine.call("rl-collect")
         tickets = {running.robot: ticket for ticket, running in self.running.items()}
         ours = [x for x in zip(finished[::2], finished[1::2], strict=True) if x[0] in tickets]
         for number, (robot, reward) in enumerate(ours, 1):
-            self._freed[robot], ticket = self._clock, tickets[robot]
-            self.finish(ticket, self._reward(reward), over == "TRUE" and number == len(ours))
+            self._freed[robot], done = self._clock, over == "TRUE" and number == len(ours)
+            self._told |= done
+            self.finish(tickets[robot], self._reward(reward), done)
         return bool(ours)
 
     def _reward(self, value: Any) -> int:
@@ -203,23 +248,21 @@ class ClipsExecutive(Executive):
 
     def _look(self) -> str:
         """Read what the rules have come to. Return the state of the action space."""
-        end, timer, space, robots, *candidates = self._engine.call("rl-status")
+        end, timer, space, robots, *texts = self._engine.call("rl-status")
         waiting = sorted(_words(robots), key=lambda robot: (self._freed.get(robot, 0), robot))
         self._robots.update(waiting)
         self._timers = timer != "none"
         self.next_time = timer if self._timers else math.inf
         if self._ticks:
             self.next_time = min(self.next_time, round(self._clock + TICK, 9))
-        over = end != "none" and (waiting or not self.running)
+        # The CLIPS-Executive tells the learner of the end with a result, or once the space is DONE.
+        withheld = self.portable and self._training and not self._told and space != "DONE"
+        over = end != "none" and (waiting or not self.running) and not withheld
         self.ending = End(self._reward(end)) if over else None
-        choices: dict[str, dict[Atom, str]] = {robot: {} for robot in waiting}
-        for text in candidates if space == "DONE" and not over else ():
-            action_id, assigned, *action = text.split()
-            for robot in self._able(assigned, action[1:]) or waiting:
-                choices.get(robot, {})[_words(" ".join(action))] = action_id.strip('"')
-        self.offers = [Offer(robot, actions) for robot, actions in choices.items() if actions]
+        candidates = [*map(_candidate, texts)] if space == "DONE" and not over else []
+        if self.portable and (
+            fault := unportable(candidates, waiting, self._robots, self._used_ids)
+        ):
+            raise self._engine.error(fault.cause, fault.fix)
+        self.offers = make_offers(candidates, waiting, self._robots)
         return str(space)
-
-    def _able(self, assigned: str, arguments: list[str]) -> list[str]:
-        """Return the robot that a candidate is assigned to, or else the first that it names."""
-        return [assigned] if assigned != "nil" else [x for x in arguments if x in self._robots][:1]

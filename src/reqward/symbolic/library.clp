@@ -6,6 +6,9 @@
   ?*CX-RL-LOG-LEVEL* = debug
   ?*CX-RL-REWARD-EPISODE-SUCCESS* = 0
   ?*CX-RL-REWARD-EPISODE-FAILURE* = 0
+  ?*rl-portable* = UNSET
+  ?*rl-results* = (create$)
+  ?*rl-done* = FALSE
   ?*rl-clock* = 0.0
   ?*rl-chance* = 1
   ?*rl-counts* = (create$ 0 0 0))
@@ -73,7 +76,7 @@
 
 (deftemplate rl-action
   (slot node (default "/cx_rl_node"))
-  (slot id (default-dynamic (gensym*)))
+  (slot id (default-dynamic (sym-cat rl-unnamed- (gensym*))))
   (slot name)
   (multislot params)
   (slot assigned-to)
@@ -100,6 +103,10 @@
     (total-steps (nth$ 3 ?*rl-counts*))))
 
 ;;; Reading
+
+(deffunction rl-portability () (implode$ (create$ ?*rl-portable*)))
+
+(deffunction rl-is-portable () (eq ?*rl-portable* TRUE))
 
 ; The values of these slots as text, for one fact of a template after another.
 (deffunction rl-table (?template $?slots)
@@ -140,36 +147,65 @@
 (deffunction rl-set-waiting (?robot ?waiting)
   (do-for-fact ((?r rl-robot)) (eq (sym-cat ?r:name) ?robot) (modify ?r (waiting ?waiting))))
 
+(deffunction rl-drop-candidates ()
+  (do-for-all-facts ((?a rl-action)) (not ?a:is-selected) (retract ?a)))
+
 (deffunction rl-close-space ()
-  (do-for-all-facts ((?a rl-action)) (not ?a:is-selected) (retract ?a))
+  (rl-drop-candidates)
   (do-for-all-facts ((?s rl-current-action-space)) TRUE (retract ?s)))
 
+; The CLIPS-Executive's way to ask for candidates, after a reset or a selection.
+(deffunction rl-open-space ()
+  (if (not (do-for-fact ((?s rl-current-action-space)) TRUE (modify ?s (state PENDING))))
+    then (assert (rl-current-action-space)))
+  TRUE)
+
 ; Ask the rules afresh for candidates. In execution, only if they have opened a space themselves.
-(deffunction rl-open-space (?always)
+(deffunction rl-reopen-space (?training)
   (if (or (any-factp ((?e rl-episode-end)) TRUE)
           (not (any-factp ((?r rl-robot)) ?r:waiting))
-          (not (or ?always (any-factp ((?s rl-current-action-space)) TRUE))))
+          (not (or ?training (any-factp ((?s rl-current-action-space)) TRUE))))
     then (return 0))
   (rl-close-space)
   (assert (rl-current-action-space))
   1)
 
-(deffunction rl-select (?id ?robot $?counts)
+; The order of these changes decides that of the rules which they activate.
+(deffunction rl-select (?id ?robot ?training $?counts)
   (bind ?*rl-counts* ?counts)
+  (if (rl-is-portable) then (rl-set-waiting ?robot FALSE))
   (if (not (do-for-fact ((?a rl-action)) (and (not ?a:is-selected) (eq (sym-cat ?a:id) ?id))
              (modify ?a (is-selected TRUE) (assigned-to ?robot))))
     then (assert (rl-action (id ?id) (name ?id) (is-selected TRUE) (assigned-to ?robot))))
-  (rl-set-waiting ?robot FALSE)
-  (rl-close-space))
+  (if (not (rl-is-portable)) then (rl-set-waiting ?robot FALSE))
+  (if (and ?training (rl-is-portable))
+    then (rl-drop-candidates) (rl-open-space)
+    else (rl-close-space)))
 
-; Take the finished actions away. Return each one's robot and reward, then whether all is over.
+(deffunction rl-note-result (?robot ?reward)
+  (bind ?*rl-results* ?*rl-results* ?robot ?reward)
+  (if (any-factp ((?e rl-episode-end)) TRUE) then (bind ?*rl-done* TRUE))
+  (rl-set-waiting ?robot TRUE))
+
+; As in the CLIPS-Executive, a result is taken at salience 0, and its action stays as a fact.
+(defrule rl-take-result
+  ?action <- (rl-action (is-selected TRUE) (is-finished TRUE)
+                        (assigned-to ?robot&~nil) (reward ?reward))
+  (test (eq ?*rl-portable* TRUE))
+  =>
+  (modify ?action (assigned-to nil))
+  (rl-note-result ?robot ?reward))
+
+; Return the robot and reward of each action that has finished, then whether all is over.
 (deffunction rl-collect ()
-  (bind ?results (create$))
-  (do-for-all-facts ((?a rl-action)) (and ?a:is-selected ?a:is-finished)
-    (bind ?results ?results ?a:assigned-to ?a:reward)
-    (rl-set-waiting ?a:assigned-to TRUE)
-    (retract ?a))
-  (create$ ?results (any-factp ((?e rl-episode-end)) TRUE)))
+  (if (not (rl-is-portable)) then
+    (do-for-all-facts ((?a rl-action)) (and ?a:is-selected ?a:is-finished)
+      (rl-note-result ?a:assigned-to ?a:reward)
+      (retract ?a)))
+  (bind ?results (create$ ?*rl-results* ?*rl-done*))
+  (bind ?*rl-results* (create$))
+  (bind ?*rl-done* FALSE)
+  ?results)
 
 (deffunction rl-advance (?time)
   (bind ?*rl-clock* ?time)
