@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 
 from reqward.errors import InputError
@@ -12,6 +12,9 @@ from reqward.machines.machine import Machine
 from reqward.machines.parts import SUCCESS
 
 _TESTS = {"Z": " and {} == 0", "NZ": " and {} != 0", "-": ""}
+_TESTS_WITHOUT_SLASH = re.compile(
+    r"\b(?!(?:and|or|not)\b)\w+\s*\((?:\s*(?:N?Z|-)\s*,)*\s*(?:N?Z|-)\s*\)$"
+)
 
 
 def counter_names(count: int) -> list[str]:
@@ -28,6 +31,11 @@ def translate(expression: str, counters: int) -> str:
     formula, slash, _ = expression.partition("/")
     formula = re.sub(r"(?i)\b(and|or|not)\b", lambda word: word[0].lower(), formula.strip())
     formula = re.sub(r"(\b(?!(?:and|or|not)\b)\w+|\))\s+not\b", r"\1 and not", formula)
+    if _TESTS_WITHOUT_SLASH.search(formula):
+        raise InputError(
+            f'the guard "{expression}" has no "/" before the tests of its counters.',
+            'Write it as in "A / (Z,-)".',
+        )
     tests = counter_tests(expression) if slash else ["-"] * counters
     if len(tests) != counters or not set(tests) <= set(_TESTS):
         raise InputError(
@@ -39,16 +47,26 @@ def translate(expression: str, counters: int) -> str:
     return f"({formula or 'True'}){''.join(parts)}"
 
 
-def compile_transition_expression(
-    expression: str, env_props: type[Enum]
-) -> Callable[[Iterable[Enum], Sequence[int]], bool]:
-    """Return the function that says whether a guard holds, given the events and the counters."""
-    names = counter_names(len(counter_tests(expression)))
-    guard = {"when": translate(expression, len(names)), "to": SUCCESS}
-    machine = Machine({"0": [guard]}, [*env_props.__members__], counters=dict.fromkeys(names, 0))
+class Guard:
+    """Called with the events and the counters, it returns whether its `expression` holds."""
 
-    def holds(props: Iterable[Enum], counter_states: Sequence[int]) -> bool:
+    def __init__(self, expression: str, env_props: type[Enum] | None) -> None:
+        self.expression = expression
+        names = counter_names(len(counter_tests(expression)))
+        self._machine = Machine(
+            {"0": [{"when": translate(expression, len(names)), "to": SUCCESS}]},
+            env_props and [*env_props.__members__],
+            counters=dict.fromkeys(names, 0),
+        )
+
+    def __call__(self, props: Iterable[Enum], counter_states: Sequence[int]) -> bool:
         events = [prop.name for prop in props]
-        return machine.match("0", tuple(counter_states), events).target == SUCCESS
+        return self._machine.match("0", tuple(counter_states), events).target == SUCCESS
 
-    return holds
+    def __repr__(self) -> str:
+        return f"Guard({self.expression!r})"
+
+
+def compile_transition_expression(expression: str, env_props: type[Enum]) -> Guard:
+    """Return the function that says whether a guard holds, given the events and the counters."""
+    return Guard(expression, env_props)

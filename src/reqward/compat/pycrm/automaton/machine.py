@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from operator import add, attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from reqward.compat.pycrm.automaton.compiler import counter_names, translate
+from reqward.compat.pycrm.automaton.compiler import Guard, counter_names, translate
 from reqward.errors import InputError
 from reqward.machines.faults import missing
 from reqward.machines.graph import configurations
 from reqward.machines.machine import Machine
-from reqward.machines.parts import SUCCESS, Function
+from reqward.machines.parts import SUCCESS, Function, Transition
 
 Table = dict[int, dict[str, Any]]
 Counters = tuple[int, ...]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 _NAME = attrgetter("_name_")  # an enum's `name` is a property, and several times slower
 
 
@@ -31,6 +33,25 @@ class _Constant:
 
     def __call__(self, obs: Any, action: Any, next_obs: Any) -> Any:
         return self.value
+
+
+class _ReadOnly(Mapping[Key, Value]):
+    """Unlike a `MappingProxyType`, it can be pickled."""
+
+    def __init__(self, entries: dict[Key, Value]) -> None:
+        self._entries = entries
+
+    def __getitem__(self, key: Key) -> Value:
+        return self._entries[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr(self._entries)
 
 
 class _Tables(ABC):
@@ -82,6 +103,7 @@ class CountingRewardMachine(_Tables):
         events = env_prop_enum and [*env_prop_enum.__members__]
         counters = dict(zip(counter_names(len(self.c_0)), self.c_0, strict=True))
         self.machine = Machine(states, events, counters=counters, start=self.u_0)
+        self._expressions = [guard for each in targets.values() for guard in each]
         self._pays: dict[Any, Function] = {
             t: t.reward if callable(t.reward) else _Constant(t.reward)
             for t in self.machine.transitions
@@ -108,6 +130,34 @@ class CountingRewardMachine(_Tables):
     @abstractmethod
     def _get_counter_transition_function(self) -> Table:
         """Return the same guards, each with what it adds to the counters."""
+
+    @cached_property
+    def delta_u(self) -> Mapping[int, Mapping[Guard, int]]:
+        """Each state's guards in order, with the next state of each. The end is `F[0]`."""
+        return self._table(lambda transition: self.numbers[transition.target])
+
+    @cached_property
+    def delta_c(self) -> Mapping[int, Mapping[Guard, Counters]]:
+        """The same guards, each with what it adds to the counters."""
+        return self._table(lambda transition: transition.add or (0,) * len(self.c_0))
+
+    @cached_property
+    def delta_r(self) -> Mapping[int, Mapping[Guard, Function]]:
+        """The same guards, each with its reward as a function of (obs, action, next_obs)."""
+        return self._table(self._pays.__getitem__)
+
+    @cached_property
+    def _guards(self) -> dict[Guard, Transition]:
+        written = [t for t in self.machine.transitions if t.when is not None]
+        guards = [Guard(expression, self.env_prop_enum) for expression in self._expressions]
+        return dict(zip(guards, written, strict=True))
+
+    def _table(self, entry: Callable[[Transition], Value]) -> Mapping[int, Mapping[Guard, Value]]:
+        """Return a view of `machine`. It is read-only, since a change to it would not be obeyed."""
+        rows: dict[int, dict[Guard, Value]] = {u: {} for u in self.U}
+        for guard, transition in self._guards.items():
+            rows[self.numbers[transition.source]][guard] = entry(transition)
+        return _ReadOnly({u: _ReadOnly(row) for u, row in rows.items()})
 
     def sample_counter_configurations(self) -> list[Counters]:
         """Return the counters' values for counterfactuals: by default, those near the start."""
