@@ -7,6 +7,7 @@ from reqward.compat.auto_shaping import (
     rpr_shaping,
     spec,
     tltl_shaping,
+    utils,
 )
 from reqward.compat.auto_shaping.bhnr_shaping import BHNRWrapper
 from reqward.compat.auto_shaping.by_name import RewardType, wrap
@@ -19,5 +20,5 @@ from reqward.compat.auto_shaping.tltl_shaping import TLTLWrapper
 __all__ = [
     "BHNRWrapper", "Constant", "HPRSWrapper", "PAMWrapper", "RPRWrapper", "RewardSpec",
     "RewardType", "TLTLWrapper", "Variable", "bhnr_shaping", "hprs_shaping", "pam_shaping",
-    "rpr_shaping", "spec", "tltl_shaping", "wrap",
+    "rpr_shaping", "spec", "tltl_shaping", "utils", "wrap",
 ]  # fmt: skip

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from reqward.errors import InputError
+from reqward.errors import InputError, located
+from reqward.expr.parse import parse
+from reqward.files import MEGABYTE, read_text
 from reqward.task.document import read_document
 from reqward.task.load import load_task, parse_task
 from reqward.task.schema import validate
@@ -46,41 +50,68 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str) else repr(float(value))
 
 
+def _reading_env(constants: Mapping[str, Any]) -> list[str]:
+    """Return the constants that read `env`, themselves or through an earlier one."""
+    found: list[str] = []
+    for name, value in constants.items():
+        with suppress(InputError):  # the task's reader reports it, with its place
+            if isinstance(value, str) and {"env", *found} & {*parse(value).names()}:
+                found.append(name)
+    return found
+
+
 class RewardSpec:
-    """All of it is checked at once, and its constants are its own."""
+    """All of it is checked at once, and its constants are its own.
+
+    A constant that reads `env` is read in every state: to `task` it is a variable with no range.
+    """
 
     def __init__(self, specs: Iterable[Any], variables: Any, constants: Any = None) -> None:
         self.specs = [str(text) for text in specs]
         self.variables: dict[str, Variable] = _by_name(Variable, variables)
         self.constants: dict[str, Constant] = _by_name(Constant, constants)
-        sections = {
-            "specs": self.specs,
-            "constants": {name: _plain(c.value) for name, c in self.constants.items()},
-            "variables": {
-                name: {
-                    "fn": f"info[{name!r}]" if callable(v.fn) else v.fn,
-                    "min": _plain(v.min),
-                    "max": _plain(v.max),
-                }
-                for name, v in self.variables.items()
-            },
+        for name in self.variables.keys() & self.constants.keys():
+            cause = f'the name "{name}" is already in use: it is a variable and a constant.'
+            raise InputError(cause, "Rename one of the two.")
+        values = {name: _plain(c.value) for name, c in self.constants.items()}
+        from_env = {name: {"fn": values.pop(name)} for name in _reading_env(values)}
+        declared = {
+            name: {
+                "fn": f"info[{name!r}]" if callable(v.fn) else v.fn,
+                "min": _plain(v.min),
+                "max": _plain(v.max),
+            }
+            for name, v in self.variables.items()
         }
+        sections = {"specs": self.specs, "constants": values, "variables": from_env | declared}
         try:
             task = parse_task(json.dumps(sections), "RewardSpec")
         except InputError as error:  # its lines are not the user's
             raise InputError(error.cause, error.fix) from None
-        if missing := task.without_range():
-            raise InputError(f'the variable "{missing[0]}" needs its min and max.')
+        for name in task.without_range():
+            if name in from_env:
+                raise InputError(
+                    f'the constant "{name}" reads env, so it has no range to score a spec by.',
+                    "Use it in the fn of a variable, and give that its min and max.",
+                )
+            raise InputError(f'the variable "{name}" needs its min and max.')
         self.task = replace(task, lines={})
 
     @classmethod
     def from_yaml(cls, file: str | Path) -> RewardSpec:
-        task = load_task(file)
-        sections = validate(document := read_document(task.text, task.file))
+        """Return the spec in a file. Nothing in the file is run."""
+        text = read_text(Path(file), MEGABYTE) if os.path.isfile(file) else load_task(file).text
+        sections = validate(document := read_document(text, str(file)))
         written = document.data.get("constants") or ()
+        constants = list(written.items() if isinstance(written, dict) else written)
+        if _reading_env(sections.constants):  # which a task's own constants cannot
+            declared = [Variable(n, v.fn, v.min, v.max) for n, v in sections.variables.items()]
+            with located(file):
+                ranges = cls(sections.specs, declared, constants).task.variables
+        else:
+            ranges = load_task(file).variables
         variables = [
-            Variable(name, v.fn, task.variables[name].low, task.variables[name].high, v.description)
-            for name, v in sections.variables.items()
+            Variable(n, v.fn, ranges[n].low, ranges[n].high, v.description)
+            for n, v in sections.variables.items()
         ]
-        constants = written.items() if isinstance(written, dict) else written
-        return cls(sections.specs, variables, list(constants))
+        return cls(sections.specs, variables, constants)
