@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from reqward.compat.irl_gym.figure import FigureDisplay
 from reqward.envs.planning import stickbug
 from reqward.envs.planning.stickbug.robot import Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings
@@ -13,7 +14,9 @@ from reqward.envs.planning.world import Info, Rng
 from reqward.expr.numeric import Array
 
 
-class _Greenhouse(Greenhouse):
+class DictGreenhouse(Greenhouse):
+    """Stickbug's rules, with irl-gym's dictionary for an observation."""
+
     def __init__(self, settings: StickbugSettings) -> None:
         super().__init__(settings)
         self.observation_space = spaces.Space()
@@ -56,6 +59,12 @@ class _Greenhouse(Greenhouse):
 class StickbugEnv(stickbug.StickbugEnv):
     """`reqward/Stickbug-v0` with irl-gym's dictionary for an observation."""
 
-    _World = _Greenhouse
+    _World = DictGreenhouse
     _DEFAULTS = {"r_range": [-0.01, 1]}  # noqa: RUF012
     _STRICT = False
+
+    def get_fignum(self) -> int:
+        """Return the number of a matplotlib figure, in which `render` plots from now on."""
+        if not isinstance(self._display, FigureDisplay):
+            self._display = FigureDisplay(self._display)
+        return self._display.number

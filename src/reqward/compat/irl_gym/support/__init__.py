@@ -1,0 +1,1 @@
+"""The parts of irl-gym's environments that can be used alone."""

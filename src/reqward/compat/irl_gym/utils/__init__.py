@@ -1,0 +1,1 @@
+"""irl-gym's geometry."""
