@@ -1,4 +1,5 @@
-"""Training to a proof beside plain training, on the Reintrainer paper's tasks, and its ablation.
+"""Training to a proof beside plain training, on the Reintrainer paper's tasks; its ablation;
+and the repair of the plain Pendulum policies.
 
 Rows are kept in FOLDER/rows.jsonl, so a stopped benchmark resumes.
 """
@@ -30,7 +31,6 @@ TABLE_13 = {
     "distance": -148.6,
     "density": -151.9,
     "gap": -144.8,
-    "plain, then repair": "",
     "proven": "",
 }
 
@@ -56,6 +56,7 @@ def measure(folder, example, kind, seed):
     return {
         "verdict": result["verdict"],
         "return": result["eval"]["env_return"],
+        "before": result.get("before", {}).get("env_return"),
         "violations": result.get("violations", {}),
         "repair": result.get("repair"),
         **clock.seconds,
@@ -78,7 +79,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path("runs", "benchmark-training"))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("examples", nargs="*", default=[*PAPER, "ablation"])
+    parser.add_argument("examples", nargs="*", default=[*PAPER, "ablation", "repair"])
     args = parser.parse_args()
     kept, examples = Rows(args.folder / "rows.jsonl"), [e for e in args.examples if e in PAPER]
     warm_up(args.folder)
@@ -94,6 +95,9 @@ def main():
 
     pairs = {example: rows(example, "plain", "proven") for example in examples}
     ablation = rows("pendulum", *TABLE_13) if "ablation" in args.examples else []
+    repairs = (
+        rows("pendulum", "plain", "plain, then repair")[1] if "repair" in args.examples else []
+    )
     print(f"\n{machine()}\n")
     table(
         ["Task", "Proven", "Return", "Plain: proven", "Plain: return", "Paper's return"],
@@ -123,6 +127,16 @@ def main():
             for (kind, paper), group in zip(TABLE_13.items(), ablation, strict=False)
         ),
     )
+    table(
+        ["Seed", "Repaired", "Return before", "After", "Change", "CPU s"],
+        ([seed, *_repaired(row)] for seed, row in enumerate(repairs)),
+    )
+
+
+def _repaired(row):
+    before, after = row["before"], row["return"]
+    change = f"{(after - before) / abs(before):+.1%}"
+    return row["verdict"], f"{before:.1f}", f"{after:.1f}", change, f"{row['cpu']:.0f}"
 
 
 def _cost(plain, ours, key):

@@ -3,15 +3,20 @@ import pytest
 from operators import around
 from support import HALVING, cli, linear_policy, network, policy, random_policy, saved, task
 
-from reqward import InputError, audit_certificate, prove_policy, repair_policy, run_task
+from reqward import InputError, audit_certificate, load_task, prove_policy, repair_policy, run_task
 from reqward.check.proof import Prover
+from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.policy.network import TANH, Activation, Layer, Network
 from reqward.policy.write import write_network
 from reqward.progress import silent
 from reqward.sets.tables import Weights
+from reqward.train.gradient.networks import unsquashed
+from reqward.train.history import History
+from reqward.train.learner import Candidate
 from reqward.train.loop import repair
+from reqward.train.selection import Selector
 
 STILL = """
 horizon: 3
@@ -158,3 +163,56 @@ def test_a_policy_whose_proof_timed_out_is_proven_without_a_change_of_character(
     attempt = repair(Prover(loose), linear_policy(-1.98), 60, 0, silent, timed_out)
     assert attempt.proof.verdict == "proven"
     assert -1.98 <= attempt.policy.run([1]).item() - attempt.policy.run([0]).item() < -1
+
+
+BRAKING = """
+horizon: 60
+reward: env
+plant:
+  state: [x, v]
+  action: [u]
+  next: {x: x + 0.1 * v, v: v + 0.1 * (u + 0.8 * sin(x))}
+  reward: -x**2 - 0.1 * v**2
+properties: [p.drlp]
+prove: {start: {x: [-1, 1], v: [-0.3, 0.3]}}
+"""
+GENTLY = "@Pre\n[-0.1, -0.1] <= x[0] <= [0.1, 0.1]\n@Exp\n-0.4 <= y[0][0] <= 0.4"
+
+
+def bang_bang(seed):
+    """u = -tanh(30 x + 20 v), as a fit to 32 random ReLU neurons."""
+    rng = np.random.default_rng(seed)
+    hidden = rng.normal(size=(32, 2)), 0.3 * rng.normal(size=32), "relu"
+    states = rng.uniform(-1.5, 1.5, (2000, 2))
+    features = np.c_[network(hidden)(states), np.ones(len(states))]
+    *weight, bias = np.linalg.lstsq(features, states @ [-30, -20], 1e-2)[0]
+    return policy(hidden, ([weight], [bias], "tanh"))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_repair_beside_full_force_keeps_the_return(seed, tmp_path):
+    saved(tmp_path / "p.drlp", GENTLY)
+    path, old = saved(tmp_path / "task.yaml", BRAKING), saved(tmp_path / "p.onnx", bang_bang(seed))
+    result = repair_policy(path, old, seed=seed)
+    assert (prove_policy(path, old).verdict, result["verdict"]) == ("falsified", "proven")
+    assert result["eval"]["env_return"] >= 1.03 * result["before"]["env_return"]  # both below 0
+
+
+def test_a_repair_ends_only_with_a_proven_policy_that_earns_as_much(tmp_path):
+    """On 100 episodes, the gentle law earns far less than the old one."""
+    saved(tmp_path / "p.drlp", GENTLY)
+    prover = Prover(load_task(saved(tmp_path / "task.yaml", BRAKING)))
+    old, gentle = linear_policy(-2.1, -2.1), linear_policy(-1, -1)
+    with Rollouts(prover.task) as rollouts:
+        selector = Selector(prover, rollouts, History(), proves=True)
+        selector.begin_with(old, selector.prove(old))
+        assert not selector.finished
+        selector.consider(Candidate(gentle, provable=True), 0)
+        assert (selector.history.proven, selector.finished) == (True, False)
+        selector.consider(Candidate(linear_policy(-2.5, -1.49), provable=True), 0)
+        assert selector.finished
+
+
+def test_only_the_squashing_of_the_outputs_is_taken_off():
+    layers = ([[1], [-1]], [0, 0], "relu"), ([[3, 1]], [0], "tanh"), ([[2]], [1], "linear")
+    assert unsquashed(network(*layers))(np.array([[5.0], [-5.0]])).tolist() == [[31], [11]]

@@ -15,13 +15,16 @@ from reqward.evaluate.evaluation import Evaluation
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
+from reqward.task.schema import HIERARCHICAL
 from reqward.train.history import History
 from reqward.train.learner import Candidate
 
 PROOF_SECONDS = 10.0
 PATIENCE = 3  # evaluations without a better score, after which a proven policy is final
+_RETURN = 4  # its place in a merit
 _EPISODES, _FRESH = range(10_000, 10_020), range(11_000, 11_100)
-_CLEARLY = 0.005  # the share by which a return must be better to be worth a repair
+_CLEARLY = 0.005  # the share by which a return must be better to be worth a repair, or another
+_MOST_EPISODES, _MOST_STEPS = 100, 20_000  # of an evaluation that compares a repair's return
 
 
 @dataclass(frozen=True)
@@ -52,22 +55,31 @@ class Selector:
         self._seconds = min(PROOF_SECONDS, prover.task.timeout, seconds)
         # Only a shaped closed loop has a known best; all else gets the whole budget.
         self._can_end = prover.closed_loop and not self.own_reward
-        self._spacing = spacing
+        self._spacing, self._seeds = spacing, _EPISODES
+        self._return_to_keep = math.inf  # which, in a repair, ends the search
         self.latest: Proof | None = None  # of the policy last considered
         self.best_proof: Proof | None = None
         self._leader_proof: Proof | None = None
 
     @property
     def finished(self) -> bool:
-        """A proven policy ends training once its score is full or has stopped rising."""
+        """A proven policy ends training once its score is full or has stopped rising, and a
+        repair once it earns what the old policy did."""
         history = self.history
+        if history.proven and history.best_merit[_RETURN] >= self._return_to_keep:
+            return True
         if not self._can_end or not history.proven:
             return False
         return history.stale >= PATIENCE or history.best_merit[3] >= 0.99
 
     def begin_with(self, policy: Policy, proof: Proof) -> None:
-        """Take a policy that only a better one may replace."""
-        self._offer(policy, 0, self._measure(policy)[1], proof)
+        """Take a policy to repair, which only a better one may replace. With no closed loop,
+        nothing but the return shows what a change has broken, so compare on more episodes."""
+        if not self.prover.closed_loop and (horizon := self.prover.task.horizon):
+            count = max(len(_EPISODES), min(_MOST_STEPS // horizon, _MOST_EPISODES))
+            self._seeds = range(_EPISODES.start, _EPISODES.start + count)
+        earned = self._offer(policy, 0, self._measure(policy)[1], proof)[_RETURN]
+        self._return_to_keep = earned - _CLEARLY * abs(earned)
 
     def consider(self, candidate: Candidate, step: int) -> dict[str, Any]:
         """Evaluate a policy, try to prove it if it could become the best, and keep it if it is."""
@@ -122,8 +134,10 @@ class Selector:
         ours, theirs = (self._measure(p, _FRESH)[1] for p in (policy, self.history.policy()))
         return ours > theirs
 
-    def _measure(self, policy: Policy, seeds: range = _EPISODES) -> tuple[Evaluation, list[float]]:
-        episodes = self.rollouts.run(policy, self.rollouts.affordable(seeds))
+    def _measure(
+        self, policy: Policy, seeds: range | None = None
+    ) -> tuple[Evaluation, list[float]]:
+        episodes = self.rollouts.run(policy, self.rollouts.affordable(seeds or self._seeds))
         result = Evaluation.of(self.prover.task, episodes)
         comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return
@@ -132,7 +146,7 @@ class Selector:
         if self.rollouts.world:  # of two plans that earn the same, the quicker is the better
             seconds = fmean(episode.seconds for episode in episodes)
             return result, [True, safe, succeeds, comfort, round(earned, 9), -seconds]
-        if not (safe or self.prover.has_claim) and self.prover.task.reward.method == "hprs":
+        if not (safe or self.prover.has_claim) and self.prover.task.reward.method in HIERARCHICAL:
             # A potential pays the same for every violation, however late it comes.
             lasted = fmean(episode.outcome.steps for episode in episodes if episode.outcome)
             return result, [True, safe, succeeds, comfort, round(earned, 6), lasted]
@@ -162,7 +176,7 @@ class Selector:
         merit = [verdict == "proven", *merit[1:]]
         # What is known to fail somewhere counts for less than the sample says, by under one
         # episode.
-        merit[2] -= (1.0 if verdict == "falsified" else doubt) * 0.5 / len(_EPISODES)
+        merit[2] -= (1.0 if verdict == "falsified" else doubt) * 0.5 / len(self._seeds)
         if merit > history.best_merit:
             history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof
             history.best_step, history.best_merit, history.repair = step, merit, None

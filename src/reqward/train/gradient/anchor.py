@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from statistics import fmean
+import math
 
 import numpy as np
 
@@ -12,11 +12,16 @@ from reqward.expr.numeric import Array
 from reqward.loop.passes import backpropagate
 from reqward.policy.file import Policy
 from reqward.policy.network import Network
+from reqward.policy.write import write_network
 from reqward.sets.tables import Weights
 from reqward.train.gradient.properties import Region
 
 _EPISODES, _POINTS = range(20_000, 20_040), 8192
 _LEAST_BATCH, _BATCH_WORK = 384, 2e7  # points; or as many as make this many products with weights
+_VISIT_SEEDS = 30_000, 2**20  # their range, apart from those of every evaluation
+_VISIT_STEPS, _VISIT_POINTS = 2000, 1024  # the steps that one visit runs; the points it replaces
+_BY_TIME = 0.25  # the share of those points that is drawn evenly over time, and not over space
+_SCATTER = 0.2  # the widest spread of points around a visited state, in standard deviations
 _LOOSE = 0.01  # the weight of a point at which the old policy is no guide
 _ROUNDED = 0.005  # the error, as a share of the scale, below which its cost is quadratic
 _SHARPNESS = 4.0  # of the softmax by which scores are compared
@@ -31,7 +36,7 @@ class Imitation:
     def __init__(
         self, inputs: Array, outputs: Array, discrete: bool, rng: np.random.Generator
     ) -> None:
-        self.inputs, self._outputs, self._discrete, self._rng = inputs, outputs, discrete, rng
+        self.inputs, self._outputs, self.discrete, self._rng = inputs, outputs, discrete, rng
         self._weights, self._rows = np.ones(len(inputs)), np.arange(len(inputs))
         if discrete:
             self.scale = float(np.median(np.ptp(outputs, axis=1))) or 1.0
@@ -48,55 +53,79 @@ class Imitation:
     def loss(self, network: Network) -> tuple[float, Array]:
         """An absolute error, unlike a squared one, keeps a change from spreading."""
         inputs, weights = self.inputs[self._rows], self._weights[self._rows, None]
-        new, old = network(inputs) / self.scale, self._outputs[self._rows] / self.scale
-        if self._discrete:  # only the scores' order matters, and most where they are close
-            new, old = (_softmax(_SHARPNESS * scores) for scores in (new, old))
+        new, old = self._compared(network, self._rows)
         lengths = np.hypot(new - old, _ROUNDED)
         slopes = weights * (new - old) / lengths / lengths.size
-        if self._discrete:
+        if self.discrete:
             slopes = _SHARPNESS * new * (slopes - (slopes * new).sum(axis=1, keepdims=True))
         gradient = backpropagate(Weights(network), inputs, slopes / self.scale)[0]
         return float((weights * (lengths - _ROUNDED)).mean()), gradient
+
+    def _compared(self, network: Network, rows: Array) -> tuple[Array, Array]:
+        """Return the new outputs and the old ones at these points, in typical outputs."""
+        new, old = network(self.inputs[rows]) / self.scale, self._outputs[rows] / self.scale
+        if self.discrete:  # only the scores' order matters, and most where they are close
+            return _softmax(_SHARPNESS * new), _softmax(_SHARPNESS * old)
+        return new, old
 
 
 class Anchor(Imitation):
     """Imitates a policy along its own episodes, and only loosely where those failed."""
 
     def __init__(self, rollouts: Rollouts, policy: Policy, rng: np.random.Generator) -> None:
-        self._rollouts = rollouts
+        self._rollouts, self._old, self._regions = rollouts, policy.network, list[Region]()
         episodes = rollouts.run(policy, _EPISODES, record=len(_EPISODES))
-        self._earned = _return(episodes)
-        visited = np.array([row for episode in episodes for row in episode.observations], float)
+        visited = _observations(episodes)
+        self._per_visit = min(math.ceil(_VISIT_STEPS * len(episodes) / len(visited)), len(episodes))
         good = [
             bool(episode.outcome and episode.outcome.safe and episode.outcome.target)
             for episode in episodes
             for _ in episode.observations
         ]
         chosen = rng.choice(len(visited), _POINTS, p=_rarity(visited))
-        # A changed policy goes elsewhere, so keep it the same nearby too.
-        inputs = rng.normal(
-            visited[chosen], visited.std(axis=0) * 0.2 * rng.random((_POINTS, 1)) ** 2
-        )
+        inputs = _around(visited, chosen, rng)
         super().__init__(inputs, policy.network(inputs), rollouts.discrete, rng)
         self._weights = np.where(np.take(good, chosen), 1.0, _LOOSE)
 
     def release(self, region: Region) -> None:
-        """Hold only loosely where a property has its say."""
-        self._weights[region.covers(self.inputs)] = _LOOSE
+        """Hold only loosely where the old policy violates a property."""
+        self._regions.append(region)
+        self._weights[region.violated(self._old, self.inputs)] = _LOOSE
 
-    def return_lost(self, policy: Policy) -> float:
-        """Return the share of the old return that a new policy loses, from the same starts."""
-        earned = _return(self._rollouts.run(policy, _EPISODES))
-        return (self._earned - earned) / (abs(self._earned) or 1.0)
+    def visit(self, network: Network) -> None:
+        """Replace some points by states that this network reaches, with the old outputs there."""
+        rng, policy = self._rng, Policy(write_network(network, with_head=True))
+        seeds = rng.integers(*_VISIT_SEEDS, self._per_visit).tolist()
+        visited = _observations(self._rollouts.run(policy, seeds, record=len(seeds)))
+        chances = (1 - _BY_TIME) * _rarity(visited) + _BY_TIME / len(visited)
+        inputs = _around(visited, rng.choice(len(visited), _VISIT_POINTS, p=chances), rng)
+        rows = rng.choice(_POINTS, _VISIT_POINTS, replace=False)
+        self.inputs[rows], self._outputs[rows], self._weights[rows] = inputs, self._old(inputs), 1.0
+        for region in self._regions:
+            self._weights[rows[region.violated(self._old, inputs)]] = _LOOSE
+
+    def matching_gradient(self, network: Network, through: Weights, count: int) -> Array:
+        """Return the gradient of the matching loss (Auer, Herbster and Warmuth, 1995) on `count`
+        random points. Its derivative by an output's pre-activation is that output's error, so it
+        is taken `through` the same weights without the outputs' squashing."""
+        rows = self._rng.integers(len(self.inputs), size=count)
+        new, old = self._compared(network, rows)
+        errors = self._weights[rows, None] * (new - old)
+        return backpropagate(through, self.inputs[rows], errors / self.scale / count)[0]
 
 
 def _softmax(scores: Array) -> Array:
     return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)))
 
 
-def _return(episodes: list[Episode]) -> float:
-    """Without shaping, this is the environment's own return."""
-    return fmean(episode.shaped_return for episode in episodes)
+def _observations(episodes: list[Episode]) -> Array:
+    return np.array([row for episode in episodes for row in episode.observations], float)
+
+
+def _around(visited: Array, chosen: Array, rng: np.random.Generator) -> Array:
+    """Return a point near each chosen state, since a changed policy goes a little elsewhere."""
+    spread = visited.std(axis=0) * _SCATTER * rng.random((len(chosen), 1)) ** 2
+    return np.asarray(rng.normal(visited[chosen], spread))
 
 
 def _rarity(points: Array) -> Array:

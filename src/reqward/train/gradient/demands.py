@@ -12,12 +12,14 @@ from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.query.property import fit
 from reqward.query.query import Query
+from reqward.sets.tables import Weights
 from reqward.train.gradient.anchor import Anchor
 from reqward.train.gradient.properties import Region
 from reqward.train.reintrainer.rules import failing, query_at
 
 _MARGIN, _MOST_ROOM = 0.03, 6.0  # that is asked for, of a typical output; and at most, times that
-_HOLD, _HOLD_IN_A_LOOP = 4.0, 0.1  # the first weight of staying the same
+_HOLD = 0.1  # the first weight of staying the same, beside the loss of a closed loop
+_HINGE = 0.1  # the first weight of the properties in fine-tuning, where matching has 1
 _POINTS = 128  # of each region, on which one descent works
 
 
@@ -38,7 +40,7 @@ class Demands:
         self._regions: dict[Query, Region] = {}
         for claims in self._claims.values():
             self._region(query_at(claims[0]))
-        self._hold, self._room = _HOLD_IN_A_LOOP if prover.closed_loop else _HOLD, 1.0
+        self._hold, self._room = _HOLD, 1.0
         self._weight = 1.0
 
     def __bool__(self) -> bool:
@@ -51,12 +53,12 @@ class Demands:
                 self.anchor.release(self._regions[query])
         return self._regions[query]
 
-    def search(self, network: Network) -> float:
+    def search(self, network: Network, points: int = _POINTS) -> float:
         """Choose the points for the next descent. Return the worst violation, in typical
         outputs."""
         if self.anchor:
             self.anchor.draw(network)
-        excesses = (region.search(network, _POINTS) for region in self._regions.values())
+        excesses = (region.search(network, points) for region in self._regions.values())
         return max(excesses, default=-math.inf) / self._scale
 
     def loss(self, network: Network) -> tuple[float, Array]:
@@ -64,6 +66,12 @@ class Demands:
         parts = [(weight, *region.loss(network, margin)) for region in self._regions.values()]
         parts += [(self._hold, *self.anchor.loss(network))] if self.anchor else []
         return sum(w * value for w, value, _ in parts), np.sum([w * g for w, _, g in parts], axis=0)
+
+    def hinge_gradient(self, network: Network, through: Weights) -> Array:
+        """Return the gradient of the properties' loss alone, `through` other activations."""
+        margin, weight = _MARGIN * self._room * self._scale, _HINGE * self._weight / self._scale
+        gradients = [region.loss(network, margin, through)[1] for region in self._regions.values()]
+        return np.asarray(weight * np.sum(gradients, axis=0))
 
     def insist(self) -> None:
         """Something is still violated."""

@@ -2,7 +2,7 @@
 
 From each of its starts it follows the gradient of the requirements, on the episodes that an attack
 finds hardest, until they are met with room to spare. Then it follows the gradient of the prover's
-enclosure until that passes.
+enclosure until that passes. With no closed loop to prove, it fine-tunes on the environment.
 """
 
 from __future__ import annotations
@@ -33,9 +33,10 @@ from reqward.train.events import EventLog
 from reqward.train.gradient import checkpoint
 from reqward.train.gradient.anchor import Anchor
 from reqward.train.gradient.demands import Demands
-from reqward.train.gradient.fitting import Attacked, attack, descend, fit
+from reqward.train.gradient.fitting import Attacked, attack, fit
 from reqward.train.gradient.problem import Problem
 from reqward.train.gradient.starts import Starts
+from reqward.train.gradient.tuning import FineTuning
 from reqward.train.history import History
 from reqward.train.learner import Candidate
 from reqward.verify.loop.jumps import held_reference
@@ -55,7 +56,7 @@ _PROMISING_FROM, _FURTHER = 16, 8  # pieces; the factor on them, if they have pr
 _UNPROVABLE = (
     4  # starts that lead to good episodes, but to no proven piece, after which it gives up
 )
-_RETRIES, _NEGLIGIBLE = 2, 0.015  # proofs more, while a repair loses over this share of the return
+_RETRIES = 2  # proofs more, while the repair of a closed loop has lost return
 
 Rounds = Generator[Candidate, None, bool]
 
@@ -85,7 +86,7 @@ class GradientLearner:
         task = self._task = prover.task
         self._prover, self._seed, self._seconds, self._given = prover, seed, seconds, given
         self.budget = steps or _EPISODES * (task.horizon or 1)
-        self._saved, self._proofs = checkpoint.Saved(), list[tuple[Policy, Proof]]()
+        self._saved, self._proofs = checkpoint.Saved(), list[Proof]()
         self._problem: Problem | None = None
         self._tick: Callable[[], None] = lambda: None
 
@@ -114,7 +115,7 @@ class GradientLearner:
         pass
 
     def learn_from(self, policy: Policy, proof: Proof) -> None:
-        self._proofs.append((policy, proof))
+        self._proofs.append(proof)
 
     def _late(self) -> bool:
         self._tick()
@@ -133,7 +134,7 @@ class GradientLearner:
         if not self._prover.closed_loop:
             assert given and anchor  # noqa: PT018
             self._demands = Demands(self._prover, given, anchor.scale, anchor, rng)
-            yield from self._meet_properties(given, anchor.inputs)
+            yield from self._meet_properties(FineTuning(given, anchor, self._demands))
             return
         problem = self._problem = Problem(self._task, action_limits(self._task), rng)
         starts, self._hard = Starts(problem, given, self._late), problem.base.take(slice(0))
@@ -149,35 +150,33 @@ class GradientLearner:
                 return
 
     def _digest(self) -> bool:
-        """Learn from the latest proofs. Return whether the learner is done."""
+        """Learn from the latest proofs. Return whether the work on a closed loop is done. A repair
+        that has kept the environment's return is ended sooner, by the selector."""
         done = False
-        for policy, proof in self._proofs:
+        for proof in self._proofs:
             self._demands.learn_from(proof)
             if self._problem and proof.verdict != "proven":
                 self._hard = self._problem.learn_from(proof, self._hard)
             if proof.verdict == "proven":
-                anchor, self._proven = self._demands.anchor, self._proven + 1
-                own_reward = anchor and not (self._problem and self._task.reward.method != "env")
-                lost = anchor.return_lost(policy) if anchor and own_reward else 0.0
-                done = lost <= _NEGLIGIBLE or self._proven > _RETRIES
+                self._proven += 1
+                keeps_return = self._given and self._task.reward.method == "env"
+                done = not keeps_return or self._proven > _RETRIES
         self._proofs.clear()
         return done
 
-    def _meet_properties(self, network: Network, inputs: Array) -> Iterator[Candidate]:
+    def _meet_properties(self, tuning: FineTuning) -> Iterator[Candidate]:
+        """Offer each network that meets the properties on a sample, until the selector has one
+        that is proven and keeps the return, or too many rounds have brought none."""
         demands, least, misses = self._demands, math.inf, 0
-        self._digest()
-        demands.search(network)
         while misses < _ROUNDS and not self._late():
-            network = descend(network, inputs, demands.loss, _ITERATIONS // 2, self._late)
+            self._digest()
+            network = tuning.run(self._late)
             if (worst := demands.search(network)) > 0:
                 demands.insist()
                 least, misses = min(least, worst), 0 if worst < _STALLED * least else misses + 1
-                continue
-            yield Candidate(_policy(network), provable=True)
-            if self._digest():
-                return
-            misses += 1
-            demands.search(network)
+            else:
+                yield Candidate(_policy(network), provable=True)
+                misses += 1
 
     def _from(self, network: Network) -> Rounds:
         """Train from one start. Return whether that led to a proof."""

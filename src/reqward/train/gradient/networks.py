@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.policy.network import ACTIVATIONS, LINEAR, TANH, Activation, Layer, Network
+from reqward.policy.network import ACTIVATIONS, LINEAR, SIGMOID, TANH, Activation, Layer, Network
 from reqward.sets.tables import Weights
 
 # Where a neuron is to be nearly linear: the spread of its pre-activation; and how far off its kink
@@ -77,6 +77,24 @@ def imitating(
     return Network((*layers, Layer(weight, sums.mean(axis=0) - weight @ centre, last.activation)))
 
 
+def unsquashed(network: Network) -> Network:
+    """Return the network without the tanh, sigmoid or clip that bounds its outputs. Its gradient
+    has the same signs, and does not vanish where they saturate (a straight-through estimator)."""
+    layers = [*network.layers]
+    for position, layer in reversed([*enumerate(layers)]):
+        f = layer.activation
+        if f.leak < 0 or not np.isin(f.kind, (LINEAR, TANH, SIGMOID)).all():
+            break
+        layers[position] = replace(layer, activation=Activation.of(len(layer.bias)))
+        if not _is_diagonal(layer.weight):
+            break
+    return replace(network, layers=tuple(layers))
+
+
+def _is_diagonal(weight: Array) -> bool:
+    return len(weight) == weight.shape[1] and np.array_equal(weight, np.diag(np.diag(weight)))
+
+
 def _fresh(
     inputs: Array, count: int, spread: float, rng: np.random.Generator, f: Activation
 ) -> Layer:
@@ -143,12 +161,11 @@ class Coordinates:
 
 
 def _tuned(layer: Layer) -> Array:
-    f, (rows, columns) = layer.activation, layer.weight.shape
+    f = layer.activation
     clip_or_none = (f.kind == LINEAR) & (np.isfinite(f.low) == np.isfinite(f.high))
-    diagonal = rows == columns and np.array_equal(layer.weight, np.diag(np.diag(layer.weight)))
     copies = (np.abs(layer.weight).sum(axis=1) == 1) & (layer.weight.max(axis=1) == 1)
     passes = copies & ~f.bends & (layer.bias == 0) & f.bends.any()
-    return np.asarray(~passes & ~(diagonal and clip_or_none.all()))
+    return np.asarray(~passes & ~(_is_diagonal(layer.weight) and clip_or_none.all()))
 
 
 def _scale(f: Activation, sums: Array) -> Array:

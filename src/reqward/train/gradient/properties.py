@@ -64,9 +64,13 @@ class Region:
         self._hard = points[np.argsort(-excess)[:kept]]
         return float(excess.max())
 
-    def loss(self, network: Network, margin: float) -> tuple[float, Array]:
-        """Return the mean of max(0, excess + margin) over those points, and its gradient."""
-        weights = Weights(network := _recoverable(network))
+    def loss(
+        self, network: Network, margin: float, through: Weights | None = None
+    ) -> tuple[float, Array]:
+        """Return the mean of max(0, excess + margin) over those points, and its gradient. That is
+        taken `through` the same weights with other activations, if those are given."""
+        network = _recoverable(network)
+        weights = through or Weights(network)
         if not len(self._hard):
             return 0.0, 0 * weights.values
         excess, deciding = self._excess(values := self._values(network, self._hard))
@@ -89,12 +93,12 @@ class Region:
                         d_values[source] -= factor * atom.terms[-1][1] * (d_values[var] + d_input)
         return float(hinge.mean()), gradient
 
-    def covers(self, inputs: Array) -> Any:
-        """Return which inputs a query of one step is about."""
-        if len(self._steps) > 1 or not len(self._boxes):
+    def violated(self, network: Network, inputs: Array) -> Any:
+        """Return at which inputs the network violates a query of one step. None violates a query
+        of more steps, or one that ties an input to others."""
+        if len(self._steps) > 1 or self._definitions:
             return np.zeros(len(inputs), bool)
-        low, high = self._boxes[:, :, None].transpose(1, 0, 2, 3)
-        return ((low <= inputs) & (inputs <= high)).all(axis=2).any(axis=0)
+        return self._excess(self._values(network, inputs)).value > 0
 
     def _draw(self) -> Array:
         """Sample inside the boxes and on their faces, and around the hardest points so far."""
