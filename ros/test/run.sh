@@ -26,4 +26,4 @@ END
   exit 1
 fi
 cd "$root"
-exec "$here/isolated" "$python" -m pytest -o testpaths=ros/test "$@"
+exec "$here/isolated" "$python" -m pytest -o testpaths=ros/test -o "pythonpath=tests ros/test" "$@"

@@ -3,92 +3,18 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-import rclpy
-from ament_index_python import get_package_share_path
-from cx_rl_interfaces.srv import GetStatus
-from rclpy.executors import SingleThreadedExecutor
+from cx_nodes import HANGING, PATIENT, PLAN, ROOT, SECONDS, selected, until
 
 from reqward import InputError
 from reqward.symbolic.env import SymbolicEnv
 from reqward.symbolic.worlds import read_rules
 
-ROOT = Path(__file__).parents[2]
-CONFIG = get_package_share_path("reqward_cx") / "config"
-PATIENT = {"env.patience": 60}
-PLAN = [
-    action
-    for n in (2, 3, 4)
-    for action in (f"pickup(robot1#block{n})", f"stack(robot1#block{n}#block{n - 1})")
-]
 STEPS, HANGS_AT = 212, 150
-# The robot never finishes one decision, so the executive can be killed at a known step.
-HANGING = """
-(defrule count (declare (salience 20)) (rl-action (is-selected TRUE)) => (assert (rl-get-status)))
-(defrule hang (declare (salience 10)) (cx-rl-node (total-steps {}))
-  ?action <- (rl-action (is-selected TRUE) (name ~hang)) => (modify ?action (name hang)))
-"""
-SECONDS = 300  # for any one wait
-
-
-@pytest.fixture
-def node(spawn, tmp_path):
-    """Return a function that starts a node on one core, with its output in the file `.log`."""
-    core = {min(os.sched_getaffinity(0))}
-
-    def start(name, config="blocksworld", **parameters):
-        pairs = (("-r" if k == "__node" else "-p", f"{k}:={v}") for k, v in parameters.items())
-        settings = [word for pair in pairs for word in pair]
-        log = tmp_path / f"{name}{len(list(tmp_path.iterdir()))}.log"
-        with log.open("w") as stream:
-            process = spawn(
-                *("reqward_cx", name, "--ros-args"),
-                *("--params-file", CONFIG / f"{config}.yaml", *settings),
-                stdout=stream,
-                stderr=subprocess.STDOUT,
-            )
-        os.sched_setaffinity(process.pid, core)
-        process.log = log
-        return process
-
-    yield start
-    for log in sorted(tmp_path.glob("*.log")):
-        print(log.name, text := log.read_text(), file=sys.stderr)
-        assert "Traceback" not in text
-
-
-def until(condition, *alive):
-    deadline = time.monotonic() + SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        assert all(process.poll() is None for process in alive)
-        time.sleep(0.5)
-    return value
-
-
-@pytest.fixture
-def status():
-    context = rclpy.Context()
-    context.init()
-    asker = rclpy.create_node("asker", context=context)
-    client = asker.create_client(GetStatus, "/cx_rl_node/get_status")
-    executor = SingleThreadedExecutor(context=context)
-    executor.add_node(asker)
-
-    def ask():
-        future = client.call_async(GetStatus.Request())
-        executor.spin_until_future_complete(future, 1.0)
-        return future.result() or GetStatus.Response()
-
-    yield ask
-    asker.destroy_node()
-    context.shutdown()
 
 
 def test_training_outlives_its_executive_and_the_plan_is_executed(node, status, tmp_path):
@@ -118,8 +44,7 @@ def test_training_outlives_its_executive_and_the_plan_is_executed(node, status, 
 
     learner = node("learner", rl_mode="EXECUTION", **place)
     until(lambda: "the episode has ended" in executive.log.read_text(), executive, learner)
-    lines = executive.log.read_text().splitlines()
-    assert [line.split("selected ")[1] for line in lines if "selected " in line] == PLAN
+    assert selected(executive) == PLAN
 
 
 class Announced(SymbolicEnv):

@@ -21,6 +21,7 @@ from reqward.symbolic.ros import ACTIONS, NOT_FOUND, SERVICES
 from reqward.symbolic.vocabulary import NO_OP, Atom, Schema, ground
 from reqward.symbolic.worlds import read_rules
 from reqward_cx.process import read_parameters, run
+from reqward_cx.settings import LEARNER_DEFAULTS
 
 DEFAULTS = {
     "world": "blocksworld",
@@ -59,7 +60,7 @@ class Server:
 
     def __init__(self, node: Node) -> None:
         self._node, self._log = node, node.get_logger()
-        self._settings = settings = read_parameters(node, DEFAULTS)
+        self._settings = settings = read_parameters(node, DEFAULTS, LEARNER_DEFAULTS)
         if not 0 < settings["speed"] < math.inf:
             raise InputError("speed must be above 0.")
         values = dict(entry.partition("=")[::2] for entry in settings["globals"] if entry)
@@ -144,7 +145,7 @@ class Server:
         message.action_ids = [self._id(offer, choice) for choice in offer.choices]
 
     def _id(self, offer: Offer, choice: Atom) -> str:
-        """The rules' own ids change whenever a timer goes off. This lasts while the choice does."""
+        """The rules' own ids can change when a timer goes off. This lasts while the choice does."""
         return f"{self._world.episode}/{offer.robot}/{ground(choice)}"
 
     def _start(self, action_id: str) -> int | None:
@@ -247,7 +248,7 @@ class Server:
 
 
 def main() -> None:
-    run("cx_executive", lambda node: Server(node).work())
+    run(Node, "cx_executive", lambda node: Server(node).work())
 
 
 if __name__ == "__main__":

@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
 import rclpy
 from rclpy.node import Node
 
 from reqward.errors import InputError, did_you_mean
 
+FAILED = 2  # the exit status for bad input, or a world that fails
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
+NodeT = TypeVar("NodeT", bound=Node)
 
-def read_parameters(node: Node, defaults: dict[str, Any]) -> dict[str, Any]:
-    """Return each parameter's value, which must be of its default's kind."""
+
+def read_parameters(
+    node: Node, defaults: dict[str, Any], of_others: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return each parameter's value, which must be of its default's kind.
+
+    The names `of_others` are passed over, since a file can give its parameters to all nodes.
+    """
     given = {name: entry.value for name, entry in node.get_parameters_by_prefix("").items()}
     for name, value in given.items():
         if name in defaults:
@@ -25,22 +33,22 @@ def read_parameters(node: Node, defaults: dict[str, Any]) -> dict[str, Any]:
                 raise InputError(
                     f"the parameter {name} must be like {defaults[name]!r}: {value!r}."
                 )
-        elif not name.startswith(_OF_ROS):
+        elif not name.startswith(_OF_ROS) and name not in of_others:
             hint = did_you_mean(name, defaults, "Parameters")
             raise InputError(f'there is no parameter "{name}".', hint)
     node.declare_parameters("", [item for item in defaults.items() if item[0] not in given])
     return {name: given.get(name, default) for name, default in defaults.items()}
 
 
-def run(name: str, work: Callable[[Node], None]) -> None:
+def run(kind: type[NodeT], name: str, work: Callable[[NodeT], None]) -> None:
     """Do a node's work. Bad input, or a world that fails, ends the process with status 2."""
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    node = Node(name, automatically_declare_parameters_from_overrides=True)
+    node = kind(name, automatically_declare_parameters_from_overrides=True)
     try:
         with contextlib.suppress(KeyboardInterrupt):
             work(node)
     except InputError as error:
         node.get_logger().fatal(str(error))
-        sys.exit(2)
+        sys.exit(FAILED)
     finally:
         rclpy.shutdown()

@@ -9,6 +9,7 @@ import functools
 import importlib
 import itertools
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -86,6 +87,7 @@ class RosExecutive(Executive):
         self._free: str | None = None  # get_free_robot's answer: "" at the episode's end
         self._asking = False
         self._fault: ExecutiveError | None = None
+        self.stopped = threading.Event()  # another thread sets it to end the user's work
 
     def domain(self) -> Domain:
         deadline = self.now() + self.patience
@@ -190,6 +192,7 @@ class RosExecutive(Executive):
         self, key: str, on_result: Callable[[Any], None], on_feedback: Any = None, **fields: Any
     ) -> Any:
         """Send a goal, and return the future of its acceptance."""
+        self._check_stopped()
         episode = self.episode
 
         def fail(what: str) -> None:
@@ -214,6 +217,7 @@ class RosExecutive(Executive):
 
     def _ask(self, key: str, **fields: Any) -> Any:
         """Questions change nothing. So they are put again, as a first reply can get lost."""
+        self._check_stopped()
         client, deadline, futures = self._services[key], self.now() + self.patience, list[Any]()
         try:
             while self.now() < deadline:
@@ -237,6 +241,7 @@ class RosExecutive(Executive):
 
     def _spin(self, condition: Callable[[], bool], deadline: float) -> bool:
         while not condition():
+            self._check_stopped()
             if (left := deadline - self.now()) <= 0:
                 return False
             self._executor.spin_once(left)
@@ -244,6 +249,10 @@ class RosExecutive(Executive):
                 self._fault = None
                 raise fault
         return True
+
+    def _check_stopped(self) -> None:
+        if self.stopped.is_set():
+            raise ExecutiveError(f"the work with {self.name} has been stopped.")
 
     def _silence(self, key: str) -> ExecutiveError:
         return ExecutiveError(
