@@ -67,3 +67,4 @@ nav:
       - Reinfier: from-reinfier.md
       - PyCRM: from-pycrm.md
       - irl-gym: from-irl-gym.md
+      - CLIPS-Executive: from-clips-executive.md
