@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.evaluate.episode import Episode
 from reqward.evaluate.rollout import Rollouts
@@ -61,7 +62,7 @@ class Imitation:
         gradient = backpropagate(Weights(network), inputs, slopes / self.scale)[0]
         return float((weights * (lengths - _ROUNDED)).mean()), gradient
 
-    def _compared(self, network: Network, rows: Array) -> tuple[Array, Array]:
+    def _compared(self, network: Network, rows: NDArray[np.intp]) -> tuple[Array, Array]:
         """Return the new outputs and the old ones at these points, in typical outputs."""
         new, old = network(self.inputs[rows]) / self.scale, self._outputs[rows] / self.scale
         if self.discrete:  # only the scores' order matters, and most where they are close
@@ -122,7 +123,7 @@ def _observations(episodes: list[Episode]) -> Array:
     return np.array([row for episode in episodes for row in episode.observations], float)
 
 
-def _around(visited: Array, chosen: Array, rng: np.random.Generator) -> Array:
+def _around(visited: Array, chosen: NDArray[np.intp], rng: np.random.Generator) -> Array:
     """Return a point near each chosen state, since a changed policy goes a little elsewhere."""
     spread = visited.std(axis=0) * _SCATTER * rng.random((len(chosen), 1)) ** 2
     return np.asarray(rng.normal(visited[chosen], spread))

@@ -23,7 +23,7 @@ from reqward.train.gradient.networks import Coordinates, unsquashed
 _UPDATES = 300  # of one round
 _BATCH, _WORST = 128, 32  # states of one update; points of each property's region
 _SEARCH_EVERY, _VISIT_EVERY = 10, 50  # updates between searches of the regions; between rollouts
-_STRIDE = 3.0  # the most by which one update can move an output, in typical outputs
+_STRIDE = 3.0  # typical outputs, by which an update would move one if all its parts agreed
 _PROBES = 16  # states at which that is measured
 _MOMENTUM, _MEMORY = 0.9, 0.99  # Adam's decay rates, beta 1 and beta 2
 _EPSILON = 1e-12
