@@ -1,6 +1,11 @@
 """Reinfier's interface: `import reqward.compat.reinfier as rf`."""
 
 from reqward.compat.reinfier import interpreter, interpretor, res, verifier
+from reqward.compat.reinfier.boundaries import (
+    search_boundary_dichotomy,
+    search_boundary_hypercubic,
+    search_boundary_iteration_dichotomy,
+)
 from reqward.compat.reinfier.breakpoints import (
     BatchConfig,
     Breakpoint,
@@ -25,6 +30,7 @@ from reqward.compat.reinfier.verification import (
 __all__ = [
     "DRLP", "NN", "BatchConfig", "Breakpoint", "Reintrainer", "VerificationAnswer",
     "analyze_breakpoints", "bmc", "draw_decision_boundary", "interpreter", "interpretor",
-    "k_induction", "reach", "reachability", "res", "search_breakpoints", "verifier", "verify",
-    "verify_hypercubic", "verify_linear",
+    "k_induction", "reach", "reachability", "res", "search_boundary_dichotomy",
+    "search_boundary_hypercubic", "search_boundary_iteration_dichotomy", "search_breakpoints",
+    "verifier", "verify", "verify_hypercubic", "verify_linear",
 ]  # fmt: skip

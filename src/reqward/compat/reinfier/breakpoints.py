@@ -53,22 +53,13 @@ def search_breakpoints(
     if verify_kwargs:
         given = {"k_max": k_max, "k_min": k_min, "to_induct": to_induct, **verify_kwargs}
         return search_breakpoints(network, property, kwargs, **given)
-    if not 1 <= k_min <= k_max:
-        raise InputError("depths need 1 <= k_min <= k_max.")
-    prop = DRLP(property)
-    given = {name: value for name, value in prop.variables.items() if name not in kwargs}
-    answer = explain_network(
-        "breakpoints",
-        NN(network)._policy,
-        prop._parsed,
-        search={name: _search(config) for name, config in kwargs.items()},
-        variables=given,
-        method="induction" if to_induct else "bmc",
-        depth=k_max,
-        timeout=TIMEOUT,
+    prop, ranges = DRLP(property), {name: _search(config) for name, config in kwargs.items()}
+    lines, given = (
+        search_lines(network, prop, ranges, k_max, k_min, to_induct),
+        _given(prop, kwargs),
     )
     found, last = [], [*kwargs][-1]
-    for line in answer["lines"]:
+    for line in lines:
         stops = {stretch["range"][0]: stretch for stretch in line["stretches"]}
         stops[line["stretches"][-1]["range"][1]] = line["stretches"][-1]
         for value, stretch in stops.items():
@@ -78,6 +69,35 @@ def search_breakpoints(
             values = given | line["values"] | {last: value}
             found.append(Breakpoint(DRLP(prop.obj, values), result))
     return found
+
+
+def search_lines(
+    network: Any,
+    property: Any,
+    ranges: Mapping[str, Any],
+    k_max: int,
+    k_min: int,
+    to_induct: bool = True,
+) -> list[dict[str, Any]]:
+    """Return the `lines` of `reqward explain breakpoints`."""
+    if not 1 <= k_min <= k_max:
+        raise InputError("depths need 1 <= k_min <= k_max.")
+    prop = DRLP(property)
+    answer = explain_network(
+        "breakpoints",
+        NN(network)._policy,
+        prop._parsed,
+        search=ranges,
+        variables=_given(prop, ranges),
+        method="induction" if to_induct else "bmc",
+        depth=k_max,
+        timeout=TIMEOUT,
+    )
+    return list(answer["lines"])
+
+
+def _given(prop: DRLP, searched: Mapping[str, Any]) -> Values:
+    return {name: value for name, value in prop.variables.items() if name not in searched}
 
 
 def _search(config: Any) -> Any:

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from reqward.compat.reinfier.breakpoints import Change, analyze_breakpoints
+from reqward.compat.reinfier.gradients import measure_grads, measure_sensitivity
 from reqward.errors import InputError, did_you_mean
 
 __all__ = [
     "analyze_breakpoints", "answer_counterfactual_explanation", "answer_importance_analysis",
     "answer_intuitiveness_examination", "answer_sensitivity_analysis", "draw_decision_boundary",
+    "measure_grads", "measure_sensitivity",
 ]  # fmt: skip
 
 Lines = Sequence[Sequence[Change]]

@@ -7,9 +7,12 @@ from reqward.compat.reinfier.interpreter import (
     answer_intuitiveness_examination,
     answer_sensitivity_analysis,
     draw_decision_boundary,
+    measure_grads,
+    measure_sensitivity,
 )
 
 __all__ = [
     "analyze_breakpoints", "answer_counterfactual_explanation", "answer_importance_analysis",
     "answer_intuitiveness_examination", "answer_sensitivity_analysis", "draw_decision_boundary",
+    "measure_grads", "measure_sensitivity",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from reqward.compat.reinfier.gradients import measure_grads
 from reqward.compat.reinfier.verification import DRLP, NN, Result, as_result, decide
 from reqward.errors import InputError, did_you_mean
 from reqward.query.property import shown_outputs, sized
@@ -19,6 +20,33 @@ from reqward.verify.network.properties import DEPTH
 
 _HYPERPARAMETERS = {"ALPHA": 20.0, "PD": None}
 
+Limits = Sequence[tuple[float, float]]
+
+
+class _Prices:
+    """What a violation of one property costs. The sizes are first known from a model, or from a
+    step of the first round."""
+
+    def __init__(self, prop: DRLP, settings: ReintrainerSection, limits: Limits) -> None:
+        self.property, self._settings, self._limits = prop, settings, limits
+        self._core: reintrainer.Reintrainer | None = None
+
+    def core(self, inputs: int, outputs: int) -> reintrainer.Reintrainer:
+        if not self._core:
+            prop = self.property
+            claims = {prop.path: sized(prop._parsed, inputs, outputs, prop.variables)}
+            limits = np.array(list(self._limits) or [(-np.inf, np.inf)] * inputs, float).T
+            self._core = reintrainer.Reintrainer(claims, self._settings, limits, discrete=False)
+        return self._core
+
+    def revise(self, network: NN) -> Result:
+        """Verify the property, and measure its densities and its gap if it fails."""
+        policy, answer = network._policy, decide(network, self.property, "induction", DEPTH, 1)
+        core = self.core(policy.inputs, shown_outputs(policy.network))
+        core.discrete = policy.network.head == "argmax"
+        core.learn_from(policy, self.property.path, answer.to_json())
+        return as_result(answer)
+
 
 class Reintrainer:
     """Alternates `train_api` with verification, until every property is proven.
@@ -27,6 +55,10 @@ class Reintrainer:
     `curr_model_dirpath` too once there is a model, and it must write `onnx_filename` into the
     next folder. Unlike in Reinfier, `reward_api` is always the mapping of two functions, never a
     file of generated code, `train_api` is never a shell command, and no round is written over.
+
+    Before each round, `curriculum_api(round=..., curr_model_dirpath=..., verification_results=...)`
+    returns the properties whose violations that round pays for: some of `properties`, or easier
+    ones. It is still `properties` that must be proven.
     """
 
     class Flag(enum.Flag):
@@ -56,11 +88,13 @@ class Reintrainer:
         onnx_filename: str = "model.onnx",
         *,
         hyperparameters: Mapping[str, float] | None = None,
+        curriculum_api: Callable[..., Sequence[Any]] | None = None,
         flag: Flag = Flag.ALL,
-        observation_space: Sequence[tuple[float, float]] = (),
+        observation_space: Limits = (),
     ) -> None:
-        if not callable(train_api) or not callable(test_api or train_api):
-            raise InputError("train_api and test_api must be functions, not commands.")
+        if not all(map(callable, [train_api, *filter(None, [test_api, curriculum_api])])):
+            cause = "train_api, test_api and curriculum_api must be functions, not commands."
+            raise InputError(cause)
         if reward_api_type not in (callable, None):
             raise InputError("no code is generated.", "Pass reward_api_type=callable.")
         for key in set(hyperparameters or {}) - set(_HYPERPARAMETERS):
@@ -68,6 +102,7 @@ class Reintrainer:
             raise InputError(f'the hyperparameter "{key}" is not supported.', hint)
         self.properties = [DRLP(prop) for prop in properties]
         self.train_api, self.test_api, self.flag = train_api, test_api, flag
+        self.curriculum_api = curriculum_api
         self.save_dirpath, self.onnx_filename, self.round = (
             save_dirpath,
             onnx_filename,
@@ -79,7 +114,29 @@ class Reintrainer:
         self.test_result: Any = None
         self._settings = self._priced({**_HYPERPARAMETERS, **(hyperparameters or {})})
         self._rewards, self._limits = reward_api_type is not None, observation_space
-        self._core: reintrainer.Reintrainer | None = None
+        self._known: dict[tuple[str, str], _Prices] = {}
+        self._applied: list[_Prices] = []
+
+    @property
+    def properties_apply(self) -> list[DRLP]:
+        """The properties whose violations the latest round paid for."""
+        return [prices.property for prices in self._applied]
+
+    def measure_rho(
+        self, network: Any, inputFtrs: Mapping[int, Any], index: int, lower_or_upper: str
+    ) -> float:
+        """Return the size of the output's derivative by one input, at the "Lower" or the "Upper"
+        corner of a region. `inputFtrs` maps positions to (lower, upper), or to objects with those
+        attributes; other inputs are 0."""
+        sides, side = ("lower", "upper"), lower_or_upper.lower()
+        if side not in sides:
+            raise InputError(f'there is no corner "{lower_or_upper}".', did_you_mean(side, sides))
+        corner = np.zeros(NN(network).size()[0])
+        if not all(0 <= item < len(corner) for item in (index, *inputFtrs)):
+            raise InputError(f"the network's inputs are numbered from 0 to {len(corner) - 1}.")
+        for item, ends in inputFtrs.items():
+            corner[item] = getattr(ends, side) if hasattr(ends, side) else ends[sides.index(side)]
+        return abs(measure_grads(network, corner, index, corner[index], corner[index], 1.0)[1])
 
     def _priced(self, values: Mapping[str, Any]) -> ReintrainerSection:
         penalty: Penalty = "none"
@@ -100,6 +157,7 @@ class Reintrainer:
             if Path(folder, self.onnx_filename).exists():
                 fix = "Choose another save_dirpath, or resume with round_exsited."
                 raise InputError("this round is trained already.", fix, folder)
+            self._applied = self._curriculum()
             Path(folder).mkdir(parents=True, exist_ok=True)
             functions = {"is_violated": self._is_violated, "get_reward": self._get_reward}
             optional = {
@@ -120,41 +178,58 @@ class Reintrainer:
     def _folder(self, number: int) -> str:
         return str(Path(self.save_dirpath, f"round_{number:03d}"))
 
-    def _verify(self, folder: str) -> None:
-        network = NN(Path(folder, self.onnx_filename))
-        policy = network._policy
-        core = self._sized(policy.inputs, shown_outputs(policy.network))
-        core.discrete = policy.network.head == "argmax"
-        answers = [decide(network, prop, "induction", DEPTH, 1) for prop in self.properties]
-        for position, answer in enumerate(answers):
-            core.learn_from(policy, str(position), answer.to_json())
-        self.verification_results = [as_result(answer) for answer in answers]
+    def _network(self, folder: str) -> NN:
+        return NN(Path(folder, self.onnx_filename))
 
-    def _sized(self, inputs: int, outputs: int) -> reintrainer.Reintrainer:
-        """The sizes are first known from a model, or from a step of the first round."""
-        if not self._core:
-            claims = {
-                str(position): sized(prop._parsed, inputs, outputs, prop.variables)
-                for position, prop in enumerate(self.properties)
-            }
-            limits = np.array(list(self._limits) or [(-np.inf, np.inf)] * inputs, float).T
-            self._core = reintrainer.Reintrainer(claims, self._settings, limits, discrete=False)
-        return self._core
+    def _verify(self, folder: str) -> None:
+        network = self._network(folder)
+        self.verification_results = [self._prices(prop).revise(network) for prop in self.properties]
+
+    def _prices(self, prop: Any) -> _Prices:
+        """A property that comes again has the prices that it had."""
+        prop = DRLP(prop)
+        key = prop.obj, repr(sorted(prop.variables.items()))
+        return self._known.setdefault(key, _Prices(prop, self._settings, self._limits))
+
+    def _curriculum(self) -> list[_Prices]:
+        """Return the next round's properties, each priced by the latest model."""
+        final = [self._prices(prop) for prop in self.properties]
+        if not self.curriculum_api:
+            return final
+        chosen = self.curriculum_api(
+            round=self.round + 1,
+            curr_model_dirpath=self.curr_model_dirpath,
+            verification_results=self.verification_results,
+        )
+        if not isinstance(chosen, list | tuple) or not all(
+            isinstance(prop, DRLP | str | os.PathLike) for prop in chosen
+        ):
+            raise InputError("curriculum_api must return a list of properties.")
+        applied = [self._prices(prop) for prop in chosen]
+        for prices in applied:
+            if self.curr_model_dirpath and prices not in final:
+                prices.revise(self._network(self.curr_model_dirpath))
+        return applied
 
     def _is_violated(self, x: Any, y: Any) -> tuple[bool, bool]:
         """Return whether a precondition is met, and whether a property is violated. `x` and `y`
         have a row for each of the last steps."""
-        core, x, y = self._steps(x, y)
+        cores, x, y = self._steps(x, y)
         if self.Flag.GEN | self.Flag.VIOL not in self.flag:
             return False, False
-        return core.applies(x, y), any(core.violations(x, y))
+        applies = any(core.applies(x, y) for core in cores)
+        return applies, any(any(core.violations(x, y)) for core in cores)
 
     def _get_reward(self, x: Any, y: Any, reward: float, violated: bool) -> float:
-        core, x, y = self._steps(x, y)
-        found = core.violations(x, y) if violated else ()
-        return reward + sum(core.penalty(name, rule, x[-1]) for name, rule in found)
+        cores, x, y = self._steps(x, y)
+        return reward + sum(
+            core.penalty(name, rule, x[-1])
+            for core in (cores if violated else ())
+            for name, rule in core.violations(x, y)
+        )
 
-    def _steps(self, x: Any, y: Any) -> tuple[reintrainer.Reintrainer, Any, Any]:
+    def _steps(self, x: Any, y: Any) -> tuple[list[reintrainer.Reintrainer], Any, Any]:
         x = np.atleast_2d(np.asarray(x, float))
         y = np.asarray(y, float).reshape(len(x), -1)
-        return self._sized(x.shape[1], y.shape[1]), x.tolist(), y.tolist()
+        cores = [prices.core(x.shape[1], y.shape[1]) for prices in self._applied]
+        return cores, x.tolist(), y.tolist()
