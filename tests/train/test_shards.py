@@ -5,10 +5,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.envs.classic_control import PendulumEnv
-from support import HALVING, task
+from support import HALVING, policy, task
 
 from reqward import InputError, load_task
 from reqward.check.proof import Prover
+from reqward.evaluate.rollout import Rollouts
 from reqward.task.revise import revise
 from reqward.train.loop import Trainer
 from reqward.train.sb3.shards import Sharded
@@ -64,7 +65,8 @@ def played(source, **train):
         ends = [info["terminal_observation"].tolist() for info in infos if "episode" in info]
         seen.append([ends, *(array.tolist() for array in arrays)])
     trained.close()
-    assert all(violations := trained.record()["violations"].values())
+    violations = trained.record()["violations"].values()
+    assert all(violations)
     return seen, [*violations]
 
 
@@ -108,6 +110,19 @@ def test_a_workers_failure_is_raised_here(fault, error, message):
     with pytest.raises(error, match=message):
         trained.model.learn(64)
     trained.close()
+
+
+def test_episodes_that_are_spread_over_cores_are_the_same():
+    short = revise(load_task("lander-obstacle"), horizon=20)
+    pilot = policy((np.random.default_rng(0).normal(size=(2, 14)), [0, 0], "linear"))
+    with Rollouts(short) as rollouts:
+        alone = rollouts.run(pilot, range(25), record=1)
+        spread = rollouts.run_spread(pilot, range(25), record=1)
+        assert rollouts.envs[0].unwrapped.np_random_seed == 10  # another process took 20 to 24
+
+    assert [(e.seed, e.shaped_return, e.margins, e.values) for e in spread] == [
+        (e.seed, e.shaped_return, e.margins, e.values) for e in alone
+    ]
 
 
 def test_workers_are_refused_where_proofs_feed_the_episodes():

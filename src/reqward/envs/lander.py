@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium.envs.box2d import lunar_lander as usual
 
 from reqward.envs.batch import Batch, BatchEnv, BatchVectorEnv, Info
+from reqward.envs.contacts import ignore_impulses
 
 LEFT, RIGHT, BOTTOM, TOP = 9.0, 11.0, 7.0, 7.5  # in Box2D's world
 _SHIFT = 2.0  # 0.2 in the observation's units
@@ -22,11 +23,10 @@ _HALF_WIDTH, _HALF_HEIGHT = usual.VIEWPORT_W / _SCALE / 2, usual.VIEWPORT_H / _S
 _GROUND = _HALF_HEIGHT / 2 + usual.LEG_DOWN / _SCALE
 _EDGES = [x / _HALF_WIDTH - 1 for x in (LEFT, RIGHT)]
 _EDGES += [(y - _GROUND) / _HALF_HEIGHT for y in (BOTTOM, TOP)]
-_UNITS = [1 / _HALF_WIDTH, 1 / _HALF_HEIGHT, _HALF_WIDTH / _FPS, _HALF_HEIGHT / _FPS, 1, 20 / _FPS]
 
 
 class Flight:
-    """One lander in its world. `state` is in Box2D's units, measured from the pad."""
+    """One lander in its world."""
 
     def __init__(self) -> None:
         self.scene: Any = usual.LunarLander(continuous=True)
@@ -42,12 +42,15 @@ class Flight:
         box.CreatePolygonFixture(vertices=corners, friction=0.1)
         box.color1 = box.color2 = (200, 60, 60)
         scene.drawlist.append(box)
+        ignore_impulses(scene.world)
+        # Views into the body, which Box2D keeps up to date.
+        self._place, self._speed = scene.lander.position, scene.lander.linearVelocity
         self._read()
 
     def advance(self, main: float, side: float, along: float, across: float) -> None:
         """Fire the engines, whose nozzles are off by `along` and `across`, and take a step."""
         push, (x, y, _, _, angle, *_) = self.scene.lander.ApplyLinearImpulse, self.state
-        x, y, sin, cos = x + _HALF_WIDTH, y + _GROUND, math.sin(angle), math.cos(angle)
+        sin, cos = math.sin(angle), math.cos(angle)
         if main:
             reach = usual.MAIN_ENGINE_Y_LOCATION / _SCALE + 2 * along
             dx, dy = sin * reach - cos * across, -cos * reach - sin * across
@@ -61,14 +64,14 @@ class Flight:
         self._read()
 
     def _read(self) -> None:
-        scene = self.scene
+        """Set `state`: the hull's motion in Box2D's units, each leg's contact, whether the hull
+        has touched anything, and whether it moves."""
+        scene, place, speed = self.scene, self._place, self._speed
         hull, (left, right) = scene.lander, scene.legs
-        place, speed = hull.position, hull.linearVelocity
         self.state = (
-            *(place.x - _HALF_WIDTH, place.y - _GROUND, speed.x, speed.y),
-            *(hull.angle, hull.angularVelocity, left.ground_contact, right.ground_contact),
-            *(scene.game_over, hull.awake),
-        )
+            place.x, place.y, speed.x, speed.y, hull.angle, hull.angularVelocity,
+            left.ground_contact, right.ground_contact, scene.game_over, hull.awake,
+        )  # fmt: skip
 
 
 class _Landers(Batch):
@@ -79,7 +82,7 @@ class _Landers(Batch):
         self.gravity = np.full(size, -10.0)
         self.main_power = np.full(size, usual.MAIN_ENGINE_POWER)
         self.side_power = np.full(size, usual.SIDE_ENGINE_POWER)
-        self._obs = np.tile([0.0] * 8 + _EDGES + [1, 0], (size, 1))
+        self._obs: list[tuple[float, ...]] = [()] * size
         self._merit, self._rested = [0.0] * size, [False] * size
 
     def reset(self, rng: np.random.Generator, members: Any, options: Info) -> None:
@@ -90,10 +93,10 @@ class _Landers(Batch):
 
     def _note(self, member: int) -> tuple[float, bool]:
         """Observe a flight. Return Gymnasium's reward apart from fuel, and whether it failed."""
-        *motion, left, right, crashed, awake = self.flights[member].state
-        x, y, vx, vy, angle, spin = map(float.__mul__, motion, _UNITS)
-        row = self._obs[member]
-        row[:8], row[-1] = (x, y, vx, vy, angle, spin, left, right), crashed
+        x, y, vx, vy, angle, spin, left, right, crashed, awake = self.flights[member].state
+        x, y = x / _HALF_WIDTH - 1, (y - _GROUND) / _HALF_HEIGHT
+        vx, vy, spin = vx * _HALF_WIDTH / _FPS, vy * _HALF_HEIGHT / _FPS, spin * 20 / _FPS
+        self._obs[member] = (x, y, vx, vy, angle, spin, left, right, *_EDGES, 1, crashed)
         merit = 10 * (left + right) - 100 * (math.hypot(x, y) + math.hypot(vx, vy) + abs(angle))
         gain, self._merit[member] = merit - self._merit[member], merit
         if crashed or abs(x) > 1:
@@ -105,17 +108,18 @@ class _Landers(Batch):
     def step(self, rng: np.random.Generator, actions: Any) -> tuple[Any, Any]:
         errors = ((2 * rng.random((self.size, 2)) - 1) / _SCALE).tolist()
         powers = zip(self.main_power.tolist(), self.side_power.tolist(), strict=True)
-        rewards, failures = np.empty(self.size), np.empty(self.size, bool)
+        rewards, failures = [], []
         for member, ((up, aside), power) in enumerate(zip(actions.tolist(), powers, strict=True)):
             main = (min(up, 1) + 1) / 2 if up > 0 else 0
             side = min(max(aside, -1), 1) if abs(aside) > 0.5 else 0
             self.flights[member].advance(main * power[0], side * power[1], *errors[member])
-            gain, failures[member] = self._note(member)
-            rewards[member] = gain if failures[member] else gain - 0.3 * main - 0.03 * abs(side)
-        return rewards, failures
+            gain, failed = self._note(member)
+            rewards.append(gain if failed else gain - 0.3 * main - 0.03 * abs(side))
+            failures.append(failed)
+        return np.array(rewards), np.array(failures)
 
     def observe(self) -> tuple[Any, Info]:
-        return self._obs.astype(np.float32), {}
+        return np.array(self._obs, np.float32), {}
 
     def frame(self, member: int) -> Any:
         scene = self.flights[member].scene

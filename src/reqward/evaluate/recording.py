@@ -27,7 +27,7 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
     """Return the final evaluation, with the first few episodes state by state."""
     with Rollouts(task) as rollouts:
         seeds = rollouts.affordable(evaluation_seeds(seed, EPISODES))
-        episodes = rollouts.run(policy, seeds, record=SAMPLES)
+        episodes = rollouts.run_spread(policy, seeds, record=SAMPLES)
     longest = max(len(episode.values) for episode in episodes)
     samples = []
     for episode in episodes[:SAMPLES]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -12,11 +15,14 @@ from reqward.errors import InputError
 from reqward.evaluate.episode import Episode, episode_margin, how_it_ended
 from reqward.evaluate.fitting import gives_indices
 from reqward.monitor.episode import Monitor
+from reqward.native.threads import cores
+from reqward.native.worker import Worker, can_fork
 from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
 from reqward.wrappers.factory import gives_bits, output_count, runs_on_plant, task_env, to_actions
 from reqward.wrappers.single import Env
+from reqward.wrappers.workers import is_forkable
 
 THE_PLANT = "the plant"  # as the environment of an evaluation
 SIDE_BY_SIDE = 10
@@ -106,6 +112,19 @@ class Rollouts:
             for n in numbers:
                 self._conclude(episodes[n], n % width, recorded=n < record)
         return episodes
+
+    def run_spread(self, policy: Policy, seeds: Sequence[int], record: int = 0) -> list[Episode]:
+        """Return what `run` does, on all cores if the environment is known to allow that."""
+        width = len(self.envs)  # whole batches go to a process, so the network rounds as in `run`
+        processes = cores() if can_fork() and is_forkable(self.task, self.envs[0]) else 1
+        share = max(math.ceil(len(seeds) / width / processes) * width, record, 1)
+        with ExitStack() as stack:
+            workers = []
+            for first in range(share, len(seeds), share):
+                workers.append(stack.enter_context(closing(Worker(partial(self.run, policy)))))
+                workers[-1].ask(seeds[first : first + share])
+            episodes = self.run(policy, seeds[:share], record)
+            return episodes + [episode for worker in workers for episode in worker.answer()]
 
     def _conclude(self, episode: Episode, place: int, recorded: bool) -> None:
         env, monitor = self.envs[place], self.monitors[place]

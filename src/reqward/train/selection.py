@@ -137,7 +137,7 @@ class Selector:
     def _measure(
         self, policy: Policy, seeds: range | None = None
     ) -> tuple[Evaluation, list[float]]:
-        episodes = self.rollouts.run(policy, self.rollouts.affordable(seeds or self._seeds))
+        episodes = self.rollouts.run_spread(policy, self.rollouts.affordable(seeds or self._seeds))
         result = Evaluation.of(self.prover.task, episodes)
         comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
         earned = result.env_return if self.own_reward else result.shaped_return

@@ -21,11 +21,7 @@ from reqward.train.settings import on_policy
 from reqward.wrappers.factory import task_env, task_vector
 from reqward.wrappers.hold import Hold
 from reqward.wrappers.single import Env
-
-# Simulators that are slow enough to repay a worker, and known to share nothing between copies.
-_FORKABLE = ("gymnasium.envs.box2d.", "gymnasium.envs.mujoco.", "reqward.envs.lander",
-             "reqward.envs.walker", "reqward.envs.runners")  # fmt: skip
-_WORKERS = 2  # not the count of cores, so that a seed gives one result on any machine
+from reqward.wrappers.workers import worker_count
 
 
 def environments(
@@ -36,7 +32,7 @@ def environments(
     task = replace(task, horizon=settings.horizon or task.horizon)
     count = settings.envs or max(8 if on_policy(task) else 1, settings.workers or 1)
     with task_env(task) as probe:
-        space, workers = probe.action_space, min(_workers(task, probe), count)
+        space, workers = probe.action_space, min(worker_count(task, probe), count)
 
     def make(size: int) -> VecEnv:
         if coach and not task.properties and (vector := task_vector(task, gamma, size)):
@@ -45,12 +41,6 @@ def environments(
 
     env = VecMonitor(Sharded(make, count, workers, coach) if coach and workers > 1 else make(count))
     return Caution(env, settings.caution) if settings.caution else env, space
-
-
-def _workers(task: Task, env: Env) -> int:
-    known = type(env.unwrapped).__module__.startswith(_FORKABLE)
-    additions = task.plant, task.properties, task.wrappers, task.attached, task.train.counterfactual
-    return task.train.workers or (_WORKERS if known and not any(additions) else 1)
 
 
 def _member(task: Task, gamma: float | None, coach: Coach | None) -> Env:

@@ -92,10 +92,11 @@ class DirectPPO(PPO):
         plain = not self.use_sde and self.clip_range_vf is None
         plain &= all(parameter.requires_grad for parameter in self.policy.parameters())
         plain &= isinstance(self.action_space, spaces.Box | spaces.Discrete)
-        vars(self.policy).pop("forward", None)
+        for method in ("forward", "predict_values"):
+            vars(self.policy).pop(method, None)
         self._direct = _Direct(self) if plain else None
         if self._direct:
-            self.policy.forward = self._direct.act  # type: ignore[method-assign, assignment]
+            vars(self.policy).update(forward=self._direct.act, predict_values=self._direct.values)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_direct"]
@@ -158,6 +159,9 @@ class _Direct:
         actions, values = self._actions.sample(outputs), self._critic.forward(inputs)[-1]
         log_probs = self._actions.log_prob(outputs, actions)
         return tuple(map(torch.from_numpy, (actions, values, log_probs)))
+
+    def values(self, obs: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self._critic.forward(np.asarray(obs.numpy(), np.float32))[-1])
 
     @np.errstate(all="ignore")  # training that diverges is reported at the next action
     def set_gradients(self, samples: _Samples, clip: float) -> dict[str, float]:

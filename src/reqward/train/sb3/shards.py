@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import signal
-import sys
-import traceback
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import cache, partial
 from itertools import accumulate, chain
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
@@ -18,7 +13,7 @@ from stable_baselines3.common.utils import set_random_seed
 from stable_baselines3.common.vec_env import VecEnv
 
 from reqward.errors import InputError
-from reqward.native.threads import cores
+from reqward.native.worker import Worker, can_fork
 from reqward.train.reintrainer.coach import Coach
 
 Make = Callable[[int], VecEnv]  # from a count of members
@@ -34,17 +29,15 @@ class Sharded(VecEnv):
         self._sizes = [len(part) for part in np.array_split(range(count), shards)]
         self._firsts = [0, *accumulate(self._sizes[:-1])]
         first = make(self._sizes[0])  # here, so that an error comes before any fork
-        forks = sys.platform == "linux" and not multiprocessing.current_process().daemon
-        self._shards: list[_Here | _Worker] = [_Here(first)]
+        self._shards: list[_Here | _Forked] = [_Here(first)]
         for size in self._sizes[1:]:
-            worker = forks and cores() > 1
-            self._shards.append(_Worker(make, size, coach) if worker else _Here(make(size)))
+            self._shards.append(_Forked(make, size, coach) if can_fork() else _Here(make(size)))
         super().__init__(count, first.observation_space, first.action_space)
 
     def _each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
         """Call a method of all shards at once, each with its own arguments."""
         for shard, own in zip(self._shards, arguments, strict=True):
-            shard.ask(method, own)
+            shard.ask(method, own, {})
         return [shard.answer() for shard in self._shards]
 
     def reset(self) -> Any:
@@ -69,7 +62,7 @@ class Sharded(VecEnv):
         for member in self._get_indices(indices):
             place = int(np.searchsorted(self._firsts, member, "right")) - 1
             shard = self._shards[place]
-            shard.ask(method, arguments, indices=member - self._firsts[place], **options)
+            shard.ask(method, arguments, options | {"indices": member - self._firsts[place]})
             results += shard.answer() or []
         return results
 
@@ -92,70 +85,35 @@ class _Here:
     def __init__(self, env: VecEnv) -> None:
         self._env, self.close = env, env.close
 
-    def ask(self, method: str, arguments: tuple[Any, ...], **options: Any) -> None:
+    def ask(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         self._call = lambda: getattr(self._env, method)(*arguments, **options)
 
     def answer(self) -> Any:
         return self._call()
 
 
-class _Worker:
-    """A forked process, which needs no second import of torch, and knows the user's classes."""
-
-    _CLOSING_SECONDS = 5
+class _Forked:
+    """A shard in a worker. Each answer brings the violations that were counted for it."""
 
     def __init__(self, make: Make, size: int, coach: Coach) -> None:
-        context, self._coach = multiprocessing.get_context("fork"), coach
-        self._pipe, theirs = context.Pipe()
-        arguments = theirs, self._pipe, make, size, coach
-        self._process = context.Process(target=_serve, args=arguments, daemon=True)
-        with warnings.catch_warnings():  # of our idle threads, none of which the worker uses
-            warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-            self._process.start()
-        theirs.close()
+        self._make, self._coach = cache(partial(make, size)), coach
+        self._worker = Worker(self._call)
+        self.ask = self._worker.ask
 
-    def ask(self, method: str, arguments: tuple[Any, ...], **options: Any) -> None:
-        with suppress(OSError):  # a lost worker is reported with its answer
-            self._pipe.send((method, arguments, options))
+    def _call(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        violations = self._coach.lessons.violations
+        violations.update(dict.fromkeys(violations, 0))
+        if method == "seed":  # an environment may draw from the global generators
+            set_random_seed(arguments[0])
+        return getattr(self._make(), method)(*arguments, **options), violations
 
     def answer(self) -> Any:
-        try:
-            result, violations = self._pipe.recv()
-        except (EOFError, OSError):
-            self._process.join(self._CLOSING_SECONDS)
-            raise InputError(
-                f"a process that steps environments ended with status {self._process.exitcode}.",
-                "The run will resume. If this recurs, write train: {workers: 1}.",
-            ) from None
-        if isinstance(result, Exception):
-            raise result
+        result, violations = self._worker.answer()
         for name, count in violations.items():
             self._coach.lessons.violations[name] += count
         return result
 
     def close(self) -> None:
-        self.ask("close", ())
-        self._pipe.close()
-        self._process.join(self._CLOSING_SECONDS)
-        self._process.kill()
-        self._process.join()
-
-
-def _serve(pipe: Connection, parents: Connection, make: Make, size: int, coach: Coach) -> None:
-    """Answer each call, with the violations counted during it, until the parent has gone."""
-    parents.close()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    env, violations = None, coach.lessons.violations
-    with suppress(EOFError, OSError):
-        while True:
-            method, arguments, options = pipe.recv()
-            violations.update(dict.fromkeys(violations, 0))
-            if method == "seed":  # an environment may draw from the global generators
-                set_random_seed(arguments[0])
-            try:
-                env = env or make(size)
-                pipe.send((getattr(env, method)(*arguments, **options), violations))
-            except (InputError, AttributeError) as error:  # the latter answers `has_attr`
-                pipe.send((error, {}))
-            except Exception:  # of any class, which may not survive pickling
-                pipe.send((RuntimeError(f"in a worker:\n{traceback.format_exc()}"), {}))
+        with closing(self._worker), suppress(InputError, RuntimeError):  # it may have failed
+            self.ask("close", (), {})
+            self._worker.answer()
