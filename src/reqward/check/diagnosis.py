@@ -17,6 +17,7 @@ from reqward.expr.tree import Expr
 from reqward.symbolic.env import symbolic
 from reqward.task.assumptions import moment, point, ranges
 from reqward.task.requirement import Requirement
+from reqward.task.schema import HIERARCHICAL
 from reqward.task.task import Task
 from reqward.verify.loop.feasible import find_impossible
 from reqward.verify.loop.prove import obstacle
@@ -110,7 +111,7 @@ def _impossible(task: Task) -> Finding | None:
 
 def _flat(task: Task, names: list[str], starts: list[Trial]) -> Iterator[Finding]:
     moving = [trial for trial in starts if trial.actions]
-    graded = task.reward.method == "hprs" or task.reward.method.startswith("morl")
+    graded = task.reward.method in HIERARCHICAL or task.reward.method.startswith("morl")
     for k, requirement in enumerate(task.requirements if graded and moving else ()):
         flat = [
             trial

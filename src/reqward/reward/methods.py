@@ -17,6 +17,7 @@ from reqward.monitor.outcome import pam
 from reqward.monitor.scores import strength
 from reqward.monitor.terms import Term, Terms
 from reqward.reward.hprs import potential, shaped_reward
+from reqward.task.schema import HIERARCHICAL
 
 _CUT_SHORT = -1.0  # the most robustness of a `conquer` in an episode that ends badly, as of a flag
 _DECREASING = {"ensure": 1.0, "achieve": 0.5, "conquer": 0.5, "encourage": 0.25}
@@ -69,7 +70,7 @@ class Potential(Reward):
         safety, comfort = terms.of("ensure"), self._comfort(terms)
         if self.settings.method == "sparse":
             return number(0)
-        if self.settings.method == "hprs":
+        if self.settings.method in HIERARCHICAL:
             grades = [[term.grade for term in part] for part in (safety, targets, comfort)]
             psi: Expr = potential(grades[0], grades[1][0], grades[2])
             return psi
@@ -84,6 +85,24 @@ class Potential(Reward):
     def pay(self, values: tuple[Any, ...], terminated: Any, done: Any) -> Any:
         before, self._potential = self._potential, values[1]
         return shaped_reward(values[0], before, values[1], terminated, self.settings.gamma)
+
+
+class Strict(Potential):
+    """HPRS in which a violation forfeits all R that the episode has been paid.
+
+    With n `ensure`s, an unsafe episode's rewards then add up to at most n - 1 - Psi(s_0), and a
+    safe one's to at least n - Psi(s_0). Under Eq. 4 a crash keeps 1 for each step on target.
+    A machine's payments are its author's, and the invariant form promises sparse's optimal policy,
+    so neither forfeits anything.
+    """
+
+    def trees(self, terms: Terms) -> list[Expr]:
+        paid, psi = super().trees(terms)
+        if terms.machine or self.settings.gamma is not None or not terms.of("ensure"):
+            return [paid, psi]
+        safe = _satisfied(terms.of("ensure"))
+        earned = terms.summed(call("where", safe, paid, 0))
+        return [call("where", safe, paid, call("sub", 0, earned)), psi]
 
 
 class _AtTheEnd(Reward):
@@ -167,6 +186,7 @@ class _Bhnr(Reward):
 
 
 REWARDS: dict[str, type[Reward]] = {
+    "hprs-strict": Strict,
     "hprs": Potential,
     "morl-uniform": Potential,
     "morl-decreasing": Potential,

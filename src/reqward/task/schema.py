@@ -117,13 +117,15 @@ class VariableSection(Section):
 
 
 Method = Literal[
-    "hprs", "tltl", "bhnr", "morl-uniform", "morl-decreasing", "pam", "rpr", "sparse", "env"
-]
+    "hprs-strict", "hprs", "tltl", "bhnr", "morl-uniform", "morl-decreasing", "pam", "rpr",
+    "sparse", "env",
+]  # fmt: skip
 METHODS: tuple[str, ...] = get_args(Method)
+HIERARCHICAL = ("hprs-strict", "hprs")  # the methods with HPRS's potential
 
 
 class RewardSection(Section):
-    method: Annotated[Method, LowerCase] = "hprs"
+    method: Annotated[Method, LowerCase] = "hprs-strict"
     """How the specs become a reward; env keeps the environment's own."""
     invariant: bool = False
     """Shape with the learner's gamma, and zero potential at a true end."""
@@ -184,7 +186,7 @@ class TrainSection(Section):
     envs: Annotated[Count, Field(le=1024)] | None = None
     """How many environments are stepped side by side."""
     workers: Annotated[Count, Field(le=64)] | None = None
-    """How many processes share them. By default 2 for Box2D and MuJoCo, and otherwise 1."""
+    """How many processes share them. By default 2 for Box2D, MuJoCo and driving, else 1."""
     hold: Annotated[Count, Field(le=100)] = 1
     """Steps for which the learner holds each action. They count as one in the budget."""
     horizon: Annotated[Count, Field(le=MAX_HORIZON)] | None = None

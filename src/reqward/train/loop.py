@@ -16,6 +16,7 @@ from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.progress import Progress
 from reqward.symbolic.executive import ExecutiveError
+from reqward.task.schema import HIERARCHICAL
 from reqward.train.events import EventLog
 from reqward.train.gradient.learner import GradientLearner
 from reqward.train.history import History
@@ -75,9 +76,8 @@ def repair(
 def learns_through_plant(prover: Prover) -> bool:
     """Whether training descends on the plant's equations, and so needs no reward."""
     task = prover.task
-    ours = (
-        task.train.leaves_the_choice and task.reward.method == "hprs" and not task.reward.invariant
-    )
+    ours = task.reward.method in HIERARCHICAL and not task.reward.invariant
+    ours &= task.train.leaves_the_choice
     return bool(ours and prover.closed_loop and prover.can_succeed)
 
 

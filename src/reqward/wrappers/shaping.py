@@ -51,7 +51,7 @@ class Shaping:
         if not task.machine:
             raise task.error("train", "counterfactual experience needs a machine.")
         if not isinstance(self.reward, Potential):
-            fitting = ", ".join(key for key, kind in REWARDS.items() if kind is Potential)
+            fitting = ", ".join(key for key, kind in REWARDS.items() if issubclass(kind, Potential))
             raise task.error(
                 "reward",
                 f'counterfactual experience needs the machine\'s rewards, and "{method}" does not '

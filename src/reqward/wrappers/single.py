@@ -22,7 +22,7 @@ class ShapedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs
         self,
         env: Env,
         task: Task | str,
-        method: str = "hprs",
+        method: str,
         gamma: float | None = None,
         counterfactual: bool = False,
     ) -> None:

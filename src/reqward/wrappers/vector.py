@@ -23,9 +23,7 @@ SHAPE_EACH = "Shape each environment beneath the vectoriser, with make_vec(..., 
 class ShapedVectorEnv(VectorWrapper):
     """Pays the task's reward and ends episodes by its rules. Make one with `reqward.shape`."""
 
-    def __init__(
-        self, env: Vector, task: Task, method: str = "hprs", gamma: float | None = None
-    ) -> None:
+    def __init__(self, env: Vector, task: Task, method: str, gamma: float | None = None) -> None:
         super().__init__(env)
         self._base: Any = env.unwrapped
         keep_whole(self._base)
