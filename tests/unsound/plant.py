@@ -1,6 +1,10 @@
-"""Plants each unsound change of faults.toml in a copy of the source, and requires its test to fail.
+"""Plants each unsound change of faults/ in a copy of the source, and requires its test to fail.
 
     python tests/unsound/plant.py [WORDS ...]
+
+faults/ has a file for each package, and a table for each family. In a fault, `file` is under
+src/reqward and `test` under tests. The ordinary suite plants those that are `quick`, which need no
+kernel compiled again.
 
 With words, only the faults whose family or name has one are tried. A fault in the kernel
 compiles it again, the first time.
@@ -59,12 +63,13 @@ class Fault:
         """Return the text of its file, changed."""
         text = (SOURCE / self.file).read_text()
         if (count := text.count(self.old)) != 1:
-            raise NotCaughtError(f"{self.file} has the old text {count} times; update faults.toml")
+            raise NotCaughtError(f"{self.file} has the old text {count} times; update its fault")
         return text.replace(self.old, self.new)
 
 
 def faults():
-    table = tomllib.loads(Path(__file__).with_name("faults.toml").read_text())
+    paths = sorted(Path(__file__).with_name("faults").glob("*.toml"))
+    table = tomllib.loads("\n".join(path.read_text() for path in paths))
     return [Fault(family, **entry) for family, entries in table.items() for entry in entries]
 
 

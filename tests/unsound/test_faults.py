@@ -13,9 +13,9 @@ def test_every_fault_still_fits_the_source_and_names_a_test():
 
 
 def test_a_fault_of_each_family_breaks_an_assertion_and_other_changes_do_not_count():
-    quick = [fault for fault in faults() if fault.quick]
+    quick = sorted((fault for fault in faults() if fault.quick), key=str)
     families = [fault.family for fault in quick]
-    assert families == ["activation", "operator", "integrator", "splitting", "induction"]
+    assert families == ["activation", "induction", "integrator", "operator", "splitting"]
     harmless = replace(quick[0], name="harmless", new=quick[0].old)
     crashing = replace(quick[2], name="crashing", new="undefined")
 
