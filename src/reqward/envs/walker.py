@@ -120,7 +120,8 @@ class _Walkers(Batch):
 
     def _merit(self) -> Array:
         """Gymnasium's reward is the rise in this, less the cost of the torques."""
-        return 130 / _SCALE * self._states[:, _X] - 5 * np.abs(self._states[:, 0])
+        merit: Array = 130 / _SCALE * self._states[:, _X] - 5 * np.abs(self._states[:, 0])
+        return merit
 
     def step(self, rng: np.random.Generator, actions: Any) -> tuple[Any, Any]:
         torques = usual.MOTORS_TORQUE * np.minimum(np.abs(actions, dtype=float), 1)

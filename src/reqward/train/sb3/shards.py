@@ -58,7 +58,7 @@ class Sharded(VecEnv):
             shard.close()
 
     def _of_members(self, indices: Any, method: str, *arguments: Any, **options: Any) -> list[Any]:
-        results = []
+        results: list[Any] = []
         for member in self._get_indices(indices):
             place = int(np.searchsorted(self._firsts, member, "right")) - 1
             shard = self._shards[place]
@@ -86,7 +86,7 @@ class _Here:
         self._env, self.close = env, env.close
 
     def ask(self, method: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
-        self._call = lambda: getattr(self._env, method)(*arguments, **options)
+        self._call = partial(getattr(self._env, method), *arguments, **options)
 
     def answer(self) -> Any:
         return self._call()
