@@ -41,8 +41,8 @@ class _Gaussian:
         self._log_std, self._by_log_std = shared(log_std)
 
     def sample(self, means: Floats) -> Floats:
-        noise: Floats = torch.randn(means.shape).numpy()
-        return means + np.exp(self._log_std) * noise
+        actions: Floats = means + np.exp(self._log_std) * torch.randn(means.shape).numpy()
+        return actions
 
     def log_prob(self, means: Floats, actions: Floats) -> Floats:
         self._z = z = (actions - means) * np.exp(-self._log_std)
