@@ -1,7 +1,8 @@
 import pytest
 from support import cli, saved, task
 
-from reqward import check_task, train_task
+from reqward import check_task, load_task, train_task
+from reqward.task.revise import revise
 
 LINE = """
 horizon: 30
@@ -16,7 +17,7 @@ prove: {start: {x: [-0.1, 0.1]}}
 """
 
 
-def line(specs, span="[-8, 8]", method="hprs", pays="0"):
+def line(specs, span="[-8, 8]", method="hprs-strict", pays="0"):
     text = LINE.replace("RANGE", span).replace("SPECS", specs)
     return text.replace("METHOD", method).replace("PAYS", pays)
 
@@ -61,10 +62,21 @@ def test_a_strict_target_that_pays_for_ever_is_found():
         task(line("[ensure abs(x) <= 2, conquer abs(x) <= 0.1]", "[0, 8]")),
         "cartpole",
         "cartpole-obstacle",
+        "grid-world",  # under its discount of 0.9, a good start outweighs a late success
     ],
 )
 def test_a_sound_task_has_no_warning(source):
     assert check_task(source).warnings == []
+
+
+def test_the_papers_reward_pays_for_a_crash_on_target_and_the_default_does_not():
+    def crashes(source):
+        return [finding for finding in check_task(source).warnings if finding.kind == "crash"]
+
+    motor = load_task("dc-motor")
+    (finding,) = crashes(revise(motor, reward="hprs"))
+    assert "hprs-strict" in finding.fix
+    assert crashes(motor) == []
 
 
 def test_the_command_warns_but_succeeds(tmp_path):

@@ -214,7 +214,7 @@ def test_a_real_counter_beyond_its_max_is_included():
     ("source", "method", "message"),
     [
         ("cartpole", None, "needs a machine"),
-        ("letter-world", "tltl", "Use hprs, morl-uniform"),
+        ("letter-world", "tltl", "Use hprs-strict, hprs, morl"),
         (Machine({"s": [{"when": "a"}]}), None, 'nothing says when the machine\'s event "a"'),
     ],
 )

@@ -32,7 +32,7 @@ def test_golden_episodes_match_the_paper(number):
         if real
         else Scripted(episode["observations"])
     )
-    env = reqward.shape(base, task(golden["specs"][episode["spec"]]))
+    env = reqward.shape(base, task(golden["specs"][episode["spec"]]), "hprs")
     scores, rewards, outcomes = [env.reset(seed=episode["seed"])[1]["reqward"]["scores"]], [], []
     for action in episode["actions"]:
         _, reward, _, _, info = env.step(np.array(action) if isinstance(action, list) else action)

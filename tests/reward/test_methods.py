@@ -47,6 +47,7 @@ def sigmoid(x):
     [
         ("sparse", [0, 1, 1]),
         ("hprs", [0.5 * 1.5, 1 + 2 - 0.75, 1 + 1.75 - 2]),
+        ("hprs-strict", [0.5 * 1.5, 1 + 2 - 0.75, 1 + 1.75 - 2]),
         ("{method: hprs, comfort: false}", [0.5, 1 + 0.5, 1]),
         ("morl-uniform", [0.5 - 0.5, 1 + 0.5 + 0.5, 1 - 0.25]),
         ("morl-decreasing", [0.5 / 2 - 0.5 / 4, 1 + 0.5 / 2 + 0.5 / 4, 1 - 0.25 / 4]),
@@ -59,6 +60,22 @@ def sigmoid(x):
 )
 def test_each_method_by_hand(reward, expected):
     assert rewards(STAY, ROWS, reward) == pytest.approx(expected)
+
+
+def test_by_default_a_violation_forfeits_what_the_target_has_paid():
+    rows = [[0, 2], [0, 2], [0, 2], [4, 2]]  # Psi is 1 + 1 * (1 + 1), until the crash makes it 0
+    assert rewards(STAY, rows, "hprs") == [1, 1, 1 - 3]
+    assert rewards(STAY, rows, "{}") == [1, 1, -2 - 3]
+
+
+@given(TRACES, TRACES, st.sampled_from(["achieve b >= 2", "conquer b >= 2"]))
+def test_by_default_no_unsafe_episode_earns_as_much_as_a_safe_one(some, others, target):
+    specs = ["ensure a <= 3", "ensure a >= -3.5", target, "encourage a <= 0"]
+    safe = [(0, 0), *((min(max(a, -3.5), 3), b) for a, b in some)]
+    unsafe = [(0, 0), *others, (4, 2)]
+    steps = play(specs, unsafe, "{}")
+    if not steps[-1][4]["reqward"]["outcome"]["safe"]:  # it may have achieved the target first
+        assert sum(step[1] for step in steps) <= sum(rewards(specs, safe, "{}")) - 1 + 1e-9
 
 
 @pytest.mark.parametrize(("method", "terminated"), [("hprs", False), ("tltl", True), ("pam", True)])

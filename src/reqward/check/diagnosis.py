@@ -25,6 +25,7 @@ from reqward.wrappers.factory import task_env
 
 _STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
 _OFTEN, _MOSTLY = 0.05, 0.9
+_CLEARLY = 0.05  # the share by which one return must exceed another
 
 
 @dataclass(frozen=True)
@@ -166,19 +167,34 @@ def _out_of_range(task: Task, names: list[str], trials: list[Trial]) -> Iterator
             )
 
 
+def _clearly_more(value: float, other: float) -> bool:
+    return value > other + _CLEARLY * abs(other) + 1e-9
+
+
+def _outscores(bad: Trial, good: Trial, crashes: bool) -> bool:
+    """Whether the reward prefers the bad episode for being bad.
+
+    The search's successes dawdle, so under a discount any episode that starts better earns more,
+    however it ends. That counts only against a crash that costs nothing when it comes. Any other
+    must also earn more without the discount.
+    """
+    free = crashes and bad.rewards[-1] >= 0
+    in_sum = _clearly_more(sum(bad.rewards), sum(good.rewards))
+    return _clearly_more(bad.earned, good.earned) and (free or in_sum)
+
+
 def _outscoring(task: Task, played: list[Trial], gamma: float) -> Iterator[Finding]:
-    """Compare the best crash with the best success, or else the best safe episode; and the best
-    loiterer with the quickest success, since a slow one may have loitered itself."""
-    kinds: dict[str, Trial] = {}
-    for trial in sorted(played, key=lambda trial: trial.earned):
-        safe = trial.outcome and trial.outcome.safe
-        kinds["success" if trial.succeeds else "loitering" if safe else "crash"] = trial
-    best = kinds.pop("success", None) or kinds.pop("loitering", None)
-    successes = (trial for trial in played if trial.succeeds)
-    quickest = min(successes, key=lambda trial: (len(trial.actions), -trial.earned), default=None)
-    for kind, bad in kinds.items():
-        good = best if kind == "crash" else quickest
-        if not good or bad.earned <= good.earned + 0.05 * abs(good.earned) + 1e-9:
+    """Compare crashes with the best success, or else the best safe episode; and loiterers with the
+    quickest success, since a slow one may have loitered itself."""
+    played = sorted(played, key=lambda trial: -trial.earned)
+    successes = [trial for trial in played if trial.succeeds]
+    crashes = [trial for trial in played if not trial.is_safe]
+    loiterers = [trial for trial in played if trial.is_safe and not trial.succeeds]
+    best = next(iter(successes or loiterers), None)
+    quickest = min(successes, key=lambda trial: len(trial.actions), default=None)
+    for kind, rivals, good in (("crash", crashes, best), ("loitering", loiterers, quickest)):
+        bad = next((t for t in rivals if good and _outscores(t, good, kind == "crash")), None)
+        if not (good and bad):
             continue
         assert bad.outcome
         failed = [text for text, result in bad.outcome.requirements.items() if not result]
@@ -197,21 +213,19 @@ def _outscoring(task: Task, played: list[Trial], gamma: float) -> Iterator[Findi
 
 
 def _remedy(task: Task, kind: str) -> str:
-    method = task.reward.method
+    method, default = task.reward.method, 'write "reward: hprs-strict"'
     if method == "env":
         fault = "costs less than going on" if kind == "crash" else "pays at every step"
-        return f'In the environment\'s own reward that {fault}; write "reward: hprs".'
+        return f"In the environment's own reward that {fault}; {default}."
     if task.machine:
         return 'Let the machine pay more for "success", or charge for going to "failure".'
     if method in ("pam", "rpr"):
         return f'{method} pays at the end, so discounting favours short episodes: set "gamma: 1".'
-    if method != "hprs":
-        return f'{method} does not rank safety above the rest; write "reward: hprs".'
-    if any(r.kind == "conquer" for r in task.requirements):
-        if task.plant and not obstacle(task):
-            return (
-                "Each step on target pays. That can slow training, but has no bearing on the "
-                "proof; if the run is not proven, write train: {options: {gamma: 0.999}}."
-            )
-        return 'Each step on target pays; raise gamma, or write "achieve" if once is enough.'
-    return "The target pays when its margin is 0 but ends the episode only when true: write >=."
+    if method not in HIERARCHICAL:
+        return f"{method} does not rank safety above the rest; {default}."
+    if all(r.kind != "conquer" for r in task.requirements):
+        return "The target pays when its margin is 0 but ends the episode only when true: write >=."
+    if kind == "crash" and (method == "hprs" or task.reward.invariant):
+        plainly = ", without invariant" if task.reward.invariant else ""
+        return f"A crash keeps what each step on target has paid; {default}{plainly}."
+    return 'Each step on target pays; raise gamma, or write "achieve" if once is enough.'

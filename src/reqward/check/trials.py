@@ -28,8 +28,13 @@ class Trial:
     values: list[tuple[float, ...]] = field(default_factory=list)
     truths: list[tuple[bool, ...]] = field(default_factory=list)
     grades: list[tuple[float, ...]] = field(default_factory=list)
-    earned: float = 0.0  # discounted
+    rewards: list[float] = field(default_factory=list)
+    earned: float = 0.0  # their discounted sum
     outcome: Outcome | None = None  # if it ran to its end
+
+    @property
+    def is_safe(self) -> bool:
+        return bool(self.outcome and self.outcome.safe)
 
     @property
     def succeeds(self) -> bool:
@@ -67,6 +72,7 @@ class Trials:
             _, reward, terminated, truncated, _ = self.env.step(action)
             trial.earned += self.gamma ** len(trial.actions) * float(reward)
             trial.actions.append(action)
+            trial.rewards.append(float(reward))
             self._note(trial)
             if terminated or truncated:
                 trial.outcome = monitor.outcome()
