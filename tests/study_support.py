@@ -102,7 +102,7 @@ class Inline:
     def __init__(self, share_disk=True):
         self.share_disk = share_disk
 
-    def room(self):
+    def capacity(self):
         return 1
 
     def submit(self, function, *arguments):

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from reqward.train.tabular import q_learning
     from reqward.wrappers.shape import shape
 
-_HOMES = {
+_MODULES = {  # that define each public name
     "CounterfactualBuffer": "train.counterfactual",
     "InputError": "errors",
     "Machine": "machines.machine",
@@ -110,9 +110,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'reqward' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"reqward.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"reqward.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,9 +7,29 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_MAX_COMPARED = 200  # characters of a name; difflib's time can grow with their square
+_MAX_LISTED = 40  # names in a hint
+
 
 class InputError(ValueError):
-    """Bad input: the cause, where it is, and the likely fix. Commands exit with status 2."""
+    """Bad input: the cause, where it is, and the likely fix. Commands exit with status 2.
+
+    Each argument is also an attribute.
+
+    Args:
+        cause: What is wrong.
+        fix: What would probably mend it, or "".
+        file: The file at fault, if there is one.
+        line: The line in that file, counted from 1.
+
+    Example:
+        >>> import reqward
+        >>> try:
+        ...     reqward.load_task("cartpol")
+        ... except reqward.InputError as error:
+        ...     print(error.fix)  # doctest: +ELLIPSIS
+        Did you mean "cartpole"? ...
+    """
 
     def __init__(
         self, cause: str, fix: str = "", file: str | Path | None = None, line: int | None = None
@@ -39,7 +59,7 @@ def located(file: str | Path | None, line: int | None = None) -> Iterator[None]:
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """Return the known name that `name` most likely misspells, if any."""
     by_lower_case = {word.lower(): word for word in known}
-    close = difflib.get_close_matches(name[:200].lower(), by_lower_case, n=1)
+    close = difflib.get_close_matches(name[:_MAX_COMPARED].lower(), by_lower_case, n=1)
     return by_lower_case[close[0]] if close else None
 
 
@@ -47,5 +67,5 @@ def did_you_mean(name: str, known: Iterable[str], label: str = "Known") -> str:
     """Return a hint with the nearest known name, followed by the list of them."""
     names = sorted(known)
     guess = nearest(name, names)
-    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    listed = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
     return (f'Did you mean "{guess}"? ' if guess else "") + f"{label}: {listed or 'none'}."

@@ -16,8 +16,11 @@ from typing import IO, Any
 from reqward.errors import InputError
 
 MEGABYTE = 2**20
-MAX_JSON_VALUES = 50_000_000
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MAX_JSON_BYTES, MAX_JSON_VALUES = 512 * MEGABYTE, 50_000_000
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+JsonObject = dict[str, Any]
+"""An object as `json` reads and writes it: a stored record, or what `--json` prints."""
 
 
 def read_bytes(path: str | Path, limit: int) -> bytes:
@@ -42,9 +45,9 @@ def read_text(path: str | Path, limit: int) -> str:
         raise InputError("the file is not UTF-8 text.", "Save it as UTF-8.", path) from None
 
 
-def read_json(path: str | Path, kind: str, version: int) -> dict[str, Any]:
+def read_json(path: str | Path, kind: str, version: int) -> JsonObject:
     """Return a stored record, after checking that it is a `kind` of at most this `version`."""
-    text = read_text(path, 512 * MEGABYTE)
+    text = read_text(path, MAX_JSON_BYTES)
     if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:  # each takes up to 70 bytes of memory
         raise InputError(f"the file is over the limit of {MAX_JSON_VALUES:,} values.", file=path)
     try:
@@ -79,7 +82,7 @@ def check_free(path: Path | None, overwrite: bool) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Name this file in an OSError. A full disk names none."""
+    """Add this file's name to an OSError raised inside, since that of a full disk has none."""
     try:
         yield
     except OSError as error:

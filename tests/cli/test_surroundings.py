@@ -5,7 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from support import HALVING, cli, reqward_command, saved
+from support import HALVING, cli, linear_policy, reqward_command, saved
 
 from reqward import InputError
 from reqward.cli import _show_warning
@@ -46,6 +46,42 @@ def test_the_status_is_the_verdict_even_if_nobody_reads_it(monitor):
 def test_a_result_that_cannot_be_stored_is_an_error(monitor):
     done = monitor(0, ">/dev/full")
     assert (done.returncode, done.stderr.count(b"No space left")) == (2, 1)
+
+
+NOISY = """
+import gymnasium as gym
+from gymnasium.envs.classic_control import PendulumEnv
+
+class Noisy(PendulumEnv):
+    def step(self, action):
+        {}
+        return super().step(action)
+
+gym.register("Noisy-v0", Noisy, max_episode_steps=3)
+"""
+
+
+def replay_in(folder, statement, **options):
+    """Run one episode of an environment that executes this statement in every step."""
+    saved(folder / "noisy.py", NOISY.format(statement))
+    path = saved(folder / "t.yaml", "env: noisy:Noisy-v0\nspecs: ['ensure obs[0] <= 2']")
+    network = saved(folder / "p.onnx", linear_policy(0, 0, 0))
+    command = reqward_command("replay", path, "--policy", network, "--seed", 0)
+    return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, **options)
+
+
+def test_an_environment_may_print_to_a_log_that_has_lost_its_reader(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = replay_in(tmp_path, "print('stepping')", stderr=writer)
+    os.close(writer)
+    assert (done.returncode, done.stdout.startswith(b"The episode of seed 0")) == (0, True)
+
+
+def test_a_broken_pipe_within_an_environment_is_no_verdict(tmp_path):
+    statement = "raise BrokenPipeError(32, 'Broken pipe')"
+    done = replay_in(tmp_path, statement, stderr=subprocess.PIPE)
+    assert (done.returncode, b"Broken pipe" in done.stderr) == (2, True)
 
 
 def test_any_letter_can_be_printed_in_any_locale(monitor):

@@ -166,7 +166,7 @@ def test_a_full_disk_stops_a_study_and_fails_no_method(tmp_path):
 
 def test_a_report_waits_its_turn_and_does_not_outlive_the_proof(tmp_path):
     run_task(path := saved(tmp_path / "t.yaml", EASY), out="run")
-    with RunFolder("run").claimed(), pytest.raises(InputError, match="another run is using"):
+    with RunFolder("run").locked(), pytest.raises(InputError, match="another run is using"):
         write_report("run")
     os.remove("run/result.json")
     assert "No proof was tried" in write_report("run").read_text()

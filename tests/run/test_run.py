@@ -70,7 +70,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
         run_task(halving, out=out, seed=1)
     with pytest.raises(InputError, match="is not a run"):
         run_task(halving, out=tmp_path, overwrite=True)
-    with RunFolder(out).claimed(), pytest.raises(InputError, match="another run is using"):
+    with RunFolder(out).locked(), pytest.raises(InputError, match="another run is using"):
         run_task(halving, out=out)
     assert (out / "policy.onnx").read_bytes() == before
     run_task(halving, out=out, seed=1, steps=1, overwrite=True)

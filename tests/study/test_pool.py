@@ -16,8 +16,8 @@ NOTE = "import os; open({!r}, 'a').write(f'{{os.getpid()}} ')"
 PARENT = """
 import contextlib, sys
 from reqward.study.pool import run_jobs
-from reqward.study.processes import Processes
-with contextlib.closing(Processes(2)) as workers:
+from reqward.study.processes import LocalWorkers
+with contextlib.closing(LocalWorkers(2)) as workers:
     list(run_jobs(workers, exec, [sys.argv[1] + "; import time; time.sleep(600)"] * 2))
 """
 
@@ -73,3 +73,13 @@ def _running(pid):
 def test_the_number_of_jobs_is_checked():
     with pytest.raises(InputError, match="jobs must be from 1 to 1024"):
         open_workers(0, None)
+
+
+def test_a_worker_that_died_while_it_was_idle_is_replaced():
+    with closing(open_workers(1, None)) as workers:
+        [(_, first)] = run_jobs(workers, os.readlink, ["/proc/self"])
+        os.kill(int(first), signal.SIGKILL)
+        wait_until(lambda: not _running(first))
+        [(_, second)] = run_jobs(workers, os.readlink, ["/proc/self"])
+    assert int(second) != int(first)
+    assert not _running(second)

@@ -166,7 +166,7 @@ def test_every_method_is_checked_before_any_is_trained(run, tmp_path, old, new, 
 
 
 def test_a_folder_that_is_in_use_or_holds_something_else_is_refused(run, tmp_path):
-    with RunFolder("out").claimed(), pytest.raises(InputError, match="is using this folder"):
+    with RunFolder("out").locked(), pytest.raises(InputError, match="is using this folder"):
         run(ONE)
     (tmp_path / "out/thesis.tex").touch()
     with pytest.raises(InputError, match="is not a study"):

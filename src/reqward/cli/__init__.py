@@ -8,32 +8,33 @@ import sys
 import time
 import traceback
 import warnings
-from typing import Any
 
 import click
 
-from reqward.cli.output import legible
-from reqward.cli.streams import secure_streams
+from reqward.cli.output import BAD_INPUT, CRASHED, INTERRUPTED, printable
+from reqward.cli.streams import discard_stdout, prepare_streams
 from reqward.errors import InputError
-from reqward.files import NO_ROOM
+from reqward.files import DISK_FULL
 
-BAD_INPUT, CRASHED, INTERRUPTED = 2, 4, 130
-_OBJECTS = 50_000  # between collections; at Python's 700, they take a fifth of the imports' time
+# Allocations between garbage collections. At Python's 700, they take a fifth of the imports' time.
+_GC_THRESHOLD = 50_000
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    text = click.unstyle(str(message)).removeprefix("WARN: ")  # as Gymnasium dresses its own
-    print(legible(f"warning: {text}"), file=sys.stderr)
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    text = click.unstyle(str(message)).removeprefix("WARN: ")  # Gymnasium adds colour and a prefix
+    print(printable(f"warning: {text}"), file=sys.stderr)
 
 
 def main() -> None:
-    started = time.monotonic() - time.process_time()  # of the process, which has not yet waited
+    """Run a command, and turn what it raises into a message and an exit status."""
+    # The process has only computed so far, so its CPU time says when it started.
+    started = time.monotonic() - time.process_time()
     # The matrices are small, so more threads only spin. Read when numpy is first imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(_OBJECTS)
+    gc.set_threshold(_GC_THRESHOLD)
     from reqward.cli.app import app
 
-    secure_streams()
+    prepare_streams()
     warnings.showwarning = _show_warning
     try:
         app(prog_name="reqward", standalone_mode=False, obj=started)
@@ -44,11 +45,12 @@ def main() -> None:
         print("Stopped. A run resumes if it is started again.", file=sys.stderr)
         sys.exit(INTERRUPTED)
     except InputError as error:
-        print(legible(str(error)), file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         sys.exit(BAD_INPUT)
     except OSError as error:
+        discard_stdout()  # which may be the file that failed
         print(f"{error.filename or 'reqward'}: {error.strerror or error}.", file=sys.stderr)
-        if error.errno in NO_ROOM:
+        if error.errno in DISK_FULL:
             print("  Make room and start it again: a run or a study resumes.", file=sys.stderr)
         sys.exit(BAD_INPUT)
     except MemoryError:

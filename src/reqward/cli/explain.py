@@ -10,8 +10,7 @@ import click
 from click import argument, option
 
 import reqward
-from reqward.cli.networks import assignment
-from reqward.cli.options import JSON, OVERWRITE, SECONDS, network
+from reqward.cli.options import JSON, OVERWRITE, SECONDS, assignment, network
 from reqward.cli.output import STATUS, finish, working
 from reqward.errors import InputError
 from reqward.explain import settings

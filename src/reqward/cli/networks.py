@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import os
 import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from click import argument, command, get_current_context, option
 
 import reqward
 from reqward import files
-from reqward.cli import BAD_INPUT, describe, options
-from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS
-from reqward.cli.output import STATUS, finish, legible, working
-from reqward.cli.studies import RAY
-from reqward.cli.watchdog import watched
+from reqward.cli import describe, options
+from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, RAY, SECONDS, assignment
+from reqward.cli.output import BAD_INPUT, STATUS, finish, print_result, working
+from reqward.cli.watchdog import watchdog
 from reqward.errors import InputError
-from reqward.files import check_free
+from reqward.files import JsonObject, check_free
 from reqward.verify.network.time_limit import TIMEOUT
 
 if TYPE_CHECKING:
@@ -69,16 +67,17 @@ def verify(
             raise InputError(
                 "--instances goes only with --method, --depth, --timeout, --ray and --json."
             )
-        _suite(instances, as_json, method=method, depth=depth, timeout=timeout, ray=ray)
+        with working() as progress:
+            results = reqward.verify_instances(
+                instances, method=method, depth=depth, timeout=timeout, ray=ray, progress=progress
+            )
+        _finish_suite(results, as_json)
     if ray is not None:
         raise InputError("--ray spreads the rows of a suite, so it needs --instances FILE.csv.")
     if not net or not prop:
         raise InputError("verify needs a network and a property, or --instances FILE.csv.")
-    for path in (
-        certificate,
-        result,
-        *(export / f"query.{end}" for end in ("onnx", "vnnlib") if export),
-    ):
+    exported = [export / "query.onnx", export / "query.vnnlib"] if export else []
+    for path in (certificate, result, *exported):
         check_free(path, overwrite)
     variables = dict(map(assignment, set_))
     if export:
@@ -86,14 +85,14 @@ def verify(
         finish({"out": str(export)}, [f"Wrote query.onnx and query.vnnlib in {export}."], as_json)
     from reqward.evidence.verdict import Answer  # other commands start faster without it
 
-    started: float = get_current_context().obj
+    started: float = get_current_context().obj  # when the process did
 
     def expire() -> None:
         reason = "the time limit was reached; raise the timeout"
         late = Answer("unknown", 0, reason=reason, seconds=time.monotonic() - started)
-        _conclude(late, (), result, as_json)
+        _finish_query(late, (), result, as_json)
 
-    with watched(timeout or TIMEOUT, started, expire) as limit:
+    with watchdog(timeout or TIMEOUT, started, expire) as limit:
         from reqward.query.property import load_property  # numpy is slow to import
         from reqward.query.vnnlib.read import Vnnlib
 
@@ -108,36 +107,24 @@ def verify(
             search=search,
             certificate=certificate,
         )
-    _conclude(answer, loaded.tensors if isinstance(loaded, Vnnlib) else (), result, as_json)
+    _finish_query(answer, loaded.tensors if isinstance(loaded, Vnnlib) else (), result, as_json)
 
 
-def _conclude(
+def _finish_query(
     answer: Answer, tensors: Sequence[Tensor], result: Path | None, as_json: bool
 ) -> NoReturn:
-    """Report, and end the process at once: Python's own shutdown is a tenth of a small query."""
+    """Print the answer and end the process at once. Python's own shutdown would add a tenth to
+    the time of a small query."""
     from reqward.query.vnnlib.result import result_text
 
     if result:
         files.write(result, result_text(answer, tensors))
     record = answer.to_json()
-    print(
-        json.dumps(record) if as_json else legible("\n".join(describe.answer(record))), flush=True
-    )
+    print_result(record, describe.answer(record), as_json)
     os._exit(STATUS[answer.verdict])
 
 
-def assignment(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    try:
-        parsed = json.loads(value if value.lstrip().startswith("[") else str(float(value)))
-    except (ValueError, RecursionError):
-        raise InputError(f'cannot read --set "{text}".', "Write a=0.5, or _a=[1,2].") from None
-    return name.strip(), parsed
-
-
-def _suite(path: Path, as_json: bool, **settings: Any) -> None:
-    with working() as progress:
-        results = reqward.verify_instances(path, progress=progress, **settings)
+def _finish_suite(results: list[JsonObject], as_json: bool) -> NoReturn:
     lines = [
         "{verdict:9} {seconds:7.3f} s  {network}  {property}  {reason}".format(**r).rstrip()
         for r in results

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,18 +11,33 @@ from typing import Any
 from click import FloatRange, option
 
 import reqward
+from reqward.errors import InputError
 
 JSON = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 OVERWRITE = option("--overwrite", is_flag=True, help="Replace what is there.")
 CERTIFICATE = option("--certificate", type=Path, help="Write the proof here, if there is one.")
+RAY = option("--ray", metavar="HOST:PORT", help="Work on the Ray cluster at this address.")
 SECONDS = FloatRange(0, min_open=True)
 
 Command = Callable[..., None]
 
 
+def assignment(text: str) -> tuple[str, object]:
+    """Read a DRLP variable's NAME=VALUE, where the value is a number or a list."""
+    name, _, value = text.partition("=")
+    try:
+        parsed = json.loads(value if value.lstrip().startswith("[") else str(float(value)))
+    except (ValueError, RecursionError):
+        raise InputError(f'cannot read --set "{text}".', "Write a=0.5, or _a=[1,2].") from None
+    return name.strip(), parsed
+
+
 def network(parameter: str, indexed: bool = False) -> Callable[[Command], Command]:
-    """Add the options that say how a network is read. If any is given, the command gets the loaded
-    network in place of its path. If `indexed`, it gets an --output that is a number as `output`."""
+    """Add the options that say how a network is read.
+
+    If any is given, the command's `parameter` is the loaded network in place of its path. If
+    `indexed`, an --output that is a number is passed on to the command, as `output`.
+    """
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -37,9 +53,7 @@ def network(parameter: str, indexed: bool = False) -> Callable[[Command], Comman
                 output = tuple(x for x in output if x != rest["output"])
             if output or inputs or statistics or state:
                 if not rest[parameter]:
-                    raise reqward.InputError(
-                        "--output, --inputs, --statistics and --state need a network."
-                    )
+                    raise InputError("--output, --inputs, --statistics and --state need a network.")
                 names = inputs.split(",") if inputs else None
                 pairs = dict(pair.partition("=")[::2] for pair in state)
                 rest[parameter] = reqward.load_policy(
@@ -47,10 +61,9 @@ def network(parameter: str, indexed: bool = False) -> Callable[[Command], Comman
                 )
             command(**rest)
 
-        about = (
-            "The ONNX output that is the action"
-            + ", or the index of a number to look at alone" * indexed
-        )
+        about = "The ONNX output that is the action"
+        if indexed:
+            about += ", or the index of a number to look at alone"
         for add in (
             option(
                 "--state", metavar="IN=OUT", multiple=True, help="A recurrent state's two ends."

@@ -1,41 +1,48 @@
-"""Standard streams whose loss neither stops the work nor changes its exit status."""
+"""Standard streams whose loss neither stops the work nor changes its exit status.
+
+Only `cli.output` writes results, so stdout is Python's own. Environments and libraries print to
+stderr too, where a plain stream would raise in their code and end a run whose log has lost its
+reader. So stderr is reopened on a file that drops what it cannot write.
+"""
 
 from __future__ import annotations
 
 import io
 import os
 import sys
-from typing import Any, TextIO
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_STDOUT, _STDERR = 1, 2
 
 
-class _Outlet(io.FileIO):
-    """Drops what cannot be written for the `excused` reason. Any other is raised once."""
-
-    def __init__(self, descriptor: int, excused: type[OSError]) -> None:
-        super().__init__(descriptor, "w", closefd=False)
-        self._excused = excused
-
-    def write(self, data: Any) -> int:
+class _BestEffortFile(io.FileIO):
+    def write(self, data: ReadableBuffer) -> int:
         try:
             return super().write(data)
-        except self._excused:
-            return len(data)
         except OSError:
-            self._excused = OSError  # or Python would report it again as it exits
-            raise
+            return memoryview(data).nbytes
 
 
-def _reopened(stream: TextIO | None, descriptor: int, excused: type[OSError]) -> TextIO:
-    outlet = io.BufferedWriter(_Outlet(descriptor, excused))
-    encoding = stream.encoding if stream else None
-    return io.TextIOWrapper(outlet, encoding, "backslashreplace", line_buffering=True)
-
-
-def secure_streams() -> None:
-    """Nobody need read the result to its end, and progress need not be stored at all."""
-    # The next file to be opened would take a closed stream's place, and receive its text.
-    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+def prepare_streams() -> None:
+    """Give the process open standard streams that can write any character."""
+    # The next file to be opened would take a closed stream's descriptor, and receive its text.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= _STDERR:
         os.set_inheritable(spare, True)
     os.close(spare)
-    sys.stdout = _reopened(sys.stdout, 1, BrokenPipeError)
-    sys.stderr = _reopened(sys.stderr, 2, OSError)
+    sys.stdout = sys.stdout or os.fdopen(_STDOUT, "w", closefd=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    stderr = io.BufferedWriter(_BestEffortFile(_STDERR, "w", closefd=False))
+    encoding = sys.stderr.encoding if sys.stderr else None
+    sys.stderr = io.TextIOWrapper(stderr, encoding, "backslashreplace", line_buffering=True)
+
+
+def discard_stdout() -> None:
+    """Point stdout at the null device, so that what is still buffered cannot fail again at exit.
+    Python's manual gives this recipe in its "Note on SIGPIPE"."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, _STDOUT)
+    os.close(null)

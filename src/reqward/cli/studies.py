@@ -9,11 +9,9 @@ from typing import Any
 from click import Command, argument, command, option
 
 import reqward
-from reqward.cli.options import JSON
+from reqward.cli.options import JSON, RAY
 from reqward.cli.output import STATUS, finish, working
 from reqward.report.findings import MEASURES, Row, by_task, findings, runs_of, with_interval
-
-RAY = option("--ray", metavar="HOST:PORT", help="Work on the Ray cluster at this address.")
 
 
 @command

@@ -14,7 +14,7 @@ import reqward
 from reqward import files
 from reqward.cli import describe
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS, network
-from reqward.cli.output import STATUS, finish, working
+from reqward.cli.output import STATUS, finish, working, write_stdout
 from reqward.errors import InputError, did_you_mean
 from reqward.files import check_free
 
@@ -56,7 +56,8 @@ def run(task: str, as_json: bool, **options: Any) -> None:
     with working() as progress:
 
         def announce(proof: dict[str, Any]) -> None:
-            progress.say([proof["verdict"]] if as_json else describe.proof(proof), aside=as_json)
+            lines = [proof["verdict"]] if as_json else describe.proof(proof)
+            progress.print_early(lines, to_stderr=as_json)
 
         result = reqward.run_task(task, progress=progress, on_verdict=announce, **options)
     lines = [*_lessons(result), *describe.evaluation(result["eval"])]
@@ -266,7 +267,7 @@ def schema() -> None:
     """Print the JSON Schema of a task file, for editors."""
     from reqward.task.schema import TaskFile
 
-    print(json.dumps(TaskFile.model_json_schema(), indent=1))
+    write_stdout(json.dumps(TaskFile.model_json_schema(), indent=1))
 
 
 COMMANDS = (run, check, train, eval_, replay, prove, repair, report, examples, init, schema)

@@ -11,11 +11,11 @@ from reqward.verify.network.time_limit import TimeLimit
 
 # The search stops this long before the limit, so that it can still report what it has found.
 _RESERVE_SECONDS, _RESERVE_SHARE = 0.5, 0.2
-_LONGEST_WAIT = 1.0  # seconds; the deadline moves after a pause
+_LONGEST_WAIT = 1.0  # seconds between two readings of the deadline, which a pause moves
 
 
 @contextmanager
-def watched(seconds: float, started: float, expire: Callable[[], None]) -> Iterator[TimeLimit]:
+def watchdog(seconds: float, started: float, expire: Callable[[], None]) -> Iterator[TimeLimit]:
     """Give the limit for the work inside. If that is not done `seconds` after `started`, another
     thread calls `expire`, which must end the process."""
     reserve = min(_RESERVE_SECONDS, _RESERVE_SHARE * seconds)
@@ -25,7 +25,7 @@ def watched(seconds: float, started: float, expire: Callable[[], None]) -> Itera
         while (left := limit.deadline + reserve - time.monotonic()) > 0:
             if done.wait(min(left, _LONGEST_WAIT)):
                 return
-        with suppress(OSError):  # the main thread will meet it too, and explain it
+        with suppress(OSError):  # the main thread will meet the same error, and report it
             expire()
 
     watcher = threading.Thread(target=watch, daemon=True)

@@ -28,7 +28,7 @@ from reqward.task.task import Task
 def write_report(out: str | Path) -> Path:
     """Write report.html, one page that needs no network, in a run folder. Return its path."""
     folder = RunFolder(out)
-    with folder.claimed() if folder.record("run").exists() else nullcontext():
+    with folder.locked() if folder.record("run").exists() else nullcontext():
         return fill_report(folder)
 
 

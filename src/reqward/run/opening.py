@@ -7,9 +7,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from reqward import files
 from reqward.check.diagnosis import diagnose
@@ -18,8 +17,7 @@ from reqward.check.proof import Prover
 from reqward.deploy.folder import stored_run
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest
-from reqward.evidence.run_folder import RunFolder
-from reqward.evidence.verdict import Proof
+from reqward.evidence.run_folder import RunFolder, RunIdentity
 from reqward.progress import Progress
 from reqward.query.property import load_property
 from reqward.run import resuming
@@ -31,81 +29,87 @@ from reqward.train.loop import Trainer
 from reqward.wrappers.factory import completed
 
 
-@dataclass
-class Run:
-    """What the stages of a run share. It has no `trainer` if its training is finished."""
+@dataclass(frozen=True)
+class ActiveRun:
+    """What the stages of a run share, while it holds the lock of its folder."""
 
     task: Task
     folder: RunFolder
     prover: Prover
-    trainer: Trainer | None
+    trainer: Trainer | None  # None if training is finished
     seed: int
     progress: Progress
-    started: float
-    proof: Proof | None = None  # of the policy, by training and then for the result
-    episodes: dict[str, Any] | None = None  # the evaluation, until it is written
+    started: float  # by `time.monotonic`
 
 
 @contextmanager
-def opened(
+def start_run(
     task: Task,
     out: str | Path | None,
     seed: int,
     steps: int | None,
     overwrite: bool,
     progress: Progress,
-    callback: Any = None,
-) -> Iterator[Run]:
-    """Hold the run's folder, with the task in it, and no result that training will outdate."""
+    callback: object = None,
+) -> Iterator[ActiveRun]:
+    """Check all that can be checked, then lock the folder and make it ready for the stages.
+
+    It then holds the task, and no result that further training would make stale.
+    """
     started = time.monotonic()
     if not 0 <= seed < 2**31 or (steps is not None and steps < 1):
         raise InputError("the seed must be from 0 to 2**31 - 1, and steps at least 1.")
-    identity: dict[str, Any] = {"name": task.name, "task_sha256": digest(task.text), "seed": seed}
-    identity["property_sha256"] = [
-        digest(load_property(task.folder / n).text) for n in task.properties
-    ]
+
+    # Choose the folder, and see what it holds already.
+    properties = [digest(load_property(task.folder / name).text) for name in task.properties]
+    identity = RunIdentity(task.name, digest(task.text), seed, properties)
     folder = RunFolder(out) if out else resuming.default_folder(identity)
     if not overwrite:
         resuming.check_vocabulary(task, folder)
-    seen, is_source = resuming.stamps(folder), Path(task.file).resolve() == folder.task.resolve()
+    modified = resuming.modification_times(folder)
+    task_is_the_copy = Path(task.file).resolve() == folder.task.resolve()
     resume = resuming.may_resume(folder, identity, overwrite)
     files.check_writable(folder.task)
     progress("checking the task", 0, 0)
-    stored = folder.read("run") if resume else None
-    done = folder.read("training") if resume else None
-    task = load_task(folder.task) if stored and folder.task.exists() else task
-    task = task if done else completed(task, progress)
+    run_record = folder.read("run") if resume else None
+    training = folder.read("training") if resume else None
+
+    # Check the task. A run that resumes goes on with its own copy, which has the sampled ranges.
+    if run_record and folder.task.exists():
+        task = load_task(folder.task)
+    if not training:
+        task = completed(task, progress)
     try_environment(task)
     prover = Prover(task)
-    if [digest(prop.text) for prop in prover.properties] != identity["property_sha256"]:
-        raise resuming.edited(folder.properties)
+    if [digest(prop.text) for prop in prover.properties] != identity.property_sha256:
+        raise resuming.edited_error(folder.properties)
     if prover.closed_loop and prover.obstacle:
         warnings.warn(f"this run cannot end proven: {prover.obstacle}", stacklevel=1)
-    trained = stored_run(folder.path) if done else None
+    trained = stored_run(folder.path) if training else None
     outdated = trained if trained and is_outdated(trained, prover) else None
-    trainer, budget = None, steps or (stored or {}).get("steps")
-    if not done or (steps or 0) > done["budget"]:
-        prover = _as_stored(prover, folder)
+
+    # Build the learner, which checks the task's `train` section, if there is training left to do.
+    trainer = None
+    if not training or (steps or 0) > training["budget"]:
+        prover = _with_copied_properties(prover, folder)
+        budget = steps or (run_record or {}).get("steps")
         trainer = Trainer(prover, seed, budget, progress, folder if resume else None, callback)
         for finding in () if resume else diagnose(task, trainer.learner.uses_reward):
             warnings.warn(str(finding), stacklevel=1)
-    with folder.claimed():
-        if resuming.stamps(folder) != seen:
+
+    with folder.locked():
+        if resuming.modification_times(folder) != modified:
             cause = "another run has used this folder meanwhile."
             raise InputError(cause, "Start this one again.", folder.path)
         if outdated:
             set_aside(folder, outdated)
         if trainer:
-            resuming.clear(folder, keep_checkpoint=resume, keep_task=resume or is_source)
-            copied = {"steps": trainer.learner.budget, "copy_sha256": digest(prover.task.text)}
-            folder.write("run", identity | copied)
-            for name, prop in zip(prover.task.properties, prover.properties, strict=True):
-                files.write(folder.path / name, prop.text)
-            files.write(folder.task, prover.task.text)
-        yield Run(task, folder, prover, trainer, seed, progress, started)
+            resuming.clear(folder, keep_checkpoint=resume, keep_task=resume or task_is_the_copy)
+            _write_task(folder, identity, prover, trainer.learner.budget)
+        yield ActiveRun(task, folder, prover, trainer, seed, progress, started)
 
 
-def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
+def _with_copied_properties(prover: Prover, folder: RunFolder) -> Prover:
     """Return the prover of the task's copy, which names its property files within the folder."""
     names = [Path(name).name.removesuffix(".gz") for name in prover.task.properties]
     if len(set(names)) < len(names):
@@ -113,3 +117,12 @@ def _as_stored(prover: Prover, folder: RunFolder) -> Prover:
     stored = copy(prover)
     stored.task = revise(prover.task, properties=[f"{folder.properties.name}/{n}" for n in names])
     return stored
+
+
+def _write_task(folder: RunFolder, identity: RunIdentity, prover: Prover, budget: int) -> None:
+    """Write run.json, and the copies of the task and its properties."""
+    task = prover.task
+    folder.write("run", asdict(identity) | {"steps": budget, "copy_sha256": digest(task.text)})
+    for name, prop in zip(task.properties, prover.properties, strict=True):
+        files.write(folder.path / name, prop.text)
+    files.write(folder.task, task.text)

@@ -12,7 +12,7 @@ _KEPT = "version-1"  # the folder, within the run's, that keeps them
 
 
 def is_outdated(stored: StoredRun, prover: Prover) -> bool:
-    """Whether the results are about another reading of the task, or are proven no longer."""
+    """Whether the results are about another reading of the task, or can no longer be proven."""
     if stored.remarks:
         return True
     result = stored.records.get("result")
@@ -24,8 +24,8 @@ def is_outdated(stored: StoredRun, prover: Prover) -> bool:
 
 
 def set_aside(folder: RunFolder, stored: StoredRun) -> None:
-    """Keep a whole copy of the run, which can still be audited, and go back to where training had
-    just ended."""
+    """Copy the run to a subfolder, where it can still be audited, and remove every result that
+    came after training."""
     if not (kept := folder.path / _KEPT).exists():
         partial = kept.with_name(f".{_KEPT}")
         skipped = shutil.ignore_patterns(".*", "checkpoint.*", folder.tensorboard.name)

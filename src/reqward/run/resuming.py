@@ -5,12 +5,11 @@ from __future__ import annotations
 import itertools
 import shutil
 from pathlib import Path
-from typing import Any
 
 from reqward import files
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest
-from reqward.evidence.run_folder import RECORDS, VERSION, RunFolder
+from reqward.evidence.run_folder import RECORDS, VERSION, RunFolder, RunIdentity
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
 from reqward.upgrade.runs import complete_hashes
@@ -18,15 +17,15 @@ from reqward.wrappers.factory import named_env
 
 
 def check_vocabulary(task: Task, folder: RunFolder) -> None:
-    """Name what has changed in the domain since the folder's run began, if anything has."""
+    """Raise if a symbolic world's facts or actions have changed since the folder's run began."""
     if task.env and folder.vocabulary.exists():
         with named_env(task) as env:
             if world := symbolic(env):
                 world.vocabulary.require_file(folder.vocabulary)
 
 
-def stamps(folder: RunFolder) -> list[int]:
-    """Return when each of the records that decide what is left to do was written."""
+def modification_times(folder: RunFolder) -> list[int]:
+    """Return those of the records that decide what is left to do, with 0 for one that is absent."""
     records = map(folder.record, ("run", "training"))
     return [path.stat().st_mtime_ns if path.exists() else 0 for path in records]
 
@@ -44,7 +43,7 @@ def _is_edited(folder: RunFolder) -> bool:
     return _copy_digest(folder) not in (None, run["task_sha256"], run["copy_sha256"])
 
 
-def edited(path: Path) -> InputError:
+def edited_error(path: Path) -> InputError:
     return InputError(
         "this was changed after the run began, so the run's results are not about it.",
         "Restore it, choose another --out, or pass --overwrite to train afresh.",
@@ -52,28 +51,35 @@ def edited(path: Path) -> InputError:
     )
 
 
-def _same_run(folder: RunFolder, identity: dict[str, Any]) -> bool:
+def _same_run(folder: RunFolder, identity: RunIdentity) -> bool:
     stored = folder.read("run")
-    if not stored or any(stored[key] != identity[key] for key in ("seed", "property_sha256")):
+    if not stored:
         return False
-    return identity["task_sha256"] in (stored["task_sha256"], _copy_digest(folder))
-
-
-def default_folder(identity: dict[str, Any]) -> RunFolder:
-    stem = identity["name"] + (f"-seed{identity['seed']}" if identity["seed"] else "")
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    folders = (RunFolder(Path("runs", name)) for name in names)
-    return next(
-        f
-        for f in folders
-        if not f.foreign
-        and (not f.record("run").exists() or (_same_run(f, identity) and not _is_edited(f)))
+    return (
+        stored["seed"] == identity.seed
+        and stored["property_sha256"] == identity.property_sha256
+        and identity.task_sha256 in (stored["task_sha256"], _copy_digest(folder))
     )
 
 
-def may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) -> bool:
+def default_folder(identity: RunIdentity) -> RunFolder:
+    """Return the first of runs/NAME, runs/NAME-2, ... that is free or holds this very run."""
+
+    def fits(folder: RunFolder) -> bool:
+        if folder.is_foreign:
+            return False
+        if not folder.record("run").exists():
+            return True
+        return _same_run(folder, identity) and not _is_edited(folder)
+
+    stem = identity.name + (f"-seed{identity.seed}" if identity.seed else "")
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(filter(fits, (RunFolder(Path("runs", name)) for name in names)))
+
+
+def may_resume(folder: RunFolder, identity: RunIdentity, overwrite: bool) -> bool:
     """Return whether the folder holds this very run; raise if it holds anything not to be lost."""
-    if folder.foreign:
+    if folder.is_foreign:
         raise InputError(
             "this is not empty, and is not a run.", "Choose another --out.", folder.path
         )
@@ -86,7 +92,7 @@ def may_resume(folder: RunFolder, identity: dict[str, Any], overwrite: bool) -> 
             folder.path,
         )
     if _is_edited(folder):
-        raise edited(folder.task)
+        raise edited_error(folder.task)
     return True
 
 

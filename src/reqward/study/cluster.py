@@ -1,7 +1,7 @@
 """Workers on a Ray cluster that is already running.
 
-Reqward only joins a cluster, and never starts one: it is a head node that reports to Ray's
-makers and asks cloud metadata addresses. So no address is taken that makes `ray.init` start one.
+Reqward never starts a cluster, because a head node sends usage statistics and queries cloud
+metadata addresses. So it refuses every address with which `ray.init` would start one.
 """
 
 from __future__ import annotations
@@ -14,29 +14,28 @@ import socket
 import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
 
 from reqward.errors import InputError
-from reqward.study.pool import ONE_THREAD, WorkerLostError
+from reqward.study.workers import ONE_THREAD, Result, WorkerLostError
 
 _ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):(\d{1,5})")
 _CONNECT_SECONDS = 5
-# Read when Ray is imported. By default it knocks at a wrong address for many minutes.
-_PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
+# Read when Ray is imported. By default it retries a wrong address for many minutes.
+_FAIL_FAST = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "5"}
 
 
-class Cluster:
+class RayWorkers:
     """Ray keeps its worker processes between jobs. A job takes one of a node's CPUs."""
 
     share_disk = False
 
     def __init__(self, address: str, jobs: int | None) -> None:
-        _check(address)
-        os.environ.update(_PATIENCE | dict(os.environ) | {"RAY_USAGE_STATS_ENABLED": "0"})
+        _check_address(address)
+        os.environ.update(_FAIL_FAST | dict(os.environ) | {"RAY_USAGE_STATS_ENABLED": "0"})
         import ray  # slow to import, and an extra
 
         self._ray, self._jobs, self._joined = ray, jobs, not ray.is_initialized()
-        self._references: dict[Future[Any], Any] = {}
+        self._references: dict[object, object] = {}  # Ray's ObjectRef for each future
         if self._joined:
             self._join(address)
         elif (current := ray.get_runtime_context().gcs_address) != address:
@@ -50,29 +49,29 @@ class Cluster:
         except (OSError, RuntimeError, ValueError, self._ray.exceptions.RayError) as error:
             self._ray.shutdown()
             raise InputError(
-                f"cannot join a Ray cluster at {address}: {_gist(error.__cause__ or error)}",
+                f"cannot join a Ray cluster at {address}: {_last_line(error.__cause__ or error)}",
                 "Run this on one of its nodes, with its token and its versions of Python and Ray.",
             ) from None
 
-    def room(self) -> int:
-        """More than fit, so that a cluster which can grow sees a reason to."""
+    def capacity(self) -> int:
+        """By default over twice the CPUs: Ray's autoscaler adds nodes only while tasks queue."""
         return self._jobs or 2 * int(self._ray.cluster_resources().get("CPU", 0)) + 1
 
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    def submit(self, function: Callable[..., Result], *arguments: object) -> Future[Result]:
         options = {"num_cpus": 1, "max_retries": 0, "runtime_env": {"env_vars": ONE_THREAD}}
         reference = self._ray.remote(**options)(function).remote(*arguments)
-        future: Future[Any] = reference.future()
+        future: Future[Result] = reference.future()
         self._references[future] = reference
         return future
 
-    def result(self, future: Future[Any]) -> Any:
+    def result(self, future: Future[Result]) -> Result:
         del self._references[future]
         errors = self._ray.exceptions
         try:
             return future.result()
-        except errors.RayTaskError as error:  # a job catches its own, so it never began
+        except errors.RayTaskError as error:  # a job catches its own errors, so it never began
             raise InputError(
-                f"a node of the cluster cannot start the job: {_gist(error)}",
+                f"a node of the cluster cannot start the job: {_last_line(error)}",
                 "Install the same release of Reqward on every node.",
             ) from None
         except errors.RayError as error:
@@ -85,13 +84,14 @@ class Cluster:
             self._ray.shutdown()
 
 
-def _gist(error: BaseException) -> str:
-    """Ray puts whole tracebacks into its messages."""
+def _last_line(error: BaseException) -> str:
+    """Return an error's message, without the traceback that Ray may have put before it."""
     text = str(error).strip()
     return text.rpartition("\n")[2] if '  File "' in text else text
 
 
-def _check(address: str) -> None:
+def _check_address(address: str) -> None:
+    """Raise, before Ray is imported, unless this is a HOST:PORT at which something listens."""
     if not (parts := _ADDRESS.fullmatch(address)) or not 0 < int(parts[3]) < 2**16:
         raise InputError(
             f'"{address}" is not the address of a Ray cluster.',

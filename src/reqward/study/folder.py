@@ -47,7 +47,7 @@ class Run:
 
     def differences(self, folder: RunFolder) -> list[str]:
         """Return the sections in which what the folder has learnt was defined otherwise."""
-        if folder.foreign:
+        if folder.is_foreign:
             raise InputError("this is not empty, and is not a run.", "Move it away.", folder.path)
         if not (folder.checkpoint.exists() or folder.policy.exists()):
             return []
@@ -94,7 +94,7 @@ class StudyFolder:
     def check(self, name: str, overwrite: bool) -> None:
         """Raise if the folder holds anything but this study."""
         if not (stored := self.read()):
-            if RunFolder(self.path).foreign or RunFolder(self.path).record("run").exists():
+            if RunFolder(self.path).is_foreign or RunFolder(self.path).record("run").exists():
                 cause = "this is not empty, and is not a study."
                 raise InputError(cause, "Choose another --out.", self.path)
         elif stored.get("name") != name and not overwrite:

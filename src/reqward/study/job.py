@@ -78,7 +78,7 @@ def _task(cell: Cell, variant: Variant, folder: Path) -> Task:
 
 
 def _finish(run: Run, folder: RunFolder) -> None:
-    with folder.claimed():
+    with folder.locked():
         if not folder.record("training").exists() or not folder.policy.exists():
             _train(run, folder)
         task = _task(run.cell, run.cell.evaluation, folder.path)

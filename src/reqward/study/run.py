@@ -15,8 +15,9 @@ from reqward.progress import Progress, silent
 from reqward.study.folder import Run, StudyFolder
 from reqward.study.job import Job, check, pack, unpack, work
 from reqward.study.plan import Study, load_study
-from reqward.study.pool import Failure, Workers, open_workers, run_jobs
+from reqward.study.pool import Failure, open_workers, run_jobs
 from reqward.study.summary import summarise, write_tables
+from reqward.study.workers import Workers
 
 
 def run_study(
@@ -40,7 +41,7 @@ def run_study(
     # Seed by seed, so that a study that is cut short has treated its methods alike.
     runs = [Run(cell, seed) for seed in plan.seeds for cell in plan.cells]
     folder.check(plan.name, overwrite)
-    with closing(open_workers(jobs, ray)) as workers, RunFolder(folder.path).claimed():
+    with closing(open_workers(jobs, ray)) as workers, RunFolder(folder.path).locked():
         folder.check(plan.name, overwrite)  # another study may have come and gone meanwhile
         outdated = _outdated(folder, runs, overwrite)
         left = [r for r in runs if r.place in outdated or not r.evaluation(folder.run(r))]
@@ -118,8 +119,8 @@ def _finish(
         run = runs[position]
         label = f"{run.cell.task}, {run.cell.method}, seed {run.seed}"
         if isinstance(result, Failure):
-            if result.full and workers.share_disk:  # no fault of the method's, nor of this run only
-                raise result.full
+            if result.disk_full and workers.share_disk:  # every other run would fail too
+                raise result.disk_full
             failures[run.place] = result
             warnings.warn(f"{label} failed: {result.cause}", stacklevel=3)
             progress(f"{label}: failed", done, total)
