@@ -1,4 +1,4 @@
-"""The alarms of an episode. The kernel notes a few numbers of each, which are worded when read."""
+"""An episode's alarms. The kernel records a row of numbers, and the message is made on demand."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from reqward.deploy.guard_program import GuardProgram
 from reqward.deploy.kernel import layout
-from reqward.deploy.watching import GuardProgram
 from reqward.expr.numeric import Array
 from reqward.expr.tree import FALSE, Expr
 from reqward.native.memory import Table, dtype_of
@@ -18,9 +18,15 @@ from reqward.native.memory import Table, dtype_of
 
 @dataclass(frozen=True)
 class Alarm:
-    """One that a journal made takes each field from its `Entry`, when that is first read."""
+    """Something that made the guard fall back.
 
-    kind: str  # one of CHECKS, or "stale", "nan" or "mask"
+    Attributes:
+        kind: "stale", "nan", "mask", "safety", "target", "plant", "region" or "horizon".
+        step: The call of `Runtime.step` that raised it, counted from 0 since the reset.
+        message: What was wrong, with the values of that step.
+    """
+
+    kind: str
     step: int
     message: str
 
@@ -33,6 +39,7 @@ class Alarm:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
+            """An alarm from `_lazy_alarm` takes each field from its entry, on first use."""
             if name not in _FIELDS:
                 raise AttributeError(f"an alarm has no attribute {name!r}")
             return vars(self).setdefault(name, getattr(self._entry, name))
@@ -42,16 +49,20 @@ _FIELDS = frozenset(field.name for field in fields(Alarm))
 
 
 class Cause(NamedTuple):
+    """One reason for an alarm. `layout.AlarmRule` is the kernel's part of it."""
+
     kind: str
-    words: Callable[[Entry], str]
-    shown: Sequence[int]  # the registers whose values the words need
-    flag: int
-    listed: int
+    describe: Callable[[Entry], str]  # makes the message
+    quoted: Sequence[int]  # the registers whose values the message needs
+    flag: int  # register: whether it holds in this step
+    latch: int  # register: whether the episode has this alarm already
 
 
 class Entry:
-    """A row of the journal. `keys` and `error` are what only Python knows of its step: the keys of
-    `info`, and why that could not be read."""
+    """A row of the journal, with what only Python knows of its step.
+
+    `keys` are those that `info` had, and `error` says why it could not be read.
+    """
 
     keys: Sequence[str] = ()
     error: Exception | None = None
@@ -73,64 +84,69 @@ class Entry:
 
     @property
     def values(self) -> Array:
-        return self.row[layout.SHOWN :][: len(self._cause.shown)]
+        return self.row[layout.VALUES :][: len(self._cause.quoted)]
 
     @property
     def message(self) -> str:
-        return self._cause.words(self)
+        return self._cause.describe(self)
 
 
 def says(template: str, **constants: object) -> Callable[[Entry], str]:
-    """Return words in whose numbered fields an entry's values stand."""
+    """Return a function that formats an entry's values into the template's numbered fields."""
     return lambda entry: template.format(*entry.values.tolist(), **constants)
 
 
 class Causes:
-    """What may raise an alarm, in the order in which one step's are listed."""
+    """Collects the causes of alarms. Those of one step are listed in this order."""
 
     def __init__(self, program: GuardProgram) -> None:
-        self._program, self._listed = program, dict[tuple[str, str], int]()
+        self._program, self._latches = program, dict[tuple[str, str], int]()
         self.all: list[Cause] = []
 
-    def listed(self, kind: str, about: str = "") -> int:
-        """Return the register that says whether there has been such an alarm."""
-        if (kind, about) not in self._listed:
-            [self._listed[kind, about]] = self._program.assembler.new(1)
-        return self._listed[kind, about]
+    def latch(self, kind: str, about: str = "") -> int:
+        """Return the register that says whether the episode has had such an alarm."""
+        if (kind, about) not in self._latches:
+            [self._latches[kind, about]] = self._program.assembler.new(1)
+        return self._latches[kind, about]
 
     def add(
         self,
         kind: str,
-        words: Callable[[Entry], str],
-        shown: Sequence[int] = (),
+        describe: Callable[[Entry], str],
+        quoted: Sequence[int] = (),
         flag: Expr = FALSE,
         about: str = "",
     ) -> int:
-        """Return the number of a new cause. One with no `flag` is raised by that number. An episode
-        lists only the first alarm of a `kind` that is `about` the same."""
-        register = self._program.write(flag, self._program.verdict)
-        self.all.append(Cause(kind, words, shown, register, self.listed(kind, about)))
+        """Add a cause, and return its number.
+
+        The kernel raises it when `flag` holds. One with no flag is raised from Python, by its
+        number. An episode lists only the first alarm for each pair of `kind` and `about`.
+        """
+        register = self._program.write(flag, self._program.confirm)
+        self.all.append(Cause(kind, describe, quoted, register, self.latch(kind, about)))
         return len(self.all) - 1
 
 
 class Journal:
-    """An alarm is `ready` for each row, so that raising one makes no object. The first
-    `raised[0]` are this episode's."""
+    """The rows in which the kernel records alarms, of which the first `raised[0]` are in use.
+
+    `ready` has an `Alarm` for every row in advance, so that raising one allocates nothing.
+    """
 
     def __init__(self, causes: Sequence[Cause], no_output: int) -> None:
-        self._causes, counts = causes, [len(cause.shown) for cause in causes]
-        most, width = len({cause.listed for cause in causes}), layout.SHOWN + max(counts)
+        self._causes, counts = causes, [len(cause.quoted) for cause in causes]
+        most, width = len({cause.latch for cause in causes}), layout.VALUES + max(counts)
         self._rows, raised = np.full((most, width), np.nan), np.zeros(1, np.int64)
         self.raised = raised.data
         self.entries = [Entry(causes, row) for row in self._rows]
-        self.ready = [*map(_alarm, self.entries)]
+        self.ready = [*map(_lazy_alarm, self.entries)]
         places = zip(causes, accumulate(counts, initial=0), counts, strict=False)
-        records = [(cause.flag, cause.listed, first, count) for cause, first, count in places]
+        records = [(cause.flag, cause.latch, first, count) for cause, first, count in places]
         self.table = Table(
-            layout.Journal,
+            layout.AlarmTable,
             count=len(causes),
-            causes=np.array(records, dtype_of(layout.Cause)),
-            shown=np.array([x for cause in causes for x in cause.shown], np.int64),
+            causes=np.array(records, dtype_of(layout.AlarmRule)),
+            values=np.array([x for cause in causes for x in cause.quoted], np.int64),
             no_output=no_output,
             raised=raised,
             width=width,
@@ -138,15 +154,15 @@ class Journal:
         )
 
     def reset(self) -> None:
-        """The alarms that were raised keep copies of their rows."""
+        """Begin an episode. Alarms that were raised get copies of their rows, and so stay valid."""
         for place in range(self.raised[0]):
             self.entries[place].row = self._rows[place].copy()
             self.entries[place] = Entry(self._causes, self._rows[place])
-            self.ready[place] = _alarm(self.entries[place])
+            self.ready[place] = _lazy_alarm(self.entries[place])
         self.raised[0] = 0
 
 
-def _alarm(entry: Entry) -> Alarm:
+def _lazy_alarm(entry: Entry) -> Alarm:
     alarm = object.__new__(Alarm)
     vars(alarm)["_entry"] = entry
     return alarm

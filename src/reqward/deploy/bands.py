@@ -1,12 +1,13 @@
-"""Bounds a plant's step in advance, on a grid over its states and actions.
+"""Linear bounds on a plant's step, computed in advance on a grid over its states and actions.
 
-Let v be the state and the action, and x' the next state. For any matrix A, an enclosure of
-x' - A v over a cell, all uncertain constants and all disturbances gives
+Let v be the state and the action, and x' the next state. For any matrix A, an enclosure [low, high]
+of the remainder x' - A v, over a cell, all uncertain constants and all disturbances, gives the band
 
-    A v + least <= x' <= A v + most    for each v in the cell.
+    A v + low <= x' <= A v + high    for each v in the cell.
 
-A is the slope at the cell's middle, which makes that band narrow. No bound rests on A, nor on where
-the grid lies: a step outside it, or within its band, is enclosed when it comes.
+A is a finite-difference Jacobian at the cell's middle, which makes the band narrow. Soundness
+depends neither on A nor on where the grid lies: a step that no band excludes gets an enclosure of
+its own.
 """
 
 from __future__ import annotations
@@ -19,9 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.deploy.estimate import ROUNDING, Estimator
+from reqward.deploy.guard_program import BoundRegisters, GuardProgram
 from reqward.deploy.kernel import layout
 from reqward.deploy.tolerance import Tolerance
-from reqward.deploy.watching import Ends, GuardProgram
 from reqward.expr.numeric import Array
 from reqward.expr.tree import call, read
 from reqward.loop.assembler import registers
@@ -31,21 +32,27 @@ from reqward.loop.simulator import Simulator, open_loop
 from reqward.native.memory import Table
 from reqward.task.task import Task
 
+# Tuned heuristics, which trade set-up time against the bands' widths.
 _MOST_CELLS = 256
 _MOST_WORK = 2**17  # the cells, times the registers of the program that encloses one
-_SEGMENTS = 64  # of an ode's period, beyond which a cell is left without bounds
+_SEGMENTS = 64  # of an ode's period; a cell that needs more is left without bounds
 _GAIN = 0.05  # the least by which a cut must lower the sum of the logarithms of the bands' widths
-_LOST = 1e30  # the width that counts for a band that has no bounds
-# The grid of a state that has no range spans so many times its size, or its usual change.
+_UNBOUNDED = 1e30  # the width that counts for a band with no bounds
+# A state with no declared range gets +- this many of its units, or of its usual changes if more.
 _SIZES, _CHANGES = 2, 10
-_PROBES = np.array([[0.3], [0.6]])  # the shares of the grid's sides at which cuts are tried
-_OUTWARD = 1 + 1e-9  # on a cell's reach, for the rounding of its ends
+_PROBES = np.array([[0.3], [0.6]])  # where along its diagonal a candidate grid is sampled
+
+_OUTWARD = 1 + 1e-9  # widens each cell before it is enclosed, to cover the rounding of its ends
 
 Counts = NDArray[np.int64]
 
 
-class Grid(NamedTuple):
-    """Each part is by axis. A cell's bounds hold for `overlap` beyond its sides."""
+class BandGrid(NamedTuple):
+    """A uniform grid from `low` to `high`, with `cuts` cells along each axis. All are (axis).
+
+    A cell's bounds hold for `overlap` beyond its sides, so that a reading's box of uncertainty fits
+    in one cell.
+    """
 
     low: Array
     high: Array
@@ -58,17 +65,19 @@ class Grid(NamedTuple):
 
     @property
     def reach(self) -> Array:
+        """How far from a cell's middle its bounds hold."""
         return self.width / 2 + self.overlap
 
     def middles(self, cells: Counts) -> Array:
+        """Return the middles of cells that are given by their indices, as (cell, axis)."""
         return self.low + (cells + 0.5) * self.width
 
-    def halved(self, axis: int) -> Grid:
+    def halved(self, axis: int) -> BandGrid:
         return self._replace(cuts=self.cuts * (1 + (np.arange(len(self.cuts)) == axis)))
 
 
 class Bands:
-    """`rows` is (cell, state, least or most or the slope by each axis), on the `grid`."""
+    """The bands of a task's plant. `rows` is (cell, state, low or high or a slope per axis)."""
 
     def __init__(self, task: Task, estimator: Estimator, tolerance: Tolerance) -> None:
         plant = task.plant
@@ -79,11 +88,11 @@ class Bands:
         self.grid = self._refined(self._whole(estimator, tolerance))
         self.rows = self._enclose(self.grid, np.array([*product(*map(range, self.grid.cuts))]))
 
-    def table(self, program: GuardProgram, ends: Ends) -> Table:
-        """Return the `layout.Bands` of the latest step."""
+    def table(self, program: GuardProgram, ends: BoundRegisters) -> Table:
+        """Return the `layout.BandTable` that looks up the latest step, and writes to `ends`."""
         now, before, size = program.earlier(0), program.earlier(1), len(self._plant.state)
         return Table(
-            layout.Bands,
+            layout.BandTable,
             centre=registers([*before.centre[:size], *now.action]),
             radius=registers([*before.radius[:size], *program.action_radius(now)]),
             first=self.grid.low,
@@ -96,7 +105,7 @@ class Bands:
         )
 
     def _remainders(self) -> Encloser:
-        """Return the loop that reports x' - A v. The entries of A are its last constants."""
+        """Return an encloser of x' - A v. A's entries are its last uncertain constants."""
         plant, first = self._plant, len(self._plant.entries)
         v = [call("prev", read("true", item)) for item in range(len(plant.state))]
         v += [read("action", item) for item in range(len(plant.action))]
@@ -109,8 +118,8 @@ class Bands:
         units = np.array([*self._task.state_units(), *[1.0] * len(slopes)])
         return Encloser(loop, None, units, most_segments=_SEGMENTS)
 
-    def _whole(self, estimator: Estimator, tolerance: Tolerance) -> Grid:
-        """Return the grid of one cell, or of one for each choice, which holds just its index."""
+    def _whole(self, estimator: Estimator, tolerance: Tolerance) -> BandGrid:
+        """Return the coarsest grid: one cell, or one for each discrete choice."""
         task, plant, size = self._task, self._plant, len(self._plant.state)
         spans = _SIZES * np.array(task.state_units()[:size])
         spans = np.maximum(spans, _CHANGES * tolerance.usual[:size]) if task.start else spans
@@ -123,29 +132,34 @@ class Bands:
         low, high, cuts = low - overlap, high + overlap, np.ones(len(low), np.int64)
         if count := len(plant.choices):
             low[-1], high[-1], cuts[-1], overlap[-1] = -0.5, count - 0.5, count, -0.5
-        return Grid(low, high, cuts, overlap)
+        return BandGrid(low, high, cuts, overlap)
 
-    def _refined(self, grid: Grid) -> Grid:
-        """Halve the cells along the axis that narrows some bands most, for as long as that pays.
-        While those have no bounds, the axes take turns."""
+    def _refined(self, grid: BandGrid) -> BandGrid:
+        """Greedily halve the cells along the axis that narrows the sampled bands most.
+
+        It stops at the limit on cells, or once a cut gains less than `_GAIN`. While a sampled band
+        is unbounded it goes on regardless, and ties go to the axis with the fewest cells.
+        """
         most = min(_MOST_CELLS, _MOST_WORK // self._encloser.loop.on_forms.registers)
-        axes, (width, lost) = np.flatnonzero(grid.reach > 0).tolist(), self._widths(grid)
+        axes, (width, unbounded) = np.flatnonzero(grid.reach > 0).tolist(), self._widths(grid)
         while max(2 * grid.cuts.prod(), len(axes) * len(_PROBES)) <= most:
             finer = [grid.halved(axis) for axis in sorted(axes, key=grid.cuts.item)]
             found, best = min(((self._widths(x), x) for x in finer), key=lambda pair: pair[0])
-            if not (lost or found[0] < width - _GAIN):
+            if not (unbounded or found[0] < width - _GAIN):
                 break
-            grid, (width, lost) = best, found
+            grid, (width, unbounded) = best, found
         return grid
 
-    def _widths(self, grid: Grid) -> tuple[float, bool]:
-        """Return the sum of the logarithms of some bands' widths, and whether any has no bounds."""
+    def _widths(self, grid: BandGrid) -> tuple[float, bool]:
+        """Return the sampled bands' total log width per cell, and whether any is unbounded."""
         rows = self._enclose(grid, (_PROBES * grid.cuts).astype(np.int64))
-        widths = np.fmin(rows[..., 1] - rows[..., 0], _LOST)
-        return float(np.log(widths + self._floor).sum()) / len(rows), bool(widths.max() == _LOST)
+        widths = np.fmin(rows[..., layout.BAND_HIGH] - rows[..., layout.BAND_LOW], _UNBOUNDED)
+        return float(np.log(widths + self._floor).sum()) / len(rows), bool(
+            widths.max() == _UNBOUNDED
+        )
 
-    def _enclose(self, grid: Grid, cells: Counts) -> Array:
-        """Return the rows of some cells (cell, axis). Those that share an action go together."""
+    def _enclose(self, grid: BandGrid, cells: Counts) -> Array:
+        """Return the rows of `cells` (cell, axis), in one batch for each action."""
         plant, size, middles = self._plant, len(self._plant.state), grid.middles(cells)
         sides = middles[..., None] + np.outer(grid.reach, [-_OUTWARD, _OUTWARD])
         slopes = self._slopes(middles, grid.reach)
@@ -161,7 +175,7 @@ class Bands:
         return np.concatenate([ends, slopes], axis=2)
 
     def _slopes(self, middles: Array, reach: Array) -> Array:
-        """Return (cell, state, axis): the chord through each cell's middle, from side to side."""
+        """Return A as (cell, state, axis), by central differences across each cell."""
         plant, size = self._plant, len(self._plant.state)
         moves = np.stack([np.diag(reach), -np.diag(reach)])
         points = (middles[:, None, None] + moves).reshape(-1, len(reach))

@@ -1,10 +1,11 @@
-"""What the readings say of a plant's true state: a box, since they have noise and rounding."""
+"""Estimates a plant's true state from the readings: a box that covers their noise and rounding."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
@@ -13,29 +14,33 @@ from reqward.plant.model import Plant
 from reqward.task.task import Task
 
 ROUNDING = 1e-5
-"""Times unit + |value|: how far a reading or an action may be off for having been float32."""
+"""A float32 reading or action x may be off by ROUNDING * (unit + |x|).
+
+That is about 80 times float32's epsilon, which leaves room for arithmetic before the rounding.
+"""
 
 
 class Estimate(NamedTuple):
-    """Values that are within `spread` of `centre`, or within `radius` if they were rounded."""
+    """A box in midpoint-radius form. `spread` is its half-width before rounding is added."""
 
     centre: Array
-    spread: Any = 0.0
-    units: Any = 1.0
+    spread: Array
+    units: Array | float = 1.0
 
     @property
     def radius(self) -> Array:
+        """spread + ROUNDING * (units + |centre|)."""
         return np.asarray(self.spread + ROUNDING * (self.units + np.abs(self.centre)))
 
 
-def spanned(ranges: Any) -> Estimate:
+def spanned(ranges: ArrayLike) -> Estimate:
+    """Return the box of some ranges, given as (entry, low or high)."""
     low, high = np.array(ranges, float).reshape(-1, 2).T
     return Estimate((low + high) / 2, (high - low) / 2)
 
 
 def unit(task: Task, variable: str) -> float:
-    """Return the size that a tolerance is a share of, beside the value's own: 1, or less for a
-    variable whose whole range is smaller."""
+    """Return u in a tolerance share * (u + |value|): 1, or less if the variable's range is."""
     known = task.variables.get(variable)
     if known and known.low is not None and known.high is not None:
         return min(1.0, max(abs(known.low), abs(known.high)))
@@ -49,7 +54,11 @@ def hidden_states(plant: Plant) -> list[str]:
 
 
 class Estimator:
-    """The state is read at the `places` of a flat observation, unless some of it is `hidden`."""
+    """Bounds the state and the uncertain constants, from an observation or a given state.
+
+    `places` are the states' indices in the flat observation, and `noise` is the sensor noise there.
+    If any state is `hidden`, the whole state must be given.
+    """
 
     def __init__(self, task: Task) -> None:
         plant = task.plant
@@ -62,15 +71,15 @@ class Estimator:
         self.noise = spanned([plant.sensor_noise[place] for place in self.places])
 
     def spread(self, given: bool) -> Array:
-        """A state that is `given` is taken as exact."""
+        """Return the half-widths of the state and the constants. A `given` state is exact."""
         own = np.zeros(len(self._plant.state)) if given or self.hidden else self.noise.spread
         return np.concatenate([own, self._constants.spread])
 
     def at(self, centre: Array, given: bool) -> Estimate:
         return Estimate(centre, self.spread(given), self.units)
 
-    def given(self, state: Any) -> Array:
-        """Return the checked `state`."""
+    def given(self, state: ArrayLike | None) -> Array:
+        """Return the user's `state` as a vector, or raise if it is missing or misfits."""
         states = self._plant.state
         if state is None:
             raise InputError(
@@ -82,9 +91,8 @@ class Estimator:
             raise InputError(f"the state has {len(centre)} numbers, not {len(states)}.")
         return centre
 
-    def __call__(self, obs: Array, state: Any) -> Estimate:
-        """Return the state, then the uncertain constants. A `state` that is given is taken as
-        exact; otherwise it is read from the flat `obs`."""
+    def __call__(self, obs: Array, state: ArrayLike | None) -> Estimate:
+        """Return the box of the state, then the constants. With no `state`, read `obs`."""
         given = state is not None or bool(self.hidden)
         centre = self.given(state) if given else obs[self.places] - self.noise.centre
         return self.at(np.concatenate([centre, self._constants.centre]), given)

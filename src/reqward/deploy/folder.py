@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import gymnasium as gym
+from typing import Any, TypedDict, cast
 
 from reqward.deploy.spaces import Space, from_record, to_record
 from reqward.errors import InputError
@@ -21,23 +19,49 @@ from reqward.task.load import load_task
 from reqward.task.task import Task
 from reqward.upgrade.certificates import region_of
 from reqward.upgrade.runs import Records, complete_hashes, upgraded_run
+from reqward.wrappers.single import Env
+
+
+class Tube(TypedDict):
+    """A proof's bounds on all runs, as the result record stores them."""
+
+    stride: int  # steps that each point covers
+    bounds: dict[str, list[list[float]]]  # by variable: (low or high, point)
+
+
+class RegionBox(TypedDict):
+    """The set {x : |weight x + bias| <= 1}."""
+
+    weight: list[list[float]]
+    bias: list[float]
+
+
+class ProvenRegion(TypedDict):
+    """The region of a proof for all time, as the certificate stores it."""
+
+    steps: int  # within which every proven run reaches it, and returns to it
+    boxes: list[RegionBox]
 
 
 @dataclass(frozen=True)
-class Run:
+class DeployedRun:
+    """What the guard and the C export need of a run, or of a user's own policy."""
+
     task: Task
     policy: Policy
-    unchecked: tuple[str, ...]  # the files of which the run recorded no hash
-    observation_space: Space | None
-    action_space: Space | None
-    proven: bool  # the specs are, on the closed loop
-    tube: dict[str, Any] | None
-    region: dict[str, Any] | None  # of a proof for all time
+    unchecked: tuple[str, ...] = ()  # the files of which the run recorded no hash
+    observation_space: Space | None = None  # None if the run recorded none
+    action_space: Space | None = None
+    proven: bool = False  # whether the specs are proven on the closed loop
+    tube: Tube | None = None
+    region: ProvenRegion | None = None
 
 
-def deployment(task: Task, policy: Policy, env: gym.Env[Any, Any]) -> dict[str, Any]:
-    """Return what training records for the runtime, which makes no environment. `env` is the
-    task's own, under no wrapper of ours."""
+def deployment(task: Task, policy: Policy, env: Env) -> dict[str, Any]:
+    """Return the record from which the runtime learns the hashes and spaces, with no environment.
+
+    `env` is the task's own, under none of our wrappers.
+    """
     return {
         "policy_sha256": policy.sha256,
         "task_sha256": digest(task.text),
@@ -48,21 +72,21 @@ def deployment(task: Task, policy: Policy, env: gym.Env[Any, Any]) -> dict[str, 
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A run whose training has ended. Its files are those that it recorded."""
+    """A run whose training has ended, and whose files match the hashes that it recorded."""
 
     task: Task
     policy: Policy
     records: Records
     certificate: dict[str, Any]  # empty if it has none
-    upgraded: bool = False  # from version 1
-    remarks: Sequence[str] = ()  # on how the task was read then
+    upgraded: bool = False  # whether it was stored in version 1
+    remarks: Sequence[str] = ()  # on how version 1 read the task
     unchecked: Sequence[str] = ()  # the files of which no hash was recorded then
 
 
 def stored_run(
     path: str | Path, names: Collection[str] = ("run", "training", "result")
 ) -> StoredRun:
-    """Return the run, with those of its records that are written and have these `names`."""
+    """Open a run folder, and read those of the records with these `names` that it has."""
     folder = RunFolder(path)
     if not (folder.record("run").is_file() and folder.task.is_file()):
         fix = 'Make one with "reqward run TASK". To guard your own network: Runtime(task, policy=).'
@@ -83,6 +107,7 @@ def stored_run(
 
 @contextmanager
 def _undamaged(path: str | Path) -> Iterator[None]:
+    """Report a record with a missing key or a wrong type as the user's error."""
     try:
         yield
     except (KeyError, TypeError, AttributeError) as error:
@@ -92,8 +117,10 @@ def _undamaged(path: str | Path) -> Iterator[None]:
 
 
 def _checked(folder: RunFolder, records: Records, task: str, policy: str) -> dict[str, Any]:
-    """Compare the hashes of the `task` and the `policy`, and of the other files, with every one
-    that was recorded. Return the certificate."""
+    """Return the certificate, or {} if nothing is proven, after checking all recorded hashes.
+
+    `task` and `policy` are the hashes of those files as they are now.
+    """
     recorded, result = records["training"]["deployment"], records.get("result", {})
     policies = {policy, recorded["policy_sha256"]}
     tasks = {task, recorded["task_sha256"], records["run"]["copy_sha256"]}
@@ -113,7 +140,8 @@ def _checked(folder: RunFolder, records: Records, task: str, policy: str) -> dic
     return certificate
 
 
-def open_run(path: str | Path) -> Run:
+def open_run(path: str | Path) -> DeployedRun:
+    """Open a run for deployment. A certificate counts only if it is about this task's plant."""
     run = stored_run(path)
     task, certificate = run.task, run.certificate
     with _undamaged(path):
@@ -125,8 +153,11 @@ def open_run(path: str | Path) -> Run:
             raise _changed(RunFolder(path).certificate)
         spaces = (run.records["training"]["deployment"][key] for key in ("observations", "actions"))
         observations, actions = (from_record(space) if space else None for space in spaces)
-        tube, region = run.records["result"]["tube"] if proven else None, region_of(certificate)
-    return Run(task, run.policy, (*run.unchecked,), observations, actions, proven, tube, region)
+        tube = run.records["result"]["tube"] if proven else None
+        region = cast("ProvenRegion | None", region_of(certificate))
+    return DeployedRun(
+        task, run.policy, (*run.unchecked,), observations, actions, proven, tube, region
+    )
 
 
 def _changed(file: Path) -> InputError:

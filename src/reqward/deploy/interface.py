@@ -1,4 +1,4 @@
-"""What a run's controller takes and gives."""
+"""The observations, actions and fallback of a run's controller, checked against its network."""
 
 from __future__ import annotations
 
@@ -8,29 +8,32 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from reqward.deploy.folder import Run
-from reqward.deploy.spaces import Actions, Space, numbers, plant_actions
+from reqward.deploy.folder import DeployedRun
+from reqward.deploy.spaces import ActionDecoder, Space, numbers, plant_actions
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
 
-_IMAGE_AXES = 3
+_IMAGE_AXES = 3  # channels, height and width, in any order
 
 
 class Interface(NamedTuple):
     observations: Space
     size: int  # of a flat observation
-    actions: Actions
+    actions: ActionDecoder
     fallback: Array  # checked, and flat
 
 
 def interface(
-    run: Run,
+    run: DeployedRun,
     fallback: Sequence[float] | None,
     observation_space: Space | None = None,
     action_space: Space | None = None,
     idle: bool = False,
 ) -> Interface:
-    """With `idle`, the fallback is the action nearest to 0."""
+    """Return the run's interface. A fallback or a space that is given replaces the run's own.
+
+    With `idle`, the fallback is the action nearest to 0.
+    """
     actions, safe = _actions(run, action_space, fallback, idle)
     features, network = len(run.task.extra_inputs), run.policy
     size = network.inputs // run.task.stack - features
@@ -51,8 +54,9 @@ def interface(
 
 
 def _actions(
-    run: Run, space: Space | None, given: Sequence[float] | None, idle: bool
-) -> tuple[Actions, Array]:
+    run: DeployedRun, space: Space | None, given: Sequence[float] | None, idle: bool
+) -> tuple[ActionDecoder, Array]:
+    """Return the decoder of actions, and the checked fallback."""
     task, plant, outputs = run.task, run.task.plant, run.policy.outputs
     values = task.fallback if given is None else np.ravel(given).tolist()
     space = space or run.action_space or (plant_actions(plant) if plant else None)
@@ -73,7 +77,7 @@ def _actions(
             "If the actions are discrete, pass action_space: none is recorded.",
             task.file,
         )
-    actions = Actions(space or numbers(outputs))
+    actions = ActionDecoder(space or numbers(outputs))
     if actions.outputs != outputs:
         raise InputError(f"the policy does not give actions of {space}.", file=run.policy.path)
     if idle:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from gymnasium import spaces
 
-from reqward.deploy.folder import Run
+from reqward.deploy.folder import DeployedRun
 from reqward.deploy.spaces import Space, numbers, plant_actions
+from reqward.deploy.stateful import with_state
 from reqward.errors import InputError
 from reqward.policy.file import Policy
 from reqward.policy.recurrent import Recurrent
@@ -22,8 +23,8 @@ def own_policy(
     given: str | Path | Policy | Act,
     observations: Space | None,
     actions: Space | None,
-) -> Run:
-    """Return what is known of it: nothing is recorded or proven."""
+) -> DeployedRun:
+    """Pair a user's policy with a task. Nothing about it is recorded or proven."""
     task = load_task(source)
     if task.plant:
         observations = observations or numbers(len(task.plant.observe))
@@ -42,13 +43,13 @@ def own_policy(
             f"a policy is the path of an ONNX file, or a function, not a {type(given).__name__}.",
             'Write a live model with reqward.export(model, "policy.onnx").',
         )
-    return Run(task, policy, (), None, None, False, None, None)
+    return DeployedRun(task, policy)
 
 
 def _network(policy: Policy, task: Task, observations: Space | None) -> Policy:
-    """A network whose inputs the task fills, every one, is taken to have no state."""
+    """Return the network with its recurrent state, if it has one."""
     frame = spaces.flatdim(observations) + len(task.extra_inputs) if observations else 0
-    policy = policy if frame * task.stack == policy.inputs else Recurrent.found_in(policy)
+    policy = with_state(policy, task, frame)
     if isinstance(policy, Recurrent) and len(policy.input_shapes) > 1 and not policy.wiring.order:
         raise InputError(
             f"it is unclear which observations the inputs {', '.join(policy.input_shapes)} take.",

@@ -9,16 +9,16 @@ import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from reqward.errors import InputError
 from reqward.tables import own_column, text_cell
 
-MAX_AGE = 0.25  # seconds from one step to the next, for a task with no period
+MAX_AGE = 0.25  # the seconds after which an input is stale, for a task with no period
 
 
 class Recorder:
-    """Each row reaches the operating system at once, so that a crash loses none."""
+    """Writes line by line, so that a crash loses no row. Later episodes go to NAME-2.csv etc."""
 
     def __init__(self, path: str | Path, variables: Sequence[str], actions: int) -> None:
         first = self.path = Path(path)
@@ -53,8 +53,8 @@ class Recorder:
             except OSError as error:
                 self._give_up(error)
 
-    def write(self, values: Sequence[float] | None, action: Iterable[Any], alarm: str) -> None:
-        """`values` is None if the step had no usable input."""
+    def write(self, values: Sequence[float] | None, action: Iterable[float], alarm: str) -> None:
+        """Write one step's row. `values` is None if the step had no usable input."""
         now = time.monotonic()
         self._began = now if self._began is None else self._began
         if self._stream:
@@ -65,7 +65,7 @@ class Recorder:
                 self._give_up(error)
 
     def _give_up(self, error: OSError) -> None:
-        """A full disk must not stop the controller."""
+        """Warn and stop logging, since a full disk must not stop the controller."""
         warnings.warn(f"{self.path}: the log ends here: {error.strerror}.", stacklevel=1)
         self.close()
 

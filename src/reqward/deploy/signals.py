@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Mapping
 from itertools import count
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -22,8 +21,11 @@ class HiddenError(Exception):
 
 
 class Signals:
-    """`definitions` has each variable that the observations decide. A reading stands for what it
-    shows of the plant, less the middle of its noise."""
+    """Rewrites trees so that they read only `obs[i]`, `action[i]` and the memory.
+
+    `definitions` has each variable that the observations decide. A tree that the plant observes
+    becomes that reading, less the middle of its sensor noise. Anything else raises `HiddenError`.
+    """
 
     def __init__(self, task: Task, observations: Space, actions: Space) -> None:
         self.definitions: dict[str, Expr] = {}
@@ -47,7 +49,7 @@ class Signals:
                 self._hidden.setdefault(key, key if table[key].op == "read" else str(error))
 
     def __call__(self, tree: Expr, item: int | None = None) -> Expr:
-        """Return the tree over flat reads, or of a vector's tree one `item`."""
+        """Return the tree over flat reads. Of a tree whose value is a vector, return one `item`."""
         if tree.op == "name" and tree.name in self.definitions:
             return tree
         if tree in self._shown:
@@ -64,23 +66,33 @@ class Signals:
         return tree.map(lambda arg: self(arg, item))
 
     def _read(self, tree: Expr) -> list[int]:
+        """Return the flat indices of the numbers that a read gives."""
         with contextlib.suppress(LookupError, TypeError, ValueError):
             found = follow(self._places[str(tree.path[0])], tree.path)
             return [*map(int, np.array(found, int).ravel())]
         raise HiddenError(str(tree))
 
 
-def places(observations: Space, actions: Space) -> dict[str, Any]:
-    """Return, for each input, one that holds each number's place in the flat one."""
+def read_index(tree: Expr) -> int:
+    """Return i of a flat read, such as obs[i]."""
+    index = tree.path[1]
+    assert isinstance(index, int | np.integer)
+    return int(index)
+
+
+def places(observations: Space, actions: Space) -> dict[str, object]:
+    """Return an "obs" and an "action" in which each number is its own flat index."""
     return {
         "obs": _places(observations, count()),
         "action": np.arange(int(np.prod(actions.shape or ()))).reshape(actions.shape or ()),
     }
 
 
-def _places(space: Space, places: Iterator[int]) -> Any:
-    """Return an observation that holds each number's place in the flat one. A discrete part has
-    none, for it is flattened to a flag for each value."""
+def _places(space: Space, places: Iterator[int]) -> object:
+    """Return a member of the space in which each number is its own flat index.
+
+    A discrete part is None, since flattening makes it one-hot.
+    """
     if isinstance(space, spaces.Dict):
         return {key: _places(part, places) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):

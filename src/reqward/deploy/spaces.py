@@ -4,20 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.plant.model import Plant
 
 Space = spaces.Space[Any]
+Observation: TypeAlias = Any
+"""A member of the environment's observation space: an array, an int, or a dict or tuple of them."""
+Action: TypeAlias = Any
+"""A member of its action space: an int for a Discrete one, and else an array."""
+
+
+class ScoreGroup(NamedTuple):
+    """The network's outputs that decide one discrete action, by their argmax."""
+
+    first: int  # the index of the first
+    size: int
+    start: int  # the action's value if the first wins
+
+    @property
+    def scores(self) -> slice:
+        return slice(self.first, self.first + self.size)
 
 
 def to_record(space: Space, bounded: bool = False) -> dict[str, Any] | None:
-    """Return a space as plain data, or None for a kind that has no such form."""
+    """Return a space as JSON, or None for an unsupported kind. `bounded` keeps a Box's limits."""
     match space:
         case spaces.Box():
             ends = np.nan_to_num([space.low, space.high]).tolist() if bounded else None
@@ -59,10 +76,11 @@ def from_record(record: dict[str, Any]) -> Space:
 
 
 def numbers(size: int) -> Space:
+    """Return the space of unbounded float32 vectors."""
     return spaces.Box(-np.inf, np.inf, (size,), np.float32)
 
 
-def check_choices(space: Space, value: Any) -> None:
+def check_choices(space: Space, value: Observation) -> None:
     """Refuse a discrete value that does not exist. Flattening would take -1 for the last."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
@@ -80,67 +98,59 @@ def plant_actions(plant: Plant) -> Space:
     return spaces.Box(low, high)
 
 
-class Actions:
+class ActionDecoder:
     """Turns a network's outputs into an action, as the environment takes it."""
 
     def __init__(self, space: Space) -> None:
         self.space, self._shape = space, space.shape or ()
-        self._counts: Any = None
         self._single = isinstance(space, spaces.Discrete)
         if isinstance(space, spaces.MultiBinary):  # each bit has two scores
             space = spaces.MultiDiscrete(np.full(space.shape, 2))
         self.outputs = spaces.flatdim(space)
+        self.groups: list[ScoreGroup] = []  # empty for continuous actions
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            self._counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-            self._start, ends = np.ravel(space.start), np.cumsum(self._counts)
-            self._groups = list(map(slice, ends - self._counts, ends))
+            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            columns = np.cumsum(sizes) - sizes, sizes, np.ravel(space.start)
+            self.groups = [ScoreGroup(*map(int, row)) for row in zip(*columns, strict=True)]
         elif not isinstance(space, spaces.Box):
             raise InputError(f"actions of the kind {space} are not supported.")
-
-    @property
-    def groups(self) -> list[tuple[int, int, int]]:
-        """For each discrete number: its first score's place, their count, and its least value."""
-        if self._counts is None:
-            return []
-        rows = zip(self._groups, self._counts.tolist(), self._start.tolist(), strict=True)
-        return [(int(group.start), count, start) for group, count, start in rows]
 
     def idle(self) -> Array:
         """Return the action nearest to 0, flat."""
         if isinstance(self.space, spaces.Box):
             return np.array(np.clip(0, self.space.low, self.space.high), float).ravel()
-        return np.array(np.clip(0, self._start, self._start + self._counts - 1), float)
+        return np.array([np.clip(0, g.start, g.start + g.size - 1) for g in self.groups], float)
 
-    def choose(self, outputs: Array, mask: Any = None) -> Any:
+    def choose(self, outputs: Array, mask: ArrayLike | None = None) -> Action | None:
         """Return the action, or None if the mask allows none."""
         if mask is not None:
             allowed = np.asarray(mask, bool).ravel()
-            if self._counts is None or len(allowed) != len(outputs):
+            if not self.groups or len(allowed) != len(outputs):
                 raise InputError(
                     f"a mask of {len(allowed)} entries does not fit the actions {self.space}.",
                     "A mask has one truth value for each choice of a discrete action.",
                 )
-            if not all(allowed[group].any() for group in self._groups):
+            if not all(allowed[group.scores].any() for group in self.groups):
                 return None
             outputs = np.where(allowed, outputs, -np.inf)
-        if self._counts is None:
+        if not self.groups:
             return self.shaped(outputs)
-        return self.shaped(self._start + [outputs[group].argmax() for group in self._groups])
+        return self.shaped([g.start + int(outputs[g.scores].argmax()) for g in self.groups])
 
-    def shaped(self, values: Any) -> Any:
-        """Return flat values as an action of its own: an int, or a new array."""
+    def shaped(self, values: Array | Sequence[int]) -> Action:
+        """Return flat values in the environment's form: an int, or a new array."""
         if self._single:
             return int(values[0])
         return np.array(values, self.space.dtype).reshape(self._shape)
 
-    def reader(self, flat: Array) -> Callable[[], Any]:
-        """Return a quick function that gives `shaped(flat)`, as `flat` is at the time."""
+    def reader(self, flat: Array) -> Callable[[], Action]:
+        """Return a fast function that gives `shaped(flat)` for the current contents of `flat`."""
         if self._single:
             return partial(self.shaped, flat)
         return partial(flat.reshape(self._shape).astype, self.space.dtype)
 
     def fallback(self, values: Sequence[float], choices: Sequence[float]) -> Array:
-        """Return the checked fallback, flat. With a plant's `choices` it names one by its value."""
+        """Return the checked fallback, flat. One of a plant's `choices` becomes its index."""
         flat, size = np.array(values, float).ravel(), int(np.prod(self._shape))
         if len(flat) != size:
             raise InputError(f"the fallback has {len(flat)} numbers, but an action has {size}.")
@@ -151,7 +161,7 @@ class Actions:
                 "Give the value, and not its position.",
             )
         flat = np.array([choices.index(flat[0])], float) if choices else flat
-        whole = self._counts is None or np.array_equal(flat, flat.round())
+        whole = not self.groups or np.array_equal(flat, flat.round())
         if not (np.isfinite(flat).all() and whole and self.space.contains(self.shaped(flat))):
             raise InputError(f"the fallback {flat.tolist()} is not an action of {self.space}.")
         return flat

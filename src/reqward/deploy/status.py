@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from reqward.deploy.engine import Engine
-from reqward.deploy.watching import GuardProgram
+from reqward.deploy.engine import GuardEngine
+from reqward.deploy.guard_program import GuardProgram
 from reqward.machines.machine import Machine
 from reqward.machines.parts import FAILURE, SUCCESS
 from reqward.monitor.episode import results
 from reqward.task import stages
 
 
-def status(program: GuardProgram, engine: Engine, step: int) -> dict[str, Any]:
+def status(program: GuardProgram, engine: GuardEngine, step: int) -> dict[str, Any]:
     if step < 0:
         return {"step": None, "variables": {}, "requirements": {}, "machine": None, "memory": {}}
     task, shown = program.variables.task, engine.reported
@@ -24,11 +24,11 @@ def status(program: GuardProgram, engine: Engine, step: int) -> dict[str, Any]:
         "variables": dict(zip(program.variables.names, shown("values"), strict=True)),
         "requirements": {r.text: {"holds": bool(holds), "result": x} for r, holds, x in rows},
         "machine": task.machine and _machine(task.machine, shown("machine")),
-        "memory": dict(zip(task.memory, engine.frame[program.memory].tolist(), strict=True)),
+        "memory": dict(zip(task.memory, engine.regs[program.memory].tolist(), strict=True)),
     }
 
 
-def _machine(machine: Machine, values: list[float]) -> dict[str, Any]:
+def _machine(machine: Machine, values: list[float]) -> dict[str, str | dict[str, int]]:
     held = dict(zip(stages.starts(machine), values, strict=True))
     state = next(state for state in machine.states if held[stages.flag(state)])
     return {

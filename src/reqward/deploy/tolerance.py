@@ -13,14 +13,19 @@ from reqward.loop.simulator import Simulator
 from reqward.plant.agreement import OF_CHANGE, OF_VALUE, step_tolerance
 from reqward.task.task import Task
 
-TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3  # no less than `check` allows between plant and environment
-_CORNERS = 32
-_SPARE = 5  # times what `check` allows, whose usual change is from other samples
+# The default shares, which are at least the `OF_VALUE` that `check` allows an environment.
+TOLERANCE, ODE_TOLERANCE = 1e-5, 1e-3
+_CORNERS = 32  # random corners of the start set, each sampled with its opposite
+# The guard allows this many times what `check` does, whose usual change comes from other samples.
+_HEADROOM = 5
 
 
 class Tolerance:
-    """`share` is of a state's unit + |value|. Unless the user has `given` it, each step is also
-    held to its own change, as in `plant.agreement.step_tolerance`."""
+    """A step may be off by share * (unit + |value|) in each state.
+
+    By default it is also held to `_HEADROOM` times `plant.agreement.step_tolerance`, which is
+    smaller where the step's own change is small. A share that the user has `given` stands alone.
+    """
 
     def __init__(self, task: Task, given: float | None) -> None:
         assert task.plant
@@ -31,15 +36,14 @@ class Tolerance:
 
     @cached_property
     def samples(self) -> tuple[Array, Array]:
-        """Corners of the start set, and extreme actions."""
+        """Corners of the start set (sample, entry), and extreme actions (sample, action)."""
         plant, start = self._plant, spanned(self._task.start_box())
         corners = np.random.default_rng(0).choice([-1, 1], (_CORNERS, len(plant.constant)))
         states = start.centre + np.vstack([corners, -corners]) * start.spread
         ends = [limits or (-1.0, 1.0) for limits in plant.action.values()]
-        ends, rng = (
-            [(0, len(plant.choices) - 1)] if plant.choices else ends,
-            np.random.default_rng(0),
-        )
+        if plant.choices:
+            ends = [(0, len(plant.choices) - 1)]
+        rng = np.random.default_rng(0)
         return states, np.array([rng.choice(limits, len(states)) for limits in ends]).T
 
     @cached_property
@@ -56,14 +60,15 @@ class Tolerance:
         least: Array = self.share * self.units
         if self._by_change:
             own = step_tolerance(self._plant, 0, self.usual[: len(least)], 0)
-            least = np.minimum(least, _SPARE * own)
+            least = np.minimum(least, _HEADROOM * own)
         return least
 
     def of_step(self, item: int, before: Expr, after: Expr) -> Expr:
+        """Return the tolerance of state number `item`, in a step from `before` to `after`."""
         size, continuous = call("abs", after), self._plant.continuous
         allowed = (size + float(self.units[item])) * self.share
         if not self._by_change:
             return allowed
         change = call("abs", call("sub", after, before))
-        of_change = (change + float(self.usual[item])) * (_SPARE * OF_CHANGE[continuous])
-        return call("min", allowed, of_change, (size + 1) * (_SPARE * OF_VALUE[continuous]))
+        of_change = (change + float(self.usual[item])) * (_HEADROOM * OF_CHANGE[continuous])
+        return call("min", allowed, of_change, (size + 1) * (_HEADROOM * OF_VALUE[continuous]))

@@ -23,10 +23,11 @@ _SPELLINGS = {
     "mod": "{0} - {1} * own_floor({0} / {1})", "pow": "own_pow({0}, {1})",
     "atan2": "own_atan2({0}, {1})", "curve": "{0}",
 }  # fmt: skip
-_TRUTHS = ("le", "lt", "and", "not")
+_TRUTHS = ("le", "lt", "and", "not")  # the operations whose result is an int in C
 
 
 def double(value: float) -> str:
+    """Return a double literal. An infinity becomes the largest finite value of its sign."""
     if math.isnan(value):
         return "own_nan()"
     text = repr(min(max(float(value), -sys.float_info.max), sys.float_info.max))
@@ -34,13 +35,15 @@ def double(value: float) -> str:
 
 
 def single(value: float) -> str:
-    """The shortest digits that give this float32 again."""
+    """Return the shortest float literal that gives this float32 again, or +-FLT_MAX if none."""
     return f"{np.float32(value)}f" if math.isfinite(value) else f"{'-' * (value < 0)}FLT_MAX"
 
 
 def activation(curve: Curve, x: str) -> str:
-    """Return a neuron's value in float32. A NaN stays one. A function that `functions.c` has only
-    in double precision is rounded from that."""
+    """Return a C expression for a neuron's activation of `x`, in float32. NaN gives NaN.
+
+    A function that `functions.c` has only in double precision is rounded from that.
+    """
     if curve.name == "power":
         return _power(curve, x)
     if curve.name != "saturation":
@@ -67,25 +70,33 @@ def _power(curve: Curve, x: str) -> str:
 
 
 def _clipped(curve: Curve, x: str, ends: list[str]) -> str:
+    """Return `x` clipped to those of the curve's limits that are finite, spelt as `ends`."""
     low = f"{x} < {ends[0]} ? {ends[0]} : " * math.isfinite(curve.low)
     return low + f"{x} > {ends[1]} ? {ends[1]} : " * math.isfinite(curve.high) + x
 
 
 class Statements:
-    """Those that the `wanted` registers need. The others would draw warnings."""
+    """Writes instructions as C, leaving out those on which no `wanted` register depends.
+
+    Dead code would draw compiler warnings. `live` has the registers that remain.
+    """
 
     def __init__(self, assembler: Assembler, codes: list[Code], wanted: Iterable[int]) -> None:
         self._constants, self._curves = assembler.constants, [*assembler.curves]
         self.live, self._truths = set(wanted), set[int]()
         for operation, out in reversed([row for code in codes for row in code.results.items()]):
-            self.live |= {*_operands(operation)} if out in self.live else set()
-            self._truths |= {out} if OPERATIONS[operation[0]] in _TRUTHS else set()
+            if out in self.live:
+                self.live.update(_operands(operation))
+            if OPERATIONS[operation[0]] in _TRUTHS:
+                self._truths.add(out)
 
     def name(self, register: int) -> str:
+        """Return a register's variable, or its literal if it is a constant."""
         known = register in self._constants
         return double(self._constants[register]) if known else f"r{register}"
 
     def truth(self, register: int) -> str:
+        """Return a register as a C condition."""
         if register in self._constants:
             return str(int(bool(self._constants[register])))
         return self.name(register) if register in self._truths else f"(r{register} != 0.0)"
@@ -98,9 +109,9 @@ class Statements:
 
     def _value(self, operation: Operation) -> str:
         op, operands = OPERATIONS[operation[0]], _operands(operation)
-        tested = {"where": 1, "and": 2, "not": 1}.get(op, 0)
+        tested = {"where": 1, "and": 2, "not": 1}.get(op, 0)  # leading operands that are conditions
         args = [*map(self.truth, operands[:tested]), *map(self._number, operands[tested:])]
-        if op == "le" and operands[0] == operands[1]:
+        if op == "le" and operands[0] == operands[1]:  # x <= x is the programs' test for NaN
             return f"!own_is_nan({args[0]})"
         if op != "curve":
             return _SPELLINGS[op].format(*args)
@@ -118,6 +129,7 @@ class Statements:
 
 
 def _operands(operation: Operation) -> tuple[int, ...]:
+    """Return the registers that an operation reads: as many as its spelling has fields."""
     return operation[1 : 1 + len({*re.findall(r"\d}", _SPELLINGS[OPERATIONS[operation[0]]])})]
 
 
@@ -129,9 +141,8 @@ def _functions() -> str:
 def library(source: str) -> str:
     """Return those functions of `functions.c` that the source needs."""
     chosen = list[str]()
-    for block in reversed(
-        _functions().strip().split("\n\n")
-    ):  # each comes after those that it calls
+    blocks = _functions().strip().split("\n\n")  # each function comes after those that it calls
+    for block in reversed(blocks):
         [function] = re.findall(r"^static \w+ (\w+\()", block, re.MULTILINE)
         if function in source or any(function in later for later in chosen):
             chosen.insert(0, block)

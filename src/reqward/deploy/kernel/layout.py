@@ -1,4 +1,9 @@
-"""The records that the guard's kernel works on."""
+"""The records that the guard's kernel works on.
+
+All values of a step live in one array of floats, the register file. A field of the type `Registers`
+lists indices into it, and so does an `int` whose comment says "register". Arrays are flat, in C
+order, with the shapes that their comments give.
+"""
 
 from __future__ import annotations
 
@@ -7,141 +12,165 @@ from reqward.native.memory import Floats, Ints, Record
 from reqward.sets.layout import Curve, Layers
 
 WATCH, DROP, DECIDE, KEEP = 1, 2, 4, 8
-"""The phases of a step, in their order. One whose state cannot be judged ends with DROP."""
+"""The phases of a step, as bits, in the order in which they run.
 
-CAUSE, STEP, SHOWN = range(3)
-"""The places in a row of the journal. The last is that of the first value."""
+WATCH checks the new state, DECIDE runs the network, and KEEP stores what the next step needs. A
+step whose input is unusable runs DROP in place of the last two: it notes that the fallback was
+sent.
+"""
+
+NO_CAUSE = -1
+
+CAUSE, STEP, VALUES = range(3)
+"""The columns of an alarm's row: its cause, its step, and the first value for its message."""
+
+BAND_LOW, BAND_HIGH, BAND_SLOPES = range(3)
+"""The columns of a band's row: the ends of the remainder, and the first of its slopes."""
+
+GROUP_FIRST, GROUP_COUNT, GROUP_START, GROUP_COLUMNS = range(4)
+"""The columns of a `spaces.ScoreGroup`, and how many they are."""
 
 
-class Trials(Record):
-    """The plant's step from LANES states at once, on the closed loop's kernel."""
+class SampledStep(Record):
+    """Simulations of the plant's step from LANES points of a box, on the closed loop's kernel."""
 
     function: int  # the address of that kernel
-    call: int  # and of its argument
-    centre: Registers
+    call: int  # the address of its argument
+    centre: Registers  # of the box: the state, then the uncertain constants
     radius: Registers
-    corners: Floats  # (entry, lane): each -1, 0 or 1
+    corners: Floats  # (entry, lane), each -1, 0 or 1: a lane starts at centre + corner * radius
     action: Registers
-    starts: Floats  # (entry, lane)
-    actions: Floats  # (item, lane)
-    ends: Floats  # (entry, lane)
-    low: Registers  # the least and the greatest end of each state
-    high: Registers
+    starts: Floats  # (entry, lane): the simulator's input
+    actions: Floats  # (action, lane): the simulator's input
+    ends: Floats  # (entry, lane): the simulator's output
+    low: Registers  # the result: each next state's minimum over the lanes
+    high: Registers  # and its maximum
 
 
-class Bands(Record):
-    """A grid over states and actions v. In a cell, the next state is slopes v + [least, most]."""
+class BandTable(Record):
+    """The linear bounds of `deploy.bands`, on a grid over v = (state, action)."""
 
-    centre: Registers  # of v
+    centre: Registers  # of the box of v that is looked up
     radius: Registers
-    first: Floats  # (axis): where the grid begins
-    width: Floats
-    cuts: Ints  # how many cells
-    reach: Floats  # how far from its middle a cell's bounds hold
-    rows: Floats  # (cell, state, least or most or the slope by each axis)
-    low: Registers  # NaN outside the grid
+    first: Floats  # (axis): the grid's lower corner
+    width: Floats  # (axis): of a cell
+    cuts: Ints  # (axis): the number of cells
+    reach: Floats  # (axis): how far from its middle a cell's bounds hold
+    rows: Floats  # (cell, state, BAND_SLOPES + axes)
+    low: Registers  # the result: bounds on each next state, or NaN outside the grid
     high: Registers
 
 
-class Bounds(Record):
-    """An enclosure from one box, on the closed loop's kernel."""
+class EnclosureCall(Record):
+    """A reachability computation from one box, on the closed loop's kernel."""
 
-    function: int
-    call: int
+    function: int  # the address of that kernel
+    call: int  # the address of its argument
     reach: Reach
-    bottom: int  # of its memory
-    centre: Registers  # of the box, then of the disturbances
+    bottom: int  # where its working memory begins; each call allocates from here again
+    centre: Registers  # of the start box, then of each step's disturbances
     radius: Registers
-    given: Floats  # (those, low or high)
-    last: Floats  # the tube's last point
-    low: Registers  # of each report there; NaN if nothing is known
+    given: Floats  # (side, low or high): the same box, as that kernel reads it
+    last: Floats  # (report, PARTS): the last step of its tube
+    low: Registers  # the result: bounds on each report there, or NaN if nothing is known
     high: Registers
 
 
-class Inquiry(Record):
-    """`ask` sets the register `wanted`. If that is not 0, the one method that is not null runs."""
+class DeferredBound(Record):
+    """Bounds that are computed only in a step that needs them. These records form a linked list.
 
-    ask: Code
-    wanted: int
-    bands: Bands
-    trials: Trials
-    bounds: Bounds
-    after: Inquiry  # or null
+    Exactly one of `bands`, `samples` and `enclosure` is not null.
+    """
 
-
-class Cause(Record):
-    """One reason for an alarm. It shares the register `listed` with those that it rules out."""
-
-    flag: int  # a register
-    listed: int
-    first: int  # its registers among `Journal.shown`
-    count: int
+    prelude: Code  # runs first, and sets `wanted`
+    wanted: int  # register: whether to compute the bounds
+    bands: BandTable
+    samples: SampledStep
+    enclosure: EnclosureCall
+    after: DeferredBound  # the next in the list, or null
 
 
-class Journal(Record):
-    """The alarms of an episode, each with the values that its words need."""
+class AlarmRule(Record):
+    """One cause of an alarm."""
 
-    count: int
-    causes: Cause
-    shown: Ints
-    no_output: int  # the cause that an output which is not finite has
-    raised: Ints  # one number: the rows that are written
-    width: int
-    rows: Floats
+    flag: int  # register: whether the cause holds in this step
+    latch: int  # register: whether the episode has this alarm already. Causes may share one
+    first: int  # where its registers begin in `AlarmTable.values`
+    count: int  # how many they are
 
 
-class Region(Record):
-    """Boxes |weight x + bias| <= 1, of which a run must keep visiting one."""
+class AlarmTable(Record):
+    """The causes of alarms, and a row for each alarm that the episode has raised."""
+
+    count: int  # of causes
+    causes: AlarmRule  # (cause)
+    values: Ints  # the registers whose values the causes' messages quote
+    no_output: int  # the cause to raise if the network's output is not finite
+    raised: Ints  # (1): the number of rows that are written
+    width: int  # of a row
+    rows: Floats  # (alarm, width)
+
+
+class RegionTest(Record):
+    """The region of a proof for all time: a union of boxes {x : |W x + b| <= 1}."""
 
     boxes: int
-    rows: int
-    weight: Floats  # (box, row, entry)
-    bias: Floats
-    centre: Registers
+    rows: int  # of each W
+    weight: Floats  # (box, row, entry): W
+    bias: Floats  # (box, row): b
+    centre: Registers  # of the box in which the true x lies
     radius: Registers
-    away: int  # the register of the steps since a visit
+    away: int  # register: the steps since x may last have been in the region
 
 
 class Guard(Record):
-    """`time`, `calls`, `calm`, `attention` and `readable` are registers."""
+    """Everything that one step needs. `deploy.guard_program` describes the pieces of code."""
 
-    frame: Floats
-    curves: Curve
-    time: int  # the states that were kept
-    calls: int  # the steps that were taken
-    calm: int  # 1 until the first alarm
-    attention: int  # `doubt` sets it if a check fails or is in doubt
-    readable: int
-    trials: Trials  # or null
-    limits: Floats  # (step, limit); the last row serves all later steps
-    last_row: int
-    limited: Registers
+    regs: Floats  # the register file
+    curves: Curve  # the functions that the code calls
+    time: int  # register: the states that were kept
+    calls: int  # register: the steps that were taken, including dropped ones
+    no_alarm: int  # register: 1 until the first alarm
+    attention: int  # register, set by `screen`: whether a check fails or may fail
+    readable: int  # register, set by `watch`: whether no variable or requirement is NaN
+
+    # WATCH
+    samples: SampledStep  # of every step; null if the plant is not checked
+    tube: Floats  # (step, limit): the proof's bounds on the variables
+    last_row: int  # of the tube; it serves all later steps
+    tube_limits: Registers  # (limit): these receive the current row
     watch: Code
-    region: Region  # or null
-    doubt: Code
-    inquiries: Inquiry  # the first, or null
-    verdict: Code  # it sets the causes' flags
-    journal: Journal
-    fallback: Floats
-    fed: Registers
-    network: Layers  # its matrices are by columns. If it is null, the caller sets the outputs
+    region: RegionTest  # or null
+    screen: Code
+    deferred: DeferredBound  # the first, or null
+    confirm: Code  # sets the causes' flags
+    journal: AlarmTable
+    fallback: Floats  # (action)
+
+    # DECIDE
+    network_input: Registers
+    network: Layers  # with column-major matrices. If it is null, the caller sets the outputs
     neurons: Floats  # the input, then each layer's values
-    outputs: Floats  # the last of those
-    scores: int  # how many they are
-    groups: Ints  # (discrete number, its first score or their count or its least value), or null
-    sent: Registers
-    latest: Registers  # what was sent, once a step is kept
+    outputs: Floats  # the last layer's part of those
+    scores: int  # the number of outputs
+    groups: Ints  # (discrete action, GROUP_COLUMNS); null for continuous actions
+    command: Registers  # the action that is sent
+
+    # DROP and KEEP
+    last_command: Registers  # the newest place of the delay line
     finish: Code
-    memory: Registers  # it is updated only while it is calm
-    updates: Registers
-    kept: Registers
-    next: Registers
-    spare: Floats
-    reports: Registers
-    reported: Floats
+    memory: Registers  # the task's `memory`, which is frozen from the first alarm on
+    updates: Registers  # its next values
+    kept: Registers  # all other state of the program
+    next: Registers  # its next values
+    scratch: Floats  # (kept, then memory): so that all are updated at once
+    reports: Registers  # what `Runtime.status` shows
+    reported: Floats  # their values in the latest state that was kept
 
 
-class Call(Record):
-    cause: int  # of an alarm to raise first, or -1
+class GuardCall(Record):
+    """The kernel's argument."""
+
+    cause: int  # of an alarm to raise first, or NO_CAUSE
     phases: int
     guard: Guard

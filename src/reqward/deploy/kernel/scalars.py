@@ -15,12 +15,12 @@ from reqward.sets.layout import Curve, Layers
 
 
 @jit
-def run(code: Code, curves: Curve, frame: Floats) -> None:
-    """A condition is 1 or 0."""
+def run(code: Code, curves: Curve, regs: Floats) -> None:
+    """Interpret the instructions on the register file. A condition's value is 1 or 0."""
     instructions = code.instructions
     for position in range(code.count):
         now = at(instructions, position)
-        operation, x, y = now.operation, frame[now.x], frame[now.y]
+        operation, x, y = now.operation, regs[now.x], regs[now.y]
         if operation == layout.ADD:
             result = x + y
         elif operation == layout.SUB:
@@ -36,7 +36,7 @@ def run(code: Code, curves: Curve, frame: Floats) -> None:
         elif operation == layout.MAX:
             result = np.maximum(x, y)
         elif operation == layout.WHERE:
-            result = y if x else frame[now.z]
+            result = y if x else regs[now.z]
         elif operation == layout.LE:
             result = 1.0 * (x <= y)
         elif operation == layout.LT:
@@ -56,23 +56,27 @@ def run(code: Code, curves: Curve, frame: Floats) -> None:
             result = np.arctan2(x, y)
         else:
             result = math.nan
-        frame[now.out] = result
+        regs[now.out] = result
 
 
 @jit
 def forward(network: Layers, neurons: Floats) -> Floats:
-    """Fill `neurons` from the input at their start, and return the last layer's values."""
+    """Run the network on the input at the start of `neurons`, and return the last layer's values.
+
+    Each layer's values follow the previous layer's. Its weights are (input, neuron), then its
+    biases.
+    """
     x, weights, curves = neurons, network.weights, network.neurons
     for layer in range(network.count):
         size, count = network.sizes[layer], network.sizes[layer + 1]
-        sums = at(x, size)
+        pre_activation = at(x, size)
         for j in range(count):
-            sums[j] = weights[size * count + j]
+            pre_activation[j] = weights[size * count + j]
         for i in range(size):
             column, given = at(weights, i * count), x[i]
             for j in range(count):
-                sums[j] += column[j] * given
+                pre_activation[j] += column[j] * given
         for j in range(count):
-            sums[j] = value(at(curves, j), sums[j])
-        x, weights, curves = sums, at(weights, (size + 1) * count), at(curves, count)
+            pre_activation[j] = value(at(curves, j), pre_activation[j])
+        x, weights, curves = pre_activation, at(weights, (size + 1) * count), at(curves, count)
     return x

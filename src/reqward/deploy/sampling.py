@@ -1,17 +1,18 @@
-"""Has the guard's kernel simulate a step from several of the states that the readings allow.
+"""Simulates a step from several of the states that the readings allow, in the guard's kernel.
 
-What lies between two such results is within any bounds on them all, so it needs no alarm.
+Any interval that encloses all possible next states contains the simulated ones, and so all that
+lies between them. A reading in that range therefore needs neither an alarm nor an enclosure.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from reqward.deploy.bounds import loop_kernel
+from reqward.deploy.enclosure import loop_kernel
 from reqward.deploy.estimate import Estimator, spanned
+from reqward.deploy.guard_program import BoundRegisters, GuardProgram
 from reqward.deploy.kernel import layout
 from reqward.deploy.tolerance import Tolerance
-from reqward.deploy.watching import Ends, GuardProgram
 from reqward.expr.numeric import Array
 from reqward.loop.assembler import registers
 from reqward.loop.calibration import fewest_substeps
@@ -22,26 +23,26 @@ from reqward.plant.model import ODE_STEPS
 from reqward.task.task import Task
 
 
-class Trials:
-    """It must live as long as the tables that it makes."""
+class StepSampler:
+    """Makes the `layout.SampledStep` tables, and owns their memory, so it must outlive them."""
 
     def __init__(self, task: Task, program: GuardProgram, estimator: Estimator) -> None:
         assert task.plant
         self._task, self._plant, self._program = task, task.plant, program
         self._loop, self._batches = open_loop(task.plant), list[Episodes]()
-        self._corners, gusts = np.split(self._signs(estimator), [len(task.plant.constant)])
-        shares = np.repeat((gusts + 1) / 2, self._loop.pieces, axis=0)
-        self._gusts = self._loop.noise[:, :1] + shares * np.diff(self._loop.noise)
+        self._corners, disturbances = np.split(self._signs(estimator), [len(task.plant.constant)])
+        shares = np.repeat((disturbances + 1) / 2, self._loop.pieces, axis=0)
+        self._disturbances = self._loop.noise[:, :1] + shares * np.diff(self._loop.noise)
 
-    def table(self, substeps: int, ends: Ends) -> Table:
-        """Return the `layout.Trials` of the latest step."""
+    def table(self, substeps: int, ends: BoundRegisters) -> Table:
+        """Return the table that simulates the latest step in so many `substeps`, into `ends`."""
         now, before = self._program.earlier(0), self._program.earlier(1)
         batch = Episodes(self._loop, None, LANES, 1, Integration(substeps), history=True)
-        batch.disturbances[0, : len(self._gusts)] = self._gusts
+        batch.disturbances[0, : len(self._disturbances)] = self._disturbances
         batch.run()
         self._batches.append(batch)
         return Table(
-            layout.Trials,
+            layout.SampledStep,
             function=loop_kernel(),
             call=batch.address,
             centre=registers(before.centre),
@@ -49,26 +50,29 @@ class Trials:
             corners=np.ascontiguousarray(self._corners),
             action=registers(now.action),
             starts=batch.starts,
-            actions=batch.disturbances[0, len(self._gusts) :],
+            actions=batch.disturbances[0, len(self._disturbances) :],
             ends=batch.history[1],
             low=registers(ends.low),
             high=registers(ends.high),
         )
 
     def substeps(self, tolerance: Tolerance, share: float) -> int:
-        """Return how few keep an ode's error within this `share` of the tolerance, at the start."""
+        """Return the fewest substeps that err by this `share` of the tolerance at the start."""
         if not (self._plant.continuous and self._task.start and tolerance.share):
             return ODE_STEPS
         states, actions = tolerance.samples
-        gusts = np.repeat(self._loop.noise[:, :1], len(states), axis=1)
-        scenarios = Scenarios(states.T, np.vstack([gusts, actions.T])[None])
+        disturbances = np.repeat(self._loop.noise[:, :1], len(states), axis=1)
+        scenarios = Scenarios(states.T, np.vstack([disturbances, actions.T])[None])
         units, wanted = np.array(self._task.state_units()), tolerance.share * share
         return min(fewest_substeps(self._loop, None, scenarios, units, wanted), ODE_STEPS)
 
     def _signs(self, estimator: Estimator) -> Array:
-        """Return where each lane starts and what disturbs it, as (entry then disturbance, lane).
-        The first is the likeliest. The next take each state to its extremes, as the slopes at the
-        start set's middle have it, and the rest are at random."""
+        """Return each lane's corner as -1, 0 or 1, with the shape (entry then disturbance, lane).
+
+        Lane 0 is the centre. The others are pairs of opposite corners: first those that take each
+        next state to its extremes, by the signs of the Jacobian at the start set's middle, then
+        random ones.
+        """
         plant, entries = self._plant, len(self._plant.constant)
         count = entries + len(plant.disturbances)
         given = self._task.start_box() if self._task.start else [(0, 0)] * entries

@@ -1,4 +1,4 @@
-"""Has the guard's kernel enclose a loop, from boxes whose sides are in its registers."""
+"""Sets up a reachability computation that the guard's kernel runs from a box in its registers."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reqward.deploy.guard_program import BoundRegisters
 from reqward.deploy.kernel import layout
-from reqward.deploy.watching import Ends
 from reqward.loop.assembler import registers
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel import kernel
@@ -21,17 +21,24 @@ def loop_kernel() -> int | None:
     return ctypes.cast(kernel.function, ctypes.c_void_p).value
 
 
-def bounds_table(
-    encloser: Encloser, steps: int, centre: Sequence[int], radius: Sequence[int], ends: Ends
+def enclosure_table(
+    encloser: Encloser,
+    steps: int,
+    centre: Sequence[int],
+    radius: Sequence[int],
+    ends: BoundRegisters,
 ) -> Table:
-    """Return a `layout.Bounds` on the first reports after so many steps. `centre` and `radius` are
-    those of the loop's origins, and then of each step's disturbances."""
+    """Return a `layout.EnclosureCall` that writes bounds on the loop's first reports to `ends`.
+
+    The bounds are those after `steps` steps. `centre` and `radius` are the registers of the loop's
+    origins (the state, then the uncertain constants), followed by each step's disturbances.
+    """
     origins, width = encloser.loop.origins, encloser.loop.on_forms.disturbances
     assert len(centre) == len(radius) == origins + steps * width
     given = np.zeros((len(centre), 2))
     reach = encloser.standing(given[:origins], steps, given[origins:].reshape(steps, width, 2))
     return Table(
-        layout.Bounds,
+        layout.EnclosureCall,
         function=loop_kernel(),
         call=Table(Call, command=ENCLOSE, record=reach),
         reach=reach,

@@ -1,15 +1,17 @@
-"""What the guard is told beside the flat observation, and how a task's trees come to read it."""
+"""The terms of a task that the flat observation does not decide, such as reads of `info`.
+
+Python evaluates each such external term before a step, and writes it to a register of its own.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from reqward.deploy.signals import HiddenError, Signals, places
-from reqward.deploy.spaces import Space
-from reqward.expr.numeric import FLOATS, READ_FAULTS
+from reqward.deploy.signals import HiddenError, Signals, places, read_index
+from reqward.deploy.spaces import Action, Observation, Space
+from reqward.expr.numeric import FLOATS, READ_FAULTS, Array
 from reqward.expr.program import Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, Expr, name, number
 from reqward.loop.assembler import Assembler
@@ -17,12 +19,14 @@ from reqward.loop.past import held
 from reqward.monitor.undefined import first_undefined
 from reqward.task.task import INPUTS, Task
 
-_OF_STEP = {"reward", "terminated"}  # which the start state has none of
+_OF_STEP = {"reward", "terminated"}  # inputs that only a step has, and not the start state
 
 
 class UnreadableError(Exception):
-    """A term has no value in this state. Its arguments are that term and the fault, or there are
-    none if each term can be read alone."""
+    """An external term has no value in this state.
+
+    Its arguments are the term and the exception. It has none if each term can be evaluated alone.
+    """
 
     def __str__(self) -> str:
         if not self.args:
@@ -30,9 +34,12 @@ class UnreadableError(Exception):
         return "{} is not one number ({!r})".format(*self.args)
 
 
-class Variables:
-    """The `names` that the guard follows, and their `definitions`. A robot need not supply entries
-    of `info` or `env` that no requirement reads."""
+class GuardVariables:
+    """The variables that the guard follows: their `names` and `definitions`.
+
+    A robot need not supply entries of `info` or `env` that no requirement reads, so those variables
+    are left out of `task`. With `on_plant`, variables are read from the plant's true state.
+    """
 
     def __init__(self, task: Task, on_plant: bool) -> None:
         used = task.used_variables()
@@ -55,20 +62,23 @@ class Variables:
         self.info_keys = [*sorted(keys), *sorted(self.of_step)]
 
     def undefined(self, values: Iterable[float], info: Collection[str]) -> str:
-        """Return what is wrong with the first variable that is NaN, or else with a requirement."""
+        """Return a "nan" alarm's message, from the variables' values and the keys of `info`."""
         undefined = [key for key, x in zip(self.names, values, strict=True) if math.isnan(x)]
         if found := first_undefined(self.signals, undefined, info):
             return 'the variable "{}" is NaN. {}'.format(*found)
         return "a requirement evaluates to NaN"
 
 
-class ToldSignals(Signals):
-    """Nothing is hidden: a term that the flat observation does not decide gets a register, which
-    is in `told`. `true` are the registers of the plant's state and uncertain constants."""
+class ExternalSignals(Signals):
+    """Rewrites trees as `Signals` does, but gives a register to each term that is hidden.
+
+    `external` maps those terms to their registers. `true` are the registers of the plant's state
+    and uncertain constants.
+    """
 
     def __init__(
         self,
-        variables: Variables,
+        variables: GuardVariables,
         spaces: tuple[Space, Space],
         assembler: Assembler,
         true: Sequence[int],
@@ -76,7 +86,7 @@ class ToldSignals(Signals):
         self.definitions, self._shown, self._hidden = {}, {}, {}
         self._places, self._variables = places(*spaces), variables
         self._assembler, self._true = assembler, true
-        self.told: dict[Expr, int] = {}
+        self.external: dict[Expr, int] = {}
         task, table = variables.task, variables.definitions
         wanted = [*variables.names, *(task.machine.events if task.machine else ())]
         conditions = (r.condition for r in task.requirements if not r.is_machine)
@@ -88,7 +98,7 @@ class ToldSignals(Signals):
         if tree.op == "name" or source == "memory":
             return tree
         if source == "true":
-            return held(self._true[int(tree.path[1])])  # type: ignore[arg-type]
+            return held(self._true[read_index(tree)])
         if source in _OF_STEP - self._variables.of_step:
             return number(0)
         if not (item is None and (source or tree.op in REDUCERS or tree.op == "apply")):
@@ -98,23 +108,26 @@ class ToldSignals(Signals):
                 return super().__call__(tree)
         except HiddenError:
             pass
-        if tree not in self.told:
-            [self.told[tree]] = self._assembler.new(1)
-        return held(self.told[tree])
+        if tree not in self.external:
+            [self.external[tree]] = self._assembler.new(1)
+        return held(self.external[tree])
 
 
 class _Attributes:
     """Stands in for `env`, whose attributes a robot supplies in `info`."""
 
-    def __init__(self, info: Mapping[str, Any]) -> None:
+    def __init__(self, info: Mapping[str, object]) -> None:
         self.get_wrapper_attr = info.__getitem__
 
 
-class Told:
-    """Works out the terms that are told, in Python. A state counts only once it is accepted."""
+class ExternalTerms:
+    """Evaluates the external terms, whose values belong in `registers`.
 
-    def __init__(self, variables: Variables, told: Mapping[Expr, int]) -> None:
-        self.registers, self._trees = [*told.values()], tuple(told)
+    What their `prev`s remember advances only on `accept`, so that a dropped step leaves no trace.
+    """
+
+    def __init__(self, variables: GuardVariables, external: Mapping[Expr, int]) -> None:
+        self.registers, self._trees = [*external.values()], tuple(external)
         self._definitions = variables.definitions
         self.reads = inputs_used(self._definitions, self._trees)
         self._run = Program(INPUTS, self._definitions, self._trees).function(FLOATS)
@@ -123,13 +136,15 @@ class Told:
         self.reset()
 
     def reset(self) -> None:
-        self._memory: tuple[Any, ...] | None = None
-        self._pending: tuple[Any, ...] | None = None
+        self._memory: tuple[object, ...] | None = None
+        self._pending: tuple[object, ...] | None = None
 
     def accept(self) -> None:
         self._memory = self._pending
 
-    def __call__(self, obs: Any, action: Any, info: Mapping[str, Any], true: Any) -> list[float]:
+    def __call__(
+        self, obs: Observation, action: Action, info: Mapping[str, object], true: Array | None
+    ) -> list[float]:
         ends = [info.get(key, math.nan) for key in ("terminated", "reward")]
         ends = [0.0, 0.0] if self._memory is None else ends
         inputs = obs, action, info, _Attributes(info), true, *ends

@@ -1,5 +1,8 @@
-"""The controller's program, with what only the Python guard has: a state that may be given, terms
-that are told, and reports. Its requirements are judged on the readings as they are."""
+"""The controller's program, extended with what only the Python guard has.
+
+That is a state that may be given, external terms, deferred bounds and reports. Its `checks` judge
+the readings as they are; `deploy.checks` then allows for their uncertainty.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from reqward.deploy.estimate import ROUNDING, Estimator
+from reqward.deploy.external import ExternalSignals, GuardVariables
 from reqward.deploy.kernel import layout
-from reqward.deploy.program import FLOAT32_MAX, Controller, Kept
-from reqward.deploy.signals import Signals
+from reqward.deploy.program import FLOAT32_MAX, Carried, ControllerProgram
+from reqward.deploy.signals import Signals, read_index
 from reqward.deploy.spaces import Space
-from reqward.deploy.told import ToldSignals, Variables
 from reqward.expr.tree import FALSE, Expr, call, name, number
 from reqward.loop.assembler import Code, Writer
 from reqward.loop.past import held
@@ -21,80 +24,94 @@ from reqward.native.memory import Table
 from reqward.task import stages
 
 
-class State(NamedTuple):
-    """The registers of what is known of one state."""
+class StateRegisters(NamedTuple):
+    """The registers of one state's box, and of the action that led to it."""
 
     centre: list[int]
     radius: list[int]
-    action: list[int]  # that led to it
+    action: list[int]
 
 
-class Ends(NamedTuple):
-    """The registers of some bounds."""
+class BoundRegisters(NamedTuple):
+    """The registers of a vector's lower and upper bounds."""
 
     low: list[int]
     high: list[int]
 
 
-class GuardProgram(Controller):
-    """`reports` has the registers of what `Runtime.status` shows, by kind.
+class GuardProgram(ControllerProgram):
+    """Every step runs `watch`, and then `screen`, which decides whether it needs attention.
 
-    Every step runs `watch` and `doubt`. Only one in which a check fails or is in doubt goes on to
-    the `inquiries` and the `verdict`, to which `ask` writes.
+    Only such a step goes on to the `deferred` bounds, each after its prelude, and then to
+    `confirm`, which sets the alarms' flags. Code that is written to `confirm` becomes the prelude
+    of the next bound that is deferred, if there is one.
+
+    Attributes:
+        state: The registers of a state that the user gives; `given` says whether there is one.
+        states: The latest state's box, then those of the earlier ones that a check needs.
+        finite: The register of whether the observation and the given state fit in float32.
+        finished: The register of whether the task's target ends the episode in this state.
+        lost: The register of whether the machine has failed.
+        reports: The registers of what `Runtime.status` shows, by kind.
     """
 
     def __init__(
         self,
-        variables: Variables,
+        variables: GuardVariables,
         spaces: tuple[Space, Space],
         size: int,
         estimator: Estimator | None,
     ) -> None:
         self.variables, self._estimator, task = variables, estimator, variables.task
         super().__init__(task, spaces, size, proven=False)
-        self._inputs["action"], self.memory = self.line[: len(self.sent)], self._inputs["memory"]
-        self.time, self.doubt, self.verdict = self._time, Code(), Code()
-        self.inquiries: list[Table] = []
-        self.calm, self.calls, self.age = self.assembler.new(3)
-        self.states = [State(self._true, self._radii(), self._inputs["action"])]
+        self._inputs["action"], self.memory = (
+            self.delay_line[: len(self.command)],
+            self._inputs["memory"],
+        )
+        self.time, self.screen, self.confirm = self._time, Code(), Code()
+        self.deferred: list[Table] = []
+        self.no_alarm, self.calls, self.age = self.assembler.new(3)
+        self.states = [StateRegisters(self._true, self._radii(), self._inputs["action"])]
         self.reports = self._reports()
         values = [call("le", held(x), held(x)) for x in self.reports["values"]]
-        self.readable = self.write(call("and", *values, *self._numbers[len(self.memory) :]))
+        self.readable = self.write(call("and", *values, *self._defined[len(self.memory) :]))
         sizes = (call("abs", held(x)) for x in (*self.obs, *self.state))
         self.finite = self.write(call("and", *(call("le", x, FLOAT32_MAX) for x in sizes)))
 
     def write(self, tree: Expr, code: Code | None = None) -> int:
+        """Write a tree to `code`, or else to `watch`, and return its register."""
         return self._writer({}, code).write([tree])[0]
 
-    def ask(self, tree: Expr) -> Expr:
-        """Work a tree out after the inquiries so far, and return what stands for its value."""
-        return held(self.write(tree, self.verdict))
+    def write_confirm(self, tree: Expr) -> Expr:
+        """Write a tree after the bounds deferred so far, and return a tree that reads its value."""
+        return held(self.write(tree, self.confirm))
 
-    def inquire(self, wanted: Expr, **method: Table) -> None:
-        """Add a `layout.Inquiry`. Where it is not `wanted`, its results mean nothing."""
-        register = self.write(wanted, self.verdict)
-        inquiry = Table(layout.Inquiry, ask=self.verdict.table(), wanted=register, **method)
-        if self.inquiries:
-            self.inquiries[-1].set(after=inquiry)
-        self.inquiries, self.verdict = [*self.inquiries, inquiry], Code()
+    def defer(self, wanted: Expr, **method: Table) -> None:
+        """Add a `layout.DeferredBound`. Its results are valid only where it is `wanted`."""
+        register = self.write(wanted, self.confirm)
+        bound = Table(layout.DeferredBound, prelude=self.confirm.table(), wanted=register, **method)
+        if self.deferred:
+            self.deferred[-1].set(after=bound)
+        self.deferred, self.confirm = [*self.deferred, bound], Code()
 
-    def ends(self, count: int) -> Ends:
-        return Ends(self.assembler.new(count), self.assembler.new(count))
+    def ends(self, count: int) -> BoundRegisters:
+        return BoundRegisters(self.assembler.new(count), self.assembler.new(count))
 
-    def action_radius(self, state: State) -> list[int]:
+    def action_radius(self, state: StateRegisters) -> list[int]:
         """Return how far the action may be off for its rounding. A discrete one is exact."""
         if self._task.plant and self._task.plant.choices:
             return [self.assembler.constant(0.0)]
         sizes = (call("abs", held(x)) + 1 for x in state.action)
-        return [self.write(size * ROUNDING, self.verdict) for size in sizes]
+        return [self.write(size * ROUNDING, self.confirm) for size in sizes]
 
     def carry(self, register: int, following: int, start: float = 0.0) -> None:
-        self._kept.append(Kept(register, start, following))
+        """Make a register part of the program's state: it takes `following` after each step."""
+        self._kept.append(Carried(register, start, following))
 
-    def earlier(self, steps: int) -> State:
-        """Return the state of so many steps ago, which is kept from now on."""
+    def earlier(self, steps: int) -> StateRegisters:
+        """Return the state of so many steps ago, and have the program remember that far back."""
         while len(self.states) <= steps:
-            self.states.append(State(*map(self._copies, self.states[-1])))
+            self.states.append(StateRegisters(*map(self._copies, self.states[-1])))
         return self.states[steps]
 
     def on_plant(self, trees: Iterable[Expr]) -> list[int]:
@@ -102,17 +119,17 @@ class GuardProgram(Controller):
         assert self._task.plant
 
         def leaf(tree: Expr) -> int:
-            return self._true[int(tree.path[1])]  # type: ignore[arg-type]
+            return self._true[read_index(tree)]
 
         return Writer(self.assembler, self.watch, self._task.plant.definitions, leaf).write(trees)
 
     def _copies(self, registers: Sequence[int]) -> list[int]:
         copies = self.assembler.new(len(registers))
-        self._kept += map(Kept, copies, [0.0] * len(copies), registers)
+        self._kept += map(Carried, copies, [0.0] * len(copies), registers)
         return copies
 
     def _new_signals(self, spaces: tuple[Space, Space]) -> Signals:
-        """The true state is the one that is `given`, or else the middle of what is read."""
+        """Also lay out the true state: the given one, or else the centre of the readings' box."""
         estimator, plant, assembler = self._estimator, self._task.plant, self.assembler
         [self.given] = assembler.new(1)
         self.state = assembler.new(len(plant.state) if plant and estimator else 0)
@@ -123,12 +140,12 @@ class GuardProgram(Controller):
                 read = do("sub", self.obs[place], assembler.constant(estimator.noise.centre[item]))
                 self._true[item] = do("where", self.given, self.state[item], read)
             self._true += map(assembler.constant, plant.nominal)
-        signals = ToldSignals(self.variables, spaces, assembler, self._true)
-        self.told = signals.told
+        signals = ExternalSignals(self.variables, spaces, assembler, self._true)
+        self.external = signals.external
         return signals
 
     def _radii(self) -> list[int]:
-        """As `Estimate.radius`."""
+        """Write `Estimate.radius` for each entry of the true state."""
         if not (estimator := self._estimator):
             return []
         exact, read = (estimator.spread(given).tolist() for given in (True, False))
@@ -139,7 +156,7 @@ class GuardProgram(Controller):
         return radii
 
     def _reports(self) -> dict[str, list[int]]:
-        """The tallies are the monitor's own, whose running values become kept registers."""
+        """Write the reports. The tallies are the monitor's recurrences, kept in registers."""
         task, running, lasts = self._task, dict[str, Expr](), dict[Expr, int]()
 
         def lowered(tree: Expr) -> Expr:
@@ -169,6 +186,6 @@ class GuardProgram(Controller):
         return {key: [self.write(self._signals(x)) for x in part] for key, part in parts.items()}
 
 
-def some(counts: Iterable[Expr]) -> Expr:
-    """Return whether any of some conditions, or sums of them, holds. It is quicker than "or"."""
+def any_true(counts: Iterable[Expr]) -> Expr:
+    """Return whether any of some conditions, or sums of them, holds: a sum is faster than "or"."""
     return call("gt", call("add", *[*counts] or [number(0)]), 0)
