@@ -70,7 +70,7 @@ class Form(NamedTuple):
 
 class _Paired(Encloser):
     def _table(self, *args):
-        (table := super()._table(*args)).set(pairing=1)
+        (table := super()._table(*args)).set(second_order=1)
         return table
 
 
@@ -85,7 +85,7 @@ def forms(loop, boxes, steps=0, network=None, paired=False, symbols=400):
         tape = encloser.taped(ends, steps)
         addresses = tape._table.target("history").reshape(steps + 1, -1)[steps]
         for report, address in enumerate(addresses.tolist() if addresses.all() else ()):
-            x = _read(address, 1, dtype_of(layout.Form))[0]
+            x = _read(address, 1, dtype_of(layout.AffineForm))[0]
             terms = _read(int(x["terms"]), int(x["rows"]) * LANES, np.dtype(float))
             head = x["slack"], x["low"], x["high"], x["centre"]
             parts[report, :, box] = np.pad([*head, *terms], (0, symbols - len(terms)))

@@ -3,9 +3,13 @@
 Expressions and network layers both use it. A row is plain arithmetic, so that it runs on NumPy's
 arrays, and compiles for one number and for lanes.
 
-On [l, u] take the chord's slope s. Then f(x) - s x is extreme at an end, at a kink, or where
-f'(x) = s, so a row need only name those points. If they have no closed form, it names the two
-inflections of f, and `_searched` finds them.
+A linear relaxation of f on [l, u] with the slope s is
+
+    min g <= f(x) - s x <= max g,   where g(x) = f(x) - s x on [l, u].
+
+g is extreme at an end or at a critical point: a kink, or a solution of f'(x) = s. So a row need
+only list its critical points. A point too many is harmless, and one too few is unsound. If they
+have no closed form, `_smooth_rectifier` finds them from the two inflection points of f.
 """
 
 from __future__ import annotations
@@ -13,23 +17,30 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from reqward.expr.special import erf, erfc
 from reqward.expr.tree import Expr, call
 
-NONE = math.nan  # in place of a point, or of a bound
+Real: TypeAlias = Any
+"""A float, an array of floats or the kernel's `Lanes`: one formula serves all three."""
+Points = tuple[float, float, float]  # critical points, padded with NONE
+
+NONE = math.nan  # no such point, or no known bound
 FAR = 50.0  # beyond this, a function that has `asymptotes` is within 1e-19 of them
 SEARCH_TOLERANCE = 1e-15  # of |x|: how far f(x) - s x at a searched point is from its extreme
 _SECANT_STEPS, _STEPS = 12, 120  # of a search; 108 halvings leave no float64 to choose from
+_ROUND_UP = 1.0001  # the factor on a computed bound on a third derivative, to cover its rounding
 _GELU_GAIN, _GELU_CUBIC = math.sqrt(8 / math.pi), 0.044715  # Hendrycks and Gimpel, 2016
 
 
 class Accuracy(NamedTuple):
-    """What a proof assumes of a float32 implementation: it is right to
-    relative |f(x)| + absolute max(1, |parameter|) + of_argument |x|, apart from underflow."""
+    """The error that a proof assumes of a float32 implementation, apart from underflow:
+
+    |error| <= relative |f(x)| + absolute max(1, |parameter|) + of_argument |x|.
+    """
 
     relative: float = 0.0
     absolute: float = 0.0
@@ -38,18 +49,22 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class Function:
-    """Each part takes a `Curve` first, for its parameters."""
+    """A row of the table. Each callable takes a `Curve` first, for its parameters."""
 
-    value: Callable[[Any, Any], Any]  # at x
-    derivative: Callable[[Any, Any, Any], Any]  # at x, where the value is y
-    turns: Callable[[Any, Any, Any, Any], Any]  # three points from l on: kinks, and where f' = s
-    third: Callable[[Any, Any, Any], Any] = lambda f, low, high: NONE  # bounds |f'''| on [l, u]
+    value: Callable[[Curve, Real], Real]  # f(x)
+    derivative: Callable[[Curve, Real, Real], Real]  # f'(x), given x and y = f(x)
+    # Given s, l and u: the kinks, and the solutions of f'(x) = s. Those outside [l, u] are ignored.
+    # A periodic function gives the first ones from l on.
+    critical_points: Callable[[Curve, float, float, float], Points]
+    # Given l and u: a bound on the size of the third derivative, for second-order relaxations.
+    third_derivative_bound: Callable[[Curve, float, float], float] = lambda f, low, high: NONE
     monotone: bool = True
     exact: bool = False  # float64 computes it without rounding
-    periodic: bool = False
+    periodic: bool = False  # with the period 2 pi
     underflows: bool = False  # float64 may give 0 where the value is not
-    limits: tuple[float, float] = (-math.inf, math.inf)
-    searched: bool = False  # its value and its turns are right to a share of |x|, not of |f(x)|
+    limits: tuple[float, float] = (-math.inf, math.inf)  # bounds on all its values
+    # Its critical points are found numerically, so errors are relative to |x| and not to |f(x)|.
+    searched: bool = False
     asymptotes: tuple[float, float] | None = None  # their slopes, on the left and on the right
     # The derivative again, as a tree over x and y. Expressions may call a function that has one.
     tree: Callable[[Expr, Expr], Expr] | None = None
@@ -57,7 +72,7 @@ class Function:
     float32: Accuracy = Accuracy(NONE)  # noqa: RUF009  (it is a tuple)
 
 
-def _tangent_point(derivative: Any, slope: float, a: float, b: float) -> float:
+def _tangent_point(derivative: Callable[[float], float], slope: float, a: float, b: float) -> float:
     """Return p in [a, b] with f'(p) = slope, where f' is monotone, or NONE if there is none.
 
     It is regula falsi with the Illinois rule, and then bisection. Where g = f - slope x is convex
@@ -84,19 +99,24 @@ def _tangent_point(derivative: Any, slope: float, a: float, b: float) -> float:
     return b
 
 
-def _searched(
-    value: Callable[[Any], Any],
-    derivative: Callable[[Any], Any],
+def _smooth_rectifier(
+    value: Callable[[Real], Real],
+    derivative: Callable[[Real], Real],
     inflections: tuple[float, float],
     third: float,
     least: float,
-    **facts: Any,
+    float32: Accuracy,
+    operator: str = "",
 ) -> Function:
-    """Return the row of a smooth rectifier. Its derivative is monotone on each side of its two
-    `inflections` and between them, `third` bounds |f'''|, and it is at least `least`."""
+    """Return the row of a function such as GELU, whose critical points have no closed form.
+
+    f' is monotone on each of the three pieces into which the `inflections` cut the line, so each
+    holds at most one solution of f'(x) = s. `third` bounds the size of the third derivative, and
+    `least` is a lower bound on f.
+    """
     first, second = inflections
 
-    def turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+    def critical_points(f: Curve, slope: float, low: float, high: float) -> Points:
         return (
             _tangent_point(derivative, slope, max(low, -FAR), min(high, first)),
             _tangent_point(derivative, slope, max(low, first), min(high, second)),
@@ -106,13 +126,14 @@ def _searched(
     return Function(
         lambda f, x: value(x),
         lambda f, x, y: derivative(x),
-        turns,
+        critical_points,
         lambda f, low, high: third,
         monotone=False,
         limits=(least, math.inf),
         searched=True,
         asymptotes=(0.0, 1.0),
-        **facts,
+        operator=operator,
+        float32=float32,
     )
 
 
@@ -120,103 +141,111 @@ def _one_less_square(x: Expr) -> Expr:
     return call("sub", 1, call("pow", x, 2))
 
 
-def _sigmoid(x: Any) -> Any:
+def _sigmoid(x: Real) -> Real:
     return 1 / (1 + np.exp(-x))
 
 
-def _softplus(x: Any) -> Any:
+def _softplus(x: Real) -> Real:
     """log(1 + exp(x)), without overflow."""
     return np.maximum(x, 0.0) + np.log1p(np.exp(-abs(x)))
 
 
-def _normal(x: Any) -> Any:
+def _normal_cdf(x: Real) -> Real:
     """The standard normal distribution function."""
     return 0.5 * erfc(-math.sqrt(0.5) * x)
 
 
-def _gelu_gate(x: Any) -> Any:
+def _gelu_gate(x: Real) -> Real:
     """(1 + tanh(u)) / 2 = sigmoid(2 u), for u = sqrt(2 / pi) (x + 0.044715 x^3)."""
     return _sigmoid(_GELU_GAIN * (x + _GELU_CUBIC * x * x * x))
 
 
-def _gelu_tanh_derivative(x: Any) -> Any:
+def _gelu_tanh_derivative(x: Real) -> Real:
     gate = _gelu_gate(x)
     return gate + gate * (1 - gate) * x * _GELU_GAIN * (1 + 3 * _GELU_CUBIC * x * x)
 
 
-def _silu_derivative(x: Any) -> Any:
+def _silu_derivative(x: Real) -> Real:
     gate = _sigmoid(x)
     return gate + gate * (1 - gate) * x
 
 
-def _mish_derivative(x: Any) -> Any:
+def _mish_derivative(x: Real) -> Real:
     gate = np.tanh(_softplus(x))
     return gate + (1 - gate * gate) * _sigmoid(x) * x
 
 
-def _erf_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _erf_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve f' = 2 exp(-x^2) / sqrt(pi) = s."""
     x = np.sqrt(np.maximum(-np.log(abs(slope) * (math.sqrt(math.pi) / 2)), 0.0))
     return x, -x, NONE
 
 
-def _sine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _sine_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve cos x = s."""
     x = np.arccos(np.minimum(np.maximum(slope, -1.0), 1.0))
     turn = 2 * math.pi
     return x + turn * np.ceil((low - x) / turn), turn * np.ceil((low + x) / turn) - x, NONE
 
 
-def _cosine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _cosine_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve -sin x = s."""
     x = np.arcsin(np.minimum(np.maximum(-slope, -1.0), 1.0))
     y, turn = math.pi - x, 2 * math.pi
     return x + turn * np.ceil((low - x) / turn), y + turn * np.ceil((low - y) / turn), NONE
 
 
-def _arcsine_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _arcsine_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve |f'| = 1 / sqrt(1 - x^2) = |s|, for asin and acos."""
     x = np.sqrt(1 - 1 / (slope * slope))
     return x, -x, NONE
 
 
-def _arctangent_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _arctangent_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve 1 / (1 + x^2) = s."""
     x = np.sqrt(1 / slope - 1)
     return x, -x, NONE
 
 
-def _tanh_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _tanh_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve 1 / cosh(x)^2 = s."""
     x = np.arccosh(1 / np.sqrt(np.minimum(abs(slope), 1.0)))
     return x, -x, NONE
 
 
-def _sigmoid_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _sigmoid_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve 1 / (4 cosh(x / 2)^2) = s."""
     x = 2 * np.arccosh(1 / np.sqrt(np.minimum(4 * abs(slope), 1.0)))
     return x, -x, NONE
 
 
-def _power_turns(f: Any, slope: Any, low: Any, high: Any) -> Any:
+def _power_points(f: Curve, slope: float, low: float, high: float) -> Points:
+    """Solve p x^(p - 1) = s. The third point is the floor `low`, or 0."""
     x = np.power(abs(slope / f.parameter), 1 / (f.parameter - 1))
     return x, -x, max(f.low, 0.0)
 
 
-def _tanh_third(f: Any, low: Any, high: Any) -> Any:
+def _tanh_third_derivative(f: Curve, low: float, high: float) -> float:
     """With t = tanh^2, tanh''' = 2 (3 t - 1) (1 - t). Its size falls from 2 at t = 0, has a last
     peak of 2/3 at t = 2/3, and is at most 4 (1 - t)."""
     sech2 = 1 / np.cosh(max(low, -high, 0.0)) ** 2
-    return 1.0001 * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2))
+    return _ROUND_UP * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2))
 
 
-def _sigmoid_third(f: Any, low: Any, high: Any) -> Any:
+def _sigmoid_third_derivative(f: Curve, low: float, high: float) -> float:
     """sigmoid(x) = (1 + tanh(x / 2)) / 2."""
     sech2 = 1 / np.cosh(max(low, -high, 0.0) / 2) ** 2
-    return 1.0001 * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2)) / 16
+    return _ROUND_UP * max(2 * (3 * sech2 - 2) * sech2, min(2 / 3, 4 * sech2)) / 16
 
 
-def _power_third(f: Any, low: Any, high: Any) -> Any:
+def _power_third_derivative(f: Curve, low: float, high: float) -> float:
     p, near, far = f.parameter, max(low, -high, 0.0), max(-low, high)
     if low < f.low:
         return NONE
     return 0.0 if p == 2 else abs(p * (p - 1) * (p - 2)) * max(near ** (p - 3), far ** (p - 3))
 
 
-def _saturation(f: Any, x: Any) -> Any:
+def _saturation(f: Curve, x: Real) -> Real:
     """The identity on [low, high], with slope `leak` outside: clip, ReLU, leaky ReLU."""
     inside = np.minimum(np.maximum(x, f.low), f.high)
     return inside + f.leak * (x - inside) if f.leak else inside
@@ -237,14 +266,14 @@ FUNCTIONS = {
         monotone=False,
         exact=True,
     ),
-    # Of max(x, low). That floor keeps a variance's root defined where a bound on it is loose.
+    # max(x, low)^p. That floor keeps a variance's root defined where a bound on it is loose.
     "power": Function(
         lambda f, x: np.power(np.maximum(x, f.low), f.parameter),
         lambda f, x, y: (
             (x >= f.low) * f.parameter * np.power(np.maximum(x, f.low), f.parameter - 1)
         ),
-        _power_turns,
-        _power_third,
+        _power_points,
+        _power_third_derivative,
         underflows=True,
         float32=Accuracy(5e-7),
     ),
@@ -278,7 +307,7 @@ FUNCTIONS = {
     "sin": Function(
         lambda f, x: np.sin(x),
         lambda f, x, y: np.cos(x),
-        _sine_turns,
+        _sine_points,
         lambda f, low, high: 1.0,
         monotone=False,
         periodic=True,
@@ -290,7 +319,7 @@ FUNCTIONS = {
     "cos": Function(
         lambda f, x: np.cos(x),
         lambda f, x, y: -np.sin(x),
-        _cosine_turns,
+        _cosine_points,
         lambda f, low, high: 1.0,
         monotone=False,
         periodic=True,
@@ -302,19 +331,19 @@ FUNCTIONS = {
     "asin": Function(
         lambda f, x: np.arcsin(x),
         lambda f, x, y: 1 / np.sqrt(1 - x * x),
-        _arcsine_turns,
+        _arcsine_points,
         tree=lambda x, y: call("div", 1, call("sqrt", _one_less_square(x))),
     ),
     "acos": Function(
         lambda f, x: np.arccos(x),
         lambda f, x, y: -1 / np.sqrt(1 - x * x),
-        _arcsine_turns,
+        _arcsine_points,
         tree=lambda x, y: call("div", -1, call("sqrt", _one_less_square(x))),
     ),
     "atan": Function(
         lambda f, x: np.arctan(x),
         lambda f, x, y: 1 / (1 + x * x),
-        _arctangent_turns,
+        _arctangent_points,
         lambda f, low, high: 2.0,
         tree=lambda x, y: call("div", 1, call("pow", x, 2) + 1),
         operator="Atan",
@@ -323,8 +352,8 @@ FUNCTIONS = {
     "tanh": Function(
         lambda f, x: np.tanh(x),
         lambda f, x, y: 1 - y * y,
-        _tanh_turns,
-        _tanh_third,
+        _tanh_points,
+        _tanh_third_derivative,
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
         tree=lambda x, y: _one_less_square(y),
@@ -334,8 +363,8 @@ FUNCTIONS = {
     "sigmoid": Function(
         lambda f, x: _sigmoid(x),
         lambda f, x, y: y * (1 - y),
-        _sigmoid_turns,
-        _sigmoid_third,
+        _sigmoid_points,
+        _sigmoid_third_derivative,
         underflows=True,
         limits=(0, 1),
         asymptotes=(0.0, 0.0),
@@ -346,7 +375,7 @@ FUNCTIONS = {
     "erf": Function(
         lambda f, x: erf(x),
         lambda f, x, y: 2 / math.sqrt(math.pi) * np.exp(-(x * x)),
-        _erf_turns,
+        _erf_points,
         lambda f, low, high: 2.26,  # 4 / sqrt(pi), at 0
         limits=(-1, 1),
         asymptotes=(0.0, 0.0),
@@ -376,15 +405,15 @@ FUNCTIONS = {
         asymptotes=(0.0, 1.0),
         float32=Accuracy(0, 5e-7),
     ),
-    "gelu": _searched(
-        lambda x: x * _normal(x),
-        lambda x: _normal(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
+    "gelu": _smooth_rectifier(
+        lambda x: x * _normal_cdf(x),
+        lambda x: _normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
         inflections=(-math.sqrt(2), math.sqrt(2)),
         third=0.78,
         least=-0.17,
         float32=Accuracy(0, 0, 1e-6),
     ),
-    "gelu_tanh": _searched(
+    "gelu_tanh": _smooth_rectifier(
         lambda x: x * _gelu_gate(x),
         _gelu_tanh_derivative,
         inflections=(-1.4185040087908283, 1.4185040087908283),
@@ -392,7 +421,7 @@ FUNCTIONS = {
         least=-0.1701,
         float32=Accuracy(0, 0, 1e-6),
     ),
-    "silu": _searched(
+    "silu": _smooth_rectifier(
         lambda x: x * _sigmoid(x),
         _silu_derivative,
         inflections=(-2.3993572805154675, 2.3993572805154675),
@@ -400,7 +429,7 @@ FUNCTIONS = {
         least=-0.2785,
         float32=Accuracy(0, 0, 1e-6),
     ),
-    "mish": _searched(
+    "mish": _smooth_rectifier(
         lambda x: x * np.tanh(_softplus(x)),
         _mish_derivative,
         inflections=(-2.256376396360793, 1.4905711794854284),
@@ -409,7 +438,8 @@ FUNCTIONS = {
         operator="Mish",
         float32=Accuracy(0, 0, 3e-6),
     ),
-    # 0 in real numbers. In float32 it stands for |x| roundings that no other neuron accounts for.
+    # 0 in real numbers. In float32 its error is |x| unit roundoffs, which lets a reader of a
+    # network account for roundings that belong to no other neuron.
     "rounding": Function(
         lambda f, x: 0.0 * np.minimum(abs(x), 1.0),
         lambda f, x, y: y,
@@ -421,22 +451,22 @@ FUNCTIONS = {
         float32=Accuracy(0, 0, 2.0**-24),
     ),
 }
-NAMES = tuple(FUNCTIONS)
+NAMES = tuple(FUNCTIONS)  # by row number
 ROWS = {name: row for row, name in enumerate(NAMES)}
-TREES = {name: f.tree for name, f in FUNCTIONS.items() if f.tree}
+TREES = {name: f.tree for name, f in FUNCTIONS.items() if f.tree}  # those that expressions may call
 
 
 class Curve(NamedTuple):
     """A row of the table, with its parameters."""
 
     name: str
-    parameter: Any = 1.0  # a power's exponent, or an ELU's alpha
-    low: Any = -math.inf
-    high: Any = math.inf
-    leak: float = 0.0
+    parameter: Real = 1.0  # a power's exponent, or an ELU's alpha
+    low: Real = -math.inf  # a saturation's limits; `low` is also a power's floor
+    high: Real = math.inf
+    leak: float = 0.0  # a saturation's slope beyond its limits
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Real) -> Real:
         return FUNCTIONS[self.name].value(self, x)
 
-    def turns(self, slope: Any, low: Any, high: Any) -> Any:
-        return FUNCTIONS[self.name].turns(self, slope, low, high)
+    def turns(self, slope: float, low: float, high: float) -> tuple[float, ...]:
+        return FUNCTIONS[self.name].critical_points(self, slope, low, high)

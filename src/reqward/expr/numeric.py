@@ -14,6 +14,8 @@ from reqward.expr.program import Backend, Reader
 from reqward.expr.tree import COMPARISONS, Step
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.int64]  # indices or counts
+Mask = NDArray[np.bool_]
 READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
 ARRAY_RULES: dict[str, Callable[..., Any]] = {

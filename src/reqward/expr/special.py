@@ -4,14 +4,14 @@ take. Compiled code calls libm's instead."""
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 
-def erf(x: Any) -> Any:
+def erf(x: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float64)[()]
 
 
-def erfc(x: Any) -> Any:
+def erfc(x: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), np.float64)[()]

@@ -26,7 +26,7 @@ _PAGED_IN = 2**15  # of those, before a call that must not wait for the system
 _SEGMENTS = 4096  # of a period: as many as the shortest Taylor steps make
 # A period's disturbances make a round set, which a box would widen by up to 40%.
 _UNBOXED, _ROOMINESS = 24, 8
-_KINDS = {LEAF: {}, BRANCHING: {"branching": 1}, SECOND_ORDER: {"pairing": 1}}
+_KINDS = {LEAF: {}, BRANCHING: {"branching": 1}, SECOND_ORDER: {"second_order": 1}}
 _arenas = threading.local()
 
 
@@ -130,10 +130,10 @@ class Encloser:
             disturbances=ranges,
             varying=ranges.ndim > 2,
             units=self.units,
-            enough=self.enough,
+            tolerances=self.enough,
             widest=self.widest,
             unboxed=_UNBOXED * gusty,
-            roominess=_ROOMINESS if gusty else 1,
+            order_factor=_ROOMINESS if gusty else 1,
             most_segments=self.most_segments,
             stop=stop,
             stride=self.stride,
@@ -167,7 +167,7 @@ class Tape:
         """Return how much of that loss is the error of each register's relaxation, and last how
         much is the network's."""
         shares = np.zeros(self._table.target("program")["registers"] + 1)
-        self._table.target("space").set(shares=shares)
+        self._table.target("space").set(error_shares=shares)
         self.gradient(seeds)
         return shares
 

@@ -74,7 +74,7 @@ class Episodes:
         if history or gradient:
             shapes["history"] = [horizon + 1, reports]
         if gradient:
-            shapes |= {"seeds": shapes["history"], "trail": [horizon, len(program.state)]}
+            shapes |= {"seeds": shapes["history"], "checkpoints": [horizon, len(program.state)]}
             shapes |= {"d_starts": shapes["starts"], "d_disturbances": shapes["disturbances"]}
         else:
             shapes |= {key: [reports] for key in ("lowest", "highest", "latest")}
@@ -90,7 +90,7 @@ class Episodes:
         neurons, states = (weights.neurons if weights else 0), len(loop.plant.state)
         self._tables = [
             Table(
-                layout.Episodes,
+                layout.EpisodesRecord,
                 program=program.table,
                 network=weights and weights.table,
                 blocks=blocks,
@@ -100,8 +100,8 @@ class Episodes:
                 adaptive=integration.adaptive and not gradient,
                 precise=min(count, LANES) * integration.precise,
                 last_share=1.0,
-                early_share=_AFTER_SAMPLE if loop.watches_action and not gradient else math.inf,
-                late_share=_BEFORE_NOISE if np.any(loop.plant.noise) else math.inf,
+                after_sample=_AFTER_SAMPLE if loop.watches_action and not gradient else math.inf,
+                before_sample=_BEFORE_NOISE if np.any(loop.plant.noise) else math.inf,
                 stop=self.stop,
                 frames=self._frames,
                 d_weights=self._d_weights[thread],

@@ -20,13 +20,13 @@ def backpropagate(weights: Weights, inputs: Array, d_outputs: Array) -> tuple[Ar
     x[:, :count], d_y[:, :count] = inputs.T, d_outputs.T
     scratch = {key: aligned(weights.neurons, LANES) for key in ("neurons", "d_neurons")}
     episodes = Table(
-        layout.Episodes,
+        layout.EpisodesRecord,
         network=weights.table,
         blocks=blocks,
         d_weights=d_weights,
         columns=np.arange(weights.neurons),
         **scratch,
     )
-    batch = Table(layout.Pass, episodes=episodes, inputs=x, d_outputs=d_y, d_inputs=d_x)
+    batch = Table(layout.NetworkPass, episodes=episodes, inputs=x, d_outputs=d_y, d_inputs=d_x)
     call(Table(layout.Call, command=layout.PASS, record=batch))
     return d_weights, d_x[:, :count].T

@@ -2,7 +2,7 @@
 
 The state is the plant's true state with its uncertain constants, the stacked observations, the
 actions under way, the latest action, and what the requirements remember.
-`kernel.layout.Program` has the order of a step.
+`kernel.layout.ProgramRecord` has the order of a step.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from reqward.expr.tree import FALSE, TIME, Expr, call, name, number, read
 from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
 from reqward.loop.kernel import layout
 from reqward.loop.past import Past
-from reqward.native.memory import Table, dtype_of
+from reqward.native.memory import FieldValue, Table, dtype_of
 from reqward.plant.model import DELAY, DIVERGED, Plant
 from reqward.plant.series import series_of
 from reqward.sets.tables import curve_table
@@ -128,7 +128,7 @@ class Program:
     def __init__(self, loop: Loop, taylor: bool) -> None:
         self._loop, self._assembler, plant = loop, Assembler(), loop.plant
         self._codes = {key: Code() for key in ("begin", "sense", "act", "flow", "between")}
-        self._codes |= {key: Code() for key in ("deviate", "finish", "judge")}
+        self._codes |= {key: Code() for key in ("deviate", "finish", "monitor")}
         new, zero = self._assembler.new, self._assembler.constant(0.0)
         sizes = {"true": len(plant.constant), "seen": loop.seen}
         sizes["action"] = len(plant.action)
@@ -169,12 +169,13 @@ class Program:
             "failed": failed,
             "reports": reports,
             "moving": self._moving,
-            "gusts": self._gusts if plant.continuous else [],
+            "ode_disturbances": self._gusts if plant.continuous else [],
             "pieces": pieces if plant.continuous else [],
             "constants": self._assembler.constants,
         }
         lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
-        lists |= {key: self._step[key] for key in ("fed", "sums", "outputs")}
+        lists |= {key: self._step[key] for key in ("fed", "outputs")}
+        lists["pre_activations"] = self._step["sums"]
         self.fed, self.state, self.registers = (
             self._step["fed"],
             lists["state"],
@@ -182,7 +183,7 @@ class Program:
         )
         self.disturbances, self.terms = len(disturbances), self._assembler.terms
         self.table = Table(
-            layout.Program,
+            layout.ProgramRecord,
             registers=self.registers,
             values=np.array([*self._assembler.constants.values()], float),
             curves=curve_table(self._assembler.curves),
@@ -289,7 +290,7 @@ class Program:
             "disturbance": self._gusts,
         }
 
-    def _flow(self, applied: list[int], taylor: bool) -> dict[str, object]:
+    def _flow(self, applied: list[int], taylor: bool) -> dict[str, FieldValue]:
         plant, inputs, code = (
             self._loop.plant.by_value(),
             self._inputs(applied),
@@ -340,7 +341,7 @@ class Program:
         def past(tree: Expr) -> int:
             return self._past.register(writer, tree)
 
-        writer = self._writer("judge", self._loop.definitions, self._state | self._step, past)
+        writer = self._writer("monitor", self._loop.definitions, self._state | self._step, past)
         return writer
 
     def _watches(self, judge: Writer) -> np.ndarray:
@@ -365,7 +366,7 @@ class Program:
         ]
         for register in (*self._step["least"], *self._step["broken"]):
             self._assembler.constants[register] = math.inf  # until a period has been watched
-        return np.array(rows, dtype_of(layout.Watch))
+        return np.array(rows, dtype_of(layout.WatchRecord))
 
 
 def delayed(tree: Expr, steps: int) -> Expr:

@@ -1,5 +1,6 @@
 """Builds and loads compiled code.
 
-`memory`, `load` and `threads` run it, and `worker` spreads Python's own work. The other modules
-import numba, and only compile it.
+A kernel is Python that numba compiles once to an object file. `load`, `memory` and `threads` run
+kernels without importing numba, and `worker` runs Python in a forked process. The other modules
+import numba, and are needed only to compile.
 """

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import importlib
 import sys
-from typing import Any
 
 import llvmlite.binding as llvm
+from numba.core.dispatcher import Dispatcher
 
 from reqward.native.load import ENTRY, target_machine
 
 
-def object_code(function: Any) -> bytes:
+def object_code(function: Dispatcher) -> bytes:
+    """Export the function as `ENTRY`, make all else internal, and optimise the whole module."""
     [compiled] = function.overloads.values()
     module, machine = llvm.parse_assembly(compiled.library.get_llvm_str()), target_machine()
     for symbol in [*module.functions, *module.global_variables]:

@@ -12,7 +12,7 @@ OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def cached(function: Function) -> Function:
-    """The function may allocate no arrays."""
+    """Compile a function that allocates no arrays. It runs without the GIL."""
     try:
         return numba.njit(function, cache=True, nogil=True, **OPTIONS)
     except RuntimeError:  # no folder for the cache can be written

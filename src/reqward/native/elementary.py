@@ -1,14 +1,16 @@
 """exp, tanh, sin, cos and whole powers on `Lanes`, to a few parts in 10^16 of their largest values.
 
-libm takes one number at a time, and several times as long. No bound rests on these.
+Each reduces its argument and sums a Taylor series by Horner's rule. libm takes one number at a
+time, and several times as long. Only simulation uses these; no bound rests on them.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numba import types
 from numba.extending import overload
 
 from reqward.native.compiler import jit
@@ -20,7 +22,8 @@ _LOG2_HEAD, _LOG2_TAIL = 0.6931471803691238, 1.9082149292705877e-10
 _PI_HEAD, _PI_TAIL = 3.1415926534682512, 1.2154201013012384e-10
 _EXP_TERMS = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
 _SIN_TERMS = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, -1, -1))
-_LARGEST_EXPONENT, _LARGEST_POWER = 708.0, 8
+_LARGEST_EXPONENT = 708.0  # exp(-708) and exp(708) are normal float64 numbers
+_LARGEST_POWER = 8  # a higher one is left to libm
 
 
 @jit
@@ -54,7 +57,7 @@ def _tanh(x: Lanes) -> Lanes:
 
 
 @jit
-def _wave(x: Lanes, phase: float) -> Lanes:
+def _shifted_sine(x: Lanes, phase: float) -> Lanes:
     """Return sin(x + phase pi)."""
     n = np.rint(x * (1 / math.pi) + phase)  # type: ignore[call-overload]
     rest, series = x - (n - phase) * _PI_HEAD - (n - phase) * _PI_TAIL, every(0.0)
@@ -74,8 +77,8 @@ def _power(x: Lanes, exponent: float) -> Lanes:
     return product if exponent >= 0 else 1.0 / product
 
 
-def _for_lanes(function: Any, implementation: Any) -> None:
-    def choose(*args: Any) -> Any:
+def _for_lanes(function: np.ufunc, implementation: Callable[..., Lanes]) -> None:
+    def choose(*args: types.Type) -> Callable[..., Lanes] | None:
         return implementation if args[0] == lanes_type else None
 
     overload(function, strict=False)(choose)
@@ -84,6 +87,6 @@ def _for_lanes(function: Any, implementation: Any) -> None:
 _for_lanes(np.exp, lambda x: _exp(x))
 _for_lanes(np.expm1, lambda x: _expm1(x))
 _for_lanes(np.tanh, lambda x: _tanh(x))
-_for_lanes(np.sin, lambda x: _wave(x, 0.0))
-_for_lanes(np.cos, lambda x: _wave(x, 0.5))
+_for_lanes(np.sin, lambda x: _shifted_sine(x, 0.0))
+_for_lanes(np.cos, lambda x: _shifted_sine(x, 0.5))
 _for_lanes(np.power, lambda x, exponent: _power(x, exponent))

@@ -16,7 +16,6 @@ import threading
 import warnings
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -27,9 +26,10 @@ from reqward import files
 ENTRY = "reqward_kernel"
 _PACKAGE = Path(__file__).parents[1]
 _LOADING = threading.Lock()
+_CHECKSUM_BYTES = 32  # a cached file is the SHA-256 of the object code, and then that code
 
 
-def target_machine() -> Any:
+def target_machine() -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features().flatten()
@@ -47,14 +47,16 @@ class Kernel:
     def __call__(self, address: int) -> bool:
         """Run it, without the GIL. Return false if it raised an exception."""
         unused = (ctypes.c_void_p * 2)()  # numba's places for the result and the exception
-        return not self.function(unused, ctypes.byref(unused, 8), address)
+        return not self.function(
+            unused, ctypes.byref(unused, ctypes.sizeof(ctypes.c_void_p)), address
+        )
 
     def load(self) -> None:
-        """Make it ready, so that compiling is not counted as the time of its first use."""
+        """Compile or load it now, so that its first call is not charged with that time."""
         _ = self.function
 
     @cached_property
-    def function(self) -> Any:
+    def function(self) -> ctypes._CFunctionType:
         with _LOADING:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(self.object_code()))
@@ -65,7 +67,7 @@ class Kernel:
         return function
 
     def cache_file(self) -> Path:
-        """The name depends on the kernel's source, the compiler and this processor."""
+        """Return a path named by the hash of the kernel's sources, the compiler and this CPU."""
         paths = sorted(path for pattern in self._sources for path in _PACKAGE.glob(pattern))
         features = llvm.get_host_cpu_features().flatten()
         host = repr((llvmlite.__version__, llvm.get_process_triple(), features)).encode()
@@ -77,8 +79,8 @@ class Kernel:
         path = self.cache_file()
         with contextlib.suppress(OSError):
             stored = path.read_bytes()
-            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return stored[32:]
+            if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+                return stored[_CHECKSUM_BYTES:]
         code = self.compile()
         try:
             files.write(path, hashlib.sha256(code).digest() + code)
@@ -91,8 +93,11 @@ class Kernel:
         return code
 
     def compile(self) -> bytes:
-        """Compile in another process, since numba's settings hold for a whole one. Left to itself,
-        it would optimise each function again within every caller; `build` does that once."""
+        """Compile in a subprocess, since numba's settings are process-wide.
+
+        NUMBA_OPT=0 stops numba from optimising each function again within every caller; `build`
+        optimises the whole once.
+        """
         print("Compiling a solver, once for this machine: about half a minute.", file=sys.stderr)
         others = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
         paths = os.pathsep.join([str(_PACKAGE.parent), *filter(None, sys.path)])

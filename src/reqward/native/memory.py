@@ -7,15 +7,17 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, get_args, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 LANES = 16  # numbers in one value of the type `Lanes`
 WORD = 8  # bytes in each field of a record
+CACHE_LINE = 64  # bytes
 
 T = TypeVar("T")
 
 
 class Pointer(Generic[T]):
-    """The address of some values in a row. `at` moves it on."""
+    """The address of a C array. `compiler.at` advances it."""
 
     if TYPE_CHECKING:
 
@@ -24,7 +26,7 @@ class Pointer(Generic[T]):
 
 
 class Lanes:
-    """LANES numbers, on which the processor works at once. A comparison gives 1 or 0 in each."""
+    """A SIMD vector of LANES float64 numbers. A comparison gives 1 or 0 in each lane."""
 
     if TYPE_CHECKING:
 
@@ -37,7 +39,7 @@ class Lanes:
 
 
 class Record:
-    """Annotated fields in memory, one word each. Compiled code passes its address, which is
+    """A C struct of annotated fields, one word each. Compiled code passes its address, which is
     false if it is null."""
 
 
@@ -47,35 +49,39 @@ Rows: TypeAlias = Pointer[Lanes]
 
 
 @cache
-def fields(record: Any) -> dict[str, Any]:
+def fields(record: type) -> dict[str, object]:
     return get_type_hints(record)
 
 
 @cache
-def dtype_of(record: Any) -> np.dtype[Any]:
+def dtype_of(record: type) -> np.dtype[np.void]:
     return np.dtype(
         [(key, "f8" if hint is float else "i8") for key, hint in fields(record).items()]
     )
 
 
-def aligned(*shape: int) -> Any:
+def aligned(*shape: int) -> NDArray[np.float64]:
     """Return zeros that start on a cache line, as `Rows` should."""
     size = math.prod(shape)
-    spare = np.zeros(size + 8)
-    first = -spare.ctypes.data % 64 // WORD
+    spare = np.zeros(size + CACHE_LINE // WORD)
+    first = -spare.ctypes.data % CACHE_LINE // WORD
     return spare[first : first + size].reshape(shape)
 
 
-class Table:
-    """One record, filled from Python. It keeps alive the arrays and tables that it points to."""
+FieldValue: TypeAlias = "float | np.generic | NDArray[np.generic] | Table | None"
+"""A number, or what a pointer points to. None is the null pointer."""
 
-    def __init__(self, record: Any, /, **values: Any) -> None:
+
+class Table:
+    """One `Record`, filled from Python. It keeps alive the arrays and tables that it points to."""
+
+    def __init__(self, record: type, /, **values: FieldValue) -> None:
         self._hints, self._data = fields(record), np.zeros((), dtype_of(record))
-        self._targets: dict[str, Any] = {}
+        self._targets: dict[str, NDArray[np.generic] | Table] = {}
         self.address: int = self._data.ctypes.data
         self.set(**values)
 
-    def set(self, **values: Any) -> None:
+    def set(self, **values: FieldValue) -> None:
         for key, value in values.items():
             if isinstance(value, np.ndarray):
                 floats = get_args(self._hints[key]) in ((float,), (Lanes,))

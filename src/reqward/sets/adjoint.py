@@ -19,19 +19,19 @@ from reqward.sets.layout import (
     CURVE,
     FOLD,
     LAYER,
-    LEAN,
     LINEAR,
     PRODUCT,
     REDUCTION,
+    SLOPED,
     SPAN,
-    Form,
-    LayerNode,
-    Node,
-    ReductionNode,
+    AffineForm,
+    LayerEntry,
+    ReductionEntry,
     Space,
+    TapeEntry,
 )
-from reqward.sets.network import as_layer_node
-from reqward.sets.reduction import as_reduction_node, dot
+from reqward.sets.network import as_layer_entry
+from reqward.sets.reduction import as_reduction_entry, dot
 
 _APART = 1e-3  # axes whose lengths differ by less than this share turn too freely to follow
 
@@ -42,14 +42,14 @@ def _signs(x: Lanes) -> Lanes:
 
 
 @jit
-def d_terms(s: Space, x: Form) -> Floats:
+def d_terms(s: Space, x: AffineForm) -> Floats:
     if not x.d_terms:
         x.d_terms = zero_rows(s, x.rows)
     return as_floats(x.d_terms)
 
 
 @jit
-def _settle(s: Space, z: Form) -> bool:
+def _settle(s: Space, z: AffineForm) -> bool:
     """Pass on to z's terms the derivatives of what they gave: its spread, and perhaps its bounds.
     Return whether the loss depends on z at all."""
     if not (z.d_terms or z.d_centre or z.d_slack or z.d_low or z.d_high or z.d_spread):
@@ -64,7 +64,7 @@ def _settle(s: Space, z: Form) -> bool:
 
 
 @jit
-def _spread_to(s: Space, z: Form, a: float, x: Form) -> float:
+def _spread_to(s: Space, z: AffineForm, a: float, x: AffineForm) -> float:
     """For z = a x + ..., add to x's derivatives, and return that of a."""
     d_terms(s, x)
     products = every(0.0)
@@ -76,13 +76,13 @@ def _spread_to(s: Space, z: Form, a: float, x: Form) -> float:
 
 
 @jit
-def _scale_interval(z: Form, a: float, x: Form) -> None:
+def _scale_interval(z: AffineForm, a: float, x: AffineForm) -> None:
     x.d_low += a * (z.d_low if a >= 0 else z.d_high)
     x.d_high += a * (z.d_high if a >= 0 else z.d_low)
 
 
 @jit
-def _corner(x: Form, y: Form, side: float, d_bound: float) -> None:
+def _corner(x: AffineForm, y: AffineForm, side: float, d_bound: float) -> None:
     """The product's lower (side 1) or upper (-1) bound is that of one end of each interval."""
     best, corner = math.inf, 0
     for k in range(4):
@@ -95,12 +95,12 @@ def _corner(x: Form, y: Form, side: float, d_bound: float) -> None:
 
 
 @jit
-def _product(node: Node, d_a: float, d_b: float, d_error: float) -> None:
+def _product(entry: TapeEntry, d_a: float, d_b: float, d_error: float) -> None:
     """a and b are the middles of y and x, c = -a b, and the error is the product of the radii."""
-    z, x, y = node.z, node.x, node.y
+    z, x, y = entry.z, entry.x, entry.y
     for own, other, d_middle in (
-        (x, y, d_b - z.d_centre * node.a),
-        (y, x, d_a - z.d_centre * node.b),
+        (x, y, d_b - z.d_centre * entry.a),
+        (y, x, d_a - z.d_centre * entry.b),
     ):
         own.d_low += d_middle / 2 - d_error * (other.high - other.low) / 4
         own.d_high += d_middle / 2 + d_error * (other.high - other.low) / 4
@@ -109,19 +109,19 @@ def _product(node: Node, d_a: float, d_b: float, d_error: float) -> None:
 
 
 @jit
-def _curve(node: Node, d_slope: float, d_error: float) -> None:
+def _curve(entry: TapeEntry, d_slope: float, d_error: float) -> None:
     """The band's edges are f(p) - slope p at extreme points p, so only a p at an end counts as
     moving (the envelope theorem). node.b is 1 if the slope is the chord's, and 0 if it is 0."""
-    z, x, slope = node.z, node.x, node.a
+    z, x, slope = entry.z, entry.x, entry.a
     d_below, d_above = (z.d_centre - d_error) / 2, (z.d_centre + d_error) / 2
-    d_slope -= d_below * node.below_at + d_above * node.above_at
-    d_chord = d_slope / (x.high - x.low) if node.b else 0.0
+    d_slope -= d_below * entry.below_at + d_above * entry.above_at
+    d_chord = d_slope / (x.high - x.low) if entry.b else 0.0
     for end, outward in ((x.low, -1.0), (x.high, 1.0)):
-        tangent = derivative(node.curve, end)
-        d_end = (d_below * (node.below_at == end) + d_above * (node.above_at == end)) * (
+        tangent = derivative(entry.curve, end)
+        d_end = (d_below * (entry.below_at == end) + d_above * (entry.above_at == end)) * (
             tangent - slope
         )
-        d_end += (z.d_low * (node.least_at == end) + z.d_high * (node.most_at == end)) * tangent
+        d_end += (z.d_low * (entry.least_at == end) + z.d_high * (entry.most_at == end)) * tangent
         d_end *= 1.0 if x.low < x.high else 0.5
         d_end += outward * d_chord * (tangent - slope)
         if abs(d_end) < math.inf:  # a root's slope is infinite at 0
@@ -129,51 +129,51 @@ def _curve(node: Node, d_slope: float, d_error: float) -> None:
 
 
 @jit
-def _fold(s: Space, node: Node, d_error: float) -> None:
+def _fold(s: Space, entry: TapeEntry, d_error: float) -> None:
     """node.b is 1 if z is x itself, and 0 if it is only x's linear part."""
-    z, x = node.z, node.x
+    z, x = entry.z, entry.x
     into = d_terms(s, x)
     for i in range(x.rows * LANES):
-        if i < node.first:
+        if i < entry.first:
             into[i] += as_floats(z.d_terms)[i]
         elif term(x, i) != 0:
-            into[i] += node.b * d_error * math.copysign(1.0, term(x, i))
-    x.d_centre, x.d_slack = x.d_centre + z.d_centre, x.d_slack + node.b * d_error
-    _scale_interval(z, node.b, x)
+            into[i] += entry.b * d_error * math.copysign(1.0, term(x, i))
+    x.d_centre, x.d_slack = x.d_centre + z.d_centre, x.d_slack + entry.b * d_error
+    _scale_interval(z, entry.b, x)
 
 
 @jit
-def _operation(s: Space, node: Node) -> None:
-    z, x, y, kind = node.z, node.x, node.y, node.kind
-    d_error = z.d_slack if node.symbol < 0 else as_floats(z.d_terms)[node.symbol]
-    if s.shares and kind in (SPAN, CURVE, LEAN, PRODUCT):
-        s.shares[node.source] += d_error * node.error
+def _operation(s: Space, entry: TapeEntry) -> None:
+    z, x, y, kind = entry.z, entry.x, entry.y, entry.kind
+    d_error = z.d_slack if entry.symbol < 0 else as_floats(z.d_terms)[entry.symbol]
+    if s.error_shares and kind in (SPAN, CURVE, SLOPED, PRODUCT):
+        s.error_shares[entry.source] += d_error * entry.error
     if kind == FOLD:
-        _fold(s, node, d_error)
+        _fold(s, entry, d_error)
     elif kind == SPAN:
         x.d_low += z.d_low + (z.d_centre - d_error) / 2
         y.d_high += z.d_high + (z.d_centre + d_error) / 2
     elif kind == CURVE:
-        _curve(node, _spread_to(s, z, node.a, x), d_error)
-    elif kind == LEAN:
-        d_width = -_spread_to(s, z, node.a, x) * node.a / max(x.high - x.low, 1e-150)
+        _curve(entry, _spread_to(s, z, entry.a, x), d_error)
+    elif kind == SLOPED:
+        d_width = -_spread_to(s, z, entry.a, x) * entry.a / max(x.high - x.low, 1e-150)
         x.d_low, x.d_high = x.d_low - d_width, x.d_high + d_width
     elif kind == PRODUCT:
-        _product(node, _spread_to(s, z, node.a, x), _spread_to(s, z, node.b, y), d_error)
+        _product(entry, _spread_to(s, z, entry.a, x), _spread_to(s, z, entry.b, y), d_error)
     else:
-        _spread_to(s, z, node.a, x)
-        _spread_to(s, z, node.b, y)
+        _spread_to(s, z, entry.a, x)
+        _spread_to(s, z, entry.b, y)
     if kind == LINEAR:
-        _scale_interval(z, node.a, x)
-        _scale_interval(z, node.b, y)
+        _scale_interval(z, entry.a, x)
+        _scale_interval(z, entry.b, y)
     elif kind == BOUNDED:
-        node.low_from.d_low += z.d_low
-        node.high_from.d_high += z.d_high
+        entry.low_from.d_low += z.d_low
+        entry.high_from.d_high += z.d_high
 
 
 @jit
-def _layer(s: Space, node: LayerNode, d_weights: Floats) -> None:
-    x, z, size, count, weights = node.inputs, node.outputs, node.size, node.count, node.weights
+def _layer(s: Space, entry: LayerEntry, d_weights: Floats) -> None:
+    x, z, size, count, weights = entry.inputs, entry.outputs, entry.size, entry.count, entry.weights
     for i in range(size):
         d_terms(s, x[i])
     for j in range(count):
@@ -203,11 +203,11 @@ def _layer(s: Space, node: LayerNode, d_weights: Floats) -> None:
 
 
 @jit
-def _reduction(s: Space, node: ReductionNode) -> None:
+def _reduction(s: Space, entry: ReductionEntry) -> None:
     """In the terms of `sets.reduction`, the new generators are B_k = V_k sum_j |A_kj|. As G moves
     the axes turn, dV = W V, by the antisymmetric W that keeps the rows of A = V G orthogonal."""
-    x, z, count, kept, width = node.inputs, node.outputs, node.count, node.kept, node.width
-    rows, matrix, scales = rows_for(node.boxed + count), node.matrix, node.scales
+    x, z, count, kept, width = entry.inputs, entry.outputs, entry.count, entry.kept, entry.width
+    rows, matrix, scales = rows_for(entry.boxed + count), entry.matrix, entry.scales
     for i in range(count):
         _settle(s, z[i])
         d_terms(s, z[i])
@@ -224,7 +224,7 @@ def _reduction(s: Space, node: ReductionNode) -> None:
         for m in range(count):
             by_axis = dot(at(d_box, k * axes), at(matrix, m * width + rows), axes)
             by_row = dot(at(d_along, k * rows), at(matrix, m * width), rows)
-            turning[k * count + m] = by_row + node.lengths[k] * by_axis
+            turning[k * count + m] = by_row + entry.lengths[k] * by_axis
     squares = zeros(s, count)
     for k in range(count):
         squares[k] = dot(at(matrix, k * width), at(matrix, k * width), rows)
@@ -244,14 +244,14 @@ def _reduction(s: Space, node: ReductionNode) -> None:
                 axis = as_floats(at(matrix, k * width + rows))[i]
                 d_line[row] += (axis / scales[i]) * d_rows[k * rows + row]
         into, d_out, line = as_floats(x[i].d_terms), as_floats(z[i].d_terms), as_floats(d_line)
-        d_slack = line[node.boxed + i]
+        d_slack = line[entry.boxed + i]
         d_scale = -d_slack * x[i].slack
         for k in range(count):
             d_scale += d_out[kept + k] * term(z[i], kept + k)
-        for j in range(kept + node.boxed):
-            if node.order[j] < x[i].rows * LANES:
-                into[node.order[j]] += d_out[j] if j < kept else line[j - kept]
-                d_scale -= 0.0 if j < kept else line[j - kept] * term(x[i], node.order[j])
+        for j in range(kept + entry.boxed):
+            if entry.order[j] < x[i].rows * LANES:
+                into[entry.order[j]] += d_out[j] if j < kept else line[j - kept]
+                d_scale -= 0.0 if j < kept else line[j - kept] * term(x[i], entry.order[j])
         x[i].d_spread += d_scale / scales[i]
         x[i].d_slack += d_slack + d_scale / scales[i]
         x[i].d_centre += z[i].d_centre
@@ -262,12 +262,12 @@ def _reduction(s: Space, node: ReductionNode) -> None:
 @jit
 def backward(s: Space, d_weights: Floats) -> None:
     """Take the derivatives that are set on forms back to every earlier form, and to the weights."""
-    node = s.tape
-    while node:
-        if node.kind == LAYER:
-            _layer(s, as_layer_node(node), at(d_weights, as_layer_node(node).offset))
-        elif node.kind == REDUCTION:
-            _reduction(s, as_reduction_node(node))
-        elif _settle(s, node.z):
-            _operation(s, node)
-        node = node.previous
+    entry = s.tape
+    while entry:
+        if entry.kind == LAYER:
+            _layer(s, as_layer_entry(entry), at(d_weights, as_layer_entry(entry).offset))
+        elif entry.kind == REDUCTION:
+            _reduction(s, as_reduction_entry(entry))
+        elif _settle(s, entry.z):
+            _operation(s, entry)
+        entry = entry.previous

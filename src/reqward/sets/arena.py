@@ -5,12 +5,11 @@ from __future__ import annotations
 from reqward.native.compiler import at, jit, viewing
 from reqward.native.lanes import every
 from reqward.native.memory import LANES, WORD, Floats, Ints, Rows, fields
-from reqward.sets.layout import Form, Forms, Node, Space
+from reqward.sets.layout import AffineForm, Forms, Space, TapeEntry
 
-as_floats, as_ints, as_rows, as_forms, as_form, as_node = (
-    viewing(Floats), viewing(Ints), viewing(Rows), viewing(Forms), viewing(Form), viewing(Node)
-)  # fmt: skip
-_FORM_WORDS, _NODE_WORDS, _LINE = len(fields(Form)), len(fields(Node)), 64
+as_floats, as_ints, as_rows = viewing(Floats), viewing(Ints), viewing(Rows)
+as_forms, as_form, as_tape_entry = viewing(Forms), viewing(AffineForm), viewing(TapeEntry)
+_FORM_WORDS, _ENTRY_WORDS, _LINE = len(fields(AffineForm)), len(fields(TapeEntry)), 64
 assert _FORM_WORDS * WORD % _LINE == 0  # so that new rows can follow a form's own
 
 
@@ -48,7 +47,7 @@ def new_forms(s: Space, count: int) -> Forms:
 
 
 @jit
-def blank(s: Space, rows: int) -> Form:
+def blank(s: Space, rows: int) -> AffineForm:
     """Return a form that is all zeros, but for its terms, which are not set."""
     z = as_form(take(s, _FORM_WORDS + rows * LANES))
     for i in range(_FORM_WORDS):
@@ -58,7 +57,7 @@ def blank(s: Space, rows: int) -> Form:
 
 
 @jit
-def set_term(s: Space, z: Form, symbol: int, value: float) -> None:
+def set_term(s: Space, z: AffineForm, symbol: int, value: float) -> None:
     """Give a symbol its coefficient in z, which must be the last thing made, so as to grow."""
     if symbol >= z.rows * LANES:
         zero_rows(s, symbol // LANES + 1 - z.rows)
@@ -67,12 +66,12 @@ def set_term(s: Space, z: Form, symbol: int, value: float) -> None:
 
 
 @jit
-def term(x: Form, symbol: int) -> float:
+def term(x: AffineForm, symbol: int) -> float:
     return as_floats(x.terms)[symbol] if symbol < x.rows * LANES else 0.0
 
 
 @jit
-def copied(s: Space, x: Form) -> Form:
+def copied(s: Space, x: AffineForm) -> AffineForm:
     """Return x again, with no past on the tape, and without its guard."""
     z = blank(s, x.rows)
     z.centre, z.slack, z.low, z.high, z.spread = x.centre, x.slack, x.low, x.high, x.spread
@@ -97,16 +96,25 @@ def keep_only(s: Space, forms: Forms, count: int, mark: int) -> None:
 
 
 @jit
-def push(s: Space, kind: int, words: int) -> Node:
+def push(s: Space, kind: int, words: int) -> TapeEntry:
     """Add an entry of so many words to the tape."""
-    node = as_node(take(s, words))
-    node.kind, node.previous, s.tape = kind, s.tape, node
-    return node
+    entry = as_tape_entry(take(s, words))
+    entry.kind, entry.previous, s.tape = kind, s.tape, entry
+    return entry
 
 
 @jit
-def note(s: Space, kind: int, z: Form, a: float, x: Form, b: float, y: Form, symbol: int) -> Node:
-    node = push(s, kind, _NODE_WORDS)
-    node.z, node.a, node.x, node.b, node.y, node.symbol = z, a, x, b, y, symbol
-    node.error, node.source = s.error, s.source
-    return node
+def note(
+    s: Space,
+    kind: int,
+    z: AffineForm,
+    a: float,
+    x: AffineForm,
+    b: float,
+    y: AffineForm,
+    symbol: int,
+) -> TapeEntry:
+    entry = push(s, kind, _ENTRY_WORDS)
+    entry.z, entry.a, entry.x, entry.b, entry.y, entry.symbol = z, a, x, b, y, symbol
+    entry.error, entry.source = s.error, s.source
+    return entry

@@ -14,7 +14,7 @@ from reqward.native.memory import Floats, Ints
 from reqward.sets.arena import as_ints, new_forms, take, zeros
 from reqward.sets.forms import between, is_lost, linear, linear_part, number, size
 from reqward.sets.jumps import by_guard, fails, greater, holds, leaning
-from reqward.sets.layout import MARGIN, Form, Forms, Layers, Space
+from reqward.sets.layout import MARGIN, AffineForm, Forms, Layers, Space
 from reqward.sets.narrow import narrow
 from reqward.sets.network import outputs
 
@@ -58,7 +58,9 @@ def _take_cases(s: Space, scores: Forms, count: int, possible: Ints) -> None:
 
 
 @jit
-def _where_ahead(s: Space, lead: Form, score: Form, top: Form, bottom: Form) -> Form:
+def _where_ahead(
+    s: Space, lead: AffineForm, score: AffineForm, top: AffineForm, bottom: AffineForm
+) -> AffineForm:
     """Return the lead where the score is not below those other two."""
     forms = new_forms(s, 2)
     forms[0], forms[1] = lead, linear(s, 1.0, score, -1.0, top)
@@ -70,7 +72,9 @@ def _where_ahead(s: Space, lead: Form, score: Form, top: Form, bottom: Form) -> 
 
 
 @jit
-def _slice(s: Space, network: Layers, fed: Forms, lead: Form, low: Floats, high: Floats) -> None:
+def _slice(
+    s: Space, network: Layers, fed: Forms, lead: AffineForm, low: Floats, high: Floats
+) -> None:
     """Tighten the lead's range for each choice to the slabs on which its score may be largest.
     On a slab the network is bounded afresh, and bends far less than on the whole set."""
     inputs, count = network.sizes[0], network.sizes[network.count]
@@ -97,7 +101,7 @@ def _slice(s: Space, network: Layers, fed: Forms, lead: Form, low: Floats, high:
 @jit
 def _relaxed(
     s: Space,
-    lead: Form,
+    lead: AffineForm,
     values: Floats,
     possible: Ints,
     count: int,
@@ -105,7 +109,7 @@ def _relaxed(
     high: Floats,
     top: int,
     bottom: int,
-) -> Form:
+) -> AffineForm:
     """Where choice i is taken, value - slope * lead = values[i] - slope [low[i], high[i]]. The
     slope is the steepest that leaves no more error than the hull has, apart from what is due to the
     overlap of the two extreme choices."""
@@ -128,7 +132,7 @@ def _relaxed(
 
 
 @jit
-def chosen(s: Space, network: Layers, fed: Forms, values: Floats) -> tuple[Form, Form]:
+def chosen(s: Space, network: Layers, fed: Forms, values: Floats) -> tuple[AffineForm, AffineForm]:
     """Return the index and the value. A tie counts as either action."""
     count, shared = network.sizes[network.count], s.used
     scores, possible = new_forms(s, count), as_ints(take(s, count))

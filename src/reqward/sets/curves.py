@@ -20,7 +20,7 @@ from reqward.sets.forms import (
     smaller,
     up,
 )
-from reqward.sets.functions import has_pole, third, turns, value
+from reqward.sets.functions import critical_points, has_pole, third, value
 from reqward.sets.layout import (
     CURVE,
     IDENTITY,
@@ -29,8 +29,8 @@ from reqward.sets.layout import (
     SATURATION,
     SQUARE,
     TINY,
+    AffineForm,
     Curve,
-    Form,
     Space,
 )
 from reqward.sets.second_order import add_product, parts
@@ -41,12 +41,12 @@ _WIDEST_CHORD = 3.0  # of a periodic function: under pi, so that each turn comes
 
 @jit
 def _extremes(
-    f: Curve, slope: float, x: Form, at_low: float, at_high: float
+    f: Curve, slope: float, x: AffineForm, at_low: float, at_high: float
 ) -> tuple[float, float, float, float]:
     """Return the least and greatest f(p) - slope p over x's interval, and the points p."""
     below = above = at_low - slope * x.low
     below_at = above_at = x.low
-    first, second, last = turns(f, slope, x.low, x.high)
+    first, second, last = critical_points(f, slope, x.low, x.high)
     for k, point in enumerate((x.high, first, second, last)):
         if k == 0 or x.low < point < x.high:
             offset = (value(f, point) if k else at_high) - slope * point
@@ -59,7 +59,7 @@ def _extremes(
 
 @jit
 def _parabola(
-    s: Space, f: Curve, x: Form, slope: float, at_low: float, at_high: float
+    s: Space, f: Curve, x: AffineForm, slope: float, at_low: float, at_high: float
 ) -> tuple[float, float, float]:
     """Return (m, k, r) such that |f(x) - (slope x + m + k p^2)| <= r, where p is x's part in the
     paired symbols. The parabola meets f at the ends and the middle, so it is within
@@ -78,7 +78,7 @@ def _parabola(
 
 
 @jit
-def through(s: Space, f: Curve, x: Form) -> Form:
+def through(s: Space, f: Curve, x: AffineForm) -> AffineForm:
     """Return f(x), as the band between two lines of the chord's slope. It is NaN if f is undefined
     anywhere on x's interval."""
     if f.row == IDENTITY or (f.row == SATURATION and f.low <= x.low and x.high <= f.high):
@@ -117,20 +117,20 @@ def through(s: Space, f: Curve, x: Form) -> Form:
         add_product(s, z, bend, x, x)
     symbol = finish(s, z, error, larger(least, f.least), smaller(most, f.most))
     if s.taping:
-        node = note(s, CURVE, z, slope, x, 0.0 if flat else 1.0, s.false, symbol)
-        node.curve, node.below_at, node.above_at = f, below_at, above_at
-        node.least_at, node.most_at = least_at, most_at
+        entry = note(s, CURVE, z, slope, x, 0.0 if flat else 1.0, s.false, symbol)
+        entry.curve, entry.below_at, entry.above_at = f, below_at, above_at
+        entry.least_at, entry.most_at = least_at, most_at
     return z
 
 
 @jit
-def _least_product(low: float, high: float, y: Form) -> float:
+def _least_product(low: float, high: float, y: AffineForm) -> float:
     first = smaller(product_down(low, y.low), product_down(low, y.high))
     return smaller(first, smaller(product_down(high, y.low), product_down(high, y.high)))
 
 
 @jit
-def times(s: Space, x: Form, y: Form) -> Form:
+def times(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     """x y = a y + b x - a b + (x - a)(y - b), about the middles a and b of the intervals."""
     if is_number(x) or is_number(y):
         factor, other = (x.centre, y) if is_number(x) else (y.centre, x)

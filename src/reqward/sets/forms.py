@@ -11,7 +11,17 @@ from reqward.native.compiler import jit
 from reqward.native.lanes import every, total
 from reqward.native.memory import LANES
 from reqward.sets.arena import as_floats, blank, note, rows_for, set_term
-from reqward.sets.layout import BOUNDED, FOLD, LINEAR, MARGIN, ROUNDING, SPAN, TINY, Form, Space
+from reqward.sets.layout import (
+    BOUNDED,
+    FOLD,
+    LINEAR,
+    MARGIN,
+    ROUNDING,
+    SPAN,
+    TINY,
+    AffineForm,
+    Space,
+)
 
 _WORTH_A_SYMBOL = 8 * MARGIN  # of a form's size; a smaller error is only rounding
 
@@ -53,30 +63,30 @@ def margin(terms: int) -> float:
 
 
 @jit
-def size(x: Form) -> float:
+def size(x: AffineForm) -> float:
     """Return the sum of the magnitudes of x's parts, which scales the rounding margin."""
     return abs(x.centre) + x.spread + x.slack
 
 
 @jit
-def is_number(x: Form) -> bool:
+def is_number(x: AffineForm) -> bool:
     return x.rows == 0 and x.slack == 0
 
 
 @jit
-def is_lost(x: Form) -> bool:
+def is_lost(x: AffineForm) -> bool:
     return not x.low <= x.high
 
 
 @jit
-def number(s: Space, value: float) -> Form:
+def number(s: Space, value: float) -> AffineForm:
     z = blank(s, 0)
     z.centre, z.low, z.high = value, value, value
     return z
 
 
 @jit
-def combined(s: Space, a: float, x: Form, b: float, y: Form, c: float) -> Form:
+def combined(s: Space, a: float, x: AffineForm, b: float, y: AffineForm, c: float) -> AffineForm:
     """Return a x + b y + c, with its rounding in the slack. `finish` must follow."""
     z, shared = blank(s, max(x.rows, y.rows)), min(x.rows, y.rows)
     terms, first, second = z.terms, x.terms, y.terms
@@ -92,7 +102,7 @@ def combined(s: Space, a: float, x: Form, b: float, y: Form, c: float) -> Form:
 
 
 @jit
-def tighten(z: Form, low: float, high: float) -> None:
+def tighten(z: AffineForm, low: float, high: float) -> None:
     """Set z's interval to what both its terms and [low, high] allow."""
     magnitudes = every(0.0)
     for i in range(z.rows):
@@ -106,7 +116,7 @@ def tighten(z: Form, low: float, high: float) -> None:
 
 
 @jit
-def finish(s: Space, z: Form, error: float, low: float, high: float) -> int:
+def finish(s: Space, z: AffineForm, error: float, low: float, high: float) -> int:
     """Add an error to z, and bound it. Return the error's new symbol, or -1 if it got none."""
     symbol, s.error = -1, error
     if s.lumping or error <= _WORTH_A_SYMBOL * max(-low, high):
@@ -119,7 +129,7 @@ def finish(s: Space, z: Form, error: float, low: float, high: float) -> int:
 
 
 @jit
-def between(s: Space, low: float, high: float) -> Form:
+def between(s: Space, low: float, high: float) -> AffineForm:
     """Return any value in [low, high], independent of every other form."""
     z = number(s, low)
     if low != high:
@@ -129,7 +139,7 @@ def between(s: Space, low: float, high: float) -> Form:
 
 
 @jit
-def span(s: Space, x: Form, y: Form) -> Form:
+def span(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     """Return any value from x's least to y's greatest."""
     symbol = s.used
     z = between(s, x.low, y.high)
@@ -139,13 +149,13 @@ def span(s: Space, x: Form, y: Form) -> Form:
 
 
 @jit
-def _scaled_low(a: float, x: Form) -> float:
+def _scaled_low(a: float, x: AffineForm) -> float:
     end = x.low if a >= 0 else x.high
     return a * end if abs(a) == 1 else product_down(a, end)
 
 
 @jit
-def linear(s: Space, a: float, x: Form, b: float, y: Form) -> Form:
+def linear(s: Space, a: float, x: AffineForm, b: float, y: AffineForm) -> AffineForm:
     """Return a x + b y."""
     z = combined(s, a, x, b, y, 0.0)
     low, high = _scaled_low(a, x) + _scaled_low(b, y), -_scaled_low(-a, x) - _scaled_low(-b, y)
@@ -156,7 +166,7 @@ def linear(s: Space, a: float, x: Form, b: float, y: Form) -> Form:
 
 
 @jit
-def negated(s: Space, x: Form) -> Form:
+def negated(s: Space, x: AffineForm) -> AffineForm:
     """Return -x, which needs no rounding."""
     z = blank(s, x.rows)
     z.centre, z.slack, z.low, z.high, z.spread = -x.centre, x.slack, -x.high, -x.low, x.spread
@@ -168,18 +178,20 @@ def negated(s: Space, x: Form) -> Form:
 
 
 @jit
-def bounded(s: Space, x: Form, b: float, y: Form, low_from: Form, high_from: Form) -> Form:
+def bounded(
+    s: Space, x: AffineForm, b: float, y: AffineForm, low_from: AffineForm, high_from: AffineForm
+) -> AffineForm:
     """Return x + b y, which is known to lie from `low_from`'s least to `high_from`'s greatest."""
     z = combined(s, 1.0, x, b, y, 0.0)
     tighten(z, low_from.low, high_from.high)
     if s.taping:
-        node = note(s, BOUNDED, z, 1.0, x, b, y, -1)
-        node.low_from, node.high_from = low_from, high_from
+        entry = note(s, BOUNDED, z, 1.0, x, b, y, -1)
+        entry.low_from, entry.high_from = low_from, high_from
     return z
 
 
 @jit
-def within(s: Space, x: Form, low_from: Form, high_from: Form) -> Form:
+def within(s: Space, x: AffineForm, low_from: AffineForm, high_from: AffineForm) -> AffineForm:
     """Return x, also known to lie from `low_from`'s least to `high_from`'s greatest."""
     if is_lost(low_from) or is_lost(high_from):
         return number(s, math.nan)
@@ -190,7 +202,7 @@ def within(s: Space, x: Form, low_from: Form, high_from: Form) -> Form:
 
 
 @jit
-def truncated(s: Space, x: Form, first: int) -> tuple[Form, float]:
+def truncated(s: Space, x: AffineForm, first: int) -> tuple[AffineForm, float]:
     """Return x's centre and its terms before `first`, not yet bounded; and the rest's spread."""
     z, rest = blank(s, min(x.rows, rows_for(first))), every(0.0)
     for i in range(z.rows):
@@ -206,7 +218,7 @@ def truncated(s: Space, x: Form, first: int) -> tuple[Form, float]:
 
 
 @jit
-def folded(s: Space, x: Form, first: int) -> Form:
+def folded(s: Space, x: AffineForm, first: int) -> AffineForm:
     """Return x with one new symbol for its slack and for its symbols from `first` on. Later steps
     can cancel a symbol, but not a slack."""
     z, spread = truncated(s, x, first)
@@ -217,7 +229,7 @@ def folded(s: Space, x: Form, first: int) -> Form:
 
 
 @jit
-def linear_part(s: Space, x: Form, first: int) -> Form:
+def linear_part(s: Space, x: AffineForm, first: int) -> AffineForm:
     """Return a new quantity: exactly x's centre and its terms before `first`."""
     z = truncated(s, x, first)[0]
     z.slack = TINY

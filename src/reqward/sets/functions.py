@@ -6,6 +6,7 @@ A kernel that imports this is compiled from `expr/functions.py` and `sets/layout
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from numba.extending import overload
@@ -20,14 +21,20 @@ overload(special.erfc, strict=False)(lambda x: lambda x: math.erfc(x))
 _ABSOLUTE = 4 * SEARCH_TOLERANCE  # of |x|: a search's tolerance, and the rounding of f and f'
 
 
-def column(part: str, *hints: Any) -> Any:
-    """Compile one part of every row. `hints` are the types after the curve's, then the result's."""
+def compiled_column(part: str, *hints: object) -> Callable[..., Any]:
+    """Compile one field of every row into a jump table. `hints` are the types of the arguments
+    after the curve, and then of the result."""
     return switch([getattr(row, part) for row in FUNCTIONS.values()], Curve, *hints)
 
 
-_value, _derivative = column("value", float, float), column("derivative", float, float, float)
-_turns = column("turns", float, float, float, tuple[float, float, float])
-_third = column("third", float, float, float)
+_value, _derivative = (
+    compiled_column("value", float, float),
+    compiled_column("derivative", float, float, float),
+)
+_critical_points = compiled_column(
+    "critical_points", float, float, float, tuple[float, float, float]
+)
+_third_derivative_bound = compiled_column("third_derivative_bound", float, float, float)
 
 
 @jit
@@ -41,13 +48,14 @@ def derivative(f: Curve, x: float) -> float:
 
 
 @jit
-def turns(f: Curve, slope: float, low: float, high: float) -> tuple[float, float, float]:
-    return _turns(max(f.row, 0), (f, slope, low, high))
+def critical_points(f: Curve, slope: float, low: float, high: float) -> tuple[float, float, float]:
+    return _critical_points(max(f.row, 0), (f, slope, low, high))
 
 
 @jit
 def third(f: Curve, low: float, high: float) -> float:
-    return _third(f.row, (f, low, high))
+    """Bound the size of the third derivative on [low, high]. It is NaN if none is known."""
+    return _third_derivative_bound(f.row, (f, low, high))
 
 
 @jit
@@ -57,11 +65,12 @@ def has_pole(f: Curve, low: float, high: float) -> bool:
 
 
 @jit
-def _at_turns(
+def _include_critical_points(
     f: Curve, slope: float, start: float, low: float, high: float, least: float, most: float
 ) -> tuple[float, float]:
-    """Widen a range to f(x) - slope x at the turns from `start` on that lie in [low, high]."""
-    for point in turns(f, slope, start, high):
+    """Widen [least, most] to f(p) - slope p, for the critical points p from `start` on that lie in
+    [low, high]."""
+    for point in critical_points(f, slope, start, high):
         if low < point < high:
             offset = value(f, point) - slope * point
             least, most = min(least, offset), max(most, offset)
@@ -83,8 +92,10 @@ def offsets(f: Curve, slope: float, low: float, high: float) -> tuple[float, flo
     at_low, at_high = value(f, low) - slope * low, value(f, high) - slope * high
     if has_pole(f, low, high) or not abs(at_low) + abs(at_high) < math.inf:
         return math.nan, math.nan
-    least, most = _at_turns(f, slope, low, low, high, min(at_low, at_high), max(at_low, at_high))
+    least, most = _include_critical_points(
+        f, slope, low, low, high, min(at_low, at_high), max(at_low, at_high)
+    )
     if f.periodic:
-        least, most = _at_turns(f, slope, high - 2 * math.pi, low, high, least, most)
+        least, most = _include_critical_points(f, slope, high - 2 * math.pi, low, high, least, most)
     error = _ABSOLUTE * max(-low, high) if f.periodic or f.searched else 0.0
     return least - error, most + error

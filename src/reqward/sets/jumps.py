@@ -18,32 +18,32 @@ from reqward.sets.forms import (
     span,
     within,
 )
-from reqward.sets.layout import ARCTANGENT, LEAN, MARGIN, RECIPROCAL, RECTIFIER, Form, Space
+from reqward.sets.layout import ARCTANGENT, MARGIN, RECIPROCAL, RECTIFIER, SLOPED, AffineForm, Space
 
 _HALF_TURN = math.pi + 1e-15  # above pi
 
 
 @jit
-def holds(condition: Form) -> bool:
+def holds(condition: AffineForm) -> bool:
     """Whether it holds on the whole set."""
     return condition.low > 0
 
 
 @jit
-def fails(condition: Form) -> bool:
+def fails(condition: AffineForm) -> bool:
     """Whether it fails on the whole set."""
     return condition.high < 1
 
 
 @jit
-def _either(s: Space) -> Form:
+def _either(s: Space) -> AffineForm:
     z = blank(s, 0)
     z.centre, z.slack, z.high = 0.5, 0.5, 1.0
     return z
 
 
 @jit
-def switched(s: Space, guard: Form, level: float) -> Form:
+def switched(s: Space, guard: AffineForm, level: float) -> AffineForm:
     """Return the open condition with this guard, or the side that a case has taken."""
     for i in range(s.depth if s.switch >= 0 else 0):
         case = at(s.cases, i)
@@ -58,13 +58,13 @@ def switched(s: Space, guard: Form, level: float) -> Form:
 
 
 @jit
-def by_guard(s: Space, guard: Form) -> Form:
+def by_guard(s: Space, guard: AffineForm) -> AffineForm:
     """Return the condition that holds above 0 and fails below, and may do either at 0."""
     return s.true if guard.low > 0 else s.false if guard.high < 0 else switched(s, guard, 0.0)
 
 
 @jit
-def at_most(s: Space, x: Form, y: Form, strict: bool) -> Form:
+def at_most(s: Space, x: AffineForm, y: AffineForm, strict: bool) -> AffineForm:
     """The intervals alone are exact at a saturation; the difference cancels what both share."""
     if x.high < y.low or (x.high == y.low and not strict):
         return s.true
@@ -74,12 +74,12 @@ def at_most(s: Space, x: Form, y: Form, strict: bool) -> Form:
 
 
 @jit
-def both(s: Space, x: Form, y: Form) -> Form:
+def both(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     return s.false if fails(x) or fails(y) else s.true if holds(x) and holds(y) else _either(s)
 
 
 @jit
-def opposite(s: Space, x: Form) -> Form:
+def opposite(s: Space, x: AffineForm) -> AffineForm:
     if holds(x) or fails(x):
         return s.false if holds(x) else s.true
     guard = negated(s, x.guard) if x.guard else x.guard
@@ -90,19 +90,19 @@ def opposite(s: Space, x: Form) -> Form:
 
 @jit
 def leaning(
-    s: Space, lead: Form, slope: float, below: float, above: float, low: float, high: float
-) -> Form:
+    s: Space, lead: AffineForm, slope: float, below: float, above: float, low: float, high: float
+) -> AffineForm:
     """Return slope * lead + [below, above], within [low, high]. The tape takes the slope to be
     inversely proportional to the lead's width."""
     z = combined(s, slope, lead, 0.0, s.false, (below + above) / 2)
     symbol = finish(s, z, (above - below) / 2 + MARGIN * max(-below, above), low, high)
     if s.taping:
-        note(s, LEAN, z, slope, lead, 0.0, s.false, symbol)
+        note(s, SLOPED, z, slope, lead, 0.0, s.false, symbol)
     return z
 
 
 @jit
-def choose(s: Space, condition: Form, x: Form, y: Form) -> Form:
+def choose(s: Space, condition: AffineForm, x: AffineForm, y: AffineForm) -> AffineForm:
     """Return x where the condition holds, and else y.
 
     An open condition is g / max |g| + [0, 1] for its guard g. The slope costs no error, and
@@ -122,7 +122,7 @@ def choose(s: Space, condition: Form, x: Form, y: Form) -> Form:
 
 
 @jit
-def greater(s: Space, x: Form, y: Form) -> Form:
+def greater(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     """max(x, y) = y + max(x - y, 0)."""
     if x.low >= y.high or y.low >= x.high:
         return x if x.low >= y.high else y
@@ -131,7 +131,7 @@ def greater(s: Space, x: Form, y: Form) -> Form:
 
 
 @jit
-def floor(s: Space, x: Form) -> Form:
+def floor(s: Space, x: AffineForm) -> AffineForm:
     if not abs(x.low) + abs(x.high) < math.inf:
         return number(s, math.nan)
     least, most = x.low // 1, x.high // 1
@@ -148,7 +148,7 @@ def floor(s: Space, x: Form) -> Form:
 
 
 @jit
-def sign(s: Space, x: Form) -> Form:
+def sign(s: Space, x: AffineForm) -> AffineForm:
     """It has two switches: x > 0, and x < 0."""
     if is_lost(x):
         return x
@@ -162,21 +162,21 @@ def sign(s: Space, x: Form) -> Form:
 
 
 @jit
-def quotient(s: Space, x: Form, y: Form) -> Form:
+def quotient(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     if y.low == y.high and 1e-300 < abs(y.low) < 1e300:
         return linear(s, 1 / y.low, x, 0.0, s.false)
     return times(s, x, through(s, at(s.curves, RECIPROCAL), y))
 
 
 @jit
-def remainder(s: Space, x: Form, y: Form) -> Form:
+def remainder(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
     """x - floor(x / y) y, which lies between 0 and y."""
     z = linear(s, 1.0, x, -1.0, times(s, floor(s, quotient(s, x, y)), y))
     return within(s, z, s.false if y.low > 0 else y, s.false if y.high < 0 else y)
 
 
 @jit
-def angle(s: Space, y: Form, x: Form) -> Form:
+def angle(s: Space, y: AffineForm, x: AffineForm) -> AffineForm:
     """atan2, through whichever quotient is defined on the whole set."""
     arctangent = at(s.curves, ARCTANGENT)
     if is_lost(x) or is_lost(y):

@@ -5,10 +5,13 @@ from __future__ import annotations
 import reqward.native.elementary  # noqa: F401  (it lets the rows take lanes)
 from reqward.native.compiler import jit
 from reqward.native.memory import Lanes
-from reqward.sets.functions import column
+from reqward.sets.functions import compiled_column
 from reqward.sets.layout import Curve
 
-_values, _derivatives = column("value", Lanes, Lanes), column("derivative", Lanes, Lanes, Lanes)
+_values, _derivatives = (
+    compiled_column("value", Lanes, Lanes),
+    compiled_column("derivative", Lanes, Lanes, Lanes),
+)
 
 
 @jit

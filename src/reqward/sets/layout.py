@@ -1,4 +1,8 @@
-"""The records of affine arithmetic."""
+"""The records of affine arithmetic (Stolfi and de Figueiredo, 1997).
+
+A symbol is a noise symbol e_i in [-1, 1]. Several forms over the same symbols are a zonotope, whose
+i-th generator is the vector of their coefficients of e_i.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,9 @@ from reqward.native.memory import Floats, Ints, Pointer, Record, Rows
 
 MARGIN = 1e-13
 """Outward margin of each operation, relative to its operands: about 900 roundings of float64."""
-ROUNDING = 2.3e-16  # of one operation, for sums of so many terms that the margin is too small
-TINY = 1e-290  # covers underflow
+ROUNDING = 2.3e-16  # above 2^-52; the margin per term of a sum for which MARGIN is too small
+TINY = 1e-290  # an absolute margin, which covers underflow
+MIN_DIVISOR = 1e-150  # the floor on a width that is divided by; its square is still normal
 
 # The curves that the rules themselves use. They stand first in every table of curves.
 RECIPROCAL, RECTIFIER, ARCTANGENT, EXPONENTIAL, LOGARITHM, SQUARE = range(6)
@@ -37,8 +42,11 @@ class Curve(Record):
 
 
 class Rounding(Record):
-    """float32 moves a neuron's sum z by at most of_terms (|w| . |x| + |b|) + of_sum |z|, and then
-    its value h by relative |h| + of_argument |z| + absolute."""
+    """Bounds on float32's errors in a neuron with pre-activation z = w . x + b and value h:
+
+    |error of z| <= of_terms (|w| . |x| + |b|) + of_sum |z|,
+    |error of h| <= relative |h| + of_argument |z| + absolute.
+    """
 
     of_terms: float
     of_sum: float
@@ -59,15 +67,15 @@ class Layers(Record):
     sparse: Ints
     starts: Ints
     columns: Ints
-    traced: int  # the inputs are so few that it pays to find the neurons' terms from theirs
+    traced: int  # the inputs are so few that `network._terms_by_gain` is quicker than W x
 
 
-class Form(Record):
-    """centre + sum_i terms[i] e_i, give or take `slack`, where each symbol e_i is in [-1, 1].
+class AffineForm(Record):
+    """x = centre + sum_i terms[i] e_i + d, where each e_i is in [-1, 1] and |d| <= slack.
 
-    The value also lies in [low, high], which is tighter at a saturation and exact at its limits.
-    NaN means that nothing is known: it spreads, and no comparison with it is ever sure.
-    A condition is a form that is 1 or 0, or may be either.
+    x also lies in [low, high], which is tighter at a saturation and exact at its limits. A form
+    that is NaN is "lost": nothing is known of it, NaN propagates, and no comparison with it is
+    decided. A condition is a form that is 1 or 0, or "open" if it may be either.
     """
 
     centre: float
@@ -75,12 +83,12 @@ class Form(Record):
     low: float
     high: float
     spread: float  # sum_i |terms[i]|
-    rows: int  # of `terms`; later symbols have the coefficient 0
+    rows: int  # of LANES coefficients each; later symbols have the coefficient 0
     terms: Rows
-    guard: Form  # of an open condition: at least 0 where it holds, and else at most 0
+    guard: AffineForm  # of an open condition: at least 0 where it holds, and else at most 0
     low_by_terms: int  # whether the terms gave this bound, and not interval arithmetic
     high_by_terms: int
-    # The derivative of a loss by each part.
+    # Adjoints: the derivative of a loss with respect to each field.
     d_centre: float
     d_slack: float
     d_low: float
@@ -89,28 +97,28 @@ class Form(Record):
     d_terms: Rows
 
 
-Forms: TypeAlias = Pointer[Form]
+Forms: TypeAlias = Pointer[AffineForm]
 
-# The kinds of `Node`.
-LINEAR, BOUNDED, SPAN, PRODUCT, CURVE, LEAN, FOLD, LAYER, REDUCTION = range(9)
+# The kinds of `TapeEntry`.
+LINEAR, BOUNDED, SPAN, PRODUCT, CURVE, SLOPED, FOLD, LAYER, REDUCTION = range(9)
 
 
-class Node(Record):
-    """How z = a x + b y + c, give or take an error, came about: one entry of the tape."""
+class TapeEntry(Record):
+    """An operation z = a x + b y + c +- error, recorded for reverse-mode differentiation."""
 
     kind: int
-    previous: Node
-    z: Form
-    x: Form
-    y: Form
+    previous: TapeEntry
+    z: AffineForm
+    x: AffineForm
+    y: AffineForm
     a: float
     b: float
     symbol: int  # that holds the error, or -1 if the slack does
     error: float
-    source: int  # as `Space` had it
+    source: int  # the register that was being computed
     first: int  # of a fold, the first symbol folded
-    low_from: Form  # the forms that gave z's interval
-    high_from: Form
+    low_from: AffineForm  # the forms that gave z's interval
+    high_from: AffineForm
     curve: Curve
     # Where f(x) - a x is least and greatest, and where f(x) is.
     below_at: float
@@ -119,62 +127,65 @@ class Node(Record):
     most_at: float
 
 
-class LayerNode(Record):
+class LayerEntry(Record):
+    """An affine layer on the tape, from `size` inputs to `count` pre-activations."""
+
     kind: int
-    previous: Node
+    previous: TapeEntry
     inputs: Forms
     outputs: Forms
-    size: int  # of the input
+    size: int
     count: int
     weights: Floats
-    offset: int  # of those, among the network's
+    offset: int  # of this layer's weights, among the network's
 
 
-class ReductionNode(Record):
-    """See `sets.reduction` for what the parts mean."""
+class ReductionEntry(Record):
+    """An order reduction on the tape. `sets.reduction` defines the matrices."""
 
     kind: int
-    previous: Node
+    previous: TapeEntry
     inputs: Forms
     outputs: Forms
     count: int
     order: Ints  # of the symbols: those that are kept, then those that are boxed
     kept: int
     boxed: int
-    scales: Floats
-    lengths: Floats
-    matrix: Rows
+    scales: Floats  # (form): its radius
+    lengths: Floats  # (axis): sum_j |A_kj|
+    matrix: Rows  # (axis, width): [A, V]
     width: int
 
 
-class Case(Record):
+class SwitchCase(Record):
     """A switch that is taken as on (1), so that its guard is at least 0, or as off (-1)."""
 
     switch: int
     side: int
-    level: float  # the stair of a `floor`: both its cases must take the same
-    guard: Form  # once it has been met, and until the sets have been narrowed to it
+    level: float  # the integer at which a `floor` is split; both its cases must use the same
+    guard: AffineForm  # set when the switch is evaluated, and cleared when sets are narrowed to it
 
 
 class Space(Record):
-    """Where forms live. Memory is handed out upwards from `top`, and released by lowering that."""
+    """The arena in which forms live, and the state of the arithmetic. Memory is allocated upwards
+    from `top`, and released by lowering that."""
 
     top: int
     end: int
     curves: Curve
-    used: int  # symbols
-    paired: int  # the first symbols, whose products are symbols too; 0 for plain forms
+    used: int  # how many symbols there are
+    paired: int  # how many leading symbols have their products as symbols; see `second_order`
     lumping: int  # errors join the slack and get no symbol, which is quicker
-    taping: int
-    tape: Node  # the latest
+    taping: int  # operations are recorded
+    tape: TapeEntry  # the latest entry
     error: float  # that the latest operation added
     source: int  # the register that is being computed
-    shares: Floats  # (source): how much of the loss its errors are; or null
-    true: Form
-    false: Form
+    error_shares: Floats  # (source): its relaxation errors times their adjoints; or null
+    true: AffineForm
+    false: AffineForm
     # Switches: the points at which an evaluation jumps, so that it can be repeated case by case.
     switch: int  # the number of the one being evaluated, or -1 where cases may not be taken
     open: int  # the first that was open, or -1
     open_level: float
-    cases: Case
+    cases: SwitchCase
     depth: int  # how many cases are taken

@@ -5,13 +5,13 @@ from __future__ import annotations
 from reqward.native.compiler import jit
 from reqward.native.lanes import every, total
 from reqward.sets.forms import between, bounded, is_lost, is_number, linear, within
-from reqward.sets.layout import Form, Forms, Space
+from reqward.sets.layout import AffineForm, Forms, Space
 
 _DEEP = 0.8  # the new symbol forgets how the guard arose, so must leave at most this share of it
 
 
 @jit
-def _dot(x: Form, y: Form) -> float:
+def _dot(x: AffineForm, y: AffineForm) -> float:
     products = every(0.0)
     for i in range(min(x.rows, y.rows)):
         products += x.terms[i] * y.terms[i]
@@ -19,7 +19,9 @@ def _dot(x: Form, y: Form) -> float:
 
 
 @jit
-def narrow(s: Space, forms: Forms, count: int, guard: Form, least: float, most: float) -> None:
+def narrow(
+    s: Space, forms: Forms, count: int, guard: AffineForm, least: float, most: float
+) -> None:
     """What the limits leave of the guard g is a new form g' that equals it. So x = x + gain (g' -
     g) for any gain, and that which removes most of x's terms is taken."""
     length = _dot(guard, guard)

@@ -33,17 +33,17 @@ from reqward.sets.layout import (
     POWER,
     SATURATION,
     TINY,
+    AffineForm,
     Curve,
-    Form,
     Forms,
-    LayerNode,
+    LayerEntry,
     Layers,
     Rounding,
     Space,
 )
 from reqward.sets.second_order import paired_symbols
 
-as_layer_node, _NODE_WORDS = viewing(LayerNode), len(fields(LayerNode))
+as_layer_entry, _ENTRY_WORDS = viewing(LayerEntry), len(fields(LayerEntry))
 _CENTRE, _MIDDLE, _SLACK, _HALF, _SIZE, _MAGNITUDE, _PARTS = range(7)
 _FLOOR = 4 * UNDERFLOW / UNIT  # added to a magnitude, its relative error covers underflow
 # The next layer multiplies a slack by |W|, and a symbol by W. Beyond this share of a neuron's
@@ -52,7 +52,7 @@ _WORTH_A_SYMBOL = 3e-4
 
 
 @jit
-def _rounded(s: Space, x: Form) -> Form:
+def _rounded(s: Space, x: AffineForm) -> AffineForm:
     """Return x in float32. The error, at most UNIT |x| + UNDERFLOW, gets the next symbol."""
     error, z = up(UNIT * (max(-x.low, x.high) + _FLOOR)), combined(s, 1.0, x, 0.0, s.false, 0.0)
     set_term(s, z, s.used, error)
@@ -64,7 +64,7 @@ def _rounded(s: Space, x: Form) -> Form:
 
 
 @jit
-def _widen(z: Form, error: float) -> None:
+def _widen(z: AffineForm, error: float) -> None:
     if error != 0:
         z.slack, z.low, z.high = up(z.slack + error), down(z.low - error), up(z.high + error)
 
@@ -85,14 +85,14 @@ def _multiply_row(s: Space, weights: Floats, x: Forms, n: int, z: Forms, m: int,
 
 
 @jit
-def _add_terms(z: Form, weight: float, x: Form, first: int, last: int) -> None:
+def _add_terms(z: AffineForm, weight: float, x: AffineForm, first: int, last: int) -> None:
     for row in range(first, min(last, x.rows)):
         z.terms[row] += weight * x.terms[row]
 
 
 @jit
 def _multiply_sparse(
-    network: Layers, neuron: int, weights: Floats, x: Forms, z: Form, first: int, last: int
+    network: Layers, neuron: int, weights: Floats, x: Forms, z: AffineForm, first: int, last: int
 ) -> None:
     """Set z's terms from its own row of `weights`, but for the rows from `first` to `last`."""
     for row in range(z.rows):
@@ -104,7 +104,7 @@ def _multiply_sparse(
 
 
 @jit
-def _trace(z: Form, fed: Forms, inputs: int, tracer: int, first: int, last: int) -> float:
+def _trace(z: AffineForm, fed: Forms, inputs: int, tracer: int, first: int, last: int) -> float:
     """Set z's rows from `first` to before `last`, whose symbols reach it only through the inputs.
 
     Input i alone has the symbol `tracer` + i, so z's term in it over the input's is z's gain g_i
@@ -167,7 +167,7 @@ def _bound(
 
 
 @jit
-def _activated(s: Space, network: Layers, neuron: int, z: Form) -> Form:
+def _activated(s: Space, network: Layers, neuron: int, z: AffineForm) -> AffineForm:
     """Return a neuron's value. If it has a symbol of its own, that takes all its errors. In float32
     it is lost if it may overflow, or if it is a power below its floor, which the file lacks."""
     f, symbol = at(network.neurons, neuron), s.used
@@ -185,7 +185,7 @@ def _activated(s: Space, network: Layers, neuron: int, z: Form) -> Form:
 
 
 @jit
-def _steepness(f: Curve, z: Form, h: Form) -> float:
+def _steepness(f: Curve, z: AffineForm, h: AffineForm) -> float:
     """Return at least 1, and at least the size of the chord's slope by which h follows z."""
     if f.row <= SATURATION or not z.low < z.high:
         return max(1.0, abs(f.leak))
@@ -222,11 +222,11 @@ def outputs(s: Space, network: Layers, given: Forms, sums: Forms, results: Forms
         rounding = at(network.rounding, neuron if network.rounding else 0)
         _bound(s, weights, x, inputs, both, count, handled, rounding)
         if s.taping:
-            node = as_layer_node(push(s, LAYER, _NODE_WORDS))
-            node.size, node.count, node.offset = inputs, count, offset
-            node.weights, node.outputs, node.inputs = weights, both, new_forms(s, inputs)
+            entry = as_layer_entry(push(s, LAYER, _ENTRY_WORDS))
+            entry.size, entry.count, entry.offset = inputs, count, offset
+            entry.weights, entry.outputs, entry.inputs = weights, both, new_forms(s, inputs)
             for i in range(inputs):
-                node.inputs[i] = x[i]
+                entry.inputs[i] = x[i]
         x, handled = at(both, count), traced
         for j in range(count):
             x[j] = _activated(s, network, neuron + j, both[j])

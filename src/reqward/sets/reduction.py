@@ -26,9 +26,9 @@ from reqward.sets.arena import (
     zeros,
 )
 from reqward.sets.forms import is_number, margin, size, tighten
-from reqward.sets.layout import REDUCTION, TINY, Forms, ReductionNode, Space
+from reqward.sets.layout import REDUCTION, TINY, Forms, ReductionEntry, Space
 
-as_reduction_node, _NODE_WORDS = viewing(ReductionNode), len(fields(ReductionNode))
+as_reduction_entry, _ENTRY_WORDS = viewing(ReductionEntry), len(fields(ReductionEntry))
 _SWEEPS, _ORTHOGONAL = 12, 1e-12  # the most, and the squared cosine at which two rows are left
 _NEGLIGIBLE = 1e-28  # the squared length of a row that is only rounding
 
@@ -133,7 +133,7 @@ def reduce(s: Space, forms: Forms, items: int, fixed: int, kept: int) -> None:
         if not is_number(forms[i]):
             forms[i], place = results[place], place + 1
     if s.taping:
-        node = as_reduction_node(push(s, REDUCTION, _NODE_WORDS))
-        node.inputs, node.outputs, node.count, node.order = x, results, count, order
-        node.kept, node.boxed, node.scales, node.lengths = kept, boxed, scales, lengths
-        node.matrix, node.width = matrix, width
+        entry = as_reduction_entry(push(s, REDUCTION, _ENTRY_WORDS))
+        entry.inputs, entry.outputs, entry.count, entry.order = x, results, count, order
+        entry.kept, entry.boxed, entry.scales, entry.lengths = kept, boxed, scales, lengths
+        entry.matrix, entry.width = matrix, width

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from reqward.native.compiler import jit
 from reqward.sets.arena import as_floats, set_term, term
-from reqward.sets.layout import MARGIN, Form, Space
+from reqward.sets.layout import MARGIN, AffineForm, Space
 
 
 @jit
@@ -21,7 +21,7 @@ def paired_symbols(count: int) -> int:
 
 
 @jit
-def parts(s: Space, x: Form, origin: float) -> tuple[float, float]:
+def parts(s: Space, x: AffineForm, origin: float) -> tuple[float, float]:
     """Split x - origin: return bounds on its part in the paired symbols, and on the rest."""
     paired = 0.0
     for i in range(s.paired):
@@ -30,7 +30,7 @@ def parts(s: Space, x: Form, origin: float) -> tuple[float, float]:
 
 
 @jit
-def add_product(s: Space, z: Form, factor: float, x: Form, y: Form) -> None:
+def add_product(s: Space, z: AffineForm, factor: float, x: AffineForm, y: AffineForm) -> None:
     """Add to z the factor times the product of x's and y's parts in the paired symbols."""
     count, place = s.paired, 2 * s.paired
     last = paired_symbols(count) - 1

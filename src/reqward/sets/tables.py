@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -75,6 +75,7 @@ def _is_float32(values: Array) -> Any:
         return values.astype(np.float32) == values
 
 
+@final
 class Weights:
     """A network for the kernel. `values` has each layer's matrix, by rows, and then its biases.
     The kernel reads them where they are, so a learner may change them in place. If `rounded`,

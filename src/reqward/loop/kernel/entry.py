@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from reqward.loop.kernel import layout
 from reqward.loop.kernel.episodes import simulate, simulate_back
-from reqward.loop.kernel.layout import Call, Episodes, Pass, Reach
+from reqward.loop.kernel.layout import Call, EpisodesRecord, NetworkPass, Reach
 from reqward.loop.kernel.network import run_pass
 from reqward.loop.kernel.reach import enclose, enclose_back
 from reqward.native.compiler import jit, viewing
 
-_as_episodes, _as_reach, _as_pass = viewing(Episodes), viewing(Reach), viewing(Pass)
+_as_episodes, _as_reach, _as_pass = viewing(EpisodesRecord), viewing(Reach), viewing(NetworkPass)
 
 
 @jit

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel import network
-from reqward.loop.kernel.layout import Episodes
+from reqward.loop.kernel.layout import EpisodesRecord
 from reqward.loop.kernel.on_lanes import move, np, run, run_back
 from reqward.loop.kernel.runge_kutta import flow, flow_back
 from reqward.native.compiler import at, jit
@@ -14,7 +14,7 @@ from reqward.native.memory import Lanes, Rows
 
 
 @jit
-def _begin(e: Episodes, frame: Rows, block: int) -> None:
+def _begin(e: EpisodesRecord, frame: Rows, block: int) -> None:
     p = e.program
     for i in range(p.constants.count):
         frame[p.constants.at[i]] = every(p.values[i])
@@ -23,18 +23,18 @@ def _begin(e: Episodes, frame: Rows, block: int) -> None:
     frame[p.time] = every(0.0)
     run(e, p.begin, p.begin.count, frame)
     move(frame, p.state, p.initial)
-    run(e, p.judge, p.judge.count, frame)
+    run(e, p.monitor, p.monitor.count, frame)
 
 
 @jit
-def _control(e: Episodes, frame: Rows, block: int) -> int:
+def _control(e: EpisodesRecord, frame: Rows, block: int) -> int:
     """Set the network's outputs, and its choice. Return where its last sums are in `neurons`."""
     p = e.program
     for i in range(p.fed.count):
         e.neurons[i] = frame[p.fed.at[i]]
     place, count = network.forward(e, block), p.outputs.count
     for j in range(count):
-        frame[p.sums.at[j]] = e.neurons[place + j]
+        frame[p.pre_activations.at[j]] = e.neurons[place + j]
         frame[p.outputs.at[j]] = e.neurons[place + count + j]
     best = every(-math.inf)
     for j in range(count - 1 if p.choices else -1, -1, -1):  # the first of equal scores wins
@@ -46,7 +46,7 @@ def _control(e: Episodes, frame: Rows, block: int) -> int:
 
 
 @jit
-def _sense(e: Episodes, frame: Rows, block: int, step: int) -> None:
+def _sense(e: EpisodesRecord, frame: Rows, block: int, step: int) -> None:
     p = e.program
     frame[p.time] = every(step)
     for i in range(p.disturbances.count):
@@ -56,7 +56,7 @@ def _sense(e: Episodes, frame: Rows, block: int, step: int) -> None:
 
 
 @jit
-def _advance(e: Episodes, frame: Rows, block: int, step: int, live: Lanes) -> int:
+def _advance(e: EpisodesRecord, frame: Rows, block: int, step: int, live: Lanes) -> int:
     """Go from what was sensed to the sample `step`, and judge that."""
     p = e.program
     place = _control(e, frame, block) if e.network else 0
@@ -66,12 +66,12 @@ def _advance(e: Episodes, frame: Rows, block: int, step: int, live: Lanes) -> in
     run(e, p.finish, p.finish.count, frame)
     for i in range(p.state.count):
         frame[p.state.at[i]] = np.minimum(np.maximum(frame[p.next.at[i]], -p.limit), p.limit)
-    run(e, p.judge, p.judge.count, frame)
+    run(e, p.monitor, p.monitor.count, frame)
     return place
 
 
 @jit
-def _record(e: Episodes, frame: Rows, block: int, step: int) -> None:
+def _record(e: EpisodesRecord, frame: Rows, block: int, step: int) -> None:
     """Note the reports of the episodes that have come this far, and end those that end here."""
     p, live = e.program, e.live[block]
     for i in range(p.reports.count):
@@ -90,7 +90,7 @@ def _record(e: Episodes, frame: Rows, block: int, step: int) -> None:
 
 
 @jit
-def simulate(e: Episodes) -> None:
+def simulate(e: EpisodesRecord) -> None:
     p = e.program
     for block in range(e.first_block, e.last_block):
         frame = at(e.frames, block * p.registers)
@@ -102,9 +102,9 @@ def simulate(e: Episodes) -> None:
             if total(e.live[block]) == 0 or e.stop[0]:
                 break
             move(frame, p.carried, p.kept)
-            for i in range(p.carried.count if e.trail else 0):
+            for i in range(p.carried.count if e.checkpoints else 0):
                 place = (block * e.last_step + step - 1) * p.carried.count + i
-                e.trail[place] = frame[p.carried.at[i]]
+                e.checkpoints[place] = frame[p.carried.at[i]]
             _sense(e, frame, block, step)
             if not e.sensing:
                 _advance(e, frame, block, step, e.live[block])
@@ -112,7 +112,7 @@ def simulate(e: Episodes) -> None:
 
 
 @jit
-def _judge_back(e: Episodes, frame: Rows, block: int, step: int, d_kept: Rows) -> None:
+def _judge_back(e: EpisodesRecord, frame: Rows, block: int, step: int, d_kept: Rows) -> None:
     p, d = e.program, e.d_frame
     for i in range(p.registers):
         d[i] = every(0.0)
@@ -121,14 +121,14 @@ def _judge_back(e: Episodes, frame: Rows, block: int, step: int, d_kept: Rows) -
         d[p.reports.at[i]] += where(e.steps[block] >= step, seed, 0.0)
     for i in range(p.kept.count):
         d[p.kept.at[i]] += d_kept[i]
-    run_back(e, p.judge, p.judge.count, frame, d)
+    run_back(e, p.monitor, p.monitor.count, frame, d)
     source = p.next if step else p.initial
     for i in range(p.state.count):
         d[source.at[i]] += d[p.state.at[i]]
 
 
 @jit
-def _advance_back(e: Episodes, frame: Rows, step: int, place: int) -> None:
+def _advance_back(e: EpisodesRecord, frame: Rows, step: int, place: int) -> None:
     p, d = e.program, e.d_frame
     run_back(e, p.finish, p.finish.count, frame, d)
     if p.moving.count:
@@ -136,7 +136,7 @@ def _advance_back(e: Episodes, frame: Rows, step: int, place: int) -> None:
     run_back(e, p.act, p.act.count, frame, d)
     if e.network:
         for j in range(p.outputs.count):
-            e.d_neurons[place + j] = d[p.sums.at[j]]
+            e.d_neurons[place + j] = d[p.pre_activations.at[j]]
             e.d_neurons[place + p.outputs.count + j] = d[p.outputs.at[j]]
         network.backward(e, place)
         for i in range(p.fed.count):
@@ -145,8 +145,8 @@ def _advance_back(e: Episodes, frame: Rows, step: int, place: int) -> None:
 
 
 @jit
-def simulate_back(e: Episodes) -> None:
-    """Take each step again from its `trail`, the last first, and pass the `seeds` back."""
+def simulate_back(e: EpisodesRecord) -> None:
+    """Take each step again from its checkpoint, the last first, and pass the `seeds` back."""
     p, d = e.program, e.d_frame
     d_kept = at(d, p.registers)
     for block in range(e.first_block, e.last_block):
@@ -158,7 +158,7 @@ def simulate_back(e: Episodes) -> None:
                 continue
             for i in range(p.carried.count):
                 place = (block * e.last_step + step - 1) * p.carried.count + i
-                frame[p.carried.at[i]] = e.trail[place]
+                frame[p.carried.at[i]] = e.checkpoints[place]
             _sense(e, frame, block, step)
             place = _advance(e, frame, block, step, every(1.0))
             _judge_back(e, frame, block, step, d_kept)

@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel.gusts import Gusts, draw, pieces_differ
-from reqward.loop.kernel.layout import HIGHEST_ORDER, PIECES, Reach, Watch
+from reqward.loop.kernel.layout import HIGHEST_ORDER, PIECES, Reach, WatchRecord
 from reqward.loop.kernel.on_forms import run
 from reqward.loop.kernel.taylor import Segment, arrive, expand, hull, part, validate
 from reqward.native.compiler import at, jit, viewing
@@ -47,8 +47,8 @@ def _set_scales(r: Reach, g: Segment) -> bool:
             return False
     for i in range(n):
         g.scales[i] += _OTHERS * widest * r.units[i]
-        if r.enough:
-            g.scales[i] += r.enough[i] / _TOLERANCE
+        if r.tolerances:
+            g.scales[i] += r.tolerances[i] / _TOLERANCE
     return True
 
 
@@ -121,7 +121,7 @@ def _between(r: Reach, first: float, last: float) -> None:
 
 
 @jit
-def _holds_throughout(r: Reach, g: Segment, watch: Watch, first: float, last: float) -> bool:
+def _holds_throughout(r: Reach, g: Segment, watch: WatchRecord, first: float, last: float) -> bool:
     """Halve the time from the share `first` to `last` until the watch holds on every part."""
     s, mark, used = r.space, r.space.top, r.space.used
     depth, index = 0, 0
@@ -169,7 +169,7 @@ def flow(r: Reach, step: int, period: float, held: Ints, roughly: Ints) -> None:
     g.start, g.rest, g.scales = new_forms(s, HIGHEST_ORDER * n), new_forms(s, n), zeros(s, n)
     g.low, g.high, g.guess_low, g.guess_high = zeros(s, n), zeros(s, n), zeros(s, n), zeros(s, n)
     w = g.gusts = _as_gusts(take(s, _GUSTS_WORDS))
-    w.means, w.push, w.bulge = new_forms(s, p.gusts.count), zeros(s, n), zeros(s, n)
+    w.means, w.push, w.bulge = new_forms(s, p.ode_disturbances.count), zeros(s, n), zeros(s, n)
     w.stray, w.coupled = zeros(s, n), zeros(s, n)
     for i in range(n):
         g.start[i] = r.frame[p.carried.at[i]]

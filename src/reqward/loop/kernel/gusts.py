@@ -47,7 +47,7 @@ def pieces_differ(r: Reach) -> bool:
 def draw(r: Reach, w: Gusts, first: float, last: float) -> None:
     """Give each disturbance's mean a new symbol, for a step between two shares of the period."""
     p, w.varies = r.program, 0
-    for j in range(p.gusts.count):
+    for j in range(p.ode_disturbances.count):
         low, high = math.inf, -math.inf
         for piece in range(int(first * PIECES), min(math.ceil(last * PIECES), PIECES)):
             x = r.frame[p.pieces.at[j * PIECES + piece]]
@@ -58,7 +58,7 @@ def draw(r: Reach, w: Gusts, first: float, last: float) -> None:
 @jit
 def _pushes(r: Reach, w: Gusts, h: float) -> None:
     s, p, n = r.space, r.program, r.program.moving.count
-    for j in range(p.gusts.count):
+    for j in range(p.ode_disturbances.count):
         for i in range(p.directions.count):
             r.frame[p.directions.at[i]] = number(s, i == n + j)
         run(r, p.deviate, p.deviate.count, False)
@@ -80,7 +80,7 @@ def deviate(r: Reach, w: Gusts, h: float, scales: Floats, smooth: bool) -> bool:
         w.push[i] = w.bulge[i] = w.stray[i] = w.coupled[i] = 0.0
     if not (w.varies and smooth):
         return True
-    for group in (p.moving, p.gusts):  # intervals will do, and are quicker
+    for group in (p.moving, p.ode_disturbances):  # intervals will do, and are quicker
         for i in range(group.count):
             x = r.frame[group.at[i]]
             r.frame[group.at[i]] = between(s, x.low, x.high)

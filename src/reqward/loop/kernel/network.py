@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from reqward.loop.kernel.layout import Episodes, Pass
+from reqward.loop.kernel.layout import EpisodesRecord, NetworkPass
 from reqward.loop.kernel.on_lanes import finite
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total
@@ -22,7 +22,7 @@ def _own_sums(sums: Rows, count: int, weights: Rows, stride: int, size: int, x: 
 
 
 @jit
-def forward(e: Episodes, block: int) -> int:
+def forward(e: EpisodesRecord, block: int) -> int:
     """Fill `neurons` from the input at its start. Return where the last layer's sums are, which
     its values follow."""
     network, place, offset, neurons, count = e.network, 0, 0, e.network.neurons, 0
@@ -51,7 +51,7 @@ def forward(e: Episodes, block: int) -> int:
 
 
 @jit
-def backward(e: Episodes, place: int) -> None:
+def backward(e: EpisodesRecord, place: int) -> None:
     """From the derivatives of the last layer's sums and values, at `place` in `d_neurons`, find
     those of the input, and add to those of the weights."""
     network, x, d, offset, neuron = e.network, e.neurons, e.d_neurons, 0, 0
@@ -75,7 +75,7 @@ def backward(e: Episodes, place: int) -> None:
 
 
 @jit
-def run_pass(batch: Pass) -> None:
+def run_pass(batch: NetworkPass) -> None:
     e = batch.episodes
     inputs, outputs = e.network.sizes[0], e.network.sizes[e.network.count]
     for block in range(e.blocks):

@@ -10,14 +10,14 @@ from reqward.native.compiler import at, jit
 from reqward.sets import jumps
 from reqward.sets.curves import through, times
 from reqward.sets.forms import between, linear, negated, number
-from reqward.sets.layout import EXPONENTIAL, LOGARITHM, Form, Forms, Space
+from reqward.sets.layout import EXPONENTIAL, LOGARITHM, AffineForm, Forms, Space
 
 NO_CASES = -1
 _SWITCHES = 2  # the most that one instruction has
 
 
 @jit
-def _result(s: Space, now: Instruction, frame: Forms) -> Form:
+def _result(s: Space, now: Instruction, frame: Forms) -> AffineForm:
     operation, x, y = now.operation, frame[now.x], frame[now.y]
     if operation == layout.ADD:
         return linear(s, 1.0, x, 1.0, y)

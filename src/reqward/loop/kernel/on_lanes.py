@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 
 from reqward.loop.kernel import layout
-from reqward.loop.kernel.layout import Code, Episodes, Registers
+from reqward.loop.kernel.layout import Code, EpisodesRecord, Registers
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, where
 from reqward.native.memory import Lanes, Rows
@@ -26,7 +26,7 @@ def finite(x: Lanes) -> Lanes:
 
 
 @jit
-def apply(e: Episodes, f: Curve, out: Rows, x: Rows) -> None:
+def apply(e: EpisodesRecord, f: Curve, out: Rows, x: Rows) -> None:
     if e.precise:
         for lane in range(e.precise):
             as_floats(out)[lane] = value(f, as_floats(x)[lane])
@@ -41,7 +41,7 @@ def _remainder(x: Lanes, y: Lanes) -> Lanes:
 
 
 @jit
-def run(e: Episodes, code: Code, count: int, frame: Rows) -> None:
+def run(e: EpisodesRecord, code: Code, count: int, frame: Rows) -> None:
     """Run the first `count` instructions. A condition is 1 or 0."""
     instructions = code.instructions
     for position in range(count):
@@ -88,7 +88,7 @@ def run(e: Episodes, code: Code, count: int, frame: Rows) -> None:
 
 
 @jit
-def run_back(e: Episodes, code: Code, count: int, frame: Rows, d: Rows) -> None:
+def run_back(e: EpisodesRecord, code: Code, count: int, frame: Rows, d: Rows) -> None:
     """Pass the derivatives in `d` from each result on to its operands, and clear them. What is not
     finite counts as 0: it may belong to a branch that was not taken, or an episode that is over."""
     instructions = code.instructions

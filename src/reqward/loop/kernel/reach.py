@@ -11,10 +11,10 @@ from reqward.loop.kernel.step import BRANCHES, CAPACITY, Members, advance, copy_
 from reqward.native.compiler import at, jit, viewing
 from reqward.native.memory import fields
 from reqward.sets.adjoint import backward, d_terms
-from reqward.sets.arena import as_node, keep_only, new_forms, set_term, take, term
+from reqward.sets.arena import as_tape_entry, keep_only, new_forms, set_term, take, term
 from reqward.sets.forms import between, is_lost, is_number, number, size, tighten, up
 from reqward.sets.jumps import fails, holds
-from reqward.sets.layout import CASE_DEPTH, MARGIN, TINY, Case, Form
+from reqward.sets.layout import CASE_DEPTH, MARGIN, TINY, AffineForm, SwitchCase
 from reqward.sets.reduction import reduce
 from reqward.sets.second_order import paired_symbols
 
@@ -23,14 +23,14 @@ from reqward.sets.second_order import paired_symbols
 # by much: from the larger of the first two numbers, the second being per state, to that of the
 # rest.
 _MOST_SYMBOLS, _MOST_PER_STATE, _KEPT_SYMBOLS, _KEPT_PER_STATE = 100, 12, 32, 4
-_as_case, _CASE_WORDS = viewing(Case), len(fields(Case))
+_as_case, _CASE_WORDS = viewing(SwitchCase), len(fields(SwitchCase))
 
 
 @jit
 def _begin(r: Reach, box: int, members: Members) -> None:
     s, p, frame = r.space, r.program, r.frame
     s.used, s.paired, s.lumping, s.depth = 0, 0, 1, 0
-    s.tape, s.cases = as_node(0), _as_case(take(s, CASE_DEPTH * _CASE_WORDS))
+    s.tape, s.cases = as_tape_entry(0), _as_case(take(s, CASE_DEPTH * _CASE_WORDS))
     s.true, s.false, r.order, r.ticks = number(s, 1.0), number(s, 0.0), LOW_ORDER, TICKS
     for i in range(p.registers):
         frame[i] = s.false
@@ -47,8 +47,8 @@ def _begin(r: Reach, box: int, members: Members) -> None:
         else:
             x = between(s, low, high)
         frame[p.origin.at[i]] = x
-    r.starting, s.paired, s.lumping = s.used, s.used * r.pairing, 0
-    s.used = paired_symbols(s.used) if r.pairing else s.used
+    r.start_symbols, s.paired, s.lumping = s.used, s.used * r.second_order, 0
+    s.used = paired_symbols(s.used) if r.second_order else s.used
     members.count, members.old[0] = 1, s.used
     run(r, p.begin, p.begin.count, False)
     members.used[0] = s.used
@@ -59,10 +59,10 @@ def _begin(r: Reach, box: int, members: Members) -> None:
 
 
 @jit
-def _error(r: Reach, x: Form) -> float:
+def _error(r: Reach, x: AffineForm) -> float:
     """Return the part of x's radius that is not linear in the start."""
     error = x.spread + x.slack
-    for i in range(r.starting):
+    for i in range(r.start_symbols):
         error -= abs(term(x, i))
     return error
 
@@ -103,12 +103,12 @@ def _judge(r: Reach, box: int, members: Members, step: int) -> bool:
     """Judge each member, and keep those whose episodes may go on. Return whether all are known."""
     s, p = r.space, r.program
     items, claims, count, members.count = p.state.count, p.failed.count, members.count, 0
-    fixed = paired_symbols(s.paired) if s.paired else r.starting
+    fixed = paired_symbols(s.paired) if s.paired else r.start_symbols
     for member in range(count):
         forms, s.used = at(members.forms, member * items), members.used[member]
         for i in range(items):
             r.frame[p.state.at[i]] = forms[i]
-        run(r, p.judge, p.judge.count, False)
+        run(r, p.monitor, p.monitor.count, False)
         if not _is_known(r):
             return False
         _record(r, box, step)
@@ -121,8 +121,8 @@ def _judge(r: Reach, box: int, members: Members, step: int) -> bool:
         for i in range(items):
             forms[i] = r.frame[p.kept.at[i]]
             varying += not is_number(forms[i])
-        if old > fixed + r.roominess * max(_MOST_SYMBOLS, _MOST_PER_STATE * varying):
-            kept = r.roominess * max(_KEPT_SYMBOLS, _KEPT_PER_STATE * varying)
+        if old > fixed + r.order_factor * max(_MOST_SYMBOLS, _MOST_PER_STATE * varying):
+            kept = r.order_factor * max(_KEPT_SYMBOLS, _KEPT_PER_STATE * varying)
             reduce(s, forms, items, fixed, fixed + kept)
         else:
             reduce(s, forms, items, old, old + min(r.unboxed, (s.used - old) // 3))
@@ -179,7 +179,7 @@ def enclose_back(r: Reach) -> None:
         x.d_low, x.d_high = x.d_low + seed[LOW], x.d_high + seed[HIGH]
         if seed[ERROR]:
             x.d_spread, x.d_slack = x.d_spread + seed[ERROR], x.d_slack + seed[ERROR]
-            for i in range(r.starting):
+            for i in range(r.start_symbols):
                 if term(x, i):
                     d_terms(s, x)[i] -= seed[ERROR] * math.copysign(1.0, term(x, i))
     backward(s, r.d_weights)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.layout import PIECES, Episodes, Watch
+from reqward.loop.kernel.layout import PIECES, EpisodesRecord, WatchRecord
 from reqward.loop.kernel.on_lanes import np, run, run_back
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total, where
@@ -22,7 +22,7 @@ _MOST_PARTS = 256
 
 
 @jit
-def _applies(watch: Watch, step: int, share: float) -> bool:
+def _applies(watch: WatchRecord, step: int, share: float) -> bool:
     return watch.first - step <= share <= watch.last - step
 
 
@@ -32,15 +32,15 @@ def _piece(share: float) -> int:
 
 
 @jit
-def _blow(e: Episodes, frame: Rows, share: float) -> None:
+def _blow(e: EpisodesRecord, frame: Rows, share: float) -> None:
     """Set the disturbances, for a step that begins at this share of the period."""
     p = e.program
-    for j in range(p.gusts.count):
-        frame[p.gusts.at[j]] = frame[p.pieces.at[j * PIECES + _piece(share)]]
+    for j in range(p.ode_disturbances.count):
+        frame[p.ode_disturbances.at[j]] = frame[p.pieces.at[j * PIECES + _piece(share)]]
 
 
 @jit
-def _between(e: Episodes, frame: Rows, share: float) -> None:
+def _between(e: EpisodesRecord, frame: Rows, share: float) -> None:
     p = e.program
     if p.share >= 0:
         frame[p.share] = every(share)
@@ -48,19 +48,19 @@ def _between(e: Episodes, frame: Rows, share: float) -> None:
 
 
 @jit
-def _next_stop(e: Episodes, step: int, share: float, end: float) -> float:
+def _next_stop(e: EpisodesRecord, step: int, share: float, end: float) -> float:
     stop = min((math.floor(share * e.substeps + 1e-6) + 1) / e.substeps, end)
-    if e.program.gusts.count:
+    if e.program.ode_disturbances.count:
         stop = min(stop, (_piece(share) + 1) / PIECES)
     for position in range(e.program.watched):
         watch = at(e.program.watches, position)
-        for edge in (watch.first - step, watch.last - step, e.early_share, e.late_share):
+        for edge in (watch.first - step, watch.last - step, e.after_sample, e.before_sample):
             stop = edge if share < edge < stop else stop
     return stop
 
 
 @jit
-def _watch(e: Episodes, frame: Rows, step: int, share: float) -> None:
+def _watch(e: EpisodesRecord, frame: Rows, step: int, share: float) -> None:
     p = e.program
     _between(e, frame, share)
     for position in range(p.watched):
@@ -75,7 +75,7 @@ def _watch(e: Episodes, frame: Rows, step: int, share: float) -> None:
 
 
 @jit
-def _stages(e: Episodes, frame: Rows, stages: Rows, h: float) -> Lanes:
+def _stages(e: EpisodesRecord, frame: Rows, stages: Rows, h: float) -> Lanes:
     """From the state in the first row of `stages`, find the others, and the slope at each. Return
     in which lanes one is beyond the limit; the last row then holds the first such."""
     p, escaped = e.program, every(0.0)
@@ -100,7 +100,7 @@ def _stages(e: Episodes, frame: Rows, stages: Rows, h: float) -> Lanes:
 
 
 @jit
-def _unrest(e: Episodes, stages: Rows, live: Lanes) -> tuple[bool, bool]:
+def _unrest(e: EpisodesRecord, stages: Rows, live: Lanes) -> tuple[bool, bool]:
     """Return whether the step was too long to be stable, and whether twice its length might be.
     The second change of the slope is h / 2 times the Jacobian of the first."""
     n, k = e.program.moving.count, e.slopes
@@ -115,7 +115,7 @@ def _unrest(e: Episodes, stages: Rows, live: Lanes) -> tuple[bool, bool]:
 
 
 @jit
-def flow(e: Episodes, frame: Rows, step: int, end: float, live: Lanes) -> None:
+def flow(e: EpisodesRecord, frame: Rows, step: int, end: float, live: Lanes) -> None:
     """Take the moving states from the sample `step` to the share `end` of the next period. One
     that reaches the limit in size stays there."""
     p, share, part, e.taken = e.program, 0.0, 1.0, 0
@@ -152,7 +152,7 @@ def flow(e: Episodes, frame: Rows, step: int, end: float, live: Lanes) -> None:
 
 
 @jit
-def _watch_back(e: Episodes, frame: Rows, d: Rows, step: int, share: float) -> None:
+def _watch_back(e: EpisodesRecord, frame: Rows, d: Rows, step: int, share: float) -> None:
     p = e.program
     _between(e, frame, share)
     for position in range(p.watched):
@@ -165,7 +165,7 @@ def _watch_back(e: Episodes, frame: Rows, d: Rows, step: int, share: float) -> N
 
 
 @jit
-def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
+def flow_back(e: EpisodesRecord, frame: Rows, d: Rows, step: int) -> None:
     """Pass the derivatives of the moving states, and of the watches' least margins, back through
     the latest `flow`."""
     p = e.program
@@ -196,8 +196,8 @@ def flow_back(e: Episodes, frame: Rows, d: Rows, step: int) -> None:
                 d_start[i] += d[moving[i]]
         for i in range(n):
             d[moving[i]] = d_start[i]
-        for j in range(p.gusts.count):
-            d[p.pieces.at[j * PIECES + _piece(e.shares[taken])]] += d[p.gusts.at[j]]
-            d[p.gusts.at[j]] = every(0.0)
+        for j in range(p.ode_disturbances.count):
+            d[p.pieces.at[j * PIECES + _piece(e.shares[taken])]] += d[p.ode_disturbances.at[j]]
+            d[p.ode_disturbances.at[j]] = every(0.0)
     for i in range(n):
         d[p.carried.at[i]] += d[moving[i]]

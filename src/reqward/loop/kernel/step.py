@@ -91,7 +91,10 @@ def _control(r: Reach) -> None:
     outputs(s, r.network, fed, sums, results)
     s.used = shared
     for j in range(count):
-        frame[p.sums.at[j]], frame[p.outputs.at[j]] = sums[j], folded(s, results[j], shared)
+        frame[p.pre_activations.at[j]], frame[p.outputs.at[j]] = (
+            sums[j],
+            folded(s, results[j], shared),
+        )
 
 
 @jit

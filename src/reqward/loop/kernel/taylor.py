@@ -18,7 +18,7 @@ from reqward.native.memory import Floats, Record
 from reqward.sets.arena import keep_only
 from reqward.sets.curves import times
 from reqward.sets.forms import between, down, folded, larger, linear, smaller, up, within
-from reqward.sets.layout import MARGIN, Form, Forms
+from reqward.sets.layout import MARGIN, AffineForm, Forms
 
 _GUESSES, _INFLATION = 3, 0.1  # of the box D; the share of its width by which each is widened
 
@@ -42,13 +42,13 @@ class Segment(Record):
 
 @jit
 def _set_means(r: Reach, g: Segment) -> None:
-    for j in range(r.program.gusts.count):
-        r.frame[r.program.gusts.at[j]] = g.gusts.means[j]
+    for j in range(r.program.ode_disturbances.count):
+        r.frame[r.program.ode_disturbances.at[j]] = g.gusts.means[j]
 
 
 @jit
-def _widened(r: Reach, x: Form, error: float) -> Form:
-    if error == 0 or not r.program.gusts.count:
+def _widened(r: Reach, x: AffineForm, error: float) -> AffineForm:
+    if error == 0 or not r.program.ode_disturbances.count:
         return x
     return linear(r.space, 1.0, x, 1.0, between(r.space, -error, error))
 
@@ -67,7 +67,7 @@ def expand(r: Reach, g: Segment) -> None:
 
 
 @jit
-def _drift(g: Segment, n: int, i: int, order: int, last: Form) -> tuple[float, float]:
+def _drift(g: Segment, n: int, i: int, order: int, last: AffineForm) -> tuple[float, float]:
     """Bound x_1 t + ... + x_(order-1) t^(order-1) + last t^order, for t in [0, h]."""
     low, high, power = 0.0, 0.0, 1.0
     for k in range(1, order + 1):
@@ -153,7 +153,7 @@ def validate(r: Reach, g: Segment) -> None:
 
 
 @jit
-def hull(r: Reach, g: Segment, i: int) -> Form:
+def hull(r: Reach, g: Segment, i: int) -> AffineForm:
     """Enclose one state over the whole segment, roughly. If it moves one way, an end is exact."""
     s, x = r.space, g.start[i]
     z = linear(s, 1.0, x, 1.0, between(s, g.low[i], g.high[i]))
