@@ -203,7 +203,7 @@ def test_a_seed_fixes_the_episodes_and_a_reset_leaves_the_others(name):
     env = gym.make_vec(name, 50, tracks=["lab", "hall"])
     obs, info = env.reset(seed=3)
     assert (info["wall_distance"] > kernel.RADIUS).all()
-    assert len(set(env.batch._courses[["track", "sense"]].tolist())) == 4
+    assert len(set(env.batch._courses[["track", "direction"]].tolist())) == 4
     assert (env.reset(seed=4)[0] != obs).any(axis=1).all()
     assert (env.reset(seed=3)[0] == obs).all()
     twin, actions = copy.deepcopy(env), np.ones((50, 2))
@@ -250,4 +250,4 @@ def test_bad_actions_and_parameters_are_explained():
 
 def test_the_kernel_compiles_where_no_cache_can_be_written(monkeypatch):
     monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
-    assert kernel._entry(lambda x: x + 1)(1) == 2
+    assert kernel.cached(lambda x: x + 1)(1) == 2

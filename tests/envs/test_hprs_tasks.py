@@ -75,7 +75,7 @@ def test_the_lander_flies_as_gymnasiums_does():
     ours = gym.make("reqward/LanderObstacle-v0").unwrapped
     ours.reset(seed=0)
     ours.batch.flights, ours.np_random = [flight], flight.scene.np_random
-    ours.batch._note(0)
+    ours.batch._score(0)
     for action in rng.uniform([-0.3, -1.2], 1.2, (40, 2)):
         (obs, reward, *_), expected = ours.step(action), theirs.step(action)
         np.testing.assert_allclose(obs[:8], expected[0], atol=1e-5)

@@ -72,7 +72,7 @@ def test_a_centre_line_has_its_walls_to_the_right_and_left(save, tmp_path):
 
 def test_a_sharp_corner_leaves_no_loop_in_the_inner_wall(tmp_path):
     track = load(tmp_path, line(np.array([0, 10, 10 + 10j, 10j]), 1, 1))
-    assert track.room.min() > 0.85
+    assert track.wall_distance.min() > 0.85
     assert distances(np.array([5 + 5j]), track.walls) == pytest.approx(4, abs=0.01)
 
 
@@ -159,7 +159,7 @@ def test_a_centre_line_beside_the_map_is_taken_if_it_fits(tmp_path):
     beside.write_text(line(7 + 1j + 3.5 * np.exp(-1j * TURN)))
     track = load_map(tmp_path, ring())
     assert track.centre[0] == 10.5 + 1j
-    assert track.room == pytest.approx(0.5, abs=0.06)
+    assert track.wall_distance == pytest.approx(0.5, abs=0.06)
     beside.write_text(CIRCLE)
     with pytest.raises(InputError, match="leaves its free space"):
         load_map(tmp_path, ring())
@@ -207,7 +207,7 @@ def test_a_race_track_is_the_same_from_its_line_and_from_its_map(name, length, t
     folder = DATA / "tracks"
     given = load_track(folder / f"{name}_centerline.csv")
     assert given.length == pytest.approx(length, abs=0.01)
-    assert np.median(given.room) == pytest.approx(1.1, abs=0.01)
+    assert np.median(given.wall_distance) == pytest.approx(1.1, abs=0.01)
     text = (folder / f"{name}_map.yaml").read_text()
     found = load(tmp_path, text.replace("image: ", f"image: {folder}/"), "alone.yaml")
     assert found.length == pytest.approx(length, rel=0.01)

@@ -2,7 +2,7 @@ import pytest
 from worlds import BELLS, BLOCKS, first_allowed_episode
 
 from reqward import InputError
-from reqward.symbolic.engine import REMOVED, Engine
+from reqward.symbolic.engine import REMOVED, ClipsEngine
 from reqward.symbolic.env import SymbolicEnv
 
 
@@ -33,7 +33,7 @@ def test_rules_reach_neither_shell_nor_files(attempt, tmp_path):
 
 
 def test_no_function_for_files_is_left():
-    left = Engine("", "empty").call("get-function-list")
+    left = ClipsEngine("", "empty").call("get-function-list")
     assert not set(left) & set(REMOVED)
     assert not [x for x in left if any(word in x for word in ("load", "save", "open", "batch"))]
 
@@ -112,7 +112,7 @@ def test_endless_recursion_is_an_error(kind):
 
 
 def test_recursion_that_ends_keeps_its_value():
-    engine = Engine(
+    engine = ClipsEngine(
         """
         (deffunction sum (?n) (if (= ?n 0) then (return 0)) (+ ?n (sum (- ?n 1))))
         (deffunction empty () ; nothing
@@ -137,8 +137,8 @@ def test_an_interrupt_inside_the_rules_is_not_lost(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    engine = Engine("(deffunction one () 1)", "one")
-    monkeypatch.setattr("reqward.symbolic.limits.Limits.check_stack", interrupt)
+    engine = ClipsEngine("(deffunction one () 1)", "one")
+    monkeypatch.setattr("reqward.symbolic.limits.ResourceLimits.check_stack", interrupt)
     with pytest.raises(KeyboardInterrupt):
         engine.call("one")
 

@@ -8,7 +8,7 @@ from support import ROOT
 from worlds import BELLS, BLOCKS, LOGISTICS, PLAN, allowed, do, first_allowed_episode
 
 from reqward import InputError, load_task
-from reqward.symbolic.candidates import Candidate, unportable
+from reqward.symbolic.candidates import ActionCandidate, unportable
 from reqward.symbolic.env import SymbolicEnv
 
 COUNT_OPENINGS = """
@@ -88,7 +88,10 @@ def test_what_would_fail_in_the_clips_executive_is_an_error(rules, old, new, cau
 def test_an_unassigned_candidate_must_be_for_the_only_waiting_robot(
     assigned, argument, waiting, fine
 ):
-    both = [Candidate("a", assigned, ("rest",)), Candidate("b", None, ("lift", argument))]
+    both = [
+        ActionCandidate("a", assigned, ("rest",)),
+        ActionCandidate("b", None, ("lift", argument)),
+    ]
     assert (unportable(both, waiting, {"ann", "bob"}, set()) is None) == fine
 
 

@@ -8,14 +8,16 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.classic_control import cartpole
 
-FORCE = 10.0
-FALLEN = 0.42
+from reqward.envs.arrays import Info, Observations
+
+FORCE = 10.0  # newtons, at an action of 1
+MAX_ANGLE = 0.42  # radians
 
 
-class _Unchecked(spaces.Discrete):
-    """Checking the parent's one action would take a quarter of each step."""
+class _UncheckedDiscrete(spaces.Discrete):
+    """Skips Gymnasium's check of the action, which would take a quarter of each step."""
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: object) -> bool:
         return True
 
 
@@ -27,17 +29,17 @@ class CartPoleEnv(cartpole.CartPoleEnv):
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(render_mode=render_mode)
-        self.theta_threshold_radians = FALLEN
-        self._directions: Any = _Unchecked(2)
+        self.theta_threshold_radians = MAX_ANGLE
+        self._directions: spaces.Space[Any] = _UncheckedDiscrete(2)
         self.action_space = self._forces = spaces.Box(-1, 1, (1,), np.float32)
-        limits = np.array([2 * self.x_threshold, np.inf, 2 * FALLEN, np.inf], np.float32)
+        limits = np.array([2 * self.x_threshold, np.inf, 2 * MAX_ANGLE, np.inf], np.float32)
         self.observation_space = spaces.Box(-limits, limits)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Observations, float, bool, bool, Info]:
         # The parent pushes right with force_mag, and checks its action against action_space.
         self.force_mag = FORCE * min(max(float(action[0]), -1.0), 1.0)
         self.action_space = self._directions
         try:
-            return super().step(1)  # type: ignore[no-untyped-call]
+            return super().step(1)  # type: ignore[no-untyped-call, no-any-return]
         finally:
             self.action_space = self._forces

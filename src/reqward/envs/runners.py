@@ -13,8 +13,10 @@ from gymnasium import spaces
 from gymnasium.envs.mujoco import ant_v5, humanoid_v5
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from gymnasium.utils import EzPickle
+from numpy.typing import NDArray
 
-from reqward.envs.batch import Info
+from reqward.envs.arrays import Frame, Info
+from reqward.expr.numeric import Array
 
 
 class _ToGoal(MujocoEnv):
@@ -33,38 +35,39 @@ class _ToGoal(MujocoEnv):
         size = spaces.flatdim(self.observation_space) + 3
         self.observation_space = spaces.Box(-np.inf, np.inf, (size,), np.float64)
         ranges = self.model.jnt_range[1:]  # the first joint is the free torso
-        self._middle, self._reach = ranges.mean(axis=1), np.ptp(ranges, axis=1) / 2
+        self._middle, self._half_range = ranges.mean(axis=1), np.ptp(ranges, axis=1) / 2
 
-    def _sense(self, obs: Any) -> tuple[Any, Info]:
+    def _sense(self, obs: Array) -> tuple[Array, Info]:
         x, y, height, w, i, j, k = self.data.qpos[:7].tolist()
-        size = w * w + i * i + j * j + k * k  # the start's noise leaves it near 1, not at 1
+        # The quaternion's squared norm, which the start's noise leaves near 1 and not at 1.
+        size = w * w + i * i + j * j + k * k
         yaw = math.atan2(2 * (w * k + i * j), size - 2 * (j * j + k * k))
         distance, bearing = math.hypot(self.goal - x, y), math.atan2(-y, self.goal - x)
         error = math.remainder(bearing - yaw, math.tau)
         vx, vy = self.data.qvel[:2].tolist()
-        bends = np.abs(self.data.qpos[7:] - self._middle) / self._reach
+        deflections = np.abs(self.data.qpos[7:] - self._middle) / self._half_range
         return np.append(obs, [distance, math.cos(error), math.sin(error)]), {
             "height": height,
             "distance": distance,
             "speed": vx * math.cos(bearing) + vy * math.sin(bearing),
             "heading": error,
             "upright": 1 - 2 * (i * i + j * j) / size,
-            "joints": float(bends.sum()) / len(bends),
+            "joints": float(deflections.sum()) / len(deflections),
         }
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         return self._sense(super().reset(seed=seed, options=options)[0])
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
+    def step(self, action: NDArray[np.float32]) -> tuple[Array, Any, bool, bool, Info]:
         obs, reward, terminated, truncated, _ = super().step(action)
         obs, info = self._sense(obs)
         return obs, float(reward), bool(terminated), truncated, info
 
-    def render(self) -> Any:
+    def render(self) -> Frame | None:
         """MuJoCo's default back end needs a screen even to fill an array; EGL does not."""
         headless = sys.platform == "linux" and not {"DISPLAY", "MUJOCO_GL"} & os.environ.keys()
         with patch.dict(os.environ, {"MUJOCO_GL": "egl"} if headless else {}):
-            return super().render()  # type: ignore[no-untyped-call]
+            return super().render()  # type: ignore[no-untyped-call, no-any-return]
 
 
 class AntEnv(_ToGoal, ant_v5.AntEnv):

@@ -12,7 +12,7 @@ _UNNAMED = "rl-unnamed-"  # how library.clp begins the id of a candidate that ha
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ActionCandidate:
     """An rl-action that has not been selected."""
 
     id: str
@@ -27,7 +27,7 @@ class Fault:
 
 
 def make_offers(
-    candidates: Sequence[Candidate], waiting: Sequence[str], robots: Set[str]
+    candidates: Sequence[ActionCandidate], waiting: Sequence[str], robots: Set[str]
 ) -> list[Offer]:
     """Return an offer for each waiting robot that has a candidate, in the robots' order.
 
@@ -43,7 +43,10 @@ def make_offers(
 
 
 def unportable(
-    candidates: Sequence[Candidate], waiting: Sequence[str], robots: Set[str], used_ids: Set[str]
+    candidates: Sequence[ActionCandidate],
+    waiting: Sequence[str],
+    robots: Set[str],
+    used_ids: Set[str],
 ) -> Fault | None:
     """Return why the CLIPS-Executive would not make the same offers, if it would not.
 
@@ -66,5 +69,5 @@ def unportable(
     return None
 
 
-def _named(candidate: Candidate, robots: Set[str]) -> str | None:
+def _named(candidate: ActionCandidate, robots: Set[str]) -> str | None:
     return next((word for word in candidate.action[1:] if word in robots), None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import logging
 import re
 import tempfile
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import clips
-from clips._clips import ffi, lib
 
 from reqward.files import MEGABYTE
 from reqward.symbolic import limits
+from reqward.symbolic.c_api import ClipsHandle
 from reqward.symbolic.executive import ExecutiveError
-from reqward.symbolic.limits import NATIVE, Limit, Limits
+from reqward.symbolic.limits import Limit, ResourceLimits
 from reqward.symbolic.source import STACK_CHECK, forms, with_stack_checks
 
 MAX_FIRINGS = 100_000  # between two of the learner's calls
@@ -38,11 +37,11 @@ _CODE = re.compile(r"\[[A-Z]+\d+\] ")
 _HALTED = re.compile(r"actions of (?:def\w+|generic function|message-handler) '(.+?)'")
 # library.clp defines these again, so that text which rules compose is checked as a file's is.
 _RENAMED = {
-    "eval": NATIVE.EvalFunction,
-    "build": NATIVE.BuildFunction,
-    "assert-string": NATIVE.AssertStringFunction,
-    "str-assert": NATIVE.AssertStringFunction,
-    "check-syntax": NATIVE.CheckSyntaxFunction,
+    "eval": "EvalFunction",
+    "build": "BuildFunction",
+    "assert-string": "AssertStringFunction",
+    "str-assert": "AssertStringFunction",
+    "check-syntax": "CheckSyntaxFunction",
 }
 _LOG = logging.getLogger("reqward.clips")
 
@@ -52,7 +51,7 @@ Symbol: Callable[[str], str] = clips.Symbol
 class _Output(clips.Router):  # type: ignore[misc]
     """Keeps CLIPS's complaints, and logs what rules print."""
 
-    def __init__(self, watched: Limits) -> None:
+    def __init__(self, watched: ResourceLimits) -> None:
         super().__init__("reqward", 50)
         self._limits, self.line = watched, ""
         self.complaints: list[str] = []
@@ -69,7 +68,7 @@ class _Output(clips.Router):  # type: ignore[misc]
             _LOG.info(line)
 
 
-class Engine:
+class ClipsEngine:
     """Holds our rule library, and the `rules` of the file that errors call `name`.
 
     Pass only numbers and text in and out: clipspy never frees a fact that Python has seen.
@@ -79,25 +78,23 @@ class Engine:
         self.name, self._rules = name, rules
         rules = self._checked(rules)
         self._clips = clips.Environment()
-        self._address = ctypes.c_void_p(int(ffi.cast("uintptr_t", self._clips._env)))
-        self._limits = Limits(self._address)
+        self._handle = handle = ClipsHandle(self._clips)
+        self._limits = ResourceLimits(handle)
         self._output = _Output(self._limits)
         self._clips.add_router(self._output)
-        self._callbacks: list[Any] = []  # which CLIPS points to
-        self._raised: BaseException | None = None  # in one of them
         for function in (*REMOVED, *_RENAMED):
-            NATIVE.RemoveUDF(self._address, function.encode())
-        for function, native in _RENAMED.items():
-            self._define(f"rl-{function}", 1, native)
-        self._define(STACK_CHECK, 0, self._callback(self._check_stack))
-        self._define("rl-checked", 1, self._callback(self._check_text))
+            handle.remove(function)
+        for function, symbol in _RENAMED.items():
+            handle.define_builtin(f"rl-{function}", symbol)
+        handle.define_probe(STACK_CHECK, self._check_stack)
+        handle.define_filter("rl-checked", self._check_stack, self._checked)
         self._call, self._run = self._clips.call, self._clips.run
         self._guarded(self._clips.load, str(Path(__file__).with_name("library.clp")))
         with tempfile.TemporaryDirectory() as folder:
             (copy := Path(folder, "rules.clp")).write_text(rules, "utf-8")
             self._guarded(self._clips.load, str(copy))
 
-    def call(self, function: str, *arguments: Any) -> Any:
+    def call(self, function: str, *arguments: str | float) -> Any:
         return self._guarded(self._call, function, *arguments)
 
     def reset(self) -> None:
@@ -127,35 +124,12 @@ class Engine:
             raise self.error(f"brackets are nested deeper than the limit of {MAX_DEPTH}.")
         return with_stack_checks(text)
 
-    # Functions that CLIPS calls
-
-    def _define(self, name: str, texts: int, function: Any) -> None:
-        """Give CLIPS a C function that takes so many strings or symbols."""
-        NATIVE.AddUDF(self._address, name.encode(), b"*", texts, texts, b"sy", function, b"", None)
-
-    def _callback(self, function: Callable[[Any, Any, Any], None]) -> ctypes.c_void_p:
-        """An exception, such as that of Ctrl-C, cannot pass through C. It is raised afterwards."""
-
-        def defer(_kind: type, error: BaseException, _traceback: object) -> None:
-            self._raised = error
-            self._limits.halt()
-
-        signature = "void(Environment *, UDFContext *, UDFValue *)"
-        self._callbacks.append(callback := ffi.callback(signature, function, onerror=defer))
-        return ctypes.c_void_p(int(ffi.cast("uintptr_t", callback)))
-
-    def _check_stack(self, _engine: Any, context: Any, _result: Any) -> None:
-        self._limits.check_stack(int(ffi.cast("uintptr_t", context)))
-
-    def _check_text(self, engine: Any, context: Any, result: Any) -> None:
-        self._check_stack(engine, context, result)
-        if lib.UDFFirstArgument(context, lib.SYMBOL_BIT | lib.STRING_BIT, result):
-            text = self._checked(ffi.string(result.lexemeValue.contents).decode())
-            result.lexemeValue = lib.CreateString(engine, text.encode())
+    def _check_stack(self, address: int) -> None:
+        self._limits.check_stack(address)
 
     # Failures
 
-    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _guarded(self, function: Callable[..., Any], *arguments: str | float) -> Any:
         value, failed = None, False
         try:
             with self._limits.enforced():
@@ -163,7 +137,7 @@ class Engine:
         except clips.CLIPSError:
             failed = True
         complaints, self._output.complaints = "".join(self._output.complaints), []
-        raised, self._raised = self._raised, None
+        raised, self._handle.raised = self._handle.raised, None
         if raised:
             raise raised
         if self._limits.exceeded:

@@ -11,13 +11,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from reqward.envs.arrays import Info, Observations
 from reqward.errors import InputError, located, nearest
+from reqward.expr.numeric import Mask
 from reqward.policy.file import VOCABULARY, Policy, masked
 from reqward.symbolic.executive import End, Executive, ExecutiveError, Offer, Result
 from reqward.symbolic.vocabulary import NO_OP, Atom, Vocabulary, ground
 from reqward.symbolic.worlds import read_rules
 
-_NEVER = math.inf, math.inf
+_NO_HOLD = math.inf, math.inf
 
 
 class _UnknownFactError(KeyError):
@@ -45,7 +47,7 @@ class Facts(Mapping[str, bool]):
         return len(self._places)
 
 
-class SymbolicEnv(gym.Env[Any, Any]):
+class SymbolicEnv(gym.Env[Observations, np.int64]):
     """`reqward/Symbolic-v0`. Give it a `world`, its `rules` as text, or the name of a `ros` node.
 
     A step starts an action for the robot in `info["robot"]`, and lasts until some robot can
@@ -58,7 +60,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
         world: str | Path | None = None,
         *,
         rules: str | None = None,
-        globals: Mapping[str, Any] | None = None,
+        globals: Mapping[str, object] | None = None,
         ros: str | None = None,
         robots: int | None = None,
         timeout: float = 300.0,
@@ -80,19 +82,19 @@ class SymbolicEnv(gym.Env[Any, Any]):
         self.facts = Facts(self._places, set())
         self.plan: list[tuple[float, str, str]] = []  # this episode's times, robots and actions
         self._allowed: dict[int, Atom] = {}
-        self._episode, self._hold = -1, _NEVER
+        self._episode, self._hold = -1, _NO_HOLD
 
     @property
     def displaced(self) -> bool:
-        """Whether the world's episode is not this environment's, which must then be reset."""
+        """Whether this environment needs a reset: the world's episode is not one that it began."""
         return self._episode != self.executive.episode
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observations, Info]:
         super().reset(seed=seed)
         self.executive.reset(int(self.np_random.integers(2**31)), self._timeout)
-        self._episode, self._hold, self.plan = self.executive.episode, _NEVER, []
+        self._episode, self._hold, self.plan = self.executive.episode, _NO_HOLD, []
         self.time = 0.0  # seconds into the episode
         self._advance(self.executive.now())
         if not self._offer:
@@ -100,7 +102,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
             raise ExecutiveError("the episode is over before any robot could act.", fix)
         return self._observation.copy(), self._info()
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int | np.int64) -> tuple[Observations, float, bool, bool, Info]:
         if self.displaced:
             raise ExecutiveError("this environment needs a reset: the world's episode is not its.")
         offer, chosen = self._offer, self._allowed.get(int(action))
@@ -110,12 +112,12 @@ class SymbolicEnv(gym.Env[Any, Any]):
         self.plan.append((self.time, offer.robot, ground(chosen)))
         self.executive.start(offer, chosen)
         elapsed, payments = self._advance(began)
-        self.time, self._hold = self.time + elapsed, _NEVER
+        self.time, self._hold = self.time + elapsed, _NO_HOLD
         reward = float(sum(amount for _, amount in payments))
         info = self._info(elapsed=elapsed, payments=payments)
         return self._observation.copy(), reward, not self._offer, False, info
 
-    def action_masks(self) -> Any:
+    def action_masks(self) -> Mask:
         """Return which actions the deciding robot may take; the no-op only if there is none."""
         return self._mask(self._allowed)
 
@@ -124,7 +126,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
         unless all robots have finished."""
         self._hold = since, until
 
-    def observe(self, holding: set[str]) -> Any:
+    def observe(self, holding: set[str]) -> Observations:
         """Return the observation of a state in which these facts hold."""
         observation = np.zeros(len(self._places), np.float32)
         observation[[self._places[name] for name in holding if name in self._places]] = 1
@@ -143,7 +145,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
         scores = policy.run(self.observe(set(map(ground, facts))))
         return choices[allowed[int(masked(scores, self._mask(allowed)).argmax())]]
 
-    def _mask(self, allowed: Mapping[int, Atom]) -> Any:
+    def _mask(self, allowed: Mapping[int, Atom]) -> Mask:
         mask = np.zeros(len(self._numbers), bool)
         mask[list(allowed) or 0] = True
         return mask
@@ -157,7 +159,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
                 warnings.warn(f'"{name}" is offered, but is no declared action', stacklevel=1)
         return allowed
 
-    def _info(self, **changes: Any) -> dict[str, Any]:
+    def _info(self, **changes: object) -> Info:
         robot = self._offer.robot if self._offer else ""
         usual = {"elapsed": 0.0, "payments": [], "masked": False}
         return {"robot": robot, "time": self.time, **usual, **changes}
@@ -166,11 +168,12 @@ class SymbolicEnv(gym.Env[Any, Any]):
         """Wait for the next real decision, or the end. Return the seconds that took, and each
         reward with the seconds after which it came."""
         executive, payments, (since, until) = self.executive, [], self._hold
-        self._offer, self._allowed, elapsed, useless = None, {}, 0.0, False
+        self._offer, self._allowed, elapsed, only_unknown = None, {}, 0.0, False
 
         def held() -> bool:
+            """Whether offers are passed over for now."""
             busy = len(executive.running)
-            return busy >= self._robots or (busy > 0 and (useless or since <= elapsed < until))
+            return busy >= self._robots or (busy > 0 and (only_unknown or since <= elapsed < until))
 
         while True:
             oldest = next(iter(executive.running.values()), None)
@@ -183,7 +186,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
                 payments.append((max(event.time - began, 0.0), event.reward))
                 if event.done:
                     break
-                useless = False
+                only_unknown = False
             elif isinstance(event, End):
                 payments.append((elapsed, event.reward))
                 break
@@ -197,7 +200,7 @@ class SymbolicEnv(gym.Env[Any, Any]):
                     break
                 if not executive.running:
                     raise _undeclared(event)
-                useless = True
+                only_unknown = True
         holding = set(map(ground, executive.facts()))
         self.facts, self._observation = Facts(self._places, holding), self.observe(holding)
         return elapsed, payments
@@ -218,7 +221,11 @@ def _undeclared(offer: Offer) -> ExecutiveError:
 
 
 def _executive(
-    world: str | Path | None, rules: str | None, settings: Any, ros: str | None, patience: float
+    world: str | Path | None,
+    rules: str | None,
+    settings: Mapping[str, object] | None,
+    ros: str | None,
+    patience: float,
 ) -> Executive:
     if bool(ros) == bool(world or rules) or (ros and settings):
         fix = "Write kwargs: {world: FILE.clp}, with any globals, or kwargs: {ros: /cx_rl_node}."

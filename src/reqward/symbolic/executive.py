@@ -1,4 +1,4 @@
-"""What a learner needs of whatever runs the world, and the book of actions under way."""
+"""What a learner needs of whatever runs the world, and the record of actions under way."""
 
 from __future__ import annotations
 

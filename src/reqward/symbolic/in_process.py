@@ -7,11 +7,10 @@ import re
 import warnings
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.symbolic.candidates import Candidate, make_offers, unportable
-from reqward.symbolic.engine import Engine, Symbol
+from reqward.symbolic.candidates import ActionCandidate, make_offers, unportable
+from reqward.symbolic.engine import ClipsEngine, Symbol
 from reqward.symbolic.executive import End, Executive, Offer, Result
 from reqward.symbolic.source import REMARKS
 from reqward.symbolic.vocabulary import Atom, Domain, Schema
@@ -26,10 +25,10 @@ def _words(text: str) -> Atom:
     return tuple(word.strip('"') for word in text.split())
 
 
-def _candidate(text: str) -> Candidate:
+def _candidate(text: str) -> ActionCandidate:
     action_id, assigned_to, action = text.split(maxsplit=2)
     robot = None if assigned_to == "nil" else assigned_to
-    return Candidate(action_id.strip('"'), robot, _words(action))
+    return ActionCandidate(action_id.strip('"'), robot, _words(action))
 
 
 class ClipsExecutive(Executive):
@@ -43,9 +42,9 @@ class ClipsExecutive(Executive):
     error. Any other world is asked for candidates after every change.
     """
 
-    def __init__(self, rules: str, name: str, settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, rules: str, name: str, settings: Mapping[str, object] | None = None) -> None:
         super().__init__()
-        self._engine = engine = Engine(rules, name)
+        self._engine = engine = ClipsEngine(rules, name)
         self._code = REMARKS.sub("", rules)
         self._ticks = bool(re.search(r"\(\s*time\s+[?$]", self._code))
         self.timed = self._ticks or "rl-timer" in self._code
@@ -55,7 +54,7 @@ class ClipsExecutive(Executive):
         self.ending: End | None = None
         self.next_time = math.inf  # at which something may happen by itself
         self._timers = False  # whether any is still to go off
-        self._told = False  # whether a result has said that the episode is over
+        self._end_reported = False  # whether a result has said that the episode is over
         self._used_ids: set[str] = set()  # of this episode's selected actions
         self._set_globals(settings or {})
         portable = engine.call("rl-portability")
@@ -79,7 +78,7 @@ class ClipsExecutive(Executive):
                 stacklevel=1,
             )
 
-    def _set_globals(self, settings: Mapping[str, Any]) -> None:
+    def _set_globals(self, settings: Mapping[str, object]) -> None:
         names = self._engine.call("get-defglobal-list")
         known = [name for name in names if name == _PORTABLE or not name.startswith("rl-")]
         for key, value in settings.items():
@@ -159,26 +158,28 @@ class ClipsExecutive(Executive):
 
     def _reset(self, seed: int, timeout: float) -> None:
         engine, self._training = self._engine, True
-        self._told = False
+        self._end_reported = False
         self._freed.clear()
         self._used_ids.clear()
         self._begin(seed)
         engine.call("rl-stage", Symbol("ABORT-RUNNING-ACTIONS"))
         engine.call("rl-abort")
         engine.run()
-        if self._pass("USER-CLEANUP", "LOAD-FACTS", timeout) != "DONE":
+        if self._run_stage("USER-CLEANUP", "LOAD-FACTS", timeout) != "DONE":
             engine.reset()
             self._clock = 0.0
             self._begin(seed)
-            self._pass("USER-INIT", "DONE", timeout)
+            self._run_stage("USER-INIT", "DONE", timeout)
         engine.call("rl-stage", Symbol("none"))
         if self.portable:
             engine.call("rl-open-space")
         self._settle()
 
-    def _pass(self, stage: str, following: str, timeout: float) -> str:
-        """Wait until the rules move the reset on from a stage. Those that are not portable need
-        not speak of it at all."""
+    def _run_stage(self, stage: str, following: str, timeout: float) -> str:
+        """Wait until the rules move the reset on from `stage`, and return the stage that they set.
+
+        A world that is not portable, and never names the stage, skips it.
+        """
         engine, deadline = self._engine, self._clock + timeout
         waits = self.portable or stage in self._code
         engine.call("rl-stage", Symbol(stage if waits else following))
@@ -187,7 +188,7 @@ class ClipsExecutive(Executive):
             states = [state for ((state,),) in self._table("rl-reset-env", "state")]
             if stage not in states:
                 return "".join(states)
-            self._look()
+            self._read_status()
             if self.next_time > deadline:
                 break
             self._set_clock(self.next_time)
@@ -203,7 +204,8 @@ class ClipsExecutive(Executive):
         self._settle()
 
     def _settle(self) -> None:
-        engine, space = self._engine, self._rest()
+        """Run the rules to rest, and deal with a world in which nothing more can happen."""
+        engine, space = self._engine, self._run_to_rest()
         if self.ending or self.offers or self.running or not self._training:
             return
         if space == "PENDING" and self.next_time == math.inf:
@@ -217,9 +219,9 @@ class ClipsExecutive(Executive):
         if not self.portable and space != "PENDING" and not self._timers:  # a dead end
             engine.call("rl-fail")
             engine.run()
-            self._look()
+            self._read_status()
 
-    def _rest(self) -> str:
+    def _run_to_rest(self) -> str:
         """Run the rules, and take their results. Return the state of the action space."""
         engine, reopen = self._engine, not self.portable
         while True:
@@ -229,25 +231,26 @@ class ClipsExecutive(Executive):
             elif reopen and engine.call("rl-reopen-space", self._training):
                 reopen = False
             else:
-                return self._look()
+                return self._read_status()
 
     def _collect(self) -> bool:
+        """Close the tickets of the actions that have finished. Return whether there were any."""
         *finished, over = self._engine.call("rl-collect")
         tickets = {running.robot: ticket for ticket, running in self.running.items()}
         ours = [x for x in zip(finished[::2], finished[1::2], strict=True) if x[0] in tickets]
         for number, (robot, reward) in enumerate(ours, 1):
             self._freed[robot], done = self._clock, over == "TRUE" and number == len(ours)
-            self._told |= done
+            self._end_reported |= done
             self.finish(tickets[robot], self._reward(reward), done)
         return bool(ours)
 
-    def _reward(self, value: Any) -> int:
+    def _reward(self, value: object) -> int:
         if not isinstance(value, int | float) or abs(value) >= 2**31 or value % 1:
             raise self._engine.error(f"the reward {value} is not a whole number of 32 bits.")
         return int(value)
 
-    def _look(self) -> str:
-        """Read what the rules have come to. Return the state of the action space."""
+    def _read_status(self) -> str:
+        """Update `offers`, `ending` and `next_time`. Return the state of the action space."""
         end, timer, space, robots, *texts = self._engine.call("rl-status")
         waiting = sorted(_words(robots), key=lambda robot: (self._freed.get(robot, 0), robot))
         self._robots.update(waiting)
@@ -256,7 +259,7 @@ class ClipsExecutive(Executive):
         if self._ticks:
             self.next_time = min(self.next_time, round(self._clock + TICK, 9))
         # The CLIPS-Executive tells the learner of the end with a result, or once the space is DONE.
-        withheld = self.portable and self._training and not self._told and space != "DONE"
+        withheld = self.portable and self._training and not self._end_reported and space != "DONE"
         over = end != "none" and (waiting or not self.running) and not withheld
         self.ending = End(self._reward(end)) if over else None
         candidates = [*map(_candidate, texts)] if space == "DONE" and not over else []

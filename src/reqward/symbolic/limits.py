@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import enum
 import functools
 import resource
@@ -11,19 +10,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from clips import _clips
-
 from reqward.files import MEGABYTE
+from reqward.symbolic.c_api import ClipsHandle
 
 MAX_SECONDS = 10  # between two of the learner's calls
 MAX_BYTES = 1024 * MEGABYTE
 _USUAL_STACK = 8 * MEGABYTE
 _SMALLEST_STACK = 2 * MEGABYTE  # glibc gives a thread this where the stack is "unlimited"
 _PERIOD = 0.1  # seconds between the watchdog's rounds
-
-# clipspy does not wrap the functions that are used from here.
-NATIVE = ctypes.CDLL(_clips.__file__)
-NATIVE.MemUsed.restype = ctypes.c_longlong
 
 
 class Limit(enum.Enum):
@@ -32,10 +26,10 @@ class Limit(enum.Enum):
     STACK = enum.auto()
 
 
-class Limits:
-    """Watches the engine at this address. `exceeded` is why its latest call was halted."""
+class ResourceLimits:
+    """Watches one engine. `exceeded` is why its latest call was halted."""
 
-    def __init__(self, engine: ctypes.c_void_p) -> None:
+    def __init__(self, engine: ClipsHandle) -> None:
         self._engine = engine
         self.exceeded: Limit | None = None
         self._rounds = self._top = 0
@@ -62,21 +56,17 @@ class Limits:
         elif self._top - address > self._stack:
             self.exceeded = self.exceeded or Limit.STACK
         if self.exceeded:
-            self.halt()
+            self._engine.halt()
 
     def check_time_and_memory(self) -> None:
         """Time is counted in rounds, so that a process which was suspended is not blamed."""
         self._rounds += 1
         if (self._rounds - 1) * _PERIOD > MAX_SECONDS:
             self.exceeded = self.exceeded or Limit.TIME
-        elif NATIVE.MemUsed(self._engine) > MAX_BYTES:
+        elif self._engine.memory_used() > MAX_BYTES:
             self.exceeded = self.exceeded or Limit.MEMORY
         if self.exceeded:
-            self.halt()
-
-    def halt(self) -> None:
-        """As an error, so that CLIPS names each construct that was under way."""
-        NATIVE.SetEvaluationError(self._engine, True)
+            self._engine.halt()
 
 
 class _Watchdog:
@@ -84,7 +74,7 @@ class _Watchdog:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.busy: set[Limits] = set()
+        self.busy: set[ResourceLimits] = set()
         threading.Thread(target=self._watch, name="clips-watchdog", daemon=True).start()
 
     def _watch(self) -> None:

@@ -1,6 +1,6 @@
 """The executive that is another ROS 2 node, reached by the cx_rl_interfaces protocol.
 
-It has no thread. Its own executor turns only while its user waits, and callbacks only take notes.
+It has no thread. Its executor spins only while its user waits, and callbacks only store replies.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from types import ModuleType
+from typing import Any, Protocol
 
 from reqward.errors import InputError
 from reqward.symbolic.executive import End, Executive, ExecutiveError, Offer, Result
@@ -37,15 +38,26 @@ ACTIONS = {
 NOT_FOUND = ["Not found"]
 _PULSE = 1.0  # seconds of silence after which the executive is asked whether it is alive
 _GRACE = 0.5  # seconds for which one message may lag behind another that it should precede
+_POLL = _GRACE / 10  # seconds of the shortest wait
 _ANSWERED = (4, 6)  # action_msgs' statuses SUCCEEDED and ABORTED
 _nodes = itertools.count()
 
+Message = Any  # ROS generates these classes when a workspace is built
 
-def atoms(messages: Iterable[Any]) -> list[Atom]:
+
+class _Future(Protocol):
+    """What is used of rclpy's."""
+
+    def done(self) -> bool: ...
+    def result(self) -> Message: ...
+    def add_done_callback(self, callback: Callable[[_Future], None]) -> None: ...
+
+
+def atoms(messages: Iterable[Message]) -> list[Atom]:
     return [(message.name, *message.params) for message in messages]
 
 
-def _ros(module: str) -> Any:
+def _ros(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -121,7 +133,7 @@ class RosExecutive(Executive):
 
     def wait(self, deadline: float, offers: bool) -> Result | End | Offer | None:
         # Messages pile up while the learner computes, so even a late wait must read them.
-        deadline = max(deadline, self.now() + _GRACE / 10)
+        deadline = max(deadline, self.now() + _POLL)
 
         def news() -> bool:
             # A free robot whose result is still on its way has to wait for that.
@@ -141,7 +153,7 @@ class RosExecutive(Executive):
         reply = self._ask("get_action_list_executable_for_robot", robot=robot)
         choices = dict(zip(atoms(reply.actions), reply.action_ids, strict=False))
         if not choices:  # the world has moved on; do not ask again at full speed
-            self._spin(lambda: bool(self.results), self.now() + _GRACE / 10)
+            self._spin(lambda: bool(self.results), self.now() + _POLL)
         return Offer(robot, choices) if choices and not self.results else None
 
     def _end(self) -> End | None:
@@ -152,13 +164,13 @@ class RosExecutive(Executive):
         self._free = None
         reply = self._ask("get_episode_end")
         if not reply.episode_end:
-            self._spin(lambda: bool(self.results), self.now() + _GRACE / 10)
+            self._spin(lambda: bool(self.results), self.now() + _POLL)
         return End(reply.reward) if reply.episode_end else None
 
     def _ask_for_a_robot(self) -> None:
         episode = self.episode
 
-        def answered(result: Any) -> None:
+        def answered(result: Message) -> None:
             if episode == self.episode:
                 self._asking, self._free = False, result.robot
                 if not result.success:
@@ -169,7 +181,7 @@ class RosExecutive(Executive):
             self._send("get_free_robot", answered)
 
     def _reset(self, seed: int, timeout: float) -> None:
-        self._free, self._asking, answers = None, False, list[Any]()
+        self._free, self._asking, answers = None, False, list[Message]()
         self._send("reset_env", answers.append)
         if not self._listen(lambda: bool(answers), self.now() + timeout):
             raise ExecutiveError(f"{self.name}/reset_env has not finished within {timeout:g} s.")
@@ -177,20 +189,24 @@ class RosExecutive(Executive):
     def _start(self, ticket: int, robot: str, action_id: str) -> None:
         """Feedback says that the next robot may be asked for. It can get lost, so it is waited
         for only briefly."""
-        cues: list[Any] = []
+        feedback: list[Message] = []
         accepted = self._send(
             "action_selection",
             lambda result: self.finish(ticket, result.reward, result.info == "Done"),
-            cues.append,
+            feedback.append,
             action_id=action_id,
         )
         if not self._spin(accepted.done, self.now() + self.patience):
             raise self._silence("action_selection")
-        self._spin(lambda: bool(cues) or ticket not in self.running, self.now() + _GRACE)
+        self._spin(lambda: bool(feedback) or ticket not in self.running, self.now() + _GRACE)
 
     def _send(
-        self, key: str, on_result: Callable[[Any], None], on_feedback: Any = None, **fields: Any
-    ) -> Any:
+        self,
+        key: str,
+        on_result: Callable[[Message], None],
+        on_feedback: Callable[[Message], None] | None = None,
+        **fields: str,
+    ) -> _Future:
         """Send a goal, and return the future of its acceptance."""
         self._check_stopped()
         episode = self.episode
@@ -199,26 +215,28 @@ class RosExecutive(Executive):
             if episode == self.episode:
                 self._fault = ExecutiveError(f"{self.name}/{key} has {what} a goal.")
 
-        def accepted(future: Any) -> None:
+        def accepted(future: _Future) -> None:
             if future.result().accepted:
                 future.result().get_result_async().add_done_callback(finished)
             else:
                 fail("rejected")
 
-        def finished(future: Any) -> None:
+        def finished(future: _Future) -> None:
             if future.result().status in _ANSWERED:
                 on_result(future.result().result)
             else:
                 fail("lost")
 
-        future = self._actions[key].send_goal_async(self._goals[key](**fields), on_feedback)
+        future: _Future = self._actions[key].send_goal_async(
+            self._goals[key](**fields), on_feedback
+        )
         future.add_done_callback(accepted)
         return future
 
-    def _ask(self, key: str, **fields: Any) -> Any:
-        """Questions change nothing. So they are put again, as a first reply can get lost."""
+    def _ask(self, key: str, **fields: str) -> Message:
+        """Call a service, and repeat the call while no reply comes: the first can get lost."""
         self._check_stopped()
-        client, deadline, futures = self._services[key], self.now() + self.patience, list[Any]()
+        client, deadline, futures = self._services[key], self.now() + self.patience, list[_Future]()
         try:
             while self.now() < deadline:
                 futures.append(client.call_async(client.srv_type.Request(**fields)))
@@ -261,7 +279,7 @@ class RosExecutive(Executive):
         )
 
 
-def _schemas(names: Iterable[str], reply: Any) -> list[Schema]:
+def _schemas(names: Iterable[str], reply: Message) -> list[Schema]:
     parameters, types = iter(reply.param_names), iter(reply.param_types)
     return [
         Schema(name, *(tuple(itertools.islice(flat, count)) for flat in (parameters, types)))

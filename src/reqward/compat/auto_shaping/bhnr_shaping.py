@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
+from gymnasium.core import ActType, Env, ObsType
+
+from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
 from reqward.errors import InputError
 from reqward.reward.methods import Settings
 
 
-class BHNRWrapper(Wrapper):
+class BHNRWrapper(Wrapper[ObsType, ActType]):
     def __init__(
-        self, env: Any, specs: Any, variables: Any, constants: Any = None, window_len: int = 10
+        self,
+        env: Env[ObsType, ActType],
+        specs: Iterable[str],
+        variables: Entries,
+        constants: Entries | None = None,
+        window_len: int = 10,
     ) -> None:
         if window_len < 1:
             raise InputError("window_len must be at least 1.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from reqward.compat.auto_shaping.spec.reward_spec import RewardSpec
 from reqward.compat.auto_shaping.tltl_shaping import TLTLWrapper
 from reqward.errors import InputError, did_you_mean
 
-_WRAPPERS = {
+_WRAPPERS: dict[str, Callable[..., gym.Env[Any, Any]]] = {
     "TLTL": TLTLWrapper,
     "BHNR": BHNRWrapper,
     "HPRS": HPRSWrapper,
@@ -43,11 +44,11 @@ class RewardType(Enum):
 
 
 def wrap(
-    env: Any,
+    env: gym.Env[Any, Any] | str,
     reward: str | RewardType,
     spec: RewardSpec | str | Path | None = None,
     env_kwargs: dict[str, Any] | None = None,
-) -> Any:
+) -> gym.Env[Any, Any]:
     """Return `env`, an environment or its id, with that reward; "default" keeps its own."""
     name = reward.name if isinstance(reward, RewardType) else reward.upper()
     if name not in (*_WRAPPERS, "DEFAULT"):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 from reqward.compat.auto_shaping.spec.reward_spec import RewardSpec
+from reqward.envs.arrays import Info
 from reqward.errors import InputError
 
 _GIVEN = ("state", "action", "env", "info")
 
 
-def _places(name: str, function: Callable[..., Any]) -> list[int]:
+def _places(name: str, function: Callable[..., object]) -> list[int]:
     """Return which of `_GIVEN` a variable's function takes."""
     needs = [
         "state" if p.name == "obs" else p.name
@@ -36,8 +36,8 @@ class Inputs:
         }
 
     def __call__(
-        self, obs: Any, action: Any, env: Any, info: Any
-    ) -> tuple[Any, Any, Any, Any, None]:
+        self, obs: object, action: object, env: object, info: Info
+    ) -> tuple[object, object, Info, object, None]:
         given = (obs, action, env, info)
         computed = {n: fn(*(given[k] for k in at)) for n, (fn, at) in self._functions.items()}
         return obs, action, info | computed, env, None

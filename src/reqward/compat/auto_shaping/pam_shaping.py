@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gymnasium.core import ActType, Env, ObsType
+
+from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
 from reqward.reward.methods import Settings
 
 
-class PAMWrapper(Wrapper):
+class PAMWrapper(Wrapper[ObsType, ActType]):
     def __init__(
-        self, env: Any, specs: Any, variables: Any, constants: Any = None, params: Any = None
+        self,
+        env: Env[ObsType, ActType],
+        specs: Iterable[str],
+        variables: Entries,
+        constants: Entries | None = None,
+        params: Mapping[str, Any] | None = None,
     ) -> None:
         settings = Settings("pam", length=(params or {}).get("max_length") or 0)
         super().__init__(env, settings, specs, variables, constants, params=params)

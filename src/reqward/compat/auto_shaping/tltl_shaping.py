@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
+from gymnasium.core import ActType, Env, ObsType
+
+from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
 from reqward.reward.methods import Settings
 
 
-class TLTLWrapper(Wrapper):
-    def __init__(self, env: Any, specs: Any, variables: Any, constants: Any = None) -> None:
+class TLTLWrapper(Wrapper[ObsType, ActType]):
+    def __init__(
+        self,
+        env: Env[ObsType, ActType],
+        specs: Iterable[str],
+        variables: Entries,
+        constants: Entries | None = None,
+    ) -> None:
         super().__init__(env, Settings("tltl"), specs, variables, constants)

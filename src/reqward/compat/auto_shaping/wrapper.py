@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.core import ActType, ObsType
 
 from reqward.compat.auto_shaping.inputs import Inputs
-from reqward.compat.auto_shaping.spec.reward_spec import RewardSpec
+from reqward.compat.auto_shaping.spec.reward_spec import Entries, RewardSpec
+from reqward.envs.arrays import Info
 from reqward.errors import InputError
 from reqward.monitor.episode import Monitor
 from reqward.reward.methods import REWARDS, Settings
 
 
-class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class Wrapper(gym.Wrapper[ObsType, ActType, ObsType, ActType], gym.utils.RecordConstructorArgs):
     """Unlike `reqward.shape`, it ends no episode and adds nothing to `info`."""
 
     def __init__(
-        self, env: Any, settings: Settings, specs: Any, variables: Any, constants: Any, **more: Any
+        self,
+        env: gym.Env[ObsType, ActType],
+        settings: Settings,
+        specs: Iterable[str],
+        variables: Entries,
+        constants: Entries | None,
+        **more: object,
     ) -> None:
         spec = RewardSpec(specs, variables, constants)
         gym.utils.RecordConstructorArgs.__init__(
@@ -26,7 +34,7 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             specs=spec.specs,
             variables=list(spec.variables.values()),
             constants=list(spec.constants.values()),
-            _disable_deepcopy=True,
+            _disable_deepcopy=True,  # a documented argument; a variable's function may hold an env
             **more,
         )
         gym.Wrapper.__init__(self, env)
@@ -42,14 +50,16 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             spec.task, on_plant=False, batched=False, ends=False, summarise=self._reward.trees
         )
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[ObsType, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
         no_action = np.zeros(self.action_space.shape or ())
         self._monitor.start(*self._inputs(obs, no_action, self.env, info))
         self._reward.begin(self._monitor.summary)
         return obs, info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
+    def step(self, action: ActType) -> tuple[ObsType, float, bool, bool, Info]:
         obs, _, terminated, truncated, info = self.env.step(action)
         self._monitor.step(*self._inputs(obs, action, self.env, info))
         # The last state keeps its potential, as in the paper's equation.

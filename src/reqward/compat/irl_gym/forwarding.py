@@ -3,12 +3,13 @@
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.core import ActType, ObsType
 
 
-class Forwarding(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class Forwarding(gym.Wrapper[ObsType, ActType, ObsType, ActType], gym.utils.RecordConstructorArgs):
     """Lets `gym.make(...).get_actions(s)` reach the environment, as it did then."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env[ObsType, ActType]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.Wrapper.__init__(self, env)
 

@@ -10,18 +10,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reqward.compat.reinfier.breakpoints import search_lines
-from reqward.compat.reinfier.verification import DRLP
+from reqward.compat.reinfier.verification import DRLP, NetworkLike, PropertyLike
 from reqward.errors import InputError
 
 Ranges = Mapping[str, Sequence[float]]
 
 
 def search_boundary_dichotomy(
-    network: Any,
-    property: Any,
+    network: NetworkLike,
+    property: PropertyLike,
     kwargs: Ranges,
     accuracy: float = 1e-2,
-    verifier: Any = None,
+    verifier: object = None,
     k_max: int = 10,
     k_min: int = 1,
 ) -> float:
@@ -31,12 +31,12 @@ def search_boundary_dichotomy(
 
 
 def search_boundary_iteration_dichotomy(
-    network: Any,
-    property: Any,
+    network: NetworkLike,
+    property: PropertyLike,
     kwargs: Ranges,
     step: float = 0.3,
     accuracy: float = 1e-2,
-    verifier: Any = None,
+    verifier: object = None,
     k_max: int = 10,
     k_min: int = 1,
 ) -> float:
@@ -46,11 +46,11 @@ def search_boundary_iteration_dichotomy(
 
 
 def search_boundary_hypercubic(
-    network: Any,
-    property: Any,
+    network: NetworkLike,
+    property: PropertyLike,
     kwargs: Ranges,
     accuracy: float | Mapping[str, float] = 1e-2,
-    verifier: Any = None,
+    verifier: object = None,
     k_max: int = 10,
     k_min: int = 1,
 ) -> list[DRLP]:
@@ -70,7 +70,13 @@ def search_boundary_hypercubic(
 
 
 def _along_first(
-    network: Any, prop: Any, kwargs: Ranges, accuracy: float, method: str, k_max: int, k_min: int
+    network: NetworkLike,
+    prop: PropertyLike,
+    kwargs: Ranges,
+    accuracy: float,
+    method: str,
+    k_max: int,
+    k_min: int,
 ) -> float:
     name = _names(kwargs)[0]
     ranges = {name: (*_ends(kwargs, name), accuracy, method)}

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.api.explanation import explain_network
-from reqward.compat.reinfier.verification import DRLP, NN, TRUTH, Result
+from reqward.compat.reinfier.verification import DRLP, NN, TRUTH, NetworkLike, PropertyLike, Result
 from reqward.errors import InputError
 from reqward.verify.network.time_limit import TIMEOUT
 
@@ -38,10 +38,10 @@ class Breakpoint(NamedTuple):
 
 
 def search_breakpoints(
-    network: Any,
-    property: Any,
+    network: NetworkLike,
+    property: PropertyLike,
     kwargs: Mapping[str, Any],
-    verifier: Any = None,
+    verifier: object = None,
     k_max: int = 10,
     k_min: int = 1,
     to_induct: bool = True,
@@ -54,10 +54,8 @@ def search_breakpoints(
         given = {"k_max": k_max, "k_min": k_min, "to_induct": to_induct, **verify_kwargs}
         return search_breakpoints(network, property, kwargs, **given)
     prop, ranges = DRLP(property), {name: _search(config) for name, config in kwargs.items()}
-    lines, given = (
-        search_lines(network, prop, ranges, k_max, k_min, to_induct),
-        _given(prop, kwargs),
-    )
+    lines = search_lines(network, prop, ranges, k_max, k_min, to_induct)
+    given = _given(prop, kwargs)
     found, last = [], [*kwargs][-1]
     for line in lines:
         stops = {stretch["range"][0]: stretch for stretch in line["stretches"]}
@@ -72,8 +70,8 @@ def search_breakpoints(
 
 
 def search_lines(
-    network: Any,
-    property: Any,
+    network: NetworkLike,
+    property: PropertyLike,
     ranges: Mapping[str, Any],
     k_max: int,
     k_min: int,
@@ -96,11 +94,12 @@ def search_lines(
     return list(answer["lines"])
 
 
-def _given(prop: DRLP, searched: Mapping[str, Any]) -> Values:
+def _given(prop: DRLP, searched: Mapping[str, object]) -> Values:
     return {name: value for name, value in prop.variables.items() if name not in searched}
 
 
-def _search(config: Any) -> Any:
+def _search(config: object) -> object:
+    """Return one variable's search as `explain_network` takes it."""
     if isinstance(config, BatchConfig):
         return config.lower, config.upper, config.precise, config.step_method
     if not isinstance(config, Mapping):

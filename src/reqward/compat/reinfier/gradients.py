@@ -6,12 +6,13 @@ They are samples and prove nothing. `reqward explain sensitivity` gives bounds.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from reqward.compat.reinfier.verification import NN
+from reqward.compat.reinfier.verification import NN, NetworkLike
 from reqward.errors import InputError
+from reqward.expr.numeric import Array
 from reqward.loop.kernel import kernel
 from reqward.loop.passes import backpropagate
 from reqward.sets.tables import fixed_weights
@@ -23,7 +24,12 @@ Extreme = tuple[float, float]
 
 
 def measure_grads(
-    network: Any, input: Any, index: Any, lower: float, upper: float, precision: float
+    network: NetworkLike,
+    input: ArrayLike,
+    index: int | tuple[int, ...],
+    lower: float,
+    upper: float,
+    precision: float,
 ) -> tuple[list[float], float]:
     """Return the output's derivatives by `input[index]`, as that goes from `lower` up to `upper`
     in steps of `precision`, and their integral. If the ends are equal, that is the derivative."""
@@ -45,7 +51,12 @@ def measure_grads(
 
 
 def measure_sensitivity(
-    network: Any, input: Any, index: Any, lower: float, upper: float, precision: float
+    network: NetworkLike,
+    input: ArrayLike,
+    index: int | tuple[int, ...],
+    lower: float,
+    upper: float,
+    precision: float,
 ) -> tuple[Extreme, Extreme]:
     """Return the greatest rise of the output from its value at `lower`, and the greatest fall.
     Each is (the integral of `measure_grads` so far, the input at the start of its last step)."""
@@ -58,7 +69,7 @@ def measure_sensitivity(
     return rise, fall
 
 
-def _position(point: Any, index: Any) -> int:
+def _position(point: Array, index: int | tuple[int, ...]) -> int:
     """Return where `point[index]` lies in the flat input."""
     try:
         return int(np.arange(point.size).reshape(point.shape)[index].item())

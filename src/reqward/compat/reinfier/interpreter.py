@@ -5,13 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.compat.reinfier.breakpoints import Change, analyze_breakpoints
 from reqward.compat.reinfier.gradients import measure_grads, measure_sensitivity
 from reqward.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = [
     "analyze_breakpoints", "answer_counterfactual_explanation", "answer_importance_analysis",
@@ -32,7 +36,9 @@ def answer_intuitiveness_examination(inline_break_points: Lines) -> tuple[bool, 
 
 
 def answer_sensitivity_analysis(
-    inline_break_points: Lines, original_output: Any = None, dist: Distance = "euclidean"
+    inline_break_points: Lines,
+    original_output: ArrayLike | None = None,
+    dist: Distance = "euclidean",
 ) -> Nearest:
     """Return the values, the distance and the breakpoint that are nearest to `original_output`.
 
@@ -67,9 +73,11 @@ def answer_importance_analysis(inline_break_points: Lines, dist: Distance = "euc
     return answer_sensitivity_analysis(inline_break_points, None, dist)
 
 
-def draw_decision_boundary(inline_break_points: Lines, path: str | Path | None = None) -> Any:
+def draw_decision_boundary(inline_break_points: Lines, path: str | Path | None = None) -> Figure:
     """Return a matplotlib figure of the breakpoints over the last two variables, and write it to
     `path` if one is given."""
     from reqward.report.explanations import boundary_figure  # matplotlib is slow to import
 
-    return boundary_figure([[point[2] for point in line] for line in inline_break_points], path)
+    lines = [[point[2] for point in line] for line in inline_break_points]
+    figure: Figure = boundary_figure(lines, path)
+    return figure

@@ -9,9 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.compat.reinfier.gradients import measure_grads
-from reqward.compat.reinfier.verification import DRLP, NN, Result, as_result, decide
+from reqward.compat.reinfier.verification import (
+    DRLP,
+    NN,
+    NetworkLike,
+    PropertyLike,
+    Result,
+    as_result,
+    decide,
+)
 from reqward.errors import InputError, did_you_mean
 from reqward.query.property import shown_outputs, sized
 from reqward.task.schema import Penalty, ReintrainerSection
@@ -20,10 +29,11 @@ from reqward.verify.network.properties import DEPTH
 
 _HYPERPARAMETERS = {"ALPHA": 20.0, "PD": None}
 
+Steps = list[list[float]]  # a row for each of the last steps
 Limits = Sequence[tuple[float, float]]
 
 
-class _Prices:
+class _Penalties:
     """What a violation of one property costs. The sizes are first known from a model, or from a
     step of the first round."""
 
@@ -62,7 +72,7 @@ class Reintrainer:
     """
 
     class Flag(enum.Flag):
-        """GEN and VIOL switch the detection of violations on; DIST, DENS and GAP price them."""
+        """GEN and VIOL detect violations; DIST, DENS and GAP set the penalty."""
 
         OFF = 0
         GEN = enum.auto()
@@ -77,18 +87,18 @@ class Reintrainer:
 
     def __init__(
         self,
-        properties: Sequence[Any],
-        train_api: Callable[..., Any],
+        properties: Sequence[PropertyLike],
+        train_api: Callable[..., object],
         save_dirpath: str | os.PathLike[str] = "reintrainer",
-        verifier: Any = None,
+        verifier: object = None,
         init_model_dirpath: str | None = None,
         round_exsited: int = -1,
-        reward_api_type: Any = callable,
-        test_api: Callable[..., Any] | None = None,
+        reward_api_type: object = callable,
+        test_api: Callable[..., object] | None = None,
         onnx_filename: str = "model.onnx",
         *,
         hyperparameters: Mapping[str, float] | None = None,
-        curriculum_api: Callable[..., Sequence[Any]] | None = None,
+        curriculum_api: Callable[..., Sequence[PropertyLike]] | None = None,
         flag: Flag = Flag.ALL,
         observation_space: Limits = (),
     ) -> None:
@@ -103,27 +113,24 @@ class Reintrainer:
         self.properties = [DRLP(prop) for prop in properties]
         self.train_api, self.test_api, self.flag = train_api, test_api, flag
         self.curriculum_api = curriculum_api
-        self.save_dirpath, self.onnx_filename, self.round = (
-            save_dirpath,
-            onnx_filename,
-            round_exsited,
-        )
+        self.save_dirpath, self.onnx_filename = save_dirpath, onnx_filename
+        self.round = round_exsited
         resumed = self._folder(self.round) if self.round >= 0 else None
         self.curr_model_dirpath = init_model_dirpath or resumed
         self.verification_results: list[Result] = []
-        self.test_result: Any = None
-        self._settings = self._priced({**_HYPERPARAMETERS, **(hyperparameters or {})})
+        self.test_result: object = None
+        self._settings = self._penalty_settings({**_HYPERPARAMETERS, **(hyperparameters or {})})
         self._rewards, self._limits = reward_api_type is not None, observation_space
-        self._known: dict[tuple[str, str], _Prices] = {}
-        self._applied: list[_Prices] = []
+        self._known: dict[tuple[str, str], _Penalties] = {}
+        self._applied: list[_Penalties] = []
 
     @property
     def properties_apply(self) -> list[DRLP]:
         """The properties whose violations the latest round paid for."""
-        return [prices.property for prices in self._applied]
+        return [each.property for each in self._applied]
 
     def measure_rho(
-        self, network: Any, inputFtrs: Mapping[int, Any], index: int, lower_or_upper: str
+        self, network: NetworkLike, inputFtrs: Mapping[int, Any], index: int, lower_or_upper: str
     ) -> float:
         """Return the size of the output's derivative by one input, at the "Lower" or the "Upper"
         corner of a region. `inputFtrs` maps positions to (lower, upper), or to objects with those
@@ -138,7 +145,7 @@ class Reintrainer:
             corner[item] = getattr(ends, side) if hasattr(ends, side) else ends[sides.index(side)]
         return abs(measure_grads(network, corner, index, corner[index], corner[index], 1.0)[1])
 
-    def _priced(self, values: Mapping[str, Any]) -> ReintrainerSection:
+    def _penalty_settings(self, values: Mapping[str, Any]) -> ReintrainerSection:
         penalty: Penalty = "none"
         if self.Flag.DIST in self.flag and values["PD"] is not None:
             return ReintrainerSection(penalty="constant", scale=abs(float(values["PD"])))
@@ -171,7 +178,7 @@ class Reintrainer:
             self._verify(folder)
             if self.test_api:
                 self.test_result = self.test_api(curr_model_dirpath=folder)
-            if all(result[0] for result in self.verification_results):
+            if all(answer.result for answer in self.verification_results):
                 break
         return self.verification_results
 
@@ -183,17 +190,19 @@ class Reintrainer:
 
     def _verify(self, folder: str) -> None:
         network = self._network(folder)
-        self.verification_results = [self._prices(prop).revise(network) for prop in self.properties]
+        self.verification_results = [
+            self._penalties(prop).revise(network) for prop in self.properties
+        ]
 
-    def _prices(self, prop: Any) -> _Prices:
-        """A property that comes again has the prices that it had."""
+    def _penalties(self, prop: PropertyLike) -> _Penalties:
+        """A property that comes again keeps its penalties."""
         prop = DRLP(prop)
         key = prop.obj, repr(sorted(prop.variables.items()))
-        return self._known.setdefault(key, _Prices(prop, self._settings, self._limits))
+        return self._known.setdefault(key, _Penalties(prop, self._settings, self._limits))
 
-    def _curriculum(self) -> list[_Prices]:
-        """Return the next round's properties, each priced by the latest model."""
-        final = [self._prices(prop) for prop in self.properties]
+    def _curriculum(self) -> list[_Penalties]:
+        """Return the next round's properties, with penalties set by the latest model."""
+        final = [self._penalties(prop) for prop in self.properties]
         if not self.curriculum_api:
             return final
         chosen = self.curriculum_api(
@@ -205,13 +214,13 @@ class Reintrainer:
             isinstance(prop, DRLP | str | os.PathLike) for prop in chosen
         ):
             raise InputError("curriculum_api must return a list of properties.")
-        applied = [self._prices(prop) for prop in chosen]
-        for prices in applied:
-            if self.curr_model_dirpath and prices not in final:
-                prices.revise(self._network(self.curr_model_dirpath))
+        applied = [self._penalties(prop) for prop in chosen]
+        for each in applied:
+            if self.curr_model_dirpath and each not in final:
+                each.revise(self._network(self.curr_model_dirpath))
         return applied
 
-    def _is_violated(self, x: Any, y: Any) -> tuple[bool, bool]:
+    def _is_violated(self, x: ArrayLike, y: ArrayLike) -> tuple[bool, bool]:
         """Return whether a precondition is met, and whether a property is violated. `x` and `y`
         have a row for each of the last steps."""
         cores, x, y = self._steps(x, y)
@@ -220,7 +229,7 @@ class Reintrainer:
         applies = any(core.applies(x, y) for core in cores)
         return applies, any(any(core.violations(x, y)) for core in cores)
 
-    def _get_reward(self, x: Any, y: Any, reward: float, violated: bool) -> float:
+    def _get_reward(self, x: ArrayLike, y: ArrayLike, reward: float, violated: bool) -> float:
         cores, x, y = self._steps(x, y)
         return reward + sum(
             core.penalty(name, rule, x[-1])
@@ -228,8 +237,10 @@ class Reintrainer:
             for name, rule in core.violations(x, y)
         )
 
-    def _steps(self, x: Any, y: Any) -> tuple[list[reintrainer.Reintrainer], Any, Any]:
-        x = np.atleast_2d(np.asarray(x, float))
-        y = np.asarray(y, float).reshape(len(x), -1)
-        cores = [prices.core(x.shape[1], y.shape[1]) for prices in self._applied]
-        return cores, x.tolist(), y.tolist()
+    def _steps(
+        self, x: ArrayLike, y: ArrayLike
+    ) -> tuple[list[reintrainer.Reintrainer], Steps, Steps]:
+        rows = np.atleast_2d(np.asarray(x, float))
+        outputs = np.asarray(y, float).reshape(len(rows), -1)
+        cores = [each.core(rows.shape[1], outputs.shape[1]) for each in self._applied]
+        return cores, rows.tolist(), outputs.tolist()

@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, NDArray
 
 from reqward import files
 from reqward.api.policies import load_policy
 from reqward.api.verification import verify_network
 from reqward.errors import InputError
 from reqward.evidence.verdict import Answer
+from reqward.expr.numeric import Array
 from reqward.expr.parse import syntax_tree
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import parse_drlp
@@ -32,7 +34,7 @@ _PRE = re.compile(r"^(?=[ \t]*@[ \t]*pre\b)", re.IGNORECASE | re.MULTILINE)
 class VerificationAnswer(NamedTuple):
     result: bool | None
     depth: int
-    violation: np.ndarray | None
+    violation: Array | None
 
 
 Result = VerificationAnswer
@@ -41,7 +43,7 @@ Result = VerificationAnswer
 class NN:
     """A network, from an ONNX file's path or an `onnx.ModelProto`."""
 
-    def __init__(self, arg: Any, filename: str = "tmp.onnx") -> None:
+    def __init__(self, arg: NetworkLike, filename: str = "tmp.onnx") -> None:
         if isinstance(arg, NN):
             self._policy: Policy = arg._policy
         elif isinstance(arg, str | os.PathLike):
@@ -57,7 +59,7 @@ class NN:
     def size(self) -> tuple[int, int]:
         return self._policy.inputs, self._policy.outputs
 
-    def run(self, input: Any) -> Any:
+    def run(self, input: ArrayLike) -> NDArray[np.floating]:
         """Return the outputs, as one row, on one input."""
         return self._policy.run(np.reshape(input, (1, -1)))
 
@@ -72,7 +74,7 @@ class DRLP:
     """A property, from a file's path or its text, with values for its variables."""
 
     def __init__(
-        self, arg: Any, variables: dict[str, Any] | None = None, filename: str = "tmp.drlp"
+        self, arg: PropertyLike, variables: dict[str, Any] | None = None, filename: str = "tmp.drlp"
     ) -> None:
         self.variables: dict[str, Any] = getattr(arg, "variables", {}) | (variables or {})
         self.path: str = getattr(arg, "path", filename)
@@ -81,7 +83,8 @@ class DRLP:
         elif isinstance(arg, str) and "\n" in arg:  # a property has at least two lines
             self.obj = arg
         else:
-            self.path, self.obj = os.fspath(arg), files.read_text(arg, files.MEGABYTE)
+            self.path = os.fspath(arg)
+            self.obj = files.read_text(self.path, files.MEGABYTE)
         self._parsed = parse_drlp(self.obj, self.path)
 
     def edit(self, code: str, to_overwrite: bool = False) -> DRLP:
@@ -109,7 +112,7 @@ class DRLP:
         self.variables |= variables
         return self
 
-    def set_variable(self, name: str, value: Any) -> DRLP:
+    def set_variable(self, name: str, value: ArrayLike) -> DRLP:
         return self.set_variables({name: value})
 
     set_values, set_value = set_variables, set_variable
@@ -126,8 +129,17 @@ class DRLP:
         return self.obj
 
 
+NetworkLike = NN | str | os.PathLike[str] | onnx.ModelProto
+PropertyLike = DRLP | str | os.PathLike[str]  # a str is its text or its path
+
+
 def decide(
-    network: Any, prop: Any, method: str, k_max: int, k_min: int, search: str | None = None
+    network: NetworkLike,
+    prop: PropertyLike,
+    method: str,
+    k_max: int,
+    k_min: int,
+    search: str | None = None,
 ) -> Answer:
     if not 1 <= k_min <= k_max:
         raise InputError("depths need 1 <= k_min <= k_max.")
@@ -149,16 +161,20 @@ def as_result(answer: Answer) -> Result:
 
 
 def k_induction(
-    network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
+    k_max: int = 10,
+    k_min: int = 1,
 ) -> Result:
     """True means at every depth. `verifier` is ignored: Reqward is its own back end."""
     return as_result(decide(network, property, "induction", k_max, k_min))
 
 
 def verify(
-    network: Any,
-    property: Any,
-    verifier: Any = None,
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
     k_max: int = 10,
     k_min: int = 1,
     to_induct: bool = True,
@@ -170,26 +186,34 @@ def verify(
 
 
 def bmc(
-    network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
+    k_max: int = 10,
+    k_min: int = 1,
 ) -> Result:
     """True means up to the depth that is returned, and no further."""
     return as_result(decide(network, property, "bmc", k_max, k_min))
 
 
 def reachability(
-    network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
+    k_max: int = 10,
+    k_min: int = 1,
 ) -> Result:
     """Whether the outputs that can be reached within `k_max` steps all meet the property."""
     return bmc(network, property, verifier, k_max, k_min)
 
 
-def reach(network: Any, property: Any, k_max: int = 10, k_min: int = 1) -> Result:
+def reach(network: NetworkLike, property: PropertyLike, k_max: int = 10, k_min: int = 1) -> Result:
     """The package's name for the paper's `reachability`."""
     return reachability(network, property, None, k_max, k_min)
 
 
 def _search(
-    search: str, network: Any, prop: Any, k_max: int, k_min: int
+    search: str, network: NetworkLike, prop: PropertyLike, k_max: int, k_min: int
 ) -> list[tuple[DRLP, int, bool | None]]:
     answer = decide(network, prop, "induction", k_max, k_min, search)
     rows = answer.combinations or [answer.to_json()]
@@ -197,14 +221,22 @@ def _search(
 
 
 def verify_linear(
-    network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
+    k_max: int = 10,
+    k_min: int = 1,
 ) -> list[tuple[DRLP, int, bool | None]]:
     """Return (property, depth, result) for every combination of the `_` variables."""
     return _search("linear", network, property, k_max, k_min)
 
 
 def verify_hypercubic(
-    network: Any, property: Any, verifier: Any = None, k_max: int = 10, k_min: int = 1
+    network: NetworkLike,
+    property: PropertyLike,
+    verifier: object = None,
+    k_max: int = 10,
+    k_min: int = 1,
 ) -> list[tuple[DRLP, int, bool | None]]:
     """As `verify_linear`, but after a failure skip the rest of the last variable's values."""
     return _search("hypercubic", network, property, k_max, k_min)

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol, get_type_hints
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
+from reqward.envs.arrays import Observations
+from reqward.expr.numeric import Array, Indices
 from reqward.native.cached import OPTIONS, Function, cached
 
 PERIOD, SUBSTEPS, STEERING_DELAY = 0.1, 10, 2  # seconds per action; physics steps
@@ -23,8 +26,8 @@ FRONT, REAR, HEIGHT = 0.15875, 0.17145, 0.074  # from the centre of mass to the 
 BASE, RADIUS = FRONT + REAR, math.hypot(LENGTH, WIDTH) / 2
 FRONT_STIFFNESS, REAR_STIFFNESS = 4.718, 5.4562
 MAX_STEERING, STEERING_RATE, MAX_ACCELERATION = 0.4189, 3.2, 9.51
-KINEMATIC_BELOW = 0.5
-MAX_COMMAND, COMMAND_STEP = 3.5, 0.4
+KINEMATIC_BELOW = 0.5  # m/s; below it the tyres do not slip
+MAX_COMMAND, COMMAND_STEP = 3.5, 0.4  # the most speed that can be asked, and its change in a step
 
 RAYS, RANGE = 64, 10.0
 ANGLES = np.radians(np.linspace(-135, 135, RAYS))  # from right to left
@@ -48,18 +51,56 @@ _MU, _G, _MASS, _INERTIA, _TOP, _MOTOR, _LAG, _STEERING, _LIDAR_NOISE, _SPEED_NO
 _NOMINAL = np.array(list((PARAMETERS | {"steering_gain": 1.0}).values()))  # the leader's
 INFO = ("collision", "progress", "wall_distance", "clearance", "speed", "x", "y", "heading", "gap")
 
-# `place` is the position along the centre line, in points, and runs on past the last. `steer` and
-# `push` are the last action. `pace` and `spurt` are the leader's base and variable speeds.
-_MOTION = ("x", "y", "heading", "speed", "wheel", "yaw_rate", "slip", "steer", "push", "command")
-CAR = np.dtype([(name, float) for name in (*_MOTION, "place", "crashed", "pace", "spurt")])
-# A member's track, as rows of the walls and centre points of all tracks, and where its lap began.
-_ROWS = ("first_wall", "end_wall", "first_point", "end_point", "track", "sense")
-COURSE = np.dtype(
-    [(name, np.int64) for name in _ROWS] + [(name, float) for name in ("spacing", "room", "start")]
-)
+_ENDED = len(INFO)  # the row after those: whether the episode has terminated
 
+
+class Car(Protocol):
+    """A record of the dtype CAR. numba reads its fields as attributes."""
+
+    x: float
+    y: float
+    heading: float
+    speed: float
+    wheel: float  # the steering angle
+    yaw_rate: float
+    slip: float  # the slip angle
+    steer: float  # the last action's two numbers
+    push: float
+    command: float  # the speed that is asked of the motor
+    place: float  # along the centre line, in points; it runs on past the last
+    crashed: float  # 0 or 1
+    base_speed: float  # the leader's
+    extra_speed: float  # which the leader gives up as it steers
+
+
+class Course(Protocol):
+    """A record of the dtype COURSE: a member's track, and where its lap began."""
+
+    first_wall: int  # its rows in the tables that hold all tracks
+    end_wall: int
+    first_point: int
+    end_point: int
+    track: int
+    direction: int  # 1 along the centre line, or -1 against it
+    spacing: float  # metres between centre points
+    most_wall_distance: float  # of any centre point
+    start: float  # a `place`
+
+
+CAR, COURSE = (np.dtype([*get_type_hints(record).items()]) for record in (Car, Course))
+Records = NDArray[np.void]  # of either dtype
+
+# The environment's own reward, which docs/driving.md states.
 SAFE_GAP, BEST_GAP, BEST_SPEED = 0.75, 1.75, 2.5
+_FAILURE_COST, _MISS_COST, _STEERING_COST = 10.0, 0.05, 0.02
+# The leader's controller. These are tuned heuristics.
+_LEADER_SIGHT = 4.0  # metres
+_GAP_DEPTH, _GAP_SHARE = 1.5, 0.8  # the least length of a free ray: metres; a share of the longest
+_AIM_GAIN = 1.5  # steering for each radian of bearing
+
 _WINDOW = 15  # centre points to either side, among which a car's place is sought
+_TINY = 1e-30  # keeps a segment of no length from dividing by 0
+_GRAZE = 1e-12  # a ray that misses a wall's end by rounding hits it, so that no corner leaks
 
 _inner: Callable[[Function], Function] = numba.njit(no_cpython_wrapper=True, **OPTIONS)
 
@@ -70,16 +111,16 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 @_inner
-def _squared_distance(x: float, y: float, walls: Any, k: int) -> Any:
+def _squared_distance(x: float, y: float, walls: Array, k: int) -> float:
     ax, ay = x - walls[k, 0], y - walls[k, 1]
     ex, ey = walls[k, 2] - walls[k, 0], walls[k, 3] - walls[k, 1]
-    share = _clip((ax * ex + ay * ey) / (ex * ex + ey * ey + 1e-30), 0.0, 1.0)
+    share = _clip((ax * ex + ay * ey) / (ex * ex + ey * ey + _TINY), 0.0, 1.0)
     ax, ay = ax - share * ex, ay - share * ey
-    return ax * ax + ay * ay
+    return float(ax * ax + ay * ay)
 
 
 @cached
-def measure(points: Any, walls: Any, out: Any) -> None:
+def measure(points: Array, walls: Array, out: Array) -> None:
     """Write each point's distance from the nearest wall."""
     for i in range(len(points)):
         least = math.inf
@@ -89,7 +130,7 @@ def measure(points: Any, walls: Any, out: Any) -> None:
 
 
 @_inner
-def _gather(car: Any, reach: float, course: Any, walls: Any, near: Any) -> int:
+def _gather(car: Car, reach: float, course: Course, walls: Array, near: Array) -> int:
     """Copy the walls that meet a square around the car into `near`, and count them."""
     count = 0
     left, right, low, high = car.x - reach, car.x + reach, car.y - reach, car.y + reach
@@ -105,7 +146,7 @@ def _gather(car: Any, reach: float, course: Any, walls: Any, near: Any) -> int:
 
 
 @_inner
-def _outline(car: Any, near: Any, count: int) -> int:
+def _outline(car: Car, near: Array, count: int) -> int:
     """Add a car's four sides to the walls in `near`."""
     cos, sin = math.cos(car.heading), math.sin(car.heading)
     for side in range(4):
@@ -117,7 +158,7 @@ def _outline(car: Any, near: Any, count: int) -> int:
 
 
 @_inner
-def _touches(car: Any, near: Any, count: int) -> bool:
+def _touches(car: Car, near: Array, count: int) -> bool:
     """Whether a wall meets the footprint: no axis of the car or of the wall separates them."""
     cos, sin = math.cos(car.heading), math.sin(car.heading)
     for k in range(count):
@@ -134,8 +175,10 @@ def _touches(car: Any, near: Any, count: int) -> bool:
 
 
 @_inner
-def _scan(car: Any, near: Any, count: int, ranges: Any) -> None:
-    """With a wall's ends a and b in the car's frame, the ray d hits it if u = a × d and v = d × b
+def _scan(car: Car, near: Array, count: int, ranges: Array) -> None:
+    """Write the LiDAR's ranges, given the first `count` walls of `near`.
+
+    With a wall's ends a and b in the car's frame, the ray d hits it if u = a × d and v = d × b
     have the sign of a × b, and then at the distance a × b / (u + v). Keeping the greatest inverse
     leaves the inner loop without a division or a branch, so that it is vectorised."""
     cos, sin = math.cos(car.heading), math.sin(car.heading)
@@ -153,17 +196,17 @@ def _scan(car: Any, near: Any, count: int, ranges: Any) -> None:
         for ray in range(first, last):
             u, v = ax * _SIN[ray] - ay * _COS[ray], by * _COS[ray] - bx * _SIN[ray]
             # With max() this becomes a masked store, which takes twice as long on some processors.
-            ranges[ray] = np.fmax(ranges[ray], u + v if (u >= -1e-12) & (v >= -1e-12) else 0.0)
+            ranges[ray] = np.fmax(ranges[ray], u + v if (u >= -_GRAZE) & (v >= -_GRAZE) else 0.0)
     for ray in range(RAYS):
         ranges[ray] = 1 / ranges[ray]
 
 
 @_inner
-def _integrate(car: Any, steer: float, p: Any) -> None:
+def _integrate(car: Car, steer: float, p: Array) -> None:
     """One physics step of the single-track model (Althoff, Koschi and Manzinger, 2017).
 
-    Yaw rate r and slip angle b obey linear equations that are stiff at low speed, so they take
-    an implicit Euler step."""
+    `p` holds PARAMETERS. Yaw rate r and slip angle b obey linear equations that are stiff at low
+    speed, so they take an implicit Euler step."""
     turn = steer * p[_STEERING] * MAX_STEERING - car.wheel
     car.wheel += _clip(turn, -STEERING_RATE * DT, STEERING_RATE * DT)
     wanted = min(p[_MOTOR] * car.command, p[_TOP])
@@ -190,7 +233,7 @@ def _integrate(car: Any, steer: float, p: Any) -> None:
 
 
 @_inner
-def _drive(car: Any, steer: float, p: Any, near: Any, count: int) -> None:
+def _drive(car: Car, steer: float, p: Array, near: Array, count: int) -> None:
     """Hold the commands for one period. A car that touches something stays there."""
     for substep in range(SUBSTEPS):
         if not car.crashed:
@@ -201,7 +244,7 @@ def _drive(car: Any, steer: float, p: Any, near: Any, count: int) -> None:
 
 
 @_inner
-def _locate(car: Any, course: Any, line: Any) -> None:
+def _locate(car: Car, course: Course, line: Array) -> None:
     """Move `place` to the nearest spot of the line close by: never to a stretch behind a wall."""
     points, first = course.end_point - course.first_point, math.floor(car.place) - _WINDOW
     least, k = math.inf, first % points
@@ -210,33 +253,36 @@ def _locate(car: Any, course: Any, line: Any) -> None:
         there = course.first_point + k
         ax, ay = car.x - line[here, 0], car.y - line[here, 1]
         ex, ey = line[there, 0] - line[here, 0], line[there, 1] - line[here, 1]
-        share = _clip((ax * ex + ay * ey) / (ex * ex + ey * ey + 1e-30), 0.0, 1.0)
+        share = _clip((ax * ex + ay * ey) / (ex * ex + ey * ey + _TINY), 0.0, 1.0)
         ax, ay = ax - share * ex, ay - share * ey
         if ax * ax + ay * ay < least:
             least, car.place = ax * ax + ay * ay, first + step + share
 
 
 @_inner
-def _follow_the_gap(ranges: Any) -> Any:
+def _follow_the_gap(ranges: Array) -> float:
     """Return the steering toward the middle of the widest run of long rays ahead."""
     shortest, longest = RANGE, 0.0
     for ray in range(_AHEAD, RAYS - _AHEAD):
         shortest, longest = min(shortest, ranges[ray]), max(longest, ranges[ray])
-    enough = min(max(1.5, 2 * shortest), 0.8 * longest)
+    enough = min(max(_GAP_DEPTH, 2 * shortest), _GAP_SHARE * longest)
     run, widest, aim = 0, 0, 0.0
     for ray in range(_AHEAD, RAYS - _AHEAD):
         run = run + 1 if ranges[ray] >= enough else 0
         if run > widest:
             widest, aim = run, (ANGLES[ray] + ANGLES[ray - run + 1]) / 2
-    return _clip(1.5 * aim, -1.0, 1.0)
+    steer: float = _clip(_AIM_GAIN * aim, -1.0, 1.0)
+    return steer
 
 
 @_inner
-def _lead(leader: Any, course: Any, walls: Any, line: Any, near: Any, ranges: Any) -> None:
+def _lead(
+    leader: Car, course: Course, walls: Array, line: Array, near: Array, ranges: Array
+) -> None:
     """The leader sees only walls, without noise, and slows down as it steers."""
-    _scan(leader, near, _gather(leader, 4.0, course, walls, near), ranges)
+    _scan(leader, near, _gather(leader, _LEADER_SIGHT, course, walls, near), ranges)
     steer = _follow_the_gap(ranges)
-    leader.command = leader.pace + leader.spurt * (1 - abs(steer))
+    leader.command = leader.base_speed + leader.extra_speed * (1 - abs(steer))
     reach = RADIUS + MAX_COMMAND * PERIOD
     _drive(leader, steer, _NOMINAL[:], near, _gather(leader, reach, course, walls, near))
     _locate(leader, course, line)
@@ -244,13 +290,15 @@ def _lead(leader: Any, course: Any, walls: Any, line: Any, near: Any, ranges: An
 
 @cached
 def advance(
-    members: Any, actions: Any, noise: Any, least_command: float, parameters: Any, cars: Any,
-    courses: Any, walls: Any, line: Any, near: Any, ranges: Any, obs: Any, info: Any, reward: Any,
+    members: Indices, actions: Array, noise: Array, least_command: float, parameters: Array,
+    cars: Records, courses: Records, walls: Array, line: Array, near: Array, ranges: Array,
+    obs: Observations, info: Array, reward: Array,
 ) -> None:  # fmt: skip
-    """Step these members, or with no `actions` only take their first look.
+    """Step these members, or with no `actions` only observe their start.
 
     `actions`, `noise` and `parameters` have a row for each of `members`. A member's second car,
-    if it has one, is the leader. `near` and `ranges` are scratch space."""
+    if it has one, is the leader. `near` and `ranges` are scratch space. It writes `obs`
+    (member, history * FRAME), `info` (len(INFO) + 1, member) and `reward` (member,)."""
     moving, led, newest = len(actions) > 0, cars.shape[1] > 1, obs.shape[1] - FRAME
     for row in range(len(members)):
         i, p = members[row], parameters[row]
@@ -287,18 +335,17 @@ def advance(
             for k in range(newest):
                 obs[i, k] = obs[i, newest + k % FRAME]
 
-        metres, points = course.sense * course.spacing, course.end_point - course.first_point
-        clearance, gap = (
-            min(math.sqrt(least) / course.room, 1.0),
-            metres * (leader.place - car.place),
-        )
-        info[0, i], info[1, i] = car.crashed, course.sense * (car.place - course.start) / points
+        metres, points = course.direction * course.spacing, course.end_point - course.first_point
+        clearance = min(math.sqrt(least) / course.most_wall_distance, 1.0)
+        gap = metres * (leader.place - car.place)
+        progress = course.direction * (car.place - course.start) / points
+        info[0, i], info[1, i] = car.crashed, progress  # in the order of INFO
         info[2, i], info[3, i], info[4, i] = math.sqrt(least), clearance, car.speed
         info[5, i], info[6, i] = car.x, car.y
         info[7, i], info[8, i] = (car.heading + math.pi) % math.tau - math.pi, gap
 
         miss = abs(gap - BEST_GAP) if led else abs(car.speed - BEST_SPEED) / 2 + (1 - clearance) / 2
         failed = car.crashed > 0 or (led and gap < SAFE_GAP)
-        discomfort = 0.05 * min(miss, 1.0) + 0.02 * (abs(car.steer) + change)
-        reward[i] = metres * (car.place - before) - discomfort - (10.0 if failed else 0.0)
-        info[9, i] = 1.0 if failed or info[1, i] >= 1 else 0.0
+        discomfort = _MISS_COST * min(miss, 1.0) + _STEERING_COST * (abs(car.steer) + change)
+        reward[i] = metres * (car.place - before) - discomfort - (_FAILURE_COST if failed else 0.0)
+        info[_ENDED, i] = 1.0 if failed or progress >= 1 else 0.0

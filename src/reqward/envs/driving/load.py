@@ -6,16 +6,18 @@ import csv
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from reqward.envs.driving.track import BUNDLED, Track, around, bundled
+from reqward.envs.driving.track import BUNDLED, Points, Track, around, bundled
 from reqward.errors import InputError, did_you_mean, located
+from reqward.expr.numeric import Array
 from reqward.files import MEGABYTE, read_text
 
 MAX_BYTES = 4 * MEGABYTE
 COLUMNS = ("x_m", "y_m", "w_tr_right_m", "w_tr_left_m")
+# A line is a loop if its ends are within so many metres, or so many of its longest steps.
+_CLOSING_METRES, _CLOSING_STEPS = 2.0, 3
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # but not a spreadsheet's #N/A or #DIV/0!
 _FORMAT = f"A centre line has the columns {', '.join(COLUMNS)}."
 
@@ -45,7 +47,7 @@ def _from_line(text: str) -> Track:
     return around(*_read_line(text))
 
 
-def _read_line(text: str) -> tuple[Any, Any, Any]:
+def _read_line(text: str) -> tuple[Points, Array, Array]:
     """Return the points, and the widths to their right and left."""
     table: list[list[float]] = []
     order, size = [0, 1, 2, 3], len(COLUMNS)
@@ -61,7 +63,8 @@ def _read_line(text: str) -> tuple[Any, Any, Any]:
         raise InputError(f"the file has {len(table)} points, too few for a loop.", _FORMAT)
     x, y, right, left = np.array(table).T
     points = x + 1j * y
-    if (jump := abs(points[-1] - points[0])) > max(2.0, 3 * np.abs(np.diff(points)).max()):
+    step = np.abs(np.diff(points)).max()
+    if (jump := abs(points[-1] - points[0])) > max(_CLOSING_METRES, _CLOSING_STEPS * step):
         cause = f"the line is no loop: its last point is {jump:.1f} m from its first."
         raise InputError(cause, "Is the file cut short?")
     return points, right, left

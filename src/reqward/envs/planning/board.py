@@ -7,23 +7,27 @@ import operator
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from pydantic import Field
 
-from reqward.envs.planning.settings import Chance, Positive, Settings
-from reqward.envs.planning.world import Info, S, World
+from reqward.envs.arrays import Info
+from reqward.envs.planning.settings import Chance, PlanningSettings, Positive
+from reqward.envs.planning.world import World
 from reqward.errors import InputError
 
 BLUE, GREEN, RED, ORANGE = (30, 90, 220), (20, 170, 60), (220, 30, 30), (245, 150, 30)
 _PIXELS = 8192  # on a side of a picture
 Side = Annotated[int, Field(ge=1, le=1000)]
+Pose = Sequence[Any] | NDArray[Any]  # as a user gave it
+P = TypeVar("P", bound=tuple[object, ...])  # a state, which begins with x and y
 
 
-class BoardSettings(Settings):
+class BoardSettings(PlanningSettings):
     dimensions: tuple[Side, Side] = (40, 40)
     goal: tuple[int, int] | None = None  # a quarter of the way along each side
     p: Chance = 0.1
@@ -33,7 +37,7 @@ class BoardSettings(Settings):
     observation: Literal["full", "local"] = "full"
 
 
-class Board(World[S]):
+class Board(World[P]):
     settings: BoardSettings
 
     def __init__(self, settings: BoardSettings) -> None:
@@ -52,24 +56,24 @@ class Board(World[S]):
         return x, y, far, (self.goal[0] - x) / (far or 1), (self.goal[1] - y) / (far or 1)
 
     def local_space(self, signed: int) -> spaces.Box:
-        """Return the space of x, y, the distance, and so many numbers from -1 to 1."""
+        """Return the space of x, y, the distance, and `signed` numbers from -1 to 1."""
         high = [self.width - 1, self.height - 1, math.hypot(self.width, self.height)] + [1] * signed
         return spaces.Box(
             np.array([0, 0, 0] + [-1] * signed, np.float32), np.array(high, np.float32)
         )
 
-    def ended(self, state: Any) -> bool:
-        return bool(state[:2] == self.goal)
+    def ended(self, state: P) -> bool:
+        return state[:2] == self.goal
 
     @abstractmethod
-    def pose(self, given: Any) -> Any:
+    def pose(self, given: object) -> Pose:
         """Return the pose, unchecked, of a state or a dictionary."""
 
-    def kept(self, given: Any) -> Info | None:
+    def kept(self, given: object) -> Info | None:
         return {"pose": tuple(self.pose(given))}
 
     @abstractmethod
-    def worth(self, x: int, y: int) -> float:
+    def cell_reward(self, x: int, y: int) -> float:
         """Return the part of the reward that depends only on the cell reached."""
 
     @cached_property
@@ -80,8 +84,8 @@ class Board(World[S]):
             cause = f"a picture of {size[0]} x {size[1]} pixels is over the limit of {_PIXELS}."
             raise InputError(cause, "Lower cell_size.")
         rows = reversed(range(self.height))
-        worth = np.array([[self.worth(x, y) for x in range(self.width)] for y in rows])
-        shades = 255 - 150 * (worth - worth.min()) / (np.ptp(worth) or 1)
+        cell_reward = np.array([[self.cell_reward(x, y) for x in range(self.width)] for y in rows])
+        shades = 255 - 150 * (cell_reward - cell_reward.min()) / (np.ptp(cell_reward) or 1)
         cells = Image.fromarray(shades.astype(np.uint8))
         return cells.resize(size, Image.Resampling.NEAREST).convert("RGB")
 
@@ -96,21 +100,23 @@ class Board(World[S]):
         left, top, half = x * size, (self.height - 1 - y) * size, (size - 1) / 2
         return [(left + half * (1 + dx), top + half * (1 - dy)) for dx, dy in corners]
 
-    def mark_goal(self, pen: ImageDraw.ImageDraw, state: S) -> None:
+    def mark_goal(self, pen: ImageDraw.ImageDraw, state: P) -> None:
         diamond = self.pixels(self.goal[0], self.goal[1], [(1, 0), (0, 1), (-1, 0), (0, -1)])
         pen.polygon(diamond, RED if self.ended(state) else GREEN)
 
 
-def pose_in(given: Any) -> Any:
-    if not isinstance(given, Mapping) or not isinstance(given.get("pose"), Sequence | np.ndarray):
+def pose_in(given: object) -> Pose:
+    """Return the "pose" of a user's dictionary, whose entries are not yet checked."""
+    pose = given.get("pose") if isinstance(given, Mapping) else None
+    if not isinstance(pose, Sequence | np.ndarray):
         raise InputError(
             f"{given!r:.60} is no state of this environment.",
             'Pass what get_state() returns, or a dictionary such as {"pose": [20, 20]}.',
         )
-    return given["pose"]
+    return pose
 
 
-def whole_numbers(what: str, values: Any, limits: tuple[int, ...]) -> tuple[int, ...]:
+def whole_numbers(what: str, values: Pose, limits: tuple[int, ...]) -> tuple[int, ...]:
     """Return `values` as integers, each from 0 to below its limit."""
     try:
         numbers = tuple(map(int, values))

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, Generic
 
 import gymnasium as gym
 import numpy as np
 
+from reqward.envs.arrays import Frame, Info
 from reqward.envs.planning.display import FPS, Display
 from reqward.envs.planning.settings import merged, read_settings
-from reqward.envs.planning.world import Info, Rng, S, World
+from reqward.envs.planning.world import Action, Observed, Rng, S, World
 from reqward.errors import InputError, did_you_mean
 
 _LOG = logging.getLogger("reqward.planning")
 
 
-class PlanningEnv(gym.Env[Any, Any], Generic[S]):
+class PlanningEnv(gym.Env[Observed, Action], Generic[S]):
     """Every setting is a key of `params`, and `reset(options=...)` changes them for good."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": FPS}  # noqa: RUF012
@@ -46,13 +47,15 @@ class PlanningEnv(gym.Env[Any, Any], Generic[S]):
     def _build(self, params: Info) -> World[S]:
         return self._World(read_settings(self._World.Keys, params, self._STRICT))
 
-    def _begin(self, world: World[S], start: Any) -> None:
+    def _begin(self, world: World[S], start: object) -> None:
         drawn = world.start(self.np_random)
         self._state: S = world.read(drawn if start is None else start, drawn)
         self._world = world
         self.observation_space, self.action_space = world.observation_space, world.action_space
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Observed, Info]:
         """Begin an episode. Options that are refused leave the settings as they were."""
         super().reset(seed=seed)
         if seed is not None:
@@ -69,7 +72,7 @@ class PlanningEnv(gym.Env[Any, Any], Generic[S]):
             self.render()
         return world.observe(self._state, self.np_random)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+    def step(self, action: Action) -> tuple[Observed, float, bool, bool, Info]:
         world, before, rng = self._world, self._state, self.np_random
         self._state = after = world.advance(before, action, rng)
         if self.render_mode == "human":
@@ -85,11 +88,11 @@ class PlanningEnv(gym.Env[Any, Any], Generic[S]):
         """Go on from this state. Later resets are not affected."""
         self._state = self._world.read(state, self._state)
 
-    def actions(self, state: S) -> list[Any]:
+    def actions(self, state: S) -> Sequence[Action]:
         """Return the actions that are worth trying in a state."""
         return self._world.actions(state)
 
-    def simulate(self, state: S, action: Any, rng: Rng | None = None) -> tuple[S, float, bool]:
+    def simulate(self, state: S, action: Action, rng: Rng | None = None) -> tuple[S, float, bool]:
         """Sample a step from any state: return the next state, the reward, and whether it ends.
 
         The episode and its random numbers are untouched. Without `rng`, chance comes from a
@@ -99,23 +102,23 @@ class PlanningEnv(gym.Env[Any, Any], Generic[S]):
         after = world.advance(state, action, rng or self._planning_rng)
         return after, world.reward(state, after), world.ended(after)
 
-    def observe(self, state: S) -> tuple[Any, Info]:
+    def observe(self, state: S) -> tuple[Observed, Info]:
         """Return the observation and the info that `step` would give in a state."""
         return self._world.observe(state, self._planning_rng)
 
-    def get_actions(self, s: Any) -> tuple[list[Any], list[Any]]:
+    def get_actions(self, s: S | Mapping[str, Any]) -> tuple[Sequence[Action], Sequence[S | Info]]:
         """Return the actions, and where each is meant to lead, in the form that `s` has."""
         world = self._world
         actions = world.actions(state := world.read(s, self._state))
         after = [world.advance(state, action, None) for action in actions]
         return actions, [*map(world.written, after)] if isinstance(s, Mapping) else after
 
-    def reward(self, s: Any, a: Any = None, sp: Any = None) -> float:
+    def reward(self, s: object, a: object = None, sp: object = None) -> float:
         """Return the reward for going from `s` to `sp`, by default `s`. `a` never matters."""
         before = self._world.read(s, self._state)
         return self._world.reward(before, before if sp is None else self._world.read(sp, before))
 
-    def render(self) -> Any:
+    def render(self) -> Frame | None:
         """Log, show, save or return a picture of the state, as the mode and settings ask."""
         settings = self._world.settings
         if settings.render == "print" and settings.log_level not in ("ERROR", "CRITICAL"):
@@ -137,7 +140,7 @@ class PlanningEnv(gym.Env[Any, Any], Generic[S]):
         self._display.close()
 
 
-def _split(params: Any) -> tuple[Info, Any]:
+def _split(params: object) -> tuple[Info, object]:
     """Return the settings, and the start state or None."""
     if not isinstance(params, Mapping | None):
         raise InputError(f"params and options are dictionaries, not {type(params).__name__}.")

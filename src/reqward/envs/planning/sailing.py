@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
 from PIL.Image import Image
 
+from reqward.envs.arrays import Info, Observations
 from reqward.envs.planning import board
-from reqward.envs.planning.board import Board, BoardSettings, chosen, pose_in, whole_numbers
+from reqward.envs.planning.board import Board, BoardSettings, Pose, chosen, pose_in, whole_numbers
 from reqward.envs.planning.env import PlanningEnv
 from reqward.envs.planning.settings import Chance
-from reqward.envs.planning.world import Info, Rng
+from reqward.envs.planning.world import Action, Observed, Rng
 from reqward.errors import InputError
 
 DIRECTIONS = ((0, -1), (-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1))  # clockwise
@@ -22,7 +24,9 @@ _ARROWS = [
     [(x, y), (-0.7 * x - 0.6 * y, -0.7 * y + 0.6 * x), (-0.7 * x + 0.6 * y, -0.7 * y - 0.6 * x)]
     for x, y in _UNITS
 ]
-_SHOAL = 10  # cells
+_SHOAL = 10  # cells from the edge, within which a step costs more
+_DEEP_REWARD, _SHOAL_REWARD = -0.01, -0.11
+_GOAL_BONUS = 100  # what the goal pays above the peak of the slope around it
 
 
 class Voyage(NamedTuple):
@@ -57,7 +61,7 @@ class Sea(Board[Voyage]):
         wind = rng.integers(8, size=self.width * self.height, dtype=np.int8)
         return Voyage(*self.centre, int(rng.integers(8)), 0, wind.tobytes())
 
-    def pose(self, given: Any) -> Any:
+    def pose(self, given: object) -> Pose:
         return given[:3] if isinstance(given, Voyage) else pose_in(given)
 
     def read(self, given: Any, like: Voyage) -> Voyage:
@@ -81,7 +85,7 @@ class Sea(Board[Voyage]):
     def actions(self, state: Voyage) -> list[int]:
         return [self.LEFT + 1 + turn for turn in (-1, 0, 1) if not turn or turn != state.rudder]
 
-    def advance(self, state: Voyage, action: Any, rng: Rng | None) -> Voyage:
+    def advance(self, state: Voyage, action: Action, rng: Rng | None) -> Voyage:
         turn = chosen(action, self._actions) - self.LEFT - 1
         x, y, heading, rudder, wind = state
         if turn != rudder:
@@ -90,6 +94,7 @@ class Sea(Board[Voyage]):
         if 0 <= x + dx < self.width and 0 <= y + dy < self.height:
             x, y = x + dx, y + dy
         if rng and (p := self.settings.p):
+            # Each cell's wind turns by one direction with probability p, either way alike.
             draws = rng.random(len(wind), np.float32)
             veer, change = (draws < p / 2).view(np.int8), (draws < p).view(np.int8)
             wind = ((np.frombuffer(wind, np.int8) + (veer + veer - change)) & 7).tobytes()
@@ -101,7 +106,7 @@ class Sea(Board[Voyage]):
     def _ashore(self, x: int, y: int) -> bool:
         return not (0 < x < self.width - 1 and 0 < y < self.height - 1)
 
-    def worth(self, x: int, y: int) -> float:
+    def cell_reward(self, x: int, y: int) -> float:
         """Return Rmin ashore and Rmax at the goal. Elsewhere it is -0.01, less 0.1 in the shoals,
         plus (Rmax - 100) * (1 - (d / r)^2) within r of the goal."""
         least, most = self.settings.r_range
@@ -110,30 +115,31 @@ class Sea(Board[Voyage]):
         if not (share := self.distance(x, y) / self.settings.r_radius):
             return most
         deep = _SHOAL <= x <= self.width - _SHOAL and _SHOAL <= y <= self.height - _SHOAL
-        return (-0.01 if deep else -0.11) + (most - 100) * max(1 - share * share, 0)
+        slope = (most - _GOAL_BONUS) * max(1 - share * share, 0)
+        return (_DEEP_REWARD if deep else _SHOAL_REWARD) + slope
 
     def reward(self, before: Voyage, after: Voyage) -> float:
-        """Return the new cell's worth, less |w - h| + |g - h| under way: h is the new heading,
+        """Return the new cell's reward, less |w - h| + |g - h| under way: h is the new heading,
         w the wind in the cell that was left, and g the way to the goal, of length sqrt 2."""
         x, y = after.x, after.y
         if self._ashore(x, y) or self.ended(after):
-            return self.worth(x, y)
+            return self.cell_reward(x, y)
         heading, scale = DIRECTIONS[after.heading], math.sqrt(2) / self.distance(x, y)
         wind = DIRECTIONS[self._wind_at(before)]
         way = scale * (self.goal[0] - x), scale * (self.goal[1] - y)
-        return self.worth(x, y) - math.dist(wind, heading) - math.dist(way, heading)
+        return self.cell_reward(x, y) - math.dist(wind, heading) - math.dist(way, heading)
 
-    def observe(self, state: Voyage, rng: Rng) -> tuple[Any, Info]:
+    def observe(self, state: Voyage, rng: Rng) -> tuple[Observed, Info]:
         info = {"distance": self.distance(state.x, state.y)}
         if self.settings.observation == "local":
             return self._from_the_boat(state), info
         wind = np.frombuffer(state.wind, np.int8).reshape(self.settings.dimensions)
         return {**self.written(state), "wind": self._field(wind)}, info
 
-    def _field(self, wind: Any) -> Any:
+    def _field(self, wind: NDArray[np.int8]) -> NDArray[np.integer]:
         return wind.copy()
 
-    def _from_the_boat(self, state: Voyage) -> Any:
+    def _from_the_boat(self, state: Voyage) -> Observations:
         """The goal and the wind are unit vectors: the part ahead, and the part to the right."""
         *place, gx, gy = self.local(state.x, state.y)
         (hx, hy), (wx, wy) = _UNITS[state.heading], _UNITS[self._wind_at(state)]
@@ -157,7 +163,7 @@ class Sea(Board[Voyage]):
         return picture
 
 
-def _packed(wind: Any, size: tuple[int, int]) -> bytes:
+def _packed(wind: ArrayLike, size: tuple[int, int]) -> bytes:
     """Return a wind field as bytes, or nothing if it is not one of this size."""
     try:
         given = np.array(wind, float)
@@ -181,7 +187,7 @@ class RoughSea(Sea):
     def written(self, state: Voyage) -> Info:
         return super().written(state) | {"rudder": np.array([state.rudder], np.int64)}
 
-    def advance(self, state: Voyage, action: Any, rng: Rng | None) -> Voyage:
+    def advance(self, state: Voyage, action: Action, rng: Rng | None) -> Voyage:
         after, chance = super().advance(state, action, rng), self.settings.p_break
         if rng and not after.rudder and (draw := rng.random()) < chance:
             return after._replace(rudder=-1 if draw < chance / 2 else 1)

@@ -17,24 +17,24 @@ Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 
 
-class Group(BaseModel):
-    """One dictionary of settings. `idle` names keys of irl-gym's that have no effect here."""
+class SettingsGroup(BaseModel):
+    """One dictionary of settings. `ignored` names keys of irl-gym's that have no effect here."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
-    idle: ClassVar[tuple[str, ...]] = ()
+    ignored: ClassVar[tuple[str, ...]] = ()
 
     @validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+    def _known_keys(cls, data: object, info: ValidationInfo) -> object:
         if isinstance(data, dict) and info.context == "strict":
             for key in data:
-                if key not in (*cls.model_fields, *cls.idle, "log_level"):
+                if key not in (*cls.model_fields, *cls.ignored, "log_level"):
                     hint = did_you_mean(str(key), cls.model_fields, "Keys here")
                     raise InputError(f'unknown key "{key}".', hint)
         return data
 
 
-class Settings(Group):
+class PlanningSettings(SettingsGroup):
     """`state` is not among them: the environment reads it itself."""
 
     render: Literal["none", "plot", "print"] = "none"
@@ -44,7 +44,7 @@ class Settings(Group):
     log_level: Literal["NOTSET", "DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "WARNING"
 
 
-G = TypeVar("G", bound=Group)
+G = TypeVar("G", bound=SettingsGroup)
 
 
 def read_settings(kind: type[G], params: dict[str, Any], strict: bool) -> G:
@@ -73,7 +73,7 @@ def merged(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return [*map(_plain, value)] if isinstance(value, list | tuple) else value

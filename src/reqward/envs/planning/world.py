@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL.Image import Image
 
-from reqward.envs.planning.settings import Settings
+from reqward.envs.arrays import Info, Observations
+from reqward.envs.planning.settings import PlanningSettings
 
-Info = dict[str, Any]
 Rng = np.random.Generator
-S = TypeVar("S")
+S = TypeVar("S")  # a state
+# An array, or a dictionary of them: the setting `observation` chooses.
+Observed = Observations | Info
+# A whole number on a board. For Stickbug a vector, or a dictionary of commands.
+Action = ArrayLike | Mapping[str, object]
 
 
 class World(ABC, Generic[S]):
     """The rules under one set of settings. A state is a hashable named tuple."""
 
-    Keys: ClassVar[type[Settings]]
-    settings: Settings
+    Keys: ClassVar[type[PlanningSettings]]
+    settings: PlanningSettings
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
 
@@ -32,23 +38,23 @@ class World(ABC, Generic[S]):
         """Draw the default start."""
 
     @abstractmethod
-    def read(self, given: Any, like: S) -> S:
+    def read(self, given: object, like: S) -> S:
         """Check a user's state or dictionary. What a dictionary leaves out is as in `like`."""
 
-    def written(self, state: S) -> Any:
-        """Return what `get_actions` says of a state to a caller that speaks in dictionaries."""
+    def written(self, state: S) -> S | Info:
+        """Return a state as irl-gym's dictionary, if it has one, for `get_actions`."""
         return state
 
-    def kept(self, given: Any) -> Info | None:
+    def kept(self, given: object) -> Info | None:
         """Return the part of a reset's `state` from which later resets start too."""
         return None
 
     @abstractmethod
-    def actions(self, state: S) -> list[Any]:
+    def actions(self, state: S) -> Sequence[Action]:
         """Return the actions that are worth trying."""
 
     @abstractmethod
-    def advance(self, state: S, action: Any, rng: Rng | None) -> S:
+    def advance(self, state: S, action: Action, rng: Rng | None) -> S:
         """Return the next state. Without `rng` it is the intended one: chance does not act."""
 
     @abstractmethod
@@ -58,7 +64,7 @@ class World(ABC, Generic[S]):
     def ended(self, state: S) -> bool: ...
 
     @abstractmethod
-    def observe(self, state: S, rng: Rng) -> tuple[Any, Info]:
+    def observe(self, state: S, rng: Rng) -> tuple[Observed, Info]:
         """Return the observation and the info, as new objects."""
 
     @abstractmethod

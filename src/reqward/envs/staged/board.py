@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-Cell = tuple[int, int]
-Info = dict[str, Any]
+from reqward.envs.arrays import Frame, Info
+from reqward.expr.numeric import Indices
+
+Square = tuple[int, int]  # row and column
 MOVES = ((0, 1), (0, -1), (-1, 0), (1, 0))  # right, left, up and down, as (row, column)
 _SIDE = 24  # pixels
 
 
-class Board(gym.Env[Any, Any]):
+class MapEnv(gym.Env[Indices, np.int64]):
     """An agent on a map of characters, in which "#" is a wall and "." is empty."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
 
-    def __init__(self, rows: Sequence[str], start: Cell, render_mode: str | None) -> None:
+    def __init__(self, rows: Sequence[str], start: Square, render_mode: str | None) -> None:
         self.action_space, self.render_mode = gym.spaces.Discrete(4), render_mode
         self._shape, self._start, self._cell = (len(rows), len(rows[0])), start, start
         self._map = {(r, c): mark for r, row in enumerate(rows) for c, mark in enumerate(row)}
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Indices, Info]:
         super().reset(seed=seed)
         self._cell = self._start
         self._begin(options or {})
         return self._observe(), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+    def step(self, action: np.int64) -> tuple[Indices, float, bool, bool, Info]:
         if not 0 <= action < len(MOVES):
             raise ValueError(f"an action is 0, 1, 2 or 3, not {action!r}")
         self._move(int(action))
@@ -45,13 +48,13 @@ class Board(gym.Env[Any, Any]):
         if self._map.get(there, "#") != "#":
             self._cell = there
 
-    def _observe(self) -> Any:
+    def _observe(self) -> Indices:
         raise NotImplementedError
 
-    def _marks(self) -> Mapping[Cell, str]:
+    def _marks(self) -> Mapping[Square, str]:
         return self._map
 
-    def render(self) -> Any:
+    def render(self) -> Frame | None:
         if not self.render_mode:
             return None
         image = Image.new("RGB", (self._shape[1] * _SIDE, self._shape[0] * _SIDE), "white")

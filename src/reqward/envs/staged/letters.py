@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import MultiDiscrete
 
-from reqward.envs.staged.board import Board, Cell, Info
+from reqward.envs.arrays import Info
+from reqward.envs.staged.board import MapEnv, Square
+from reqward.expr.numeric import Indices
 
 _MAP = (".......", ".A...C.", ".......")
 _LETTER, _START = (1, 1), (1, 3)
 
 
-class LetterWorldEnv(Board):
+class LetterWorldEnv(MapEnv):
     """The observation is [switched, row, column]; the actions are right, left, up and down.
 
     Each step that ends on A switches it to B for good, with probability 1/2.
@@ -32,8 +33,8 @@ class LetterWorldEnv(Board):
         if self._cell == _LETTER and not self._switched:
             self._switched = self.np_random.random() < 0.5
 
-    def _observe(self) -> Any:
+    def _observe(self) -> Indices:
         return np.array([self._switched, *self._cell], np.int64)
 
-    def _marks(self) -> Mapping[Cell, str]:
+    def _marks(self) -> Mapping[Square, str]:
         return self._map | {_LETTER: "B" if self._switched else "A"}

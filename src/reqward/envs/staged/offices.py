@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from gymnasium.spaces import MultiDiscrete
 
-from reqward.envs.staged.board import Board, Info
+from reqward.envs.arrays import Info
+from reqward.envs.staged.board import MapEnv
+from reqward.expr.numeric import Indices
 
 # The walls lie between the cells, so a step across one passes over its door.
 _OFFICE = (
@@ -44,7 +44,7 @@ _ROOM = 4  # characters from one wall to the next
 _COMPASS = (2, 0, 3, 1)  # the board's moves for up, right, down and left
 
 
-class OfficeWorldEnv(Board):
+class OfficeWorldEnv(MapEnv):
     """The observation is [x, y], on 12 by 9 cells; the actions are up (+y), right, down, left."""
 
     def __init__(self, render_mode: str | None = None) -> None:
@@ -56,12 +56,12 @@ class OfficeWorldEnv(Board):
         if self._cell[0] % _ROOM == 0 or self._cell[1] % _ROOM == 0:
             super()._move(_COMPASS[action])
 
-    def _observe(self) -> Any:
+    def _observe(self) -> Indices:
         row, column = (place - 1 - place // _ROOM for place in self._cell)
         return np.array([column, 8 - row], np.int64)
 
 
-class MailOfficeEnv(Board):
+class MailOfficeEnv(MapEnv):
     """The observation is [row, column, empty]; the actions are right, left, up and down.
 
     The mail room holds 1 or 2 letters, or `options["letters"]`, and does not show how many. Each
@@ -79,5 +79,5 @@ class MailOfficeEnv(Board):
         super()._move(action)
         self._letters -= self._map[self._cell] == "M"
 
-    def _observe(self) -> Any:
+    def _observe(self) -> Indices:
         return np.array([*self._cell, self._letters < 0], np.int64)

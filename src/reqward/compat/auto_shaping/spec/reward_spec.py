@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat, TypeVar
 
 from reqward.errors import InputError, located
 from reqward.expr.parse import parse
@@ -17,26 +17,33 @@ from reqward.task.document import read_document
 from reqward.task.load import load_task, parse_task
 from reqward.task.schema import validate
 
+Quantity = SupportsFloat | str  # a number, or an expression
+# Variables or constants, listed or by name. Each is a tuple or a dictionary of its fields.
+Entries = Iterable[Sequence[object] | Mapping[str, object]] | Mapping[str, object]
+
 
 class Variable(NamedTuple):
     """`fn` is an expression, or a callable. That is given `state`, `action`, `env` and `info`:
     by name if its parameters have those names, and else as many as it takes, in that order."""
 
     name: str
-    fn: str | Callable[..., Any]
-    min: Any
-    max: Any
+    fn: str | Callable[..., object]
+    min: Quantity | None
+    max: Quantity | None
     description: str | None = None
 
 
 class Constant(NamedTuple):
     name: str
-    value: Any
+    value: Quantity
     description: str | None = None
 
 
-def _by_name(kind: Any, entries: Any) -> dict[str, Any]:
-    items = entries.values() if isinstance(entries, Mapping) else entries or ()
+_Entry = TypeVar("_Entry", Variable, Constant)
+
+
+def _by_name(kind: type[_Entry], entries: Entries | None) -> dict[str, _Entry]:
+    items: Iterable[Any] = entries.values() if isinstance(entries, Mapping) else entries or ()
     try:
         made = [kind(**item) if isinstance(item, Mapping) else kind(*item) for item in items]
     except TypeError as error:
@@ -46,11 +53,11 @@ def _by_name(kind: Any, entries: Any) -> dict[str, Any]:
     return {item.name: item for item in made}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Quantity | None) -> str | None:
     return value if value is None or isinstance(value, str) else repr(float(value))
 
 
-def _reading_env(constants: Mapping[str, Any]) -> list[str]:
+def _reading_env(constants: Mapping[str, object]) -> list[str]:
     """Return the constants that read `env`, themselves or through an earlier one."""
     found: list[str] = []
     for name, value in constants.items():
@@ -61,12 +68,14 @@ def _reading_env(constants: Mapping[str, Any]) -> list[str]:
 
 
 class RewardSpec:
-    """All of it is checked at once, and its constants are its own.
+    """Checked when it is made. No two specs share constants.
 
     A constant that reads `env` is read in every state: to `task` it is a variable with no range.
     """
 
-    def __init__(self, specs: Iterable[Any], variables: Any, constants: Any = None) -> None:
+    def __init__(
+        self, specs: Iterable[str], variables: Entries, constants: Entries | None = None
+    ) -> None:
         self.specs = [str(text) for text in specs]
         self.variables: dict[str, Variable] = _by_name(Variable, variables)
         self.constants: dict[str, Constant] = _by_name(Constant, constants)

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.core import ActType
 from gymnasium.spaces import Box
+from numpy.typing import NDArray
 
+from reqward.envs.arrays import Info
 from reqward.errors import InputError
 
+_Vector = NDArray[np.number]
 
-class DictWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+
+class DictWrapper(gym.Wrapper[Any, ActType, _Vector, ActType], gym.utils.RecordConstructorArgs):
     """Turns a vector into a dictionary, with an array of one number for each of `variables`.
 
     `extractor_fn(obs, terminated, info)` may make that dictionary instead.
@@ -19,14 +25,14 @@ class DictWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def __init__(
         self,
-        env: gym.Env[Any, Any],
+        env: gym.Env[_Vector, ActType],
         variables: Sequence[str],
-        extractor_fn: Callable[[Any, bool, Any], Any] | None = None,
+        extractor_fn: Callable[[_Vector, bool, Info], Info] | None = None,
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, variables=variables, extractor_fn=extractor_fn
         )
-        gym.Wrapper.__init__(self, env)
+        super().__init__(env)
         box = env.observation_space
         if not isinstance(box, Box) or len(box.shape) != 1 or box.shape[0] < len(variables):
             raise InputError(
@@ -42,15 +48,15 @@ class DictWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
             }
         )
 
-    def _named(self, obs: Any, terminated: bool, info: Any) -> Any:
+    def _named(self, obs: _Vector, terminated: bool, info: Info) -> Info:
         if self._extractor:
             return self._extractor(obs, terminated, info)
         return {name: obs[entry].copy() for name, entry in self._entries.items()}
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Info, Info]:
         obs, info = self.env.reset(seed=seed, options=options)
         return self._named(obs, False, info), info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Any]:
+    def step(self, action: ActType) -> tuple[Info, SupportsFloat, bool, bool, Info]:
         obs, reward, terminated, truncated, info = self.env.step(action)
         return self._named(obs, terminated, info), reward, terminated, truncated, info

@@ -27,7 +27,7 @@ def clip_and_norm(v: float, minv: float, maxv: float) -> float:
     return (min(max(v, minv), maxv) - minv) / (maxv - minv)
 
 
-def extend_state(env: Any, state: Any, action: Any, spec: RewardSpec) -> dict[str, Any]:
+def extend_state(env: object, state: object, action: object, spec: RewardSpec) -> dict[str, Any]:
     """Return `state`, `action`, and the value of each of the spec's constants and variables."""
     constants, inputs, monitor = _prepared(spec)
     monitor.start(*inputs(state, action, env, {}))

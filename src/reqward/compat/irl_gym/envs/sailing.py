@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import NDArray
 
 from reqward.envs.planning import sailing
 
@@ -15,7 +16,7 @@ class Sea(sailing.Sea):
         wind = spaces.MultiDiscrete(np.full(self.settings.dimensions, 8))
         return super()._parts() | {"wind": wind}
 
-    def _field(self, wind: Any) -> Any:
+    def _field(self, wind: NDArray[np.int8]) -> NDArray[np.int64]:
         return wind.astype(np.int64)
 
 

@@ -1,16 +1,15 @@
 """irl-gym's StickbugEnv."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium import spaces
 
 from reqward.compat.irl_gym.figure import FigureDisplay
+from reqward.envs.arrays import Info
 from reqward.envs.planning import stickbug
 from reqward.envs.planning.stickbug.robot import Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings
 from reqward.envs.planning.stickbug.world import Greenhouse, progress, sight
-from reqward.envs.planning.world import Info, Rng
+from reqward.envs.planning.world import Rng
 from reqward.expr.numeric import Array
 
 
@@ -21,7 +20,7 @@ class DictGreenhouse(Greenhouse):
         super().__init__(settings)
         self.observation_space = spaces.Space()
 
-    def observe(self, state: Scene, rng: Rng) -> tuple[Any, Info]:
+    def observe(self, state: Scene, rng: Rng) -> tuple[Info, Info]:
         """`state` is our addition, so that an observation serves `reward` and `reset` too."""
         robot, cameras, flowers = self.robot, self.cameras, state.orchard.flowers
         points = [robot.points(state.pose, arm, joints) for arm, joints in enumerate(state.joints)]

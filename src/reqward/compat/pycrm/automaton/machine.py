@@ -15,10 +15,11 @@ import numpy as np
 
 from reqward.compat.pycrm.automaton.compiler import Guard, counter_names, translate
 from reqward.errors import InputError
+from reqward.expr.numeric import Array, Indices
 from reqward.machines.faults import missing
 from reqward.machines.graph import configurations
 from reqward.machines.machine import Machine
-from reqward.machines.parts import SUCCESS, Function, Transition
+from reqward.machines.parts import SUCCESS, Function, Reward, Transition
 
 Table = dict[int, dict[str, Any]]
 Counters = tuple[int, ...]
@@ -29,9 +30,9 @@ _NAME = attrgetter("_name_")  # an enum's `name` is a property, and several time
 
 @dataclass(frozen=True)
 class _Constant:
-    value: Any
+    value: Reward
 
-    def __call__(self, obs: Any, action: Any, next_obs: Any) -> Any:
+    def __call__(self, obs: object, action: object, next_obs: object) -> Reward:
         return self.value
 
 
@@ -82,10 +83,8 @@ class CountingRewardMachine(_Tables):
     def __init__(self, env_prop_enum: type[Enum] | None = None) -> None:
         super().__init__(env_prop_enum)
         targets = self._get_state_transition_function()
-        adds, rewards = (
-            self._get_counter_transition_function(),
-            self._get_reward_transition_function(),
-        )
+        adds = self._get_counter_transition_function()
+        rewards = self._get_reward_transition_function()
         keys = [{(u, guard) for u in t for guard in t[u]} for t in (targets, adds, rewards)]
         for u, guard in set.union(*keys) - set.intersection(*keys):
             raise InputError(f'the guard "{guard}" of state {u} is not in all of the tables.')
@@ -104,14 +103,16 @@ class CountingRewardMachine(_Tables):
         counters = dict(zip(counter_names(len(self.c_0)), self.c_0, strict=True))
         self.machine = Machine(states, events, counters=counters, start=self.u_0)
         self._expressions = [guard for each in targets.values() for guard in each]
-        self._pays: dict[Any, Function] = {
+        self._reward_functions: dict[Transition, Function] = {
             t: t.reward if callable(t.reward) else _Constant(t.reward)
             for t in self.machine.transitions
         }
         for fault in missing(self.machine):
             warnings.warn(f"{fault}: a product stays there, and pays 0", stacklevel=2)
 
-    def _transition(self, guard: str, to: int, adds: Sequence[int], reward: Any) -> dict[str, Any]:
+    def _transition(
+        self, guard: str, to: int, adds: Sequence[int], reward: float | Function
+    ) -> dict[str, Any]:
         names = counter_names(len(self.c_0))
         if np.shape(adds) != (len(names),):
             raise InputError(f'the guard "{guard}" needs {len(names)} increment(s), not {adds}.')
@@ -144,7 +145,7 @@ class CountingRewardMachine(_Tables):
     @cached_property
     def delta_r(self) -> Mapping[int, Mapping[Guard, Function]]:
         """The same guards, each with its reward as a function of (obs, action, next_obs)."""
-        return self._table(self._pays.__getitem__)
+        return self._table(self._reward_functions.__getitem__)
 
     @cached_property
     def _guards(self) -> dict[Guard, Transition]:
@@ -175,17 +176,17 @@ class CountingRewardMachine(_Tables):
         if (taken := self.machine.match(str(u), c, map(_NAME, props))).when is None:
             raise InputError(f"no transition of state {u} matches {props} with counters {c}.")
         c = tuple(map(add, c, taken.add)) if taken.add else c
-        return self.numbers[taken.target], c, self._pays[taken]
+        return self.numbers[taken.target], c, self._reward_functions[taken]
 
-    def encode_machine_state(self, u: int) -> Any:
+    def encode_machine_state(self, u: int) -> Array:
         encoded = np.zeros(self.F[0] + 1)
         encoded[u] = 1
         return encoded
 
-    def encode_counter_configuration(self, c: Sequence[int], scale: float = 1) -> Any:
-        return np.array(c) / scale
+    def encode_counter_configuration(self, c: Sequence[int], scale: float = 1) -> Array:
+        return np.asarray(np.array(c) / scale)
 
-    def encode_counter_state(self, c: Sequence[int]) -> Any:
+    def encode_counter_state(self, c: Sequence[int]) -> Indices:
         return (np.array(c) > 0).astype(int)
 
 

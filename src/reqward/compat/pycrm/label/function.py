@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from enum import Enum
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 ObsType = TypeVar("ObsType")
 ActType = TypeVar("ActType")
@@ -28,5 +28,5 @@ class LabellingFunction(Generic[ObsType, ActType]):
 
 
 @functools.cache
-def _events(kind: type) -> list[Any]:
+def _events(kind: type) -> list[Callable[..., Enum | None]]:
     return [m for _, m in inspect.getmembers(kind, lambda m: getattr(m, "is_event", False))]

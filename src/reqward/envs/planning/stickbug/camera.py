@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from reqward.envs.planning.stickbug.robot import Scene
-from reqward.envs.planning.stickbug.settings import Covariance, Detection, Noise, Observation
+from reqward.envs.planning.stickbug.settings import (
+    CameraNoise,
+    Covariance,
+    Detection,
+    ObservationSettings,
+)
 from reqward.envs.planning.world import Rng
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 
 
 class Cameras:
     """Each looks along its forearm, turned clockwise by its yaw and up by its pitch."""
 
-    def __init__(self, settings: Observation) -> None:
+    def __init__(self, settings: ObservationSettings) -> None:
         self._lens = lens = settings.camera
         self._everything = settings.type == "all"
         self._detection = settings.obs_prob or lens.obs_prob or Detection(d_min=0)
-        noise = settings.noise or lens.noise or Noise()
+        noise = settings.noise or lens.noise or CameraNoise()
         self._bias = np.array(noise.pos_bias)
-        self._blur, self._wobble = _root(noise.pos_cov), _root(noise.or_cov)
+        self._position_root, self._orientation_root = _root(noise.pos_cov), _root(noise.or_cov)
 
-    def detect(self, scene: Scene, offsets: Array, distances: Array, rng: Rng) -> Any:
+    def detect(self, scene: Scene, offsets: Array, distances: Array, rng: Rng) -> Mask:
         """Return which flowers each arm sees, given their offsets and distances from its hand."""
         seen = distances >= self._detection.d_min
         if not self._everything:
@@ -37,11 +41,11 @@ class Cameras:
         return seen
 
     def positions(self, true: Array, rng: Rng) -> Array:
-        return _noisy(true + self._bias, self._blur, rng)
+        return _noisy(true + self._bias, self._position_root, rng)
 
     def orientations(self, yaws: Array, rng: Rng) -> Array:
         """Return roll, pitch and yaw, in rows."""
-        return _noisy(yaws[:, None] * np.array([0.0, 0.0, 1.0]), self._wobble, rng)
+        return _noisy(yaws[:, None] * np.array([0.0, 0.0, 1.0]), self._orientation_root, rng)
 
 
 def _axes(scene: Scene) -> Array:
@@ -55,6 +59,7 @@ def _axes(scene: Scene) -> Array:
 
 
 def _root(covariance: Covariance | None) -> Array | None:
+    """Return R with R^T R = covariance, so that z @ R has it for a standard normal row z."""
     if covariance is None:
         return None
     values, vectors = np.linalg.eigh(covariance)

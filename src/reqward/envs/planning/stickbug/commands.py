@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from reqward.envs.planning.stickbug.robot import STILL, Memory, Robot, Scene
+from reqward.envs.planning.stickbug.robot import STILL, PidMemory, Robot, Scene
 from reqward.envs.planning.stickbug.settings import Pid
 from reqward.errors import InputError, did_you_mean
 
@@ -19,18 +19,18 @@ _ARM_KEYS = ("mode", "command", "is_joint", "is_relative", "pollinate")
 class Command:
     """`base` is vx, vy and the turn rate, and `arms` has five joint rates for each arm."""
 
-    def __init__(self, robot: Robot, scene: Scene, action: Any, dt: float) -> None:
+    def __init__(self, robot: Robot, scene: Scene, action: object, dt: float) -> None:
         self._robot, self._scene, self.dt = robot, scene, dt
         self.base: Sequence[float] = STILL[:BASE]
         self.arms: list[Sequence[float]] = [STILL] * len(robot.names)
         self.pollinate = [False] * len(robot.names)
-        self.memory: Memory = ()
+        self.memory: PidMemory = ()
         if isinstance(action, Mapping):
             self._read_dictionary(action)
         else:
             self._read_vector(action)
 
-    def _read_vector(self, action: Any) -> None:
+    def _read_vector(self, action: object) -> None:
         """Each speed is a share of its limit. An arm pollinates if its last number is positive."""
         robot = self._robot
         shares = _numbers("the action", action, BASE + ARM * len(robot.names))
@@ -103,7 +103,8 @@ def _is_position(order: Mapping[str, Any]) -> bool:
     return bool(mode == "position")
 
 
-def _known(what: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
+def _known(what: str, given: object, names: Sequence[str]) -> Mapping[str, Any]:
+    """Return a dictionary of the action, if all its keys are among `names`."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"the action has {given!r:.60} in place of a dictionary.")
     for name in given or ():
@@ -113,7 +114,7 @@ def _known(what: str, given: Any, names: Sequence[str]) -> Mapping[str, Any]:
     return given or {}
 
 
-def _numbers(what: str, given: Any, *counts: int) -> list[float]:
+def _numbers(what: str, given: object, *counts: int) -> list[float]:
     try:
         numbers: list[float] = np.asarray(given, float).tolist()
         if len(numbers) in counts and math.isfinite(sum(numbers)):

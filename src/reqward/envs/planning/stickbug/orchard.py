@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from reqward.envs.planning.stickbug.settings import Cluster, Flowers, StickbugSettings
+from reqward.envs.planning.stickbug.settings import FlowerCluster, Flowers, StickbugSettings
 from reqward.envs.planning.world import Rng
 from reqward.errors import InputError
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 
 MAX_FLOWERS = 100_000
 
@@ -27,13 +26,13 @@ class Orchard:
         return np.frombuffer(self.packed).reshape(-1, 4)
 
     def __len__(self) -> int:
-        return len(self.packed) // 32
+        return len(self.packed) // (4 * 8)  # four float64 to a flower
 
     def __repr__(self) -> str:
         return f"Orchard({len(self)} flowers)"
 
 
-class Layout:
+class OrchardLayout:
     """Rows run along y, and follow each other along x. `plants` holds the centre of each foot."""
 
     def __init__(self, settings: StickbugSettings) -> None:
@@ -66,9 +65,11 @@ class Layout:
         centres = self._on_surface(self.plants.repeat(clusters.num_clusters, axis=0), rng)
         sizes = rng.random(len(centres)) if cluster.random_size else np.ones(len(centres))
         members = _repeated(np.column_stack([centres, cluster.radius * sizes]), cluster, rng)
-        ways = rng.normal(size=(len(members), 3))
-        reach = members[:, 4] * np.cbrt(rng.random(len(members))) / np.linalg.norm(ways, axis=1)
-        members[:, :3] += ways * reach[:, None]
+        directions = rng.normal(size=(len(members), 3))
+        reach = (
+            members[:, 4] * np.cbrt(rng.random(len(members))) / np.linalg.norm(directions, axis=1)
+        )
+        members[:, :3] += directions * reach[:, None]
         return Orchard(np.vstack([singles, members[:, :4]]).tobytes())
 
     def _on_surface(self, feet: Array, rng: Rng) -> Array:
@@ -79,8 +80,9 @@ class Layout:
         return np.column_stack([feet + outward, yaw])
 
 
-def _repeated(rows: Array, amount: Flowers | Cluster, rng: Rng) -> Array:
-    counts: Any = amount.num_flowers
-    if amount.random_num and counts > 1:
-        counts = rng.integers(1, counts, len(rows))
+def _repeated(rows: Array, amount: Flowers | FlowerCluster, rng: Rng) -> Array:
+    """Return each row once for each of its flowers."""
+    counts: int | Indices = amount.num_flowers
+    if amount.random_num and amount.num_flowers > 1:
+        counts = rng.integers(1, amount.num_flowers, len(rows))
     return rows.repeat(counts, axis=0)

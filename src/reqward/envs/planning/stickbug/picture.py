@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from reqward.envs.planning.stickbug.robot import Robot, Scene
-from reqward.envs.planning.stickbug.settings import Shape
+from reqward.envs.planning.stickbug.settings import PlantShape
 from reqward.expr.numeric import Array
 
 SIZE, SCALE = (480, 360), 75  # pixels, and pixels per metre
@@ -20,7 +20,7 @@ _AWAY = np.array([math.cos(_AROUND), math.sin(_AROUND), 0])
 _VIEW = SCALE * np.array([_RIGHT, -math.sin(_DOWN) * _AWAY - (0, 0, math.cos(_DOWN))]).T
 
 
-def draw_scene(scene: Scene, robot: Robot, plants: Array, shape: Shape) -> Image.Image:
+def draw_scene(scene: Scene, robot: Robot, plants: Array, shape: PlantShape) -> Image.Image:
     """The view follows the base."""
     picture = Image.new("RGB", SIZE, (246, 243, 235))
     pen, base = ImageDraw.Draw(picture), np.array(scene.pose[:3])

@@ -12,7 +12,8 @@ from reqward.envs.planning.stickbug.settings import StickbugSettings, Triple
 
 Numbers = tuple[float, ...]
 STILL: Numbers = (0.0,) * 5
-Memory = tuple[tuple[tuple[str, int], tuple[float, float]], ...]
+# For each PID loop that ran in the last step: ((part, axis), (integral, last error)).
+PidMemory = tuple[tuple[tuple[str, int], tuple[float, float]], ...]
 
 
 class Scene(NamedTuple):
@@ -23,7 +24,7 @@ class Scene(NamedTuple):
     rates: tuple[Numbers, ...]  # at which those moved in the last step
     pollinated: frozenset[int]  # rows of the orchard's flowers
     latest: tuple[int | None, ...]  # the flower that each arm pollinated in the last step
-    memory: Memory  # of position control: each loop's integral and last error
+    memory: PidMemory
     orchard: Orchard
 
 

@@ -9,7 +9,13 @@ import numpy as np
 from pydantic import AfterValidator, Field
 from pydantic import model_validator as validator
 
-from reqward.envs.planning.settings import Chance, Group, NotNegative, Positive, Settings
+from reqward.envs.planning.settings import (
+    Chance,
+    NotNegative,
+    PlanningSettings,
+    Positive,
+    SettingsGroup,
+)
 from reqward.errors import InputError
 
 Triple = tuple[float, float, float]
@@ -26,7 +32,7 @@ def _covariance(rows: tuple[Triple, Triple, Triple]) -> tuple[Triple, Triple, Tr
 Covariance = Annotated[tuple[Triple, Triple, Triple], AfterValidator(_covariance)]
 
 
-class Pid(Group):
+class Pid(SettingsGroup):
     p: float = 1.0
     i: float = 0.001
     d: float = 0.0
@@ -45,17 +51,17 @@ class JointPid(TurnPid):
     db: NotNegative = 0.001
 
 
-class BaseSpeeds(Group):
+class BaseSpeeds(SettingsGroup):
     v: NotNegative = 1.0
     w: NotNegative = 2.0
 
 
-class Body(Group):
+class Body(SettingsGroup):
     radius: Positive = 0.5
     height: Positive = 0.3
 
 
-class Base(Group):
+class BaseSettings(SettingsGroup):
     pose: tuple[float, float, float, float] = (1.35, -5.0, 0.0, 0.0)
     velocity: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
     mem_offset: Triple = (0.0, 0.25, 0.0)  # of the left column; the right one mirrors it
@@ -66,17 +72,17 @@ class Base(Group):
     base_dim: Body = Field(default_factory=Body)
 
 
-class ArmSpeeds(Group):
+class ArmSpeeds(SettingsGroup):
     v: NotNegative = 0.1
     w: NotNegative = 0.1
 
 
-class Links(Group):
+class Links(SettingsGroup):
     bicep: Positive = 0.5
     forearm: Positive = 0.5
 
 
-class LinkLimits(Group):
+class LinkLimits(SettingsGroup):
     min: float = -2.9
     max: float = 2.9
 
@@ -92,28 +98,28 @@ class CameraLimits(LinkLimits):
     max: float = 1.57
 
 
-class Limits(Group):
+class JointLimits(SettingsGroup):
     th1: LinkLimits = Field(default_factory=LinkLimits)
     th2: LinkLimits = Field(default_factory=LinkLimits)
     yaw: CameraLimits = Field(default_factory=CameraLimits)
     pitch: CameraLimits = Field(default_factory=CameraLimits)
 
 
-class Support(Group):
-    idle = ("pose", "max_accel", "show_bounds", "show_camera")
+class SupportSettings(SettingsGroup):
+    ignored = ("pose", "max_accel", "show_bounds", "show_camera")
 
     num_arms: Annotated[int, Field(ge=1, le=32)] = 6
     support_height: Positive = 2.0
     buffer: NotNegative = 0.1  # a column's radius
     mem_length: Links = Field(default_factory=Links)
     joint_rest: tuple[float, float] = (-2.35, 2.35)  # on the left; the right has the opposite
-    joint_constraints: Limits = Field(default_factory=Limits)
+    joint_constraints: JointLimits = Field(default_factory=JointLimits)
     max_speed: ArmSpeeds = Field(default_factory=ArmSpeeds)
     pid: SlidePid = Field(default_factory=SlidePid)
     pid_angular: JointPid = Field(default_factory=JointPid)
 
 
-class Rows(Group):
+class OrchardSettings(SettingsGroup):
     offset: Triple = (2.0, -5.0, 0.0)
     num_rows: Annotated[int, Field(ge=1)] = 1
     is_double: bool = False
@@ -121,21 +127,21 @@ class Rows(Group):
     flowers: Annotated[tuple[Triple, ...], Field(min_length=1)] | None = None  # instead of drawn
 
 
-class Row(Group):
+class RowSettings(SettingsGroup):
     size: tuple[Positive, Positive, NotNegative] = (1.0, 10.0, 0.25)
     num_plants: Count | None = None  # as many as fit
 
 
-class Shape(Group):
-    idle = ("show_plant",)
+class PlantShape(SettingsGroup):
+    ignored = ("show_plant",)
 
     height: Positive = 2.0
     radius: Positive = 0.5
     is_type: Literal["cylinder", "cone"] = "cylinder"
 
 
-class Cluster(Group):
-    idle = ("show_cluster",)
+class FlowerCluster(SettingsGroup):
+    ignored = ("show_cluster",)
 
     num_flowers: Count = 6
     random_num: bool = True  # from 1 to one fewer than that
@@ -143,74 +149,74 @@ class Cluster(Group):
     random_size: bool = True
 
 
-class Clusters(Group):
-    idle = ("random_num",)
+class Clusters(SettingsGroup):
+    ignored = ("random_num",)
 
     num_clusters: Count = 3
-    cluster: Cluster = Field(default_factory=Cluster)
+    cluster: FlowerCluster = Field(default_factory=FlowerCluster)
 
 
-class Pollination(Group):
+class Pollination(SettingsGroup):
     type: Literal["radius"] = "radius"
     radius: NotNegative = 0.01
     probability: Chance = 0.9
 
 
-class Flower(Group):
+class Flower(SettingsGroup):
     pollination_params: Pollination = Field(default_factory=Pollination)
 
 
-class Flowers(Group):
+class Flowers(SettingsGroup):
     num_flowers: Count = 25
     random_num: bool = True
     flower: Flower = Field(default_factory=Flower)
 
 
-class Plant(Group):
-    plant: Shape = Field(default_factory=Shape)
+class PlantSettings(SettingsGroup):
+    plant: PlantShape = Field(default_factory=PlantShape)
     cluster: Clusters = Field(default_factory=Clusters)
     flower: Flowers = Field(default_factory=Flowers)
 
 
-class Noise(Group):
+class CameraNoise(SettingsGroup):
     pos_bias: Triple = (0.0, 0.0, 0.0)
     pos_cov: Covariance | None = None
     or_cov: Covariance | None = None
 
 
-class Detection(Group):
+class Detection(SettingsGroup):
     p_max: Chance = 1.0
     d_min: NotNegative = 0.1  # nearer flowers are not seen
 
 
-class Lens(Group):
+class Lens(SettingsGroup):
     distance: Positive = 1.5
     spread: tuple[HalfAngle, HalfAngle] = (0.5, 0.2)
-    noise: Noise | None = None
+    noise: CameraNoise | None = None
     obs_prob: Detection | None = None
 
 
-class Observation(Group):
+class ObservationSettings(SettingsGroup):
     """`noise` and `obs_prob` may stand here or, as in the sample, under `camera`."""
 
-    idle = ("show_camera", "show_flowers")
+    ignored = ("show_camera", "show_flowers")
 
     type: Literal["camera", "pyramid", "all"] = "camera"
     give_id: bool = False
     camera: Lens = Field(default_factory=Lens)
-    noise: Noise | None = None
+    noise: CameraNoise | None = None
     obs_prob: Detection | None = None
 
 
-class StickbugSettings(Settings):
-    idle = ("max_episode_steps", "render_bound", "render_bounds")
+class StickbugSettings(PlanningSettings):
+    ignored = ("max_episode_steps", "render_bound", "render_bounds")
 
     dt: Positive = 0.1
     t_max: Positive = 100.0
     r_range: tuple[float, float] = (-0.1, 1.0)
-    base: Base = Field(default_factory=Base)
-    support: Support = Field(default_factory=Support)
-    orchard: Rows = Field(default_factory=Rows)
-    row: Row = Field(default_factory=Row)
-    plant: Plant = Field(default_factory=Plant)
-    observation: Observation = Field(default_factory=Observation)
+    base: BaseSettings = Field(default_factory=BaseSettings)
+    support: SupportSettings = Field(default_factory=SupportSettings)
+    orchard: OrchardSettings = Field(default_factory=OrchardSettings)
+    row: RowSettings = Field(default_factory=RowSettings)
+    plant: PlantSettings = Field(default_factory=PlantSettings)
+    observation: ObservationSettings = Field(default_factory=ObservationSettings)

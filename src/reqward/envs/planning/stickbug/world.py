@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from PIL.Image import Image
 
+from reqward.envs.arrays import Info
 from reqward.envs.planning.env import PlanningEnv
 from reqward.envs.planning.stickbug.camera import Cameras
 from reqward.envs.planning.stickbug.commands import ARM, BASE, Command
-from reqward.envs.planning.stickbug.orchard import Layout
+from reqward.envs.planning.stickbug.orchard import OrchardLayout
 from reqward.envs.planning.stickbug.picture import draw_scene
 from reqward.envs.planning.stickbug.robot import STILL, Numbers, Robot, Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings, Triple
-from reqward.envs.planning.world import Info, Rng, World
+from reqward.envs.planning.world import Action, Observed, Rng, World
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
 
-_ANY = float(np.finfo(np.float32).max)
+_UNBOUNDED = float(np.finfo(np.float32).max)
 
 
 class Greenhouse(World[Scene]):
@@ -30,8 +30,8 @@ class Greenhouse(World[Scene]):
 
     def __init__(self, settings: StickbugSettings) -> None:
         self.settings, self.robot = settings, Robot(settings)
-        self.layout, self.cameras = Layout(settings), Cameras(settings.observation)
-        count, free = len(self.robot.names), (-_ANY, _ANY)
+        self.layout, self.cameras = OrchardLayout(settings), Cameras(settings.observation)
+        count, free = len(self.robot.names), (-_UNBOUNDED, _UNBOUNDED)
         self.action_space = spaces.Box(-1, 1, (BASE + ARM * count,), np.float32)
         base = [free, free, (-1, 1), (-1, 1), free, free, free, (0, 1)]
         arm = [*self.robot.limits, (0, 1), free, free, free]
@@ -47,7 +47,7 @@ class Greenhouse(World[Scene]):
         rates, latest, orchard = (STILL,) * len(rest), (None,) * len(rest), self.layout.grow(rng)
         return Scene(0.0, base.pose, base.velocity, rest, rates, frozenset(), latest, (), orchard)
 
-    def read(self, given: Any, like: Scene) -> Scene:
+    def read(self, given: object, like: Scene) -> Scene:
         scene = given.get("state") if isinstance(given, Mapping) else given
         if not isinstance(scene, Scene) or len(scene.joints) != len(self.robot.names):
             raise InputError(
@@ -60,7 +60,7 @@ class Greenhouse(World[Scene]):
         """Hold still, or drive one axis of the base or of an arm at full speed. All pollinate."""
         return list(self._actions)
 
-    def advance(self, state: Scene, action: Any, rng: Rng | None) -> Scene:
+    def advance(self, state: Scene, action: Action, rng: Rng | None) -> Scene:
         robot = self.robot
         command = Command(robot, state, action, self.settings.dt)
         dt, joints, rates = command.dt, list(state.joints), []
@@ -96,7 +96,7 @@ class Greenhouse(World[Scene]):
         late = state.time >= self.settings.t_max * (1 - 1e-9)  # a sum of steps is not exact
         return late or len(state.pollinated) == len(state.orchard)
 
-    def observe(self, state: Scene, rng: Rng) -> tuple[Any, Info]:
+    def observe(self, state: Scene, rng: Rng) -> tuple[Observed, Info]:
         """Each arm reports the nearest flower that it sees and that is not yet pollinated."""
         offsets, distances = sight(state, self.robot.hands(state.pose, state.joints))
         seen = self.cameras.detect(state, offsets, distances, rng)

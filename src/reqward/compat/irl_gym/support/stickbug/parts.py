@@ -1,4 +1,4 @@
-"""What the parts share: the environment's rules under their settings, and their chance."""
+"""What the parts share: the environment's rules under their settings, and their generator."""
 
 from __future__ import annotations
 

@@ -14,6 +14,7 @@ from reqward.envs.planning.settings import merged
 from reqward.envs.planning.stickbug.orchard import Orchard
 from reqward.envs.planning.stickbug.robot import Scene
 from reqward.errors import InputError
+from reqward.expr.numeric import Array
 
 __all__ = ["SBSupport"]
 
@@ -101,7 +102,7 @@ class SBSupport:
         return obs
 
 
-def _columns(pose: Params) -> Any:
+def _columns(pose: Params) -> Array:
     """Return a row for the left column, and one for the right."""
     try:
         return np.array([pose["left"], pose["right"]], float).reshape(2, 4)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from reqward.compat.pycrm.agents.tabular.ql import QLearningAgent
 from reqward.errors import InputError
+from reqward.expr.numeric import Array
 
 
 class CounterfactualQLearningAgent(QLearningAgent):
@@ -13,7 +12,7 @@ class CounterfactualQLearningAgent(QLearningAgent):
 
     _counterfactual = True
 
-    def learn(self, total_episodes: int) -> Any:
+    def learn(self, total_episodes: int) -> Array:
         if not self.env.has_wrapper_attr("report_counterfactuals"):
             raise InputError("counterfactual learning needs a CrossProduct environment.")
         self.env.get_wrapper_attr("report_counterfactuals")()

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
+from reqward.expr.numeric import Array
 from reqward.train.tabular import QTable
 from reqward.wrappers.single import Env
 
 
 class QLearningAgent:
-    """Its choices follow NumPy's global seed. A time limit is no end of the task's value."""
+    """Its choices follow NumPy's global seed. It bootstraps from a truncated episode."""
 
     _counterfactual = False
 
@@ -27,12 +27,12 @@ class QLearningAgent:
         self._table = QTable(env, row=np.array)
         self.q_table = self._table.values
 
-    def get_action(self, obs: Any) -> int:
+    def get_action(self, obs: ArrayLike) -> int:
         """Return the best action."""
         self._table.values = self.q_table
         return self._table.act(obs)
 
-    def learn(self, total_episodes: int) -> Any:
+    def learn(self, total_episodes: int) -> Array:
         """Return each episode's return."""
         table, seed = self._table, int(np.random.randint(2**31))
         table.values, table.episodes = self.q_table, []
