@@ -31,7 +31,7 @@ from reqward.evaluate import recording
 from reqward.evidence.run_folder import RunFolder
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
-from reqward.study.folder import Run, StudyFolder
+from reqward.study.folder import StudyFolder, StudyRun
 from reqward.study.plan import load_study
 from reqward.task.load import examples
 from reqward.wrappers.factory import base_env, task_env
@@ -212,12 +212,12 @@ def summing_up(folder, **size):
     plan, out = planning(folder, **size)(), StudyFolder(folder / "out")
     rng, network = np.random.default_rng(0), controller()
     out.write({"name": plan.name})
-    for run in (Run(cell, seed) for cell in plan.cells for seed in plan.seeds):
+    for run in (StudyRun(cell, seed) for cell in plan.cells for seed in plan.seeds):
         place = out.run(run)
-        place.write("run", {"seed": run.seed, "definition": run.cell.training.definition})
+        place.write("run", {"seed": run.seed, "definition": run.experiment.training.definition})
         place.write("training", training(rng))
         saved(place.policy, network)
-        run.keep_evaluation(place, result(rng) | {"requirements": {run.cell.comfort[0]: 1}})
+        run.write_evaluation(place, result(rng) | {"requirements": {run.experiment.comfort[0]: 1}})
     return partial(reqward.run_study, folder / "study.yaml", out=out.path, jobs=1)
 
 

@@ -10,7 +10,7 @@ from support import HALVING, cli, linear_policy, reqward_command, saved
 from reqward import InputError
 from reqward.cli import _show_warning
 from reqward.files import check_free
-from reqward.report.charts import drawn, image
+from reqward.report.charts import render, styled_axes
 from reqward.verify.network.kernel import kernel
 
 
@@ -93,8 +93,8 @@ def test_control_characters_reach_neither_terminal_nor_chart(capsys):
     assert r"a\x1b[2J[bold]" in cli("examples", "a\x1b[2J[bold]").stderr
     _show_warning("\x1b[33mWARN: old\x1b[0m")
     assert capsys.readouterr().err == "warning: old\n"
-    with drawn("<script>$\\frac$\x1b", "") as axes, pytest.warns(UserWarning, match="Glyph"):
-        svg = image(axes, "svg")
+    with styled_axes("<script>$\\frac$\x1b", "") as axes, pytest.warns(UserWarning, match="Glyph"):
+        svg = render(axes, "svg")
     assert "<script>$\\frac$?" in ElementTree.fromstring(svg).itertext()
 
 

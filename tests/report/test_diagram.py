@@ -21,5 +21,5 @@ def test_each_move_has_an_arrow_and_names_stay_text():
         "otherwise: to success, pays 1",
         "success",
     ]
-    assert [arrow["target"]["title"] for arrow in layout["arrows"]] == ["<b>", "success"]
+    assert [arrow.target.title for arrow in layout.arrows] == ["<b>", "success"]
     assert len(list(svg.iter("path"))) == 2

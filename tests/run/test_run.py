@@ -102,6 +102,20 @@ def test_a_finished_run_on_a_plant_is_audited_with_its_report(fixture, tmp_path)
     assert (audit.reason, "report.html agrees with it." in audit.claims) == ("", True)
 
 
+@pytest.mark.parametrize("fixture", ["run-v1", "run-plant-v1", "run-folder-v2"])
+def test_a_finished_run_outlives_a_change_of_the_default_reward(fixture, tmp_path, monkeypatch):
+    """Their tasks name no reward. That meant hprs when they were trained."""
+    out = shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "moved")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert load_task(out / "task.yaml").reward.method == "hprs-strict"
+    for unwanted in ("opening.Trainer", "stages.record"):
+        monkeypatch.setattr(f"reqward.run.{unwanted}", None)
+    monkeypatch.setattr("reqward.run.stages._explain", lambda run: None)
+    monkeypatch.setattr("reqward.run.stages._report", lambda run: None)
+    assert run_task(out / "task.yaml", out=out)["verdict"] == "proven"
+    assert {path: path.read_bytes() for path in before} == before
+
+
 def test_an_unfinished_run_of_ppo_on_a_plant_resumes_with_ppo(tmp_path):
     out = shutil.copytree(ROOT / "tests/fixtures/run-plant-v1", tmp_path / "moved")
     before = RunFolder(out).read("training")

@@ -4,7 +4,7 @@ import pytest
 from study_support import write_study
 
 from reqward.report.findings import findings
-from reqward.study.folder import Run, StudyFolder
+from reqward.study.folder import StudyFolder, StudyRun
 from reqward.study.plan import load_study
 from reqward.study.pool import Failure
 from reqward.study.summary import summarise
@@ -32,7 +32,7 @@ def record(tmp_path_factory):
     study, folder, failures = load_study(write_study(place, STUDY)), StudyFolder(place), {}
     for cell in study.cells:
         for seed, rate in enumerate(SUCCESS[cell.task, cell.method]):
-            run = Run(cell, seed)
+            run = StudyRun(cell, seed)
             if rate is None:
                 failures[run.place] = Failure("it broke")
                 continue
@@ -45,7 +45,7 @@ def record(tmp_path_factory):
             folder.run(run).write("training", training)
             folder.run(run).policy.touch()
             result |= {"env_return": 0, "requirements": {COMFORT: seed / 10}}
-            run.keep_evaluation(folder.run(run), result)
+            run.write_evaluation(folder.run(run), result)
     return summarise(study, folder, failures)
 
 

@@ -21,15 +21,28 @@ def explain_network(
     timeout: float = TIMEOUT,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Answer a question with brackets and sentences. Return the object that `--json` prints.
+    """Answer a question about a network with brackets: one end is proven, the other witnessed.
 
-    `question` is "sensitivity", "importance", "counterfactual", "intuitiveness", "boundary" or
-    "breakpoints". `network` is an ONNX file or a Stable-Baselines3 zip.
+    Args:
+        question: "sensitivity", "importance", "counterfactual", "intuitiveness", "boundary" or
+            "breakpoints".
+        network: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        prop: A DRLP file with variables. Without one, the question is about one input.
+        precision: The widest bracket; by default 0.001, and for a map 1/128 of each side.
+        timeout: Seconds for the whole question. A bracket that is left wide is still true.
+        **settings: About an input: `at`, `task`, `features`, `fixed`, `groups`, `bounds`, `scales`,
+            `radius`, `output`, `norm`, `target`, `tolerance` and `levels`. About a property:
+            `search` (each variable's `lower_bound`, `upper_bound`, `precise` and `method`),
+            `variables` (values for the others), `method`, `depth`, `norm` and `output`.
 
-    About the input `at`, the settings are `task`, `features`, `fixed`, `groups`, `bounds`,
-    `scales`, `radius`, `output`, `norm`, `target`, `tolerance` and `levels`. About a DRLP file
-    `prop`, they are `search` (each variable's `lower_bound`, `upper_bound`, `precise` and
-    `method`), `variables` (values for the others), `method`, `depth`, `norm` and `output`.
+    Returns:
+        The object that `explain --json` prints. Its "sentences" give the answer in words.
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> reqward.explain_network("sensitivity", policy, at=[0, 0, 0.05, 0])["complete"]
+        True
     """
     policy = load_policy(network)
     return answer_question(question, policy, prop, precision=precision, timeout=timeout, **settings)

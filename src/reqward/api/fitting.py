@@ -28,9 +28,34 @@ def fit_plant(
 ) -> Fit:
     """Estimate a plant's uncertain constants from logs of its state and action.
 
-    `out` gets the task with those that the logs determine narrowed, and with the noise that covers
-    what is left. `plot` names a .png, .svg or .pdf file for the residuals. The result is evidence,
-    and not proof; its `to_json()` is the object that `fit --json` prints.
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        logs: One log or several: CSV files or ROS 2 bags, each of one episode.
+        out: Where to write the task, with the constants that the logs determine narrowed, and with
+            the noise that covers what is left.
+        plot: A .png, .svg or .pdf file for the residuals.
+        overwrite: Whether `out` and `plot` may replace files.
+
+    Returns:
+        The fit, which is evidence and not proof. Its `to_json()` is what `fit --json` prints.
+
+    Example:
+        >>> import numpy as np, reqward
+        >>> task = {
+        ...     "plant": {
+        ...         "state": ["x"],
+        ...         "action": ["u"],
+        ...         "uncertain": {"gain": [0, 1]},
+        ...         "next": {"x": "x + gain * u"},
+        ...     },
+        ...     "specs": ["ensure x <= 9"],
+        ...     "prove": {"start": {"x": 0}},
+        ... }
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> x = 0.3 * (np.cumsum(u) - u)
+        >>> np.savetxt("log.csv", np.c_[x, u], delimiter=",", header="x,u", comments="")
+        >>> round(reqward.fit_plant(task, "log.csv").constants["gain"].estimate, 3)
+        0.3
     """
     task, logs = load_task(task), [logs] if isinstance(logs, str | Path) else logs
     if not task.plant:

@@ -17,6 +17,7 @@ from reqward.deploy.recorder import MAX_AGE
 from reqward.evidence.run_folder import RunFolder
 from reqward.explain.settings import plot_format
 from reqward.expr.numeric import Array
+from reqward.files import JsonObject
 from reqward.logs.log import Log, open_log
 from reqward.logs.scoring import Place, Scorer
 from reqward.logs.silences import Hole
@@ -25,13 +26,28 @@ from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 from reqward.task.timing import counts_steps
 
+_SILENT_PERIODS = 3  # in a log that the runtime wrote, a longer silence is a gap
+
 
 def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None) -> dict[str, Any]:
-    """Score a CSV log or a ROS 2 bag, in flat memory. Return what `monitor --json` prints.
+    """Score a recorded run against a task's specs, in memory that does not grow with the log.
 
-    A variable is read from its `column`, or from that of its name, and the first row is the start
-    state. `task` may be a run folder. `target` and `comfort` are those of the episode with which
-    the log begins; `safe` speaks of every row. `plot` names a .png, .svg or .pdf file.
+    Args:
+        task: A task file, a bundled example's name, a dict, a `Task` or a run folder.
+        log: A CSV file, an MCAP file or a ROS 2 bag's folder. A variable is read from its `column`,
+            or from that of its name. The first row is the start state.
+        plot: A .png, .svg or .pdf file for each requirement's margin.
+
+    Returns:
+        The object that `monitor --json` prints. Its "target" and "comfort" are those of the episode
+        with which the log begins, and "safe" covers every row.
+
+    Example:
+        >>> import numpy as np, reqward
+        >>> rows = [[0.5, 0.01], [0.4, 0.3]]  # the pole may lean by only 0.21
+        >>> np.savetxt("log.csv", rows, delimiter=",", header="x,theta", comments="")
+        >>> reqward.monitor_log("cartpole", "log.csv")["safe"]
+        False
     """
     task = _task_of(task)
     if not task.requirements:
@@ -53,16 +69,17 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
                 if task.machine:
                     judged.margins[-1] = np.where(judged.truths[-1], 1, -1)
                 outline.take(judged.margins)
-        holes = opened.holes(opened.own * (3 * task.period if task.period else MAX_AGE))
-    result = _result(task, scorer, table, holes) | {
-        "unjudged": [*scorer.unjudged(columns.open_deadlines())]
-    }
+        longest_silence = _SILENT_PERIODS * task.period if task.period else MAX_AGE
+        holes = opened.holes(opened.own * longest_silence)
+    result = _result(task, scorer, table, holes)
+    result["unjudged"] = list(scorer.unjudged(columns.open_deadlines()))
     if plot and outline:
         plot_log(result, outline, plot)
     return result
 
 
 def _task_of(source: Source) -> Task:
+    """Load a task, or that of a run folder as the run read it."""
     if isinstance(source, Task | Mapping) or not (folder := RunFolder(source)).task.is_file():
         return load_task(source)
     finished = folder.record("training").exists() and folder.policy.exists()
@@ -80,6 +97,7 @@ def _check_no_window(task: Task) -> None:
 
 
 def _place(task: Task, log: Log, chunk: Chunk, steps: Array, row: int) -> Place:
+    """Return the step, the line and the time of a chunk's row."""
     time: float | str = round(float(steps[row]) * (task.period or 1), 12)
     if log.time_column is not None:
         time = cell = chunk.cells(row)[log.time_column].strip()
@@ -88,7 +106,7 @@ def _place(task: Task, log: Log, chunk: Chunk, steps: Array, row: int) -> Place:
     return Place(math.ceil(steps[row]), chunk.lines[row], time)
 
 
-def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dict[str, Any]:
+def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> JsonObject:
     episode = scorer.finish()
     requirements = [
         {
@@ -120,7 +138,7 @@ def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> dic
     }
 
 
-def _gaps(table: Table, holes: Hole | None) -> dict[str, Any] | None:
+def _gaps(table: Table, holes: Hole | None) -> JsonObject | None:
     lines = [line for line in (table.first_gap, holes and holes.first_line) if line]
     if not lines:
         return None

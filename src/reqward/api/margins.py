@@ -25,8 +25,25 @@ def explain_margins(
     precision: float = MARGIN_PRECISION,
     timeout: float = MARGIN_TIMEOUT,
 ) -> dict[str, Any]:
-    """Find the largest start set, the most noise and the tightest limits for which a task's specs
-    are proven, each to a share `precision` of its size. Return the object that `--json` prints."""
+    """Find the largest start set, the most noise and the tightest limits that can be proven.
+
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`. It needs a plant.
+        policy: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        precision: The widest bracket, as a share of each margin.
+        timeout: Seconds for all margins together.
+
+    Returns:
+        The object that `explain margins --json` prints. Each of its "margins" has the value "now",
+        the hardest that is "proven", and the easiest that is "falsified".
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> answer = reqward.explain_margins("cartpole", policy, timeout=1)
+        >>> answer["margins"][0]["now"]
+        1.0
+    """
     positive(timeout, "--timeout")
     if not 1e-6 <= precision < 1:
         raise InputError("--precision is a share of each margin, from 1e-6 to below 1.")

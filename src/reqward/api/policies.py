@@ -21,13 +21,23 @@ def load_policy(
     statistics: str | Path | None = None,
     state: Mapping[str, str] | None = None,
 ) -> Policy:
-    """Return the network in an ONNX file or a Stable-Baselines3 zip, which every function takes in
-    place of a path. Its `note` says how it is read.
+    """Load a network, and say how it is read where its files leave that unclear.
 
-    `output` names the ONNX output that is the action, or several that make it up. `inputs` lists
-    the ONNX inputs in the order in which they take the observation. `statistics` is the file of a
-    zip's VecNormalize, or "none". `state` has, for each input that is a recurrent state, the output
-    that it takes one step later. Each is needed only where the files leave it unclear.
+    Args:
+        source: An ONNX file or a Stable-Baselines3 zip.
+        output: The ONNX output that is the action, or several that make it up.
+        inputs: The ONNX inputs, in the order in which they take the observation.
+        statistics: The file of a zip's VecNormalize, or "none".
+        state: For each input that is a recurrent state, the output that it takes one step later.
+
+    Returns:
+        The policy, which every function takes in place of a path. Its `note` says how it is read.
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.load_policy(reqward.train_task("cartpole", out="run")["policy"])
+        >>> policy.inputs, policy.outputs
+        (4, 1)
     """
     if not isinstance(source, str | os.PathLike | Policy):
         raise InputError(

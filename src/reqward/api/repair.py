@@ -22,7 +22,7 @@ from reqward.task.load import Source, load_task
 from reqward.train.loop import repair
 from reqward.wrappers.factory import completed
 
-_EPISODES = 100
+_EPISODES = 100  # of the evaluations before and after
 
 
 def repair_policy(
@@ -36,11 +36,27 @@ def repair_policy(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Change a policy's weights until the task is proven. Return what `repair --json` prints.
+    """Change a policy's weights until the task is proven. Only a proven network is written.
 
-    Only a proven network is written: to `out`, by default NAME-repaired.onnx beside the policy,
-    with its proof at `certificate` if that is a path. Neither replaces a file unless `overwrite`
-    is set. `timeout` is in seconds, for the whole search, and defaults to the task's.
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        policy: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        out: The ONNX file to write; by default NAME-repaired.onnx, beside the policy.
+        timeout: Seconds for the whole search; by default the task's.
+        seed: The seed of the search and of the evaluations, from 0 to 2**31 - 1.
+        certificate: Where to write the proof, if there is one.
+        overwrite: Whether `out` and `certificate` may replace files.
+        progress: Called with a message, the amount done and the total, which is 0 if unknown.
+
+    Returns:
+        The object that `repair --json` prints. Its "out" is None if the repair has failed.
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> result = reqward.repair_policy("cartpole", policy, out="repaired.onnx")
+        >>> result["verdict"], result["rounds"]  # this one needed no repair
+        ('proven', 0)
     """
     started = time.monotonic()
     if not 0 <= seed < 2**31 or (timeout is not None and not timeout > 0):
@@ -49,7 +65,7 @@ def repair_policy(
     original = fitted(load_policy(policy), task)
     source = original.path or Path("policy.onnx")
     out = Path(out) if out else source.with_name(f"{source.stem}-repaired.onnx")
-    _check_places([out, Path(certificate)] if certificate else [out], overwrite)
+    _check_outputs([out, Path(certificate)] if certificate else [out], overwrite)
     prover = Prover(task)
     if not prover.can_succeed:
         reason = prover.obstacle or '"encourage" is only measured'
@@ -82,13 +98,10 @@ def repair_policy(
     }
 
 
-def _check_places(paths: list[Path], overwrite: bool) -> None:
+def _check_outputs(paths: list[Path], overwrite: bool) -> None:
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("the network and its certificate need a file each.", file=paths[0])
     for path in paths:
         if path.is_dir():
             raise InputError("this is a folder.", "Name a file in it.", path)
-        if path.exists() and not overwrite:
-            fix = "Choose another name, or pass --overwrite."
-            raise InputError("this already exists.", fix, path)
-        files.check_writable(path)
+        files.check_free(path, overwrite)

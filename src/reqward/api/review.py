@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from reqward import files
 from reqward.audit.certificate import Audit, Recheck
@@ -17,6 +16,7 @@ from reqward.deploy.folder import StoredRun, stored_run
 from reqward.errors import InputError
 from reqward.evidence.certificate import read_certificate
 from reqward.evidence.run_folder import RECORDS, RunFolder
+from reqward.files import JsonObject
 from reqward.query.property import MAX_BYTES
 from reqward.report.page import report_page
 from reqward.task.assumptions import assumptions
@@ -25,17 +25,31 @@ from reqward.task.timing import last_trigger
 from reqward.upgrade.certificates import is_rounded
 from reqward.upgrade.tasks import certified_task
 
+_MAX_REPORT_BYTES = 512 * files.MEGABYTE
 _PICTURE = re.compile(r'(?<=<img src=")data:image/[\w+]+;base64,[\w+/=]*')
-_MEASURED = (
+_NEVER_CHECKED = (
     "the measured rates, the margins, the bands and pictures of the report, and how it was trained"
 )
 
 
 def audit_run(folder: str | Path) -> Audit:
-    """Recheck a run's proof as `audit_certificate` does, and check that it is about this folder's
-    policy.onnx, task.yaml and properties, and that result.json and report.html claim no more.
+    """Recheck a run's proof as `audit_certificate` does, and check the folder's other files.
 
-    Nothing in the folder is written or run, and no file outside it is needed.
+    The proof must be about this folder's policy.onnx, task.yaml and properties, and result.json and
+    report.html must claim no more than it shows.
+
+    Args:
+        folder: A run folder. Nothing in it is written or run, and no file outside it is needed.
+
+    Returns:
+        The audit. If it is not `valid`, its `reason` says why. Its `to_json()` is what `audit
+        --json` prints.
+
+    Example:
+        >>> import reqward
+        >>> _ = reqward.run_task("cartpole", out="run")
+        >>> reqward.audit_run("run").valid
+        True
     """
     started, run = time.monotonic(), RunFolder(folder)
     if not run.record("run").is_file():
@@ -78,11 +92,13 @@ def _audit(run: RunFolder) -> Audit:
     claims = [f"The proof is about this folder's {subject}."]
     claims += [f"{name} agrees with it." for name in compared]
     return replace(
-        audit, claims=audit.claims + claims, unchecked=[*audit.unchecked, *unchecked, _MEASURED]
+        audit,
+        claims=audit.claims + claims,
+        unchecked=[*audit.unchecked, *unchecked, _NEVER_CHECKED],
     )
 
 
-def _check_subject(run: RunFolder, record: dict[str, Any]) -> None:
+def _check_subject(run: RunFolder, record: JsonObject) -> None:
     """Compare the folder's own files, wherever the certificate says that its files are."""
     text = files.read_text(run.task, files.MEGABYTE)
     if record["kind"] != "task" or record["task"]["text"] != text:
@@ -94,17 +110,18 @@ def _check_subject(run: RunFolder, record: dict[str, Any]) -> None:
             raise RejectedError(f"{name} is not what the certificate is about")
 
 
-def _check_rates(stored: StoredRun, measured: dict[str, Any], closed_loop: bool) -> list[str]:
-    """Earlier releases called the properties proven even where the specs were seen to fail."""
+def _check_rates(stored: StoredRun, measured: JsonObject, closed_loop: bool) -> list[str]:
+    """Raise if the measured episodes contradict the verdict. Earlier releases called the properties
+    proven even where the specs were seen to fail; for their runs, return that as unchecked."""
     if (against := contradiction(stored.task, measured)) and (closed_loop or not stored.upgraded):
         raise RejectedError(f"the measurements contradict the verdict: {against}")
-    return [f"that the controller is safe: {against}"] * bool(against)
+    return [f"that the controller is safe: {against}"] if against else []
 
 
 def _check_result(
-    task: Task, record: dict[str, Any], recheck: Recheck, result: dict[str, Any]
+    task: Task, record: JsonObject, recheck: Recheck, result: JsonObject
 ) -> Iterator[str]:
-    """Raise if it differs from what was rechecked, and yield what could not be decided."""
+    """Raise if result.json differs from what was rechecked, and yield what could not be decided."""
     proof, network = result["proof"], record["network"]["sha256"]
     verdicts = {
         r.text: "proven" if r.text in recheck.specs else "measured" for r in task.requirements
@@ -150,8 +167,9 @@ def _check_result(
 
 
 def _check_report(run: RunFolder, stored: StoredRun) -> None:
-    """Write it afresh. Charts differ with the fonts and matplotlib, so are left out."""
-    pages = files.read_text(run.report, 512 * files.MEGABYTE), report_page(stored, run.path)
+    """Compare report.html with one written afresh, without the charts, which vary with the fonts
+    and with matplotlib's release."""
+    pages = files.read_text(run.report, _MAX_REPORT_BYTES), report_page(stored, run.path)
     if len({_PICTURE.sub("", page) for page in pages}) > 1:
         raise RejectedError(
             "report.html is not what this folder's records give: it was edited, or is from "

@@ -41,8 +41,8 @@ from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import base_env, completed, with_horizon
 from reqward.wrappers.function import Act, Function, is_function
 
-_LISTED = 60
-_AT_A_TIME = 100  # episodes between reports of progress
+_MAX_LISTED = 60  # of a network's inputs, in a note
+_EPISODES_PER_REPORT = 100  # of progress
 
 
 @dataclass(frozen=True)
@@ -61,24 +61,38 @@ class Check:
         return asdict(self)
 
 
-def _inputs(task: Task, space: spaces.Space[Any]) -> list[str]:
+def _input_notes(task: Task, space: spaces.Space[Any]) -> list[str]:
     """Say which of a network's inputs is which, where the observation is not just that vector."""
     if task.plant or not (task.machine or isinstance(space, spaces.Dict | spaces.Tuple)):
         return []
     names = [f"{item} {name}" for item, name in enumerate(frame_names(task, layout(space)))]
-    listed = ", ".join(names[:_LISTED]) + ", ..." * (len(names) > _LISTED)
-    return [f"a network's inputs are{', for each stacked step,' * (task.stack > 1)} {listed}"]
+    listed = ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
+    stacked = ", for each stacked step," if task.stack > 1 else ""
+    return [f"a network's inputs are{stacked} {listed}"]
 
 
 def check_task(task: Source, *, env: str | None = None) -> Check:
     """Validate a task, try its reward in its environment, and compare its plant with that.
 
     It raises what `run_task` would, except for a task that only lacks an environment or a reward.
+
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        env: A Gymnasium id, in place of the task's.
+
+    Returns:
+        The findings. It is `ok` unless the plant and the environment differ. Its `to_json()` is
+        what `check --json` prints.
+
+    Example:
+        >>> import reqward
+        >>> reqward.check_task("cartpole").ok
+        True
     """
     task, notes, findings = open_task(task, env), [], []
     if task.env or task.plant:
         missing, task = task.without_range(), completed(task)
-        notes += _inputs(task, try_environment(task))
+        notes += _input_notes(task, try_environment(task))
         findings = diagnose(task)
         for name in missing:
             variable = task.variables[name]
@@ -107,8 +121,8 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
     return Check(not mismatches, comparison.transitions, mismatches, notes, findings, trainable)
 
 
-def _acting(policy: str | Path | Policy | Act, task: Task) -> Policy:
-    """Return a policy that need only act in the task's environment, so it may be a function."""
+def _policy_or_function(policy: str | Path | Policy | Act, task: Task) -> Policy:
+    """Load a policy that will only be run, and so may be a plain function."""
     if not is_function(policy):
         return fitted(load_policy(policy), task)
     with closing(base_env(task)) as env:
@@ -125,11 +139,27 @@ def evaluate_policy(
     rate: float | None = None,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score a policy, an ONNX file, a Stable-Baselines3 zip or a function, on seeded episodes.
+    """Measure a policy on seeded episodes, and bound its rate of success.
 
-    With a `rate`, the answer's `reached` says whether at least that share of all episodes meets
-    every `ensure` and target, with 95% confidence. It is None if the sample cannot tell. Too few
-    `episodes` to show the rate are refused.
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        policy: An ONNX file, a Stable-Baselines3 zip, what `load_policy` returned, or a function
+            from an observation to an action.
+        episodes: How many to run.
+        seed: The seed from which the episodes' seeds are derived.
+        env: A Gymnasium id, in place of the task's.
+        rate: A share of all episodes that is to meet every `ensure` and the target. The result's
+            `reached` then says whether it does, with 95% confidence, or is None if the sample
+            cannot tell. Too few `episodes` to show the rate are refused.
+        progress: Called with a message, the amount done and the total, which is 0 if unknown.
+
+    Returns:
+        The statistics. Its `to_json()` is what `eval --json` prints.
+
+    Example:
+        >>> import reqward
+        >>> reqward.evaluate_policy("cartpole", lambda obs: [1.0], episodes=5).rates["S"]
+        0.0
     """
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and the seed at least 0.")
@@ -141,13 +171,13 @@ def evaluate_policy(
     task = completed(open_task(task, env))
     if rate is not None and all(r.kind == "encourage" for r in task.requirements):
         raise task.error("specs", 'no episode can fail: a rate needs an "ensure" or a target.')
-    loaded = _acting(policy, task)
+    loaded = _policy_or_function(policy, task)
     seeds, played = evaluation_seeds(seed, episodes), list[Episode]()
     with Rollouts(task) as rollouts:
-        for first in range(0, episodes, _AT_A_TIME):
+        for first in range(0, episodes, _EPISODES_PER_REPORT):
             if first:
                 progress("evaluating", first, episodes)
-            played += rollouts.run(loaded, seeds[first : first + _AT_A_TIME])
+            played += rollouts.run(loaded, seeds[first : first + _EPISODES_PER_REPORT])
     return replace(Evaluation.of(task, played, rate), network_note=loaded.note)
 
 
@@ -159,14 +189,30 @@ def replay_episode(
     parameters: Mapping[str, float] | None = None,
     env: str | None = None,
 ) -> Replay:
-    """Run the episode of one seed: one of an evaluation's `failures`, or a counterexample's.
+    """Run the episode of one seed again.
 
-    `parameters` take the place of those that the seed would draw for the task's `randomize`.
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        policy: An ONNX file, a Stable-Baselines3 zip, what `load_policy` returned, or a function
+            from an observation to an action.
+        seed: One of an evaluation's `failures`, or the `seed` of a counterexample.
+        parameters: Values for the task's `randomize`, in place of those that the seed would draw.
+        env: A Gymnasium id, in place of the task's.
+
+    Returns:
+        The episode, with each `broken` requirement and the step at which it fails. Its `to_json()`
+        is what `replay --json` prints.
+
+    Example:
+        >>> import reqward
+        >>> replay = reqward.replay_episode("cartpole", lambda obs: [1.0], seed=0)
+        >>> next(iter(replay.broken))
+        'ensure abs(theta) <= 0.21'
     """
     if seed < 0:
         raise InputError("the seed must be at least 0.")
     task = with_horizon(open_task(task, env))
-    return replay(task, _acting(policy, task), seed, parameters or {})
+    return replay(task, _policy_or_function(policy, task), seed, parameters or {})
 
 
 def prove_policy(
@@ -183,13 +229,30 @@ def prove_policy(
 ) -> Proof:
     """Prove a task's requirements for a policy, from every start, or find a run that fails.
 
-    `timeout` is in seconds and defaults to the task's. If the verdict is proven and
-    `certificate` is a path, the certificate is written there. `plot` names a .png, .svg or .pdf
-    file in which to draw the starts that are proven, falsified and open.
+    With no plant, the specs can only be falsified or unknown: the environment is searched for a
+    failing episode.
 
-    With no plant, the specs are falsified or unknown: the environment is searched for a failing
-    episode, repeatably under `seed`. That takes at most `episodes`: by default 3,000, or with a
-    `timeout` as many as fit.
+    Args:
+        task: A task file, a bundled example's name, a dict or a `Task`.
+        policy: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        timeout: Seconds; by default the task's.
+        certificate: Where to write the proof, if the verdict is proven.
+        plot: A .png, .svg or .pdf file for the starts that are proven, falsified and open.
+        episodes: With no plant, the most to search; by default 3,000, or with a `timeout` as many
+            as fit.
+        seed: The seed of that search.
+        env: A Gymnasium id, in place of the task's.
+        progress: Called with a message, the amount done and the total, which is 0 if unknown.
+
+    Returns:
+        The proof, whose `verdict` is "proven", "falsified" or "unknown". Its `to_json()` is what
+        `prove --json` prints.
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> reqward.prove_policy("cartpole", policy, certificate="proof.json").verdict
+        'proven'
     """
     if plot:
         plot_format(plot)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from reqward import files
 from reqward.api.policies import load_policy
 from reqward.errors import InputError
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.verdict import Answer
+from reqward.files import JsonObject
 from reqward.policy.file import Policy
 from reqward.policy.write import write_network
 from reqward.progress import Progress, silent
@@ -24,7 +25,27 @@ from reqward.query.query import Query
 from reqward.verify.network.properties import verify_property
 from reqward.verify.network.time_limit import TIMEOUT, TimeLimit
 
-_Row = tuple[Policy, Property, str, int | None, float]  # the arguments of `verify_property`
+_CACHED_NETWORKS, _CACHED_PROPERTIES = 64, 16  # since a suite's rows name the same files often
+
+
+class _SuiteRow(NamedTuple):
+    """A row of a suite, with its files read."""
+
+    policy: Policy
+    prop: Property
+    method: str
+    depth: int | None
+    timeout: float
+
+
+class _PortableRow(NamedTuple):
+    """A row with its files as bytes and text, for a machine that lacks them."""
+
+    policy: Callable[[], Policy]
+    prop: Callable[[], Property]
+    method: str
+    depth: int | None
+    timeout: float
 
 
 def verify_network(
@@ -38,12 +59,35 @@ def verify_network(
     search: str | None = None,
     certificate: str | Path | None = None,
 ) -> Answer:
-    """Decide a .vnnlib or .drlp property of a network, an ONNX file or a Stable-Baselines3 zip.
+    """Prove a property of a network, or find an input that violates it.
 
-    `method` is "induction", "bmc", "fixed" or "reach", up to `depth` steps. `variables` gives
-    values to a DRLP file's variables, and `search` ("linear" or "hypercubic") goes on through
-    their combinations after one fails. If the verdict is proven and `certificate` is a path,
-    the certificate is written there. `timeout` is in seconds, and includes reading the files.
+    Args:
+        network: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        prop: A .vnnlib or .drlp file.
+        method: For DRLP: "induction", "bmc" (bounded model checking), "fixed" or "reach".
+        depth: The most steps of a DRLP property to unroll; by default 10, or 1 for "fixed".
+        timeout: Seconds, which include reading the files.
+        variables: Values for a DRLP file's variables.
+        search: "linear" or "hypercubic", to go on through the variables' combinations after one
+            fails.
+        certificate: Where to write the proof, if the verdict is proven.
+
+    Returns:
+        The answer, whose `verdict` is "proven", "falsified" or "unknown". Its `to_json()` is what
+        `verify --json` prints.
+
+    Example:
+        >>> import pathlib, reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> text = '''
+        ... @Pre
+        ... [0, 0, 0.1, 0] <= x[0] <= [0, 0, 0.2, 0]
+        ... @Exp
+        ... y[0][0] > 0
+        ... '''
+        >>> _ = pathlib.Path("push.drlp").write_text(text)  # if the pole leans right, push right
+        >>> reqward.verify_network(policy, "push.drlp").verdict
+        'proven'
     """
     limit = TimeLimit.of(timeout)
     loaded = prop if isinstance(prop, Property) else load_property(prop)
@@ -67,24 +111,49 @@ def verify_instances(
     ray: str | None = None,
     progress: Progress = silent,
 ) -> list[dict[str, Any]]:
-    """Verify each row of a CSV, within its own time limit or `timeout`, whichever is less.
+    """Verify each row of a suite, such as one of VNN-COMP's.
 
-    Each result is the object that `verify --json` prints, with the row's `network` and
-    `property`. A row whose files cannot be used is unknown, with `error` set. Rows take turns
-    in this process or, if `ray` is the address of a Ray cluster, run side by side on that.
+    Args:
+        suite: A CSV file whose rows begin with a network, a property and a time limit in seconds.
+        method: For DRLP: "induction", "bmc" (bounded model checking), "fixed" or "reach".
+        depth: The most steps of a DRLP property to unroll; by default 10, or 1 for "fixed".
+        timeout: Seconds for each row, where that is less than the row's own limit.
+        ray: The HOST:PORT of a running Ray cluster, on which the rows run in parallel. Without it
+            they run one after another in this process.
+        progress: Called with a message, the amount done and the total, which is 0 if unknown.
+
+    Returns:
+        For each row, the object that `verify --json` prints, with its "network" and "property". A
+        row whose files cannot be used is unknown, and has "error" set.
+
+    Example:
+        >>> import pathlib, reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> text = '''
+        ... @Pre
+        ... [0, 0, 0.1, 0] <= x[0] <= [0, 0, 0.2, 0]
+        ... @Exp
+        ... y[0][0] > 0
+        ... '''
+        >>> _ = pathlib.Path("push.drlp").write_text(text)  # if the pole leans right, push right
+        >>> _ = pathlib.Path("suite.csv").write_text(f"{policy},push.drlp,60")
+        >>> [row["verdict"] for row in reqward.verify_instances("suite.csv")]
+        ['proven']
     """
     instances = read_instances(suite := Path(suite))
-    policies, properties = lru_cache(64)(load_policy), lru_cache(16)(load_property)
+    policies = lru_cache(_CACHED_NETWORKS)(load_policy)
+    properties = lru_cache(_CACHED_PROPERTIES)(load_property)
 
-    def read(instance: Instance) -> _Row | InputError:
+    def read(instance: Instance) -> _SuiteRow | InputError:
         try:
             policy = policies(locate(suite, instance.network))
             prop = properties(locate(suite, instance.property))
         except InputError as error:
             return error
-        return policy, prop, method, depth, min(instance.timeout, timeout or instance.timeout)
+        limit = min(instance.timeout, timeout or instance.timeout)
+        return _SuiteRow(policy, prop, method, depth, limit)
 
-    rows, results = map(read, instances), dict[int, dict[str, Any]]()
+    rows, results = map(read, instances), dict[int, JsonObject]()
     progress("verifying", 0, len(instances))
     for position, result in enumerate(map(_decide, rows)) if ray is None else _on_ray(rows, ray):
         instance = instances[position]
@@ -93,7 +162,7 @@ def verify_instances(
     return [results[position] for position in range(len(instances))]
 
 
-def _decide(row: _Row | InputError) -> dict[str, Any]:
+def _decide(row: _SuiteRow | InputError) -> JsonObject:
     try:
         if isinstance(row, InputError):
             raise row
@@ -102,33 +171,32 @@ def _decide(row: _Row | InputError) -> dict[str, Any]:
         return _unknown(str(error), error=True)
 
 
-def _unknown(reason: str, error: bool) -> dict[str, Any]:
+def _unknown(reason: str, error: bool) -> JsonObject:
     return {"error": error} | Answer("unknown", 0, reason=reason).to_json()
 
 
 def _on_ray(
-    rows: Iterable[_Row | InputError], address: str
-) -> Iterator[tuple[int, dict[str, Any]]]:
+    rows: Iterable[_SuiteRow | InputError], address: str
+) -> Iterator[tuple[int, JsonObject]]:
     from reqward.study.pool import Failure, open_workers, run_jobs
 
     with closing(open_workers(None, address)) as workers:
-        for position, result in run_jobs(workers, _decide_copy, map(_copy, rows)):
+        for position, result in run_jobs(workers, _decide_portable, map(_portable, rows)):
             yield position, _unknown(result.cause, False) if isinstance(result, Failure) else result
 
 
-def _copy(row: _Row | InputError) -> tuple[Any, ...] | InputError:
-    """Return a row as bytes and text, for a machine that lacks its files."""
+def _portable(row: _SuiteRow | InputError) -> _PortableRow | InputError:
     if isinstance(row, InputError):
         return row
-    policy, prop, *settings = row
-    return (policy.content, policy.path, policy.origin), (prop.text, prop.file), *settings
+    policy = partial(Policy, row.policy.content, row.policy.path, row.policy.origin)
+    prop = partial(parse_property, row.prop.text, row.prop.file)
+    return _PortableRow(policy, prop, row.method, row.depth, row.timeout)
 
 
-def _decide_copy(row: tuple[Any, ...] | InputError) -> dict[str, Any]:
+def _decide_portable(row: _PortableRow | InputError) -> JsonObject:
     if isinstance(row, InputError):
         return _decide(row)
-    policy, prop, method, depth, limit = row
-    return _decide((Policy(*policy), parse_property(*prop), method, depth, limit))
+    return _decide(_SuiteRow(row.policy(), row.prop(), row.method, row.depth, row.timeout))
 
 
 def export_query(
@@ -139,7 +207,29 @@ def export_query(
     depth: int | None = None,
     variables: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write the query at one depth as query.onnx and query.vnnlib in the folder `out`."""
+    """Write a query for another verifier, as query.onnx and query.vnnlib.
+
+    Args:
+        network: An ONNX file, a Stable-Baselines3 zip, or what `load_policy` returned.
+        prop: A .vnnlib or .drlp file.
+        out: The folder for the two files.
+        depth: The steps of a DRLP property to unroll; by default the fewest that it allows.
+        variables: One value for each of a DRLP file's variables.
+
+    Example:
+        >>> import pathlib, reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> text = '''
+        ... @Pre
+        ... [0, 0, 0.1, 0] <= x[0] <= [0, 0, 0.2, 0]
+        ... @Exp
+        ... y[0][0] > 0
+        ... '''
+        >>> _ = pathlib.Path("push.drlp").write_text(text)  # if the pole leans right, push right
+        >>> reqward.export_query(policy, "push.drlp", "query")
+        >>> sorted(path.name for path in pathlib.Path("query").iterdir())
+        ['query.onnx', 'query.vnnlib']
+    """
     loaded = load_property(prop)
     policy = for_property(load_policy(network), loaded)
     claim, *others = fit(loaded, policy.network, variables or {})

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import click
 from click import argument, option
@@ -15,7 +16,7 @@ from reqward.cli.output import STATUS, finish, working
 from reqward.errors import InputError
 from reqward.explain import settings
 from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS
-from reqward.files import check_free
+from reqward.files import JsonObject, check_free
 
 _QUESTIONS = {
     "sensitivity": "How far can the output move when one feature changes a little?",
@@ -35,8 +36,10 @@ def _names(texts: tuple[str, ...]) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",")]
 
 
-def _named(read: Callable[[str], Any]) -> Callable[[tuple[str, ...]], dict[str, Any]]:
-    def pairs(texts: tuple[str, ...]) -> dict[str, Any]:
+def _named(read: Callable[[str], object]) -> Callable[[tuple[str, ...]], dict[str, object]]:
+    """Return a reader of NAME=VALUE texts, which refuses a name that is given twice."""
+
+    def pairs(texts: tuple[str, ...]) -> dict[str, object]:
         found = {name.strip(): read(value) for name, value in (t.split("=") for t in texts)}
         if len(found) < len(texts):
             raise ValueError
@@ -45,58 +48,71 @@ def _named(read: Callable[[str], Any]) -> Callable[[tuple[str, ...]], dict[str, 
     return pairs
 
 
-def _ends(text: str) -> tuple[float, float]:
+def _bounds(text: str) -> tuple[float, float]:
     low, high = text.split(":")
     return float(low or "-inf"), float(high or "inf")
 
 
-def _range(text: str) -> list[Any]:
+def _search_range(text: str) -> list[float | str | None]:
     low, high, *rest = text.split(":")
     method = rest.pop() if rest and rest[-1].isalpha() else None
     [precise] = rest or [""]
     return [float(low), float(high or "inf"), float(precise) if precise else None, method]
 
 
-_NAMES, _MANY = "NAME,...", {"multiple": True}
-# For each setting: its form, how to read that, its help, and more for click.
-_OPTIONS: dict[str, tuple[str, Callable[[Any], Any], str, dict[str, Any]]] = {
-    "at": ("X,Y,...", _numbers, "The input. With --task, by default a start.", {}),
-    "task": ("TASK", str, "Take the inputs' names and the kind of action from this task.", {}),
-    "features": (
-        _NAMES,
+class _Option(NamedTuple):
+    """The option for one of `explain_network`'s settings."""
+
+    form: str  # of its value, in the help and in errors
+    read: Callable[[Any], object]  # takes the text, or if `multiple` a tuple of them
+    help: str
+    multiple: bool = False
+
+
+_OPTIONS = {
+    "at": _Option("X,Y,...", _numbers, "The input. With --task, by default a start."),
+    "task": _Option("TASK", str, "Take the inputs' names and the kind of action from this task."),
+    "features": _Option(
+        "NAME,...",
         _names,
         "Change only these: names, indices, or slices such as 0::3.",
-        _MANY,
+        multiple=True,
     ),
-    "fixed": (_NAMES, _names, "Hold these fixed.", _MANY),
-    "groups": (
+    "fixed": _Option("NAME,...", _names, "Hold these fixed.", multiple=True),
+    "groups": _Option(
         "NAME=A,B,...",
         _named(lambda text: _names((text,))),
         "Count inputs as one feature.",
-        _MANY,
+        multiple=True,
     ),
-    "bounds": ("NAME=LOW:HIGH", _named(_ends), "Keep a feature in this range.", _MANY),
-    "scales": ("NAME=UNIT", _named(float), "Measure a feature's change in this unit.", _MANY),
-    "radius": ("NUMBER", float, "The furthest that a feature changes.", {}),
-    "output": ("INDEX", int, "Look at this output alone, as a number.", {}),
-    "norm": ("1|2|inf", str, "How changes add up to a distance; by default 2.", {}),
-    "target": ("Y,...", _numbers, "The wanted output, or the wanted action's index.", {}),
-    "tolerance": ("NUMBER", float, "How near to --target, or else how far from the output.", {}),
-    "levels": ("Y,...", _numbers, "Where a continuous action counts as another; by default 0.", {}),
-    "search": (
+    "bounds": _Option(
+        "NAME=LOW:HIGH", _named(_bounds), "Keep a feature in this range.", multiple=True
+    ),
+    "scales": _Option(
+        "NAME=UNIT", _named(float), "Measure a feature's change in this unit.", multiple=True
+    ),
+    "radius": _Option("NUMBER", float, "The furthest that a feature changes."),
+    "output": _Option("INDEX", int, "Look at this output alone, as a number."),
+    "norm": _Option("1|2|inf", str, "How changes add up to a distance; by default 2."),
+    "target": _Option("Y,...", _numbers, "The wanted output, or the wanted action's index."),
+    "tolerance": _Option("NUMBER", float, "How near to --target, or else how far from the output."),
+    "levels": _Option(
+        "Y,...", _numbers, "Where a continuous action counts as another; by default 0."
+    ),
+    "search": _Option(
         "NAME=LOW:HIGH[:PRECISE][:METHOD]",
-        _named(_range),
+        _named(_search_range),
         "Search a variable of PROP; METHOD is linear, binary or iterative.",
-        _MANY,
+        multiple=True,
     ),
-    "variables": (
+    "variables": _Option(
         "NAME=VALUE",
         lambda texts: dict(map(assignment, texts)),
         "Set a variable of PROP.",
-        _MANY,
+        multiple=True,
     ),
-    "method": ("bmc|fixed|induction", str, "How PROP is verified; by default bmc.", {}),
-    "depth": ("STEPS", int, "The most steps of PROP to unroll.", {}),
+    "method": _Option("bmc|fixed|induction", str, "How PROP is verified; by default bmc."),
+    "depth": _Option("STEPS", int, "The most steps of PROP to unroll."),
 }
 PLOT = option(
     "--plot", metavar="FILE", type=Path, is_flag=False, flag_value="explanation.png",
@@ -104,21 +120,23 @@ PLOT = option(
 )  # fmt: skip
 
 
-def _read(name: str, text: Any) -> Any:
-    form, read, *_ = _OPTIONS[name]
+def _read(name: str, text: str | tuple[str, ...] | None) -> object:
+    if text is None or text == ():
+        return None
     try:
-        return None if text in (None, ()) else read(text)
+        return _OPTIONS[name].read(text)
     except InputError:
         raise
     except ValueError:
         shown = text if isinstance(text, str) else " ".join(text)
         raise InputError(
-            f'cannot read {FLAGS[name]} "{shown}".', f"The form is {FLAGS[name]} {form}"
+            f'cannot read {FLAGS[name]} "{shown}".',
+            f"The form is {FLAGS[name]} {_OPTIONS[name].form}",
         ) from None
 
 
 def _answer(
-    ask: Callable[[], dict[str, Any]], plot: Path | None, overwrite: bool, as_json: bool
+    ask: Callable[[], JsonObject], plot: Path | None, overwrite: bool, as_json: bool
 ) -> NoReturn:
     if plot:
         settings.plot_format(plot)
@@ -131,34 +149,37 @@ def _answer(
     if plot:
         reqward.plot_explanation(answer, plot)
         lines.append(f"Plot: {plot}")
-    verdict = (
-        "falsified"
-        if answer.get("intuitive") is False
-        else None
-        if answer["complete"]
-        else "unknown"
-    )
-    finish(answer, lines, as_json, STATUS[verdict])
+    if answer.get("intuitive") is False:
+        status = STATUS["falsified"]
+    else:
+        status = 0 if answer["complete"] else STATUS["unknown"]
+    finish(answer, lines, as_json, status)
 
 
 def _command(question: str) -> click.Command:
     def ask(
         net: Path, prop: Path | None, precision: float | None, timeout: float,
-        plot: Path | None, overwrite: bool, as_json: bool, **texts: Any,
+        plot: Path | None, overwrite: bool, as_json: bool, **texts: str | tuple[str, ...] | None,
     ) -> None:  # fmt: skip
         given = {name: _read(name, text) for name, text in texts.items()}
-        given |= {"precision": precision, "timeout": timeout}
-        _answer(
-            lambda: reqward.explain_network(question, net, prop, **given), plot, overwrite, as_json
+        explain = partial(
+            reqward.explain_network,
+            question,
+            net,
+            prop,
+            precision=precision,
+            timeout=timeout,
+            **given,
         )
+        _answer(explain, plot, overwrite, as_json)
 
     names = {*ABOUT_AN_INPUT.get(question, ()), *ABOUT_A_PROPERTY[question]}
     decorators = [
         argument("net", type=Path),
         argument("prop", type=Path, required=question not in ABOUT_AN_INPUT),
         *(
-            option(FLAGS[name], name, metavar=form, help=text, **more)
-            for name, (form, _, text, more) in _OPTIONS.items()
+            option(FLAGS[name], name, metavar=each.form, help=each.help, multiple=each.multiple)
+            for name, each in _OPTIONS.items()
             if name in names - {"output"}
         ),
         network("net", indexed="output" in names),

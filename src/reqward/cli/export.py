@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,6 +11,7 @@ import reqward
 from reqward.cli.describe import numbers
 from reqward.cli.options import JSON, OVERWRITE
 from reqward.cli.output import finish
+from reqward.files import JsonObject
 
 
 @click.command
@@ -33,7 +33,7 @@ def export(
     finish(result, _describe(result), as_json)
 
 
-def _describe(result: dict[str, Any]) -> Iterator[str]:
+def _describe(result: JsonObject) -> Iterator[str]:
     yield f"Wrote {' and '.join(result['files'])}."
     yield result["verdict"]
     yield from (f"  monitored  {text}" for text in result["monitored"])

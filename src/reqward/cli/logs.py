@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,7 +11,7 @@ import reqward
 from reqward.cli.describe import measure
 from reqward.cli.options import JSON, OVERWRITE
 from reqward.cli.output import STATUS, finish
-from reqward.files import check_free
+from reqward.files import JsonObject, check_free
 
 _ENDINGS = {
     "violation": "at its first violation",
@@ -36,24 +35,23 @@ def monitor(task: str, log: Path, plot: Path | None, overwrite: bool, as_json: b
     """
     check_free(plot, overwrite)
     result = reqward.monitor_log(task, log, plot=plot)
-    violated = not result["safe"] or _missed(result)
-    verdict = (
-        "falsified" if violated else "unknown" if result["gaps"] or result["unjudged"] else None
-    )
+    if not result["safe"] or _missed(result):
+        status = STATUS["falsified"]
+    else:
+        status = STATUS["unknown"] if result["gaps"] or result["unjudged"] else 0
     from reqward.logs.bag import is_bag  # numpy is slow to import
 
-    finish(
-        result, _describe(result, "message" if is_bag(log) else "line"), as_json, STATUS[verdict]
-    )
+    finish(result, _describe(result, "message" if is_bag(log) else "line"), as_json, status)
 
 
-def _missed(result: dict[str, Any]) -> bool:
-    """A target that is not met has no violation while its time is still to come."""
+def _missed(result: JsonObject) -> bool:
+    """Whether the target is missed, and not merely open because the log ends before its time."""
     violated = (r["spec"].lower() for r in result["requirements"] if r["first_violation"])
     return not result["target"] and any(not spec.startswith("encourage") for spec in violated)
 
 
-def _describe(result: dict[str, Any], line: str) -> Iterator[str]:
+def _describe(result: JsonObject, line: str) -> Iterator[str]:
+    """`line` is the word for a place in the log: "line", or in a bag "message"."""
     whole = not (result["gaps"] or result["unjudged"])
     opening = "Over" if whole else "The log does not show all. Over its"
     target = "met" if result["target"] else "MISSED" if _missed(result) else "open"
@@ -94,7 +92,7 @@ def _describe(result: dict[str, Any], line: str) -> Iterator[str]:
     yield from (f"Not judged: {reason}." for reason in result["unjudged"])
 
 
-def _at(place: dict[str, Any], line: str) -> str:
+def _at(place: JsonObject, line: str) -> str:
     return f"on {line} {place['line']:,}, step {place['step']:,}, time {place['time']}"
 
 

@@ -16,7 +16,7 @@ from reqward.cli import describe
 from reqward.cli.options import CERTIFICATE, JSON, OVERWRITE, SECONDS, network
 from reqward.cli.output import STATUS, finish, working, write_stdout
 from reqward.errors import InputError, did_you_mean
-from reqward.files import check_free
+from reqward.files import JsonObject, check_free
 
 TASK = argument("task")
 POLICY = option(
@@ -24,11 +24,11 @@ POLICY = option(
 )
 SEED = option("--seed", default=0, help="The random seed.")
 ENV = option("--env", metavar="ID", help="A Gymnasium id, in place of the task's.")
-_EPISODES = 100
+_EPISODES = 100  # of `eval`, by default
 _REACHED = {True: STATUS["proven"], False: STATUS["falsified"], None: STATUS["unknown"]}
 
 
-def _training(function: Callable[..., None]) -> Callable[..., None]:
+def _training_options(function: Callable[..., None]) -> Callable[..., None]:
     out = option("--out", metavar="DIR", type=Path, help="The run folder; by default under runs/.")
     steps = option("--steps", type=int, help="The training budget, in place of the task's.")
     for decorate in (JSON, OVERWRITE, ENV, steps, SEED, out, TASK):
@@ -36,7 +36,7 @@ def _training(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _lessons(result: dict[str, Any]) -> Iterator[str]:
+def _training_notes(result: JsonObject) -> Iterator[str]:
     if violations := result.get("violations"):
         yield "Violations during training:"
         yield from (f"  {count:>9,}  {name}" for name, count in violations.items())
@@ -47,7 +47,7 @@ def _lessons(result: dict[str, Any]) -> Iterator[str]:
 
 
 @command
-@_training
+@_training_options
 def run(task: str, as_json: bool, **options: Any) -> None:
     """Check, train, prove, evaluate and report.
 
@@ -55,12 +55,12 @@ def run(task: str, as_json: bool, **options: Any) -> None:
     """
     with working() as progress:
 
-        def announce(proof: dict[str, Any]) -> None:
+        def announce(proof: JsonObject) -> None:
             lines = [proof["verdict"]] if as_json else describe.proof(proof)
             progress.print_early(lines, to_stderr=as_json)
 
         result = reqward.run_task(task, progress=progress, on_verdict=announce, **options)
-    lines = [*_lessons(result), *describe.evaluation(result["eval"])]
+    lines = [*_training_notes(result), *describe.evaluation(result["eval"])]
     if not result["proof"] and result["note"]:
         lines.append(f"The specs were measured, not proven: {result['note']}.")
     lines.append(f"Report: {Path(result['out'], 'report.html')}")
@@ -68,12 +68,12 @@ def run(task: str, as_json: bool, **options: Any) -> None:
 
 
 @command
-@_training
+@_training_options
 def train(task: str, as_json: bool, **options: Any) -> None:
     """Train a policy, and write it as policy.onnx in a run folder."""
     with working() as progress:
         result = reqward.train_task(task, progress=progress, **options)
-    lines = [*_lessons(result), *describe.evaluation(result["eval"])]
+    lines = [*_training_notes(result), *describe.evaluation(result["eval"])]
     finish(result, [*lines, f"Policy: {result['policy']}"], as_json)
 
 

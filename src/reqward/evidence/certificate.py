@@ -6,14 +6,15 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from reqward import files
+from reqward.files import JsonObject
 
 FORMAT, VERSION = "reqward-certificate", 3
 
 
 def digest(text: str) -> str:
+    """Return the SHA-256 of a text in UTF-8, in hexadecimal."""
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -21,12 +22,12 @@ def file_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def text_entry(text: str, path: Path | None) -> dict[str, Any]:
-    """Describe a task or property. Its text is kept, so that the claim can be read."""
+def text_entry(text: str, path: Path | None) -> JsonObject:
+    """Return a certificate's entry for a task or property. Its text states the claim."""
     return {"sha256": digest(text), "path": path, "text": text}
 
 
-def write_certificate(path: str | Path, certificate: dict[str, Any]) -> None:
+def write_certificate(path: str | Path, certificate: JsonObject) -> None:
     """Write it with paths relative to its own folder, so that the folder can be moved."""
     folder = Path(path).resolve().parent
 
@@ -37,5 +38,5 @@ def write_certificate(path: str | Path, certificate: dict[str, Any]) -> None:
     files.write(path, json.dumps(record, default=relative, separators=(",", ":")))
 
 
-def read_certificate(path: str | Path) -> dict[str, Any]:
+def read_certificate(path: str | Path) -> JsonObject:
     return files.read_json(path, FORMAT, VERSION)

@@ -11,15 +11,16 @@ import numpy as np
 from reqward.errors import InputError
 
 RISK = 0.05  # the chance that a one-sided bound is wrong
-_HALVINGS = 44  # of [0, 1], which leaves 6e-14
-_ROUNDING = 1e-6  # of log P; more than a sum of a million logarithms loses
+_BISECTIONS = 44  # of [0, 1], which leave an interval of 2^-44 = 6e-14
+_LOG_SLACK = 1e-6  # taken off log RISK, to cover the rounding of a sum of a million logarithms
 
 
 def lower_bound(successes: int, episodes: int) -> float:
     """Return the rate p at which P(at least k successes in n independent episodes) = RISK.
 
-    P = sum over i >= k of C(n, i) p^i (1 - p)^(n - i) grows with p, so any lower rate gives such a
-    sample more rarely still. The answer is rounded down.
+    This is the one-sided Clopper-Pearson bound. P = sum over i >= k of C(n, i) p^i (1 - p)^(n - i)
+    grows with p, so any lower rate gives such a sample more rarely still. It is found by
+    bisection, and rounded down.
     """
     if not successes:
         return 0.0
@@ -27,10 +28,10 @@ def lower_bound(successes: int, episodes: int) -> float:
     ratios = (episodes - failures[:-1]) / failures[1:]  # C(n, j + 1) / C(n, j)
     log_choices = np.append(0.0, np.cumsum(np.log(ratios)))
     low, high = 0.0, 1.0
-    for _ in range(_HALVINGS):
+    for _ in range(_BISECTIONS):
         p = (low + high) / 2
         terms = log_choices + (episodes - failures) * math.log(p) + failures * math.log1p(-p)
-        rare = np.logaddexp.reduce(terms) <= math.log(RISK) - _ROUNDING
+        rare = np.logaddexp.reduce(terms) <= math.log(RISK) - _LOG_SLACK
         low, high = (p, high) if rare else (low, p)
     return low
 
@@ -50,7 +51,7 @@ def episodes_needed(rate: float) -> int:
 
 
 def percent_below(bound: float) -> str:
-    """Return a lower bound in per cent, rounded down, and with the first digit that is no 9."""
+    """Return a lower bound in per cent, rounded down, with enough decimals to tell it from 100%."""
     digits = max(1, math.ceil(-math.log10(100 * (1 - bound))))
     return f"{(100 * Decimal(bound)).quantize(Decimal(10) ** -digits, ROUND_FLOOR):f}%"
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
+
+from reqward.files import JsonObject
 
 Verdict = Literal["proven", "falsified", "unknown"]
-Scope = Literal["bounded", "unbounded"]
-Rows = list[list[float]]
+Scope = Literal["bounded", "unbounded"]  # up to the horizon or the depth, or for all time
+Rows = list[list[float]]  # one vector for each step
 
 
 def overall(verdicts: Iterable[str]) -> Verdict:
@@ -40,16 +42,18 @@ class Trace:
 
 @dataclass(frozen=True)
 class RequirementVerdict:
+    """The verdict on one spec, or on one property file, whose name is then the `spec`."""
+
     spec: str
     verdict: Verdict | Literal["measured"]
     holds_from: int | None = None  # the step from which a proven `conquer` holds
-    detail: dict[str, Any] | None = None  # the verifier's answer, for a property file
+    detail: JsonObject | None = None  # the verifier's answer, for a property file
     last_trigger: int | None = None  # the last step from which a response is proven, if bounded
 
 
 @dataclass(frozen=True)
 class Effort:
-    """What a search asked of an environment. The `resets` include those of the `episodes`."""
+    """What a search for a failing episode took. The `resets` include those of the `episodes`."""
 
     episodes: int
     resets: int
@@ -68,11 +72,11 @@ class Proof:
     seconds: float = 0.0
     proven_share: float = 0.0  # of the start set's volume
     pieces: int = 0
-    assumptions: dict[str, Any] = field(default_factory=dict)
-    tube: dict[str, Any] | None = field(default=None, repr=False)
-    certificate: dict[str, Any] | None = field(default=None, repr=False)
+    assumptions: JsonObject = field(default_factory=dict)
+    tube: JsonObject | None = field(default=None, repr=False)  # the reachable ranges
+    certificate: JsonObject | None = field(default=None, repr=False)
     beyond_horizon: str = ""  # why a proof for all time was tried and not found
-    starts: dict[str, Any] | None = field(default=None, repr=False)  # see `start_map`
+    starts: JsonObject | None = field(default=None, repr=False)  # see `start_map`
     ends_by: int | None = None  # the latest step at which an `achieve` ends an episode
     advice: str = ""  # what to do about the counterexample
     search: Effort | None = None  # for a failing episode, where there is no plant
@@ -86,7 +90,7 @@ class Proof:
         assert evidence[self.verdict], f"a verdict of {self.verdict} lacks its evidence"
 
     def withdrawn(self, specs: Collection[str], reason: str) -> Proof:
-        """Return the proof without its claim that these `specs` are proven, nor that all is."""
+        """Return the proof with "unknown" for "proven", in these `specs` and as a whole."""
         verdicts = [
             RequirementVerdict(r.spec, "unknown")
             if r.spec in specs and r.verdict == "proven"
@@ -95,17 +99,18 @@ class Proof:
         ]
         if self.verdict != "proven":
             return replace(self, requirements=verdicts)
-        nothing: dict[str, Any] = {"certificate": None, "starts": None, "proven_share": 0.0}
         return replace(
             self,
             verdict="unknown",
             scope="bounded",
             requirements=verdicts,
             reason=reason,
-            **nothing,
+            certificate=None,
+            starts=None,
+            proven_share=0.0,
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         """Return the object that `prove --json` prints."""
         record = asdict(replace(self, tube=None, starts=None, certificate=None))
         return {k: v for k, v in record.items() if k not in ("tube", "starts", "certificate")}
@@ -113,7 +118,7 @@ class Proof:
 
 @dataclass(frozen=True)
 class Counterexample:
-    """One flat vector per step. `y` is what onnxruntime gives for `x`."""
+    """A network's inputs `x` that break a property, and the outputs `y` that onnxruntime gives."""
 
     x: Rows
     y: Rows
@@ -130,17 +135,17 @@ class Answer:
     counterexample: Counterexample | None = None
     seconds: float = 0.0
     vacuous: bool = False  # nothing meets the precondition
-    parameters: dict[str, Any] = field(default_factory=dict)
-    combinations: list[dict[str, Any]] | None = None  # the answer for each choice of `_` variables
+    parameters: JsonObject = field(default_factory=dict)
+    combinations: list[JsonObject] | None = None  # the answer for each choice of `_` variables
     ranges: list[dict[str, float | None]] | None = None  # of each output, by the method "reach"
-    assumptions: dict[str, Any] = field(default_factory=dict)
-    certificate: dict[str, Any] | None = field(default=None, repr=False)
+    assumptions: JsonObject = field(default_factory=dict)
+    certificate: JsonObject | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         evidence = {"proven": self.depth, "falsified": self.counterexample, "unknown": self.reason}
         assert evidence[self.verdict], f"a verdict of {self.verdict} lacks its evidence"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         """Return the object that `verify --json` prints."""
         record = asdict(replace(self, certificate=None))
         return {key: value for key, value in record.items() if key != "certificate"}

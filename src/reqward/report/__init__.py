@@ -1,1 +1,1 @@
-"""One offline HTML page from a run folder."""
+"""The HTML pages of runs and studies, and every plot."""

@@ -1,29 +1,35 @@
-"""The report's charts, each an SVG image."""
+"""The style of all plots, and a run's charts of its training and its variables."""
 
 from __future__ import annotations
 
 import base64
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
+from reqward import files
+from reqward.explain.settings import plot_format
 from reqward.expr.tree import Expr, name
+from reqward.files import JsonObject
 from reqward.task.task import Task
 
 BLUE, RED, GREEN, AMBER, GREY = "#2563a8", "#c0392b", "#1e8449", "#b9770e", "#4a5568"
-_SIZE = (4.8, 3.2)  # inches
-MAX_CHARTS = 12  # in one section
+_SIZE, FILE_SIZE, _PANELS_WIDTH = (4.8, 3.2), (6.4, 4.4), 7.5  # inches: in a page, and alone
+MAX_CHARTS = 12  # in one section of a page
+MAX_PANELS = 16  # in one figure
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_KIND = {
+_LIMIT_STYLES = {
     "ensure": (RED, "safety limit"),
     "achieve": (GREEN, "target"),
     "conquer": (GREEN, "target"),
@@ -39,15 +45,18 @@ _STYLE: Any = {
 @dataclass
 class Chart:
     title: str
-    uri: str = ""
+    uri: str = ""  # the image as a data URI, once `chart_axes` has drawn it
 
 
 @contextmanager
-def drawn(
+def styled_axes(
     title: str, label: str, size: tuple[float, float] = _SIZE, fitted: bool = True
 ) -> Iterator[Axes]:
-    """Give axes in the report's style, and then add the legend. Unless they are `fitted` to their
-    labels, which takes as long as drawing them, those must be short."""
+    """Give axes in the report's style, and add the legend afterwards.
+
+    `label` is that of the x axis. With `fitted`, the layout makes room for the labels, which takes
+    as long as the drawing does. Without it the margins are fixed, so the labels must be short.
+    """
     with mpl.rc_context(_STYLE):
         figure = Figure(figsize=size, layout="constrained" if fitted else None)
         if not fitted:
@@ -66,7 +75,7 @@ def drawn(
             )
 
 
-def image(axes: Axes, kind: str) -> bytes:
+def render(axes: Axes, kind: str) -> bytes:
     """Return the figure as "svg", "png" or "pdf"."""
     figure, stream = axes.get_figure(root=True), io.BytesIO()
     assert figure
@@ -78,21 +87,53 @@ def image(axes: Axes, kind: str) -> bytes:
 
 
 @contextmanager
-def embedded(chart: Chart, label: str, fitted: bool = False) -> Iterator[Axes]:
-    with drawn(chart.title, label, fitted=fitted) as axes:
+def chart_axes(chart: Chart, label: str, fitted: bool = False) -> Iterator[Axes]:
+    """As `styled_axes`, and then store the drawing in the chart."""
+    with styled_axes(chart.title, label, fitted=fitted) as axes:
         yield axes
-    chart.uri = "data:image/svg+xml;base64," + base64.b64encode(image(axes, "svg")).decode()
+    chart.uri = "data:image/svg+xml;base64," + base64.b64encode(render(axes, "svg")).decode()
 
 
-def learning_curves(training: dict[str, Any], own_reward: bool) -> list[Chart]:
+@contextmanager
+def file_axes(path: str | Path, title: str, label: str = "") -> Iterator[Axes]:
+    """As `styled_axes`, and then write the drawing to a .png, .svg or .pdf file."""
+    with styled_axes(title, label, FILE_SIZE) as axes:
+        yield axes
+    write_figure(axes, path)
+
+
+@contextmanager
+def file_panels(path: str | Path, count: int, height: float) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Give `count` axes above each other that share the steps as their x axis, in a figure that is
+    `height` inches high, and then write that to a file."""
+    with mpl.rc_context(_STYLE):
+        figure = Figure(figsize=(_PANELS_WIDTH, height), layout="constrained")
+        panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+        panels[-1].set_xlabel("steps")
+        yield figure, panels
+    write_figure(panels[0], path)
+
+
+def add_legend(figure: Figure, lines: Iterable[Line2D]) -> None:
+    """Put a legend below the panels, with each label once."""
+    entries = {str(line.get_label()): line for line in lines}
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False)
+
+
+def write_figure(axes: Axes, path: str | Path) -> None:
+    files.write(path, render(axes, plot_format(path)))
+
+
+def learning_curves(training: JsonObject, own_reward: bool) -> list[Chart]:
+    """Plot the rates and the returns. With the environment's `own_reward`, none is shaped."""
     curve, charts = training["curve"], [Chart("Requirements met"), Chart("Return per episode")]
     steps = [point["step"] for point in curve]
-    with embedded(charts[0], "training steps") as axes:
+    with chart_axes(charts[0], "training steps") as axes:
         for key, colour, width in (("S", RED, 4), ("S+T", GREEN, 2.5), ("S+T+C", AMBER, 1.2)):
             axes.plot(steps, [p["rates"][key] for p in curve], ".-", c=colour, lw=width, label=key)
         axes.set_ylim(-0.04, 1.04)
         _mark_kept(axes, training)
-    with embedded(charts[1], "training steps") as axes:
+    with chart_axes(charts[1], "training steps") as axes:
         axes.plot(steps, [p["env_return"] for p in curve], ".-", c=GREY, label="environment's own")
         if not own_reward:
             axes.plot(steps, [p["shaped_return"] for p in curve], ".-", c=BLUE, label="shaped")
@@ -100,7 +141,7 @@ def learning_curves(training: dict[str, Any], own_reward: bool) -> list[Chart]:
     return charts
 
 
-def _mark_kept(axes: Axes, training: dict[str, Any]) -> None:
+def _mark_kept(axes: Axes, training: JsonObject) -> None:
     axes.axvline(training["best_step"], c=GREY, ls=":", label="policy kept")
     axes.set_xlim(left=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -109,17 +150,17 @@ def _mark_kept(axes: Axes, training: dict[str, Any]) -> None:
 def variable_chart(
     task: Task,
     variable: str,
-    samples: Sequence[dict[str, Any]] = (),
-    tube: dict[str, Any] | None = None,
-    failure: dict[str, Any] | None = None,
+    samples: Sequence[JsonObject] = (),
+    tube: JsonObject | None = None,
+    failure: JsonObject | None = None,
 ) -> Chart:
     """Plot a variable over time against its limits: its tube and sample runs, or a failing run."""
     period, chart = (task.plant and task.plant.period) or 1, Chart(variable)
-    with embedded(chart, "seconds" if task.plant and task.plant.period else "steps") as axes:
+    with chart_axes(chart, "seconds" if task.plant and task.plant.period else "steps") as axes:
         if tube and variable in tube["bounds"]:
             low, high = tube["bounds"][variable]
             times = np.arange(len(low)) * tube["stride"] * period
-            step: Any = "post" if tube["stride"] > 1 else None
+            step: Literal["post"] | None = "post" if tube["stride"] > 1 else None
             axes.fill_between(
                 times, low, high, step=step, color=BLUE, alpha=0.22, lw=0, label="reachable"
             )
@@ -132,7 +173,7 @@ def variable_chart(
             axes.plot(times, values, "-o", markevery=[-1], c=GREY, label="failing run")
         end = axes.dataLim.x1 or 1.0
         for requirement in task.requirements:
-            colour, label = _KIND[requirement.kind]
+            colour, label = _LIMIT_STYLES[requirement.kind]
             first, last = requirement.during or (0, end)
             shown = first <= end and not requirement.cost
             for limit in _limits(requirement.condition, variable) if shown else ():
@@ -154,9 +195,7 @@ def _limits(condition: Expr, variable: str) -> Iterator[float]:
         elif other.op == "number" and side.op == "abs":
             inner, centre = side.args[0], 0.0
             if inner.op in ("add", "sub") and inner.args[1].op == "number":
-                inner, centre = (
-                    inner.args[0],
-                    inner.args[1].number * (1 if inner.op == "sub" else -1),
-                )
+                centre = inner.args[1].number * (1 if inner.op == "sub" else -1)
+                inner = inner.args[0]
             if inner == name(variable):
                 yield from (centre - other.number, centre + other.number)

@@ -1,59 +1,87 @@
 """Lays out a machine's diagram: a box for each state, with a line for each of its transitions.
 
 An arrow leaves its line to the right, and runs along its target's own lane to that box's title.
-No label can thus cover another, however many transitions there are.
+No label can thus cover another, however many transitions there are. Lengths are in pixels.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, Transition
 
-_LINE, _GAP, _LANE, _CHARACTER, _LONGEST = 22, 14, 14, 7.3, 100  # pixels, and characters
+_LINE_HEIGHT, _BOX_GAP, _LANE_WIDTH, _CHARACTER_WIDTH, _PADDING = 22, 14, 14, 7.3, 10
+_MAX_CHARACTERS = 100  # of a line
 _COLOURS = ("#2563a8", "#b9770e", "#7b4fa3", "#0e7c86")
 _END_COLOURS = dict(zip(ENDS, ("#1e7a43", "#b03024"), strict=True))
 
 
-def diagram(machine: Machine) -> dict[str, Any]:
-    """Return what the template needs: the size, the boxes and the arrows."""
+class _TransitionLine(NamedTuple):
+    text: str
+    y: int
+    target: str
+
+
+class _StateBox(NamedTuple):
+    title: str
+    colour: str
+    top: int
+    height: int
+    middle: int  # of the title's line, where arrows end
+    lines: list[_TransitionLine]
+
+
+class _Arrow(NamedTuple):
+    y: int  # of its start
+    lane: int  # the x of its vertical part
+    target: _StateBox
+
+
+class Diagram(NamedTuple):
+    """What the template machine.html draws."""
+
+    width: int
+    height: int
+    side: int  # the x of the boxes' right side
+    boxes: list[_StateBox]
+    arrows: list[_Arrow]
+
+
+def diagram(machine: Machine) -> Diagram:
+    """Lay out the states from top to bottom. An "otherwise" that is never taken is left out."""
     taken = set(np.unique(machine.table).tolist())
     shown = [t for i, t in enumerate(machine.transitions) if t.when is not None or i in taken]
     leaving = defaultdict[str, list[Transition]](list)
     for transition in shown:
         leaving[transition.source].append(transition)
     targets = dict.fromkeys(t.target for t in shown if t.target != t.source)
-    boxes, top = dict[str, dict[str, Any]](), 1
+    boxes, top = dict[str, _StateBox](), 1
     for number, state in enumerate([*machine.states, *(end for end in ENDS if end in targets)]):
-        own = leaving[state]
-        boxes[state] = {
-            "title": _title(machine, state),
-            "colour": _END_COLOURS.get(state, _COLOURS[number % len(_COLOURS)]),
-            "top": top,
-            "height": _LINE * (len(own) + 1),
-            "middle": top + _LINE // 2,
-            "lines": [
-                {"text": _text(machine, t), "y": top + _LINE * place + _LINE // 2, "to": t.target}
-                for place, t in enumerate(own, 1)
-            ],
-        }
-        top += boxes[state]["height"] + _GAP
-    texts = [x["text"] for box in boxes.values() for x in box["lines"]]
-    longest = max(map(len, [*texts, *(box["title"] for box in boxes.values())]))
-    side = round(_CHARACTER * longest) + 20
-    lanes = {state: side + _LANE * place for place, state in enumerate(targets, 2)}
+        middle = top + _LINE_HEIGHT // 2
+        lines = [
+            _TransitionLine(_text(machine, t), middle + _LINE_HEIGHT * place, t.target)
+            for place, t in enumerate(leaving[state], 1)
+        ]
+        colour = _END_COLOURS.get(state, _COLOURS[number % len(_COLOURS)])
+        height = _LINE_HEIGHT * (len(lines) + 1)
+        boxes[state] = _StateBox(_title(machine, state), colour, top, height, middle, lines)
+        top += height + _BOX_GAP
+    texts = [line.text for box in boxes.values() for line in box.lines]
+    longest = max(map(len, [*texts, *(box.title for box in boxes.values())]))
+    side = round(_CHARACTER_WIDTH * longest) + 2 * _PADDING
+    lanes = {state: side + _LANE_WIDTH * place for place, state in enumerate(targets, 2)}
     arrows = [
-        {"y": line["y"], "lane": lanes[line["to"]], "target": boxes[line["to"]]}
+        _Arrow(line.y, lanes[line.target], boxes[line.target])
         for state, box in boxes.items()
-        for line in box["lines"]
-        if line["to"] != state
+        for line in box.lines
+        if line.target != state
     ]
-    size = {"width": side + _LANE * (len(lanes) + 2), "height": top - _GAP + 1, "side": side}
-    return size | {"boxes": list(boxes.values()), "arrows": arrows}
+    width = side + _LANE_WIDTH * (len(lanes) + 2)
+    return Diagram(width, top - _BOX_GAP + 1, side, list(boxes.values()), arrows)
 
 
 def _title(machine: Machine, state: str) -> str:
@@ -72,4 +100,4 @@ def _text(machine: Machine, transition: Transition) -> str:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…"
+    return text if len(text) <= _MAX_CHARACTERS else f"{text[: _MAX_CHARACTERS - 1]}…"

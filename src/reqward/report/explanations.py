@@ -10,26 +10,51 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.typing import ColorType
 
-from reqward import files
-from reqward.explain.settings import plot_format
-from reqward.report.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, drawn, embedded, image
+from reqward.report.charts import (
+    AMBER,
+    BLUE,
+    FILE_SIZE,
+    GREEN,
+    GREY,
+    RED,
+    Chart,
+    chart_axes,
+    file_axes,
+    styled_axes,
+    write_figure,
+)
 
 MAX_ROWS = 16
-Answer = Mapping[str, Any]
+Explanation = Mapping[str, Any]  # an answer of `explain`, or a part of one
 _VERDICTS = {"proven": (GREEN, "holds"), "falsified": (RED, "fails"), "unknown": (AMBER, "unknown")}
 
 
-def plot_explanation(answer: Answer, path: str | Path) -> None:
-    """Draw an answer of `explain_network` or `explain_margins` in a .png, .svg or .pdf file."""
-    with drawn(answer["question"].capitalize(), "", (6.4, 4.4)) as axes:
-        draw(axes, answer)
-    files.write(path, image(axes, plot_format(path)))
+def plot_explanation(answer: Explanation, path: str | Path) -> None:
+    """Draw an explanation in a file.
+
+    Args:
+        answer: What `explain_network` or `explain_margins` returned.
+        path: A .png, .svg or .pdf file, which is replaced if it exists.
+
+    Example:
+        >>> import reqward
+        >>> policy = reqward.train_task("cartpole", out="run")["policy"]
+        >>> answer = reqward.explain_network("sensitivity", policy, task="cartpole")
+        >>> reqward.plot_explanation(answer, "sensitivity.svg")
+    """
+    with file_axes(path, answer["question"].capitalize()) as axes:
+        _draw(axes, answer)
 
 
-def boundary_figure(lines: Sequence[Sequence[Answer]], path: str | Path | None) -> Any:
-    """Join the first breakpoints of all lines, then the second ones, and so on."""
-    with drawn("Decision boundary", "", (6.4, 4.4)) as axes:
+def boundary_figure(
+    lines: Sequence[Sequence[Explanation]], path: str | Path | None
+) -> Figure | SubFigure:
+    """Draw Reinfier's decision boundary: one curve through the first breakpoints of all lines, one
+    through the second ones, and so on."""
+    with styled_axes("Decision boundary", "", FILE_SIZE) as axes:
         for rank in range(max(map(len, lines), default=0)):
             points = [line[rank] for line in lines if line[rank:]]
             *outer, last = points[0]
@@ -37,21 +62,21 @@ def boundary_figure(lines: Sequence[Sequence[Answer]], path: str | Path | None) 
             axes.plot([point[last] for point in points], heights, "-o", c=BLUE, label="breakpoints")
             axes.set(xlabel=last, ylabel=outer[-1] if outer else "")
     if path:
-        files.write(path, image(axes, plot_format(path)))
+        write_figure(axes, path)
     return axes.figure
 
 
-def explanation_chart(title: str, answer: Answer) -> Chart:
-    with embedded(chart := Chart(title), "", fitted=True) as axes:
-        draw(axes, answer)
+def explanation_chart(title: str, answer: Explanation) -> Chart:
+    with chart_axes(chart := Chart(title), "", fitted=True) as axes:
+        _draw(axes, answer)
     return chart
 
 
-def draw(axes: Axes, answer: Answer) -> None:
+def _draw(axes: Axes, answer: Explanation) -> None:
     if "cells" in answer:
-        _map(axes, answer)
+        _decision_map(axes, answer)
     elif "lines" in answer:
-        _lines(axes, answer)
+        _search_lines(axes, answer)
     elif "margins" in answer:
         _margins(axes, answer["margins"])
     elif answer["question"] == "intuitiveness":
@@ -59,54 +84,56 @@ def draw(axes: Axes, answer: Answer) -> None:
     elif answer["question"] == "counterfactual":
         _moves(axes, answer)
     elif answer["question"] == "sensitivity":
-        _bars(axes, sorted(answer["features"], key=lambda f: -f["lower"]), "witnessed")
+        _brackets(axes, sorted(answer["features"], key=lambda f: -f["lower"]), "witnessed")
         radius = (
             f" when one feature changes by up to {answer['radius']:g}" if "radius" in answer else ""
         )
         axes.set_xlabel(f"change of the output{radius}")
     else:
         ranked = sorted(answer["features"], key=lambda f: (f["upper"] is None, f["upper"] or 0))
-        _bars(axes, ranked, "proven to be too little")
+        _brackets(axes, ranked, "proven to be too little")
         axes.set_xlabel(f"change before {answer['change']}")
 
 
-def _rows(axes: Axes, names: Sequence[str]) -> None:
+def _label_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.set_yticks(range(len(names)), [n if len(n) < 34 else f"{n[:31]}..." for n in names])
     axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
 
 
-def _bars(axes: Axes, features: Sequence[Answer], sure: str) -> None:
+def _brackets(axes: Axes, features: Sequence[Explanation], label: str) -> None:
     """Each bar is solid up to the lower end, and pale from there to the upper."""
     features = features[:MAX_ROWS]
     ends = [f["upper"] for f in features if f["upper"]] or [f["lower"] or 1 for f in features]
     far = 1.25 * max(ends)
     for row, feature in enumerate(features):
         lower, upper = feature["lower"], feature["upper"]
-        axes.barh(row, shown := min(lower, 0.85 * far), color=BLUE, label=sure)
+        axes.barh(row, shown := min(lower, 0.85 * far), color=BLUE, label=label)
         if feature["reason"]:
             open_ = (far if upper is None else upper) - shown
             axes.barh(row, open_, left=shown, color=BLUE, alpha=0.25, label="open")
         text = f" over {lower:.3g}" if upper is None else f" {upper:.3g}"
         axes.text(shown if upper is None else upper, row, text, va="center", fontsize=9)
     axes.set_xlim(0, far)
-    _rows(axes, [feature["name"] for feature in features])
+    _label_rows(axes, [feature["name"] for feature in features])
 
 
-def _moves(axes: Axes, answer: Answer) -> None:
+def _moves(axes: Axes, answer: Explanation) -> None:
+    """Draw how far a counterfactual moves each feature."""
     moves = sorted(answer["moves"].items(), key=lambda move: -abs(move[1]))[:MAX_ROWS]
     axes.barh(range(len(moves)), [by for _, by in moves], color=BLUE)
     axes.axvline(0, c=GREY, lw=0.8)
     axes.set_xlabel(f"nearest change at which {answer['change']}" if moves else "no change to show")
-    _rows(axes, [name for name, _ in moves])
+    _label_rows(axes, [name for name, _ in moves])
 
 
-def _colours(count: int) -> list[Any]:
+def _colours(count: int) -> list[ColorType]:
     if count > 2:
         return list(mpl.colormaps["viridis"](np.linspace(0.15, 1, count)))
     return ["#8fb4dc", "#f2c879"]
 
 
-def _map(axes: Axes, answer: Answer) -> None:
+def _decision_map(axes: Axes, answer: Explanation) -> None:
+    """Each cell is [left, right, bottom, top, region]; over one feature, [left, right, region]."""
     first, *second = answer["axes"]
     names = [region["name"] for region in answer["regions"]]
     shown = [
@@ -122,12 +149,14 @@ def _map(axes: Axes, answer: Answer) -> None:
     height = second[0]["at"] if second else 0.5
     axes.plot(first["at"], height, "o", c="white", mec="black", clip_on=False, label="the input")
     axes.set(xlabel=first["name"], xlim=first["range"])
-    axes.set(
-        **{"ylabel": second[0]["name"], "ylim": second[0]["range"]} if second else {"yticks": []}
-    )
+    if second:
+        axes.set(ylabel=second[0]["name"], ylim=second[0]["range"])
+    else:
+        axes.set(yticks=[])
 
 
-def _stretches(axes: Axes, answer: Answer) -> None:
+def _stretches(axes: Axes, answer: Explanation) -> None:
+    """Draw which action is taken along each feature's range."""
     features, names = answer["features"][:MAX_ROWS], answer["regions"]
     colours = dict(zip(names, _colours(len(names)), strict=False))
     for row, feature in enumerate(features):
@@ -140,11 +169,12 @@ def _stretches(axes: Axes, answer: Answer) -> None:
         for x, end, side in ((0.02, low, "left"), (0.98, high, "right")):
             axes.text(x, row, f"{end:.3g}", ha=side, va="center", size=9, backgroundcolor="white")
     axes.set(xlim=(0, 1), xticks=[], xlabel="each feature alone, over its range")
-    _rows(axes, [feature["name"] for feature in features])
+    _label_rows(axes, [feature["name"] for feature in features])
 
 
-def _lines(axes: Axes, answer: Answer) -> None:
-    """Each line is a row: at the value of the one other variable, or else in turn."""
+def _search_lines(axes: Axes, answer: Explanation) -> None:
+    """Draw the verdicts along the last variable. Each line's height is the value of the other
+    variable if there is just one, and otherwise its place in the list."""
     *outer, last = answer["variables"]
     lines = answer["lines"]
     heights = [line["values"][outer[0]] for line in lines] if len(outer) == 1 else range(len(lines))
@@ -170,12 +200,12 @@ def _lines(axes: Axes, answer: Answer) -> None:
     if len(outer) == 1:
         axes.set_ylabel(outer[0])
     else:
-        _rows(
+        _label_rows(
             axes, [", ".join(f"{n} = {v:g}" for n, v in line["values"].items()) for line in lines]
         )
 
 
-def _margins(axes: Axes, margins: Sequence[Answer]) -> None:
+def _margins(axes: Axes, margins: Sequence[Explanation]) -> None:
     """Each row has its own scale, from the least of its three numbers to the largest."""
     marks = (
         ("now", GREY, "now", 0.4),
@@ -191,4 +221,4 @@ def _margins(axes: Axes, margins: Sequence[Answer]) -> None:
                 axes.plot(x, row, "o", c=colour, label=label)
                 axes.text(x, row + offset, f"{margin[key]:.3g}", c=colour, ha="center", fontsize=9)
     axes.set(xlim=(-0.1, 1.1), xticks=[])
-    _rows(axes, [margin["label"] for margin in margins])
+    _label_rows(axes, [margin["label"] for margin in margins])

@@ -1,14 +1,13 @@
-"""Fills a page's template, so that all that users wrote stays text."""
+"""Loads a page's Jinja template, with autoescaping, so that what users wrote stays text."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jinja2
 
 
-def template(name: str, **filters: Callable[..., Any]) -> jinja2.Template:
+def template(name: str, **filters: Callable[..., object]) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("reqward.report"),
         autoescape=True,

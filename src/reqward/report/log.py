@@ -1,23 +1,22 @@
-"""Draws each requirement's margin along a log, from an outline whose size does not grow."""
+"""Draws each requirement's margin along a log, from an envelope whose size does not grow."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from reqward import files
-from reqward.explain.settings import plot_format
 from reqward.expr.numeric import Array
-from reqward.report.charts import BLUE, GREY, RED, drawn, image
+from reqward.files import JsonObject
+from reqward.report.charts import BLUE, GREY, MAX_PANELS, RED, add_legend, file_panels
 
-_POINTS, _MOST_PANELS = 2000, 16
+_POINTS = 2000  # of an envelope
 
 
 class Outline:
-    """The least and greatest of each series in each stretch of `width` rows, so that a violation
-    of one row in a million still shows."""
+    """Min-max decimation: the least and greatest of each series in each stretch of `width` rows,
+    so that a violation of one row in a million still shows. `low` and `high` are (stretch, series).
+    """
 
     def __init__(self, series: int) -> None:
         self.width, self.rows = 1, 0
@@ -37,17 +36,14 @@ class Outline:
             ends[points] = merge(ends[points], merge.reduceat(values, starts))
 
 
-def plot_log(result: dict[str, Any], outline: Outline, path: str | Path) -> None:
-    """Draw an answer of `monitor_log`. If they are many, the violated requirements come first."""
+def plot_log(result: JsonObject, envelope: Outline, path: str | Path) -> None:
+    """Draw an answer of `monitor_log`. Of too many requirements, the violated ones are kept."""
     shown = list(enumerate(result["requirements"]))
-    shown = sorted(sorted(shown, key=lambda r: not r[1]["first_violation"])[:_MOST_PANELS])
-    steps = np.arange(_POINTS) * outline.width
-    with drawn("", "", (7.5, 1 + 1.4 * len(shown))) as whole:
-        figure: Any = whole.get_figure()
-        whole.remove()
-        panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
+    shown = sorted(sorted(shown, key=lambda r: not r[1]["first_violation"])[:MAX_PANELS])
+    steps = np.arange(_POINTS) * envelope.width
+    with file_panels(path, len(shown), 1 + 1.4 * len(shown)) as (figure, panels):
         for axes, (series, requirement) in zip(panels, shown, strict=True):
-            low, high = outline.low[:, series], outline.high[:, series]
+            low, high = envelope.low[:, series], envelope.high[:, series]
             axes.plot(steps.repeat(2), np.ravel([low, high], "F"), c=BLUE, lw=0.9)
             axes.axhline(0, c=GREY, ls="--", lw=0.9, label="holds above this")
             if result["ended"] != "log":
@@ -55,7 +51,4 @@ def plot_log(result: dict[str, Any], outline: Outline, path: str | Path) -> None
             if place := requirement["first_violation"]:
                 axes.axvline(place["step"], c=RED, lw=1.1, label="first violation")
             axes.set(title=requirement["spec"][:80], ylabel="margin")
-        panels[-1].set_xlabel("steps")
-        entries = {line.get_label(): line for axes in panels for line in axes.lines[1:]}
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False)
-    files.write(path, image(panels[0], plot_format(path)))
+        add_legend(figure, (line for axes in panels for line in axes.lines[1:]))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
@@ -15,6 +15,7 @@ from reqward.evaluate.episode import ENDS
 from reqward.evidence.confidence import at_least, guarantee
 from reqward.evidence.run_folder import RECORDS, RunFolder
 from reqward.explain.bracket import rounded
+from reqward.files import JsonObject
 from reqward.report.charts import MAX_CHARTS, learning_curves, variable_chart
 from reqward.report.diagram import diagram
 from reqward.report.explanations import explanation_chart
@@ -26,14 +27,27 @@ from reqward.task.task import Task
 
 
 def write_report(out: str | Path) -> Path:
-    """Write report.html, one page that needs no network, in a run folder. Return its path."""
+    """Write a run's report.html, a single page that loads nothing from the internet.
+
+    Args:
+        out: A run folder whose training and evaluation have finished.
+
+    Returns:
+        The path of the page.
+
+    Example:
+        >>> import reqward
+        >>> _ = reqward.train_task("cartpole", out="run")
+        >>> reqward.write_report("run").name
+        'report.html'
+    """
     folder = RunFolder(out)
     with folder.locked() if folder.record("run").exists() else nullcontext():
         return fill_report(folder)
 
 
 def fill_report(folder: RunFolder) -> Path:
-    """As `write_report`, for whoever holds the folder."""
+    """As `write_report`, for a caller that holds the folder's lock."""
     if not all(folder.record(name).exists() for name in ("run", "training", "episodes")):
         begun = folder.record("run").exists()
         cause = "the run has not finished training." if begun else "this is not a run folder."
@@ -45,10 +59,11 @@ def fill_report(folder: RunFolder) -> Path:
 
 
 def report_page(stored: StoredRun, place: Path) -> str:
+    """Return the page's HTML. `place` is the run's folder, for an error to name."""
     task, records = stored.task, stored.records
     run, training, episodes = (records[name] for name in ("run", "training", "episodes"))
     result = records.get("result")
-    filters: dict[str, Any] = {
+    filters: dict[str, Callable[..., object]] = {
         "g": lambda x: f"{x:.6g}",
         "percent": lambda x: f"{100 * x:.1f}".removesuffix(".0") + "%",
         "rounded": rounded,
@@ -68,8 +83,9 @@ def report_page(stored: StoredRun, place: Path) -> str:
 
 
 def _figures(
-    task: Task, training: dict[str, Any], episodes: dict[str, Any], result: dict[str, Any]
-) -> dict[str, Any]:
+    task: Task, training: JsonObject, episodes: JsonObject, result: JsonObject
+) -> dict[str, object]:
+    """Return the template's charts, and its variables about the proof and the episodes."""
     proof, samples = result.get("proof"), episodes["samples"]
     failure = proof and proof["counterexample"]
     task = task.without_machine()  # its events have no limits to draw
@@ -77,7 +93,7 @@ def _figures(
     shown = [n for n in dict.fromkeys([*named, *task.variables]) if n in samples[0]["variables"]]
     shown = shown[:MAX_CHARTS]
     failing = [n for n in shown if failure and n in failure["variables"]]
-    climbed = training["algorithm"] != "auto" or len(training["curve"]) > 1
+    has_curve = training["algorithm"] != "auto" or len(training["curve"]) > 1
     return {
         "proof": proof,
         "ran_in": episodes["eval"]["environment"],
@@ -85,7 +101,7 @@ def _figures(
         "failure": failure,
         "starts": [start_chart(result["starts"])] if result.get("starts") else [],
         "has_tube": bool(result.get("tube")),
-        "curves": learning_curves(training, task.reward.method == "env") if climbed else [],
+        "curves": learning_curves(training, task.reward.method == "env") if has_curve else [],
         "runs": [variable_chart(task, n, samples, result.get("tube")) for n in shown],
         "failing_runs": [variable_chart(task, n, failure=failure) for n in failing],
         "response": (response := episodes.get("response")),
@@ -100,7 +116,7 @@ def _figures(
     }
 
 
-def _explanation(record: dict[str, Any]) -> dict[str, Any]:
+def _explanation(record: JsonObject) -> dict[str, object]:
     titles = {"importance": "Importance: shorter matters more", "boundary": "Decision map"}
     drawn = [
         explanation_chart(title, record[key]) for key, title in titles.items() if record.get(key)

@@ -3,34 +3,31 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from reqward import files
-from reqward.explain.settings import plot_format
-from reqward.report.charts import RED, Chart, drawn, embedded, image
+from reqward.files import JsonObject
+from reqward.report.charts import RED, Chart, chart_axes, file_axes
 
 _OPEN, _PROVEN = "#f6dfae", "#8fd0a6"
 _TITLE = "The start set"
 
 
-def start_chart(starts: dict[str, Any]) -> Chart:
-    with embedded(chart := Chart(_TITLE), starts["names"][0], fitted=True) as axes:
+def start_chart(starts: JsonObject) -> Chart:
+    with chart_axes(chart := Chart(_TITLE), starts["names"][0], fitted=True) as axes:
         _draw(axes, starts)
     return chart
 
 
-def plot_starts(starts: dict[str, Any], path: str | Path) -> None:
-    with drawn(_TITLE, starts["names"][0], (6.4, 4.4)) as axes:
+def plot_starts(starts: JsonObject, path: str | Path) -> None:
+    with file_axes(path, _TITLE, starts["names"][0]) as axes:
         _draw(axes, starts)
-    files.write(path, image(axes, plot_format(path)))
 
 
-def _draw(axes: Axes, starts: dict[str, Any]) -> None:
-    flat = len(starts["names"]) == 1
+def _draw(axes: Axes, starts: JsonObject) -> None:
+    one_axis = len(starts["names"]) == 1
     (left, right), (bottom, top) = [*starts["ranges"], [-1, 1]][:2]
     axes.imshow(
         np.transpose(starts["proven"]), LinearSegmentedColormap.from_list("", [_OPEN, _PROVEN]),
@@ -42,8 +39,8 @@ def _draw(axes: Axes, starts: dict[str, Any]) -> None:
     if starts["failing"]:
         x, y = np.array([[*point, 0][:2] for point in starts["failing"]]).T
         axes.plot(x, y, "x", c=RED, ms=4, clip_on=False, label="falsified")
-    axes.set(xlim=(left, right), ylim=(bottom, top), ylabel="" if flat else starts["names"][1])
-    if flat:
+    axes.set(xlim=(left, right), ylim=(bottom, top), ylabel="" if one_axis else starts["names"][1])
+    if one_axis:
         axes.set_yticks([])
     if starts["hidden"]:
         axes.set_title(

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 import matplotlib as mpl
 from matplotlib.ticker import EngFormatter
+from matplotlib.typing import ColorType
 
 from reqward import files
-from reqward.report.charts import Chart, embedded
-from reqward.report.findings import MEASURES, Row, by_task, findings, runs_of, with_interval
+from reqward.evidence.study_record import (
+    MEASURES,
+    FinishedRun,
+    LearningCurve,
+    Measure,
+    StudyRecord,
+    SummaryRow,
+)
+from reqward.report.charts import Chart, chart_axes
+from reqward.report.findings import by_task, findings, run_count, with_interval
 from reqward.report.html import template
 
-_RANGES = {"S+T": 1.0, "S+T+C": 1.0, "PAM": 1.75}
+_FINAL: tuple[Measure, ...] = ("S+T", "S+T+C")  # the measures whose final values are drawn
+_CURVES: dict[Measure, float] = {"S+T": 1.0, "PAM": 1.75}  # those with curves, and their maxima
+_MAX_LABEL = 20  # characters
 _DASHES = ("-", "--", "-.", ":")
 
 
-def write_study_report(study: dict[str, Any], text: str, path: Path) -> None:
+def write_study_report(study: StudyRecord, text: str, path: Path) -> None:
     """Write one page that needs no network. `text` is the study file."""
-    filters: dict[str, Any] = {"runs": runs_of, "with_interval": with_interval}
     sections = [
         {
             "task": task,
@@ -31,30 +40,30 @@ def write_study_report(study: dict[str, Any], text: str, path: Path) -> None:
         for task, rows in by_task(study).items()
     ]
     sections.sort(key=lambda section: section["task"] is not None)
-    page = template("study.html", **filters)
+    page = template("study.html", runs=run_count, with_interval=with_interval)
     files.write(path, page.render(study=study, sections=sections, measures=MEASURES, text=text))
 
 
-def _charts(study: dict[str, Any], task: str | None, rows: list[Row]) -> list[Chart]:
+def _charts(study: StudyRecord, task: str | None, rows: list[SummaryRow]) -> list[Chart]:
     runs = [r for r in study["runs"] if r["status"] == "finished" and task in (None, r["task"])]
-    charts = [_final(rows, runs, measure) for measure in ("S+T", "S+T+C")]
+    charts = [_final_chart(rows, runs, measure) for measure in _FINAL]
     curves = [curve for curve in study["curves"] if curve["task"] == task]
-    return charts + [_learning(rows, curves, measure) for measure in ("S+T", "PAM") if curves]
+    return charts + [_learning_chart(rows, curves, measure) for measure in _CURVES if curves]
 
 
-def _colour(position: int) -> Any:
+def _colour(position: int) -> ColorType:
     return mpl.colormaps["tab10"](position % 10)
 
 
 def _label(name: str) -> str:
     """Matplotlib leaves a label that begins with an underscore out of the legend."""
-    short = name if len(name) <= 20 else f"{name[:19]}…"
+    short = name if len(name) <= _MAX_LABEL else f"{name[: _MAX_LABEL - 1]}…"
     return f" {short}" if short.startswith("_") else short
 
 
-def _final(rows: list[Row], runs: list[Row], measure: str) -> Chart:
+def _final_chart(rows: list[SummaryRow], runs: list[FinishedRun], measure: Measure) -> Chart:
     chart = Chart(f"Final {measure}")
-    with embedded(chart, "interquartile mean, 95% interval, and each run", fitted=True) as axes:
+    with chart_axes(chart, "interquartile mean, 95% interval, and each run", fitted=True) as axes:
         for position, row in enumerate(rows):
             if not (figures := row[measure]):
                 axes.text(0, position, "failed", va="center")
@@ -70,17 +79,17 @@ def _final(rows: list[Row], runs: list[Row], measure: str) -> Chart:
     return chart
 
 
-def _learning(rows: list[Row], curves: list[Row], measure: str) -> Chart:
+def _learning_chart(rows: list[SummaryRow], curves: list[LearningCurve], measure: Measure) -> Chart:
     chart, methods = Chart(f"{measure} during training"), [row["method"] for row in rows]
-    with embedded(chart, "training steps", fitted=True) as axes:
+    with chart_axes(chart, "training steps", fitted=True) as axes:
         for curve in (curve for curve in curves if curve["measure"] == measure):
             position, label = methods.index(curve["method"]), _label(curve["method"])
             colour, dashes = _colour(position), _DASHES[position % len(_DASHES)]
             axes.plot(curve["steps"], curve["iqm"], f".{dashes}", c=colour, ms=3, label=label)
             if all(curve["intervals"]):
-                low, high = zip(*curve["intervals"], strict=True)
+                low, high = zip(*filter(None, curve["intervals"]), strict=True)
                 axes.fill_between(curve["steps"], low, high, color=colour, alpha=0.13, lw=0)
         axes.set_xlim(left=0)
-        axes.set_ylim(-0.04 * _RANGES[measure], 1.04 * _RANGES[measure])
+        axes.set_ylim(-0.04 * _CURVES[measure], 1.04 * _CURVES[measure])
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return chart

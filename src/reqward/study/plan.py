@@ -8,13 +8,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from reqward.errors import InputError, did_you_mean
 from reqward.evidence.certificate import digest
-from reqward.files import MEGABYTE, read_text
+from reqward.files import MEGABYTE, JsonObject, read_text
 from reqward.query.property import load_property
-from reqward.study.changes import layered
+from reqward.study.changes import apply_overrides
 from reqward.study.schema import Changes, StudyFile, TaskEntry, validate
 from reqward.symbolic.worlds import with_rules
 from reqward.task.document import Document, Key, read_document
@@ -23,7 +22,7 @@ from reqward.task.revise import revise
 from reqward.task.task import Task
 
 MAX_RUNS = 10_000
-_SHAPE = (
+_NOT_A_STUDY = (
     "a study file is a YAML mapping with tasks, methods and seeds.",
     "For example: {tasks: [cartpole], methods: [hprs, tltl], seeds: 5}",
 )
@@ -31,36 +30,39 @@ _BUNDLED = Path(__file__).parents[1] / "examples" / "studies"
 
 
 @dataclass(frozen=True)
-class Variant:
+class TaskVariant:
     """A task as one method trains on it, or is evaluated on it."""
 
     text: str
-    definition: dict[str, Any]  # all that decides a result, and no comment or layout
+    definition: JsonObject  # all that decides a result, and no comment or layout
 
 
 @dataclass(frozen=True)
-class Cell:
+class Experiment:
     """One method on one task, in plain values that can be sent to another machine."""
 
     task: str
     method: str
-    training: Variant
-    evaluation: Variant
+    training: TaskVariant
+    evaluation: TaskVariant
     steps: int
     episodes: int
     comfort: tuple[str, ...]  # the task's "encourage" specs
-    files: dict[str, str]  # that the task names, by their place in a run folder
-    lines: tuple[int, int]  # of the task and the method, in the study file
+    files: dict[str, str]  # the texts of its properties, by their path in a run folder
+    task_line: int  # in the study file
+    method_line: int
 
 
 @dataclass(frozen=True)
 class Study:
+    """A study file, read. Its runs are each experiment with each seed."""
+
     name: str
     file: str
     description: str
     text: str
     seeds: list[int]
-    cells: list[Cell]
+    cells: list[Experiment]  # task by task, and within a task method by method
 
 
 def bundled_studies() -> dict[str, Path]:
@@ -80,18 +82,18 @@ def load_study(source: str | Path) -> Study:
     study = validate(document)
     names = [entry.name or Path(entry.task).stem for entry in study.tasks]
     _check_lists(study, names, document)
-    cells = []
+    experiments = []
     for position, (entry, name) in enumerate(zip(study.tasks, names, strict=True)):
         with document.at("tasks", position):
             task = _find_task(entry, path.parent)
-        cells += _cells(study, document, position, name, with_rules(task))
-    return Study(path.stem, str(path), study.description, text, study.seeds, cells)
+        experiments += _experiments(study, document, position, name, with_rules(task))
+    return Study(path.stem, str(path), study.description, text, study.seeds, experiments)
 
 
 def _document(text: str, file: str) -> Document:
-    document = read_document(text, file, _SHAPE)
+    document = read_document(text, file, _NOT_A_STUDY)
     if not document.data or "specs" in document.data:
-        raise InputError(*_SHAPE, file)
+        raise InputError(*_NOT_A_STUDY, file)
     return document
 
 
@@ -122,9 +124,10 @@ def _find_task(entry: TaskEntry, folder: Path) -> Task:
     return load_task(_BUNDLED.parent / f"{entry.task}.yaml")
 
 
-def _cells(
+def _experiments(
     study: StudyFile, document: Document, position: int, name: str, task: Task
-) -> list[Cell]:
+) -> list[Experiment]:
+    """Return an experiment for each method, on the task at this `position` in the study."""
     place = ("tasks", position)
     steps = study.tasks[position].steps or study.steps or task.train.steps
     if not steps:
@@ -139,32 +142,47 @@ def _cells(
     task = revise(task, properties=list(files))
     original = read_document(task.text, task.file).data
 
-    def variant(data: dict[str, Any], method: str, line: int) -> Variant:
+    def variant(data: JsonObject, method: str, line: int) -> TaskVariant:
         keys = [key for key in Changes.model_fields if data.get(key) != original.get(key)]
         try:
             text = revise(task, **{key: data.get(key) for key in keys}).text
         except InputError as error:
             cause = f"{name}, {method}: {error.cause}"
             raise InputError(cause, error.fix, document.file, line) from None
-        return Variant(text, _definition(data, files))
+        return TaskVariant(text, _definition(data, files))
 
-    cells, episodes = [], study.episodes
+    experiments = []
     comfort = tuple(r.text for r in task.requirements if r.kind == "encourage")
     for number, method in enumerate(study.methods):
         places = [(), place, ("methods", number)]
-        data, final = layered(original, document, places, method.name, steps)
-        lines = document.line(*place), document.line("methods", number)
-        line = lines[0] if method.model_fields_set == {"name"} else lines[1]
+        data, final = apply_overrides(original, document, places, method.name, steps)
+        task_line, method_line = document.line(*place), document.line("methods", number)
+        # A method that is only a name cannot be the cause of an error.
+        line = task_line if method.model_fields_set == {"name"} else method_line
         training = variant(data, method.name, line)
         evaluation = variant(final, method.name, line) if final != data else training
-        cells.append(
-            Cell(name, method.name, training, evaluation, steps, episodes, comfort, files, lines)
+        experiments.append(
+            Experiment(
+                task=name,
+                method=method.name,
+                training=training,
+                evaluation=evaluation,
+                steps=steps,
+                episodes=study.episodes,
+                comfort=comfort,
+                files=files,
+                task_line=task_line,
+                method_line=method_line,
+            )
         )
-    return cells
+    return experiments
 
 
-def _definition(data: dict[str, Any], files: dict[str, str]) -> dict[str, Any]:
-    """Stored with each run and compared on resuming, so its form is part of the stored format."""
+def _definition(data: JsonObject, files: dict[str, str]) -> JsonObject:
+    """Return all of a task that decides a run's result, with the hashes of the files that it names.
+
+    It is stored with each run and compared on resuming, so its form is part of the stored format.
+    """
     task = {key: value for key, value in data.items() if key not in ("description", "prove")}
     task["start"] = (data.get("prove") or {}).get("start")
     task["plant"] = json.dumps(data.get("plant"))  # as text, since the order of its keys matters

@@ -22,10 +22,12 @@ MAX_ENTRIES, MAX_SEEDS, MAX_EPISODES = 64, 1000, 100_000
 
 
 def _short_for(key: str) -> BeforeValidator:
+    """Accept a string in place of a mapping that has only this key."""
     return BeforeValidator(lambda x: {key: x} if isinstance(x, str) else x)
 
 
-def _counted(value: Any) -> Any:
+def _seed_list(value: object) -> object:
+    """Accept a count n in place of the seeds 0 to n - 1."""
     if isinstance(value, list):
         return value
     if type(value) is not int or not 1 <= value <= MAX_SEEDS:
@@ -53,29 +55,33 @@ class Conditions(Section):
 
 
 class Changes(Conditions):
+    """Changes to any section that a study may vary."""
+
     reward: Annotated[RewardSection, _short_for("method")] | None = None
     train: TrainSection | None = None
     stack: Annotated[Count, Field(le=64)] | None = None
 
 
-class Layer(Changes):
+class Overrides(Changes):
+    """What the study, a task's entry and a method's entry may each give."""
+
     evaluation: Conditions | None = None
     """Further changes, for the final evaluation alone."""
 
 
-class TaskEntry(Layer):
+class TaskEntry(Overrides):
     task: str
     """A task file, relative to the study file, or the name of a bundled task."""
     name: _Name | None = None
     steps: Count | None = None
 
 
-class MethodEntry(Layer):
+class MethodEntry(Overrides):
     name: _Name
     """A reward method, or a label if `reward` gives the method."""
 
 
-class StudyFile(Layer):
+class StudyFile(Overrides):
     """A Reqward study."""
 
     version: Literal[1] = 1
@@ -83,7 +89,7 @@ class StudyFile(Layer):
     tasks: Annotated[list[Annotated[TaskEntry, _short_for("task")]], _Entries]
     methods: Annotated[list[Annotated[MethodEntry, _short_for("name")]], _Entries]
     seeds: Annotated[
-        list[_Seed], Field(min_length=1, max_length=MAX_SEEDS), BeforeValidator(_counted)
+        list[_Seed], Field(min_length=1, max_length=MAX_SEEDS), BeforeValidator(_seed_list)
     ]
     episodes: Annotated[Count, Field(le=MAX_EPISODES)] = 50
     steps: Count | None = None

@@ -1,4 +1,4 @@
-"""Sums a study's runs up: a row for each, statistics for each method, and what they do not show."""
+"""A study's record: a row for each run, statistics for each method, and notes on their limits."""
 
 from __future__ import annotations
 
@@ -6,43 +6,63 @@ from collections.abc import Iterator
 from math import comb
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
-from reqward.report.findings import MEASURES, Row
-from reqward.study.folder import Run, StudyFolder
-from reqward.study.plan import Cell, Study
+from reqward.evidence.study_record import (
+    MEASURES,
+    Estimate,
+    FailedRun,
+    FinishedRun,
+    LearningCurve,
+    Measure,
+    MethodComparison,
+    Scores,
+    StudyRecord,
+    SummaryRow,
+)
+from reqward.files import JsonObject
+from reqward.study.folder import StudyFolder, StudyRun
+from reqward.study.plan import Experiment, Study
 from reqward.study.pool import Failure
 from reqward.study.schema import Conditions
 from reqward.study.statistics import difference, estimate, interval, iqm
-from reqward.tables import write_csv
 
-ENOUGH_SEEDS = 10
+ENOUGH_SEEDS = 10  # with fewer, a note warns that the intervals are too narrow
+_CURVE_RESAMPLES = 1000  # for each point of a curve, whose band is only drawn
+_COMPARED: tuple[Measure, ...] = ("S+T", "S+T+C")
+
+_ByTask = list[list[FinishedRun]]  # one method's runs on each task: the bootstrap's strata
 
 
-def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) -> dict[str, Any]:
-    """Return the study's record. A task of None stands for all tasks together."""
-    runs, summary, curves = list[Row](), list[Row](), list[Row]()
-    finished: dict[str | None, dict[str, list[list[Row]]]] = {}  # by task and method, then task
-    for cell in study.cells:
-        members = [Run(cell, seed) for seed in study.seeds]
-        rows = [_row(run, folder, failures.get(run.place)) for run in members]
-        done = [row for row in rows if row["status"] == "finished"]
-        curves += _curves(cell, [row.pop("curve") for row in done])
-        runs += rows
-        finished.setdefault(cell.task, {})[cell.method] = [done]
-        comfort = {s: fmean(row["requirements"][s] for row in done) for s in cell.comfort if done}
-        head = {"task": cell.task, "method": cell.method, "steps": cell.steps}
-        summary.append(head | _statistics([done], len(rows)) | {"comfort": comfort})
+def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) -> StudyRecord:
+    """Return the record of a study whose runs have all finished, or are among the `failures`."""
+    runs: list[FinishedRun | FailedRun] = []
+    summary: list[SummaryRow] = []
+    curves: list[LearningCurve] = []
+    finished: dict[str | None, dict[str, _ByTask]] = {}  # by task, and then by method
+    for experiment in study.cells:
+        done, training_curves = [], []
+        for run in (StudyRun(experiment, seed) for seed in study.seeds):
+            if failure := failures.get(run.place):
+                runs.append(_failed_run(run, failure))
+                continue
+            training = folder.run(run).read("training") or {}
+            done.append(_finished_run(run, run.evaluation(folder.run(run)) or {}, training))
+            runs.append(done[-1])
+            training_curves.append(training["curve"])
+        curves += _learning_curves(experiment, training_curves)
+        finished.setdefault(experiment.task, {})[experiment.method] = [done]
+        row = _summary_row(experiment.task, experiment.method, [done], len(study.seeds))
+        row["steps"] = experiment.steps
+        for spec in experiment.comfort if done else ():
+            row["comfort"][spec] = fmean(run["requirements"][spec] for run in done)
+        summary.append(row)
     tasks, methods = list(finished), list(finished[study.cells[0].task])
     if len(tasks) > 1:
         finished[None] = {m: [finished[task][m][0] for task in tasks] for m in methods}
-        for method, strata in finished[None].items():
-            figures = _statistics(strata, len(tasks) * len(study.seeds))
-            summary.append(
-                {"task": None, "method": method, "steps": None, **figures, "comfort": {}}
-            )
+        planned = len(tasks) * len(study.seeds)
+        summary += [_summary_row(None, m, finished[None][m], planned) for m in methods]
     return {
         "name": study.name,
         "description": study.description,
@@ -57,44 +77,72 @@ def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) 
     }
 
 
-def _measures(result: dict[str, Any]) -> dict[str, float]:
-    return {**result["rates"], "PAM": result["score"]}
+def _scores(evaluation: JsonObject) -> Scores:
+    rates, pam = evaluation["rates"], evaluation["score"]
+    return {"S": rates["S"], "S+T": rates["S+T"], "S+T+C": rates["S+T+C"], "PAM": pam}
 
 
-def _row(run: Run, study: StudyFolder, failure: Failure | None) -> Row:
-    row = {"task": run.cell.task, "method": run.cell.method, "seed": run.seed}
-    row["folder"] = run.place.as_posix()
-    if failure:
-        return row | {"status": "failed", "cause": failure.cause, "traceback": failure.traceback}
-    folder = study.run(run)
-    result, training = run.evaluation(folder) or {}, folder.read("training") or {}
+def _failed_run(run: StudyRun, failure: Failure) -> FailedRun:
     return {
-        **row,
+        "task": run.experiment.task,
+        "method": run.experiment.method,
+        "seed": run.seed,
+        "folder": run.place.as_posix(),
+        "status": "failed",
+        "cause": failure.cause,
+        "traceback": failure.traceback,
+    }
+
+
+def _finished_run(run: StudyRun, evaluation: JsonObject, training: JsonObject) -> FinishedRun:
+    return {
+        "task": run.experiment.task,
+        "method": run.experiment.method,
+        "seed": run.seed,
+        "folder": run.place.as_posix(),
         "status": "finished",
-        **_measures(result),
-        **{key: result[key] for key in ("env_return", "requirements")},
-        **{key: training[key] for key in ("steps", "best_step", "seconds", "curve")},
+        **_scores(evaluation),
+        "env_return": evaluation["env_return"],
+        "requirements": evaluation["requirements"],
+        "steps": training["steps"],
+        "best_step": training["best_step"],
+        "seconds": training["seconds"],
         "resumed": training.get("resumed", False),
     }
 
 
-def _values(strata: list[list[Row]], measure: str) -> list[list[float]]:
-    return [[row[measure] for row in rows] for rows in strata]
+def _values(strata: _ByTask, measure: Measure) -> list[list[float]]:
+    return [[run[measure] for run in runs] for runs in strata]
 
 
-def _statistics(strata: list[list[Row]], planned: int) -> Row:
-    """A method with no finished run on some task has no figures: it would be judged on others."""
+def _summary_row(task: str | None, method: str, strata: _ByTask, planned: int) -> SummaryRow:
+    """A method with no finished run on one of the tasks gets no estimates, since they would cover
+    other tasks than those of its rivals."""
+
+    def of(measure: Measure) -> Estimate | None:
+        return estimate(_values(strata, measure)) if all(strata) else None
+
     count = sum(map(len, strata))
-    figures = {m: estimate(_values(strata, m)) if all(strata) else None for m in MEASURES}
-    return {"finished": count, "failed": planned - count, **figures}
+    return {
+        "task": task,
+        "method": method,
+        "steps": None,
+        "finished": count,
+        "failed": planned - count,
+        "S": of("S"),
+        "S+T": of("S+T"),
+        "S+T+C": of("S+T+C"),
+        "PAM": of("PAM"),
+        "comfort": {},
+    }
 
 
-def _comparisons(task: str | None, methods: dict[str, list[list[Row]]]) -> Iterator[Row]:
-    """Set the method with the greatest IQM against each other one."""
-    for measure in ("S+T", "S+T+C"):
-        values = {name: _values(rows, measure) for name, rows in methods.items() if all(rows)}
-        centres = {name: float(iqm(np.concatenate(values[name]))) for name in values}
-        ranked = sorted(centres, key=lambda name: -centres[name])
+def _comparisons(task: str | None, methods: dict[str, _ByTask]) -> Iterator[MethodComparison]:
+    """Compare the method with the greatest IQM with each other one."""
+    for measure in _COMPARED:
+        values = {name: _values(runs, measure) for name, runs in methods.items() if all(runs)}
+        iqms = {name: float(iqm(np.concatenate(values[name]))) for name in values}
+        ranked = sorted(iqms, key=lambda name: -iqms[name])
         for other in ranked[1:]:
             ends = difference(values[ranked[0]], values[other])
             yield {
@@ -102,90 +150,67 @@ def _comparisons(task: str | None, methods: dict[str, list[list[Row]]]) -> Itera
                 "measure": measure,
                 "leader": ranked[0],
                 "other": other,
-                "difference": centres[ranked[0]] - centres[other],
+                "difference": iqms[ranked[0]] - iqms[other],
                 "interval": ends,
                 "distinct": bool(ends and ends[0] > 0),
             }
 
 
-def _curves(cell: Cell, curves: list[list[Row]]) -> Iterator[Row]:
-    """A resumed run may have been evaluated at other steps, so all are read at one run's."""
+def _learning_curves(
+    experiment: Experiment, curves: list[list[JsonObject]]
+) -> Iterator[LearningCurve]:
+    """Combine the seeds' curves. A resumed run may have been evaluated at other steps, so all are
+    interpolated at the steps of the run with the most evaluations."""
     if not curves:
         return
     steps = [point["step"] for point in max(curves, key=len)]
     for measure in MEASURES:
-        columns = np.transpose(
+        by_step = np.transpose(  # (step, seed)
             [
-                np.interp(steps, [p["step"] for p in curve], [_measures(p)[measure] for p in curve])
+                np.interp(steps, [p["step"] for p in curve], [_scores(p)[measure] for p in curve])
                 for curve in curves
             ]
         )
         yield {
-            "task": cell.task,
-            "method": cell.method,
+            "task": experiment.task,
+            "method": experiment.method,
             "measure": measure,
             "steps": steps,
-            "iqm": iqm(columns).tolist(),
-            "intervals": [interval([column], 1000) for column in columns],
+            "iqm": iqm(by_step).tolist(),
+            "intervals": [interval([values], _CURVE_RESAMPLES) for values in by_step],
         }
 
 
-def _notes(study: Study, runs: list[Row], summary: list[Row]) -> Iterator[str]:
-    if failed := sum(row["status"] == "failed" for row in runs):
+def _notes(
+    study: Study, runs: list[FinishedRun | FailedRun], summary: list[SummaryRow]
+) -> Iterator[str]:
+    if failed := sum(run["status"] == "failed" for run in runs):
         yield (
             f"{failed} of {len(runs)} runs failed, and are left out of every figure. That flatters "
             "a method whose bad runs are the ones that fail."
         )
-    seeds = min((row["finished"] for row in summary if row["finished"]), default=ENOUGH_SEEDS)
-    if seeds == 1:
+    if any(row["finished"] == 1 for row in summary):
         yield "One seed shows no spread: such a row has no interval, and cannot be ranked."
     seeds = min((row["finished"] for row in summary if row["finished"] > 1), default=ENOUGH_SEEDS)
     if seeds < ENOUGH_SEEDS and len(study.seeds) > 1:
+        # Of the C(2n, n) orders of two methods' n runs each, two have one method wholly ahead.
         yield (
             f"With {seeds} seeds the intervals are too narrow, and every lead is tentative: use "
             f"{ENOUGH_SEEDS} or more. Of two equal methods, one beats the other in all its runs "
             f"by chance about 1 time in {comb(2 * seeds, seeds) // 2:,}."
         )
-    ends = (row["S+T"]["interval"] for row in summary if row["S+T"])
-    if any(pair and pair[0] == pair[1] for pair in ends):
+    intervals = (row["S+T"]["interval"] for row in summary if row["S+T"])
+    if any(ends and ends[0] == ends[1] for ends in intervals):
         yield "An interval of no width says that these seeds agreed, not that all seeds would."
-    if resumed := sum(row.get("resumed", False) for row in runs):
+    if resumed := sum(run["resumed"] for run in runs if run["status"] == "finished"):
         yield (
             f"{resumed} run(s) went on from a checkpoint, and differ from an unbroken run of "
             "the same seed."
         )
-    conditions: dict[str, list[list[Any]]] = {}
-    for cell in study.cells:
-        given = [cell.evaluation.definition.get(key) for key in Conditions.model_fields]
-        conditions.setdefault(cell.task, []).append(given)
+    conditions: dict[str, list[list[object]]] = {}
+    for experiment in study.cells:
+        given = [experiment.evaluation.definition.get(key) for key in Conditions.model_fields]
+        conditions.setdefault(experiment.task, []).append(given)
     for task, (first, *others) in conditions.items():
         if any(other != first for other in others):
             yield f"The methods of {task} were evaluated under different conditions."
-
-
-def write_tables(record: dict[str, Any], folder: Path) -> None:
-    """Write results.csv, summary.csv and curves.csv. What is unknown is an empty cell."""
-    keys = ["task", "method", "seed", "status", *MEASURES, "env_return", "steps", "best_step"]
-    keys += ["seconds", "resumed", "folder", "cause"]
-    specs = list(dict.fromkeys(s for run in record["runs"] for s in run.get("requirements", ())))
-    rows: list[list[Any]] = [
-        [*map(run.get, keys), *map(run.get("requirements", {}).get, specs)]
-        for run in record["runs"]
-    ]
-    write_csv(folder / "results.csv", [*keys, *specs], rows)
-    keys, rows = ["task", "method", "finished", "failed"], []
-    for row in record["summary"]:
-        head = [row[key] for key in keys]
-        for measure in MEASURES:
-            figures = row[measure] or {}
-            ends = figures.get("interval") or [None, None]
-            rows.append([*head, measure, figures.get("mean"), figures.get("iqm"), *ends])
-        rows += [[*head, spec, share, None, None, None] for spec, share in row["comfort"].items()]
-    write_csv(folder / "summary.csv", [*keys, "measure", "mean", "iqm", "low", "high"], rows)
-    keys = ["task", "method", "measure"]
-    rows = [
-        [*map(curve.get, keys), step, value, *(ends or [None, None])]
-        for curve in record["curves"]
-        for step, value, ends in zip(curve["steps"], curve["iqm"], curve["intervals"], strict=True)
-    ]
-    write_csv(folder / "curves.csv", [*keys, "step", "iqm", "low", "high"], rows)
