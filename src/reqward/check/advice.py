@@ -10,7 +10,8 @@ from reqward.task.assumptions import moment
 from reqward.task.task import Task
 
 AT_THE_START = 'Widen the limit, narrow the starts, or add "during [first, last]".'
-_NEAR, _MOSTLY = 0.02, 0.8  # of an action's range; of a run's steps
+_NEAR_LIMIT = 0.02  # the share of its range within which an action counts as saturated
+_MOSTLY = 0.8  # the share of a run's steps from which saturation is worth a mention
 
 
 def action_ranges(plant: Plant) -> dict[str, Range]:
@@ -50,7 +51,8 @@ def advice(task: Task, trace: Trace) -> str:
         taken = np.reshape(trace.actions, (len(trace.actions), -1)).T
         for values, (name, ends) in zip(taken, action_ranges(task.plant).items(), strict=True):
             for end in ends:
-                if (share := np.mean(np.abs(values - end) <= _NEAR * np.ptp(ends))) >= _MOSTLY:
+                saturated = np.abs(values - end) <= _NEAR_LIMIT * np.ptp(ends)
+                if (share := np.mean(saturated)) >= _MOSTLY:
                     said += f"{name} is at its limit of {end:g} for {share:.0%} of this run. "
     return (
         f"{said}If some controller could meet it from there, try another --seed, more --steps "

@@ -23,13 +23,21 @@ from reqward.task.timing import claimed, has_history
 from reqward.wrappers.factory import named_env, to_actions
 from reqward.wrappers.starts import FromStartSet
 
-_RESOLVED = 4  # times the rounding: if no step of a state is larger, none can be judged
+_RESOLVED = 4  # a state can be compared only if some step changes it by this many roundings
 _TINY = float(np.finfo(np.float32).tiny)
-_SAMPLES, _BISECTIONS = 1500, 10
+_SAMPLES = 1500  # transitions along episodes, and as many again from states drawn anywhere
+_USUAL_HORIZON = 200  # for a task that has none
+_ACTION_ODDS = [0.6, 0.15, 0.25]  # of a random action inside its range, at an end, and up to:
+_OVERDRIVE = 4  # times as far from the middle, which shows whether the two clip alike
+_BEYOND_RANGE = 1.05  # states are drawn up to this factor on a variable's min and max
+_EDGES = 40  # ends of an episode whose boundary is located, each by this many halvings:
+_BISECTIONS = 10
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """On how many transitions the plant was compared, and how it differed."""
+
     transitions: int
     mismatches: list[str]
 
@@ -70,6 +78,8 @@ def compare(task: Task, policy: Policy | None = None) -> Comparison:
 
 
 class _Sampler:
+    """Steps the environment, and records its transitions."""
+
     def __init__(self, task: Task, env: gym.Env[Any, Any]) -> None:
         assert task.plant
         self.task, self.plant, self.env = task, task.plant, env
@@ -117,7 +127,7 @@ class _Sampler:
             return int(self.rng.integers(len(self.plant.choices)))
         low, high = (np.nan_to_num(end, neginf=-1, posinf=1) for end in (space.low, space.high))
         share = self.rng.uniform(-1, 1, space.shape)
-        share = self.rng.choice([share, np.sign(share), 4 * share], p=[0.6, 0.15, 0.25])
+        share = self.rng.choice([share, np.sign(share), _OVERDRIVE * share], p=_ACTION_ODDS)
         return ((low + high) / 2 + share * (high - low) / 2).astype(space.dtype)
 
     def _step(self, state: Array, action: Any) -> _Transition:
@@ -133,7 +143,8 @@ class _Sampler:
         )
 
     def along_episodes(self, policy: Policy | None) -> Iterator[_Transition]:
-        horizon, taken, seed, nominal = self.task.horizon or 200, 0, 0, self.plant.nominal
+        horizon, nominal = self.task.horizon or _USUAL_HORIZON, self.plant.nominal
+        taken = seed = 0
         while taken < _SAMPLES:
             obs, seed = self.env.reset(seed=seed)[0], seed + 1
             state, action = self._state(obs), self._action()
@@ -142,7 +153,7 @@ class _Sampler:
             self._episode.start(
                 None, np.zeros(np.shape(action)), {}, None, np.append(state, nominal)
             )
-            seen, steps = [self._fed(obs := self._flat(obs))] * self.task.stack, []
+            seen, steps = [self._network_input(obs := self._flat(obs))] * self.task.stack, []
             for _ in range(horizon if policy else min(horizon, _SAMPLES)):
                 if policy:
                     [action] = to_actions(self.env.action_space, policy.run(np.hstack(seen)))
@@ -154,7 +165,7 @@ class _Sampler:
                 if policy:
                     self._episode.step(None, step.action, {}, None, np.append(step.after, nominal))
                 state, obs, taken = step.after, step.obs, taken + 1
-                seen = [*seen[1:], self._fed(obs)]
+                seen = [*seen[1:], self._network_input(obs)]
                 over = (
                     step.ended
                     or (policy and self._episode.decided)
@@ -163,12 +174,12 @@ class _Sampler:
                 if over or self.decided(step.state, step.action, state):
                     break
             if policy:
-                self._judge(steps)
+                self._note_failures(steps)
 
-    def _fed(self, obs: Array) -> Array:
+    def _network_input(self, obs: Array) -> Array:
         return np.append(obs, [*self._memory.values, *self._episode.features])
 
-    def _judge(self, steps: list[_Transition]) -> None:
+    def _note_failures(self, steps: list[_Transition]) -> None:
         """Note a requirement that an episode from the start set breaks."""
         monitor, start = self._episode, steps[0].state
         low, high = np.array(self.task.start_box())[: len(start)].T
@@ -192,18 +203,19 @@ class _Sampler:
         low, high = low - (high - low) / 4, high + (high - low) / 4
         for axis, identifier in enumerate(self.plant.state):
             if variable := self.task.variables.get(identifier):
-                low[axis] = min(low[axis], 1.05 * (variable.low or 0))
-                high[axis] = max(high[axis], 1.05 * (variable.high or 0))
+                low[axis] = min(low[axis], _BEYOND_RANGE * (variable.low or 0))
+                high[axis] = max(high[axis], _BEYOND_RANGE * (variable.high or 0))
         states = self.rng.uniform(low, high, (_SAMPLES, len(low)))
         steps = [self._from(s, self._action()) for s in states if not self.decided(s)]
         if any(r.is_target for r in self.task.requirements):
             # Even a sliver in which only the environment ends an episode can cost the target.
             going = next((step for step in seen if not step.ended), None)
-            ended = [step for step in steps + seen if step.ended][:40]
+            ended = [step for step in steps + seen if step.ended][:_EDGES]
             steps += [self._edge(going, step) for step in ended if going]
         return steps
 
     def _edge(self, going: _Transition, ended: _Transition) -> _Transition:
+        """Bisect between two states for the one nearest `going` at which the episode ends."""
         inside = going.state
         for _ in range(_BISECTIONS):
             step = self._from((inside + ended.state) / 2, ended.action)
@@ -212,7 +224,10 @@ class _Sampler:
 
 
 def _dynamics(task: Task, steps: list[_Transition], excited: bool) -> Iterator[str]:
-    """Unless the steps are `excited` by random actions, it is no fault that all are small."""
+    """Describe each state and observation that falls outside the plant's enclosure of it.
+
+    `excited` says that the actions were random. Only then is a state that hardly moves a fault.
+    """
     plant = task.plant
     assert plant
     states, actions, afters, observations = (

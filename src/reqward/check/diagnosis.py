@@ -23,13 +23,19 @@ from reqward.verify.loop.feasible import find_impossible
 from reqward.verify.loop.prove import obstacle
 from reqward.wrappers.factory import task_env
 
-_STARTS, _FIRST_STEPS, _WANDER, _SEARCH = 30, 10, 1000, 5000
-_OFTEN, _MOSTLY = 0.05, 0.9
+_STARTS = 30  # resets that are tried
+_FIRST_STEPS = 10  # random steps after each, in which a score should move
+_WANDER = 1000  # random steps on which the ranges are checked
+_SEARCH = 5000  # steps of the search for a success and its rivals
+_OFTEN = 0.05  # the share of states outside a range that earns a warning
+_MOSTLY = 0.9  # the share of starts with a flat score that earns one
 _CLEARLY = 0.05  # the share by which one return must exceed another
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One warning of `check`: what was seen, and the likely fix."""
+
     kind: str  # range, flat, reset, crash, loitering, machine or impossible
     evidence: str
     fix: str
@@ -163,7 +169,7 @@ def _out_of_range(task: Task, names: list[str], trials: list[Trial]) -> Iterator
                 f"{name} leaves its range [{low:g}, {high:g}] in {share:.0%} of {len(values):,} "
                 f"states under random actions, spanning {values.min():.4g} to {values.max():.4g}; "
                 "out there its score may not tell better from worse.",
-                "Widen its min and max, or leave them out to have them sampled.",
+                "Widen the range (a variable's min and max), or leave it out to have it sampled.",
             )
 
 

@@ -20,18 +20,29 @@ from reqward.wrappers.given import check_observations, numeric_keys
 from reqward.wrappers.ranges import sample_ranges
 
 MAX_VARIABLES = 40  # of each of obs, info and action
-_STEPS, _IMAGE_AXES = 1000, 3
-Entries = dict[str, dict[str, Any]]
+_STEPS = 1000  # at most, of the episode whose info is read
+_IMAGE_AXES = 3
+_USUAL_HORIZON = 200  # for an environment with no time limit
+Entries = dict[str, dict[str, str | int]]  # the `variables` section of a task
 
 
 def draft_task(env_id: str, *, progress: Progress = silent) -> str:
     """Return the text of a task that runs, with ranges from random episodes of `env_id`.
 
     Its specs are placeholders, since only the user knows what is required.
+
+    Args:
+        env_id: A registered Gymnasium id, or `module:id`.
+        progress: Called with a stage's name, the work done and the work in all.
+
+    Example:
+        >>> import reqward
+        >>> reqward.draft_task("Pendulum-v1").splitlines()[:3]
+        ['version: 1', 'env: "Pendulum-v1"', 'horizon: 200']
     """
     progress("making the environment", 0, 0)
     with make_gym(env_id) as given:
-        horizon = (given.spec and given.spec.max_episode_steps) or 200
+        horizon = (given.spec and given.spec.max_episode_steps) or _USUAL_HORIZON
         env, wrappers = _numeric(given)
         check_observations(env.observation_space)
         variables = _observed(env.observation_space) | _reported(env, horizon, progress)

@@ -23,12 +23,14 @@ from reqward.verify.loop.survey import survey
 from reqward.verify.network.properties import verify_property
 from reqward.wrappers.factory import named_env, task_env
 
-_SURVEY_SECONDS = 6.0
+_SURVEY_SECONDS = 6.0  # for the map of starts that goes with a counterexample
 
 
 def contradiction(task: Task, measured: Mapping[str, Any]) -> str:
-    """Return how an evaluation speaks against the verdict "proven", or "" if it does not: by
-    breaking any `ensure`, or from the start set a target that a plant's proof claims."""
+    """Return how an evaluation contradicts the verdict "proven", or "" if it does not.
+
+    It does if an episode breaks an `ensure`, or begins in the start set and misses the target.
+    """
     plant, place = task.plant, measured["environment"]
     from_start_set = plant and task.start and (plant.env_state or place == THE_PLANT)
     claims = [
@@ -44,7 +46,7 @@ def contradiction(task: Task, measured: Mapping[str, Any]) -> str:
 
 
 def beside(task: Task, proof: Proof, measured: Mapping[str, Any]) -> Proof:
-    """Return the verdict that can stand beside an evaluation."""
+    """Return the proof, withdrawn to "unknown" if the evaluation `measured` contradicts it."""
     if proof.verdict != "proven" or not (against := contradiction(task, measured)):
         return proof
     if "start" in proof.assumptions:
@@ -73,7 +75,8 @@ class Prover:
         return not self.obstacle if self.closed_loop else self.has_claim
 
     def prove(self, policy: Policy, timeout: float | None = None, thorough: bool = True) -> Proof:
-        """Unless `thorough`, try all time only if the task demands it."""
+        """Prove the specs, then each property. With `thorough`, also try to extend the proof
+        beyond the horizon where the task does not demand it."""
         task, started, timeout = self.task, time.monotonic(), timeout or self.task.timeout
         if not self.has_claim:
             return undecided(task, self.obstacle)
@@ -103,7 +106,7 @@ class Prover:
         )
 
     def finish(self, policy: Policy, proof: Proof) -> Proof:
-        """Add to a proof that was not `thorough` what a thorough one has more."""
+        """Complete a quick proof from training: extend it to all time, or retry it in full."""
         if proof.verdict != "proven":
             return self.prove(policy)
         if not self.closed_loop:
@@ -119,7 +122,9 @@ class Prover:
             return proof
         return replace(proof, starts=survey(self.task, policy, _SURVEY_SECONDS, trace))
 
-    def _certificate(self, policy: Policy, proof: Proof, properties: list[Any]) -> dict[str, Any]:
+    def _certificate(
+        self, policy: Policy, proof: Proof, properties: list[dict[str, Any] | None]
+    ) -> dict[str, Any]:
         return {
             "kind": "task",
             "network": policy.entry(),
@@ -134,9 +139,8 @@ class Prover:
             measured = [RequirementVerdict(r.text, "measured") for r in task.requirements]
             left_out = any(r.kind != "encourage" for r in task.requirements)
             reason = f"the specs are measured only, and no part of this verdict: {self.obstacle}"
-            return Proof(
-                "proven", measured, reason * left_out, assumptions={"network_sha256": policy.sha256}
-            )
+            assumptions = {"network_sha256": policy.sha256}
+            return Proof("proven", measured, reason if left_out else "", assumptions=assumptions)
         if self.obstacle:
             return undecided(task, self.obstacle)
         proof = self._replayed(prove_loop(task, policy, timeout, thorough), policy)

@@ -1,4 +1,4 @@
-"""Finds proofs that lean on an action beyond the range that the plant declares for it.
+"""Finds proofs that rest on an action beyond the range that the plant declares for it.
 
 A given network's outputs are applied as they are. A real actuator with that range would saturate.
 """

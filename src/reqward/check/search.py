@@ -21,7 +21,7 @@ _LIVE = "its episodes would move real robots"
 
 @dataclass(frozen=True)
 class Search:
-    """With no limit on the `episodes`, it goes on until the time is up."""
+    """The options of a search. If `episodes` is None, it goes on until the time is up."""
 
     episodes: int | None
     seed: int
@@ -101,7 +101,7 @@ def _not_found(task: Task, finding: Finding) -> str:
             "Have reset call super().reset(seed=seed), draw only from self.np_random, and keep "
             "nothing from one episode to the next"
         )
-    left_out = "the specs are no part of this verdict: " * bool(task.properties)
+    left_out = "the specs are no part of this verdict: " if task.properties else ""
     return (
         f"{left_out}no failure was found in {finding.effort.episodes:,} episodes, which does not "
         f'show that there is none. "reqward eval" bounds their rate; {obstacle(task)}'

@@ -25,6 +25,8 @@ _DECREASING = {"ensure": 1.0, "achieve": 0.5, "conquer": 0.5, "encourage": 0.25}
 
 @dataclass(frozen=True)
 class Settings:
+    """A reward's method, with its options."""
+
     method: str
     gamma: float | None = None  # the learner's discount, for the invariant form of a potential
     comfort: bool = True  # whether "encourage" counts
@@ -34,7 +36,8 @@ class Settings:
 
 
 class Reward:
-    """Pays from the values of its own `trees`, which are floats or arrays."""
+    """A reward method. The monitor evaluates its `trees` in each state, and hands their values to
+    `begin` and `pay`: floats for one environment, and arrays for a vector of them."""
 
     scores_the_end = False
 
@@ -45,7 +48,7 @@ class Reward:
         raise NotImplementedError
 
     def begin(self, values: tuple[Any, ...], members: Any = None) -> None:
-        """Note the start state of an episode, or of those of some `members`."""
+        """Note the start state of an episode. In a vector, `members` masks those that begin."""
 
     def pay(self, values: tuple[Any, ...], terminated: Any, done: Any) -> Any:
         raise NotImplementedError
