@@ -29,31 +29,35 @@ plugins:
             merge_init_into_class: true
 nav:
   - Start in five minutes: index.md
-  - What a proof means: proofs.md
-  - How to:
-      - Prove a controller for your plant: tutorial.md
+  - From equations to C:
+      - Tutorial: tutorial.md
       - Write a datasheet's requirements: datasheet.md
+      - What a proof means: proofs.md
+      - Review a proof: review.md
+      - The C code: c.md
+      - From logs to a microcontroller: hardware.md
+      - Fit a plant to logs: fit.md
+  - Reinforcement learning:
       - Use your own environment and model: own-environment.md
-      - Test a policy that has no plant: testing.md
       - Choose a reward: rewards.md
+      - Training and repair: training.md
+      - Test a policy that has no plant: testing.md
       - Compare rewards in a study: studies.md
       - Learn a task in stages: machines.md
       - Train a team of robots: symbolic.md
-      - Train and repair until proven: training.md
+  - Networks:
       - Verify a network: verify.md
-      - Which networks are read: networks.md
-      - VNN-LIB and VNN-COMP: vnnlib.md
       - Explain a policy: explain.md
-      - Review a proof: review.md
-      - From logs to a microcontroller: hardware.md
-      - Fit a plant to logs: fit.md
-      - Run on a robot: runtime.md
-      - Run on ROS 2: ros.md
+      - Which networks are read: networks.md
+      - DRLP: drlp.md
+      - VNN-LIB and VNN-COMP: vnnlib.md
+  - On a robot:
+      - The Python runtime: runtime.md
+      - ROS 2: ros.md
       - Score a log or a bag: logs.md
   - Reference:
+      - Glossary: glossary.md
       - Task files: tasks.md
-      - The C code: c.md
-      - DRLP: drlp.md
       - Commands: usage.md
       - Python: api.md
       - Limits and recovery: limits.md
@@ -61,6 +65,8 @@ nav:
       - Driving: driving.md
       - Planning environments: planning.md
       - Benchmarks: benchmarks.md
+  - Development:
+      - Contributing: contributing.md
       - Architecture: architecture.md
   - Moving from:
       - auto-shaping: from-auto-shaping.md

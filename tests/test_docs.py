@@ -1,4 +1,7 @@
-"""Runs the manual: its titled blocks are files, and its commands and programs must succeed."""
+"""Runs the manual: its titled blocks are files, and its commands and programs must succeed.
+
+In a `console` block, the lines after a command are what it prints, and `...` stands for any lines.
+"""
 
 import re
 import shlex
@@ -12,7 +15,8 @@ import reqward
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
-
+COMMAND = re.compile(r"^\$ (.+)\n((?:[^$].*\n)*)", re.MULTILINE)
+VARYING = re.compile(r"(?<=, in )[\d.]+(?= s)|(?<=holds from step )\d+")  # by load and processor
 
 # These pages build on each other's files; every other page stands alone.
 CHAINED = ["index", "explain", "proofs", "tasks", "training", "tutorial", "usage", "verify"]
@@ -23,6 +27,18 @@ GROUPS |= {
     for page in PAGES
     if page.stem not in CHAINED and BLOCK.search(page.read_text())
 }
+
+
+def run(command, folder):
+    program, *arguments = shlex.split(command)
+    if program == "reqward":
+        return cli(*arguments, cwd=folder)
+    return subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True)
+
+
+def is_printed(shown, printed):
+    parts = map(re.escape, VARYING.sub("N", shown).split("...\n"))
+    return re.fullmatch("(?:.*\n)*".join(parts), VARYING.sub("N", printed)) is not None
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -37,9 +53,11 @@ def test_every_example_runs(group, tmp_path):
         if kind == "python":
             subprocess.run([sys.executable, "-c", text], cwd=tmp_path, check=True)
             continue
-        for line in text.splitlines():
-            done = cli(*shlex.split(line.removeprefix("$ reqward ")), cwd=tmp_path)
-            assert done.returncode == 0, (line, done.stdout, done.stderr)
+        assert (kind, text[:2]) == ("console", "$ "), text
+        for command, shown in COMMAND.findall(text):
+            done = run(command, tmp_path)
+            assert done.returncode == 0, (command, done.stdout, done.stderr)
+            assert not shown or is_printed(shown, done.stdout), (command, done.stdout)
 
 
 def test_links_lead_somewhere_and_the_public_names_are_covered():
@@ -48,3 +66,16 @@ def test_links_lead_somewhere_and_the_public_names_are_covered():
             assert (page.parent / target).exists(), (page, target)
     api = (ROOT / "docs" / "api.md").read_text()
     assert sorted(re.findall(r"^::: reqward\.(\w+)$", api, re.MULTILINE)) == reqward.__all__
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_the_modules_and_files_that_a_page_names_exist(page):
+    text, source = (ROOT / "docs" / page).read_text(), ROOT / "src" / "reqward"
+    packages = {path.stem for path in source.iterdir()}
+    modules = re.findall(r"`([a-z]\w*(?:\.\w+)+)`", text)
+    paths = [source / name.replace(".", "/") for name in modules if name.split(".")[0] in packages]
+    missing = [path for path in paths if not (path.is_dir() or path.with_suffix(".py").exists())]
+    for name in re.findall(r"`([\w/]+\.(?:py|c))`", text):
+        if not ((ROOT if name.startswith("tests/") else source) / name).exists():
+            missing.append(name)
+    assert missing == []
