@@ -11,7 +11,7 @@ from support import ACTIVATIONS, drlp, random_policy, vnnlib
 from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
 from reqward.verify.network.graph import graph_of
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.replay import Replayer
 from reqward.verify.network.workspace import Workspace
 
 exactly = np.frompyfunc(Fraction, 1, 1)
@@ -114,7 +114,7 @@ def test_many_inputs_with_a_constraint_between_them(seed, tmp_path, monkeypatch)
     prop = drlp("-1 <= x[0] <= 1\nx[0][0] <= x[0][1]\n@Exp\ny[0] >= limit")
     for gap, verdict in ((-1e-4, "proven"), (1e-4, "falsified")):
         assert checked(net, prop, tmp_path, variables={"limit": least + gap}).verdict == verdict
-    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     assert (
         verify_network(net, prop, variables={"limit": least + 1e-4}, timeout=1).verdict == "unknown"
     )
@@ -134,7 +134,7 @@ def test_bounds_alone_never_exclude_a_sampled_output(activation, seed, monkeypat
         ).verdict
         == "proven"
     )
-    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     for certificate in (None, tmp_path / "never.json"):
         answer = verify_network(
             net,
@@ -163,14 +163,14 @@ def test_every_neuron_and_its_lines_enclose_the_samples(activation, seed):
     )
     bounds = space.by_layer(space.bounds(space.stack[0]))[1:]
     lines, scales = (
-        space.by_layer(space.table.target("lines").reshape(-1, 4).T)[1:],
+        space.by_layer(space.table.target("relaxation").reshape(-1, 4).T)[1:],
         space.by_layer(space.scale)[1:],
     )
     for layer, z, (least, most), (a, b, c, d), scale in zip(
         net.layers, net.sums(x), bounds, lines, scales, strict=True
     ):
         assert np.all((least <= z) & (z <= most))
-        margin = space.margin * scale  # what each use of a line is charged
+        margin = space.roundoff * scale  # what each use of a line is charged
         assert np.all(
             (a * z + b - margin <= layer.activation(z))
             & (layer.activation(z) <= c * z + d + margin)

@@ -11,7 +11,7 @@ from reqward.audit.region import Region as AuditedRegion
 from reqward.evidence.pieces import LEAF
 from reqward.verify.loop import split
 from reqward.verify.loop.region import Region, Returning
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.replay import Replayer
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -31,7 +31,7 @@ def test_the_first_depth_that_fails_is_found(pre, exp, depth):
 
 
 def test_a_step_that_is_undecided_is_no_proof(monkeypatch):
-    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     counting = drlp("x[0] == 0\nfor i in range(k-1):\n x[i+1] == x[i] + 1\n@Exp\ny <= 3.5")
     answer = verify_network(linear_policy(1), counting, depth=1, timeout=5)
     assert answer.verdict == "unknown"

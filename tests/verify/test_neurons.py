@@ -10,10 +10,10 @@ from verify.test_exact import checked, cut, regions
 
 from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
-from reqward.verify.network import neurons
-from reqward.verify.network.boxes import Boxes
+from reqward.verify.network import neuron_splitting
 from reqward.verify.network.graph import graph_of
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.input_splitting import InputSplitting
+from reqward.verify.network.replay import Replayer
 from reqward.verify.network.solve import Search
 from reqward.verify.network.workspace import Workspace
 
@@ -26,12 +26,12 @@ BENT = sorted(set(ACTIVATIONS) - {"linear"})
 def branching_alone(monkeypatch):
     """No box is halved, and trees are given up for new bounds after little work."""
     monkeypatch.setattr(Search, "_pace", lambda _: (-1, np.inf))
-    monkeypatch.setattr(neurons, "FULL_SLICE", 400_000)
+    monkeypatch.setattr(neuron_splitting, "FULL_SLICE", 400_000)
 
 
 def is_proven_blindly(net, prop, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Witness, "offer", lambda *args: False)
+        patch.setattr(Replayer, "offer", lambda *args: False)
         return verify_network(net, prop, timeout=0.3).verdict == "proven"
 
 
@@ -76,7 +76,9 @@ def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit, radius
     [case] = lower(vnnlib(2, 1, f"{box} (assert (<= Y_0 0))").query, net).cases
     space = Workspace(graph := graph_of(net), case, np.zeros(1, np.int64))
     root = space.bound()
-    method = neurons.Neurons(space, root, case, Boxes(space, root, None, None), None, None)
+    method = neuron_splitting.NeuronSplitting(
+        space, root, case, InputSplitting(space, root, None, None), None, None
+    )
     for span in graph.spans:
         list(method._refine(span, limit))
     before, after = (space.by_layer(b)[1:] for b in (space.bounds(root.row), method._bounds))

@@ -9,11 +9,11 @@ from reqward import verify_network
 from reqward.query.cases import Case
 from reqward.query.query import TRUE
 from reqward.verify.network import solve
-from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
+from reqward.verify.network.input_splitting import InputSplitting
 from reqward.verify.network.pairs import _has_slopes, paired
 from reqward.verify.network.products import balanced
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.replay import Replayer
 from reqward.verify.network.workspace import Workspace
 
 CLOSE = """0 <= x[0] <= 1
@@ -52,7 +52,7 @@ def test_each_difference_and_its_lines_enclose_the_samples(net):
         low, high = rng.normal(size=4) * [1, 1, step, step] + np.outer([-1, 1], radii)
         space = Workspace(pair, Case(low, high, TRUE, (), True), np.zeros(1, np.int64))
         least, most = space.bounds(space.bound().row)
-        a, b, c, d = space.table.target("lines").reshape(-1, 4).T
+        a, b, c, d = space.table.target("relaxation").reshape(-1, 4).T
         points = np.clip(rng.uniform(low - radii / 2, high + radii / 2, (1500, 4)), low, high)
         first, second = (node_values(graph, points[:, :2] + k * points[:, 2:]) for k in (0, 1))
         for span, twin in zip(graph.spans, pair.spans[1::2], strict=True):
@@ -60,7 +60,7 @@ def test_each_difference_and_its_lines_enclose_the_samples(net):
             # The samples' own rounding, as differences of large numbers.
             noise = 1e-14 * (1 + np.abs(first[0][:, span]) + np.abs(first[1][:, span]))
             assert np.all((least[twin] - noise <= z) & (z <= most[twin] + noise))
-            noise = noise + space.margin * space.scale[twin]
+            noise = noise + space.roundoff * space.scale[twin]
             assert np.all(a[twin] * z + b[twin] - noise <= e)
             assert np.all(e <= c[twin] * z + d[twin] + noise)
 
@@ -78,14 +78,16 @@ def test_the_difference_alone_decides_a_lipschitz_bound(activation, monkeypatch)
         return verify_network(net, drlp(CLOSE), **options).verdict
 
     assert (verdict(1.3 * seen), verdict(0.8 * seen)) == ("proven", "falsified")
-    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     assert verdict(0.999 * seen, 0.5) == "unknown"
 
 
 def test_the_attack_moves_both_copies_towards_the_steepest_place(monkeypatch):
     """y = tanh(tanh(m)), for the mean m of 30 inputs, is steepest where that is 0."""
     monkeypatch.setattr(solve, "in_turns", lambda *args: iter(()))
-    monkeypatch.setattr(Boxes, "_share_out", lambda _: pytest.fail("the attack found nothing"))
+    monkeypatch.setattr(
+        InputSplitting, "_share_out", lambda _: pytest.fail("the attack found nothing")
+    )
     net = policy((np.full((1, 30), 1 / 30), [-1.7], "tanh"), ([[1]], [0], "tanh"))
     prop = drlp("0 <= x[0] <= 2\n-0.01 <= x[1] - x[0] <= 0.01\n@Exp\ny[1][0] - y[0][0] <= 0.0099")
     assert verify_network(net, prop, method="fixed").verdict == "falsified"

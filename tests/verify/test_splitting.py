@@ -13,10 +13,10 @@ from reqward.query.problem import lower
 from reqward.verify.loop import split
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.reach import Reach
-from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
+from reqward.verify.network.input_splitting import InputSplitting
 from reqward.verify.network.kernel import layout
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.replay import Replayer
 from reqward.verify.network.solve import Search
 from reqward.verify.network.workspace import Workspace
 
@@ -76,7 +76,7 @@ def test_a_step_with_more_open_switches_than_it_follows_keeps_every_case(limit, 
 @pytest.mark.parametrize("near_miss", ["(<= Y_0 -0.01)", "(>= Y_0 1.01)"])
 def test_neither_search_loses_a_part_of_a_disjunction(pace, near_miss, monkeypatch):
     monkeypatch.setattr(Search, "_pace", lambda _: pace)
-    monkeypatch.setattr(Witness, "offer", lambda *args: False)
+    monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     for other, verdict in (("(<= 0.4 Y_0 0.41)", "unknown"), ("(>= Y_0 3)", "proven")):
         prop = vnnlib(1, 1, f"(assert (<= 0 X_0 1)) (assert (or {near_miss} {other}))")
         timeout = 0.2 if verdict == "unknown" and pace[0] > 0 else 30  # halving would go on
@@ -88,9 +88,9 @@ def test_sharing_boxes_out_among_threads_loses_none():
     box = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
     [case] = lower(vnnlib(2, 1, f"{box} (assert (<= Y_0 {net(np.zeros(2))[0]}))").query, net).cases
     space = Workspace(graph_of(net), case, np.zeros(1, np.int64))
-    boxes = Boxes(space, root := space.bound(), None, None)
+    boxes = InputSplitting(space, root := space.bound(), None, None)
     while space.control[layout.HEIGHT] < 3:
-        space.run(layout.SEARCH, 1)
+        space.run(layout.SPLIT_INPUTS, 1)
     boxes._searchers.append(idle := space.sibling(0, root))
     before = boxes.open_share()
     boxes._share_out()

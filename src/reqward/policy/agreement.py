@@ -14,21 +14,24 @@ from reqward.policy.network import Network
 from reqward.policy.sparse import Sparse
 
 _TOLERANCE = 1e-4  # of the largest neuron
-_JOLT, _JOLTS = 1e-5, 4  # of a sum's terms: about 170 roundings
+_SCALES, _EACH = (0.1, 1.0, 5.0), 3  # of the inputs that are tried, and how many have each
+_PERTURBATION = 1e-5  # of a pre-activation's terms: about 170 roundings of float32
+_PERTURBED_RUNS = 4
 
 
 @np.errstate(all="ignore")
 def check_agreement(network: Network, run: Callable[[Array], Array]) -> None:
     """Compare them on a few inputs, both signed and positive. A function such as exp or log may
     overflow or be undefined on some, which then show nothing."""
-    scales = np.repeat([0.1, 1.0, 5.0], 3)[:, None]
+    scales = np.repeat(_SCALES, _EACH)[:, None]
     # sin(k^2) is spread as a random sample is, and numpy.random is slow to import.
-    x = 2 * np.sin(np.arange(1.0, 9 * network.inputs + 1) ** 2).reshape(9, -1) * scales
+    k = np.arange(1.0, len(scales) * network.inputs + 1).reshape(len(scales), -1)
+    x = 2 * np.sin(k**2) * scales
     steep = any(not FUNCTIONS[name].asymptotes for name in network.functions - {"saturation"})
     x = (np.vstack([x, np.abs(x)]) if steep else x).astype(np.float32).astype(np.float64)
-    sums, theirs = network.sums(x), run(x)
-    scores = network.layers[-1].activation(sums[-1])
-    sizes = np.max([np.abs(z).max(axis=1) for z in (*sums, scores)], axis=0)[:, None]
+    pre_activations, theirs = network.sums(x), run(x)
+    scores = network.layers[-1].activation(pre_activations[-1])
+    sizes = np.max([np.abs(z).max(axis=1) for z in (*pre_activations, scores)], axis=0)[:, None]
     if network.head == "argmax":
         error = scores.max(axis=1)[:, None] - np.take_along_axis(scores, theirs.astype(int), 1)
     else:
@@ -48,11 +51,11 @@ def check_agreement(network: Network, run: Callable[[Array], Array]) -> None:
 def _sensitivity(network: Network, x: Array, scores: Array) -> Array:
     """Return how far small errors in the neurons move the outputs, as they do near a pole."""
     rng, moves = np.random.default_rng(0), []
-    for _ in range(_JOLTS):
+    for _ in range(_PERTURBED_RUNS):
         h = x
         for layer in network.layers:
             terms = np.abs(h) @ abs(Sparse.of(layer.matrix)).T + np.abs(layer.bias)
             z = h @ layer.matrix.T + layer.bias
-            h = layer.activation(z + _JOLT * terms * rng.normal(size=z.shape))
+            h = layer.activation(z + _PERTURBATION * terms * rng.normal(size=z.shape))
         moves.append(np.nan_to_num(np.abs(h - scores), nan=np.inf).max(axis=1, keepdims=True))
     return np.asarray(np.max(moves, axis=0))

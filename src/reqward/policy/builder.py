@@ -15,13 +15,15 @@ from reqward.policy.network import LINEAR, POWER, SIGMOID, TANH, Activation, Hea
 from reqward.policy.schedule import needed, side_by_side
 from reqward.policy.sparse import Sparse, check_size
 
-# Stored certificates number the neurons of networks of these kinds, which have a layer per stage.
-_IN_TURN = {LINEAR, TANH, SIGMOID}
+# A network of only these kinds gets a layer for each stage, since stored certificates number its
+# neurons so. Any other has its stages packed into fewer layers.
+_UNPACKED = {LINEAR, TANH, SIGMOID}
 _LOWEST = np.array([row.limits[0] for row in FUNCTIONS.values()], np.float64)
 
 
 class Builder:
-    """Numbers the neurons as they are made, starting with the inputs."""
+    """Numbers the neurons as they are made, starting with the inputs. `exact` is as in
+    `Network`."""
 
     def __init__(self, inputs: int) -> None:
         self.input = Linear.of(np.arange(inputs))
@@ -31,16 +33,18 @@ class Builder:
         self._least = [np.full(inputs, -np.inf)]  # of the inputs, and the stages so far
 
     def activate(self, value: Linear, activation: Activation) -> Linear:
+        """Add a stage of new neurons f(value), and return them."""
         neurons = np.arange(self._count, self._count + value.size)
         self._count += value.size
         self._stages.append(Stage(value, activation, neurons))
         return Linear.of(neurons)
 
-    def _settle(self, value: Linear) -> Linear:
+    def _as_neurons(self, value: Linear) -> Linear:
         return self.activate(value, Activation.of(value.size))
 
     def apply(self, matrix: Array | Sparse, value: Linear) -> Linear:
-        value = value if value.plain else self._settle(value)
+        """Return matrix @ value. Two matrices are never multiplied, since that would round."""
+        value = value if value.plain else self._as_neurons(value)
         return Linear(value.sources, Sparse.of(matrix), np.zeros(matrix.shape[0]))
 
     def scale(self, factors: Array, value: Linear) -> Linear:
@@ -49,7 +53,7 @@ class Builder:
 
     def shift(self, value: Linear, offsets: Array) -> Linear:
         if np.any((value.bias != 0) & (offsets != 0)):
-            value = self._settle(value)
+            value = self._as_neurons(value)
         return Linear(value.sources, value.weight, value.bias + offsets)
 
     def adds_exactly(self, first: Linear, second: Linear) -> bool:
@@ -61,7 +65,7 @@ class Builder:
 
     def add(self, first: Linear, second: Linear) -> Linear:
         if not self.adds_exactly(first, second):
-            first = self._settle(first)
+            first = self._as_neurons(first)
         sources = all_sources([first, second])
         return Linear(sources, first.over(sources) + second.over(sources), first.bias + second.bias)
 
@@ -108,12 +112,16 @@ class Builder:
         return value
 
     def finish(self, output: Linear, head: Head | None = None, softened: bool = False) -> Network:
+        """Return the chain of layers that computes `output`. Each layer has the neurons of a stage,
+        and then passes on the earlier ones that a later stage reads."""
         if not (
-            self._stages and output.plain and np.array_equal(output.sources, self._stages[-1][2])
+            self._stages
+            and output.plain
+            and np.array_equal(output.sources, self._stages[-1].neurons)
         ):
-            self._settle(output)
+            self._as_neurons(output)
         stages, last_use = self._stages, np.full(self._count, -1)
-        if any(set(stage.activation.kind.tolist()) - _IN_TURN for stage in stages):
+        if any(set(stage.activation.kind.tolist()) - _UNPACKED for stage in stages):
             stages = side_by_side(needed(stages, self._count), self._count)
         for position, (value, _, _) in enumerate(stages):
             last_use[value.sources] = position

@@ -9,7 +9,8 @@ from collections.abc import Collection, Hashable, Iterator, Mapping
 from reqward.policy.proto import messages
 
 # The places of each state among an operator's inputs and outputs.
-_CELLS = {"LSTM": ((5, 1), (6, 2)), "GRU": ((5, 1),), "RNN": ((5, 1),)}
+_HIDDEN, _CELL = (5, 1), (6, 2)  # initial_h and Y_h; initial_c and Y_c
+_CELLS = {"LSTM": (_HIDDEN, _CELL), "GRU": (_HIDDEN,), "RNN": (_HIDDEN,)}
 # Operators that only move the numbers of their first input, and those that take several. A product
 # is how an exporter clears the state at an episode's start.
 _MOVING = {
@@ -44,7 +45,8 @@ def carried_state(graph: messages.GraphProto) -> dict[str, str]:
 
 
 def _matched(inputs: Mapping[str, Hashable], outputs: Mapping[str, Hashable]) -> dict[str, str]:
-    """Pair the ends that have a key in common, which is not empty and which no other end has."""
+    """Pair each input with the output that has the same key, if that is not empty and is theirs
+    alone."""
     counts = Counter(inputs.values()), Counter(outputs.values())
     by_key = {key: name for name, key in outputs.items()}
     return {
@@ -57,7 +59,8 @@ def _matched(inputs: Mapping[str, Hashable], outputs: Mapping[str, Hashable]) ->
 def _cells_of(
     graph: messages.GraphProto, inputs: Collection[str], outputs: Collection[str]
 ) -> tuple[dict[str, frozenset[str]], dict[str, frozenset[str]]]:
-    """Return the cells' states that each input begins, and those that each output is made of."""
+    """Return for each input the recurrent nodes' states that it initialises, and for each output
+    those that it is made of. A state goes by the name of its node's output."""
     makers = {name: node for node in graph.node for name in node.output}
 
     def sources(name: str) -> set[str]:
@@ -77,6 +80,7 @@ def _cells_of(
 
 
 def _states(graph: messages.GraphProto) -> Iterator[tuple[str, str]]:
+    """Yield the names of each recurrent node's initial state and final state."""
     for node in graph.node:
         for start, end in _CELLS.get(node.op_type, ()):
             if any(node.input[start : start + 1]) and any(node.output[end : end + 1]):
@@ -89,7 +93,8 @@ def _undecorated(name: str) -> str:
 
 
 def _stem(name: str) -> str:
-    """Return a name without the words that say when, or "" if it is not one of a state."""
+    """Return a name without words such as "in", "out" and "next", or "" if it is no state's
+    name."""
     name = re.sub(r"(?<![a-z])([hc])_?[0nt]$", r"\1", _undecorated(name))
     stem = " ".join(word for word in re.findall(r"[a-z]+|\d+", name) if word not in _WHEN)
     return "" if _NO_STATE.fullmatch(stem) else stem

@@ -9,10 +9,11 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
@@ -23,7 +24,11 @@ from reqward.policy.network import Network
 from reqward.policy.proto import messages
 from reqward.policy.read import input_shapes, is_actor_critic, read_network
 from reqward.policy.session import open_session, run_session
+from reqward.policy.sparse import Indices
 from reqward.policy.wiring import Wiring, action_outputs, known_names
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 MAX_BYTES = 256 * MEGABYTE
 # Keys of the file's metadata.
@@ -37,9 +42,18 @@ Actor = Callable[[Array, Sequence[Hashable]], Array]
 """Gives the outputs for a batch of inputs, each the next of the episode that has that key."""
 
 
+class _Feeding(NamedTuple):
+    types: dict[str, type[np.generic]]  # of each input
+    batched: bool  # whether one call takes a whole batch
+
+
 class Policy:
-    """An ONNX network, with its `wiring`. `content` is self-contained, so its hash covers every
-    weight. `origin` says how it was converted, if it was."""
+    """An ONNX network, which `run` executes in onnxruntime and `network` reads as layers.
+
+    `content` is the file's bytes with any external weights put in, so that `sha256` covers every
+    weight. `path` is where it came from, `origin` says how it was converted, if it was, and
+    `wiring` which outputs are read and in what order the inputs are fed.
+    """
 
     alone = False  # whether it can follow only one episode at a time
     has_state = False  # whether it may remember, so that only an `actor` can run it
@@ -133,41 +147,44 @@ class Policy:
         return True
 
     @cached_property
-    def _session(self) -> Any:
+    def _session(self) -> InferenceSession:
         return open_session(self._model.SerializeToString() if self._upgraded else self.content)
 
     @cached_property
-    def _layout(self) -> tuple[dict[str, Any], bool]:
-        """Each input's type, and whether one call takes a whole batch."""
+    def _feeding(self) -> _Feeding:
         entries = self._session.get_inputs()
-        types = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+        types: dict[str, type[np.generic]] = {
+            "tensor(float)": np.float32,
+            "tensor(double)": np.float64,
+        }
         if any(entry.type not in types for entry in entries):
             raise InputError("the network's input must be float32 or float64.")
         ends = [*entries, *self._session.get_outputs()]
         batched = all(end.shape and not isinstance(end.shape[0], int) for end in ends)
-        return {entry.name: types[entry.type] for entry in entries}, batched
+        return _Feeding({entry.name: types[entry.type] for entry in entries}, batched)
 
-    def run(self, batch: Any) -> Array:
-        """Return the chosen outputs, flat, for each row of `batch`, as onnxruntime computes."""
+    def run(self, batch: ArrayLike) -> Array:
+        """Return the chosen outputs as onnxruntime computes them: (rows, outputs), for a `batch`
+        that reshapes to (rows, inputs)."""
         return self._run(batch, self.chosen)
 
     def actor(self) -> Actor:
-        """Return what acts in some episodes that begin now."""
+        """Return an `Actor` for episodes that begin now. A recurrent one keeps a state for each."""
         return lambda batch, _: self.run(batch)
 
-    def _run(self, batch: Any, names: Sequence[str]) -> Array:
-        batch = np.asarray(batch, np.float64).reshape(-1, self.inputs)
-        batch = batch[:, self.wiring.order] if self.wiring.order else batch
+    def _run(self, batch: ArrayLike, names: Sequence[str]) -> Array:
+        x = np.asarray(batch, np.float64).reshape(-1, self.inputs)
+        x = x[:, self.wiring.order] if self.wiring.order else x
         with located(self.path), np.errstate(over="ignore"):
-            types, batched = self._layout
+            types, batched = self._feeding
             outputs = []
-            for rows in [batch] if batched else batch[:, None]:
+            for rows in [x] if batched else x[:, None]:
                 feeds, start = {}, 0
                 for name, shape in self.input_shapes.items():
                     part = rows[:, start : (start := start + math.prod(shape))]
                     feeds[name] = part.reshape(-1, *shape[1:]).astype(types[name])
                 found = run_session(self._session, list(names), feeds)
-                outputs.append(np.hstack([np.reshape(x, (len(rows), -1)) for x in found]))
+                outputs.append(np.hstack([np.reshape(y, (len(rows), -1)) for y in found]))
         return np.concatenate(outputs).astype(np.float64)
 
     @cached_property
@@ -181,6 +198,7 @@ class Policy:
         return int(self.run(np.zeros(self.inputs)).shape[1])
 
     def is_index(self, output: str) -> bool:
+        """Whether this output has an integer type."""
         return "int" in self._session.get_outputs()[self.output_names.index(output)].type
 
     @property
@@ -188,7 +206,7 @@ class Policy:
         """Whether the output is a discrete action itself, and not a score for each."""
         return self.outputs == 1 and self.is_index(self.chosen[0])
 
-    def choose(self, batch: Any) -> Any:
+    def choose(self, batch: ArrayLike) -> Indices:
         """Return the discrete action for each row: the output if it is one, else the largest's."""
         outputs = self.run(batch)
         return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0].astype(np.int64)
@@ -205,7 +223,7 @@ class Policy:
 _remembered = lru_cache(maxsize=4)(Policy)
 
 
-def masked(scores: Array, allowed: Any) -> Array:
+def masked(scores: Array, allowed: ArrayLike) -> Array:
     """Return scores under which no forbidden action can be the best."""
     return np.where(allowed, np.nan_to_num(scores, nan=np.finfo(float).min), -np.inf)
 

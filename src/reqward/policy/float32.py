@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.functions import FUNCTIONS, NAMES
 from reqward.expr.numeric import Array
+from reqward.policy.sparse import Indices
 
 UNIT = 2.0**-24  # the relative error of one rounding to nearest
 UNDERFLOW = 2.0**-126  # the absolute error of one, even if small results are flushed to 0
@@ -18,8 +19,9 @@ _ACCURACIES = np.array([row.float32 for row in FUNCTIONS.values()])
 _ALWAYS_NAMED = "saturation", "tanh", "sigmoid", "rounding"
 
 
-def accuracies(kind: Any, parameter: Array) -> tuple[Array, Array, Array]:
-    """Return the three parts of each neuron's `Accuracy`. They are NaN if it has none."""
+def accuracies(kind: Indices, parameter: Array) -> tuple[Array, Array, Array]:
+    """Return the parts `relative`, `absolute` and `of_argument` of each neuron's `Accuracy`. They
+    are NaN if it has none."""
     relative, absolute, of_argument = _ACCURACIES[kind].T
     return relative, absolute * np.maximum(np.abs(parameter), 1), of_argument
 
@@ -32,13 +34,17 @@ def assumption(kinds: Collection[int] = ()) -> str:
         f"sigmoid to {FUNCTIONS['sigmoid'].float32.absolute:g}."
     )
     for name in (NAMES[kind] for kind in sorted(kinds) if NAMES[kind] not in _ALWAYS_NAMED):
-        units = " of the value", " (times an alpha above 1)" * (name == "elu"), " of the argument"
+        units = (
+            " of the value",
+            " (times an alpha above 1)" if name == "elu" else "",
+            " of the argument",
+        )
         parts = zip(FUNCTIONS[name].float32, units, strict=True)
         text += f" Its {name} is right to {' plus '.join(f'{x:g}{of}' for x, of in parts if x)}."
     return text
 
 
-def inwards(low: Array, high: Array) -> tuple[Any, Any]:
+def inwards(low: Array, high: Array) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Return float32 limits within these: float32's 0.3 is above 0.3, and would break
     "ensure u <= 0.3"."""
     least, most = low.astype(np.float32), high.astype(np.float32)

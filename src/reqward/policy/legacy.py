@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from reqward.policy.proto import messages, opset_of
+from reqward.policy.proto import STANDARD, messages, opset_of
 
+_OLD_OPSET = 6
 _DROPPED = ("broadcast", "is_test")  # opset 7 always broadcasts, and never trains
 
 
@@ -11,7 +12,7 @@ def upgrade(model: messages.ModelProto) -> bool:
     """Change the model in place, and return whether that was needed. MATLAB feeds a Gemm an image
     as if it were a row, so that is flattened. A node that aligns an `axis` keeps that attribute,
     and onnxruntime then refuses it."""
-    if opset_of(model) != 6 or any(map(_trains, model.graph.node)):
+    if opset_of(model) != _OLD_OPSET or any(map(_trains, model.graph.node)):
         return False
     graph = messages.GraphProto()
     for node in model.graph.node:
@@ -26,7 +27,7 @@ def upgrade(model: messages.ModelProto) -> bool:
     del model.graph.node[:]
     model.graph.node.extend(graph.node)
     for entry in model.opset_import:
-        entry.version += entry.domain in ("", "ai.onnx")
+        entry.version += entry.domain in STANDARD
     return True
 
 

@@ -62,7 +62,7 @@ class Linear:
 
 
 class Stage(NamedTuple):
-    """These `neurons` are the activation of the value."""
+    """New `neurons`, whose values are activation(value)."""
 
     value: Linear
     activation: Activation

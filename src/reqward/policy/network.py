@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from reqward.expr.functions import NAMES, ROWS, Curve
 from reqward.expr.numeric import Array
-from reqward.policy.sparse import Sparse
+from reqward.policy.sparse import Indices, Mask, Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
 POWER, LOG = ROWS["power"], ROWS["log"]
-_SPARSE_SHARE = 1 / 8
+_SPARSE_SHARE = 1 / 8  # of a matrix that is not 0, below which it is listed by its entries
+_LARGEST = 1e300  # in place of an infinite end
 _COLUMNS = "kind", "low", "high", "parameter"
 ACTIVATIONS: dict[str, dict[str, Any]] = {
     "tanh": {"kind": TANH},
@@ -36,11 +37,11 @@ class Activation:
     covers ReLU, leaky ReLU, abs, clip and no activation at all.
     """
 
-    kind: NDArray[np.int64]
+    kind: Indices  # (neurons,), as are `low`, `high` and `parameter`
     low: Array
     high: Array
     leak: float = 0.0
-    parameter: Any = 1.0  # for each neuron, or one for all
+    parameter: Any = 1.0  # may be given as one number for all
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameter", np.zeros(len(self.kind)) + self.parameter)
@@ -65,7 +66,7 @@ class Activation:
         kind, low, high, parameter = columns
         return Activation(kind, low, high, leak, parameter)
 
-    def take(self, neurons: Any) -> Activation:
+    def take(self, neurons: Indices | Mask | slice) -> Activation:
         kind, low, high, parameter = (getattr(self, column)[neurons] for column in _COLUMNS)
         return Activation(kind, low, high, self.leak, parameter)
 
@@ -79,7 +80,7 @@ class Activation:
         return bool((self.bends & (self.kind == LINEAR)).any())
 
     @cached_property
-    def bends(self) -> NDArray[np.bool_]:
+    def bends(self) -> Mask:
         """Which neurons are not the identity."""
         return np.asarray((self.kind != LINEAR) | np.isfinite(self.low) | np.isfinite(self.high))
 
@@ -103,16 +104,16 @@ class Activation:
             for kind, parameter, low, high in zip(*columns, strict=True)
         ]
 
-    def defined(self, low: Array, high: Array) -> NDArray[np.bool_]:
-        """Return which neurons have a value for every sum from `low` to `high`. A gap in a domain
-        is a pole at 0, or else shows at an end."""
+    def defined(self, low: Array, high: Array) -> Mask:
+        """Return which neurons have a value for every pre-activation from `low` to `high`. A gap in
+        a domain is a pole at 0, or else shows at an end."""
         found = np.ones(low.shape, bool)
         with np.errstate(all="ignore"):
             for neurons, f in self.groups:
                 ends = np.array([low[..., neurons], high[..., neurons]])
                 inside = np.clip(0.0, *ends)
                 found[..., neurons] = np.isfinite(f(inside)) | (np.abs(inside) > 1)
-                found[..., neurons] &= ~np.isnan(f(np.clip(ends, -1e300, 1e300))).any(axis=0)
+                found[..., neurons] &= ~np.isnan(f(np.clip(ends, -_LARGEST, _LARGEST))).any(axis=0)
         return found
 
     def __call__(self, z: Array) -> Array:
@@ -125,8 +126,8 @@ class Activation:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    matrix: Array | Sparse  # one row per neuron
-    bias: Array
+    matrix: Array | Sparse  # (neurons, inputs)
+    bias: Array  # (neurons,)
     activation: Activation
 
     @cached_property
@@ -181,12 +182,13 @@ class Network:
 
     @np.errstate(all="ignore")
     def sums(self, x: Array) -> list[Array]:
-        """Return W h + b of every layer, for a batch of inputs."""
-        sums = []
+        """Return the pre-activations W h + b of every layer, (batch, neurons), for x (batch,
+        inputs)."""
+        found = []
         for layer in self.layers:
-            sums.append(x @ layer.matrix.T + layer.bias)
-            x = layer.activation(sums[-1])
-        return sums
+            found.append(x @ layer.matrix.T + layer.bias)
+            x = layer.activation(found[-1])
+        return found
 
     def __call__(self, x: Array) -> Array:
         """Return the last layer's values in float64, without the head."""

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.policy.proto import Constant
 from reqward.policy.tensors import Tensor, finite
 
 
 @dataclass(frozen=True)
-class Node:
-    """`run` executes it on constant inputs."""
+class OnnxNode:
+    """`run` executes it in onnxruntime, on constants in place of its inputs."""
 
-    inputs: list[Any]  # each a Tensor, a constant array, or None if left out
+    # The operator decides the types. A rule that meets others fails, and the node is refused.
+    inputs: list[Any]  # each a Tensor, a Constant, or None if left out
     attributes: dict[str, Any]
     opset: int
-    run: Callable[[list[Any]], list[Any]]
+    run: Callable[[Sequence[Constant | None]], list[Constant]]
 
     @property
     def x(self) -> Tensor:
@@ -40,8 +42,8 @@ class Node:
         return default if given is None else finite(given)
 
     def number(self, attribute: str, default: float) -> float:
-        """Return an attribute, which is a float32, as its default is."""
+        """Return a float attribute. ONNX stores those in float32, so the default is rounded too."""
         return float(finite(self.attributes.get(attribute, np.float32(default))))
 
 
-Rule = Callable[[Node], Tensor | list[Tensor]]
+Rule = Callable[[OnnxNode], Tensor | list[Tensor]]

@@ -1,4 +1,7 @@
-"""One rule per ONNX operator: what it does to a tensor that depends on the network's input."""
+"""One rule per ONNX operator: what it does to a tensor that depends on the network's input.
+
+The defaults of attributes, and the positions of inputs, are those of the ONNX specification.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,17 +18,18 @@ from reqward.errors import InputError
 from reqward.expr.functions import FUNCTIONS
 from reqward.expr.numeric import Array
 from reqward.policy.linear import check_width
-from reqward.policy.node import Node, Rule
+from reqward.policy.node import OnnxNode, Rule
+from reqward.policy.proto import FLOATS, Constant
 from reqward.policy.reductions import HEADS, REDUCTIONS
 from reqward.policy.sparse import Sparse, check_size
-from reqward.policy.tensors import Tensor, finite, joined, matrix_product, transposed
+from reqward.policy.tensors import Operand, Tensor, finite, joined, matrix_product, transposed
 
 _TRAINING = "it is in training mode.", "Call model.eval() before the export."
 _SELU_ALPHA, _SELU_GAMMA = 1.6732632423543772, 1.0507009873554805  # Klambauer et al., 2017
 _NO_LIMIT = {"low": -np.inf, "high": np.inf}
 
 
-def _gemm(node: Node) -> Tensor:
+def _gemm(node: OnnxNode) -> Tensor:
     a, b = (
         transposed(x) if node.attributes.get(flag) and x.shape[1:] else x
         for x, flag in zip(node.inputs, ("transA", "transB"), strict=False)
@@ -36,9 +40,13 @@ def _gemm(node: Node) -> Tensor:
     return matrix_product(a, b, node.number("alpha", 1)) + bias * node.number("beta", 1)
 
 
-def _convolution(node: Node) -> Tensor:
-    """Convolving the numbers of the input's places with each unit kernel shows which place each
-    tap reads, whatever the padding, stride and dilation. Float32 holds those numbers exactly."""
+def _convolution(node: OnnxNode) -> Tensor:
+    """Write the convolution as a sparse matrix.
+
+    To learn which input each tap reads, whatever the padding, stride and dilation, onnxruntime
+    convolves an image that holds its own positions, from 1 on, with a one-hot kernel for each tap.
+    Float32 holds those numbers exactly.
+    """
     x, weight, groups = node.x, node.constant(1), node.attributes.get("group", 1)
     if x.shape[0] != 1:
         raise InputError("its batch size must be 1.")
@@ -69,7 +77,7 @@ def _per_channel(values: Array, x: Tensor) -> Array:
     return values.reshape(-1, *[1] * (len(x.shape) - 2))
 
 
-def _batch_normalisation(node: Node) -> Tensor:
+def _batch_normalisation(node: OnnxNode) -> Tensor:
     if node.attributes.get("training_mode"):
         raise InputError(*_TRAINING)
     x = node.x
@@ -77,72 +85,76 @@ def _batch_normalisation(node: Node) -> Tensor:
     x.builder.exact = False
     with np.errstate(all="ignore"):
         factors = scale / np.sqrt(variance + node.number("epsilon", 1e-5))
-    result: Tensor = (x - mean) * factors + bias
-    return result
+    return (x - mean) * factors + bias
 
 
-def check_dropout(node: Node) -> None:
+def check_dropout(node: OnnxNode) -> None:
     if np.any(node.constant(2, False)) and np.any(node.constant(1, 0.5)):
         raise InputError(*_TRAINING)
 
 
-def _clip(node: Node) -> Tensor:
+def _clip(node: OnnxNode) -> Tensor:
     low = node.given(1, node.attributes.get("min", -np.inf))
     high = node.given(2, node.attributes.get("max", np.inf))
     if isinstance(low, Tensor) or isinstance(high, Tensor):
-        clipped: Tensor = _limited("high", _limited("low", node.x, low), high)
+        clipped = _limited("high", _limited("low", node.x, low), high)
+        assert isinstance(clipped, Tensor)
         return clipped
     low, high = np.asarray(low).item(), np.asarray(high).item()
     if not low <= high:
         raise InputError("its lower limit is not below its upper limit.")
-    return node.x.through("saturation", low=low, high=high)
+    return node.x.activated("saturation", low=low, high=high)
 
 
-def _limited(side: str, a: Any, b: Any) -> Any:
+def _limited(side: Literal["low", "high"], a: Operand, b: Operand) -> Operand:
     """Return the larger of the two for the "low" side, and the smaller for the "high" one."""
-    x, limit = (a, b) if isinstance(a, Tensor) else (b, a)
-    if not isinstance(x, Tensor):
-        return np.maximum(a, b) if side == "low" else np.minimum(a, b)
-    if isinstance(limit, Tensor):
-        return x.settled().maximum(limit) if side == "low" else x.settled().minimum(limit)
-    finite(np.asarray(limit)[limit != _NO_LIMIT[side]])
-    x, limits = x.broadcast(limit)
-    return x.through("saturation", **{side: limits})
+    if not isinstance(a, Tensor):
+        if isinstance(b, Tensor):
+            return _limited(side, b, a)
+        extreme: Constant = np.maximum(a, b) if side == "low" else np.minimum(a, b)
+        return extreme
+    if isinstance(b, Tensor):
+        return a.as_neurons().maximum(b) if side == "low" else a.as_neurons().minimum(b)
+    finite(np.asarray(b)[b != _NO_LIMIT[side]])
+    x, limits = a.broadcast(b)
+    if side == "low":
+        return x.activated("saturation", low=limits)
+    return x.activated("saturation", high=limits)
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:
     if alpha < 0:
         raise InputError("its alpha must be at least 0.")
-    return x.through("elu", parameter=alpha) if alpha else x.relu()
+    return x.activated("elu", parameter=alpha) if alpha else x.relu()
 
 
-def _celu(node: Node) -> Tensor:
+def _celu(node: OnnxNode) -> Tensor:
     if not (alpha := node.number("alpha", 1)) > 0:
         raise InputError("its alpha must be above 0.")
     return _elu(node.x / alpha, 1.0) * alpha
 
 
-def _gelu(node: Node) -> Tensor:
+def _gelu(node: OnnxNode) -> Tensor:
     forms = {b"none": "gelu", b"tanh": "gelu_tanh"}
-    return node.x.through(forms[node.attributes.get("approximate", b"none")])
+    return node.x.activated(forms[node.attributes.get("approximate", b"none")])
 
 
-def _swish(node: Node) -> Tensor:
+def _swish(node: OnnxNode) -> Tensor:
     alpha = node.number("alpha", 1)
-    return (node.x * alpha).through("silu") / alpha
+    return (node.x * alpha).activated("silu") / alpha
 
 
 def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
-    return (x * alpha + beta).through("saturation", low=0.0, high=1.0)
+    return (x * alpha + beta).activated("saturation", low=0.0, high=1.0)
 
 
-def _parametric_relu(node: Node) -> Tensor:
-    x = node.x.settled()
-    below: Tensor = x.through("saturation", high=0.0) * node.inputs[1]
+def _parametric_relu(node: OnnxNode) -> Tensor:
+    x = node.x.as_neurons()
+    below: Tensor = x.activated("saturation", high=0.0) * node.inputs[1]
     return x.relu() + below
 
 
-def _rearrange(node: Node) -> list[Tensor]:
+def _rearrange(node: OnnxNode) -> list[Tensor]:
     """Run the operator on the elements' positions, to see where each one goes."""
     x, rest = node.x, node.inputs[1:]
     if any(isinstance(other, Tensor) for other in rest):
@@ -155,18 +167,18 @@ def _rearrange(node: Node) -> list[Tensor]:
     return [*map(x.expanded().pick, moved)]
 
 
-def _cast(node: Node) -> Tensor:
-    if node.attributes["to"] not in (1, 11) and node.x.head != "argmax":  # FLOAT and DOUBLE
+def _cast(node: OnnxNode) -> Tensor:
+    if node.attributes["to"] not in FLOATS and node.x.head != "argmax":
         raise InputError("it may only cast to float32 or float64.")
     return node.x
 
 
-def _folded(combine: Callable[[Any, Any], Any]) -> Callable[[Node], Tensor]:
+def _folded(combine: Callable[[Any, Any], Any]) -> Callable[[OnnxNode], Tensor]:
     return lambda node: reduce(combine, node.inputs)
 
 
 def _function(name: str) -> Rule:
-    return lambda node: node.x.through(name)
+    return lambda node: node.x.activated(name)
 
 
 _REARRANGING = (
@@ -195,7 +207,7 @@ RULES: dict[str, Rule] = {
     "Sqrt": lambda node: node.x**0.5,
     "Reciprocal": lambda node: node.x**-1,
     "Relu": lambda node: node.x.relu(),
-    "LeakyRelu": lambda node: node.x.through(
+    "LeakyRelu": lambda node: node.x.activated(
         "saturation", low=0.0, leak=node.number("alpha", 0.01)
     ),
     "PRelu": _parametric_relu,

@@ -15,9 +15,17 @@ from reqward.policy.builder import Builder
 from reqward.policy.carried import carried_state
 from reqward.policy.linear import check_width, concatenate
 from reqward.policy.network import Network
-from reqward.policy.node import Node
+from reqward.policy.node import OnnxNode
 from reqward.policy.operators import KEEP_HEAD, RULES, check_dropout
-from reqward.policy.proto import TYPES, attribute_value, messages, opset_of, to_array
+from reqward.policy.proto import (
+    STANDARD,
+    TYPES,
+    Constant,
+    attribute_value,
+    messages,
+    opset_of,
+    to_array,
+)
 from reqward.policy.reductions import HEADS
 from reqward.policy.session import open_session, run_session
 from reqward.policy.sparse import MAX_WEIGHTS, check_size
@@ -30,6 +38,7 @@ _CONSTANT_ONLY = (
     "Constant", "ConstantOfShape", "Shape", "Equal", "Where", "Range", "Mod", "CastLike", "Size",
     "Greater", "Less", "Not", "Floor", "Ceil", "Trilu",
 )  # fmt: skip
+_MAX_VALUES = 2 * MAX_WEIGHTS  # in all the nodes' results together
 
 
 def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
@@ -56,8 +65,8 @@ def input_shapes(model: messages.ModelProto) -> dict[str, tuple[int, ...]]:
 def read_network(
     model: messages.ModelProto, outputs: Sequence[str], order: Sequence[int] = ()
 ) -> Network:
-    """Return the function to these `outputs`, joined, from a vector. The file's inputs, flattened,
-    are its entries at the places `order`, or else in turn."""
+    """Return the network from one vector to these `outputs`, concatenated. The file's inputs,
+    flattened, are that vector's entries at the places `order`, or else in turn."""
     walker = _Walker(model, order)
     for node in needed_nodes(model.graph, outputs):
         walker.visit(node)
@@ -130,25 +139,25 @@ class _Walker:
             )
             results = [InputError(f"{label}: {known.cause}", known.fix)] * len(node.output)
         self._made += sum(math.prod(getattr(result, "shape", ())) for result in results)
-        if self._made > 2 * MAX_WEIGHTS:
+        if self._made > _MAX_VALUES:
             raise InputError(
-                f"{label}: the graph computes over the limit of {2 * MAX_WEIGHTS:,} values."
+                f"{label}: the graph computes over the limit of {_MAX_VALUES:,} values."
             )
         others = InputError(f"{label}: only its first output is supported.")
         self.values |= dict.fromkeys(filter(None, node.output), others)
         self.values |= {name: x for name, x in zip(node.output, results, strict=False) if name}
 
-    def _results(self, node: messages.NodeProto) -> list[Any]:
-        op = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+    def _results(self, node: messages.NodeProto) -> Sequence[Tensor | Constant | InputError]:
+        op = node.op_type if node.domain in STANDARD else f"{node.domain}.{node.op_type}"
         inputs = [*map(self._value, node.input)]
         if whole := spelt(node, self._makers, self._value):
-            return [self.values[whole[1]].expanded().through(whole[0])]
+            return [self.values[whole.argument].expanded().activated(whole.function)]
         if op in ("Shape", "Size"):
             inputs = [self._shaped_like(node.input[0])]
         for refusal in (x for x in inputs if isinstance(x, InputError)):
             return [refusal] * len(node.output)
         attributes = {entry.name: attribute_value(entry) for entry in node.attribute}
-        seen = Node(inputs, attributes, opset_of(self._model), partial(_run, self._model, node))
+        seen = OnnxNode(inputs, attributes, opset_of(self._model), partial(_run, self._model, node))
         if op == "Dropout":
             check_dropout(seen)
         varying = [x for x in inputs if isinstance(x, Tensor)]
@@ -176,6 +185,7 @@ class _Walker:
         return math.prod(total.shape) == 1 and not x.head
 
     def _shaped_like(self, name: str) -> Any:
+        """Return zeros in the shape of a value, or its refusal if that shape is not known."""
         value = self._value(name)
         shape = self._inferred.get(name) if isinstance(value, InputError) else value.shape
         if shape is None:
@@ -204,13 +214,15 @@ class _Walker:
         }
 
 
-def _run(model: messages.ModelProto, node: messages.NodeProto, inputs: list[Any]) -> list[Any]:
+def _run(
+    model: messages.ModelProto, node: messages.NodeProto, inputs: Sequence[Constant | None]
+) -> list[Constant]:
     """Run one node in onnxruntime, which knows what it means in every opset."""
     single = messages.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     alone, feeds = single.graph.node.add(), {}
     alone.CopyFrom(node)
     del alone.input[len(inputs) :]
-    numbers = {kind: number for number, (kind, _) in TYPES.items()}
+    numbers = {kind.dtype: number for number, kind in TYPES.items()}
     for position, value in enumerate(inputs):
         if value is not None:
             name = alone.input[position] = f"reqward_input_{position}"

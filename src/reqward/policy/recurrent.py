@@ -5,18 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
 from reqward.policy.carried import carried_state, marks_start
 from reqward.policy.file import Actor, Policy
+from reqward.policy.proto import Constant
 from reqward.policy.session import run_session
 from reqward.policy.wiring import Wiring, known_names
 
-_TYPES = {
+_TYPES: dict[str, type[np.generic]] = {
     "tensor(float)": np.float32,
     "tensor(double)": np.float64,
     "tensor(float16)": np.float16,
@@ -25,13 +27,16 @@ _TYPES = {
     "tensor(int64)": np.int64,
 }
 
-Feeds = dict[str, Any]
+Feeds = dict[str, Constant]
 
 
 class Recurrent(Policy):
-    """`state` has the output that each of some inputs takes one step later. Its `input_shapes` and
-    `output_names` leave those out, and so the inputs that mark a start. It acts only through an
-    `actor`: whatever takes a network for a function of the observation is refused."""
+    """`state` maps each input that is a state to the output that it takes one step later.
+
+    `input_shapes` and `output_names` leave those out, and also the inputs that mark an episode's
+    start. It acts only through an `actor`: `run` and `network`, which take a policy for a function
+    of the observation alone, refuse.
+    """
 
     has_state = True
 
@@ -86,7 +91,7 @@ class Recurrent(Policy):
 
         return act
 
-    def run(self, batch: Any) -> NoReturn:
+    def run(self, batch: ArrayLike) -> NoReturn:
         raise InputError(
             f'the network is recurrent: its input "{next(iter(self.state))}" is a state that it '
             "carries from step to step. Nothing can be proven of it, explained or repaired.",
@@ -99,13 +104,13 @@ class Recurrent(Policy):
     def network(self) -> NoReturn:
         self.run(())
 
-    def _run(self, batch: Any, names: Sequence[str]) -> Array:
+    def _run(self, batch: ArrayLike, names: Sequence[str]) -> Array:
         """Return the outputs of an episode's first step."""
         rows = np.reshape(batch, (-1, self.inputs))
         return np.array([self._step(row, self._first(), names) for row in rows])
 
     @cached_property
-    def _types(self) -> dict[str, Any]:
+    def _types(self) -> dict[str, type[np.generic]]:
         for end in (x for x in self._session.get_inputs() if x.type not in _TYPES):
             raise InputError(f'the input "{end.name}" is a {end.type}, which cannot be fed.')
         return {end.name: _TYPES[end.type] for end in self._session.get_inputs()}

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
 from reqward.policy.network import Head
-from reqward.policy.node import Node, Rule
+from reqward.policy.node import OnnxNode, Rule
+from reqward.policy.proto import FLOATS
+from reqward.policy.sparse import Indices
 from reqward.policy.tensors import Tensor
 
+_ONE_AXIS_SINCE = 13  # the opset; before it, a softmax runs along all axes from `axis` on
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "Sum": Tensor.sum,
     "Mean": Tensor.mean,
@@ -23,12 +25,12 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "L1": lambda x: abs(x).sum(),
     "L2": lambda x: (x**2).sum() ** 0.5,
     "SumSquare": lambda x: (x**2).sum(),
-    "LogSum": lambda x: x.sum().through("log"),
+    "LogSum": lambda x: x.sum().activated("log"),
     "LogSumExp": Tensor.log_sum_exp,
 }
 
 
-def _rows(x: Tensor, axes: Iterable[int]) -> Any:
+def _rows(x: Tensor, axes: Iterable[int]) -> Indices:
     """Return x's positions as a matrix, in which each row runs along these axes."""
     along = sorted({range(len(x.shape))[int(axis)] for axis in axes})
     if not x.value.size:
@@ -37,12 +39,12 @@ def _rows(x: Tensor, axes: Iterable[int]) -> Any:
     return moved.reshape(-1, math.prod(x.shape[axis] for axis in along))
 
 
-def _from(axis: int, x: Tensor) -> range:
+def _axes_from(axis: int, x: Tensor) -> range:
     return range(range(len(x.shape))[axis], len(x.shape))
 
 
 def _reduction(reduce: Callable[[Tensor], Tensor], axes: Iterable[int] = ()) -> Rule:
-    def rule(node: Node) -> Tensor:
+    def rule(node: OnnxNode) -> Tensor:
         x, along = node.x, [*node.constant(1, node.attributes.get("axes", axes))]
         if not (along or node.attributes.get("noop_with_empty_axes")):
             along = [*range(len(x.shape))]
@@ -54,15 +56,15 @@ def _reduction(reduce: Callable[[Tensor], Tensor], axes: Iterable[int] = ()) -> 
 
 
 def _global_pool(reduce: Callable[[Tensor], Tensor]) -> Rule:
-    return lambda node: _reduction(reduce, _from(2, node.x))(node)
+    return lambda node: _reduction(reduce, _axes_from(2, node.x))(node)
 
 
 def _normalisation(centred: bool) -> Rule:
-    def rule(node: Node) -> Tensor:
+    def rule(node: OnnxNode) -> Tensor:
         x, epsilon = node.x, node.number("epsilon", 1e-5)
-        if node.attributes.get("stash_type", 1) not in (1, 11) or epsilon < 0:  # FLOAT and DOUBLE
+        if node.attributes.get("stash_type", FLOATS[0]) not in FLOATS or epsilon < 0:
             raise InputError("it must work in float32 or float64, with an epsilon of at least 0.")
-        rows = _rows(x, _from(node.attributes.get("axis", -1), x))
+        rows = _rows(x, _axes_from(node.attributes.get("axis", -1), x))
         factors = np.broadcast_to(node.constant(1), x.shape).reshape(rows.shape)
         result = x.pick(rows).normalised(epsilon, factors, centred).reshape(*x.shape)
         shifted: Tensor = result + node.given(2, 0.0)
@@ -72,12 +74,14 @@ def _normalisation(centred: bool) -> Rule:
 
 
 def _softmax(head: Head) -> Rule:
-    """One over all of a tensor stays a head until more is asked of it than the scores' order."""
+    """A softmax over a whole tensor becomes its head, and is written out as neurons only once more
+    is asked of it than the scores' order."""
 
-    def rule(node: Node) -> Tensor:
-        x, axis = node.x, node.attributes.get("axis", -1 if node.opset >= 13 else 1)
-        rows = _rows(x, [axis] if node.opset >= 13 else _from(axis, x))
-        if len(rows) == 1:  # and the softmax of a softmax's logarithm is that softmax
+    def rule(node: OnnxNode) -> Tensor:
+        x, one_axis = node.x, node.opset >= _ONE_AXIS_SINCE
+        axis = node.attributes.get("axis", -1 if one_axis else 1)
+        rows = _rows(x, [axis] if one_axis else _axes_from(axis, x))
+        if len(rows) == 1:  # softmax(logsoftmax(x)) = softmax(x), so that head is just replaced
             return replace(x if x.head == "logsoftmax" else x.expanded(), head=head)
         back = np.argsort(rows.ravel()).reshape(x.shape)
         return x.expanded().pick(rows).softmax(head).pick(back)
@@ -85,7 +89,7 @@ def _softmax(head: Head) -> Rule:
     return rule
 
 
-def _argmax(node: Node) -> Tensor:
+def _argmax(node: OnnxNode) -> Tensor:
     x = node.x
     [sample] = node.run([np.zeros(x.shape, np.float32)])
     if sample.size != 1 or sample.any():

@@ -29,7 +29,8 @@ def side_by_side(stages: Sequence[Stage], neurons: int) -> list[Stage]:
         depth, f = int(depths[stage.value.sources].max(initial=0)), stage.activation
         while f.saturates and leaks.setdefault(depth, f.leak) != f.leak:
             depth += 1
-        layers += [[]] * (depth == len(layers))
+        if depth == len(layers):
+            layers.append([])
         layers[depth].append(stage)
         depths[stage.neurons] = depth + 1
     return [

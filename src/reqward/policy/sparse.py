@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from reqward.expr.numeric import Array
 
 MAX_WEIGHTS = 60_000_000
 Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 _ALWAYS_DENSE, _DENSE_SHARE = 2**16, 0.25  # entries; and the share of them that is not 0
 _BLOCK = 2**22  # products that are held at once
 
@@ -24,7 +24,7 @@ def check_size(weights: int) -> None:
         raise InputError(f"the network needs more than the limit of {MAX_WEIGHTS:,} weights.")
 
 
-def _starts(counts: Any) -> Indices:
+def _starts(counts: Indices | Mask) -> Indices:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
@@ -40,7 +40,7 @@ class Sparse:
     __array_ufunc__ = None  # so that array @ sparse comes here
 
     @staticmethod
-    def of(matrix: Any) -> Sparse:
+    def of(matrix: Array | Sparse) -> Sparse:
         if isinstance(matrix, Sparse):
             return matrix
         if matrix.size > _ALWAYS_DENSE and np.isfortran(matrix):  # which `ravel` would copy
@@ -50,7 +50,7 @@ class Sparse:
         return Sparse(starts, columns, matrix.ravel()[places].astype(np.float64), matrix.shape[1])
 
     @staticmethod
-    def entries(rows: Any, columns: Any, values: Array, shape: tuple[int, int]) -> Sparse:
+    def entries(rows: Indices, columns: Indices, values: Array, shape: tuple[int, int]) -> Sparse:
         """Return the matrix with these entries. Those in one place are added."""
         order = np.argsort(places := rows * shape[1] + columns, kind="stable")
         first = np.flatnonzero(np.diff(places[order], prepend=-1))
@@ -122,7 +122,7 @@ class Sparse:
         shape = before * height * after, before * width * after
         return Sparse.entries(rows.ravel(), columns.ravel(), values, shape)
 
-    def __getitem__(self, rows: Any) -> Sparse:
+    def __getitem__(self, rows: Indices) -> Sparse:
         if np.array_equal(rows, np.arange(self.shape[0])):
             return self
         starts = _starts(counts := self.counts[rows])
@@ -141,6 +141,7 @@ class Sparse:
         return Sparse.entries(both.rows % self.shape[0], both.columns, both.values, self.shape)
 
     def times(self, other: Sparse) -> Sparse:
+        """Return the matrix product with another sparse matrix."""
         terms = other[self.columns]
         entry = terms.rows
         values, shape = terms.values * self.values[entry], (self.shape[0], other.width)

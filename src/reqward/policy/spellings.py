@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,14 +17,22 @@ from reqward.policy.proto import messages
 from reqward.policy.tensors import Tensor
 
 _DEPTH, _LENGTH = 10, 5  # of the deepest spelling, and the longest term
-_IRRATIONAL = math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi), 0.044715
+_GELU_CUBIC = 0.044715  # in the tanh form of GELU (Hendrycks and Gimpel, 2016)
+_SOFTPLUS_THRESHOLD = 20.0  # above which torch's softplus is the identity
+_IRRATIONAL = math.sqrt(2), math.sqrt(0.5), math.sqrt(2 / math.pi), _GELU_CUBIC
+_NEARBY = 1e-7  # relative: about one step of float32
 _PARTS = ("Mul", "Div", "Pow", "Add", "Sigmoid", "Tanh", "Softplus", "Erf", "Greater", "Where")
 Term = tuple[Any, ...]  # an operator and its arguments; ("x",); or ("number", its value)
 _X: Term = ("x",)
 
 
+class Spelt(NamedTuple):
+    function: str  # in the table of functions
+    argument: str  # the name of its value in the graph
+
+
 def _call(op: str, *arguments: Term | float) -> Term:
-    """Return a term's one form: products are flat and sorted, and hold no power or quotient."""
+    """Return a canonical term: products are flat and sorted, and hold no power or quotient."""
     terms = [x if isinstance(x, tuple) else ("number", x) for x in arguments]
     if op == "Pow" and terms[1] in (("number", 2), ("number", 3)):
         return _call("Mul", *[terms[0]] * int(terms[1][1]))
@@ -39,26 +47,28 @@ def _call(op: str, *arguments: Term | float) -> Term:
 
 
 def _number(value: float) -> Term:
-    return "number", next((x for x in _IRRATIONAL if abs(value - x) <= 1e-7 * x), float(value))
+    return "number", next((x for x in _IRRATIONAL if abs(value - x) <= _NEARBY * x), float(value))
 
 
 def _gelu(gate: Term) -> Term:
     return _call("Mul", 0.5, _X, _call("Add", 1.0, gate))
 
 
-_CUBIC = _call("Add", _X, _call("Mul", 0.044715, _X, _X, _X))
+_CUBIC = _call("Add", _X, _call("Mul", _GELU_CUBIC, _X, _X, _X))
 _SPELLINGS = {
     _call("Mul", _X, _call("Sigmoid", _X)): "silu",
     _call("Mul", _X, _call("Tanh", _call("Softplus", _X))): "mish",
     _gelu(_call("Erf", _call("Mul", math.sqrt(0.5), _X))): "gelu",
     _gelu(_call("Tanh", _call("Mul", math.sqrt(2 / math.pi), _CUBIC))): "gelu_tanh",
-    _call("Where", _call("Greater", _X, 20.0), _X, _call("Softplus", _X)): "softplus",
+    _call(
+        "Where", _call("Greater", _X, _SOFTPLUS_THRESHOLD), _X, _call("Softplus", _X)
+    ): "softplus",
 }
 
 
 def spelt(
     node: messages.NodeProto, makers: Mapping[str, messages.NodeProto], value: Callable[[str], Any]
-) -> tuple[str, str] | None:
+) -> Spelt | None:
     """Return the function whose spelling ends at this node, and the name of its argument.
     `makers` has the node that makes each name, and `value` gives what a name stands for."""
 
@@ -83,5 +93,5 @@ def spelt(
     inner = (x for name in node.input if name in makers for x in makers[name].input)
     for x in dict.fromkeys((*node.input, *inner)):
         if isinstance(value(x), Tensor) and (whole := term(node.output[0], x, 0)) in _SPELLINGS:
-            return _SPELLINGS[whole], x
+            return Spelt(_SPELLINGS[whole], x)
     return None

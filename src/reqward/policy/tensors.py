@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from types import EllipsisType
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.functions import FUNCTIONS, ROWS
@@ -20,10 +22,14 @@ from reqward.policy.builder import Builder
 from reqward.policy.float32 import UNIT
 from reqward.policy.linear import Linear, check_width, concatenate
 from reqward.policy.network import Activation, Head, Network
-from reqward.policy.sparse import Sparse
+from reqward.policy.proto import Constant
+from reqward.policy.sparse import Indices, Sparse
+
+Operand: TypeAlias = "Tensor | Constant"
+_Index = int | slice | EllipsisType | None
 
 
-def finite(values: Any) -> Array:
+def finite(values: ArrayLike) -> Array:
     if not np.all(np.isfinite(values)):
         raise InputError("its weights hold NaN or infinity.", "Training has probably diverged.")
     return np.asarray(values, np.float64)
@@ -41,21 +47,24 @@ class Tensor:
 
     __array_ufunc__ = None  # so that array + tensor comes here
 
-    def positions(self) -> Any:
+    def positions(self) -> Indices:
+        """Return each element's place in `value`, in the tensor's shape."""
         return np.arange(math.prod(self.shape)).reshape(self.shape)
 
-    def pick(self, positions: Any) -> Tensor:
+    def pick(self, positions: Indices) -> Tensor:
+        """Return the tensor of the elements at these places, in the shape of `positions`."""
         check_width(positions.size)
         chosen = self.value.take(positions.ravel().astype(np.int64))
         return Tensor(self.builder, chosen, positions.shape)
 
-    def __getitem__(self, index: Any) -> Tensor:
+    def __getitem__(self, index: _Index | tuple[_Index, ...]) -> Tensor:
         return self.pick(self.positions()[index])
 
     def reshape(self, *shape: int) -> Tensor:
         return replace(self, shape=self.positions().reshape(shape).shape)
 
-    def broadcast(self, constant: Any) -> tuple[Tensor, Array]:
+    def broadcast(self, constant: Constant) -> tuple[Tensor, Array]:
+        """Broadcast both to one shape. The constant is returned flat."""
         positions, values = np.broadcast_arrays(self.positions(), constant)
         return self.pick(positions), values.ravel().astype(np.float64)
 
@@ -66,22 +75,29 @@ class Tensor:
     def _of(self, value: Linear) -> Tensor:
         return Tensor(self.builder, value, self.shape)
 
-    def through(self, function: str, **parameters: Any) -> Tensor:
-        """Apply a row of the table of functions. `parameters` are those of `Activation.of`."""
-        activation = Activation.of(self.value.size, ROWS[function], **parameters)
+    def activated(
+        self,
+        function: str,
+        low: Array | float = -np.inf,
+        high: Array | float = np.inf,
+        leak: float = 0.0,
+        parameter: float = 1.0,
+    ) -> Tensor:
+        """Apply a row of the table of functions. The other arguments are as in `Activation`."""
+        activation = Activation.of(self.value.size, ROWS[function], low, high, leak, parameter)
         return self._of(self.builder.activate(self.value, activation))
 
     def relu(self) -> Tensor:
-        return self.through("saturation", low=0.0)
+        return self.activated("saturation", low=0.0)
 
     def __abs__(self) -> Tensor:
-        return self.through("saturation", low=0.0, leak=-1.0)
+        return self.activated("saturation", low=0.0, leak=-1.0)
 
-    def settled(self) -> Tensor:
+    def as_neurons(self) -> Tensor:
         """Return it as neurons of its own, so that using it again repeats no weights."""
-        return self if self.value.plain else self.through("saturation")
+        return self if self.value.plain else self.activated("saturation")
 
-    def __add__(self, other: Any) -> Tensor:
+    def __add__(self, other: Operand | float) -> Tensor:
         if not isinstance(other, Tensor):
             x, offsets = self.broadcast(finite(other))
             return x._of(self.builder.shift(x.value, offsets))
@@ -93,13 +109,13 @@ class Tensor:
     def __neg__(self) -> Tensor:
         return self._of(self.value.scaled(-1.0))
 
-    def __sub__(self, other: Any) -> Tensor:
+    def __sub__(self, other: Operand | float) -> Tensor:
         return self.__add__(-other)
 
-    def __rsub__(self, other: Any) -> Tensor:
+    def __rsub__(self, other: Constant | float) -> Tensor:
         return (-self).__add__(other)
 
-    def __mul__(self, other: Any) -> Tensor:
+    def __mul__(self, other: Operand | float) -> Tensor:
         if isinstance(other, Tensor):
             return self**2 if other is self else self.times(other)
         x, factors = self.broadcast(finite(other))
@@ -107,7 +123,7 @@ class Tensor:
 
     __rmul__ = __mul__
 
-    def times(self, other: Tensor, factors: Any = 1.0) -> Tensor:
+    def times(self, other: Tensor, factors: Array | float = 1.0) -> Tensor:
         """Return c a b = c (a + b)^2 / 4 - c (a - b)^2 / 4, for constant factors c.
 
         The two terms' sizes add up to at least |c a b|, so their roundings cover the product's.
@@ -116,7 +132,7 @@ class Tensor:
         if a.shape != b.shape:
             a, b = a.spread(b.shape), b.spread(a.shape)
         if not a.builder.adds_exactly(a.value, b.value):
-            a = a.through("saturation")
+            a = a.activated("saturation")
         squares = joined([(a + b)[None], (a - b)[None]], 0) ** 2
         quarter: Array = np.asarray(factors) / 4
         return squares[0] * quarter + squares[1] * -quarter
@@ -125,9 +141,9 @@ class Tensor:
         """Broadcast it against that shape, without copying long rows of weights."""
         positions = np.broadcast_to(self.positions(), np.broadcast_shapes(self.shape, shape))
         copies = positions.size > self.value.size and self.value.weight is not None
-        return (self.settled() if copies else self).pick(positions)
+        return (self.as_neurons() if copies else self).pick(positions)
 
-    def __truediv__(self, other: Any) -> Tensor:
+    def __truediv__(self, other: Operand | float) -> Tensor:
         if isinstance(other, Tensor):
             return self * other**-1
         if not (divisor := finite(other)).all():
@@ -135,13 +151,15 @@ class Tensor:
         self.builder.exact &= bool(np.all(np.abs(np.frexp(divisor)[0]) == 0.5))
         return self * (1 / divisor)
 
-    def __rtruediv__(self, other: Any) -> Tensor:
+    def __rtruediv__(self, other: Constant | float) -> Tensor:
         return (self**-1).__mul__(other)
 
-    def __pow__(self, exponent: Any) -> Tensor:
-        """A power that has a gap in its domain gets a floor, if its argument has one anyway."""
+    def __pow__(self, exponent: Operand | float) -> Tensor:
+        """Return x ** exponent. A negative or fractional power is not defined everywhere. If its
+        argument is known to be at least some l >= 0, it gets the floor l / 2. That changes no
+        value, and keeps loose bounds on the argument from leaving the domain."""
         if isinstance(exponent, Tensor):
-            return (exponent * self.through("log")).through("exp")
+            return (exponent * self.activated("log")).activated("exp")
         x, p = self.broadcast(finite(exponent))
         gapped = (p < 0) | (p % 1 != 0)
         least = self.builder.least(x.value) if gapped.any() else -np.inf
@@ -150,10 +168,10 @@ class Tensor:
         low, high = np.where(p == 0, 1.0, floor), np.where(p == 0, 1.0, np.inf)
         return x._of(self.builder.activate(x.value, Activation(kind, low, high, 0.0, p)))
 
-    def __rpow__(self, base: Any) -> Tensor:
+    def __rpow__(self, base: Constant | float) -> Tensor:
         if not np.all(finite(base) > 0):
             raise InputError("a constant base must be above 0.")
-        return (self * np.log(finite(base))).through("exp")
+        return (self * np.log(finite(base))).activated("exp")
 
     def sum(self) -> Tensor:
         """Sum along the last axis, which is kept."""
@@ -165,7 +183,7 @@ class Tensor:
 
     def fold(self, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         """Combine the last axis in pairs, which takes log2(n) layers. The axis is kept."""
-        x = self.settled()
+        x = self.as_neurons()
         while half := x.shape[-1] // 2:
             pairs = combine(x[..., :half], x[..., half : 2 * half])
             x = joined([pairs, x[..., 2 * half :]], -1) if x.shape[-1] % 2 else pairs
@@ -184,17 +202,17 @@ class Tensor:
         an exp, n roundings for the sum and log n for the differences. A softmax adds another exp's
         error and two roundings, and a logarithm its own error, on a value of at most log n.
         """
-        total, n = self.fold(lambda a, b: a + (b - a).through("softplus")), self.shape[-1]
+        total, n = self.fold(lambda a, b: a + (b - a).activated("softplus")), self.shape[-1]
         exp, log = FUNCTIONS["exp"].float32, FUNCTIONS["log"].float32
         errors = 2 * exp.relative + log.relative * math.log(n) + log.absolute
         roundings = math.ceil(n + math.log(n) + 2 + errors / UNIT)
-        return total + (total._of(total.value.scaled(0.0)) + roundings).through("rounding")
+        return total + (total._of(total.value.scaled(0.0)) + roundings).activated("rounding")
 
     def softmax(self, head: Head) -> Tensor:
         """Return the softmax along the last axis, or its logarithm, which is never above 0."""
-        x = self.settled()
-        logarithm = (x - x.log_sum_exp()).through("saturation", high=0.0)
-        return logarithm.through("exp") if head == "softmax" else logarithm
+        x = self.as_neurons()
+        logarithm = (x - x.log_sum_exp()).activated("saturation", high=0.0)
+        return logarithm.activated("exp") if head == "softmax" else logarithm
 
     def expanded(self) -> Tensor:
         """Return it with any softmax that is its head written out as neurons."""
@@ -203,23 +221,23 @@ class Tensor:
         scores = Tensor(self.builder, self.value, (self.value.size,))
         return scores.softmax(self.head).reshape(*self.shape)
 
-    def normalised(self, epsilon: float, factors: Any, centred: bool) -> Tensor:
+    def normalised(self, epsilon: float, factors: Array, centred: bool) -> Tensor:
         """Return factors (x - m) / sqrt(v + epsilon) along the last axis, for v = mean (x - m)^2.
         The m is the mean of x if `centred`, and else 0.
 
         A file may compute v as mean(x^2) - m^2, which is off by up to 3 n + 8 roundings of
         mean(x^2) = v + m^2.
         """
-        x, n = self.settled(), self.shape[-1]
+        x, n = self.as_neurons(), self.shape[-1]
         mean = x.mean() if centred else None
         deviation = x - mean if mean else x
         variance = (deviation**2 / n).sum()
         size = variance + mean**2 if mean else variance
-        error = size._of(size.value.scaled(3.0 * n + 8)).through("rounding")
+        error = size._of(size.value.scaled(3.0 * n + 8)).activated("rounding")
         return deviation.times((variance + error + epsilon) ** -0.5, factors)
 
 
-def joined(parts: Sequence[Any], axis: int) -> Tensor:
+def joined(parts: Sequence[Operand], axis: int) -> Tensor:
     """Concatenate tensors and constants."""
     builder = next(x.builder for x in parts if isinstance(x, Tensor))
     tensors = [
@@ -232,15 +250,15 @@ def joined(parts: Sequence[Any], axis: int) -> Tensor:
     return whole.pick(np.concatenate(positions, axis))
 
 
-def transposed(x: Any) -> Any:
+def transposed(x: Operand) -> Operand:
     """Swap the last two axes of a tensor or a constant."""
     return x.pick(x.positions().mT) if isinstance(x, Tensor) else x.mT
 
 
-def matrix_product(a: Any, b: Any, factor: float = 1.0) -> Tensor:
+def matrix_product(a: Operand, b: Operand, factor: float = 1.0) -> Tensor:
     """Return factor a @ b, as NumPy's matmul. At least one is a tensor."""
     x, weight = (a, b) if isinstance(a, Tensor) else (b, a)
-    if isinstance(weight, Tensor) or weight.ndim > 2:
+    if not isinstance(x, Tensor) or isinstance(weight, Tensor) or weight.ndim > 2:
         return _summed_products(a, b) * factor
     inner = x.shape[-1] if x is a or len(x.shape) == 1 else x.shape[-2]
     if inner != weight.shape[0 if x is a else -1]:
@@ -257,9 +275,10 @@ def matrix_product(a: Any, b: Any, factor: float = 1.0) -> Tensor:
     return Tensor(x.builder, x.builder.apply(matrix.repeated(*repeats), x.value), shape)
 
 
-def _summed_products(a: Any, b: Any) -> Tensor:
+def _summed_products(a: Operand, b: Operand) -> Tensor:
     columns = transposed(b) if b.shape[1:] else b[None]
-    terms: Tensor = a[..., None, :] * columns[..., None, :, :]
+    terms = a[..., None, :] * columns[..., None, :, :]
+    assert isinstance(terms, Tensor)
     return terms.sum().reshape(*np.matmul(np.zeros(a.shape, bool), np.zeros(b.shape, bool)).shape)
 
 

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
+from reqward.policy.sparse import Indices
 
 Shapes = Mapping[str, tuple[int, ...]]
 
+_LISTED_PLACES, _LISTED_NAMES = 12, 20  # at most, in a message
 _ACTION = ("action", "actions")
 _NO_ACTION = re.compile(r"(.*_)?(values?|log_?probs?|log_?stds?|stds?|sigmas?|entropy)|critic.*")
 _DECORATION = re.compile(r"^(obs|observations?|inputs?)[^a-z0-9]+|(\.\d+|:0|['\"\]]+)$")
@@ -21,20 +23,21 @@ _NUMBERED = re.compile(r"(.*?)(\d+)")
 
 @dataclass(frozen=True)
 class Wiring:
-    """An empty part has not been chosen."""
+    """How a file is connected to an environment. A part that is empty has not been chosen."""
 
     outputs: tuple[str, ...] = ()  # joined in this order
     order: tuple[int, ...] = ()  # the place in the observation of each input number in the file
 
     def sentences(self, shapes: Shapes) -> Iterator[str]:
+        """Yield the phrases that complete "The network was used with ..."."""
         if self.outputs:
             yield f"its output {_quoted(self.outputs)}"
         if not self.order or (len(shapes) == 1 and self.order == tuple(sorted(self.order))):
             return
         ends = np.cumsum([math.prod(shape) for shape in shapes.values()])
         for name, places in zip(shapes, np.split(self.order, ends[:-1]), strict=False):
-            fed = f"observation {places.tolist()}" if len(places) <= 12 else "a block"
-            yield f'its input "{name}" fed {fed}' + " transposed" * (len(shapes) == 1)
+            fed = f"observation {places.tolist()}" if len(places) <= _LISTED_PLACES else "a block"
+            yield f'its input "{name}" fed {fed}' + (" transposed" if len(shapes) == 1 else "")
 
 
 def _quoted(names: Sequence[str]) -> str:
@@ -92,7 +95,7 @@ def in_turn(shapes: Shapes, names: Sequence[str]) -> tuple[int, ...]:
     return tuple(np.concatenate([places[name] for name in shapes]).tolist())
 
 
-def by_name(shapes: Shapes, whole: np.ndarray, parts: Mapping[str, np.ndarray]) -> tuple[int, ...]:
+def by_name(shapes: Shapes, whole: Indices, parts: Mapping[str, Indices]) -> tuple[int, ...]:
     """Return the order that feeds each input the part of its name, and the rest to the others.
 
     `whole` and each of the `parts` are places in the flat observation, in their own shape.
@@ -107,9 +110,10 @@ def by_name(shapes: Shapes, whole: np.ndarray, parts: Mapping[str, np.ndarray]) 
             places[name] = _arranged(known[label], name, shape)
     others = [name for name in shapes if name not in places]
     if others[1:] and not _numbered(others):
+        names = ", ".join([*parts][:_LISTED_NAMES]) or "none has a name"
         raise InputError(
             f"it is unclear which observations the inputs {_quoted(others)} take.",
-            f"Name them after the observations ({', '.join([*parts][:20]) or 'none has a name'}), "
+            f"Name them after the observations ({names}), "
             "or list them in the observation's order with --inputs A,B.",
         )
     rest = np.setdiff1d(whole, np.concatenate([[], *places.values()]))
@@ -129,7 +133,7 @@ def _numbered(names: Sequence[str]) -> bool:
     return len(found) == len(names) and len(stems) == 1 and numbers == sorted(numbers)
 
 
-def _arranged(places: np.ndarray, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def _arranged(places: Indices, name: str, shape: tuple[int, ...]) -> Indices:
     """Return the places, flat, as an input of this shape takes them. An image's channels are moved
     to the input's side; the frames of a stack count as more channels."""
     if places.size != math.prod(shape):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.functions import NAMES
+from reqward.expr.numeric import Array
 from reqward.policy.float32 import inwards
 from reqward.policy.network import LINEAR, Activation, Layer, Network
 from reqward.policy.proto import messages
@@ -29,6 +31,18 @@ _OPERATORS = {
 # Pairs of an IR version and an opset. The oldest that will do is what most tools read.
 _OLDEST, _SINCE = (8, 13), {"Mish": (8, 18), "Gelu": (9, 20)}
 _HEADS = {"argmax": "ArgMax", "softmax": "Softmax", "logsoftmax": "LogSoftmax"}
+
+
+_Attribute = float | int | list[int] | bytes
+
+
+class _Unit(NamedTuple):
+    """Adds factor * g(sign * z + shift) to the value of a neuron with the pre-activation z."""
+
+    neuron: int
+    sign: float
+    shift: float
+    factor: float
 
 
 def write_network(
@@ -91,7 +105,7 @@ def write_network(
     return bytes(model.SerializeToString())
 
 
-def _diagonal(layer: Layer) -> Any:
+def _diagonal(layer: Layer) -> Array | None:
     """If a sparse layer only scales each of its inputs, return the factors."""
     matrix = layer.matrix
     if not isinstance(matrix, Sparse) or not _is_one_operator(layer.activation):
@@ -133,10 +147,13 @@ class Graph:
         self.weights: list[messages.TensorProto] = []
 
     def unused(self, name: str) -> str:
-        """The inputs may have any names, so no other value takes one of those."""
+        """Return the name, with underscores added if an input has it already."""
         return self.unused(f"{name}_") if name in self.inputs else name
 
-    def add(self, op: str, value: str, *constants: Any, **attributes: Any) -> str:
+    def add(
+        self, op: str, value: str, *constants: str | ArrayLike, **attributes: _Attribute
+    ) -> str:
+        """Add a node, and return its output's name. Each further input is a name, or weights."""
         inputs = [value]
         for constant in constants:
             if isinstance(constant, str):
@@ -153,35 +170,41 @@ class Graph:
         self.nodes.append(
             node := messages.NodeProto(op_type=op, input=inputs, output=[output], name=output)
         )
-        for key, value in attributes.items():
-            kind, place = _ATTRIBUTES[type(value)]
-            node.attribute.add(name=key, type=kind, **{place: value})
+        for key, setting in attributes.items():
+            kind, place = _ATTRIBUTES[type(setting)]
+            node.attribute.add(name=key, type=kind, **{place: setting})
         return output
 
-    def linear(self, value: str, weight: Any, bias: Any) -> str:
+    def linear(self, value: str, weight: ArrayLike, bias: ArrayLike) -> str:
         return self.add("Gemm", value, weight, bias, transB=1)
 
     def portable(self, value: str, layer: Layer) -> str:
         """Write the layer as a sum of parts, each with one activation."""
         f, size = layer.activation, len(layer.bias)
-        straight, plain_relu = (
+        saturation, plain_relu = (
             f.kind == LINEAR,
             not (f.low.any() or f.leak or np.isfinite(f.high).any()),
         )
-        if _is_one_kind(f) and (plain_relu or not straight.any() or not f.bends.any()):
+        if _is_one_kind(f) and (plain_relu or not saturation.any() or not f.bends.any()):
             return self.activation(self.linear(value, layer.weight, layer.bias), f)
-        # Each unit is (neuron, sign, shift, factor), and adds factor * g(sign * z + shift).
-        # They are grouped by g's kind and parameter; a LINEAR one is a ReLU.
-        units: dict[tuple[int, float], list[tuple[int, float, float, float]]] = defaultdict(list)
-        constant = np.where(straight & np.isfinite(f.low), f.low, 0.0)
+        # The units, by g's kind and parameter. For a LINEAR one, g is a ReLU.
+        units: dict[tuple[int, float], list[_Unit]] = defaultdict(list)
+        constant = np.where(saturation & np.isfinite(f.low), f.low, 0.0)
         for j, (low, high) in enumerate(zip(f.low, f.high, strict=True)):
-            if not straight[j]:
-                units[f.kind[j], f.parameter[j]].append((j, 1, 0, 1))
+            if not saturation[j]:
+                units[f.kind[j], f.parameter[j]].append(_Unit(j, 1, 0, 1))
                 continue
             # c + relu(z - c) - s relu(c - z) has the slope s below c, and 1 above.
+            # The third unit turns that back to the leak above the upper kink.
             kink, below = constant[j], f.leak if np.isfinite(low) else 1.0
-            parts = [(j, 1, -kink, 1), (j, -1, kink, -below), (j, 1, -high, f.leak - 1)]
-            units[LINEAR, 1.0] += [part for part in parts if part[3] and np.isfinite(part[2])]
+            parts = [
+                _Unit(j, 1, -kink, 1),
+                _Unit(j, -1, kink, -below),
+                _Unit(j, 1, -high, f.leak - 1),
+            ]
+            units[LINEAR, 1.0] += [
+                part for part in parts if part.factor and np.isfinite(part.shift)
+            ]
         total = ""
         for (kind, parameter), group in sorted(item for item in units.items() if item[1]):
             neurons, signs, shifts, factors = map(np.array, zip(*group, strict=True))
@@ -190,23 +213,21 @@ class Graph:
                 signs * layer.bias[neurons] + shifts,
             )
             gather = np.eye(size)[:, neurons] * factors
-            sums = self.linear(value, weight, bias)
-            curved = (
-                self.add("Relu", sums) if kind == LINEAR else self._curve(sums, kind, parameter)
-            )
+            z = self.linear(value, weight, bias)
+            curved = self.add("Relu", z) if kind == LINEAR else self._curve(z, kind, parameter)
             part = self.linear(curved, gather, constant * (not total))
             total = self.add("Add", total, part) if total else part
         return total
 
     def _curve(self, value: str, kind: int, parameter: float) -> str:
         name = NAMES[kind]
-        attributes: dict[str, Any] = {"alpha": float(parameter)} if name == "elu" else {}
+        attributes: dict[str, _Attribute] = {"alpha": float(parameter)} if name == "elu" else {}
         attributes |= {"approximate": b"tanh"} if name == "gelu_tanh" else {}
         result = self.add(_OPERATORS[name], value, **attributes)
         return self.add("Mul", value, result) if name == "silu" else result
 
     def activation(self, value: str, activation: Activation) -> str:
-        """All its neurons are of one kind."""
+        """Add an activation whose neurons are all of one kind."""
         low, high = activation.low, activation.high
         if (kind := int(activation.kind[0])) != LINEAR:
             return self._curve(value, kind, activation.parameter[0])
@@ -216,7 +237,7 @@ class Graph:
             return self.add("Relu", value)
         if not activation.bends.any():
             return value
-        low, high = inwards(low, high)
-        if np.all(low == low[0]) and np.all(high == high[0]):
-            return self.add("Clip", value, low[0], high[0])
-        return self.add("Min", self.add("Max", value, low), high)
+        least, most = inwards(low, high)
+        if np.all(least == least[0]) and np.all(most == most[0]):
+            return self.add("Clip", value, least[0], most[0])
+        return self.add("Min", self.add("Max", value, least), most)

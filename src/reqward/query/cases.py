@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +25,24 @@ from reqward.query.query import (
     rewrite,
 )
 
-Box = tuple[list[float], list[float]]
 Clause = tuple[Atom, ...]
-_LEAST_LIMIT = 64
+"""A conjunction of atoms: one term of a disjunctive normal form."""
+# Stored certificates number the cases and clauses that these two limits lead to.
+_LEAST_LIMIT = 64  # on the clauses of a product; a formula with more atoms may have that many
+_MOST_TERMS = 16  # of an atom that narrows a box
+_LARGEST = 1e300  # of a fraction that is converted to a float
+
+
+class InputBox(NamedTuple):
+    low: list[float]
+    high: list[float]
+
+    @staticmethod
+    def unbounded(inputs: int) -> InputBox:
+        return InputBox([-math.inf] * inputs, [math.inf] * inputs)
+
+    def copy(self) -> InputBox:
+        return InputBox(self.low.copy(), self.high.copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +74,13 @@ class Case:
 
 
 def split_cases(formula: Formula, inputs: int) -> list[Case]:
-    """Return cases that together hold every solution. `formula` has no "==" atoms."""
-    whole: Box = ([-math.inf] * inputs, [math.inf] * inputs)
-    box, formula = _narrowed(formula, whole)
+    """Return cases that together hold every solution; clauses that imply the same box share one.
+    `formula` has no "==" atoms."""
+    box, formula = _narrowed(formula, InputBox.unbounded(inputs))
     limit = max(_LEAST_LIMIT, sum(1 for _ in atoms(formula)))
     clauses, exact = _clauses(formula, limit)
     if not exact:
-        return [Case(np.array(box[0]), np.array(box[1]), formula, tuple(clauses), False)]
+        return [Case(np.array(box.low), np.array(box.high), formula, tuple(clauses), False)]
     groups: dict[tuple[tuple[float, ...], ...], list[Formula]] = {}
     for clause in clauses:
         ends, rest = _narrowed(all_of(clause), box)
@@ -77,22 +93,24 @@ def split_cases(formula: Formula, inputs: int) -> list[Case]:
     ]
 
 
-def implied_box(formula: Formula, step: int, inputs: int) -> Box:
+def implied_box(formula: Formula, step: int, inputs: int) -> InputBox:
     """Return a box that holds one step's inputs in every solution."""
 
     def on_step(atom: Atom) -> Formula:
         return inequalities(atom) if all(var.step == step for var, _ in atom.terms) else TRUE
 
-    return _narrowed(rewrite(formula, on_step), ([-math.inf] * inputs, [math.inf] * inputs))[0]
+    return _narrowed(rewrite(formula, on_step), InputBox.unbounded(inputs))[0]
 
 
 def inequalities(atom: Atom) -> Formula:
+    """Return an equation as two inequalities, and any other atom as it is."""
     both = [atom._replace(relation="<="), flipped(atom, "<=")]
     return all_of(both) if atom.relation == "==" else atom
 
 
 def _clauses(formula: Formula, limit: int) -> tuple[list[Clause], bool]:
-    """Multiply out. A factor that would pass the limit is left out, which only adds solutions."""
+    """Return the disjunctive normal form, and whether it is exact. A factor that would take it past
+    `limit` clauses is left out, which only adds solutions."""
     if isinstance(formula, Atom):
         return [(formula,)], True
     parts = [_clauses(part, limit) for part in formula.parts]
@@ -110,9 +128,9 @@ def _clauses(formula: Formula, limit: int) -> tuple[list[Clause], bool]:
     return [tuple(dict.fromkeys(itertools.chain(*product))) for product in products], exact
 
 
-def _narrowed(formula: Formula, box: Box) -> tuple[Box, Formula]:
+def _narrowed(formula: Formula, box: InputBox) -> tuple[InputBox, Formula]:
     """Return the box that the formula implies, and what the formula says beyond that box."""
-    narrow = _implied(formula, (box[0].copy(), box[1].copy()))
+    narrow = _implied(formula, box.copy())
     if narrow is None:
         return box, FALSE
     low, high = narrow
@@ -131,18 +149,16 @@ def _narrowed(formula: Formula, box: Box) -> tuple[Box, Formula]:
     return narrow, rewrite(formula, settle)
 
 
-def _implied(formula: Formula, box: Box) -> Box | None:
+def _implied(formula: Formula, box: InputBox) -> InputBox | None:
     """Narrow `box` in place by interval reasoning. Return None if no solution is left."""
     if isinstance(formula, Atom):
-        return _cut(formula, box)
+        return _narrow_by(formula, box)
     if formula.either:
-        options = [
-            b for part in formula.parts if (b := _implied(part, (box[0].copy(), box[1].copy())))
-        ]
+        options = [b for part in formula.parts if (b := _implied(part, box.copy()))]
         if not options:
             return None
-        box[0][:] = [min(ends) for ends in zip(*(low for low, _ in options), strict=True)]
-        box[1][:] = [max(ends) for ends in zip(*(high for _, high in options), strict=True)]
+        box.low[:] = [min(ends) for ends in zip(*(low for low, _ in options), strict=True)]
+        box.high[:] = [max(ends) for ends in zip(*(high for _, high in options), strict=True)]
         return box
     # Plain bounds go first, since relations between inputs build on them.
     ordered = sorted(
@@ -151,9 +167,14 @@ def _implied(formula: Formula, box: Box) -> Box | None:
     return box if all(_implied(part, box) for part in ordered) else None
 
 
-def _cut(atom: Atom, box: Box) -> Box | None:
+def _narrow_by(atom: Atom, box: InputBox) -> InputBox | None:
+    """Narrow `box` in place by an atom over inputs alone. Return None if nothing is left.
+
+    For each term, c_i x_i <= b - sum over j != i of min(c_j low_j, c_j high_j). That is worked out
+    in fractions, and rounded outwards.
+    """
     low, high = box
-    if len(atom.terms) > 16 or any(var.side == "y" for var, _ in atom.terms):
+    if len(atom.terms) > _MOST_TERMS or any(var.side == "y" for var, _ in atom.terms):
         return box
     for var, coefficient in atom.terms:
         others = [(c, (low if c > 0 else high)[v.item]) for v, c in atom.terms if v != var]
@@ -161,8 +182,8 @@ def _cut(atom: Atom, box: Box) -> Box | None:
             continue
         limit = atom.bound * coefficient
         if others or abs(coefficient) != 1:
-            room = Fraction(atom.bound) - sum(Fraction(c) * Fraction(end) for c, end in others)
-            limit = outwards(room / Fraction(coefficient), coefficient)
+            slack = Fraction(atom.bound) - sum(Fraction(c) * Fraction(end) for c, end in others)
+            limit = outwards(slack / Fraction(coefficient), coefficient)
         if coefficient > 0:
             high[var.item] = min(high[var.item], limit)
         else:
@@ -175,7 +196,7 @@ def _cut(atom: Atom, box: Box) -> Box | None:
 def outwards(exact: Fraction, direction: float) -> float:
     """Round up if `direction` is positive, and down otherwise."""
     far = math.copysign(math.inf, direction)
-    if abs(exact) > 1e300:
+    if abs(exact) > _LARGEST:
         return far
     near = float(exact)
     return math.nextafter(near, far) if (near < exact if direction > 0 else near > exact) else near

@@ -68,6 +68,7 @@ def _is_plain(atom: Atom) -> bool:
 
 
 def _with_sums(network: Network, sums: list[tuple[tuple[Var, float], ...]]) -> Network:
+    """Return the network with each of these sums of its inputs and outputs as one more output."""
     rows = np.zeros((len(sums), network.inputs + network.outputs))
     for row, terms in zip(rows, sums, strict=True):
         for var, coefficient in terms:

@@ -21,7 +21,7 @@ _PAIR = re.compile(r"""\(\s*['"][^'"]*['"]\s*,\s*['"]([^'"]*)['"]\s*\)""")  # ('
 class Instance:
     network: str  # as written
     property: str
-    timeout: float
+    timeout: float  # seconds
 
 
 def read_instances(path: Path) -> list[Instance]:
@@ -68,7 +68,8 @@ def _network(cell: str) -> str:
 
 
 def _seconds(cell: str, separator: str) -> float:
-    """A spreadsheet that separates cells by semicolons groups digits by points."""
+    """Read a time limit. One such as "1,200" is refused, since it may mean 1200 or 1.2; between
+    semicolons, so is "1.200"."""
     if re.fullmatch(rf"[1-9]\d{{0,2}}[{'.,' if separator == ';' else ','}]\d{{3}}", cell):
         cause = f'the time limit "{cell}" may have a thousands separator.'
         raise InputError(cause, "Leave it out, or write another number of decimals.")
@@ -79,6 +80,7 @@ def _seconds(cell: str, separator: str) -> float:
 
 
 def locate(suite: Path, name: str) -> Path:
-    """The competition lists its files without the .gz that they are stored with."""
+    """Return the path of a file that the suite names. VNN-COMP lists its files without the .gz that
+    they are stored with."""
     plain, packed = suite.parent / name, suite.parent / f"{name}.gz"
     return packed if not os.path.exists(plain) and os.path.exists(packed) else plain

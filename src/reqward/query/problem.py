@@ -14,7 +14,7 @@ from reqward.expr.numeric import Array
 from reqward.policy.builder import Builder
 from reqward.policy.linear import Linear
 from reqward.policy.network import Activation, Network
-from reqward.policy.sparse import Sparse
+from reqward.policy.sparse import Indices, Sparse
 from reqward.policy.tensors import with_head_as_layers
 from reqward.query.cases import Case, inequalities, split_cases
 from reqward.query.query import (
@@ -39,9 +39,11 @@ class UnsupportedError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A query as `cases` over one unrolled `network`."""
+
     network: Network
     cases: list[Case]
-    places: np.ndarray  # of each step's inputs, within [inputs, outputs] of the network
+    places: Indices  # (steps, inputs of a step): where each is in the network's [inputs, outputs]
     definitions: dict[Var, Atom]  # the equation of each input that is wired in
 
     def run(self, point: Array) -> Array:
@@ -51,6 +53,7 @@ class Problem:
 
 
 def lower(query: Query, network: Network) -> Problem:
+    """Unroll the network over the steps, and sort the rest of the query into cases."""
     formula = all_of([query.pre, query.bad])
     network = with_needed_head(network, formula)
     formula = over_scores(formula, network)
@@ -118,6 +121,7 @@ def _unroll(
 
 
 def _wire(builder: Builder, neuron: dict[Var, int], definitions: dict[Var, Atom]) -> None:
+    """Give each defined input a neuron that computes it, and note that in `neuron`."""
     computed = {}
     for var, atom in definitions.items():
         (first, weight), sign = atom.terms[0], atom.terms[-1][1]
@@ -160,6 +164,7 @@ def _through_head(atom: Atom, network: Network) -> Formula:
 
 
 def _by_class(total: Sum, atom: Atom, outputs: list[Var], classes: int) -> Formula:
+    """Replace each of the ArgMax `outputs` in `total` by a case for every class that it may be."""
     if not outputs:
         return compare(total, atom.relation, Sum({}, atom.bound))
     var, options = outputs[0], []

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from reqward.errors import InputError, located
 from reqward.files import MEGABYTE, read_text
@@ -40,6 +39,7 @@ def load_property(path: str | Path) -> Property:
 
 
 def shown_outputs(network: Network) -> int:
+    """Return how many outputs a property sees: an ArgMax shows one for all its scores."""
     return 1 if network.head == "argmax" else network.outputs
 
 
@@ -69,24 +69,23 @@ def _with_outputs(policy: Policy, prop: Property) -> Policy:
     return policy.wired(replace(policy.wiring, outputs=outputs))
 
 
-def fit(prop: Property, network: Network, given: Mapping[str, Any]) -> Sequence[Query | Claim]:
+def fit(prop: Property, network: Network, given: Mapping[str, object]) -> Sequence[Query | Claim]:
     """Return VNN-LIB's one query, or DRLP's claims."""
     return sized(prop, network.inputs, shown_outputs(network), given)
 
 
 def sized(
-    prop: Property, inputs: int, outputs: int, given: Mapping[str, Any]
+    prop: Property, inputs: int, outputs: int, given: Mapping[str, object]
 ) -> Sequence[Query | Claim]:
     """As `fit`, for a network of which only the sizes are known."""
-    sizes = inputs, outputs
     if isinstance(prop, Drlp):
-        return claims(prop, *sizes, given)
+        return claims(prop, inputs, outputs, given)
     if given:
         raise InputError("VNN-LIB has no variables to set.", file=prop.file)
-    if prop.inputs != sizes[0] or prop.outputs > sizes[1]:  # it may leave the last undeclared
+    if prop.inputs != inputs or prop.outputs > outputs:  # it may leave the last undeclared
         raise InputError(
             f"it declares {prop.inputs} inputs and {prop.outputs} outputs, but the network has "
-            f"{sizes[0]} and {sizes[1]}.",
+            f"{inputs} and {outputs}.",
             file=prop.file,
         )
     return [prop.query]

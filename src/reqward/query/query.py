@@ -9,9 +9,12 @@ from typing import Literal, NamedTuple
 
 from reqward.errors import InputError
 
+Relation = Literal["<=", "<", "=="]
+_RELATIONS: dict[str, Relation] = {"<=": "<=", "<": "<", "==": "=="}
+
 
 class Var(NamedTuple):
-    """Input or output `item` at `step`. Variables sort in the order in which they come about."""
+    """Input ("x") or output ("y") number `item` at `step`. Variables sort in the order of a run."""
 
     step: int
     side: Literal["x", "y"]
@@ -26,7 +29,7 @@ class Atom(NamedTuple):
     """sum(coefficient * variable) `relation` bound, with the terms sorted."""
 
     terms: tuple[tuple[Var, float], ...]
-    relation: Literal["<=", "<", "=="]
+    relation: Relation
     bound: float
 
 
@@ -107,10 +110,12 @@ def compare(left: Sum, relation: str, right: Sum) -> Formula:
         raise InputError("a constraint has a coefficient that is infinite or not a number.")
     if not terms or math.isinf(bound):
         return TRUE if {"<=": bound >= 0, "<": bound > 0, "==": bound == 0}[relation] else FALSE
-    return Atom(terms, relation, bound)  # type: ignore[arg-type]
+    return Atom(terms, _RELATIONS[relation], bound)
 
 
 def _join(either: bool, parts: Iterable[Formula]) -> Formula:
+    """Return the junction in its simplest form: flat, without repeats, and TRUE or FALSE if one
+    part decides it."""
     flat: dict[Formula, None] = {}
     for part in parts:
         if isinstance(part, Junction) and part.either == either:
@@ -131,12 +136,14 @@ def any_of(parts: Iterable[Formula]) -> Formula:
 
 
 def implies(premise: Formula, conclusion: Formula) -> Formula:
-    """For a single premise the two cases are disjoint, so that a search visits no run twice."""
+    """Return "not premise, or conclusion". For an atom as premise the two cases are made disjoint,
+    so that a search visits no run twice."""
     case = all_of([premise, conclusion]) if isinstance(premise, Atom) else conclusion
     return any_of([negate(premise), case])
 
 
 def flipped(atom: Atom, relation: Literal["<=", "<"]) -> Atom:
+    """Turn a . v <= b into -a . v `relation` -b."""
     return Atom(tuple((var, -c) for var, c in atom.terms), relation, 0.0 - atom.bound)
 
 
@@ -161,6 +168,7 @@ def atoms(formula: Formula) -> Iterator[Atom]:
 
 
 def rewrite(formula: Formula, change: Callable[[Atom], Formula]) -> Formula:
+    """Replace each atom by `change(atom)`."""
     if isinstance(formula, Atom):
         return change(formula)
     return _join(formula.either, [rewrite(part, change) for part in formula.parts])
@@ -173,16 +181,28 @@ def holds(formula: Formula, test: Callable[[Atom], bool]) -> bool:
 
 
 def asks_nothing(query: Query) -> bool:
-    """Whether no network at all could be bad: that is false, or gives one value an empty range."""
-    return query.bad == FALSE or not has_room(conjuncts(query.bad))
+    """Whether no network at all could be bad, because `bad` is false or gives one variable an empty
+    range."""
+    return query.bad == FALSE or not ranges_are_nonempty(conjuncts(query.bad))
 
 
-def has_room(parts: Iterable[Formula]) -> bool:
+class _Limit(NamedTuple):
+    """An upper bound. Of two, the tighter sorts first."""
+
+    bound: float
+    attained: bool  # whether it is <= and not <
+
+
+def ranges_are_nonempty(parts: Iterable[Formula]) -> bool:
     """Whether those parts that are limits on single variables leave each a value."""
-    upper: dict[tuple[Var, float], tuple[float, bool]] = {}  # on each term, and whether it is weak
+    upper: dict[tuple[Var, float], _Limit] = {}  # on each term c * v
     for atom in parts:
         if isinstance(atom, Atom) and atom.relation != "==" and len(atom.terms) == 1:
-            limit = atom.bound, atom.relation == "<="
+            limit = _Limit(atom.bound, atom.relation == "<=")
             upper[atom.terms[0]] = min(upper.get(atom.terms[0], limit), limit)
-    pairs = ((limit, upper.get((var, -sign))) for (var, sign), limit in upper.items())
-    return all(not b or a[0] + b[0] > 0 or (a[0] + b[0] == 0 and a[1] and b[1]) for a, b in pairs)
+    for (var, coefficient), limit in upper.items():
+        if opposite := upper.get((var, -coefficient)):
+            width = limit.bound + opposite.bound
+            if not (width > 0 or (width == 0 and limit.attained and opposite.attained)):
+                return False
+    return True

@@ -6,14 +6,22 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean, located
-from reqward.query.drlp.structure import EVENTUALLY, FIXED, GROWING, SLIDING, behaviour, rules
+from reqward.query.drlp.structure import (
+    EVENTUALLY,
+    FIXED,
+    GROWING,
+    SLIDING,
+    Behaviour,
+    behaviour,
+    rules,
+)
 from reqward.query.drlp.syntax import Drlp, Statement
-from reqward.query.drlp.values import Evaluator, RowError
+from reqward.query.drlp.values import Evaluator, RowError, Value
 from reqward.query.query import (
     FALSE,
     TRUE,
@@ -28,17 +36,31 @@ from reqward.query.query import (
 )
 
 MAX_COMBINATIONS, MAX_DEPTH = 10_000, 1000
-Names = dict[str, Any]
+MAX_FIRST_DEPTH = 50  # the deepest at which a property may first have all the steps that it names
+_NEARBY_DEPTHS = 3  # unrolled depths are kept while they are nearer than this to the latest
+Names = dict[str, Value]
 
 
-def _value(given: Any) -> Any:
+class _Rule(NamedTuple):
+    statement: Statement
+    kind: Behaviour
+
+
+class _Unrolled(NamedTuple):
+    """A formula for each rule, at one depth."""
+
+    pre: list[Formula]
+    exp: list[Formula]
+
+
+def _value(given: object) -> Value:
     """A `Sum` leaves a variable open. It then takes part in arithmetic as x and y do."""
     return (
         np.asarray(given, object) if isinstance(given, Sum) else np.asarray(given, float).tolist()
     )
 
 
-def _combinations(drlp: Drlp, given: Mapping[str, Any]) -> Iterator[tuple[Names, Names]]:
+def _combinations(drlp: Drlp, given: Mapping[str, object]) -> Iterator[tuple[Names, Names]]:
     """Yield the value of every variable, and of those written `_name` alone, for each combination
     of their alternatives. The last name changes fastest."""
     used = {
@@ -69,9 +91,13 @@ def _combinations(drlp: Drlp, given: Mapping[str, Any]) -> Iterator[tuple[Names,
                 raise InputError(cause, file=drlp.file, line=statement.line)
         else:
             _assign(statement, evaluator, drlp.file)
-    lists = {name[1:]: values for name, values in evaluator.names.items() if name.startswith("_")}
-    if not all(isinstance(values, list) and values for values in lists.values()):
-        raise InputError("a name that starts with _ needs a list of alternatives.", file=drlp.file)
+    lists: dict[str, list[Value]] = {}
+    for name, alternatives in evaluator.names.items():
+        if name.startswith("_"):
+            if not (isinstance(alternatives, list) and alternatives):
+                cause = "a name that starts with _ needs a list of alternatives."
+                raise InputError(cause, file=drlp.file)
+            lists[name[1:]] = alternatives
     if math.prod(map(len, lists.values())) > MAX_COMBINATIONS:
         raise InputError(
             f"the variables have over {MAX_COMBINATIONS:,} combinations.", file=drlp.file
@@ -91,7 +117,7 @@ def _assign(statement: Statement, evaluator: Evaluator, file: str) -> None:
             raise InputError("a variable is a number or a list.")
 
 
-def claims(drlp: Drlp, inputs: int, outputs: int, given: Mapping[str, Any]) -> list[Claim]:
+def claims(drlp: Drlp, inputs: int, outputs: int, given: Mapping[str, object]) -> list[Claim]:
     """Return one claim for each combination of alternatives."""
     found = []
     for values, parameters in _combinations(drlp, given):
@@ -100,30 +126,33 @@ def claims(drlp: Drlp, inputs: int, outputs: int, given: Mapping[str, Any]) -> l
                 line = next((s.line for s in drlp.assignments if s.name == key), None)
                 cause = f"{key} does not fit the network, which has {size} {label}."
                 raise InputError(cause, "", drlp.file, line)
-        found.append(Claim(drlp, values, parameters))
+        found.append(Claim(drlp, values, parameters, inputs, outputs))
     return found
 
 
 class Claim:
     """At each depth k: every run of k steps that meets @Pre meets @Exp."""
 
-    def __init__(self, drlp: Drlp, values: Mapping[str, Any], parameters: dict[str, Any]) -> None:
+    def __init__(
+        self, drlp: Drlp, values: Names, parameters: Names, inputs: int, outputs: int
+    ) -> None:
+        self._sizes = {"x": inputs, "y": outputs}
         self.drlp, self.parameters, self._values = drlp, parameters, values
-        self._unrolled: dict[int, tuple[list[Formula], list[Formula]]] = {}
+        self._unrolled: dict[int, _Unrolled] = {}
 
     @cached_property
-    def _pre(self) -> list[tuple[Statement, str]]:
-        return [(rule, behaviour(rule)) for rule in rules(self.drlp.pre)]
+    def _pre(self) -> list[_Rule]:
+        return [_Rule(rule, behaviour(rule)) for rule in rules(self.drlp.pre)]
 
     @cached_property
-    def _exp(self) -> list[tuple[Statement, str]]:
-        return [(rule, behaviour(rule)) for rule in rules(self.drlp.exp)]
+    def _exp(self) -> list[_Rule]:
+        return [_Rule(rule, behaviour(rule)) for rule in rules(self.drlp.exp)]
 
     @cached_property
     def first_depth(self) -> int:
         """The least depth that has all the steps that the property names."""
         failure = None
-        for depth in range(1, 51):
+        for depth in range(1, MAX_FIRST_DEPTH + 1):
             try:
                 self._at(depth)
                 return depth
@@ -166,7 +195,8 @@ class Claim:
         return self._line_outside(self._pre, GROWING) or self._line_outside(self._exp)
 
     @staticmethod
-    def _line_outside(part: list[tuple[Statement, str]], *also: str) -> int | None:
+    def _line_outside(part: list[_Rule], *also: Behaviour) -> int | None:
+        """Return the line of the first rule that is not FIXED, SLIDING or one of `also`."""
         return next((rule.line for rule, kind in part if kind not in (FIXED, SLIDING, *also)), None)
 
     def claims_something(self, depth: int) -> bool:
@@ -177,34 +207,36 @@ class Claim:
         """Whether every loop over the steps, in both parts, has an iteration at this depth."""
         return self._loops_run([*self._pre, *self._exp], depth)
 
-    def _loops_run(self, part: list[tuple[Statement, str]], depth: int) -> bool:
+    def _loops_run(self, part: list[_Rule], depth: int) -> bool:
         evaluator = Evaluator({**self._values, "k": float(depth)})
         loops = (rule for rule, kind in part if rule.kind == "for" and kind != FIXED)
         return all(evaluator.span(loop.expr.args) for loop in loops)
 
     def step(self, k: int) -> Query | None:
-        """Ask for any k good steps, wherever in a run, that are followed by a bad one.
+        """Return the step of k-induction: are there k good steps, anywhere in a run, and then a bad
+        one?
 
-        Together with the depths up to k, no such steps proves every depth. Only SLIDING rules
-        hold away from the start. Returns None if a window this short misses some rule.
+        If not, and the depths up to k are proven, every depth is. Only SLIDING rules hold away from
+        the start. Returns None if induction cannot be used, or a window this short misses some
+        rule.
         """
         if self.against_induction() or not self.loops_run(k + 1):
             return None
 
-        def sliding(part: list[tuple[Statement, str]], formulas: list[Formula]) -> Formula:
+        def sliding(part: list[_Rule], formulas: list[Formula]) -> Formula:
             return all_of(f for (_, kind), f in zip(part, formulas, strict=True) if kind == SLIDING)
 
         pre, exp = self._at(k + 1)
-        assumed = sliding(self._exp, self._at(k)[1])
+        assumed = sliding(self._exp, self._at(k).exp)
         known = set(conjuncts(assumed))
         new = [part for part in conjuncts(sliding(self._exp, exp)) if part not in known]
         return Query(k + 1, all_of([sliding(self._pre, pre), assumed]), negate(all_of(new)))
 
-    def _at(self, depth: int) -> tuple[list[Formula], list[Formula]]:
+    def _at(self, depth: int) -> _Unrolled:
         if depth not in self._unrolled:
             evaluator = Evaluator({**self._values, "k": float(depth)})
             for side in ("x", "y"):
-                size = int(self._values[f"{side}_size"])
+                size = self._sizes[side]
                 with located(self.drlp.file):
                     evaluator.spend(depth * size)
                 rows = [
@@ -215,8 +247,10 @@ class Claim:
                 [self._unroll(rule, evaluator) for rule, _ in part]
                 for part in (self._pre, self._exp)
             )
-            self._unrolled = {d: kept for d, kept in self._unrolled.items() if abs(d - depth) < 3}
-            self._unrolled[depth] = pre, exp
+            self._unrolled = {
+                d: kept for d, kept in self._unrolled.items() if abs(d - depth) < _NEARBY_DEPTHS
+            }
+            self._unrolled[depth] = _Unrolled(pre, exp)
         return self._unrolled[depth]
 
     def _unroll(self, statement: Statement, evaluator: Evaluator) -> Formula:

@@ -15,11 +15,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from enum import Enum, auto
 
 from reqward.expr.tree import COMPARISONS, Expr, name, number
 from reqward.query.drlp.syntax import Statement
 
-FIXED, SLIDING, GROWING, EVENTUALLY, OTHER = "fixed", "sliding", "growing", "eventually", "other"
+
+class Behaviour(Enum):
+    FIXED = auto()
+    SLIDING = auto()
+    GROWING = auto()
+    EVENTUALLY = auto()
+    OTHER = auto()
+
+
+FIXED, SLIDING, GROWING, EVENTUALLY, OTHER = Behaviour
 _MATRICES = (name("x"), name("y"))
 
 
@@ -38,24 +48,25 @@ def rules(statements: Iterable[Statement]) -> Iterator[Statement]:
             yield statement
 
 
-def behaviour(rule: Statement) -> str:
-    if not any(_feels_depth(part.expr) for part in rule.walk()):
+def behaviour(rule: Statement) -> Behaviour:
+    if not any(_depends_on_depth(part.expr) for part in rule.walk()):
         return FIXED
     if rule.kind == "claim":
         alike = rule.expr.op in COMPARISONS and rule.expr.op != "ne"
         return SLIDING if alike and all(map(_same_in_every_row, rule.expr.args)) else OTHER
     inner = [part for child in rule.body for part in child.walk()]
-    if rule.kind != "for" or any(_feels_depth(part.expr) for part in inner):
+    if rule.kind != "for" or any(_depends_on_depth(part.expr) for part in inner):
         return OTHER
-    start, stop, step = loop_ends(rule)
-    if _feels_depth(start) or step != number(1) or not _is_shifted(stop, "k"):
+    start, stop, step = _range_arguments(rule)
+    if _depends_on_depth(start) or step != number(1) or not _is_shifted(stop, "k"):
         return OTHER
     if all(part.name != rule.name and _slides(part.expr, rule.name) for part in inner):
         return EVENTUALLY if rule.either else SLIDING
     return OTHER if rule.either else GROWING
 
 
-def loop_ends(loop: Statement) -> tuple[Expr, ...]:
+def _range_arguments(loop: Statement) -> tuple[Expr, ...]:
+    """Return a loop's start, stop and step, with Python's defaults."""
     ends = loop.expr.args
     return (*((number(0), *ends) if len(ends) == 1 else ends), number(1))[:3]
 
@@ -68,11 +79,13 @@ def _row_key(tree: Expr) -> tuple[Expr, tuple[Expr, ...]] | None:
     return (keys[0], keys[1:]) if keys else None
 
 
-def _feels_depth(tree: Expr) -> bool:
+def _depends_on_depth(tree: Expr) -> bool:
+    """Whether the expression may change with k: it names k, all of x or y, or rows that are counted
+    from the end."""
     if tree.op == "name":
         return tree.name in ("k", "x", "y")
     if not (key := _row_key(tree)):
-        return any(map(_feels_depth, tree.args))
+        return any(map(_depends_on_depth, tree.args))
     row = key[0]
     if row.op == "slice":  # only x[a:b] with plain numbers means the same rows at every depth
         start, stop, step = row.args
@@ -82,7 +95,7 @@ def _feels_depth(tree: Expr) -> bool:
             or step.op not in ("none", "number")
         ):
             return True
-    return row.op == "neg" or any(map(_feels_depth, tree.args[1:]))
+    return row.op == "neg" or any(map(_depends_on_depth, tree.args[1:]))
 
 
 def _is_shifted(tree: Expr, variable: str) -> bool:
@@ -91,7 +104,7 @@ def _is_shifted(tree: Expr, variable: str) -> bool:
         return tree == name(variable)
     orders = (tree.args, tree.args[::-1]) if tree.op == "add" else (tree.args,)
     return any(
-        _is_shifted(a, variable) and variable not in b.names() and not _feels_depth(b)
+        _is_shifted(a, variable) and variable not in b.names() and not _depends_on_depth(b)
         for a, b in orders
     )
 
@@ -107,7 +120,7 @@ def _slides(tree: Expr, variable: str) -> bool:
 
 def _same_in_every_row(side: Expr) -> bool:
     """Whether this is [row] * k, a constant, or arithmetic on the whole of x or y and those."""
-    if not _feels_depth(side):
+    if not _depends_on_depth(side):
         return not any(matrix in side.walk() for matrix in _MATRICES)
     if side.op == "mul" and name("k") in side.args:
         row = side.args[side.args[0] == name("k")]

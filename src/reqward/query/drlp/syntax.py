@@ -7,13 +7,14 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from reqward.errors import InputError, located
 from reqward.expr.parse import convert, syntax_tree
 from reqward.expr.tree import Expr
 from reqward.files import MEGABYTE
 
-MAX_DEPTH = 20
+_MAX_NESTING = 20
 _MARKER = re.compile(r"^[ \t]*@[ \t]*(pre|exp)[ \t]*(#.*)?$", re.IGNORECASE | re.MULTILINE)
 _PRE, _EXP = "__pre__", "__exp__"
 
@@ -23,7 +24,7 @@ class Statement:
     """A "claim" `expr`; an "assign" to `name`; a "for" `name` over the range with the arguments
     `expr`; a "with"; or an "if". `either` joins the iterations or lines by "or"."""
 
-    kind: str
+    kind: Literal["claim", "assign", "for", "with", "if"]
     line: int
     expr: Expr
     name: str = ""
@@ -117,20 +118,22 @@ def _statement(node: ast.stmt, file: str, depth: int) -> Statement:
 
     line = node.lineno
     with located(file, line):
-        if depth > MAX_DEPTH:
-            raise InputError(f"blocks are nested deeper than the limit of {MAX_DEPTH}.")
+        if depth > _MAX_NESTING:
+            raise InputError(f"blocks are nested deeper than the limit of {_MAX_NESTING}.")
         match node:
             case ast.Expr(value=value):
                 return Statement("claim", line, convert(value))
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if not depth:
-                return Statement("assign", line, convert(value), _free(name))
+                return Statement("assign", line, convert(value), _assignable(name))
             case ast.For(
                 target=ast.Name(id=name),
                 iter=ast.Call(func=ast.Name(id="range" | "orange" as join), args=args, keywords=[]),
                 orelse=[],
             ) if 1 <= len(args) <= 3:
                 ends = Expr("list", tuple(map(convert, args)))
-                return Statement("for", line, ends, _free(name), join == "orange", block(node.body))
+                return Statement(
+                    "for", line, ends, _assignable(name), join == "orange", block(node.body)
+                )
             case ast.With(items=[ast.withitem(ast.Name(id="range" | "orange" as join), None)]):
                 return Statement("with", line, Expr("none"), "", join == "orange", block(node.body))
             case ast.If(test=test, body=body, orelse=otherwise):
@@ -147,7 +150,7 @@ def _statement(node: ast.stmt, file: str, depth: int) -> Statement:
         )
 
 
-def _free(name: str) -> str:
+def _assignable(name: str) -> str:
     if name.removeprefix("_") in ("x", "y", "k"):
         raise InputError(f'"{name}" cannot be assigned: x, y and k have a fixed meaning.')
     return name

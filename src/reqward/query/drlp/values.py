@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.resolve import BUILT_IN, FUNCTIONS, Scope
@@ -24,8 +25,14 @@ from reqward.query.query import (
     negate,
 )
 
+Block = NDArray[np.object_]
+"""An array of `Sum`."""
+Value: TypeAlias = "float | list[Value] | Block | Formula"
+
 MAX_STEPS, MAX_NESTING = 300_000, 20
-_LINEAR: dict[str, Callable[[Any, Any], Any]] = {
+# Larger numbers are cut down to these before they are converted. They are far past MAX_STEPS.
+_MOST_SPENT, _FURTHEST_END = 1e18, 10**15
+_LINEAR: dict[str, Callable[[Sum, Sum], Sum]] = {
     "add": operator.add,
     "sub": lambda a, b: a + b * -1.0,
     "mul": operator.mul,
@@ -38,7 +45,7 @@ class RowError(InputError):
     """A row of x or y that this depth does not have."""
 
 
-class _Numbers(list[float]):
+class _Numbers(list[Value]):
     """What numpy gives. It is a list, except that arithmetic on it goes element by element."""
 
 
@@ -46,12 +53,13 @@ class Evaluator:
     """Constants are floats and lists, as in Python. x, y and what is computed from them are
     numpy arrays of `Sum`, on which arithmetic and comparison work element by element."""
 
-    def __init__(self, names: Mapping[str, Any]) -> None:
+    def __init__(self, names: Mapping[str, Value]) -> None:
         self.names = dict(names)
         self._steps = 0
 
     def spend(self, steps: float) -> None:
-        self._steps += int(min(steps, 1e18))
+        """Count terms against the limit, before they are made."""
+        self._steps += int(min(steps, _MOST_SPENT))
         if self._steps > MAX_STEPS:
             raise InputError(
                 f"the property unrolls to more than the limit of {MAX_STEPS:,} terms.",
@@ -71,19 +79,19 @@ class Evaluator:
         return int(value)
 
     def span(self, args: tuple[Expr, ...]) -> range:
-        ends = [max(-(10**15), min(self.integer(arg), 10**15)) for arg in args]
+        ends = [max(-_FURTHEST_END, min(self.integer(arg), _FURTHEST_END)) for arg in args]
         if not 1 <= len(ends) <= 3 or ends[2:] == [0]:
             raise InputError("a range takes 1 to 3 numbers, and its step cannot be 0.")
         self.spend(len(values := range(*ends)))
         return values
 
-    def value(self, tree: Expr) -> Any:
+    def value(self, tree: Expr) -> Value:
         self.spend(0.0 if tree.op in ("number", "name") else 1)
         match tree.op:
             case "number":
                 return tree.number
             case "name" if tree.name in self.names or tree.name in BUILT_IN:
-                return self.names.get(tree.name, BUILT_IN.get(tree.name))
+                return self.names[tree.name] if tree.name in self.names else BUILT_IN[tree.name]
             case "name":
                 hint = did_you_mean(tree.name, self.names, "Names here")
                 raise InputError(
@@ -116,7 +124,7 @@ class Evaluator:
             return any_of(parts) if tree.op == "ne" else all_of(parts)
         return self._arithmetic(tree.op, left, right)
 
-    def _arithmetic(self, op: str, left: Any, right: Any) -> Any:
+    def _arithmetic(self, op: str, left: Value, right: Value) -> Value:
         if isinstance(left, float) and isinstance(right, float):
             return Scope().constant(Expr(op, (number(left), number(right))))
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
@@ -145,8 +153,9 @@ class Evaluator:
             return items * int(max(count, 0))
         raise InputError("on lists, + joins two and * repeats one; nothing else works.")
 
-    def _aligned(self, left: Any, right: Any) -> list[Any]:
-        """One number goes with everything, and one row with every row. Nothing else stretches."""
+    def _aligned(self, left: Value, right: Value) -> list[Block]:
+        """Broadcast two values to blocks of one shape. One number goes with everything, and one row
+        with every row; unlike in NumPy, an axis of length 1 does not stretch."""
         a, b = _block(left), _block(right)
         short, long = sorted((a.shape, b.shape), key=len)
         fits = long[len(long) - len(short) :] == short
@@ -158,7 +167,7 @@ class Evaluator:
         self.spend(max(a.size, b.size))
         return list(np.broadcast_arrays(a, b))
 
-    def _index(self, base: Expr, key: Expr) -> Any:
+    def _index(self, base: Expr, key: Expr) -> Value:
         value = self.value(base)
         keys = key.args if key.op == "list" else (key,)
         rows = base.op == "name" and base.name in ("x", "y")
@@ -175,7 +184,7 @@ class Evaluator:
             return _Numbers(value[steps[0]])
         return value[steps[0]] if isinstance(value, list) else np.asarray(value[steps], object)
 
-    def _key(self, key: Expr, size: int, row: bool) -> Any:
+    def _key(self, key: Expr, size: int, row: bool) -> int | slice:
         parts = key.args if key.op == "slice" else (key,)
         ends = [None if part.op == "none" else self.integer(part) for part in parts]
         for part, end in zip(parts[:2], ends, strict=False):
@@ -188,19 +197,23 @@ class Evaluator:
                 )
         if ends[2:] == [0]:
             raise InputError("the step of a slice cannot be 0.")
-        return slice(*ends) if key.op == "slice" else ends[0]
+        if key.op == "slice":
+            return slice(*ends)
+        assert ends[0] is not None  # only a slice can leave a part out
+        return ends[0]
 
-    def _call(self, tree: Expr) -> Any:
+    def _call(self, tree: Expr) -> Value:
         match tree.name, tree.args:
             case "And" | "Or", parts:
                 return (all_of if tree.name == "And" else any_of)([self.formula(x) for x in parts])
-            case "Implies" | "Impiles", [premise, conclusion]:  # the paper's grammar has the slip
+            case "Implies" | "Impiles", [premise, conclusion]:  # as the paper's grammar spells it
                 return implies(self.formula(premise), self.formula(conclusion))
             case "Not", [part]:
                 return negate(self.formula(part))
             case "range", ends:
                 return [float(i) for i in self.span(ends)]
         args = [self.value(arg) for arg in tree.args]
+        numbers = [arg for arg in args if isinstance(arg, float)]
         match tree.name, args:
             case "list" | "len", [list(items)]:
                 return list(items) if tree.name == "list" else float(len(items))
@@ -214,8 +227,8 @@ class Evaluator:
             ):
                 self.spend(abs((last - first) / step))
                 return _Numbers(np.arange(first, last, step).tolist())
-            case name, _ if name in FUNCTIONS and all(isinstance(arg, float) for arg in args):
-                return Scope().constant(Expr("call", tuple(map(number, args)), name))
+            case name, _ if name in FUNCTIONS and len(numbers) == len(args):
+                return Scope().constant(Expr("call", tuple(map(number, numbers)), name))
             case name, _ if name in FUNCTIONS or name in _CALLS:
                 hint = "A property is linear in x and y; for abs(a) <= c write -c <= a <= c."
                 raise InputError(f"{name}() cannot take these arguments.", hint)
@@ -223,17 +236,17 @@ class Evaluator:
         raise InputError(f'unknown function "{tree.name}".', hint)
 
 
-def _size(value: Any) -> int:
+def _size(value: Value) -> int:
     if isinstance(value, list):
         return max(sum(map(_size, value)), 1)
     return int(value.size) if isinstance(value, np.ndarray) else 1
 
 
-def _nesting(value: Any) -> int:
+def _nesting(value: Value) -> int:
     return 1 + max(map(_nesting, value), default=0) if isinstance(value, list) else 0
 
 
-def _block(value: Any) -> Any:
+def _block(value: Value) -> Block:
     if isinstance(value, float):
         return np.asarray(Sum({}, value), object)
     if isinstance(value, np.ndarray):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from reqward.errors import InputError, did_you_mean
 from reqward.query.query import Var
-from reqward.query.vnnlib.syntax import Group, Source, Term, shown
+from reqward.query.vnnlib.syntax import SExpression, Term, VnnlibSource, shown
 
 MAX_NETWORKS, MAX_TENSORS, MAX_RANK = 100, 1000, 32
 FLOATS = ("real", "float16", "bfloat16", "float32", "float64")
@@ -44,7 +44,7 @@ class Tensor(NamedTuple):
 class Declarations:
     """A second network must be a copy of the first. It becomes a step of the query."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: VnnlibSource) -> None:
         self._source = source
         self.constants: dict[str, Var] = {}
         self.tensors: dict[str, Tensor] = {}
@@ -79,7 +79,7 @@ class Declarations:
                 self._add_part(part, copy)
             except InputError as error:
                 raise (
-                    self._source.place(error, part) if isinstance(part, Group) else error
+                    self._source.place(error, part) if isinstance(part, SExpression) else error
                 ) from None
         if copy and not any(part[:1] == ["equal-to"] for part in parts):
             raise InputError(

@@ -25,7 +25,7 @@ from reqward.query.query import (
     total,
 )
 from reqward.query.vnnlib.declarations import Declarations, Tensor
-from reqward.query.vnnlib.syntax import Group, Source, Term, shown
+from reqward.query.vnnlib.syntax import SExpression, Term, VnnlibSource, shown
 
 _MAX_DISTINCT = 99  # terms, of which every pair is compared
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -44,7 +44,7 @@ class Vnnlib(NamedTuple):
 
 
 def parse_vnnlib(text: str, file: str) -> Vnnlib:
-    reader = _Reader(Source(text, file))
+    reader = _Reader(VnnlibSource(text, file))
     if not reader.asserted:
         raise InputError("the file asserts nothing.", file=file)
     # What speaks of inputs alone is the precondition.
@@ -59,7 +59,7 @@ def parse_vnnlib(text: str, file: str) -> Vnnlib:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: VnnlibSource) -> None:
         self._source, self._words = source, dict[str, Sum]()
         self.declared, self.asserted = Declarations(source), list[Formula]()
         for command in source.commands:
@@ -68,7 +68,7 @@ class _Reader:
             except InputError as error:
                 raise source.place(error, command) from None
 
-    def _command(self, command: Group) -> None:
+    def _command(self, command: SExpression) -> None:
         match command:
             case ["assert", claim]:
                 self.asserted += conjuncts(self._formula(claim))
@@ -92,7 +92,9 @@ class _Reader:
         try:
             return self._connective(term)
         except InputError as error:
-            raise self._source.place(error, term) if isinstance(term, Group) else error from None
+            raise (
+                self._source.place(error, term) if isinstance(term, SExpression) else error
+            ) from None
 
     def _connective(self, term: Term) -> Formula:
         match term:

@@ -7,7 +7,7 @@ import re
 
 from reqward.errors import InputError
 
-MAX_DEPTH, MAX_BRACKETS = 60, 4_000_000
+_MAX_NESTING, MAX_BRACKETS = 60, 4_000_000
 _SHOWN = 60  # characters of a term in a message
 _STRING = r'"[^"\n]*"'
 _COMMENT = re.compile(rf"({_STRING})|;[^\n]*")
@@ -15,17 +15,17 @@ _COMMENT = re.compile(rf"({_STRING})|;[^\n]*")
 _TOKEN = re.compile(rf"[()]|{_STRING}|[^\s()\[]+(?:\s*\[[^()\[\]]*\])?|\[")
 
 
-class Group(list["Term"]):
+class SExpression(list["Term"]):
     """What stands between a pair of brackets, which begins at the token `position`."""
 
     __slots__ = ("position",)
     position: int
 
 
-Term = str | Group
+Term = str | SExpression
 
 
-class Source:
+class VnnlibSource:
     """A file's `commands`. Lines are counted only for an error."""
 
     def __init__(self, text: str, file: str) -> None:
@@ -35,7 +35,7 @@ class Source:
             raise InputError(f"the file is over the limit of {MAX_BRACKETS:,} brackets.", file=file)
         self.commands = self._commands()
 
-    def place(self, error: InputError, group: Group) -> InputError:
+    def place(self, error: InputError, group: SExpression) -> InputError:
         """Return the error with the line of `group`, unless it has that of an inner one."""
         return error if error.line else self._error(error.cause, error.fix, group.position)
 
@@ -43,17 +43,17 @@ class Source:
         token = next(itertools.islice(_TOKEN.finditer(self._code), position, None))
         return InputError(cause, fix, self.file, self._code.count("\n", 0, token.start()) + 1)
 
-    def _commands(self) -> list[Group]:
-        commands: list[Group] = []
-        unclosed: list[Group] = []
+    def _commands(self) -> list[SExpression]:
+        commands: list[SExpression] = []
+        unclosed: list[SExpression] = []
         for position, token in enumerate(_TOKEN.findall(self._code)):
             if token == "(":
-                group = Group()
+                group = SExpression()
                 group.position = position
                 (unclosed[-1] if unclosed else commands).append(group)
                 unclosed.append(group)
-                if len(unclosed) > MAX_DEPTH:
-                    cause = f"nesting is deeper than the limit of {MAX_DEPTH}."
+                if len(unclosed) > _MAX_NESTING:
+                    cause = f"nesting is deeper than the limit of {_MAX_NESTING}."
                     raise self._error(cause, "", position)
             elif not unclosed:
                 hint = "Check the brackets, and start comments with a semicolon."

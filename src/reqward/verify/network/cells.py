@@ -19,11 +19,11 @@ from reqward.verify.network.solve import alarm
 from reqward.verify.network.workspace import Workspace
 
 MAX_CELLS = 40_000
-_MAX_WAITING = 30_000_000  # numbers
+_MAX_WAITING = 30_000_000  # numbers, in the bounds of all cells that wait
 
 
 class Cell(NamedTuple):
-    box: Array
+    box: Array  # (2, inputs)
     regions: tuple[int, ...]  # those that are not ruled out
 
 
@@ -31,7 +31,7 @@ def paint(
     network: Network, regions: Sequence[Formula], box: Array, finest: Array, deadline: float
 ) -> list[Cell]:
     """Return cells that tile the box. Each has one region left, is no wider than `finest` along
-    every axis, or was still waiting when time or room ran out; the largest are cut first.
+    every axis, or was still waiting when time or memory ran out; the largest are cut first.
 
     Each region is a conjunction, and together they must cover all outputs.
     """
@@ -53,9 +53,9 @@ def paint(
                 break
             top[:] = waiting.popleft()
             ends = space.box(top).copy()
-            # One unit of work bounds one box. The kernel's own cut of it is undone below.
+            # One unit of work bounds one box. The kernel's own split of it is undone below.
             space.control[[layout.HEIGHT, layout.LOGGED]] = 1, 0
-            space.run(layout.SEARCH, 1)
+            space.run(layout.SPLIT_INPUTS, 1)
             found, excess = cell(top, ends), (ends[1] - ends[0]) / finest
             if len(found.regions) == 1 or excess.max() <= 1:
                 cells.append(found)

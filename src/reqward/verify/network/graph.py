@@ -10,9 +10,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.functions import Curve
 from reqward.expr.numeric import Array
@@ -25,16 +26,26 @@ NO_TWIN = -1
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """Nodes with the sums z = matrix @ (the values of all earlier nodes) + bias.
+    """Nodes with the pre-activations z = matrix @ (the values of all earlier nodes) + bias.
 
-    A node's value is f(z). If it has a twin, in the level before and with the sum t, its value
-    is f(t + z) - f(t).
+    A node's value is f(z). If it has a twin, in the level before and with the pre-activation t, its
+    value is f(t + z) - f(t); see `pairs`.
     """
 
     matrix: Sparse
     bias: Array
     activation: Activation
     twins: Indices | None = None
+
+
+class Curves(NamedTuple):
+    """The nodes' activation functions, as the kernel takes them."""
+
+    table: NDArray[np.void]  # of `sets.layout.Curve` records
+    numbers: Indices  # (nodes,): each node's place in the table
+
+    def by_node(self) -> NDArray[np.void]:
+        return self.table[self.numbers]
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +87,14 @@ class Graph:
         return twins
 
     @cached_property
-    def curves(self) -> tuple[Any, Indices]:
-        """A table of `sets.layout.Curve` records, and each node's place in it."""
+    def curves(self) -> Curves:
         curves, numbers = list[Curve](), []
         for f in (Activation.of(self.inputs), *(level.activation for level in self.levels)):
             parts = np.array([f.kind, f.parameter, f.low, f.high])
             differs = np.append(True, (parts[:, 1:] != parts[:, :-1]).any(axis=0))
             numbers.append(len(curves) + np.cumsum(differs) - 1)
             curves += f.take(differs).curves
-        return curve_table(curves), np.concatenate(numbers)
+        return Curves(curve_table(curves), np.concatenate(numbers))
 
     @cached_property
     def names(self) -> dict[int, tuple[int, int]]:
@@ -99,6 +109,7 @@ class Graph:
 
 @lru_cache(maxsize=4)
 def graph_of(network: Network) -> Graph:
+    """Return a level for each layer, less the neurons that only copy a value."""
     places, levels, nodes = [np.arange(network.inputs)], [], network.inputs
     for layer in network.layers:
         matrix = Sparse.of(layer.matrix).moved(places[-1], nodes)

@@ -1,4 +1,4 @@
-"""Searches for a run whose last state repeats an earlier one."""
+"""Searches for a lasso: a run whose last state repeats an earlier one, so that it can loop."""
 
 from __future__ import annotations
 

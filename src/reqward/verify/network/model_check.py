@@ -1,28 +1,32 @@
-"""Decides a claim over depths: one depth, all up to a bound, or all by k-induction."""
+"""Decides a claim over depths: one depth, all up to a bound (bounded model checking: Biere et al.,
+1999), or all by k-induction (Sheeran, Singh and Stalmarck, 2000)."""
 
 from __future__ import annotations
 
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from reqward.evidence.verdict import Answer, Counterexample, Scope
 from reqward.policy.file import Policy
-from reqward.query.drlp.claim import Claim
-from reqward.query.query import TRUE, Atom, Query, asks_nothing, conjuncts, has_room
+from reqward.query.drlp.claim import MAX_FIRST_DEPTH, Claim
+from reqward.query.query import TRUE, Atom, Query, asks_nothing, conjuncts, ranges_are_nonempty
 from reqward.verify.network.lasso import find_loop
 from reqward.verify.network.replay import replay
 from reqward.verify.network.solve import Finding, solve
 
+# Of the time left, for an induction step or the search for a loop. One that cannot be settled must
+# leave time for the deeper base cases.
+_SIDE_SHARE = 0.3
 
-class Checker:
+
+class ModelChecker:
     """With `certify`, a proven answer carries the pieces of each query that it rests on."""
 
     def __init__(self, policy: Policy, deadline: float, certify: bool) -> None:
         self._policy, self._deadline, self._certify = policy, deadline, certify
-        self._proofs: list[Any] = []
+        self._proofs: list[list[list[object]] | None] = []
 
     def _ask(self, query: Query, share: float = 1.0) -> Finding:
         """Solve a query that the proof will rest on, within a share of the time left."""
@@ -80,8 +84,7 @@ class Checker:
                     "unknown", depth - 1, reason=f"{held}at depth {depth}, {finding.reason}"
                 )
             step = claim.step(depth) if induction else None
-            # A step that cannot be settled must leave time for the deeper base cases.
-            if step and self._ask(step, 0.3).verdict == "proven":
+            if step and self._ask(step, _SIDE_SHARE).verdict == "proven":
                 reason = f"it holds at every depth, by induction over {depth} step(s)"
                 return self._proven(claim.query(depth + 1), depth, "induction", reason)
         held = f"it holds up to depth {limit}"
@@ -95,7 +98,8 @@ class Checker:
         return Answer("unknown", limit, reason=f"{held}, but {why}")
 
     def _eventually(self, claim: Claim, limit: int) -> Answer:
-        """A run that is merely slow is no counterexample: it must loop without a good step."""
+        """Decide that every run has a good step. A run that is merely slow is no counterexample:
+        that must be a lasso, which loops without a good step."""
         for depth in range(claim.first_depth, limit + 1):
             query = claim.query(depth)
             if (finding := self._ask(query)).verdict == "proven":
@@ -117,14 +121,13 @@ class Checker:
         return Answer("unknown", limit, reason=reason)
 
     def _lasso(self, claim: Claim, query: Query) -> Counterexample | None:
-        if not (loop := find_loop(query, self._policy, self._within(0.3))):
+        if not (loop := find_loop(query, self._policy, self._within(_SIDE_SHARE))):
             return None
         (first, found), last = loop, query.depth - 1
         x = np.array(found.x)
         # Go round again, far enough for every rule to see every part of the loop.
-        if not (
-            settled := next((d for d in range(claim.first_depth, 51) if claim.loops_run(d)), 0)
-        ):
+        depths = range(claim.first_depth, MAX_FIRST_DEPTH + 1)
+        if not (settled := next(filter(claim.loops_run, depths), 0)):
             return None
         steps = [
             s if s < last else first + (s - first) % (last - first)
@@ -138,4 +141,8 @@ def _is_a_box(query: Query) -> bool:
     parts = conjuncts(query.pre)
     single = all(isinstance(x, Atom) and x.relation == "<=" and len(x.terms) == 1 for x in parts)
     terms = (x.terms[0] for x in parts if isinstance(x, Atom))
-    return single and all(var.side == "x" and abs(c) == 1 for var, c in terms) and has_room(parts)
+    return (
+        single
+        and all(var.side == "x" and abs(c) == 1 for var, c in terms)
+        and ranges_are_nonempty(parts)
+    )

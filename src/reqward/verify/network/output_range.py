@@ -13,12 +13,14 @@ from reqward.policy.file import Policy
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import shown_outputs
 from reqward.query.query import TRUE, Query, Sum, Var, compare
+from reqward.records import finite_or_none
 from reqward.verify.network.family import Family, parameter
-from reqward.verify.network.optimise import Optimum, minimise
+from reqward.verify.network.optimise import AIM, Optimum, minimise
 from reqward.verify.network.solve import sharing, solve
 
 PRECISION = 1e-3  # times 1 + |value|
-_FAR = 1e12
+_LEAST_TIME = 1  # seconds, to find any run at all
+_FAR = 1e12  # no output is searched for below minus this
 
 
 def output_ranges(
@@ -34,9 +36,8 @@ def output_ranges(
         )
         if not least.witness or not most.witness:
             return None
-        proven = {"lower": least.lower, "upper": -most.lower}
-        finite = {key: end if math.isfinite(end) else None for key, end in proven.items()}
-        ranges.append(finite | {"least_seen": least.upper, "most_seen": -most.upper})
+        proven = {"lower": finite_or_none(least.lower), "upper": finite_or_none(-most.lower)}
+        ranges.append(proven | {"least_seen": least.upper, "most_seen": -most.upper})
     return ranges
 
 
@@ -50,7 +51,9 @@ def least_output(
     share: float = 0.0,
 ) -> Optimum:
     """Minimise sign * output at the last step of the runs that meet any query's precondition."""
-    any_run = solve(replace(queries[0], bad=TRUE), policy, max(deadline, time.monotonic() + 1))
+    any_run = solve(
+        replace(queries[0], bad=TRUE), policy, max(deadline, time.monotonic() + _LEAST_TIME)
+    )
     if not (run := any_run.counterexample):
         return Optimum(reason=any_run.reason)
     real = policy.network.with_head(np.array(run.x))[-1, item]
@@ -59,7 +62,7 @@ def least_output(
         output = Sum({Var(query.depth - 1, "y", item): float(sign)})
         below = replace(query, bad=compare(output, "<=", parameter(policy)))
         try:
-            high = best.upper - 0.9 * precision
+            high = best.upper - AIM * precision
             found = minimise(Family(below, policy), -_FAR, high, precision, until, share)
         except UnsupportedError as error:
             return replace(best, lower=-math.inf, reason=str(error))

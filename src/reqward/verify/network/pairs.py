@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -21,23 +20,25 @@ from reqward.policy.sparse import Sparse
 from reqward.query.cases import Case, inequalities, split_cases
 from reqward.query.problem import over_scores, with_needed_head
 from reqward.query.query import TRUE, Atom, Formula, Query, Sum, Var, all_of, compare, rewrite
-from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import NO_TWIN, Graph, Level, graph_of
-from reqward.verify.network.replay import Witness
-from reqward.verify.network.workspace import Workspace
+from reqward.verify.network.input_splitting import InputSplitting
+from reqward.verify.network.replay import Replayer
+from reqward.verify.network.workspace import StopFlag, Workspace
+
+_LARGEST = 1e300  # of a coefficient, so that it converts to a float
 
 
 @dataclass
-class Pair:
+class DifferenceSearch:
     """Input splitting over (x[0], d). It ends without a proof where halving stops helping."""
 
     graph: Graph
     cases: list[Case]
-    witness: Witness
+    replayer: Replayer
     proven: bool = False
 
     @staticmethod
-    def of(query: Query, policy: Policy) -> Pair | None:
+    def of(query: Query, policy: Policy) -> DifferenceSearch | None:
         """Return None unless the query keeps two copies' inputs close."""
         if query.depth != 2:
             return None
@@ -49,27 +50,31 @@ class Pair:
         close = np.isfinite(widths).all() and np.all(widths[:, 1] <= widths[:, 0])
         if not close or not all(_has_slopes(layer.activation) for layer in network.layers):
             return None
-        return Pair(paired(graph_of(network)), cases, Witness(query, policy, _both_inputs))
+        return DifferenceSearch(
+            paired(graph_of(network)), cases, Replayer(query, policy, _both_inputs)
+        )
 
-    def steps(self, stop: Any) -> Iterator[bool]:
+    def steps(self, stop: StopFlag) -> Iterator[bool]:
         """Yield after each slice of work."""
         for case in self.cases:
             space = Workspace(self.graph, case, stop)
-            boxes = Boxes(space, space.bound(), self.witness, None)
-            while not boxes.done:
-                boxes.advance()
-                if boxes.stalled:
+            splitting = InputSplitting(space, space.bound(), self.replayer, None)
+            while not splitting.done:
+                splitting.advance()
+                if splitting.stalled:
                     return
                 yield True
         self.proven = True
 
 
 def _both_inputs(point: Array) -> Array:
+    """Turn [x, d] into the rows x and x + d."""
     return np.cumsum(point.reshape(2, -1), axis=0)
 
 
 def _has_slopes(f: Activation) -> bool:
-    """Whether each function is defined everywhere, and only saturations have a kink off 0."""
+    """Whether `kernel.difference` can bound the slopes: each function is defined everywhere, and
+    only saturations have a kink off 0."""
     everywhere = np.full(len(f.kind), np.inf)
     floored = (f.kind != LINEAR) & np.isfinite(f.low)
     return bool(f.defined(-everywhere, everywhere).all() and not floored.any())
@@ -84,7 +89,7 @@ def _restated(atom: Atom, network: Network) -> Formula:
         for item in {var.item, var.item + offset * var.step}:
             place = Var(0, var.side, item)
             terms[place] = terms.get(place, Fraction()) + Fraction(coefficient)
-    if any(abs(c) > 1e300 or float(c) != c for c in terms.values()):
+    if any(abs(c) > _LARGEST or float(c) != c for c in terms.values()):
         return TRUE
     left = Sum({var: float(c) for var, c in terms.items()})
     return rewrite(compare(left, atom.relation, Sum({}, atom.bound)), inequalities)
@@ -101,5 +106,7 @@ def paired(graph: Graph) -> Graph:
         matrix = level.matrix.moved(difference, nodes)
         levels.append(Level(matrix, np.zeros(len(twins)), level.activation, twins))
     outputs = np.arange(nodes - 2 * graph.outputs, nodes)
-    last = Sparse.picking(outputs, nodes), np.zeros(len(outputs)), Activation.of(len(outputs))
-    return Graph(2 * graph.inputs, (*levels, Level(*last)), ())
+    last = Level(
+        Sparse.picking(outputs, nodes), np.zeros(len(outputs)), Activation.of(len(outputs))
+    )
+    return Graph(2 * graph.inputs, (*levels, last), ())

@@ -29,9 +29,9 @@ def balanced(network: Network, low: Array, high: Array) -> Network:
     if not products or not np.isfinite([low, high]).all():
         return network
     points = low + (high - low) * np.random.default_rng(0).random((_SAMPLES, len(low)))
-    sums, layers = network.sums(points), list(network.layers)
+    pre_activations, layers = network.sums(points), list(network.layers)
     for number, pairs in products.items():
-        z, (plus, minus) = sums[number], np.transpose(pairs)
+        z, (plus, minus) = pre_activations[number], np.transpose(pairs)
         r, q = (np.ptp(z[:, plus] + sign * z[:, minus], axis=0) for sign in (1, -1))
         with np.errstate(all="ignore"):
             doublings = np.nan_to_num(np.round(np.log2(q / r) / 2))
@@ -50,22 +50,22 @@ def balanced(network: Network, low: Array, high: Array) -> Network:
 
 @lru_cache(maxsize=4)
 def _products(network: Network) -> dict[int, list[tuple[int, int]]]:
-    """Return, by layer, the pairs of squares of a + b and a - b, where a and b share no term and
-    only the difference of the squares is ever read."""
+    """Return, by layer, the pairs of neurons (a + b)^2 and (a - b)^2, where a and b share no term
+    and only the difference of the squares is ever read."""
     products: dict[int, list[tuple[int, int]]] = defaultdict(list)
     if ROWS["power"] not in network.kinds:
         return products
     readers, places = _readers(network), graph_of(network).places[1:]
     for number, layer in enumerate(network.layers[:-1]):
-        f, matrix, single = layer.activation, Sparse.of(layer.matrix), dict[object, int]()
+        f, matrix, unpaired = layer.activation, Sparse.of(layer.matrix), dict[object, int]()
         squares = (f.kind == ROWS["power"]) & (f.parameter == 2) & (f.low == -np.inf)
         for j in np.flatnonzero(squares).tolist():
             columns, weights = _row(matrix, j)
             terms = columns, tuple(map(abs, weights)), abs(layer.bias[j])
             reading, weights = _row(readers, places[number][j])
-            partner = single.pop((terms, reading, tuple(-w for w in weights)), None)
+            partner = unpaired.pop((terms, reading, tuple(-w for w in weights)), None)
             if partner is None:
-                single[terms, reading, weights] = j
+                unpaired[terms, reading, weights] = j
             else:
                 products[number].append((partner, j))
     return products

@@ -1,82 +1,102 @@
-"""The linear program over a linearised network: how nearly can the active atoms all hold?"""
+"""The linear relaxation of a network on a box: how nearly can the active atoms all hold?
+
+    minimise e >= -1
+    subject to a . [inputs, outputs] - b <= e    for each soft atom (<= 0 for other active ones)
+    and least(s) <= h - s z <= greatest(s)       for each unstable neuron, and its slopes s
+
+An e above 0 suggests a refutation, which `dual` then checks. No proof trusts the solver.
+"""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import highspy
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.highs import configure, run, solver
+from reqward.highs import Option, configure, run, solver
 from reqward.plant.model import Range
-from reqward.verify.network.ball import Ball, BallRows
-from reqward.verify.network.linearised import Linearised
+from reqward.verify.network.ball import Ball, BallRows, Cut
+from reqward.verify.network.linearised import LinearisedNetwork
 
-_OPTIONS = {
+_OPTIONS: dict[str, Option] = {
     "presolve": "off", "solver": "simplex", "small_matrix_value": 1e-12,
     "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9,
 }  # fmt: skip
+# A warm start can go wrong where a cold one does not, and the solver can cycle with its scaling
+# where it does not without. So it gets these tries, of which all but the first are cold.
+_EQUILIBRATED, _UNSCALED = 2, 0  # values of simplex_scale_strategy
+_TRIES = _EQUILIBRATED, _EQUILIBRATED, _UNSCALED
+_ITERATIONS, _ITERATIONS_PER_ROW = 1000, 3  # after which a try counts as cycling
 
 
 @dataclass(frozen=True)
-class Solution:
-    """`excess` is by how much the soft atoms must be exceeded: infinite if even that is no help."""
+class LpSolution:
+    """An optimum. If the program is infeasible, the multipliers are a Farkas ray."""
 
-    excess: float
-    lam: Array
-    nu: Array
-    x: Array
-    values: Array  # of the bent neurons
-    sums: Array
-    atoms: Array  # a . v - b
-    cut: tuple[Array, float] | None  # a . x <= b on the ball; its multiplier is 1
+    excess: float  # the least e; infinite if the program is infeasible
+    lam: Array  # (atoms,): their multipliers
+    nu: Array  # (unstable,): the multipliers of the equations z = w . h + b
+    x: Array  # (inputs,)
+    values: Array  # (unstable,)
+    pre_activations: Array  # (unstable,)
+    residuals: Array  # (atoms,): a . [inputs, outputs] - b
+    cut: Cut | None  # that stands for the ball; its multiplier is 1
 
 
-class Program:
-    """Columns: the inputs, the bent neurons' values, their sums, and the excess. Rows: each
-    sum's equation, the atoms, and the lines around each neuron. Changes keep the basis."""
+class LinearProgram:
+    """One solver object for all nodes of a tree, so that each starts from the last basis.
 
-    def __init__(self, net: Linearised, rows: Array, bounds: Array, ball: Ball | None) -> None:
-        self._net, inputs, bent = net, net.network.inputs, len(net.neurons)
-        sums, outputs = net.expand()
+    Columns: the inputs, the unstable neurons' values, their pre-activations, and e. Rows: each
+    pre-activation's equation, the atoms, and each neuron's relaxation.
+    """
+
+    def __init__(
+        self, net: LinearisedNetwork, rows: Array, bounds: Array, ball: Ball | None
+    ) -> None:
+        self._net, inputs, unstable = net, net.network.inputs, len(net.neurons)
+        pre_activations, outputs = net.expand()
         atoms = rows[:, inputs:] @ outputs
         atoms[:, :inputs] += rows[:, :inputs]
         self._atoms, self._limits = atoms[:, :-1], bounds - atoms[:, -1]
-        self._inputs, self._bent, self._excess = inputs, bent, inputs + 2 * bent
+        self._inputs, self._unstable, self._excess = inputs, unstable, inputs + 2 * unstable
         self._highs = highs = solver(**_OPTIONS)
-        low, high = np.hstack([net.box, np.full((2, 2 * bent + 1), [[-np.inf], [np.inf]])])
+        low, high = np.hstack([net.box, np.full((2, 2 * unstable + 1), [[-np.inf], [np.inf]])])
         low[-1] = -1
         highs.addVars(len(low), low, high)
         highs.changeColCost(self._excess, 1.0)
-        self._add_rows(np.hstack([sums[:, :-1], -np.eye(bent)]), -sums[:, -1], -sums[:, -1])
+        self._add_rows(
+            np.hstack([pre_activations[:, :-1], -np.eye(unstable)]),
+            -pre_activations[:, -1],
+            -pre_activations[:, -1],
+        )
         self._add_rows(self._atoms, np.full(len(rows), -np.inf), np.full(len(rows), np.inf))
         self._slopes = [
             neuron.slopes(ends) for neuron, ends in zip(net.neurons, net.ends, strict=True)
         ]
-        self._first_line = np.cumsum([bent + len(rows), *map(len, self._slopes)]).tolist()
+        self._first_line = np.cumsum([unstable + len(rows), *map(len, self._slopes)]).tolist()
         for i, slopes in enumerate(self._slopes):
             for slope in slopes:
                 highs.addRow(
                     -np.inf,
                     np.inf,
                     2,
-                    np.array([inputs + i, inputs + bent + i], np.int32),
+                    np.array([inputs + i, inputs + unstable + i], np.int32),
                     np.array([1, -slope]),
                 )
-        self._ends: list[Range | None] = [None] * bent
+        self._ends: list[Range | None] = [None] * unstable
         self._active, self._soft = set[int](), set[int]()
         self._ball = ball and BallRows(highs, ball)
 
-    def follow(self) -> None:
+    def update_box(self) -> None:
         """Take up the network's box and the ball's radius, which have changed."""
         columns = np.arange(self._inputs, dtype=np.int32)
         self._highs.changeColsBounds(self._inputs, columns, *self._net.box)
         if self._ball:
-            self._ball.follow()
+            self._ball.update_radius()
 
     def _add_rows(self, matrix: Array, low: Array, high: Array) -> None:
         rows, columns = np.nonzero(matrix)
@@ -95,43 +115,43 @@ class Program:
         highs, neuron, value = self._highs, self._net.neurons[i], self._inputs + i
 
         def offsets(slope: float) -> Range:
-            return neuron.lowest(1.0, slope, ends), -neuron.lowest(-1.0, -slope, ends)
+            return float(neuron.lowest(1.0, slope, ends)), -float(neuron.lowest(-1.0, -slope, ends))
 
         highs.changeColBounds(value, *offsets(0.0))
-        highs.changeColBounds(value + self._bent, *ends)
-        slopes = self._slopes[i] if neuron.straight else neuron.slopes(ends)
+        highs.changeColBounds(value + self._unstable, *ends)
+        slopes = self._slopes[i] if neuron.piecewise_linear else neuron.slopes(ends)
         for row, slope in enumerate(slopes, self._first_line[i]):
-            if not neuron.straight:
-                highs.changeCoeff(row, value + self._bent, -slope)
+            if not neuron.piecewise_linear:
+                highs.changeCoeff(row, value + self._unstable, -slope)
             highs.changeRowBounds(row, *offsets(slope))
         self._ends[i] = ends
 
     def solve(
         self, active: Collection[int], soft: Collection[int], ends: Sequence[Range], deadline: float
-    ) -> Solution | None:
-        """Return None if the solver gave no usable answer."""
-        highs, bent = self._highs, self._bent
+    ) -> LpSolution | None:
+        """Solve with these atoms, and each unstable neuron within its `ends`. Return None if the
+        solver gave no usable answer."""
+        highs, unstable = self._highs, self._unstable
         for i, span in enumerate(ends):
             if span != self._ends[i]:
                 self._set_range(i, span)
         for atom in self._active.symmetric_difference(active):
             highs.changeRowBounds(
-                bent + atom, -np.inf, self._limits[atom] if atom in active else np.inf
+                unstable + atom, -np.inf, self._limits[atom] if atom in active else np.inf
             )
         for atom in self._soft.symmetric_difference(soft):
-            highs.changeCoeff(bent + atom, self._excess, -1.0 if atom in soft else 0.0)
+            highs.changeCoeff(unstable + atom, self._excess, -1.0 if atom in soft else 0.0)
         self._active, self._soft = set(active), set(soft)
         while (solution := self._run(deadline)) and self._ball and solution.excess < 0:
             if not self._ball.refine(np.array(highs.getSolution().col_value)):
                 break
         return solution
 
-    def _run(self, deadline: float) -> Solution | None:
+    def _run(self, deadline: float) -> LpSolution | None:
         highs = self._highs
-        # A warm start can go wrong where a cold one does not, and the solver can go round in
-        # circles with its scaling (2) where it does not without (0).
-        configure(highs, simplex_iteration_limit=1000 + 3 * highs.getNumRow())
-        for scaling in (2, 2, 0):
+        iterations = _ITERATIONS + _ITERATIONS_PER_ROW * highs.getNumRow()
+        configure(highs, simplex_iteration_limit=iterations)
+        for scaling in _TRIES:
             # The limit counts every run of this object.
             limit = highs.getRunTime() + max(deadline - time.monotonic(), 0)
             configure(highs, simplex_scale_strategy=scaling, time_limit=limit)
@@ -140,8 +160,8 @@ class Program:
             highs.clearSolver()
         return None
 
-    def _read(self, status: Any) -> Solution | None:
-        inputs, bent, count = self._inputs, self._bent, len(self._limits)
+    def _read(self, status: highspy.HighsModelStatus) -> LpSolution | None:
+        inputs, unstable, count = self._inputs, self._unstable, len(self._limits)
         if status == highspy.HighsModelStatus.kOptimal:
             solution = self._highs.getSolution()
             point, duals = np.array(solution.col_value), np.array(solution.row_dual)
@@ -152,16 +172,18 @@ class Program:
         else:
             return None
         lam = np.where(
-            np.isin(np.arange(count), list(self._active)), -duals[bent : bent + count], 0.0
+            np.isin(np.arange(count), list(self._active)), -duals[unstable : unstable + count], 0.0
         )
-        x, values, sums, [excess, *_] = np.split(point, [inputs, inputs + bent, self._excess])
-        return Solution(
+        x, values, pre_activations, [excess, *_] = np.split(
+            point, [inputs, inputs + unstable, self._excess]
+        )
+        return LpSolution(
             excess,
             lam,
-            -duals[:bent],
+            -duals[:unstable],
             x,
             values,
-            sums,
+            pre_activations,
             self._atoms @ np.append(x, values) - self._limits,
             self._ball.cut(duals) if self._ball else None,
         )

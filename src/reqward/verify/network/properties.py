@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,14 @@ from reqward.query.drlp.claim import MAX_DEPTH, Claim
 from reqward.query.property import Property, fit, for_property
 from reqward.query.query import Query
 from reqward.verify.network.kernel import kernel
-from reqward.verify.network.model_check import Checker
+from reqward.verify.network.model_check import ModelChecker
 from reqward.verify.network.solve import TIMEOUT as TIMED_OUT
 from reqward.verify.network.time_limit import TIMEOUT, TimeLimit
 
 METHODS = ("bmc", "induction", "fixed", "reach")
 SEARCHES = ("linear", "hypercubic")
-DEPTH = 10
+DEPTH = 10  # by default
+_MOST_PARTS = 3  # most combinations are quick, so each may take one in so many parts of the time
 
 
 def verify_property(
@@ -33,7 +33,7 @@ def verify_property(
     method: str = "induction",
     depth: int | None = None,
     timeout: float | TimeLimit = TIMEOUT,
-    given: Mapping[str, Any] | None = None,
+    given: Mapping[str, object] | None = None,
     search: str | None = None,
     certify: bool = False,
 ) -> Answer:
@@ -54,7 +54,7 @@ def verify_property(
         load_solver()
     started = time.monotonic() - reading
     answers: list[Answer] = []
-    failed_row: Any = None
+    failed_row: Sequence[object] | None = None
     for position, claim in enumerate(claims):
         parameters = claim.parameters if isinstance(claim, Claim) else {}
         if search == "hypercubic" and list(parameters.values())[:-1] == failed_row:
@@ -62,8 +62,7 @@ def verify_property(
         if (now := time.monotonic()) > limit.deadline and answers:
             answers.append(Answer("unknown", 0, reason=TIMED_OUT, parameters=parameters))
             continue
-        # Most combinations are quick, so each may take more than an even share.
-        deadline = now + (limit.deadline - now) / min(len(claims) - position, 3)
+        deadline = now + (limit.deadline - now) / min(len(claims) - position, _MOST_PARTS)
         answers.append(
             replace(_decide(claim, policy, method, depth, deadline, certify), parameters=parameters)
         )
@@ -122,7 +121,7 @@ def _decide(
     deadline: float,
     certify: bool,
 ) -> Answer:
-    checker = Checker(policy, deadline, certify)
+    checker = ModelChecker(policy, deadline, certify)
     if isinstance(claim, Query):
         answer = checker.single(claim)
         queries = [claim]
@@ -140,9 +139,10 @@ def _decide(
 
 
 def _joined(answers: list[Answer]) -> Answer:
+    """Return one answer for all combinations."""
     verdict = overall(answer.verdict for answer in answers)
     deciding = [answer for answer in answers if answer.verdict == verdict]
-    # Of proofs the weakest speaks for all: a bounded one, or else the deepest induction.
+    # Of several proofs the weakest is reported: a bounded one, or else the deepest induction.
     chosen = (
         max(deciding, key=lambda a: (a.scope == "bounded", a.depth))
         if verdict == "proven"

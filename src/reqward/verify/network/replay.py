@@ -16,7 +16,10 @@ from reqward.query.query import Atom, Query, all_of, holds
 # Inequalities must hold exactly. Equations seldom can in floating point, so they get this share
 # of the size of their terms.
 EQUAL_FLOAT64, EQUAL_FLOAT32 = 1e-9, 1e-5
+LEAST_TERMS = 1e-3  # added to that size, for equations whose terms are all near 0
+# Far out, these functions round to a limit that they never reach.
 _FLATTENING = [ROWS[name] for name, f in FUNCTIONS.items() if f.asymptotes or name == "exp"]
+_FAR_OUT = 15  # a pre-activation beyond which that may happen
 
 
 def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
@@ -26,10 +29,10 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
     """
     given, x = x, x[:, : policy.inputs]
     formula, deployed = all_of([query.pre, query.bad]), policy.run(x)
-    # Far out, tanh rounds to a limit that it never reaches: touching a limit then shows nothing.
+    # Once a neuron has flattened, an output that only touches a limit shows nothing.
     layers = zip(policy.network.layers, policy.network.sums(x), strict=True)
     saturated = any(
-        (np.abs(z[:, np.isin(layer.activation.kind, _FLATTENING)]) > 15).any()
+        (np.abs(z[:, np.isin(layer.activation.kind, _FLATTENING)]) > _FAR_OUT).any()
         for layer, z in layers
     )
     for y, tolerance in ((policy.network.with_head(x), EQUAL_FLOAT64), (deployed, EQUAL_FLOAT32)):
@@ -41,7 +44,7 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
             terms = [c * values[var.side][var.step][var.item] for var, c in atom.terms]
             excess = math.fsum([*terms, -atom.bound])
             if atom.relation == "==":
-                return abs(excess) <= tolerance * (sum(map(abs, terms)) + 1e-3)
+                return abs(excess) <= tolerance * (sum(map(abs, terms)) + LEAST_TERMS)
             touching = atom.relation == "<=" and not (
                 saturated and any(var.side == "y" for var, _ in atom.terms)
             )
@@ -52,16 +55,17 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
     return Counterexample(x.tolist(), deployed.tolist())
 
 
-class Witness:
-    """Is offered points of a search, and keeps the first that is a violation. `run` returns a
-    point's inputs to the policy, one row per step."""
+class Replayer:
+    """Replays the points that a search offers, and keeps the first counterexample in `found`. `run`
+    turns a point into the policy's inputs, (steps, inputs)."""
 
     def __init__(self, query: Query, policy: Policy, run: Callable[[Array], Array]) -> None:
         self._query, self._policy, self._run = query, policy, run
         self.found: Counterexample | None = None
 
     def offer(self, point: Array, low: Array, high: Array) -> bool:
-        """Try the nearest float32 numbers in the box, and then the point itself."""
+        """Try the nearest float32 numbers in the box, and then the point itself. Return whether
+        there is a counterexample now."""
         point = np.clip(point, low, high)
         with np.errstate(over="ignore"):
             single = point.astype(np.float32)

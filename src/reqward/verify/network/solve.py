@@ -1,4 +1,4 @@
-"""Decides one query, sharing the time between input splitting and linear programs."""
+"""Decides one query. The methods for each of its cases share the time, and any can finish it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -23,20 +23,20 @@ from reqward.query.cases import Case
 from reqward.query.problem import UnsupportedError, lower
 from reqward.query.query import Query, flipped
 from reqward.verify.network.ball import Ball
-from reqward.verify.network.boxes import Boxes
 from reqward.verify.network.graph import graph_of
+from reqward.verify.network.input_splitting import InputSplitting
 from reqward.verify.network.kernel import layout
-from reqward.verify.network.linearised import Linearised
-from reqward.verify.network.pairs import Pair
+from reqward.verify.network.linearised import LinearisedNetwork
+from reqward.verify.network.pairs import DifferenceSearch
 from reqward.verify.network.products import balanced
-from reqward.verify.network.replay import Witness
-from reqward.verify.network.workspace import Root, Workspace, narrow
+from reqward.verify.network.replay import Replayer
+from reqward.verify.network.workspace import RootBounds, StopFlag, Workspace, narrow
 
 if TYPE_CHECKING:
-    from reqward.verify.network.branch import Branches
-    from reqward.verify.network.neurons import Neurons
+    from reqward.verify.network.lp_branching import LpBranching
+    from reqward.verify.network.neuron_splitting import NeuronSplitting
 
-FEW_INPUTS = 12
+# The reasons for an unknown.
 TIMEOUT = "the time limit was reached"
 ROUNDING = (
     "the property holds or fails by less than the rounding band: there are inputs at its very "
@@ -47,8 +47,13 @@ UNDEFINED = (
     "the network may be undefined on some of the inputs: it takes a logarithm, a root or a "
     "quotient of a value that could not be kept within its domain; narrow the inputs"
 )
-SIDE_BY_SIDE = 16  # cases
-_MAX_UNDECIDED = 20
+
+# The schedule is a tuned heuristic, with no bearing on soundness.
+SIDE_BY_SIDE = 16  # cases that take turns
+_FEW_INPUTS = 12  # up to so many, input splitting gets most of the time
+_HEAD_START, _SHORT_HEAD_START = 2.0, 0.02  # its seconds alone, with few inputs and with many
+_LEAST_RATIO, _MOST_RATIO = 0.125, 9.0  # of branching's time to input splitting's, after that
+_MAX_UNDECIDED, _LEAST_EFFORT = 20, 1.0  # leaves and seconds, after which a case is given up
 _LEAST_SHARE = 0.2  # seconds: it is better to finish some items than to start them all
 _ENDED = object()
 T = TypeVar("T")
@@ -56,32 +61,34 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Finding:
-    """Proven means that nothing meets the query. `trees` has the pieces of each case."""
+    """Proven means that nothing meets the query. `trees` has each case's part of a certificate."""
 
     verdict: Verdict
     reason: str = ""
     counterexample: Counterexample | None = None
-    trees: list[list[Any]] | None = None
+    trees: list[list[object]] | None = None
 
 
 def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> Finding:
+    """Search for a run that meets the query until `deadline`, a value of `time.monotonic`."""
     try:
         problem = lower(query, policy.network)
     except UnsupportedError as error:
         return Finding("unknown", str(error))
-    witness, pair = Witness(query, policy, problem.run), None if certify else Pair.of(query, policy)
+    replayer = Replayer(query, policy, problem.run)
+    difference = None if certify else DifferenceSearch.of(query, policy)
     with alarm(deadline) as stop:
         searches = [
-            Search(problem.network, case, witness, certify, deadline, stop)
+            Search(problem.network, case, replayer, certify, deadline, stop)
             for case in problem.cases
         ]
-        methods = [in_turns(searches, deadline), *([pair.steps(stop)] if pair else [])]
-        for _ in _racing(methods, deadline):
-            if found := witness.found or (pair and pair.witness.found):
+        methods = [in_turns(searches, deadline), *([difference.steps(stop)] if difference else [])]
+        for _ in _with_equal_time(methods, deadline):
+            if found := replayer.found or (difference and difference.replayer.found):
                 return Finding("falsified", counterexample=found)
-            if pair and (pair.proven or all(search.proven for search in searches)):
+            if difference and (difference.proven or all(search.proven for search in searches)):
                 break
-    if pair and pair.proven:
+    if difference and difference.proven:
         return Finding("proven")
     if all(search.proven for search in searches):
         return Finding(
@@ -97,7 +104,7 @@ def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) 
 
 
 @contextmanager
-def alarm(deadline: float) -> Iterator[Any]:
+def alarm(deadline: float) -> Iterator[StopFlag]:
     """Give a flag that is raised at the deadline. One box of a large network can outlast the time
     limit, so the kernel watches it."""
     stop = np.zeros(1, np.int64)
@@ -117,7 +124,7 @@ def sharing(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
         yield item, min(now + max(share, _LEAST_SHARE), deadline)
 
 
-def _racing(methods: list[Iterator[Any]], deadline: float) -> Iterator[None]:
+def _with_equal_time(methods: Sequence[Iterator[object]], deadline: float) -> Iterator[None]:
     """Give the methods equal time. Yield after each slice of work, and when one ends."""
     spent = dict.fromkeys(reversed(methods), 0.0)
     while spent and (started := time.monotonic()) < deadline:
@@ -142,67 +149,85 @@ def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
 
 
 class Search:
-    """The work on one case. Input splitting and branching race; either can finish it."""
+    """The work on one case. Input splitting takes turns with branching on the whole box, by neuron
+    splitting or by linear programs. Either can prove it."""
 
     def __init__(
         self,
         network: Network,
         case: Case,
-        witness: Witness,
+        replayer: Replayer,
         certify: bool,
         deadline: float,
-        stop: Any,
+        stop: StopFlag,
         ball: Ball | None = None,
     ) -> None:
-        self._network, self._case, self._witness = network, case, witness
+        self._network, self._case, self._replayer = network, case, replayer
         self._deadline, self._stop, self._ball = deadline, stop, ball
-        self._boxes: Boxes | None = None
-        self._whole: Branches | Neurons | None = None  # branching on the whole box
-        self._neurons: Neurons | None = None  # the same, if it is in the kernel
-        self._part: Branches | None = None  # and on one that halving cannot settle
-        self._floor, self._root = case.low, np.array([case.low, case.high])
+        self._splitting: InputSplitting | None = None
+        self._whole: LpBranching | NeuronSplitting | None = None  # branching on the whole box
+        self._neurons: NeuronSplitting | None = None  # the same, if it is in the kernel
+        self._stalled: LpBranching | None = None  # branching on a box that halving cannot settle
+        self._case_low, self._box = case.low, np.array([case.low, case.high])
         self.pieces = Pieces() if certify else None
         self.proven = self.unsolved = self.undefined = False
 
     def share(self) -> float:
-        """Return how much of the case is proven: of its volume, or of a tree of neurons' cuts."""
-        halved = 1 - self._boxes.open_share() if self._boxes else 0.0
+        """Return how much of the case is proven: of its volume, or of a tree of neuron splits."""
+        halved = 1 - self._splitting.open_share() if self._splitting else 0.0
         return max(
             float(self.proven), halved, self._neurons.proven_share() if self._neurons else 0.0
         )
 
-    def narrow(self, ends: Array, pin: int) -> None:
+    def narrow(self, ends: Array, level_input: int) -> None:
         """Tighten the query, as `workspace.narrow` does a box, and keep the work done so far."""
-        if ends[0, pin] < self._floor[pin] or not narrow(self._root, ends, pin):
+        if ends[0, level_input] < self._case_low[level_input] or not narrow(
+            self._box, ends, level_input
+        ):
             self.proven = True
             return
-        for method in (self._boxes, self._whole, self._part):
+        for method in (self._splitting, self._whole, self._stalled):
             if method:
-                method.narrow(ends, pin)
+                method.narrow(ends, level_input)
 
     def _branches(
-        self, space: Workspace, root: Root, row: Array, pieces: Pieces | None
-    ) -> Branches:
-        from reqward.verify.network.branch import Branches  # most queries need no solver
+        self, space: Workspace, root: RootBounds, row: Array, pieces: Pieces | None
+    ) -> LpBranching:
+        """Return the linear programs over a row of the stack."""
+        from reqward.verify.network.lp_branching import LpBranching  # most queries need no solver
 
         scales = space.by_layer(root.scale)
         scales[0] = np.maximum(scales[0], np.abs(space.box(row)).max(axis=0))
-        net = Linearised(self._network, space.by_layer(space.bounds(row)), scales, space.margin)
+        net = LinearisedNetwork(
+            self._network, space.by_layer(space.bounds(row)), scales, space.roundoff
+        )
         self.undefined |= not net.defined
-        return Branches(net, self._case, self._witness, pieces, int(row[layout.NODE]), self._ball)
+        return LpBranching(
+            net, self._case, self._replayer, pieces, int(row[layout.NODE]), self._ball
+        )
 
-    def _on_whole(self, space: Workspace, root: Root, pieces: Pieces | None) -> Branches | Neurons:
-        from reqward.verify.network.neurons import Neurons
+    def _on_whole(
+        self, space: Workspace, root: RootBounds, pieces: Pieces | None
+    ) -> LpBranching | NeuronSplitting:
+        from reqward.verify.network.neuron_splitting import NeuronSplitting
 
         programs = partial(self._branches, space, root)
-        if self._boxes and not self._ball and not self._needs_programs and all(self._case.clauses):
-            self._neurons = Neurons(space, root, self._case, self._boxes, programs, pieces)
+        if (
+            self._splitting
+            and not self._ball
+            and not self._needs_programs
+            and all(self._case.clauses)
+        ):
+            self._neurons = NeuronSplitting(
+                space, root, self._case, self._splitting, programs, pieces
+            )
             return self._neurons
         return programs(root.row, pieces)
 
     @property
     def _needs_programs(self) -> bool:
-        """Only they can follow equations, and disjunctions that were left out of the clauses."""
+        """Whether the case has equations, or disjunctions that were left out of its clauses. Only
+        linear programs can follow those."""
         weak = (set(clause) for clause in self._case.clauses)
         equations = (flipped(a, "<=") in c for c in weak for a in c if a.relation == "<=")
         return not self._case.exact or any(equations)
@@ -210,51 +235,60 @@ class Search:
     def _pace(self) -> tuple[float, float]:
         """Return input splitting's head start, and then branching's seconds for each of its."""
         if self._needs_programs:
-            return 0.0, 9.0
-        inputs = int(np.count_nonzero(self._root[0] < self._root[1]))
-        return (0.02, min(inputs / FEW_INPUTS, 9.0)) if inputs > FEW_INPUTS else (2.0, 0.125)
+            return 0.0, _MOST_RATIO
+        inputs = int(np.count_nonzero(self._box[0] < self._box[1]))
+        if inputs > _FEW_INPUTS:
+            return _SHORT_HEAD_START, min(inputs / _FEW_INPUTS, _MOST_RATIO)
+        return _HEAD_START, _LEAST_RATIO
 
     def steps(self) -> Iterator[bool]:
         """Yield after each slice of work, until the case is proven or given up."""
         if self.proven:
             return
-        case = replace(self._case, low=self._root[0], high=self._root[1])
+        case = replace(self._case, low=self._box[0], high=self._box[1])
         if not self.pieces:  # the audit bounds the network as it is
-            self._network = balanced(self._network, *self._root)
+            self._network = balanced(self._network, *self._box)
         space = Workspace(graph_of(self._network), case, self._stop, self._ball, bool(self.pieces))
         root = space.bound()
         defined = not space.control[layout.UNDEFINED]  # if not, only halving can help
-        self._root = space.box(root.row)
-        if np.isfinite(self._root).all():
-            self._boxes = Boxes(space, root, self._witness, self.pieces)
-        boxes, whole_pieces = self._boxes, self.pieces and Pieces()
-        spent, undecided = [0.0, 0.0], 0  # seconds of splitting, and of branching on the whole
+        self._box = space.box(root.row)
+        if np.isfinite(self._box).all():
+            self._splitting = InputSplitting(space, root, self._replayer, self.pieces)
+        splitting, whole_pieces = self._splitting, self.pieces and Pieces()
+        splitting_time = branching_time = 0.0
+        undecided = 0  # leaves of stalled boxes
         head_start, ratio = self._pace()
         while not self.proven:
             started = time.monotonic()
-            branching = defined and spent[1] < ratio * (spent[0] - head_start)
-            if branching or not boxes:
+            branching = defined and branching_time < ratio * (splitting_time - head_start)
+            if branching or not splitting:
                 self._whole = self._whole or self._on_whole(space, root, whole_pieces)
                 self._whole.advance(self._deadline)
                 self.unsolved |= self._whole.unsolved
-            elif self._part or boxes.stalled:
-                part = self._part or self._branches(space, root, boxes.stalled.pop(), self.pieces)
-                part.advance(self._deadline)
-                self.unsolved |= part.unsolved
-                undecided, part.undecided = undecided + part.undecided, 0
-                self._part = None if part.done else part
+            elif self._stalled or splitting.stalled:
+                stalled = self._stalled or self._branches(
+                    space, root, splitting.stalled.pop(), self.pieces
+                )
+                stalled.advance(self._deadline)
+                self.unsolved |= stalled.unsolved
+                undecided, stalled.undecided = undecided + stalled.undecided, 0
+                self._stalled = None if stalled.done else stalled
             else:
-                boxes.advance()
-            spent[branching] += time.monotonic() - started
+                splitting.advance()
+            if branching:
+                branching_time += time.monotonic() - started
+            else:
+                splitting_time += time.monotonic() - started
             yield True
             whole = self._whole
             if whole and whole.done:
                 self.proven, self.pieces = self.proven or not whole.undecided, whole_pieces
                 break
-            if boxes and boxes.done and not boxes.stalled and not self._part:
+            if splitting and splitting.done and not splitting.stalled and not self._stalled:
                 self.proven = self.proven or not undecided
                 break
             # After an undecided leaf no proof is possible, but a clear violation may yet turn up.
-            if undecided + (whole.undecided if whole else 0) >= _MAX_UNDECIDED and sum(spent) >= 1:
+            hopeless = undecided + (whole.undecided if whole else 0) >= _MAX_UNDECIDED
+            if hopeless and splitting_time + branching_time >= _LEAST_EFFORT:
                 break
-        self._boxes = self._whole = self._neurons = self._part = None
+        self._splitting = self._whole = self._neurons = self._stalled = None

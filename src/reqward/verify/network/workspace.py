@@ -5,23 +5,31 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.numeric import Array
 from reqward.native.memory import LANES, Table, aligned
 from reqward.native.threads import pool
 from reqward.policy.network import SIGMOID, TANH
+from reqward.policy.sparse import Indices
 from reqward.query.cases import Case
 from reqward.sets.layout import MARGIN, ROUNDING
 from reqward.verify.network.ball import Ball
 from reqward.verify.network.graph import Graph
 from reqward.verify.network.kernel import kernel, layout
-from reqward.verify.network.kernel.layout import BLOCK, HEAD, Memory
+from reqward.verify.network.kernel.layout import BLOCK, HEAD, RELAXATION, NetworkMemory
 
 _SPARE = BLOCK + LANES  # numbers after an array's end, which vector instructions may write
-_DENSE_SHARE = 1 / 8  # of a level's weights, padding included, that are not 0
+_DENSE_SHARE = 1 / 8  # a level is stored dense if more of its weights than this are not 0
+_UNTRIED = 1e300  # the loss of a point that is only a start for the next attack
+
+StopFlag = NDArray[np.int64]
+"""One number, which the kernel watches. Another thread sets it to 1 when time is up."""
+Fields = dict[str, float | NDArray[np.generic] | Table]
+"""Some of the fields of a kernel's record, by name."""
 
 
 def _padded(count: int) -> int:
@@ -29,8 +37,12 @@ def _padded(count: int) -> int:
 
 
 @lru_cache(maxsize=4)
-def _pack(graph: Graph) -> dict[str, Any]:
-    """Return the fields of `Memory` that hold the network."""
+def _pack(graph: Graph) -> Fields:
+    """Return the fields of `NetworkMemory` that hold the network.
+
+    `weights` begins with the entries of the sparse levels. Each dense level follows twice: by rows
+    for backward passes, and by columns for forward ones, each row or column padded to whole blocks.
+    """
     first_read, reads, columns_at = np.zeros((3, len(graph.levels) + 1), np.int64)
     weight_at, terms = np.zeros((2, graph.nodes), np.int64)
     sparse, dense, used = [], [], 0
@@ -57,7 +69,7 @@ def _pack(graph: Graph) -> dict[str, Any]:
         weights[middle:used].reshape(width, -1)[:, :height] = rows[:, :width].T
     size, (curves, curve) = np.diff(graph.starts), graph.curves
     return {
-        "layers": len(graph.levels), "neurons": graph.nodes, "start": graph.starts, "size": size,
+        "levels": len(graph.levels), "neurons": graph.nodes, "start": graph.starts, "size": size,
         "first_read": first_read, "reads": reads, "columns_at": columns_at,
         "level": np.repeat(np.arange(len(size)), size), "weight_at": weight_at, "terms": terms,
         "curve": curve, "twin": graph.twins, "bias": graph.bias, "curves": curves,
@@ -73,36 +85,46 @@ def _intervals(graph: Graph, audited: bool) -> int:
     return layout.NOWHERE if audited else layout.AT_ROOT
 
 
-def narrow(box: Array, ends: Array, pin: int) -> bool:
-    """Cut a box down to `ends`, but move its input `pin` there. Return whether any is left."""
-    box[:, pin] = ends[:, pin]
+def narrow(box: Array, ends: Array, level_input: int) -> bool:
+    """Intersect `box` with `ends` in place, and return whether any is left.
+
+    The input `level_input` is not intersected but moved to its place in `ends`: it is the level of
+    a `Family`, which falls as `optimise` goes on.
+    """
+    box[:, level_input] = ends[:, level_input]
     box[:] = np.maximum(box[0], ends[0]), np.minimum(box[1], ends[1])
     return bool(np.all(box[0] <= box[1]))
 
 
-class Root(NamedTuple):
-    """A bounded box: its row of the stack, and magnitudes that hold on all of it."""
+class RootBounds(NamedTuple):
+    """A whole box, once it is bounded."""
 
-    row: Array
-    scale: Array
-    total: Array
+    row: Array  # of the stack
+    scale: Array  # (nodes,): magnitudes that hold on all of it, as in `NetworkMemory`
+    term_sum: Array
 
 
 class Workspace:
-    """Starts with the case's whole box on its stack."""
+    """One thread's `NetworkMemory`. It starts with the case's whole box on its stack."""
 
     def __init__(
-        self, graph: Graph, case: Case, stop: Any, ball: Ball | None = None, audited: bool = False
+        self,
+        graph: Graph,
+        case: Case,
+        stop: StopFlag,
+        ball: Ball | None = None,
+        audited: bool = False,
     ) -> None:
         self.graph, (rows, bounds) = graph, case.rows(graph.outputs)
-        # No sum in the kernel has more terms than this.
-        self.margin = max(MARGIN, (3 * graph.nodes + len(rows)) * ROUNDING)
-        self._shared: dict[str, Any] = _pack(graph) | {
+        # No sum in the kernel has more than 3 nodes + atoms terms; see `kernel.bounds`.
+        self.roundoff = max(MARGIN, (3 * graph.nodes + len(rows)) * ROUNDING)
+        self._atoms, self._row = len(rows), HEAD + 2 * graph.nodes + len(case.clauses)
+        self._shared: Fields = _pack(graph) | {
             "intervals": _intervals(graph, audited),
-            "atoms": len(rows),
+            "atoms": self._atoms,
             "clauses": len(case.clauses),
-            "row": HEAD + 2 * graph.nodes + len(case.clauses),
-            "margin": self.margin,
+            "row": self._row,
+            "roundoff": self.roundoff,
             "stop": stop,
             "atom_rows": rows,
             "atom_bounds": bounds,
@@ -119,41 +141,58 @@ class Workspace:
         self.control[layout.HEIGHT] = 1
 
     def _allocate(self) -> None:
-        shared, inputs = self._shared, self.graph.inputs
-        neurons, atoms, levels = shared["neurons"], shared["atoms"], shared["layers"] + 1
-        integers: dict[str, Any] = dict.fromkeys(("live_count", "used_from", "used_to"), levels)
-        integers |= {"live": neurons + 1, "picks": neurons + 1}
-        integers |= {"known": atoms, "control": layout.CONTROLS}
-        per_neuron = ("factors", "gap", "coefficients", "sums", "values", "floor", "ceiling")
-        floats: dict[str, Any] = dict.fromkeys((*per_neuron, "scale", "total"), neurons + _SPARE)
-        floats |= {"lines": 4 * neurons, "first_lines": 4 * neurons, "pull": neurons * inputs}
-        floats |= {"atom_lines": atoms * (inputs + 1), "atom_values": atoms, "mix": atoms + 1}
-        floats |= {"vectors": 8 * inputs, "best": layout.POINT + inputs, "radii": 14 * inputs}
-        own: dict[str, Any] = {key: np.zeros(size, np.int64) for key, size in integers.items()}
-        own |= {key: np.zeros(size) for key, size in floats.items()}
-        self.stack: Array = np.empty((layout.STACK_ROWS, shared["row"]))
-        self.log: Array = np.empty((layout.LOG_ROWS, 4))
-        self.table = Table(Memory, **shared, **own, stack=self.stack, log=self.log)
-        self.control, self.best = own["control"], own["best"]
-        self.scale, self.total = own["scale"][:neurons], own["total"][:neurons]
+        """Make the arrays that this thread writes."""
+        inputs, neurons, atoms = self.graph.inputs, self.graph.nodes, self._atoms
+        per_level = ("live_count", "used_from", "used_to")
+        per_neuron = (
+            "factors", "gap", "coefficients", "pre_activations", "values", "value_low",
+            "value_high", "scale", "term_sum",
+        )  # fmt: skip
+        integer_sizes = dict.fromkeys(per_level, len(self.graph.levels) + 1) | {
+            "live": neurons + 1,
+            "picks": neurons + 1,
+            "atom_bounded": atoms,
+            "control": layout.CONTROLS,
+        }
+        float_sizes = dict.fromkeys(per_neuron, neurons + _SPARE) | {
+            "relaxation": RELAXATION * neurons,
+            "initial_relaxation": RELAXATION * neurons,
+            "sensitivity": neurons * inputs,
+            "atom_lines": atoms * (inputs + 1),
+            "atom_values": atoms,
+            "multipliers": atoms + 1,
+            "vectors": layout.VECTORS * inputs,
+            "ball_vectors": layout.BALL_VECTORS * 2 * inputs,
+            "best": layout.POINT + inputs,
+        }
+        integers = {key: np.zeros(size, np.int64) for key, size in integer_sizes.items()}
+        floats = {key: np.zeros(size) for key, size in float_sizes.items()}
+        self.stack: Array = np.empty((layout.STACK_ROWS, self._row))
+        self.log: Array = np.empty((layout.LOG_ROWS, layout.LOG_ENTRY))
+        self.table = Table(
+            NetworkMemory, **self._shared, **integers, **floats, stack=self.stack, log=self.log
+        )
+        self.control: Indices = integers["control"]
+        self.best: Array = floats["best"]
+        self.scale, self.term_sum = floats["scale"][:neurons], floats["term_sum"][:neurons]
         self.best[layout.LOSS], self.stack[0] = np.inf, 0
 
-    def sibling(self, seed: int, root: Root) -> Workspace:
+    def sibling(self, seed: int, root: RootBounds) -> Workspace:
         """Return a workspace for the same case, with an empty stack that begins with the root."""
         other = copy.copy(self)
         other._allocate()
-        other.stack[0], other.scale[:], other.total[:] = root
+        other.stack[0], other.scale[:], other.term_sum[:] = root
         other.control[[layout.SEED, layout.CLIP]] = seed, self.control[layout.CLIP]
         return other
 
-    def bound(self) -> Root:
+    def bound(self) -> RootBounds:
         """Bound every neuron on the box in the bottom row."""
         self.run(layout.BOUND)
-        return Root(self.stack[0].copy(), self.scale.copy(), self.total.copy())
+        return RootBounds(self.stack[0].copy(), self.scale.copy(), self.term_sum.copy())
 
     def restart(self, point: Array | None) -> None:
         """Forget the best loss. The next attack starts from `point`, in the bottom row's box."""
-        self.best[layout.LOSS] = np.inf if point is None else 1e300
+        self.best[layout.LOSS] = np.inf if point is None else _UNTRIED
         if point is not None:
             self.best[layout.POINT :] = np.clip(point, *self.box(self.stack[0]))
 
@@ -162,14 +201,14 @@ class Workspace:
         kernel(self.table.address)
 
     def bounds(self, row: Array) -> Array:
-        """Return a view of a stack row's lower and upper bounds."""
+        """Return a view of a stack row's pre-activation bounds: (2, nodes)."""
         return row[HEAD : HEAD + 2 * self.graph.nodes].reshape(2, -1)
 
     def box(self, row: Array) -> Array:
         return self.bounds(row)[:, : self.graph.inputs]
 
     def by_layer(self, table: Array) -> list[Array]:
-        """Turn a table with a column per node into the input's and each layer's."""
+        """Split an array of shape (..., nodes) into the input's part and each layer's."""
         return [table[..., place] for place in self.graph.places]
 
 

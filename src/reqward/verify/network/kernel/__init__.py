@@ -1,6 +1,9 @@
 """The hot loops, compiled by numba. They work on raw memory that `Workspace` lays out.
 
-Only `layout` is imported to run them; numba is loaded just to compile them.
+Only `layout` and `tree_layout` are imported to run them; numba is loaded just to compile them.
+
+Throughout, `m` is the `NetworkMemory` and `t` its `Tree`. `lower` and `upper`, of shape (neurons,),
+bound every neuron's pre-activation on one box; their first entries are the box itself.
 """
 
 from reqward.native.load import Kernel

@@ -1,4 +1,16 @@
-"""Linear bounds by back-substitution (CROWN), with an outward margin for rounding."""
+"""Linear bounds by back-substitution (CROWN: Zhang et al., 2018; DeepPoly: Singh et al., 2019).
+
+To bound sum(c_j h_j) from below, each value h_j = f(z_j) gives way to the line of its relaxation on
+the side that the sign of c_j asks for, and then z_j to w_j . h + b_j:
+
+    c_j h_j >= c_j (s_j z_j + o_j) = c_j s_j (w_j . h + b_j) + c_j o_j.
+
+From the top level down, that leaves a linear function of the input, which is least at a corner.
+
+Rounding: a float64 sum of n products is off by at most about n 2^-53 times the sum of their
+magnitudes (Higham, 2002, chapter 3). `roundoff` is at least that factor for every sum here. So each
+bound adds up the `magnitude` of its terms, and is lowered by the margin `roundoff * magnitude`.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +20,38 @@ from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats
 from reqward.sets.functions import value
 from reqward.sets.layout import SATURATION
-from reqward.verify.network.kernel.ball import by_dual_norm, by_lagrange
-from reqward.verify.network.kernel.layout import ON_EVERY_BOX, UNDEFINED, WORK, Memory
+from reqward.verify.network.kernel.ball import dual_norm_bound, lagrangian_bound
+from reqward.verify.network.kernel.layout import (
+    HEADROOM,
+    LINE,
+    ON_EVERY_BOX,
+    RELAXATION,
+    UNDEFINED,
+    UNDERFLOW,
+    WORK,
+    NetworkMemory,
+)
 from reqward.verify.network.kernel.levels import clear, pass_back, source
-from reqward.verify.network.kernel.neuron import curve, is_straight, relax, value_range
+from reqward.verify.network.kernel.neuron import curve, is_stable, relax, value_range
 from reqward.verify.network.kernel.primitives import add_scaled, fill
+
+_INTERVAL_WORK, _RELAXING_WORK = 24, 30  # estimates, for one weight and for one neuron
 
 
 @jit
-def backward(m: Memory, top: int, constant: float, handled: float) -> tuple[float, float]:
-    """Bound `coefficients` . (values up to level `top`) + `constant` from below, linearly in the
-    input.
+def backward(m: NetworkMemory, top: int, constant: float, magnitude: float) -> tuple[float, float]:
+    """Back-substitute `coefficients` . (values up to level `top`) + `constant` to the input.
 
-    Leaves each level's coefficients in place, and returns the new constant. `handled` adds up
-    the magnitude of every term, which times `margin` covers all rounding.
+    Return the new constant and `magnitude`. Each level's coefficients stay in place, and those of
+    level 0 are the bound's.
     """
-    coefficients, lines, live, picks, factors = m.coefficients, m.lines, m.live, m.picks, m.factors
+    coefficients, lines, live, picks, factors = (
+        m.coefficients,
+        m.relaxation,
+        m.live,
+        m.picks,
+        m.factors,
+    )
     bias, scale = m.bias, m.scale
     for level in range(top, 0, -1):
         start, first, last, count = m.start[level], m.used_from[level], m.used_to[level], 0
@@ -32,28 +60,29 @@ def backward(m: Memory, top: int, constant: float, handled: float) -> tuple[floa
             j = live[position] if whole else position
             c = coefficients[j]
             if c != 0:
-                line = 4 * j + 2 * (c < 0)
-                passed = c * lines[line]
-                constant += c * lines[line + 1] + passed * bias[j]
-                handled += abs(c) * scale[j]
-                picks[count], factors[count] = j - start, passed
-                count += passed != 0
+                line = RELAXATION * j + LINE * (c < 0)
+                on_z = c * lines[line]
+                constant += c * lines[line + 1] + on_z * bias[j]
+                magnitude += abs(c) * scale[j]
+                picks[count], factors[count] = j - start, on_z
+                count += on_z != 0
         pass_back(m, level, count)
-    return constant, handled
+    return constant, magnitude
 
 
 @jit
-def with_margin(m: Memory, constant: float, handled: float) -> tuple[float, float]:
-    """Return the constant of the input's linear bound, less the margin; and that margin."""
+def with_margin(m: NetworkMemory, constant: float, magnitude: float) -> tuple[float, float]:
+    """Return the constant of a linear bound on the input, less its rounding margin; and that
+    margin."""
     for i in range(m.size[0]):
         if m.coefficients[i] != 0:
-            handled += abs(m.coefficients[i]) * m.scale[i]
-    margin = m.margin * handled + 1e-300
+            magnitude += abs(m.coefficients[i]) * m.scale[i]
+    margin = m.roundoff * magnitude + UNDERFLOW
     return constant - margin, margin
 
 
 @jit
-def lowest(m: Memory, line: Floats, constant: float, lower: Floats, upper: Floats) -> float:
+def lowest(m: NetworkMemory, line: Floats, constant: float, lower: Floats, upper: Floats) -> float:
     """Return the least of line . x + constant on the box."""
     for i in range(m.size[0]):
         if line[i] != 0:
@@ -62,7 +91,7 @@ def lowest(m: Memory, line: Floats, constant: float, lower: Floats, upper: Float
 
 
 @jit
-def corner(m: Memory, x: Floats, line: Floats, lower: Floats, upper: Floats) -> None:
+def corner(m: NetworkMemory, x: Floats, line: Floats, lower: Floats, upper: Floats) -> None:
     """Set `x` to where the line is least on the box."""
     for i in range(m.size[0]):
         x[i] = lower[i] if line[i] > 0 else upper[i] if line[i] < 0 else (lower[i] + upper[i]) / 2
@@ -70,95 +99,118 @@ def corner(m: Memory, x: Floats, line: Floats, lower: Floats, upper: Floats) -> 
 
 @jit
 def lowest_at(
-    m: Memory, x: Floats, line: Floats, constant: float, lower: Floats, upper: Floats
+    m: NetworkMemory, x: Floats, line: Floats, constant: float, lower: Floats, upper: Floats
 ) -> float:
     """As `lowest`, but within the ball too, if there is one. Set `x` to where that is."""
     corner(m, x, line, lower, upper)
     bound = lowest(m, line, constant, lower, upper)
-    return max(bound, by_lagrange(m, x, line, constant, lower, upper)) if m.groups else bound
+    return max(bound, lagrangian_bound(m, x, line, constant, lower, upper)) if m.groups else bound
 
 
 @jit
-def _narrow(m: Memory, level: int, j: int, lower: Floats, upper: Floats) -> None:
-    """Tighten one neuron's bounds, and note on which inputs they depend."""
+def _tighten_by_crown(m: NetworkMemory, level: int, j: int, lower: Floats, upper: Floats) -> None:
+    """Tighten one neuron's pre-activation bounds, and set its `sensitivity` to each input.
+
+    The bound nearer to 0 comes first: if it makes the neuron stable, the other is not needed.
+    """
     inputs = m.size[0]
-    pull, first = at(m.pull, j * inputs), -1.0 if lower[j] + upper[j] < 0 else 1.0
-    fill(pull, 0.0, inputs)
+    sensitivity, first = at(m.sensitivity, j * inputs), -1.0 if lower[j] + upper[j] < 0 else 1.0
+    fill(sensitivity, 0.0, inputs)
     for sign in (first, -first):
         clear(m)
         m.picks[0], m.factors[0] = j - m.start[level], sign
         pass_back(m, level, 1)
-        constant, handled = backward(m, level - 1, sign * m.bias[j], 4 * m.total[j])
-        constant = with_margin(m, constant, handled)[0]
+        constant, magnitude = backward(m, level - 1, sign * m.bias[j], HEADROOM * m.term_sum[j])
+        constant = with_margin(m, constant, magnitude)[0]
         bound = lowest(m, m.coefficients, constant, lower, upper)
         if m.groups:
-            bound = max(bound, by_dual_norm(m, m.coefficients, constant, lower, upper))
+            bound = max(bound, dual_norm_bound(m, m.coefficients, constant, lower, upper))
         if sign > 0 and bound > lower[j]:
             lower[j] = bound
         elif sign < 0 and -bound < upper[j]:
             upper[j] = -bound
         for i in range(inputs):
-            pull[i] += abs(m.coefficients[i])
-        if is_straight(m, j, lower, upper):
+            sensitivity[i] += abs(m.coefficients[i])
+        if is_stable(m, j, lower, upper):
             return
     if m.twin[j] >= 0:
-        add_scaled(pull, 1.0, at(m.pull, m.twin[j] * inputs), inputs)
+        add_scaled(sensitivity, 1.0, at(m.sensitivity, m.twin[j] * inputs), inputs)
 
 
 @jit
-def _by_intervals(m: Memory, level: int, j: int, lower: Floats, upper: Floats) -> None:
-    """Set the neuron's `total`, and tighten its bounds by the ranges of what it reads."""
+def _tighten_by_intervals(
+    m: NetworkMemory, level: int, j: int, lower: Floats, upper: Floats
+) -> None:
+    """Set the neuron's `term_sum`, and tighten its bounds by interval arithmetic:
+
+        b + sum(min(w_i lo_i, w_i hi_i)) <= z <= b + sum(max(w_i lo_i, w_i hi_i)),
+
+    where [lo_i, hi_i] is the range of each value that it reads. Without `intervals` it uses only
+    |z| <= `term_sum`.
+    """
     low = high = m.bias[j]
-    total = of_low = of_high = abs(m.bias[j])
+    total = low_magnitude = high_magnitude = abs(m.bias[j])
     for k in range(m.terms[j]):
         weight, i = m.weights[m.weight_at[j] + k], source(m, level, j, k)
         if weight != 0:
-            a, b = weight * m.floor[i], weight * m.ceiling[i]
+            a, b = weight * m.value_low[i], weight * m.value_high[i]
             a, b = min(a, b), max(a, b)
-            low, of_low, high, of_high = low + a, of_low + abs(a), high + b, of_high + abs(b)
+            low, low_magnitude, high, high_magnitude = (
+                low + a,
+                low_magnitude + abs(a),
+                high + b,
+                high_magnitude + abs(b),
+            )
             total += max(-a, b)
-    m.control[WORK] -= 24 * m.terms[j]
-    m.total[j] = total
+    m.control[WORK] -= _INTERVAL_WORK * m.terms[j]
+    m.term_sum[j] = total
     if not m.intervals:
-        low, of_low, high, of_high = -total, total, total, total
-    if low - m.margin * of_low > lower[j]:
-        lower[j] = low - m.margin * of_low
-    if high + m.margin * of_high < upper[j]:
-        upper[j] = high + m.margin * of_high
+        low, low_magnitude, high, high_magnitude = -total, total, total, total
+    if low - m.roundoff * low_magnitude > lower[j]:
+        lower[j] = low - m.roundoff * low_magnitude
+    if high + m.roundoff * high_magnitude < upper[j]:
+        upper[j] = high + m.roundoff * high_magnitude
 
 
 @jit
-def _measure(m: Memory, j: int, lower: Floats, upper: Floats) -> None:
+def _set_value_range(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> None:
     """Set the range of the neuron's value, and its `scale`."""
     f, (low, high) = curve(m, j), value_range(m, j, lower, upper)
     at_zero = abs(value(f, 0.0)) * (m.twin[j] < 0) if f.row <= SATURATION else 1.0
-    m.scale[j] = 4 * max(max(1.0, abs(f.leak)) * (m.total[j] + at_zero), -low, high)
-    slack = m.margin * m.scale[j] if f.leak and m.gap[j] else 0.0
-    m.floor[j] = max(low - m.margin * abs(low) - slack, f.least if m.twin[j] < 0 else -math.inf)
-    m.ceiling[j] = high + m.margin * abs(high) + slack
+    m.scale[j] = HEADROOM * max(max(1.0, abs(f.leak)) * (m.term_sum[j] + at_zero), -low, high)
+    slack = m.roundoff * m.scale[j] if f.leak and m.gap[j] else 0.0
+    m.value_low[j] = max(
+        low - m.roundoff * abs(low) - slack, f.least if m.twin[j] < 0 else -math.inf
+    )
+    m.value_high[j] = high + m.roundoff * abs(high) + slack
 
 
 @jit
-def bound_neurons(m: Memory, lower: Floats, upper: Floats, root: bool) -> None:
-    """Tighten the bounds that a box inherits, of the neurons that still bend on it, and set
-    every neuron's lines. The `scale` of a root holds for all boxes inside it."""
+def bound_neurons(m: NetworkMemory, lower: Floats, upper: Floats, root: bool) -> None:
+    """Tighten the bounds that a box inherits, level by level, and set every neuron's relaxation.
+
+    Only neurons that are still unstable are bounded again. The `scale` that is set for the `root`
+    box holds for all boxes inside it.
+    """
     measure, m.control[UNDEFINED] = root or m.intervals == ON_EVERY_BOX, 0
     for i in range(m.size[0] if measure else 0):
-        m.floor[i], m.ceiling[i] = lower[i], upper[i]
+        m.value_low[i], m.value_high[i] = lower[i], upper[i]
         m.scale[i] = max(abs(lower[i]), abs(upper[i])) if root else m.scale[i]
-    for level in range(1, m.layers + 1):
+    for level in range(1, m.levels + 1):
         first, count = m.start[level], 0
         for j in range(first, first + m.size[level]):
             if measure:
-                _by_intervals(m, level, j, lower, upper)
-            if not is_straight(m, j, lower, upper) and not m.stop[0]:
+                _tighten_by_intervals(m, level, j, lower, upper)
+            if not is_stable(m, j, lower, upper) and not m.stop[0]:
                 twin = m.twin[j]
-                if twin >= 0 and is_straight(m, twin, lower, upper):
-                    _narrow(m, m.level[twin], twin, lower, upper)  # it may move off the kink
-                _narrow(m, level, j, lower, upper)
+                if twin >= 0 and is_stable(m, twin, lower, upper):
+                    _tighten_by_crown(
+                        m, m.level[twin], twin, lower, upper
+                    )  # it may move off the kink
+                _tighten_by_crown(m, level, j, lower, upper)
             m.live[first + count] = j
             count += relax(m, j, lower, upper)
             if measure:
-                _measure(m, j, lower, upper)
+                _set_value_range(m, j, lower, upper)
         m.live_count[level] = count
-    m.control[WORK] -= 30 * m.neurons
+    m.control[WORK] -= _RELAXING_WORK * m.neurons

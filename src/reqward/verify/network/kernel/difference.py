@@ -1,8 +1,11 @@
 """Encloses d = f(t + z) - f(t), by which a neuron differs from its twin in another copy.
 
-By the mean value theorem d = s z, for an s between the least and greatest slope of f from t to
-t + z. That is a sector (as in ReluDiff: Paulsen, Wang and Wang, 2020). Its upper edge
-max(a z, b z) is convex, so the chord lies above it; and likewise below.
+By the mean value theorem d = s z, where s lies between the least slope a and the greatest slope b
+of f from t to t + z. So d lies in a sector (as in ReluDiff: Paulsen, Wang and Wang, 2020):
+
+    min(a z, b z) <= d <= max(a z, b z).
+
+The upper edge is convex, so its chord over the range of z lies above it; and likewise below.
 """
 
 from __future__ import annotations
@@ -13,13 +16,13 @@ from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats
 from reqward.sets import functions
 from reqward.sets.layout import MARGIN, SATURATION, TINY, Curve
-from reqward.verify.network.kernel.layout import Memory
+from reqward.verify.network.kernel.layout import HEADROOM, RELAXATION, NetworkMemory
 
 _PIECES = 8  # at least, into which the range of a smooth function is cut
 
 
 @jit
-def hull(m: Memory, j: int, lower: Floats, upper: Floats) -> tuple[float, float]:
+def hull(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> tuple[float, float]:
     """Return a range that holds both t and t + z."""
     least, most = lower[m.twin[j]] + min(lower[j], 0.0), upper[m.twin[j]] + max(upper[j], 0.0)
     return least - MARGIN * abs(least), most + MARGIN * abs(most)
@@ -51,13 +54,13 @@ def slope_range(f: Curve, least: float, most: float) -> tuple[float, float]:
 
 
 @jit
-def relax(m: Memory, j: int, f: Curve, lower: Floats, upper: Floats) -> None:
-    """Set the neuron's lines and their gap."""
-    lines, least, most = at(m.lines, 4 * j), lower[j], upper[j]
+def relax(m: NetworkMemory, j: int, f: Curve, lower: Floats, upper: Floats) -> None:
+    """Set the neuron's `relaxation` to the chords of the sector's edges, and its `gap`."""
+    lines, least, most = at(m.relaxation, RELAXATION * j), lower[j], upper[j]
     a, b = slope_range(f, *hull(m, j, lower, upper))
-    extra = 4 * m.margin * max(-a, b) * m.total[j] if max(-a, b) > 1 else 0.0
-    share = 1.0 if least >= 0 else 0.0 if most <= 0 else most / (most - least)  # above 0
-    below, above = b + share * (a - b), a + share * (b - a)
+    extra = HEADROOM * m.roundoff * max(-a, b) * m.term_sum[j] if max(-a, b) > 1 else 0.0
+    positive_share = 1.0 if least >= 0 else 0.0 if most <= 0 else most / (most - least)
+    below, above = b + positive_share * (a - b), a + positive_share * (b - a)
     lines[0], lines[2] = below, above
     lines[1] = min(min((a - below) * most, (b - below) * least), 0.0) - extra
     lines[3] = max(max((b - above) * most, (a - above) * least), 0.0) + extra

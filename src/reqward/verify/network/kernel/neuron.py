@@ -1,4 +1,12 @@
-"""A neuron's value, its slope, and two lines that enclose it, from the table of functions."""
+"""A neuron's value, derivative and linear relaxation, from the table of functions.
+
+A relaxation on the range l <= z <= u of the pre-activation is two lines with
+
+    s0 z + o0 <= f(z) <= s1 z + o1.
+
+Any slope is sound, since its offset is the least or greatest f(z) - s z on [l, u]. A saturation is
+the identity on [f.low, f.high] and has the slope f.leak outside: a ReLU, leaky ReLU, abs or clip.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +20,13 @@ from reqward.native.memory import Floats
 from reqward.sets import functions
 from reqward.sets.layout import SATURATION, Curve
 from reqward.verify.network.kernel import difference
-from reqward.verify.network.kernel.layout import UNDEFINED, Memory
+from reqward.verify.network.kernel.layout import (
+    HEADROOM,
+    LINE,
+    RELAXATION,
+    UNDEFINED,
+    NetworkMemory,
+)
 
 # The table's row for saturations again, so that these, the commonest, are inlined.
 _saturation = numba.njit(FUNCTIONS["saturation"].value, **OPTIONS)
@@ -20,23 +34,26 @@ _saturation_slope = numba.njit(FUNCTIONS["saturation"].derivative, **OPTIONS)
 
 
 @jit
-def curve(m: Memory, j: int) -> Curve:
+def curve(m: NetworkMemory, j: int) -> Curve:
     return at(m.curves, m.curve[j])
 
 
 @jit
-def value(m: Memory, j: int, z: float) -> float:
+def value(m: NetworkMemory, j: int, z: float) -> float:
+    """Return f(z), or for a neuron whose twin has the pre-activation t, f(t + z) - f(t)."""
     f = curve(m, j)
     if m.twin[j] >= 0:
-        return functions.value(f, m.sums[m.twin[j]] + z) - functions.value(f, m.sums[m.twin[j]])
+        return functions.value(f, m.pre_activations[m.twin[j]] + z) - functions.value(
+            f, m.pre_activations[m.twin[j]]
+        )
     if f.row <= SATURATION:
         return float(_saturation(f, z))
     return functions.value(f, z)
 
 
 @jit
-def slope(m: Memory, j: int, z: float) -> float:
-    f, z = curve(m, j), z + (m.sums[m.twin[j]] if m.twin[j] >= 0 else 0.0)
+def derivative(m: NetworkMemory, j: int, z: float) -> float:
+    f, z = curve(m, j), z + (m.pre_activations[m.twin[j]] if m.twin[j] >= 0 else 0.0)
     if f.row <= SATURATION:
         return float(_saturation_slope(f, z, z))
     return functions.derivative(f, z)
@@ -50,26 +67,32 @@ def is_linear(f: Curve, least: float, most: float) -> bool:
 
 
 @jit
-def straight_line(f: Curve, least: float, most: float) -> tuple[float, float]:
+def linear_piece(f: Curve, least: float, most: float) -> tuple[float, float]:
     """Return the slope and offset of f, which is linear on [least, most]."""
     edge = f.low if most <= f.low else f.high if least >= f.high else math.inf
     return (1.0, 0.0) if abs(edge) == math.inf else (f.leak, edge - f.leak * edge)
 
 
 @jit
-def is_straight(m: Memory, j: int, lower: Floats, upper: Floats) -> bool:
+def is_stable(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> bool:
+    """Whether the neuron is linear on the box, so that its relaxation is exact."""
     if m.twin[j] >= 0:
         return is_linear(curve(m, j), *difference.hull(m, j, lower, upper))
     return is_linear(curve(m, j), lower[j], upper[j])
 
 
 @jit
-def offsets(m: Memory, j: int, s: float, least: float, most: float) -> tuple[float, float]:
-    """Return the range of f(z) - s z. `scale` pays for the rounding that a saturation's slopes
-    bring; any other function may be steeper, and pays here."""
+def offsets(m: NetworkMemory, j: int, s: float, least: float, most: float) -> tuple[float, float]:
+    """Return the least and greatest f(z) - s z on [least, most].
+
+    `scale` covers the rounding that a slope brings up to 1, or up to a saturation's leak. A steeper
+    line of any other function is moved outwards here.
+    """
     f = curve(m, j)
     below, above = functions.offsets(f, s, least, most)
-    extra = 4 * m.margin * abs(s) * m.total[j] if f.row > SATURATION and abs(s) > 1 else 0.0
+    extra = (
+        HEADROOM * m.roundoff * abs(s) * m.term_sum[j] if f.row > SATURATION and abs(s) > 1 else 0.0
+    )
     return below - extra, above + extra
 
 
@@ -94,18 +117,19 @@ def _is_defined(f: Curve, least: float, most: float) -> bool:
 
 
 @jit
-def relax(m: Memory, j: int, lower: Floats, upper: Floats) -> bool:
-    """Set the neuron's lines for its bounds. Return false if it is 0 throughout.
+def relax(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> bool:
+    """Set the neuron's `relaxation` and `gap`. Return false if it is 0 on the whole box.
 
-    Each side takes the chord's slope or the slope at the middle, whichever lies closer there.
-    For a ReLU that is CROWN's rule.
+    Each side takes the chord's slope or the tangent's at the middle, whichever line lies closer to
+    f there. For a ReLU that is CROWN's adaptive rule (Zhang et al., 2018): the chord above, and
+    below it z if u > -l, else 0. Where f is unbounded or undefined, the lines are infinite.
     """
-    f, lines, least, most = curve(m, j), at(m.lines, 4 * j), lower[j], upper[j]
+    f, lines, least, most = curve(m, j), at(m.relaxation, RELAXATION * j), lower[j], upper[j]
     m.gap[j] = 0.0
-    if is_straight(m, j, lower, upper):
-        s, offset = straight_line(f, least, most)
+    if is_stable(m, j, lower, upper):
+        s, offset = linear_piece(f, least, most)
         if m.twin[j] >= 0:
-            s, offset = straight_line(f, *difference.hull(m, j, lower, upper))[0], 0.0
+            s, offset = linear_piece(f, *difference.hull(m, j, lower, upper))[0], 0.0
         lines[0], lines[1], lines[2], lines[3] = s, offset, s, offset
         return bool(s != 0 or offset != 0)
     if m.twin[j] >= 0:
@@ -114,12 +138,16 @@ def relax(m: Memory, j: int, lower: Floats, upper: Floats) -> bool:
         middle, (tangent, chord) = (least + most) / 2, slopes(f, least, most)
         chord_low, chord_high = offsets(m, j, chord, least, most)
         tangent_low, tangent_high = offsets(m, j, tangent, least, most)
-        lead = (tangent - chord) * middle
+        difference_at_middle = (tangent - chord) * middle
         lines[0], lines[1] = (
-            (tangent, tangent_low) if lead + tangent_low >= chord_low else (chord, chord_low)
+            (tangent, tangent_low)
+            if difference_at_middle + tangent_low >= chord_low
+            else (chord, chord_low)
         )
         lines[2], lines[3] = (
-            (tangent, tangent_high) if lead + tangent_high < chord_high else (chord, chord_high)
+            (tangent, tangent_high)
+            if difference_at_middle + tangent_high < chord_high
+            else (chord, chord_high)
         )
         m.gap[j] = chord_high - chord_low
     if not m.gap[j] < math.inf:
@@ -130,13 +158,13 @@ def relax(m: Memory, j: int, lower: Floats, upper: Floats) -> bool:
 
 
 @jit
-def value_range(m: Memory, j: int, lower: Floats, upper: Floats) -> tuple[float, float]:
-    """Return bounds on the neuron's value, to a few roundings. Its lines must be set."""
-    f, lines, least, most = curve(m, j), at(m.lines, 4 * j), lower[j], upper[j]
+def value_range(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """Return bounds on the neuron's value, to a few roundings. Its relaxation must be set."""
+    f, lines, least, most = curve(m, j), at(m.relaxation, RELAXATION * j), lower[j], upper[j]
     if m.twin[j] >= 0 or not m.gap[j]:
         low = lines[0] * (least if lines[0] > 0 else most) if lines[0] else 0.0
         high = lines[2] * (most if lines[2] > 0 else least) if lines[2] else 0.0
-        slack = m.margin * (abs(lines[1]) + abs(lines[3]))
+        slack = m.roundoff * (abs(lines[1]) + abs(lines[3]))
         return low + lines[1] - slack, high + lines[3] + slack
     if f.row == SATURATION and not f.leak:
         return functions.value(f, least), functions.value(f, most)
@@ -146,7 +174,11 @@ def value_range(m: Memory, j: int, lower: Floats, upper: Floats) -> tuple[float,
 
 @jit
 def lone_kink(f: Curve, least: float, most: float, side: int) -> float:
-    """Return the one kink on which the lower (0) or upper (1) line rests, or NaN."""
+    """Return the kink on which the lower (`side` 0) or upper (1) line rests, or NaN.
+
+    That takes a saturation with just one kink in the range, which is convex for the lower line or
+    concave for the upper. Every line through it with a slope between f.leak and 1 is then sound.
+    """
     at_low, at_high = least < f.low < most, least < f.high < most
     convex = at_low == (f.leak < 1)
     if f.row != SATURATION or at_low == at_high or convex != (side == 0):
@@ -155,9 +187,12 @@ def lone_kink(f: Curve, least: float, most: float, side: int) -> float:
 
 
 @jit
-def turn(m: Memory, j: int, least: float, most: float, z: float, side: int, step: float) -> None:
-    """Turn a line about the kink on which it rests, so that it is tighter at `z`."""
-    f, line = curve(m, j), at(m.lines, 4 * j + 2 * side)
+def step_slope(
+    m: NetworkMemory, j: int, least: float, most: float, z: float, side: int, step: float
+) -> None:
+    """Take one projected sign-gradient step on the slope of a line that rests on a kink, so that it
+    is tighter at `z` (alpha-CROWN: Xu et al., 2021)."""
+    f, line = curve(m, j), at(m.relaxation, RELAXATION * j + LINE * side)
     kink = lone_kink(f, least, most, side)
     if math.isnan(kink) or m.twin[j] >= 0:
         return

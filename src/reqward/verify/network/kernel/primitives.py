@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -11,17 +12,18 @@ from numba.extending import intrinsic
 
 from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats, Ints
-from reqward.verify.network.kernel.layout import BLOCK, Memory
+from reqward.verify.network.kernel.layout import BLOCK, NetworkMemory
 
 _BLOCK = ir.VectorType(ir.DoubleType(), BLOCK)
 _HELD = 8  # blocks of a sum that stay in registers
 
 
-def _sum_rows(builder: Any, args: Any, blocks: int) -> None:
+def _sum_rows(builder: ir.IRBuilder, args: Sequence[ir.Value], blocks: int) -> None:
+    """Emit the loop of `combine` for so many blocks, with their sums held in registers."""
     out, rows, stride, picks, factors, count, _ = args
     index, fused = ir.IntType(32), ("contract",)
 
-    def block(first: Any, number: int) -> Any:
+    def block(first: ir.Value, number: int) -> ir.Value:
         return builder.gep(builder.bitcast(first, _BLOCK.as_pointer()), [index(number)])
 
     starts = (builder.load(block(out, k), align=8) for k in range(blocks))
@@ -39,11 +41,20 @@ def _sum_rows(builder: Any, args: Any, blocks: int) -> None:
 
 
 def _typed_sum(
-    _: Any, out: Any, rows: Any, stride: Any, picks: Any, factors: Any, count: Any, blocks: Any
-) -> Any:
-    """As `combine`, for the first 1 to _HELD blocks of the rows."""
+    _: object,
+    out: types.Type,
+    rows: types.Type,
+    stride: types.Type,
+    picks: types.Type,
+    factors: types.Type,
+    count: types.Type,
+    blocks: types.Type,
+) -> tuple[object, Callable[..., ir.Value]]:
+    """The numba intrinsic behind `combine`, for the first 1 to _HELD blocks of the rows."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def generate(
+        context: Any, builder: ir.IRBuilder, _: object, args: Sequence[ir.Value]
+    ) -> ir.Value:
         for number in range(1, _HELD + 1):
             with builder.if_then(builder.icmp_signed("==", args[-1], args[-1].type(number))):
                 _sum_rows(builder, args, number)
@@ -52,7 +63,7 @@ def _typed_sum(
     return types.void(out, rows, stride, picks, factors, count, blocks), generate
 
 
-_sum_blocks: Any = intrinsic(_typed_sum)
+_sum_blocks: Callable[[Floats, Floats, int, Ints, Floats, int, int], None] = intrinsic(_typed_sum)
 
 
 @jit
@@ -96,5 +107,5 @@ def dot(first: Floats, second: Floats, count: int) -> float:
 
 
 @jit
-def vector(m: Memory, number: int) -> Floats:
+def vector(m: NetworkMemory, number: int) -> Floats:
     return at(m.vectors, number * m.start[1])

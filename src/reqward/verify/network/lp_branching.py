@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,62 +17,72 @@ from reqward.plant.model import Range
 from reqward.query.cases import Case
 from reqward.query.query import Atom, Formula, Junction, conjuncts, flipped, holds
 from reqward.verify.network.ball import Ball
-from reqward.verify.network.dual import Dual
-from reqward.verify.network.linearised import Linearised
-from reqward.verify.network.program import Program, Solution
-from reqward.verify.network.replay import Witness
+from reqward.verify.network.dual import LagrangianDual
+from reqward.verify.network.linearised import LinearisedNetwork
+from reqward.verify.network.program import LinearProgram, LpSolution
+from reqward.verify.network.replay import Replayer
 from reqward.verify.network.workspace import narrow
 
-_TIGHT = 1e-7
+# These steer the search. Whatever it concludes is checked by `dual`, or replayed.
+_TIGHT = 1e-7  # an excess or a residual within this counts as 0
+_EXACT = 1e-10  # a relaxed value within this of f(z) counts as exact
+_LEAST_WEIGHT = 1e-4  # of the largest coefficient, in each neuron's score
+_NO_WEIGHT = 1e-30  # in its place, if all coefficients are 0
 
 
 @dataclass(frozen=True)
-class _Node:
-    number: int
+class _Subproblem:
+    number: int  # in a certificate's tree
     active: frozenset[int]  # the atoms that must hold
     pending: tuple[Junction, ...]  # the disjunctions that must hold too
-    ends: tuple[Range, ...]
+    ends: tuple[Range, ...]  # of each unstable neuron's pre-activation
 
 
-class Branches:
-    """`undecided` counts the leaves that could be neither refuted nor replayed, and `unsolved`
-    says whether the solver failed on any."""
+class LpBranching:
+    """A depth-first tree, whose `root` is a piece's number in `pieces`.
+
+    It proves the case only if it is `done` with no leaf `undecided`: neither refuted nor replayed.
+    `unsolved` says whether the solver failed on any.
+    """
 
     def __init__(
         self,
-        net: Linearised,
+        net: LinearisedNetwork,
         case: Case,
-        witness: Witness,
+        replayer: Replayer,
         pieces: Pieces | None,
         root: int,
         ball: Ball | None,
     ) -> None:
-        self._net, self._case, self._witness, self._pieces = net, case, witness, pieces
+        self._net, self._case, self._replayer, self._pieces = net, case, replayer, pieces
         rows, bounds = case.rows(net.network.outputs)
         self._strict = np.array([atom.relation == "<" for atom in case.atoms], bool)
-        self._on_outputs: Any = rows[:, net.network.inputs :].any(axis=1)
-        self._twin = [
+        self._on_outputs = np.asarray(rows[:, net.network.inputs :].any(axis=1))
+        # An atom and its opposite make an equation, which can have no slack.
+        self._opposite = [
             case.atoms.get(flipped(a, "<=")) if a.relation == "<=" else None for a in case.atoms
         ]
         self._dual, self._program = (
-            Dual(net, rows, bounds, self._strict),
-            Program(net, rows, bounds, ball),
+            LagrangianDual(net, rows, bounds, self._strict),
+            LinearProgram(net, rows, bounds, ball),
         )
-        self._stack = [self._assume(_Node(root, frozenset(), (), tuple(net.ends)), case.formula)]
+        self._stack = [
+            self._assume(_Subproblem(root, frozenset(), (), tuple(net.ends)), case.formula)
+        ]
         self.undecided, self.unsolved = 0, False
-        if not net.defined:  # the bounds on a smaller box may show that it is
+        if not net.defined:  # only the bounds on a smaller box can show that it is defined
             self._stack, self.undecided = [], 1
 
     @property
     def done(self) -> bool:
         return not self._stack
 
-    def narrow(self, ends: Array, pin: int) -> None:
+    def narrow(self, ends: Array, level_input: int) -> None:
         """Tighten the query, as `workspace.narrow` does a box. What is closed stays closed."""
         scale = self._net.scales[0]
-        scale[pin] = max(scale[pin], abs(ends[0, pin]))
-        if narrow(self._net.box, ends, pin):
-            self._program.follow()
+        scale[level_input] = max(scale[level_input], abs(ends[0, level_input]))
+        if narrow(self._net.box, ends, level_input):
+            self._program.update_box()
         else:
             self._stack.clear()
 
@@ -81,9 +90,9 @@ class Branches:
         """Turn to another piece, on which `formula` must hold. `bounds` are the input's and each
         layer's, and lie within the network's."""
         ends = tuple((*bounds[n.layer + 1][:, n.index].tolist(),) for n in self._net.neurons)
-        self._stack = [self._assume(_Node(number, frozenset(), (), ends), formula)]
+        self._stack = [self._assume(_Subproblem(number, frozenset(), (), ends), formula)]
 
-    def _assume(self, node: _Node, formula: Formula) -> _Node:
+    def _assume(self, node: _Subproblem, formula: Formula) -> _Subproblem:
         parts = conjuncts(formula)
         return replace(
             node,
@@ -96,7 +105,7 @@ class Branches:
         if not self._stack:
             return
         node = self._stack.pop()
-        inequalities = [i for i in node.active if self._twin[i] not in node.active]
+        inequalities = [i for i in node.active if self._opposite[i] not in node.active]
         soft = [i for i in inequalities if self._strict[i] or self._on_outputs[i]]
         solution = self._program.solve(node.active, soft, node.ends, deadline)
         if solution is None:
@@ -109,7 +118,8 @@ class Branches:
             and not self._strict[soft].all()
             and self._strict[soft].any()
         ):
-            # A weak atom with no room can hide that the strict ones have none either.
+            # A weak atom that is just met holds the excess at 0, and may take all the multipliers.
+            # A refutation at 0 needs them on a strict atom, so make only those soft.
             other = self._program.solve(
                 node.active, [i for i in soft if self._strict[i]], node.ends, deadline
             )
@@ -121,79 +131,93 @@ class Branches:
         if not self._split(node, solution):
             self.undecided += 1
 
-    def _refuted(self, node: _Node, solution: Solution) -> bool:
+    def _refuted(self, node: _Subproblem, solution: LpSolution) -> bool:
         dual, lam = self._dual, solution.lam
         if solution.cut:
-            dual, lam = dual.with_cut(*solution.cut), np.append(lam, 1.0)
+            dual, lam = dual.with_cut(solution.cut), np.append(lam, 1.0)
         entry = dual.refutation(lam, solution.nu, node.ends, solution.excess)
         if entry and self._pieces:
             self._pieces.close(node.number, entry)
         return entry is not None
 
     def _violated(
-        self, node: _Node, solution: Solution, inequalities: list[int], deadline: float
+        self, node: _Subproblem, solution: LpSolution, inequalities: list[int], deadline: float
     ) -> bool:
         """Offer the solution, if the real network nearly agrees; failing that, the point of its
-        linear region that meets every inequality with the most room."""
+        linear region that meets every inequality with the most slack."""
         net, dual = self._net, self._dual
-        levels = dual.rows @ np.append(solution.x, net.network(solution.x)) - dual.bounds
-        if not holds(self._case.formula, lambda atom: levels[self._case.atoms[atom]] <= _TIGHT):
+        residuals = dual.rows @ np.append(solution.x, net.network(solution.x)) - dual.bounds
+        if not holds(self._case.formula, lambda atom: residuals[self._case.atoms[atom]] <= _TIGHT):
             return False
-        if self._witness.offer(solution.x, *net.box):
+        if self._replayer.offer(solution.x, *net.box):
             return True
         region = [
             (max([least, *(k for k in kinks if k <= z)]), min([most, *(k for k in kinks if k > z)]))
-            for neuron, (least, most), z in zip(net.neurons, node.ends, solution.sums, strict=True)
+            for neuron, (least, most), z in zip(
+                net.neurons, node.ends, solution.pre_activations, strict=True
+            )
             for kinks in [neuron.kinks((least, most))]
         ]
         central = self._program.solve(node.active, inequalities, region, deadline)
         return bool(
-            central and central.excess <= _TIGHT and self._witness.offer(central.x, *net.box)
+            central and central.excess <= _TIGHT and self._replayer.offer(central.x, *net.box)
         )
 
-    def _shortfall(self, formula: Formula, solution: Solution) -> float:
+    def _shortfall(self, formula: Formula, solution: LpSolution) -> float:
+        """Return by how much the solution misses the formula; above 0 if it does."""
         if isinstance(formula, Atom):
-            level = solution.atoms[self._case.atoms[formula]]
-            return float(level + (_TIGHT if formula.relation == "<" else -_TIGHT))
+            residual = solution.residuals[self._case.atoms[formula]]
+            return float(residual + (_TIGHT if formula.relation == "<" else -_TIGHT))
         return (min if formula.either else max)(self._shortfall(p, solution) for p in formula.parts)
 
-    def _split(self, node: _Node, solution: Solution) -> bool:
-        """Split on a disjunction that the solution breaks, or else on the neuron that it cheats
-        on most, or else on whatever is left."""
+    def _split(self, node: _Subproblem, solution: LpSolution) -> bool:
+        """Split on a disjunction that the solution breaks; or else on the neuron whose relaxed
+        value is furthest from f(z), times its coefficient; or else on whatever is left. Return
+        false if nothing is."""
         for position, junction in enumerate(node.pending):
             if self._shortfall(junction, solution) > 0:
                 return self._split_disjunction(node, position, solution)
         neurons = self._net.neurons
-        weight = np.abs(self._dual.bound(np.maximum(solution.lam, 0), solution.nu, node.ends)[1])
+        bound = self._dual.bound(np.maximum(solution.lam, 0), solution.nu, node.ends)
+        weight = np.abs(bound.on_neurons)
         gap = np.abs(
-            solution.values - [n.value(z) for n, z in zip(neurons, solution.sums, strict=True)]
+            solution.values
+            - [float(n.value(z)) for n, z in zip(neurons, solution.pre_activations, strict=True)]
         )
-        cheated = gap > 1e-10
-        merit = np.where(
-            cheated, gap * (weight + 1e-4 * weight.max(initial=1e-30)), -1 / (1 + weight)
+        relaxed = gap > _EXACT
+        score = np.where(
+            relaxed,
+            gap * (weight + _LEAST_WEIGHT * weight.max(initial=_NO_WEIGHT)),
+            -1 / (1 + weight),
         )
-        for i in np.argsort(-merit).tolist():
-            if (at := self._cut(i, node.ends[i], solution.sums[i], cheated[i])) is not None:
-                if not cheated[i] and node.pending:
+        for i in np.argsort(-score).tolist():
+            if (
+                at := self._split_point(i, node.ends[i], solution.pre_activations[i], relaxed[i])
+            ) is not None:
+                if not relaxed[i] and node.pending:
                     break
-                return self._split_neuron(node, i, at, solution.sums[i])
+                return self._split_neuron(node, i, at, solution.pre_activations[i])
         return bool(node.pending) and self._split_disjunction(node, 0, solution)
 
-    def _cut(self, i: int, ends: Range, z: float, cheated: bool) -> float | None:
+    def _split_point(self, i: int, ends: Range, z: float, relaxed: bool) -> float | None:
+        """Return the kink nearest to z; for a smooth neuron the middle, or on an unbounded range a
+        point that doubles its distance. Return None if a split would not help."""
         neuron, (least, most) = self._net.neurons[i], ends
-        if neuron.straight:
+        if neuron.piecewise_linear:
             return min(neuron.kinks(ends), key=lambda kink: abs(kink - z), default=None)
-        if not cheated:
+        if not relaxed:
             return None
         if math.isfinite(most - least):
             return (least + most) / 2
         return 0.0 if least < 0 < most else 2 * least + 1 if least >= 0 else 2 * most - 1
 
-    def _children(self, node: _Node, entry: Any, count: int) -> list[_Node]:
+    def _children(
+        self, node: _Subproblem, entry: dict[str, object], count: int
+    ) -> list[_Subproblem]:
         numbers = self._pieces.split(node.number, entry, count) if self._pieces else range(count)
         return [replace(node, number=number) for number in numbers]
 
-    def _split_disjunction(self, node: _Node, position: int, solution: Solution) -> bool:
+    def _split_disjunction(self, node: _Subproblem, position: int, solution: LpSolution) -> bool:
         parts, rest = (
             node.pending[position].parts,
             node.pending[:position] + node.pending[position + 1 :],
@@ -205,7 +229,7 @@ class Branches:
         self._stack += [self._assume(children[k], parts[k]) for k in order]
         return True
 
-    def _split_neuron(self, node: _Node, i: int, at: float, z: float) -> bool:
+    def _split_neuron(self, node: _Subproblem, i: int, at: float, z: float) -> bool:
         neuron, (least, most) = self._net.neurons[i], node.ends[i]
         children = self._children(node, {"neuron": [neuron.layer, neuron.index], "at": at}, 2)
         halves = [
