@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike
 
 from reqward.errors import InputError, located
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.files import MEGABYTE, read_bytes
 from reqward.policy import legacy
 from reqward.policy.agreement import check_agreement
@@ -24,7 +24,6 @@ from reqward.policy.network import Network
 from reqward.policy.proto import messages
 from reqward.policy.read import input_shapes, is_actor_critic, read_network
 from reqward.policy.session import open_session, run_session
-from reqward.policy.sparse import Indices
 from reqward.policy.wiring import Wiring, action_outputs, known_names
 
 if TYPE_CHECKING:

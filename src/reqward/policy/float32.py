@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.expr.functions import FUNCTIONS, NAMES
-from reqward.expr.numeric import Array
-from reqward.policy.sparse import Indices
+from reqward.expr.numeric import Array, Indices
 
 UNIT = 2.0**-24  # the relative error of one rounding to nearest
 UNDERFLOW = 2.0**-126  # the absolute error of one, even if small results are flushed to 0

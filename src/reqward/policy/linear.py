@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.policy.network import Activation
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 
 MAX_WIDTH = 1_000_000
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.expr.functions import NAMES, ROWS, Curve
-from reqward.expr.numeric import Array
-from reqward.policy.sparse import Indices, Mask, Sparse
+from reqward.expr.numeric import Array, Indices, Mask
+from reqward.policy.sparse import Sparse
 
 LINEAR, TANH, SIGMOID = ROWS["saturation"], ROWS["tanh"], ROWS["sigmoid"]
 POWER, LOG = ROWS["power"], ROWS["log"]

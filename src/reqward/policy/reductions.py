@@ -9,10 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.expr.numeric import Indices
 from reqward.policy.network import Head
 from reqward.policy.node import OnnxNode, Rule
 from reqward.policy.proto import FLOATS
-from reqward.policy.sparse import Indices
 from reqward.policy.tensors import Tensor
 
 _ONE_AXIS_SINCE = 13  # the opset; before it, a softmax runs along all axes from `axis` on

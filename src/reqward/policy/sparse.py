@@ -7,14 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.errors import InputError
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices, Mask
 
 MAX_WEIGHTS = 60_000_000
-Indices = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 _ALWAYS_DENSE, _DENSE_SHARE = 2**16, 0.25  # entries; and the share of them that is not 0
 _BLOCK = 2**22  # products that are held at once
 

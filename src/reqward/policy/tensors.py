@@ -17,13 +17,13 @@ from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.functions import FUNCTIONS, ROWS
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.policy.builder import Builder
 from reqward.policy.float32 import UNIT
 from reqward.policy.linear import Linear, check_width, concatenate
 from reqward.policy.network import Activation, Head, Network
 from reqward.policy.proto import Constant
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 
 Operand: TypeAlias = "Tensor | Constant"
 _Index = int | slice | EllipsisType | None

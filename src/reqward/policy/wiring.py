@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
-from reqward.policy.sparse import Indices
+from reqward.expr.numeric import Indices
 
 Shapes = Mapping[str, tuple[int, ...]]
 

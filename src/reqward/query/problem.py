@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.policy.builder import Builder
 from reqward.policy.linear import Linear
 from reqward.policy.network import Activation, Network
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 from reqward.policy.tensors import with_head_as_layers
 from reqward.query.cases import Case, inequalities, split_cases
 from reqward.query.query import (

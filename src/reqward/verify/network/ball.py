@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reqward.expr.numeric import Array
-from reqward.policy.sparse import Indices
+from reqward.expr.numeric import Array, Indices
 from reqward.sets.layout import MARGIN
 
 if TYPE_CHECKING:

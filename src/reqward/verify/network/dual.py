@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 from reqward.plant.model import Range
 from reqward.policy.sparse import Sparse
 from reqward.verify.network.ball import Cut
@@ -75,7 +75,7 @@ class LagrangianDual:
     net: LinearisedNetwork
     rows: Array  # (atoms, inputs + outputs)
     bounds: Array  # (atoms,)
-    strict: NDArray[np.bool_]  # (atoms,): which have < for <=
+    strict: Mask  # (atoms,): which have < for <=
 
     def with_cut(self, cut: Cut) -> LagrangianDual:
         """Return this with the cut as one more atom."""

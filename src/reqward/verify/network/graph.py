@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.expr.functions import Curve
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.policy.network import LINEAR, Activation, Network
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 from reqward.sets.tables import curve_table
 
 NO_TWIN = -1

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reqward.evidence.pieces import Pieces
+from reqward.evidence.pieces import Pieces, TreeEntry
 from reqward.expr.numeric import Array
 from reqward.plant.model import Range
 from reqward.query.cases import Case
@@ -211,9 +211,7 @@ class LpBranching:
             return (least + most) / 2
         return 0.0 if least < 0 < most else 2 * least + 1 if least >= 0 else 2 * most - 1
 
-    def _children(
-        self, node: _Subproblem, entry: dict[str, object], count: int
-    ) -> list[_Subproblem]:
+    def _children(self, node: _Subproblem, entry: TreeEntry, count: int) -> list[_Subproblem]:
         numbers = self._pieces.split(node.number, entry, count) if self._pieces else range(count)
         return [replace(node, number=number) for number in numbers]
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from reqward.evidence.pieces import TreeEntry
 from reqward.evidence.verdict import Answer, Counterexample, Scope
 from reqward.policy.file import Policy
 from reqward.query.drlp.claim import MAX_FIRST_DEPTH, Claim
@@ -26,7 +27,7 @@ class ModelChecker:
 
     def __init__(self, policy: Policy, deadline: float, certify: bool) -> None:
         self._policy, self._deadline, self._certify = policy, deadline, certify
-        self._proofs: list[list[list[object]] | None] = []
+        self._proofs: list[list[list[TreeEntry]] | None] = []
 
     def _ask(self, query: Query, share: float = 1.0) -> Finding:
         """Solve a query that the proof will rest on, within a share of the time left."""

@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from reqward.evidence.pieces import Pieces
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.native.memory import LANES
 from reqward.native.threads import cores
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 from reqward.query.cases import Case
 from reqward.query.query import all_of
 from reqward.verify.network.dual import Refutation, refutation_entry

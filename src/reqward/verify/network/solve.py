@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from reqward.evidence.pieces import Pieces
+from reqward.evidence.pieces import Pieces, TreeEntry
 from reqward.evidence.verdict import Counterexample, Verdict
 from reqward.expr.numeric import Array
 from reqward.policy.file import Policy
@@ -66,7 +66,7 @@ class Finding:
     verdict: Verdict
     reason: str = ""
     counterexample: Counterexample | None = None
-    trees: list[list[object]] | None = None
+    trees: list[list[TreeEntry]] | None = None
 
 
 def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> Finding:

@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.native.memory import LANES, Table, aligned
-from reqward.policy.sparse import Indices, Sparse
+from reqward.policy.sparse import Sparse
 from reqward.sets.layout import SATURATION
 from reqward.verify.network.graph import Graph
 from reqward.verify.network.kernel import layout, tree_layout
@@ -44,16 +43,14 @@ class _Part(NamedTuple):
     matrix: Sparse
 
 
-def unstable_on(graph: Graph, bounds: Array) -> NDArray[np.bool_]:
+def unstable_on(graph: Graph, bounds: Array) -> Mask:
     """Return which nodes are not linear within their `bounds` (2, nodes)."""
     (least, most), f = bounds, graph.curves.by_node()
     kinked = ((least < f["low"]) & (f["low"] < most)) | ((least < f["high"]) & (f["high"] < most))
     return np.asarray(kinked | (f["row"] > SATURATION))
 
 
-def _ancestors(
-    graph: Graph, wanted: Indices, alive: NDArray[np.bool_], unstable: NDArray[np.bool_]
-) -> list[_Part]:
+def _ancestors(graph: Graph, wanted: Indices, alive: Mask, unstable: Mask) -> list[_Part]:
     """Return the `wanted` nodes and all that they read, through `alive` nodes only. The last level
     comes first, and within each level the stable nodes."""
     needed, parts = np.zeros(graph.nodes, bool), []

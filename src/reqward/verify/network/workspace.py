@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.native.memory import LANES, Table, aligned
 from reqward.native.threads import pool
 from reqward.policy.network import SIGMOID, TANH
-from reqward.policy.sparse import Indices
 from reqward.query.cases import Case
 from reqward.sets.layout import MARGIN, ROUNDING
 from reqward.verify.network.ball import Ball
