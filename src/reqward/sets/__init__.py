@@ -1,4 +1,5 @@
-"""Affine forms: sets of numbers that remember how they depend on each other, and their gradient.
+"""Affine arithmetic on zonotopes, and its gradient. `layout` defines the records and the words.
 
-All but `layout` and `tables` is compiled, into the kernel of `loop`.
+All but `layout` and `tables` is compiled, into the kernel of `loop`. Every operation encloses the
+real-number result, rounding included.
 """

@@ -1,7 +1,9 @@
-"""Differentiates a loss on the bounds of forms, backwards along their tape.
+"""Reverse-mode differentiation of a loss on the bounds of forms, along their tape.
 
-Each entry is z = a x + b y + c, give or take an error, within an interval. One adjoint serves that
-much. The rules differ only in how those numbers depend on the intervals of x and y.
+Each entry is z = a x + b y + c +- error, within an interval. `_linear_back` is the adjoint of the
+linear part for all of them. The rules differ only in how a, b, c, the error and the interval depend
+on the intervals of x and y. A name that begins with `d_` is the loss's derivative with respect to
+the rest. No verdict rests on a gradient.
 """
 
 from __future__ import annotations
@@ -16,10 +18,11 @@ from reqward.sets.dense import multiply_back
 from reqward.sets.functions import derivative
 from reqward.sets.layout import (
     BOUNDED,
+    CONDENSE,
     CURVE,
-    FOLD,
     LAYER,
     LINEAR,
+    MIN_DIVISOR,
     PRODUCT,
     REDUCTION,
     SLOPED,
@@ -33,7 +36,9 @@ from reqward.sets.layout import (
 from reqward.sets.network import as_layer_entry
 from reqward.sets.reduction import as_reduction_entry, dot
 
-_APART = 1e-3  # axes whose lengths differ by less than this share turn too freely to follow
+# The derivative of a principal axis has 1 / gap in it, for the gap between two eigenvalues. It is
+# damped to gap / (gap^2 + (_MIN_GAP sum)^2 + _NONZERO), as equal ones leave the axes free.
+_MIN_GAP, _NONZERO = 1e-3, 1e-40
 
 
 @jit
@@ -43,15 +48,16 @@ def _signs(x: Lanes) -> Lanes:
 
 @jit
 def d_terms(s: Space, x: AffineForm) -> Floats:
+    """Return the adjoints of x's terms, which are allocated at first use."""
     if not x.d_terms:
         x.d_terms = zero_rows(s, x.rows)
     return as_floats(x.d_terms)
 
 
 @jit
-def _settle(s: Space, z: AffineForm) -> bool:
-    """Pass on to z's terms the derivatives of what they gave: its spread, and perhaps its bounds.
-    Return whether the loss depends on z at all."""
+def _bounds_back(s: Space, z: AffineForm) -> bool:
+    """Pass the adjoints of z's spread, and of the bounds that its terms gave, on to its centre,
+    slack and terms. Return whether the loss depends on z at all."""
     if not (z.d_terms or z.d_centre or z.d_slack or z.d_low or z.d_high or z.d_spread):
         return False
     d_low, d_high = z.d_low * z.low_by_terms, z.d_high * z.high_by_terms
@@ -64,8 +70,8 @@ def _settle(s: Space, z: AffineForm) -> bool:
 
 
 @jit
-def _spread_to(s: Space, z: AffineForm, a: float, x: AffineForm) -> float:
-    """For z = a x + ..., add to x's derivatives, and return that of a."""
+def _linear_back(s: Space, z: AffineForm, a: float, x: AffineForm) -> float:
+    """For z = a x + ..., add to x's adjoints, and return that of a."""
     d_terms(s, x)
     products = every(0.0)
     for i in range(x.rows):
@@ -76,14 +82,16 @@ def _spread_to(s: Space, z: AffineForm, a: float, x: AffineForm) -> float:
 
 
 @jit
-def _scale_interval(z: AffineForm, a: float, x: AffineForm) -> None:
+def _interval_back(z: AffineForm, a: float, x: AffineForm) -> None:
+    """For z = a x + ... in interval arithmetic, add to the adjoints of x's bounds."""
     x.d_low += a * (z.d_low if a >= 0 else z.d_high)
     x.d_high += a * (z.d_high if a >= 0 else z.d_low)
 
 
 @jit
-def _corner(x: AffineForm, y: AffineForm, side: float, d_bound: float) -> None:
-    """The product's lower (side 1) or upper (-1) bound is that of one end of each interval."""
+def _product_bound_back(x: AffineForm, y: AffineForm, side: float, d_bound: float) -> None:
+    """Pass the adjoint of a product's lower (side 1) or upper (-1) bound on to the ends of x and y
+    that attain it."""
     best, corner = math.inf, 0
     for k in range(4):
         product = side * (x.high if k & 1 else x.low) * (y.high if k & 2 else y.low)
@@ -95,7 +103,7 @@ def _corner(x: AffineForm, y: AffineForm, side: float, d_bound: float) -> None:
 
 
 @jit
-def _product(entry: TapeEntry, d_a: float, d_b: float, d_error: float) -> None:
+def _product_back(entry: TapeEntry, d_a: float, d_b: float, d_error: float) -> None:
     """a and b are the middles of y and x, c = -a b, and the error is the product of the radii."""
     z, x, y = entry.z, entry.x, entry.y
     for own, other, d_middle in (
@@ -104,14 +112,15 @@ def _product(entry: TapeEntry, d_a: float, d_b: float, d_error: float) -> None:
     ):
         own.d_low += d_middle / 2 - d_error * (other.high - other.low) / 4
         own.d_high += d_middle / 2 + d_error * (other.high - other.low) / 4
-    _corner(x, y, 1.0, z.d_low)
-    _corner(x, y, -1.0, z.d_high)
+    _product_bound_back(x, y, 1.0, z.d_low)
+    _product_bound_back(x, y, -1.0, z.d_high)
 
 
 @jit
-def _curve(entry: TapeEntry, d_slope: float, d_error: float) -> None:
-    """The band's edges are f(p) - slope p at extreme points p, so only a p at an end counts as
-    moving (the envelope theorem). node.b is 1 if the slope is the chord's, and 0 if it is 0."""
+def _curve_back(entry: TapeEntry, d_slope: float, d_error: float) -> None:
+    """The band's edges are f(p) - slope p at extreme points p. By the envelope theorem, only a p at
+    an end of the interval counts as moving. entry.b is 1 if the slope is the chord's, and 0 if it
+    is 0."""
     z, x, slope = entry.z, entry.x, entry.a
     d_below, d_above = (z.d_centre - d_error) / 2, (z.d_centre + d_error) / 2
     d_slope -= d_below * entry.below_at + d_above * entry.above_at
@@ -129,8 +138,8 @@ def _curve(entry: TapeEntry, d_slope: float, d_error: float) -> None:
 
 
 @jit
-def _fold(s: Space, entry: TapeEntry, d_error: float) -> None:
-    """node.b is 1 if z is x itself, and 0 if it is only x's linear part."""
+def _condense_back(s: Space, entry: TapeEntry, d_error: float) -> None:
+    """entry.b is 1 for `condensed`, and 0 for `linear_part`."""
     z, x = entry.z, entry.x
     into = d_terms(s, x)
     for i in range(x.rows * LANES):
@@ -139,45 +148,47 @@ def _fold(s: Space, entry: TapeEntry, d_error: float) -> None:
         elif term(x, i) != 0:
             into[i] += entry.b * d_error * math.copysign(1.0, term(x, i))
     x.d_centre, x.d_slack = x.d_centre + z.d_centre, x.d_slack + entry.b * d_error
-    _scale_interval(z, entry.b, x)
+    _interval_back(z, entry.b, x)
 
 
 @jit
-def _operation(s: Space, entry: TapeEntry) -> None:
+def _operation_back(s: Space, entry: TapeEntry) -> None:
     z, x, y, kind = entry.z, entry.x, entry.y, entry.kind
     d_error = z.d_slack if entry.symbol < 0 else as_floats(z.d_terms)[entry.symbol]
     if s.error_shares and kind in (SPAN, CURVE, SLOPED, PRODUCT):
         s.error_shares[entry.source] += d_error * entry.error
-    if kind == FOLD:
-        _fold(s, entry, d_error)
+    if kind == CONDENSE:
+        _condense_back(s, entry, d_error)
     elif kind == SPAN:
         x.d_low += z.d_low + (z.d_centre - d_error) / 2
         y.d_high += z.d_high + (z.d_centre + d_error) / 2
     elif kind == CURVE:
-        _curve(entry, _spread_to(s, z, entry.a, x), d_error)
+        _curve_back(entry, _linear_back(s, z, entry.a, x), d_error)
     elif kind == SLOPED:
-        d_width = -_spread_to(s, z, entry.a, x) * entry.a / max(x.high - x.low, 1e-150)
+        d_width = -_linear_back(s, z, entry.a, x) * entry.a / max(x.high - x.low, MIN_DIVISOR)
         x.d_low, x.d_high = x.d_low - d_width, x.d_high + d_width
     elif kind == PRODUCT:
-        _product(entry, _spread_to(s, z, entry.a, x), _spread_to(s, z, entry.b, y), d_error)
+        _product_back(
+            entry, _linear_back(s, z, entry.a, x), _linear_back(s, z, entry.b, y), d_error
+        )
     else:
-        _spread_to(s, z, entry.a, x)
-        _spread_to(s, z, entry.b, y)
+        _linear_back(s, z, entry.a, x)
+        _linear_back(s, z, entry.b, y)
     if kind == LINEAR:
-        _scale_interval(z, entry.a, x)
-        _scale_interval(z, entry.b, y)
+        _interval_back(z, entry.a, x)
+        _interval_back(z, entry.b, y)
     elif kind == BOUNDED:
         entry.low_from.d_low += z.d_low
         entry.high_from.d_high += z.d_high
 
 
 @jit
-def _layer(s: Space, entry: LayerEntry, d_weights: Floats) -> None:
+def _layer_back(s: Space, entry: LayerEntry, d_weights: Floats) -> None:
     x, z, size, count, weights = entry.inputs, entry.outputs, entry.size, entry.count, entry.weights
     for i in range(size):
         d_terms(s, x[i])
     for j in range(count):
-        _settle(s, z[j])
+        _bounds_back(s, z[j])
         d_terms(s, z[j])
         d_weights[count * size + j] += z[j].d_centre + z[j].d_low + z[j].d_high
         for i in range(size):
@@ -187,7 +198,7 @@ def _layer(s: Space, entry: LayerEntry, d_weights: Floats) -> None:
             d_weights[j * size + i] += d_weight + z[j].d_slack * math.copysign(x[i].slack, weight)
             x[i].d_centre += weight * z[j].d_centre
             x[i].d_slack += abs(weight) * z[j].d_slack
-            _scale_interval(z[j], weight, x[i])
+            _interval_back(z[j], weight, x[i])
     mark = s.top
     terms, d_in, d_out = zero_rows(s, size), zero_rows(s, size), zero_rows(s, count)
     for row in range(z[0].rows):
@@ -203,13 +214,13 @@ def _layer(s: Space, entry: LayerEntry, d_weights: Floats) -> None:
 
 
 @jit
-def _reduction(s: Space, entry: ReductionEntry) -> None:
+def _reduction_back(s: Space, entry: ReductionEntry) -> None:
     """In the terms of `sets.reduction`, the new generators are B_k = V_k sum_j |A_kj|. As G moves
     the axes turn, dV = W V, by the antisymmetric W that keeps the rows of A = V G orthogonal."""
     x, z, count, kept, width = entry.inputs, entry.outputs, entry.count, entry.kept, entry.width
     rows, matrix, scales = rows_for(entry.boxed + count), entry.matrix, entry.scales
     for i in range(count):
-        _settle(s, z[i])
+        _bounds_back(s, z[i])
         d_terms(s, z[i])
         d_terms(s, x[i])
     mark, axes = s.top, width - rows
@@ -232,9 +243,9 @@ def _reduction(s: Space, entry: ReductionEntry) -> None:
         for row in range(rows):
             d_rows[k * rows + row] = d_along[k * rows + row]
         for m in range(count):
-            gap, near = squares[k] - squares[m], _APART * (squares[k] + squares[m])
+            gap, near = squares[k] - squares[m], _MIN_GAP * (squares[k] + squares[m])
             share = (turning[k * count + m] - turning[m * count + k]) * gap
-            share /= gap * gap + near * near + 1e-40
+            share /= gap * gap + near * near + _NONZERO
             for row in range(rows):
                 d_rows[k * rows + row] += share * matrix[m * width + row]
     for i in range(count):
@@ -255,19 +266,20 @@ def _reduction(s: Space, entry: ReductionEntry) -> None:
         x[i].d_spread += d_scale / scales[i]
         x[i].d_slack += d_slack + d_scale / scales[i]
         x[i].d_centre += z[i].d_centre
-        _scale_interval(z[i], 1.0, x[i])
+        _interval_back(z[i], 1.0, x[i])
     s.top = mark
 
 
 @jit
 def backward(s: Space, d_weights: Floats) -> None:
-    """Take the derivatives that are set on forms back to every earlier form, and to the weights."""
+    """Propagate the adjoints that are set on forms to every earlier form, and add to `d_weights`,
+    which is laid out as `Layers.weights` is."""
     entry = s.tape
     while entry:
         if entry.kind == LAYER:
-            _layer(s, as_layer_entry(entry), at(d_weights, as_layer_entry(entry).offset))
+            _layer_back(s, as_layer_entry(entry), at(d_weights, as_layer_entry(entry).offset))
         elif entry.kind == REDUCTION:
-            _reduction(s, as_reduction_entry(entry))
-        elif _settle(s, entry.z):
-            _operation(s, entry)
+            _reduction_back(s, as_reduction_entry(entry))
+        elif _bounds_back(s, entry.z):
+            _operation_back(s, entry)
         entry = entry.previous

@@ -1,23 +1,23 @@
-"""Hands out memory for forms, and takes it back."""
+"""A bump allocator for forms and for the tape."""
 
 from __future__ import annotations
 
 from reqward.native.compiler import at, jit, viewing
 from reqward.native.lanes import every
-from reqward.native.memory import LANES, WORD, Floats, Ints, Rows, fields
+from reqward.native.memory import CACHE_LINE, LANES, WORD, Floats, Ints, Rows, fields
 from reqward.sets.layout import AffineForm, Forms, Space, TapeEntry
 
 as_floats, as_ints, as_rows = viewing(Floats), viewing(Ints), viewing(Rows)
 as_forms, as_form, as_tape_entry = viewing(Forms), viewing(AffineForm), viewing(TapeEntry)
-_FORM_WORDS, _ENTRY_WORDS, _LINE = len(fields(AffineForm)), len(fields(TapeEntry)), 64
-assert _FORM_WORDS * WORD % _LINE == 0  # so that new rows can follow a form's own
+_FORM_WORDS, _ENTRY_WORDS = len(fields(AffineForm)), len(fields(TapeEntry))
+assert _FORM_WORDS * WORD % CACHE_LINE == 0  # so that new rows can follow a form's own
 
 
 @jit
-def take(s: Space, words: int) -> int:
+def allocate(s: Space, words: int) -> int:
     """Return the address of new memory. If there is none left, the whole call ends."""
     address = s.top
-    s.top += (words * WORD + _LINE - 1) & -_LINE
+    s.top += (words * WORD + CACHE_LINE - 1) & -CACHE_LINE
     if s.top > s.end:
         raise MemoryError
     return address
@@ -25,12 +25,13 @@ def take(s: Space, words: int) -> int:
 
 @jit
 def rows_for(symbols: int) -> int:
+    """Return how many rows of LANES hold so many numbers."""
     return (symbols + LANES - 1) // LANES
 
 
 @jit
 def zero_rows(s: Space, count: int) -> Rows:
-    rows = as_rows(take(s, count * LANES))
+    rows = as_rows(allocate(s, count * LANES))
     for i in range(count):
         rows[i] = every(0.0)
     return rows
@@ -43,13 +44,13 @@ def zeros(s: Space, count: int) -> Floats:
 
 @jit
 def new_forms(s: Space, count: int) -> Forms:
-    return as_forms(take(s, count))
+    return as_forms(allocate(s, count))
 
 
 @jit
-def blank(s: Space, rows: int) -> AffineForm:
+def blank_form(s: Space, rows: int) -> AffineForm:
     """Return a form that is all zeros, but for its terms, which are not set."""
-    z = as_form(take(s, _FORM_WORDS + rows * LANES))
+    z = as_form(allocate(s, _FORM_WORDS + rows * LANES))
     for i in range(_FORM_WORDS):
         as_ints(z)[i] = 0
     z.rows, z.terms = rows, as_rows(at(z, 1))
@@ -58,7 +59,7 @@ def blank(s: Space, rows: int) -> AffineForm:
 
 @jit
 def set_term(s: Space, z: AffineForm, symbol: int, value: float) -> None:
-    """Give a symbol its coefficient in z, which must be the last thing made, so as to grow."""
+    """Set a symbol's coefficient. z must be the latest allocation, so that it can grow in place."""
     if symbol >= z.rows * LANES:
         zero_rows(s, symbol // LANES + 1 - z.rows)
         z.rows = symbol // LANES + 1
@@ -72,8 +73,8 @@ def term(x: AffineForm, symbol: int) -> float:
 
 @jit
 def copied(s: Space, x: AffineForm) -> AffineForm:
-    """Return x again, with no past on the tape, and without its guard."""
-    z = blank(s, x.rows)
+    """Return a copy of x that is not on the tape and has no guard."""
+    z = blank_form(s, x.rows)
     z.centre, z.slack, z.low, z.high, z.spread = x.centre, x.slack, x.low, x.high, x.spread
     for i in range(x.rows):
         z.terms[i] = x.terms[i]
@@ -81,8 +82,11 @@ def copied(s: Space, x: AffineForm) -> AffineForm:
 
 
 @jit
-def keep_only(s: Space, forms: Forms, count: int, mark: int) -> None:
-    """Release all that was made since `mark`, but for these forms. A tape needs all of it."""
+def compact(s: Space, forms: Forms, count: int, mark: int) -> None:
+    """Free all that was allocated since `mark`, except these forms, which are moved down to it.
+
+    Nothing is freed while a tape is recorded, or if less than half would be.
+    """
     needed = 0
     for i in range(count):
         needed += (_FORM_WORDS + forms[i].rows * LANES) * WORD
@@ -96,15 +100,15 @@ def keep_only(s: Space, forms: Forms, count: int, mark: int) -> None:
 
 
 @jit
-def push(s: Space, kind: int, words: int) -> TapeEntry:
+def push_entry(s: Space, kind: int, words: int) -> TapeEntry:
     """Add an entry of so many words to the tape."""
-    entry = as_tape_entry(take(s, words))
+    entry = as_tape_entry(allocate(s, words))
     entry.kind, entry.previous, s.tape = kind, s.tape, entry
     return entry
 
 
 @jit
-def note(
+def record_operation(
     s: Space,
     kind: int,
     z: AffineForm,
@@ -114,7 +118,8 @@ def note(
     y: AffineForm,
     symbol: int,
 ) -> TapeEntry:
-    entry = push(s, kind, _ENTRY_WORDS)
+    """Put z = a x + b y + c on the tape. `symbol` holds its error, or is -1 if the slack does."""
+    entry = push_entry(s, kind, _ENTRY_WORDS)
     entry.z, entry.a, entry.x, entry.b, entry.y, entry.symbol = z, a, x, b, y, symbol
     entry.error, entry.source = s.error, s.source
     return entry

@@ -1,15 +1,18 @@
-"""Encloses the product of two forms, and a function of one."""
+"""Linear relaxations of a function of one form, and of the product of two.
+
+With second-order sets, each uses a quadratic relaxation instead where that has less error.
+"""
 
 from __future__ import annotations
 
 import math
 
 from reqward.native.compiler import at, jit
-from reqward.sets.arena import note
+from reqward.sets.arena import record_operation
 from reqward.sets.forms import (
+    add_error,
     combined,
     down,
-    finish,
     is_lost,
     is_number,
     larger,
@@ -36,7 +39,7 @@ from reqward.sets.layout import (
 from reqward.sets.second_order import add_product, parts
 
 _INTERPOLATION = 0.06416  # max |t (t^2 - 1)| / 3! on [-1, 1], rounded up
-_WIDEST_CHORD = 3.0  # of a periodic function: under pi, so that each turn comes at most once
+_MAX_PERIODIC_CHORD = 3.0  # under pi, so that no critical point recurs within the interval
 
 
 @jit
@@ -62,25 +65,37 @@ def _parabola(
     s: Space, f: Curve, x: AffineForm, slope: float, at_low: float, at_high: float
 ) -> tuple[float, float, float]:
     """Return (m, k, r) such that |f(x) - (slope x + m + k p^2)| <= r, where p is x's part in the
-    paired symbols. The parabola meets f at the ends and the middle, so it is within
-    max |f'''| half^3 max |t (t^2 - 1)| / 3! of f."""
+    paired symbols.
+
+    The parabola interpolates f at the ends and the middle of x's interval, of half-width h. With x
+    - middle = p + q, Lagrange's remainder and (p + q)^2 - p^2 = q (2 p + q) give
+
+        r = max |d^3 f / dx^3| h^3 max |t (t^2 - 1)| / 3! + |k| |q| (2 |p| + |q|) + rounding.
+    """
     middle, half = (x.low + x.high) / 2, (x.high - x.low) / 2
     inner = value(f, middle)
-    bend = (at_low + at_high - 2 * inner) / (2 * half * half)
+    curvature = (at_low + at_high - 2 * inner) / (2 * half * half)
     paired, rest = parts(s, x, middle)
-    magnitude = abs(at_low) + abs(inner) + abs(at_high) + abs(bend) * (paired + rest) ** 2
-    magnitude += (abs(slope) + abs(bend) * 2 * half + f.periodic + f.searched) * (
+    magnitude = abs(at_low) + abs(inner) + abs(at_high) + abs(curvature) * (paired + rest) ** 2
+    magnitude += (abs(slope) + abs(curvature) * 2 * half + f.periodic + f.searched) * (
         abs(middle) + half
     )
     error = _INTERPOLATION * third(f, x.low, x.high) * half**3 + MARGIN * magnitude
-    error += abs(bend) * rest * (2 * paired + rest)
-    return inner - slope * middle, bend, error if paired <= 2 * half else math.inf
+    error += abs(curvature) * rest * (2 * paired + rest)
+    return inner - slope * middle, curvature, error if paired <= 2 * half else math.inf
 
 
 @jit
-def through(s: Space, f: Curve, x: AffineForm) -> AffineForm:
-    """Return f(x), as the band between two lines of the chord's slope. It is NaN if f is undefined
-    anywhere on x's interval."""
+def apply_curve(s: Space, f: Curve, x: AffineForm) -> AffineForm:
+    """Enclose f(x) by the chord relaxation. It is NaN if f is undefined anywhere on x's interval.
+
+    On [l, u], with the slope a = (f(u) - f(l)) / (u - l) and g(x) = f(x) - a x,
+
+        f(x) = a x + (min g + max g) / 2 +- (max g - min g) / 2.
+
+    For a convex or concave f this is the Chebyshev approximation of affine arithmetic. It holds for
+    any a, and a is 0 on a point or on a wide interval of a periodic f.
+    """
     if f.row == IDENTITY or (f.row == SATURATION and f.low <= x.low and x.high <= f.high):
         return x
     at_low, at_high = value(f, x.low), value(f, x.high)
@@ -89,14 +104,15 @@ def through(s: Space, f: Curve, x: AffineForm) -> AffineForm:
     if f.exact and (is_number(x) or (f.monotone and at_low == at_high)):
         return number(s, at_low)
     width = x.high - x.low
-    flat = not width > 0 or (f.periodic and width > _WIDEST_CHORD)
+    flat = not width > 0 or (f.periodic and width > _MAX_PERIODIC_CHORD)
     slope = 0.0 if flat else (at_high - at_low) / width
     below, above, below_at, above_at = _extremes(f, slope, x, at_low, at_high)
     least, most = smaller(at_low, at_high), larger(at_low, at_high)
     least_at, most_at = (x.low, x.high) if at_low <= at_high else (x.high, x.low)
     if not f.monotone:
         least, most, least_at, most_at = _extremes(f, 0.0, x, at_low, at_high)
-    # A turn is found for a slope that is off by a share of itself or, for some rows, of 1.
+    # A computed critical point is exact for a slightly different slope. That error is relative to
+    # the slope or, for periodic and searched rows, absolute.
     absolute = f.periodic | f.searched
     rounding = MARGIN * (max(-least, most) + (abs(slope) + absolute) * max(-x.low, x.high))
     if absolute:
@@ -107,17 +123,17 @@ def through(s: Space, f: Curve, x: AffineForm) -> AffineForm:
         most = TINY
     if f.underflows and abs(least) < TINY:
         least = -TINY if least_at < 0 and f.monotone else 0.0
-    shift, bend, error = (below + above) / 2, 0.0, (above - below) / 2 + rounding
+    shift, curvature, error = (below + above) / 2, 0.0, (above - below) / 2 + rounding
     if s.paired and x.rows and not flat:
-        closer = _parabola(s, f, x, slope, at_low, at_high)
-        if closer[2] < error:
-            shift, bend, error = closer
+        quadratic = _parabola(s, f, x, slope, at_low, at_high)
+        if quadratic[2] < error:
+            shift, curvature, error = quadratic
     z = combined(s, slope, x, 0.0, s.false, shift)
-    if bend != 0:
-        add_product(s, z, bend, x, x)
-    symbol = finish(s, z, error, larger(least, f.least), smaller(most, f.most))
+    if curvature != 0:
+        add_product(s, z, curvature, x, x)
+    symbol = add_error(s, z, error, larger(least, f.least), smaller(most, f.most))
     if s.taping:
-        entry = note(s, CURVE, z, slope, x, 0.0 if flat else 1.0, s.false, symbol)
+        entry = record_operation(s, CURVE, z, slope, x, 0.0 if flat else 1.0, s.false, symbol)
         entry.curve, entry.below_at, entry.above_at = f, below_at, above_at
         entry.least_at, entry.most_at = least_at, most_at
     return z
@@ -125,29 +141,36 @@ def through(s: Space, f: Curve, x: AffineForm) -> AffineForm:
 
 @jit
 def _least_product(low: float, high: float, y: AffineForm) -> float:
+    """Return a lower bound on [low, high] times y."""
     first = smaller(product_down(low, y.low), product_down(low, y.high))
     return smaller(first, smaller(product_down(high, y.low), product_down(high, y.high)))
 
 
 @jit
-def times(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
-    """x y = a y + b x - a b + (x - a)(y - b), about the middles a and b of the intervals."""
+def product(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
+    """Enclose x y. With a and b the middles of the intervals of x and y,
+
+        x y = b x + a y - a b + (x - a) (y - b),   |(x - a) (y - b)| <= radius(x) radius(y).
+
+    Second-order sets split x - a = p + p' and y - b = q + q' into paired symbols and the rest. They
+    keep p q exactly, which leaves |p| |q'| + (|q| + |q'|) |p'|.
+    """
     if is_number(x) or is_number(y):
         factor, other = (x.centre, y) if is_number(x) else (y.centre, x)
         return linear(s, factor, other, 0.0, s.false)
     if x is y:
-        return through(s, at(s.curves, SQUARE), x)
+        return apply_curve(s, at(s.curves, SQUARE), x)
     a, b = (x.low + x.high) / 2, (y.low + y.high) / 2
     z, error = combined(s, b, x, a, y, -a * b), (x.high - x.low) * (y.high - y.low) / 4
     z.slack += MARGIN * size(x) * size(y)  # the middles are rounded
     if s.paired and x.rows and y.rows:
         (p, x_rest), (q, y_rest) = parts(s, x, a), parts(s, y, b)
-        closer = p * y_rest + (q + y_rest) * x_rest
-        if closer < error:
+        quadratic = p * y_rest + (q + y_rest) * x_rest
+        if quadratic < error:
             add_product(s, z, 1.0, x, y)
-            error = closer
+            error = quadratic
     low, high = _least_product(x.low, x.high, y), -_least_product(-x.high, -x.low, y)
-    symbol = finish(s, z, error, low, high)
+    symbol = add_error(s, z, error, low, high)
     if s.taping:
-        note(s, PRODUCT, z, b, x, a, y, symbol)
+        record_operation(s, PRODUCT, z, b, x, a, y, symbol)
     return z

@@ -1,4 +1,4 @@
-"""A layer's matrix times lanes, and the gradient of that. Episodes and forms both use them."""
+"""A layer's matrix times vectors of lanes, and its gradient. Simulation and forms both use them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from reqward.native.memory import Floats, Ints, Rows
 def multiply(
     out: Rows, count: int, weights: Floats, size: int, x: Rows, columns: Ints, used: int
 ) -> None:
-    """Set out[j] = sum_k weights[j, columns[k]] x[k], over the first `used` k."""
+    """Set out[j] = sum_k weights[j, columns[k]] x[k], for k < used. `weights` is (count, size)."""
     for j in range(0, count, 2):  # two at once keep the processor's adders busy
         other = min(j + 1, count - 1)
         first, second = at(weights, j * size), at(weights, other * size)
@@ -26,7 +26,8 @@ def multiply(
 def multiply_back(
     d_out: Rows, count: int, weights: Floats, size: int, x: Rows, d_x: Rows, d_weights: Floats
 ) -> None:
-    """For out = weights x, set d_x and add to d_weights."""
+    """Backpropagate through out = W x, with W as (count, size): set d_x = W^T d_out, and add d_out
+    x^T, summed over the lanes, to d_weights."""
     for i in range(size):
         gathered, value = every(0.0), x[i]
         for j in range(count):

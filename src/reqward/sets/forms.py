@@ -1,6 +1,8 @@
-"""Affine arithmetic (Stolfi and de Figueiredo, 1997): sums, intervals and the moving of errors.
+"""Affine arithmetic (Stolfi and de Figueiredo, 1997): linear operations, and new noise symbols.
 
-Every operation is z = a x + b y + c, give or take an error, within an interval.
+Every operation has the form z = a x + b y + c +- error. Each form also carries an interval from
+interval arithmetic, and its bounds are the tighter of the two. Rounding is covered by a relative
+outward `MARGIN`, and not by directed rounding.
 """
 
 from __future__ import annotations
@@ -10,10 +12,10 @@ import math
 from reqward.native.compiler import jit
 from reqward.native.lanes import every, total
 from reqward.native.memory import LANES
-from reqward.sets.arena import as_floats, blank, note, rows_for, set_term
+from reqward.sets.arena import as_floats, blank_form, record_operation, rows_for, set_term
 from reqward.sets.layout import (
     BOUNDED,
-    FOLD,
+    CONDENSE,
     LINEAR,
     MARGIN,
     ROUNDING,
@@ -23,12 +25,12 @@ from reqward.sets.layout import (
     Space,
 )
 
-_WORTH_A_SYMBOL = 8 * MARGIN  # of a form's size; a smaller error is only rounding
+_MIN_SYMBOL_ERROR = 8 * MARGIN  # of a form's size; a smaller error is rounding, and joins the slack
 
 
 @jit
 def smaller(a: float, b: float) -> float:
-    """Unlike `min`, it passes a NaN on."""
+    """Return the minimum. Unlike `min`, it propagates NaN."""
     return a if a < b or a != a else b
 
 
@@ -75,20 +77,24 @@ def is_number(x: AffineForm) -> bool:
 
 @jit
 def is_lost(x: AffineForm) -> bool:
+    """Whether x is NaN, so that nothing is known of it."""
     return not x.low <= x.high
 
 
 @jit
 def number(s: Space, value: float) -> AffineForm:
-    z = blank(s, 0)
+    z = blank_form(s, 0)
     z.centre, z.low, z.high = value, value, value
     return z
 
 
 @jit
 def combined(s: Space, a: float, x: AffineForm, b: float, y: AffineForm, c: float) -> AffineForm:
-    """Return a x + b y + c, with its rounding in the slack. `finish` must follow."""
-    z, shared = blank(s, max(x.rows, y.rows)), min(x.rows, y.rows)
+    """Return a x + b y + c, without its bounds: `add_error` or `tighten` must follow.
+
+    slack = |a| x.slack + |b| y.slack + MARGIN (|a| size(x) + |b| size(y) + |c|) + TINY.
+    """
+    z, shared = blank_form(s, max(x.rows, y.rows)), min(x.rows, y.rows)
     terms, first, second = z.terms, x.terms, y.terms
     for i in range(shared):
         terms[i] = a * first[i] + b * second[i]
@@ -103,7 +109,7 @@ def combined(s: Space, a: float, x: AffineForm, b: float, y: AffineForm, c: floa
 
 @jit
 def tighten(z: AffineForm, low: float, high: float) -> None:
-    """Set z's interval to what both its terms and [low, high] allow."""
+    """Set z's bounds to the intersection of [low, high] with centre +- (spread + slack)."""
     magnitudes = every(0.0)
     for i in range(z.rows):
         magnitudes += abs(z.terms[i])
@@ -116,10 +122,11 @@ def tighten(z: AffineForm, low: float, high: float) -> None:
 
 
 @jit
-def finish(s: Space, z: AffineForm, error: float, low: float, high: float) -> int:
-    """Add an error to z, and bound it. Return the error's new symbol, or -1 if it got none."""
+def add_error(s: Space, z: AffineForm, error: float, low: float, high: float) -> int:
+    """Add +-error to z, and bound it within [low, high]. Return the new symbol that holds the
+    error, or -1 if the slack does."""
     symbol, s.error = -1, error
-    if s.lumping or error <= _WORTH_A_SYMBOL * max(-low, high):
+    if s.lumping or error <= _MIN_SYMBOL_ERROR * max(-low, high):
         z.slack += up(error)
     else:
         symbol, s.used = s.used, s.used + 1
@@ -129,27 +136,28 @@ def finish(s: Space, z: AffineForm, error: float, low: float, high: float) -> in
 
 
 @jit
-def between(s: Space, low: float, high: float) -> AffineForm:
+def interval(s: Space, low: float, high: float) -> AffineForm:
     """Return any value in [low, high], independent of every other form."""
     z = number(s, low)
     if low != high:
         z.centre, z.slack = (low + high) / 2, MARGIN * max(-low, high) + TINY
-        finish(s, z, (high - low) / 2, low, high)
+        add_error(s, z, (high - low) / 2, low, high)
     return z
 
 
 @jit
-def span(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
-    """Return any value from x's least to y's greatest."""
+def interval_hull(s: Space, x: AffineForm, y: AffineForm) -> AffineForm:
+    """Return any value in [x.low, y.high], with a tape entry for those two ends."""
     symbol = s.used
-    z = between(s, x.low, y.high)
+    z = interval(s, x.low, y.high)
     if s.taping:
-        note(s, SPAN, z, 0.0, x, 0.0, y, symbol if s.used > symbol else -1)
+        record_operation(s, SPAN, z, 0.0, x, 0.0, y, symbol if s.used > symbol else -1)
     return z
 
 
 @jit
 def _scaled_low(a: float, x: AffineForm) -> float:
+    """Return a lower bound on a x."""
     end = x.low if a >= 0 else x.high
     return a * end if abs(a) == 1 else product_down(a, end)
 
@@ -161,19 +169,19 @@ def linear(s: Space, a: float, x: AffineForm, b: float, y: AffineForm) -> Affine
     low, high = _scaled_low(a, x) + _scaled_low(b, y), -_scaled_low(-a, x) - _scaled_low(-b, y)
     tighten(z, down(low), up(high))
     if s.taping:
-        note(s, LINEAR, z, a, x, b, y, -1)
+        record_operation(s, LINEAR, z, a, x, b, y, -1)
     return z
 
 
 @jit
 def negated(s: Space, x: AffineForm) -> AffineForm:
     """Return -x, which needs no rounding."""
-    z = blank(s, x.rows)
+    z = blank_form(s, x.rows)
     z.centre, z.slack, z.low, z.high, z.spread = -x.centre, x.slack, -x.high, -x.low, x.spread
     for i in range(x.rows):
         z.terms[i] = -x.terms[i]
     if s.taping:
-        note(s, LINEAR, z, -1.0, x, 0.0, s.false, -1)
+        record_operation(s, LINEAR, z, -1.0, x, 0.0, s.false, -1)
     return z
 
 
@@ -181,18 +189,18 @@ def negated(s: Space, x: AffineForm) -> AffineForm:
 def bounded(
     s: Space, x: AffineForm, b: float, y: AffineForm, low_from: AffineForm, high_from: AffineForm
 ) -> AffineForm:
-    """Return x + b y, which is known to lie from `low_from`'s least to `high_from`'s greatest."""
+    """Return x + b y, which the caller knows to lie in [low_from.low, high_from.high]."""
     z = combined(s, 1.0, x, b, y, 0.0)
     tighten(z, low_from.low, high_from.high)
     if s.taping:
-        entry = note(s, BOUNDED, z, 1.0, x, b, y, -1)
+        entry = record_operation(s, BOUNDED, z, 1.0, x, b, y, -1)
         entry.low_from, entry.high_from = low_from, high_from
     return z
 
 
 @jit
-def within(s: Space, x: AffineForm, low_from: AffineForm, high_from: AffineForm) -> AffineForm:
-    """Return x, also known to lie from `low_from`'s least to `high_from`'s greatest."""
+def intersected(s: Space, x: AffineForm, low_from: AffineForm, high_from: AffineForm) -> AffineForm:
+    """Return x, which the caller knows to lie in [low_from.low, high_from.high] as well."""
     if is_lost(low_from) or is_lost(high_from):
         return number(s, math.nan)
     raises, lowers = low_from.low > x.low, high_from.high < x.high
@@ -203,8 +211,9 @@ def within(s: Space, x: AffineForm, low_from: AffineForm, high_from: AffineForm)
 
 @jit
 def truncated(s: Space, x: AffineForm, first: int) -> tuple[AffineForm, float]:
-    """Return x's centre and its terms before `first`, not yet bounded; and the rest's spread."""
-    z, rest = blank(s, min(x.rows, rows_for(first))), every(0.0)
+    """Return x's centre and its terms before `first`, without bounds, and an upper bound on sum_i
+    |terms[i]| over the rest."""
+    z, rest = blank_form(s, min(x.rows, rows_for(first))), every(0.0)
     for i in range(z.rows):
         z.terms[i] = x.terms[i]
     for i in range(z.rows, x.rows):
@@ -218,22 +227,26 @@ def truncated(s: Space, x: AffineForm, first: int) -> tuple[AffineForm, float]:
 
 
 @jit
-def folded(s: Space, x: AffineForm, first: int) -> AffineForm:
-    """Return x with one new symbol for its slack and for its symbols from `first` on. Later steps
-    can cancel a symbol, but not a slack."""
+def condensed(s: Space, x: AffineForm, first: int) -> AffineForm:
+    """Return x with one new symbol in place of its slack and of its symbols from `first` on.
+
+    Its coefficient is slack + sum_i |terms[i]| over those. Later steps can cancel a symbol, but
+    never a slack.
+    """
     z, spread = truncated(s, x, first)
-    symbol = finish(s, z, spread + x.slack, x.low, x.high)
+    symbol = add_error(s, z, spread + x.slack, x.low, x.high)
     if s.taping:
-        note(s, FOLD, z, 1.0, x, 1.0, x, symbol).first = first
+        record_operation(s, CONDENSE, z, 1.0, x, 1.0, x, symbol).first = first
     return z
 
 
 @jit
 def linear_part(s: Space, x: AffineForm, first: int) -> AffineForm:
-    """Return a new quantity: exactly x's centre and its terms before `first`."""
+    """Return a new quantity, defined as x's centre plus its terms before `first`. It does not
+    enclose x."""
     z = truncated(s, x, first)[0]
     z.slack = TINY
     tighten(z, -math.inf, math.inf)
     if s.taping:
-        note(s, FOLD, z, 1.0, x, 0.0, x, -1).first = first
+        record_operation(s, CONDENSE, z, 1.0, x, 0.0, x, -1).first = first
     return z

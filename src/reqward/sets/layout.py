@@ -100,7 +100,7 @@ class AffineForm(Record):
 Forms: TypeAlias = Pointer[AffineForm]
 
 # The kinds of `TapeEntry`.
-LINEAR, BOUNDED, SPAN, PRODUCT, CURVE, SLOPED, FOLD, LAYER, REDUCTION = range(9)
+LINEAR, BOUNDED, SPAN, PRODUCT, CURVE, SLOPED, CONDENSE, LAYER, REDUCTION = range(9)
 
 
 class TapeEntry(Record):
@@ -116,7 +116,7 @@ class TapeEntry(Record):
     symbol: int  # that holds the error, or -1 if the slack does
     error: float
     source: int  # the register that was being computed
-    first: int  # of a fold, the first symbol folded
+    first: int  # of a condensation, the first symbol that it replaces
     low_from: AffineForm  # the forms that gave z's interval
     high_from: AffineForm
     curve: Curve

@@ -1,13 +1,16 @@
-"""Narrows forms to the part of their set on which another, the guard, lies within limits."""
+"""Guard intersection: encloses the part of a zonotope on which one form lies within limits."""
 
 from __future__ import annotations
 
 from reqward.native.compiler import jit
 from reqward.native.lanes import every, total
-from reqward.sets.forms import between, bounded, is_lost, is_number, linear, within
+from reqward.sets.forms import bounded, intersected, interval, is_lost, is_number, linear
 from reqward.sets.layout import AffineForm, Forms, Space
 
-_DEEP = 0.8  # the new symbol forgets how the guard arose, so must leave at most this share of it
+# Narrowing replaces the guard's own symbols by a new one, which loses their correlations. That pays
+# only if at most this share of the guard's range remains; otherwise just the intervals are
+# tightened. It is a heuristic, with no bearing on soundness.
+_MAX_REMAINING = 0.8
 
 
 @jit
@@ -22,17 +25,23 @@ def _dot(x: AffineForm, y: AffineForm) -> float:
 def narrow(
     s: Space, forms: Forms, count: int, guard: AffineForm, least: float, most: float
 ) -> None:
-    """What the limits leave of the guard g is a new form g' that equals it. So x = x + gain (g' -
-    g) for any gain, and that which removes most of x's terms is taken."""
-    length = _dot(guard, guard)
-    if is_lost(guard) or not length > 0:
+    """Narrow `forms` (count), in place, to where least <= guard <= most.
+
+    There the guard g equals a new form g', which is any value of its range within the limits. So
+
+        x = x + k (g' - g)   for any gain k.
+
+    k = <x, g> / <g, g>, over the coefficients, minimises the Euclidean norm of those of x - k g.
+    """
+    squared_norm = _dot(guard, guard)
+    if is_lost(guard) or not squared_norm > 0:
         return
     low, high = min(max(least, guard.low), guard.high), min(max(most, guard.low), guard.high)
-    nothing = linear(s, 1.0, between(s, low, high), -1.0, guard)
-    deep = high - low < 2 * _DEEP * guard.spread
+    zero = linear(s, 1.0, interval(s, low, high), -1.0, guard)
+    deep = high - low < 2 * _MAX_REMAINING * guard.spread
     for i in range(count):
         x = forms[i]
         if not is_number(x):
-            cut = bounded(s, x, _dot(x, guard) / length, nothing, x, x)
+            cut = bounded(s, x, _dot(x, guard) / squared_norm, zero, x, x)
             if not is_lost(cut):  # else the limits leave nothing, and any set will do
-                forms[i] = cut if deep else within(s, x, cut, cut)
+                forms[i] = cut if deep else intersected(s, x, cut, cut)

@@ -1,9 +1,16 @@
-"""Encloses a zonotope in one with fewer generators, by boxing some along their own principal axes
-(Kopetzki, Schürmann and Althoff, 2017). That wraps far less than boxing along the coordinates.
+"""Order reduction: encloses a zonotope in one with fewer generators.
 
-The generators to be boxed, each form's slack among them, are the columns of a matrix G, whose rows
-are divided by their forms' radii. Jacobi's rotations turn [G, I] into [A, V], where the rows of A
-are orthogonal. Then G = V' A, so G e lies in the box that has the generators V_k sum_j |A_kj|.
+It is the PCA method (Kopetzki, Schürmann and Althoff, 2017), which boxes some generators along
+their own principal axes. That has far less wrapping effect than boxing along the coordinates.
+
+The generators to be boxed, each form's slack among them, are the columns of G (form, generator),
+whose rows are divided by their forms' radii. Jacobi rotations turn [G, I] into [A, V], where the
+rows of A are orthogonal. Then G = V^T A, so for every e in [-1, 1]^n
+
+    G e = sum_k V_k (A e)_k,   |(A e)_k| <= sum_j |A_kj|,
+
+and the new generators are V_k sum_j |A_kj|. The residual G - V^T A goes to the slack, so soundness
+does not need the rotations to converge.
 """
 
 from __future__ import annotations
@@ -14,22 +21,23 @@ from reqward.native.compiler import at, jit, viewing
 from reqward.native.lanes import every, total
 from reqward.native.memory import LANES, Floats, Ints, Rows, fields
 from reqward.sets.arena import (
+    allocate,
     as_floats,
     as_ints,
-    blank,
+    blank_form,
     new_forms,
-    push,
+    push_entry,
     rows_for,
-    take,
     term,
     zero_rows,
     zeros,
 )
 from reqward.sets.forms import is_number, margin, size, tighten
-from reqward.sets.layout import REDUCTION, TINY, Forms, ReductionEntry, Space
+from reqward.sets.layout import MIN_DIVISOR, REDUCTION, TINY, Forms, ReductionEntry, Space
 
 as_reduction_entry, _ENTRY_WORDS = viewing(ReductionEntry), len(fields(ReductionEntry))
-_SWEEPS, _ORTHOGONAL = 12, 1e-12  # the most, and the squared cosine at which two rows are left
+_MAX_SWEEPS = 12
+_ORTHOGONAL = 1e-12  # the squared cosine below which two rows need no rotation
 _NEGLIGIBLE = 1e-28  # the squared length of a row that is only rounding
 
 
@@ -43,8 +51,9 @@ def dot(x: Rows, y: Rows, rows: int) -> float:
 
 @jit
 def _rotate(matrix: Rows, count: int, rows: int, width: int) -> None:
-    """Make the leading `rows` of the matrix's lines orthogonal (Hestenes, 1958)."""
-    for _ in range(_SWEEPS):
+    """Orthogonalise the lines of `matrix` (count, width) over their first `rows` entries, by
+    one-sided Jacobi rotations (Hestenes, 1958)."""
+    for _ in range(_MAX_SWEEPS):
         rotated = False
         for p in range(count):
             for q in range(p):
@@ -66,33 +75,37 @@ def _put_largest_first(
     s: Space, x: Forms, count: int, scales: Floats, order: Ints, first: int, kept: int
 ) -> None:
     """Order the symbols from `first` on, so that the longest generators come before `kept`."""
-    merits = zero_rows(s, rows_for(s.used))
+    norms = zero_rows(s, rows_for(s.used))
     for i in range(count):
         for row in range(x[i].rows):
             share = x[i].terms[row] * (1 / scales[i])
-            merits[row] += share * share
-    merit = as_floats(merits)
+            norms[row] += share * share
+    norm = as_floats(norms)
     for place in range(first, kept):
         best = place
         for other in range(place + 1, s.used):
-            best = other if merit[other] > merit[best] else best
-        merit[place], merit[best] = merit[best], merit[place]
+            best = other if norm[other] > norm[best] else best
+        norm[place], norm[best] = norm[best], norm[place]
         order[place], order[best] = order[best], order[place]
 
 
 @jit
-def reduce(s: Space, forms: Forms, items: int, fixed: int, kept: int) -> None:
-    """Box all symbols but `kept`. The first `fixed` stay as they are, and the other kept ones are
-    the longest of the rest. No form that is still needed, other than these, may have those."""
+def reduce_order(s: Space, forms: Forms, items: int, fixed: int, kept: int) -> None:
+    """Reduce `forms` (items), in place, to `kept` old symbols and one new one for each varying
+    form.
+
+    The first `fixed` symbols stay as they are, and the other kept ones are the longest generators.
+    All later symbols are renumbered, so no other form that is still needed may use them.
+    """
     x, count = new_forms(s, items), 0
     for i in range(items):
         if not is_number(forms[i]):
             x[count], count = forms[i], count + 1
-    order, scales, lengths = as_ints(take(s, s.used)), zeros(s, count), zeros(s, count)
+    order, scales, lengths = as_ints(allocate(s, s.used)), zeros(s, count), zeros(s, count)
     for j in range(s.used):
         order[j] = j
     for i in range(count):
-        scales[i] = max(x[i].spread + x[i].slack, 1e-150)
+        scales[i] = max(x[i].spread + x[i].slack, MIN_DIVISOR)
     if kept > fixed:
         _put_largest_first(s, x, count, scales, order, fixed, kept)
     boxed = s.used - kept
@@ -112,28 +125,31 @@ def reduce(s: Space, forms: Forms, items: int, fixed: int, kept: int) -> None:
             lengths[k] += total(abs(matrix[k * width + row]))
     results, rounding = new_forms(s, count), margin(rows + count)
     for i in range(count):
-        z = results[i] = blank(s, rows_for(kept + count))
+        z = results[i] = blank_form(s, rows_for(kept + count))
         for row in range(z.rows):
             z.terms[row] = x[i].terms[row] if row < x[i].rows else every(0.0)
-        terms, missed, reach = as_floats(z.terms), 0.0, 0.0
+        terms, residual, radius = as_floats(z.terms), 0.0, 0.0
         for j in range(fixed, z.rows * LANES):
             terms[j] = term(x[i], order[j]) if j < kept else 0.0
         for k in range(count):
             axis = as_floats(at(matrix, k * width + rows))[i]
             terms[kept + k] = lengths[k] * axis * scales[i]
-            reach += abs(terms[kept + k])
+            radius += abs(terms[kept + k])
             for row in range(rows):  # V is orthogonal only to rounding: find what V' A misses
                 original[i * rows + row] -= axis * matrix[k * width + row]
         for row in range(rows):
-            missed += total(abs(original[i * rows + row]))
-        z.centre, z.slack = x[i].centre, missed * scales[i] + rounding * (size(x[i]) + reach) + TINY
+            residual += total(abs(original[i * rows + row]))
+        z.centre, z.slack = (
+            x[i].centre,
+            residual * scales[i] + rounding * (size(x[i]) + radius) + TINY,
+        )
         tighten(z, x[i].low, x[i].high)
     place, s.used = 0, kept + count
     for i in range(items):
         if not is_number(forms[i]):
             forms[i], place = results[place], place + 1
     if s.taping:
-        entry = as_reduction_entry(push(s, REDUCTION, _ENTRY_WORDS))
+        entry = as_reduction_entry(push_entry(s, REDUCTION, _ENTRY_WORDS))
         entry.inputs, entry.outputs, entry.count, entry.order = x, results, count, order
         entry.kept, entry.boxed, entry.scales, entry.lengths = kept, boxed, scales, lengths
         entry.matrix, entry.width = matrix, width

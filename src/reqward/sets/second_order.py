@@ -16,13 +16,14 @@ from reqward.sets.layout import MARGIN, AffineForm, Space
 
 @jit
 def paired_symbols(count: int) -> int:
-    """Return how many symbols the paired ones and their products are."""
+    """Return how many symbols `count` paired ones take, with their squares and products."""
     return count * (count + 3) // 2
 
 
 @jit
 def parts(s: Space, x: AffineForm, origin: float) -> tuple[float, float]:
-    """Split x - origin: return bounds on its part in the paired symbols, and on the rest."""
+    """Return bounds on |p| and |q|, where x - origin = p + q and p is the part in the paired
+    symbols."""
     paired = 0.0
     for i in range(s.paired):
         paired += abs(term(x, i))
@@ -31,14 +32,17 @@ def parts(s: Space, x: AffineForm, origin: float) -> tuple[float, float]:
 
 @jit
 def add_product(s: Space, z: AffineForm, factor: float, x: AffineForm, y: AffineForm) -> None:
-    """Add to z the factor times the product of x's and y's parts in the paired symbols."""
+    """Add to z the factor times the product of x's and y's parts in the paired symbols:
+
+    sum_i x_i y_i (1 + (2 e_i^2 - 1)) / 2 + sum_(i<j) (x_i y_j + x_j y_i) e_i e_j.
+    """
     count, place = s.paired, 2 * s.paired
     last = paired_symbols(count) - 1
     set_term(s, z, last, term(z, last))
     terms = as_floats(z.terms)
     for i in range(count):
         p, q = factor * term(x, i), factor * term(y, i)
-        z.centre += p * term(y, i) / 2  # e^2 = (1 + (2 e^2 - 1)) / 2
+        z.centre += p * term(y, i) / 2
         terms[count + i] += p * term(y, i) / 2
         for j in range(i + 1, count):
             terms[place] += p * term(y, j) + q * term(x, j)

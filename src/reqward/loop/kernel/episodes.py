@@ -1,4 +1,5 @@
-"""Runs episodes side by side in lanes, and finds the gradient of a loss on their reports."""
+"""Simulates episodes side by side in lanes, and finds the gradient of a loss on their reports by
+backpropagation through time."""
 
 from __future__ import annotations
 
@@ -28,7 +29,8 @@ def _begin(e: EpisodesRecord, frame: Rows, block: int) -> None:
 
 @jit
 def _control(e: EpisodesRecord, frame: Rows, block: int) -> int:
-    """Set the network's outputs, and its choice. Return where its last sums are in `neurons`."""
+    """Set the network's outputs, and its discrete choice. Return the index of its last
+    pre-activations in `neurons`."""
     p = e.program
     for i in range(p.fed.count):
         e.neurons[i] = frame[p.fed.at[i]]
@@ -57,7 +59,7 @@ def _sense(e: EpisodesRecord, frame: Rows, block: int, step: int) -> None:
 
 @jit
 def _advance(e: EpisodesRecord, frame: Rows, block: int, step: int, live: Lanes) -> int:
-    """Go from what was sensed to the sample `step`, and judge that."""
+    """Go from what was sensed to the sample `step`, and run the monitor there."""
     p = e.program
     place = _control(e, frame, block) if e.network else 0
     run(e, p.act, p.act.count, frame)
@@ -112,7 +114,7 @@ def simulate(e: EpisodesRecord) -> None:
 
 
 @jit
-def _judge_back(e: EpisodesRecord, frame: Rows, block: int, step: int, d_kept: Rows) -> None:
+def _monitor_back(e: EpisodesRecord, frame: Rows, block: int, step: int, d_kept: Rows) -> None:
     p, d = e.program, e.d_frame
     for i in range(p.registers):
         d[i] = every(0.0)
@@ -146,7 +148,8 @@ def _advance_back(e: EpisodesRecord, frame: Rows, step: int, place: int) -> None
 
 @jit
 def simulate_back(e: EpisodesRecord) -> None:
-    """Take each step again from its checkpoint, the last first, and pass the `seeds` back."""
+    """Backpropagate the `seeds` from the last step to the first, recomputing each step from its
+    checkpoint."""
     p, d = e.program, e.d_frame
     d_kept = at(d, p.registers)
     for block in range(e.first_block, e.last_block):
@@ -161,7 +164,7 @@ def simulate_back(e: EpisodesRecord) -> None:
                 frame[p.carried.at[i]] = e.checkpoints[place]
             _sense(e, frame, block, step)
             place = _advance(e, frame, block, step, every(1.0))
-            _judge_back(e, frame, block, step, d_kept)
+            _monitor_back(e, frame, block, step, d_kept)
             _advance_back(e, frame, step, place)
             for i in range(p.carried.count):
                 d_kept[i] = d[p.carried.at[i]]
@@ -169,7 +172,7 @@ def simulate_back(e: EpisodesRecord) -> None:
                 row = (step - 1) * p.disturbances.count + i
                 e.d_disturbances[row * e.blocks + block] = d[p.disturbances.at[i]]
         _begin(e, frame, block)
-        _judge_back(e, frame, block, 0, d_kept)
+        _monitor_back(e, frame, block, 0, d_kept)
         run_back(e, p.begin, p.begin.count, frame, d)
         for i in range(p.origin.count):
             e.d_starts[i * e.blocks + block] = d[p.origin.at[i]]

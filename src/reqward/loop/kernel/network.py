@@ -13,35 +13,41 @@ from reqward.sets.layout import IDENTITY
 
 
 @jit
-def _own_sums(sums: Rows, count: int, weights: Rows, stride: int, size: int, x: Rows) -> None:
-    """Set a layer's sums, where each lane has its own weights."""
+def _per_lane_layer(
+    pre_activations: Rows, count: int, weights: Rows, stride: int, size: int, x: Rows
+) -> None:
+    """Set a layer's pre-activations, where each lane has its own weights."""
     for j in range(count):
-        sums[j] = weights[(count * size + j) * stride]
+        pre_activations[j] = weights[(count * size + j) * stride]
         for i in range(size):
-            sums[j] += weights[(j * size + i) * stride] * x[i]
+            pre_activations[j] += weights[(j * size + i) * stride] * x[i]
 
 
 @jit
 def forward(e: EpisodesRecord, block: int) -> int:
-    """Fill `neurons` from the input at its start. Return where the last layer's sums are, which
-    its values follow."""
+    """Fill `neurons` from the input at its start. Return the index of the last layer's
+    pre-activations, which its values follow."""
     network, place, offset, neurons, count = e.network, 0, 0, e.network.neurons, 0
     for layer in range(network.count):
         size, count = network.sizes[layer], network.sizes[layer + 1]
-        x, sums, weights = (
+        x, pre_activations, weights = (
             at(e.neurons, place),
             at(e.neurons, place + size),
             at(network.weights, offset),
         )
         if e.varied:
-            _own_sums(sums, count, at(e.varied, offset * e.blocks + block), e.blocks, size, x)
+            _per_lane_layer(
+                pre_activations, count, at(e.varied, offset * e.blocks + block), e.blocks, size, x
+            )
         else:
-            multiply(sums, count, weights, size, x, e.columns, size)
+            multiply(pre_activations, count, weights, size, x, e.columns, size)
             for j in range(count):
-                sums[j] += weights[count * size + j]
+                pre_activations[j] += weights[count * size + j]
         for j in range(count):
             f = at(neurons, j)
-            sums[count + j] = sums[j] if f.row == IDENTITY else values(f, sums[j])
+            pre_activations[count + j] = (
+                pre_activations[j] if f.row == IDENTITY else values(f, pre_activations[j])
+            )
         place, offset, neurons = (
             place + size + count,
             offset + (size + 1) * count,
@@ -52,8 +58,8 @@ def forward(e: EpisodesRecord, block: int) -> int:
 
 @jit
 def backward(e: EpisodesRecord, place: int) -> None:
-    """From the derivatives of the last layer's sums and values, at `place` in `d_neurons`, find
-    those of the input, and add to those of the weights."""
+    """Backpropagate from the adjoints of the last layer's pre-activations and values, at `place` in
+    `d_neurons`. Set those of the input, and add to those of the weights."""
     network, x, d, offset, neuron = e.network, e.neurons, e.d_neurons, 0, 0
     for layer in range(network.count):
         offset += (network.sizes[layer] + 1) * network.sizes[layer + 1]

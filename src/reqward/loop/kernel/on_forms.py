@@ -7,9 +7,9 @@ import math
 from reqward.loop.kernel import layout
 from reqward.loop.kernel.layout import Code, Instruction, Reach
 from reqward.native.compiler import at, jit
-from reqward.sets import jumps
-from reqward.sets.curves import through, times
-from reqward.sets.forms import between, linear, negated, number
+from reqward.sets import piecewise
+from reqward.sets.curves import apply_curve, product
+from reqward.sets.forms import interval, linear, negated, number
 from reqward.sets.layout import EXPONENTIAL, LOGARITHM, AffineForm, Forms, Space
 
 NO_CASES = -1
@@ -24,38 +24,38 @@ def _result(s: Space, now: Instruction, frame: Forms) -> AffineForm:
     if operation == layout.SUB:
         return linear(s, 1.0, x, -1.0, y)
     if operation == layout.MUL:
-        return times(s, x, y)
+        return product(s, x, y)
     if operation == layout.DIV:
-        return jumps.quotient(s, x, y)
+        return piecewise.quotient(s, x, y)
     if operation == layout.NEG:
         return negated(s, x)
     if operation == layout.CURVE:
-        return through(s, at(s.curves, now.curve), x)
+        return apply_curve(s, at(s.curves, now.curve), x)
     if operation == layout.MAX:
-        return jumps.greater(s, x, y)
+        return piecewise.maximum(s, x, y)
     if operation == layout.WHERE:
-        return jumps.choose(s, x, y, frame[now.z])
+        return piecewise.select(s, x, y, frame[now.z])
     if operation == layout.LE:
-        return jumps.at_most(s, x, y, False)
+        return piecewise.at_most(s, x, y, False)
     if operation == layout.LT:
-        return jumps.at_most(s, x, y, True)
+        return piecewise.at_most(s, x, y, True)
     if operation == layout.AND:
-        return jumps.both(s, x, y)
+        return piecewise.conjunction(s, x, y)
     if operation == layout.NOT:
-        return jumps.opposite(s, x)
+        return piecewise.negation(s, x)
     if operation == layout.FLOOR:
-        return jumps.floor(s, x)
+        return piecewise.floor(s, x)
     if operation == layout.SIGN:
-        return jumps.sign(s, x)
+        return piecewise.sign(s, x)
     if operation == layout.MOD:
-        return jumps.remainder(s, x, y)
+        return piecewise.remainder(s, x, y)
     if operation == layout.POW:
-        logarithm = through(s, at(s.curves, LOGARITHM), x)
-        return through(s, at(s.curves, EXPONENTIAL), times(s, y, logarithm))
+        logarithm = apply_curve(s, at(s.curves, LOGARITHM), x)
+        return apply_curve(s, at(s.curves, EXPONENTIAL), product(s, y, logarithm))
     if operation == layout.ATAN2:
-        return jumps.angle(s, x, y)
+        return piecewise.arctan2(s, x, y)
     if operation == layout.EITHER:  # any number from x to y; a simulated run takes the middle
-        return between(s, x.low, y.high)
+        return interval(s, x.low, y.high)
     return number(s, math.nan)
 
 
@@ -68,5 +68,6 @@ def run(r: Reach, code: Code, count: int, switching: bool) -> None:
         s.switch = _SWITCHES * now.out if switching else NO_CASES
         s.source = now.out
         frame[now.out] = _result(s, now, frame)
-    s.switch = _SWITCHES * r.program.registers if switching else NO_CASES  # those of a choice
-    s.source = r.program.registers  # it stands for the network
+    # The network comes next, if anything does. Its switches are those of a discrete action.
+    s.switch = _SWITCHES * r.program.registers if switching else NO_CASES
+    s.source = r.program.registers

@@ -17,7 +17,7 @@ from reqward.sets.functions import value
 from reqward.sets.lane_functions import derivatives, values
 from reqward.sets.layout import Curve
 
-np: Any = numpy  # whose functions take lanes here
+np: Any = numpy  # untyped, since its functions take lanes here
 
 
 @jit
@@ -27,6 +27,7 @@ def finite(x: Lanes) -> Lanes:
 
 @jit
 def apply(e: EpisodesRecord, f: Curve, out: Rows, x: Rows) -> None:
+    """Set out[0] = f(x[0]), by libm lane by lane if the episodes are `precise`."""
     if e.precise:
         for lane in range(e.precise):
             as_floats(out)[lane] = value(f, as_floats(x)[lane])
@@ -89,8 +90,11 @@ def run(e: EpisodesRecord, code: Code, count: int, frame: Rows) -> None:
 
 @jit
 def run_back(e: EpisodesRecord, code: Code, count: int, frame: Rows, d: Rows) -> None:
-    """Pass the derivatives in `d` from each result on to its operands, and clear them. What is not
-    finite counts as 0: it may belong to a branch that was not taken, or an episode that is over."""
+    """Reverse mode: pass each result's adjoint in `d` (register) on to its operands, and clear it.
+
+    One that is not finite counts as 0: it may belong to a branch that was not taken, or to an
+    episode that is over.
+    """
     instructions = code.instructions
     for position in range(count - 1, -1, -1):
         now = at(instructions, position)

@@ -1,7 +1,8 @@
-"""Simulates an ode's period by classical Runge-Kutta steps, and differentiates those steps.
+"""Simulates an ode's period by the classical fourth-order Runge-Kutta method, and differentiates
+those steps. No bound rests on it.
 
-The steps end at even shares of the period and at the edges of the watches' windows, which are
-judged there.
+The steps end at even shares of the period and at the edges of the watches' windows, and the watches
+are evaluated there.
 """
 
 from __future__ import annotations
@@ -14,11 +15,14 @@ from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, total, where
 from reqward.native.memory import Lanes, Rows
 
-_AHEAD = (0.5, 0.5, 1.0, 0.0)  # how far along each stage's slope the next stage lies
+# The Butcher tableau: how far along each stage's slope the next stage lies, and the weights.
+_AHEAD = (0.5, 0.5, 1.0, 0.0)
 _WEIGHTS = (1 / 6, 1 / 3, 1 / 3, 1 / 6)
 _STAGES = 4
-_STABLE = 2.2  # step times fastest rate: the method's limit is 2.78, and a jump looks like 2
-_MOST_PARTS = 256
+_STABLE = 2.2  # the greatest h |lambda|: the method's limit is 2.78, and a jump looks like 2
+_MOST_PARTS = 256  # into which a stiff substep is cut
+_NOISE = 1e-9  # of the rates: a smaller difference of slopes is rounding
+_PIECE_SLACK, _SUBSTEP_SLACK = 1e-9, 1e-6  # a share this close below an edge counts as on it
 
 
 @jit
@@ -28,11 +32,11 @@ def _applies(watch: WatchRecord, step: int, share: float) -> bool:
 
 @jit
 def _piece(share: float) -> int:
-    return min(int(share * PIECES + 1e-9), PIECES - 1)
+    return min(int(share * PIECES + _PIECE_SLACK), PIECES - 1)
 
 
 @jit
-def _blow(e: EpisodesRecord, frame: Rows, share: float) -> None:
+def _set_disturbances(e: EpisodesRecord, frame: Rows, share: float) -> None:
     """Set the disturbances, for a step that begins at this share of the period."""
     p = e.program
     for j in range(p.ode_disturbances.count):
@@ -40,7 +44,7 @@ def _blow(e: EpisodesRecord, frame: Rows, share: float) -> None:
 
 
 @jit
-def _between(e: EpisodesRecord, frame: Rows, share: float) -> None:
+def _evaluate_watches(e: EpisodesRecord, frame: Rows, share: float) -> None:
     p = e.program
     if p.share >= 0:
         frame[p.share] = every(share)
@@ -49,7 +53,7 @@ def _between(e: EpisodesRecord, frame: Rows, share: float) -> None:
 
 @jit
 def _next_stop(e: EpisodesRecord, step: int, share: float, end: float) -> float:
-    stop = min((math.floor(share * e.substeps + 1e-6) + 1) / e.substeps, end)
+    stop = min((math.floor(share * e.substeps + _SUBSTEP_SLACK) + 1) / e.substeps, end)
     if e.program.ode_disturbances.count:
         stop = min(stop, (_piece(share) + 1) / PIECES)
     for position in range(e.program.watched):
@@ -61,8 +65,9 @@ def _next_stop(e: EpisodesRecord, step: int, share: float, end: float) -> float:
 
 @jit
 def _watch(e: EpisodesRecord, frame: Rows, step: int, share: float) -> None:
+    """Update each watch's least margin, and the first time at which it is broken."""
     p = e.program
-    _between(e, frame, share)
+    _evaluate_watches(e, frame, share)
     for position in range(p.watched):
         watch = at(p.watches, position)
         if _applies(watch, step, share):
@@ -100,9 +105,13 @@ def _stages(e: EpisodesRecord, frame: Rows, stages: Rows, h: float) -> Lanes:
 
 
 @jit
-def _unrest(e: EpisodesRecord, stages: Rows, live: Lanes) -> tuple[bool, bool]:
-    """Return whether the step was too long to be stable, and whether twice its length might be.
-    The second change of the slope is h / 2 times the Jacobian of the first."""
+def _stability(e: EpisodesRecord, stages: Rows, live: Lanes) -> tuple[bool, bool]:
+    """Return whether h |lambda| exceeds `_STABLE`, and whether three times it does, so that the
+    step should not be doubled.
+
+    k_3 - k_2 is about (h / 2) J (k_2 - k_1) for the Jacobian J, so h |lambda| is estimated by 2
+    |k_3 - k_2| / |k_2 - k_1|, in the maximum norm.
+    """
     n, k = e.program.moving.count, e.slopes
     first = second = speed = size = every(0.0)
     for i in range(n):
@@ -110,8 +119,8 @@ def _unrest(e: EpisodesRecord, stages: Rows, live: Lanes) -> tuple[bool, bool]:
         second = np.maximum(second, abs(k[2 * n + i] - k[n + i]))
         speed, size = np.maximum(speed, abs(k[i])), np.maximum(size, abs(stages[i]))
     live = live * (size < e.program.limit) * (speed < math.inf)
-    calm = 2.0 * second <= _STABLE * first + 1e-9 * speed
-    return total(live * (1.0 - calm)) > 0, total(live * (6.0 * second > _STABLE * first)) > 0
+    stable = 2.0 * second <= _STABLE * first + _NOISE * speed
+    return total(live * (1.0 - stable)) > 0, total(live * (6.0 * second > _STABLE * first)) > 0
 
 
 @jit
@@ -130,10 +139,10 @@ def flow(e: EpisodesRecord, frame: Rows, step: int, end: float, live: Lanes) -> 
         stop = _next_stop(e, step, share, end)
         after = min(share + part / e.substeps, stop) if part < 1 else stop
         stages, h = at(e.stages, e.taken * _STAGES * n), (after - share) * p.period
-        _blow(e, frame, share)
+        _set_disturbances(e, frame, share)
         escaped = _stages(e, frame, stages, h)
         if e.adaptive:
-            unstable, near = _unrest(e, stages, live)
+            unstable, near = _stability(e, stages, live)
             if unstable and part > 1 / _MOST_PARTS:
                 part /= 2
                 continue
@@ -154,7 +163,7 @@ def flow(e: EpisodesRecord, frame: Rows, step: int, end: float, live: Lanes) -> 
 @jit
 def _watch_back(e: EpisodesRecord, frame: Rows, d: Rows, step: int, share: float) -> None:
     p = e.program
-    _between(e, frame, share)
+    _evaluate_watches(e, frame, share)
     for position in range(p.watched):
         watch = at(p.watches, position)
         if _applies(watch, step, share):
@@ -178,7 +187,7 @@ def flow_back(e: EpisodesRecord, frame: Rows, d: Rows, step: int) -> None:
                 frame[moving[i]] = stages[_STAGES * n + i]
             _watch_back(e, frame, d, step, share)
         h = (share - e.shares[taken]) * p.period
-        _blow(e, frame, e.shares[taken])
+        _set_disturbances(e, frame, e.shares[taken])
         for i in range(n):
             d_end[i] = d_start[i] = d[moving[i]]
             d[moving[i]] = every(0.0)

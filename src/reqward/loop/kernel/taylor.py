@@ -1,61 +1,71 @@
-"""One step of validated integration, by Taylor series.
+"""One step of validated integration, by Taylor series with a high-order a priori enclosure (Corliss
+and Rihm, 1996). At order 1 the test is that of Picard iteration.
 
-If x(t) - x(0) stays in a box D up to time h, then x(t) = x_0 + ... + x_(p-1) t^(p-1) + r t^p, where
-r is an average of the coefficient x_p over x(0) + D. If that polynomial keeps strictly inside D, no
-run can be the first to leave it. The order p drops to 2 across a kink, and to 1 across a jump.
-The series is that of the run under the disturbances' means, to which `gusts` adds the rest.
+If x(t) - x(0) stays in a box D up to the time h, then by Taylor's theorem
+
+    x(t) = x_0 + x_1 t + ... + x_(p-1) t^(p-1) + r t^p,
+
+where r is an average of the coefficient x_p over x(0) + D. If that polynomial, less x_0, keeps
+strictly inside D for t in [0, h], no run can be the first to leave D, so the premise holds.
+
+The order p drops to 2 across a kink, and to 1 across a jump. The series is that of the run under
+the disturbances' means, and `disturbances` bounds what their variation adds.
 """
 
 from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.gusts import Gusts, deviate
+from reqward.loop.kernel.disturbances import DisturbanceBounds, bound_deviation
 from reqward.loop.kernel.layout import Reach
 from reqward.loop.kernel.on_forms import run
 from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats, Record
-from reqward.sets.arena import keep_only
-from reqward.sets.curves import times
-from reqward.sets.forms import between, down, folded, larger, linear, smaller, up, within
+from reqward.sets.arena import compact
+from reqward.sets.curves import product
+from reqward.sets.forms import condensed, down, intersected, interval, larger, linear, smaller, up
 from reqward.sets.layout import MARGIN, AffineForm, Forms
 
-_GUESSES, _INFLATION = 3, 0.1  # of the box D; the share of its width by which each is widened
+# These guide the search for the box D, and have no bearing on soundness.
+_GUESSES, _MORE_IF_DISTURBED = 3, 2
+_INFLATION = 0.1  # the share of its width by which each guess is widened
+_NONZERO = 1e-200  # gives an interior to the box of a state that rests at 0
 
 
 class Segment(Record):
-    """The runs from the share `first` of a period to the share `last`."""
+    """One Taylor step: the runs from the share `first` of a period to the share `last`. Arrays are
+    (state)."""
 
     first: float
     last: float
     seconds: float
     order: int  # 0 if the runs could not be enclosed
     start: Forms  # (k, state): x_k at the start
-    rest: Forms  # the remainder's coefficient r
+    remainder: Forms  # r
     low: Floats  # bounds on x(t) - x(0)
     high: Floats
-    guess_low: Floats
+    guess_low: Floats  # the box D
     guess_high: Floats
     scales: Floats  # by which the states' errors are compared
-    gusts: Gusts
+    disturbances: DisturbanceBounds
 
 
 @jit
 def _set_means(r: Reach, g: Segment) -> None:
     for j in range(r.program.ode_disturbances.count):
-        r.frame[r.program.ode_disturbances.at[j]] = g.gusts.means[j]
+        r.frame[r.program.ode_disturbances.at[j]] = g.disturbances.means[j]
 
 
 @jit
 def _widened(r: Reach, x: AffineForm, error: float) -> AffineForm:
     if error == 0 or not r.program.ode_disturbances.count:
         return x
-    return linear(r.space, 1.0, x, 1.0, between(r.space, -error, error))
+    return linear(r.space, 1.0, x, 1.0, interval(r.space, -error, error))
 
 
 @jit
 def expand(r: Reach, g: Segment) -> None:
-    """Find the coefficients below the order, from x_0."""
+    """Set the Taylor coefficients x_1 to x_(order-1) at the start, from x_0."""
     p = r.program
     n = p.moving.count
     for i in range(n):
@@ -77,10 +87,11 @@ def _drift(g: Segment, n: int, i: int, order: int, last: AffineForm) -> tuple[fl
 
 
 @jit
-def _over_guess(r: Reach, g: Segment, order: int) -> None:
+def _series_over_guess(r: Reach, g: Segment, order: int) -> None:
+    """Evaluate the coefficients up to `order` on x_0 + D, into the frame."""
     p, s = r.program, r.space
     for i in range(p.moving.count):
-        moves = between(s, g.guess_low[i], g.guess_high[i])
+        moves = interval(s, g.guess_low[i], g.guess_high[i])
         r.frame[p.moving.at[i]] = linear(s, 1.0, g.start[i], 1.0, moves)
     _set_means(r, g)
     run(r, p.flow, p.lengths[order], False)
@@ -99,10 +110,10 @@ def _best_order(r: Reach, g: Segment) -> int:
     for order in (r.order, 2, 1):
         error = 0.0 if order <= highest else math.inf
         for i in range(n):
-            rest, rate = r.frame[p.series.at[(order - 1) * n + i]], r.frame[p.series.at[i]]
-            low, high = _drift(g, n, i, order, rest)
+            remainder, rate = r.frame[p.series.at[(order - 1) * n + i]], r.frame[p.series.at[i]]
+            low, high = _drift(g, n, i, order, remainder)
             known = high - low + rate.high - rate.low < math.inf
-            error += rest.slack * g.seconds**order / g.scales[i] if known else math.inf
+            error += remainder.slack * g.seconds**order / g.scales[i] if known else math.inf
         if error < least:
             best, least = order, error
     return best
@@ -110,7 +121,8 @@ def _best_order(r: Reach, g: Segment) -> int:
 
 @jit
 def validate(r: Reach, g: Segment) -> None:
-    """Set the order, the remainder and the drift, for a step of `seconds`."""
+    """Find an a priori enclosure D for a step of `seconds`, and set the order, the remainder and
+    the bounds on x(t) - x(0). The order is 0 if none is found."""
     p, s = r.program, r.space
     n, mark, taping = p.moving.count, s.top, s.taping
     for i in range(n):
@@ -119,21 +131,24 @@ def validate(r: Reach, g: Segment) -> None:
             (low, high) if high - low < math.inf else _drift(g, n, i, 2, s.false)
         )
     s.taping, inside = 0, False
-    for _ in range(_GUESSES + 2 * g.gusts.varies):
+    for _ in range(_GUESSES + _MORE_IF_DISTURBED * g.disturbances.varies):
         s.top = mark
         for i in range(n):
             x, width = g.start[i], g.guess_high[i] - g.guess_low[i]
-            spare = _INFLATION * width + MARGIN * max(-x.low, x.high) + 1e-200
+            spare = _INFLATION * width + MARGIN * max(-x.low, x.high) + _NONZERO
             g.guess_low[i], g.guess_high[i] = g.guess_low[i] - spare, g.guess_high[i] + spare
-        _over_guess(r, g, r.order)
+        _series_over_guess(r, g, r.order)
         g.order = _best_order(r, g)
-        if g.order and not deviate(r, g.gusts, g.seconds, g.scales, g.order > 1):
+        if g.order and not bound_deviation(r, g.disturbances, g.seconds, g.scales, g.order > 1):
             g.order = 0
         inside = g.order > 0
         for i in range(n if inside else 0):
-            g.rest[i] = r.frame[p.series.at[(g.order - 1) * n + i]]
-            low, high = _drift(g, n, i, g.order, g.rest[i])
-            g.low[i], g.high[i] = down(low - g.gusts.bulge[i]), up(high + g.gusts.bulge[i])
+            g.remainder[i] = r.frame[p.series.at[(g.order - 1) * n + i]]
+            low, high = _drift(g, n, i, g.order, g.remainder[i])
+            g.low[i], g.high[i] = (
+                down(low - g.disturbances.deviation[i]),
+                up(high + g.disturbances.deviation[i]),
+            )
             inside &= g.guess_low[i] < g.low[i] and g.high[i] < g.guess_high[i]
         if inside or not g.order:
             break
@@ -144,44 +159,52 @@ def validate(r: Reach, g: Segment) -> None:
     for i in range(n if inside else 0):  # a rate that keeps its sign moves its state one way
         rate = r.frame[p.series.at[i]]
         g.low[i], g.high[i] = g.low[i] * (rate.low < 0), g.high[i] * (rate.high > 0)
-    keep_only(s, g.rest, n * inside, mark)
+    compact(s, g.remainder, n * inside, mark)
     s.taping = taping
     if taping and 0 < g.order <= 2:  # above that, the remainder is too small to be worth the tape
-        _over_guess(r, g, g.order)
+        _series_over_guess(r, g, g.order)
         for i in range(n):
-            g.rest[i] = r.frame[p.series.at[(g.order - 1) * n + i]]
+            g.remainder[i] = r.frame[p.series.at[(g.order - 1) * n + i]]
 
 
 @jit
 def hull(r: Reach, g: Segment, i: int) -> AffineForm:
-    """Enclose one state over the whole segment, roughly. If it moves one way, an end is exact."""
+    """Enclose state i over the whole segment, by x_0 + [low, high]. If it is monotone, one end is
+    that of x_0."""
     s, x = r.space, g.start[i]
-    z = linear(s, 1.0, x, 1.0, between(s, g.low[i], g.high[i]))
+    z = linear(s, 1.0, x, 1.0, interval(s, g.low[i], g.high[i]))
     z.low, z.high = z.low if g.low[i] else x.low, z.high if g.high[i] else x.high
     return z
 
 
 @jit
-def part(r: Reach, g: Segment, first: float, last: float) -> None:
-    """Set the moving states to the runs between two shares of the period."""
+def enclose_times(r: Reach, g: Segment, first: float, last: float) -> None:
+    """Set the moving states to the runs between two shares of the period, by Horner's rule with an
+    interval for t."""
     s, n, rate = r.space, r.program.moving.count, g.seconds / (g.last - g.first)
-    t = between(s, (first - g.first - MARGIN) * rate, (last - g.first + MARGIN) * rate)
+    t = interval(s, (first - g.first - MARGIN) * rate, (last - g.first + MARGIN) * rate)
     for i in range(n):
-        x = g.rest[i]
+        x = g.remainder[i]
         for k in range(g.order - 1, -1, -1):
-            x = linear(s, 1.0, times(s, x, t), 1.0, at(g.start, k * n)[i])
+            x = linear(s, 1.0, product(s, x, t), 1.0, at(g.start, k * n)[i])
         rough = hull(r, g, i)
-        r.frame[r.program.moving.at[i]] = within(s, _widened(r, x, g.gusts.bulge[i]), rough, rough)
+        r.frame[r.program.moving.at[i]] = intersected(
+            s, _widened(r, x, g.disturbances.deviation[i]), rough, rough
+        )
 
 
 @jit
-def arrive(r: Reach, g: Segment) -> None:
-    """Make the segment's end the start of the next. Each state's errors become one symbol."""
+def move_to_end(r: Reach, g: Segment) -> None:
+    """Evaluate the series at t = h, as the start of the next segment. Each state's errors become
+    one symbol."""
     s, n = r.space, r.program.moving.count
     for i in range(n):
-        x, s.lumping = g.rest[i], 1
+        x, s.lumping = g.remainder[i], 1
         for k in range(g.order - 1, -1, -1):
             x = linear(s, g.seconds, x, 1.0, at(g.start, k * n)[i])
-        x, rough = _widened(r, x, up(g.gusts.stray[i] + g.gusts.coupled[i])), hull(r, g, i)
-        x, s.lumping = within(s, x, rough, rough), 0
-        g.start[i] = folded(s, x, s.used)
+        x, rough = (
+            _widened(r, x, up(g.disturbances.residual[i] + g.disturbances.propagated[i])),
+            hull(r, g, i),
+        )
+        x, s.lumping = intersected(s, x, rough, rough), 0
+        g.start[i] = condensed(s, x, s.used)
