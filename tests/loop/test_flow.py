@@ -9,7 +9,7 @@ from support import task
 from reqward.expr.numeric import FLOATS
 from reqward.expr.tree import FALSE, TIME, call, read
 from reqward.loop.enclosures import Encloser
-from reqward.loop.program import Watch
+from reqward.loop.program import OdeWatch
 from reqward.plant.series import Series
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -43,7 +43,7 @@ def test_a_limit_that_a_run_passes_within_a_period_is_not_proven(op):
     for box in boxes[np.ptp(boxes, axis=2).max(axis=1) < 0.02]:
         most = max(run_from(plant, box, shares)(last * plant.period)[0] for shares in SHARES)
         limits = [call("le", read("true", 0), most + room) for room in (-SOLVER, 0.05)]
-        watches = [Watch(claim, x, x, 0.0, last) for claim, x in enumerate(limits)]
+        watches = [OdeWatch(claim, x, x, 0.0, last) for claim, x in enumerate(limits)]
         loop = given_actions(plant, watches=watches, failed=[FALSE] * 2, ends=call("ge", TIME, 1))
         found = Encloser(loop, None, np.ones(3)).enclose(box[None], 1, disturbances=IDLE)
         assert found.proven.tolist() == [[False, True]]

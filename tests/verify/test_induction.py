@@ -10,7 +10,7 @@ from reqward.audit.episode import Episodes
 from reqward.audit.region import Region as AuditedRegion
 from reqward.evidence.pieces import LEAF
 from reqward.verify.loop import split
-from reqward.verify.loop.region import Region, Returning
+from reqward.verify.loop.region import Parallelotope, Returning
 from reqward.verify.network.replay import Replayer
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -47,7 +47,7 @@ def loop(spec, start="[-1, 1]", horizon=4):
 
 
 def by_prover(claim, network):
-    region = Region(np.eye(1), np.zeros(1), np.array([[-1.0, 1.0]]), np.ones(1, bool))
+    region = Parallelotope(np.eye(1), np.zeros(1), np.array([[-1.0, 1.0]]), np.ones(1, bool))
     reach = Returning(claim, network, [region], region)
     return reach.enclose(reach.start[None], np.ones((1, 1), bool), np.inf).proven.item()
 

@@ -16,7 +16,7 @@ from reqward.audit.loop import check_loop
 from reqward.task.closing import closed
 from reqward.task.timing import continued
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.region import Entering, Region
+from reqward.verify.loop.region import Entering, Parallelotope
 
 
 class Limit(NamedTuple):
@@ -176,7 +176,9 @@ def test_a_response_that_never_comes_is_not_proven_for_all_time():
     spec, network = "ensure x > 5 within 40 whenever x > 0.8", linear_policy(*HALF)
     once = limit(STEP, spec, HALF, 0, 0, 40, prove=FOREVER).text
     record = prove_policy(task(once.replace("x > 5", "x < 5")), network).certificate
-    region = Region(np.array([[1e3]]), np.zeros(1), np.array([[-1.0, 1.0]]), np.ones(1, bool))
+    region = Parallelotope(
+        np.array([[1e3]]), np.zeros(1), np.array([[-1.0, 1.0]]), np.ones(1, bool)
+    )
     entering = Entering(continued(closed(task(once)), 60), network.network, [region])
     assert not entering.enclose(entering.start[None], None, math.inf).proven.any()
     with pytest.raises(RejectedError, match="bounds do not"):

@@ -12,7 +12,7 @@ from reqward.policy.file import Policy
 from reqward.policy.write import write_network
 from reqward.task.timing import settled
 from reqward.verify.loop import forever, prove
-from reqward.verify.loop.region import Region
+from reqward.verify.loop.region import Parallelotope
 
 SATURATING = """
 horizon: 60
@@ -78,8 +78,8 @@ def test_the_search_ends_at_the_first_counterexample():
 
 @pytest.fixture
 def merging(monkeypatch):
-    monkeypatch.setattr(prove, "_MERGED_FROM", 2)
-    monkeypatch.setattr(prove, "_MERGED_AFTER", 0)
+    monkeypatch.setattr(prove, "_MERGE_FROM_PIECES", 2)
+    monkeypatch.setattr(prove, "_MERGE_AFTER_SECONDS", 0)
     monkeypatch.setattr(prove, "_INVARIANT_TIME", 1e4)
 
 
@@ -142,6 +142,8 @@ def test_two_resting_places_are_proven_for_all_time_by_two_boxes(tmp_path):
 def test_no_union_is_taken_with_a_box_that_does_not_return(middle, returns):
     """Each box is 0.6 wide. Runs from the one about -2 come to rest outside both."""
     side, moving = np.array([[-1.0, 1.0]]), np.ones(1, bool)
-    guess = [Region(np.eye(1) / 0.3, np.array([-x / 0.3]), side, moving) for x in (1.0, middle)]
-    work = forever._attempt(settled(task(WELLS), 30), linear_policy(-0.1), guess, np.inf)
+    guess = [
+        Parallelotope(np.eye(1) / 0.3, np.array([-x / 0.3]), side, moving) for x in (1.0, middle)
+    ]
+    work = forever._prove_return(settled(task(WELLS), 30), linear_policy(-0.1), guess, np.inf)
     assert any(work) == returns

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.errors import InputError
 from reqward.expr.tree import REDUCERS, Expr, call, number
 
-Entries = Any  # a NumPy array of trees, with 0, 1 or 2 axes
+Entries = NDArray[Any]  # of `Expr`, with 0, 1 or 2 axes
 MAX_PRODUCTS = 100_000  # of one "@"
 _BY_ENTRY = ("add", "sub", "mul", "div", "pow", "neg", "call")
 _WHOLE = {*REDUCERS, "min", "max", "interp"}  # functions that take a vector as it is
@@ -21,13 +22,15 @@ def vector(trees: Iterable[Expr]) -> Entries:
 
 
 def size_of(value: Entries) -> str:
+    """Describe a shape, for an error message."""
     if value.ndim == 2:
         return "a {} by {} matrix".format(*value.shape)
     return f"{value.size} numbers" if value.size > 1 else "one number"
 
 
 def entries(tree: Expr, arrays: Mapping[str, Entries]) -> Entries:
-    """Return the value of a parsed tree. One in which no array takes part is its one entry."""
+    """Return a parsed tree as an array of scalar trees. One that uses no array is returned as it
+    is, with no axes."""
     match tree.op:
         case "name" if tree.name in arrays:
             return arrays[tree.name]
@@ -56,7 +59,8 @@ def entries(tree: Expr, arrays: Mapping[str, Entries]) -> Entries:
 
 
 def _by_entry(tree: Expr, parts: list[Entries]) -> Entries:
-    """A column counts as a vector: NumPy would make a matrix of their sum."""
+    """Apply an operation elementwise. A column counts as a vector, where NumPy would broadcast the
+    two to a matrix."""
     if len({part.shape for part in parts if part.ndim}) > 1:
         parts = [part.squeeze() for part in parts]
     if len({part.shape for part in parts if part.ndim}) > 1:
@@ -87,14 +91,14 @@ def _dot(row: Entries, column: Entries) -> Expr:
 
 def _indexed(base: Entries, key: Expr) -> Entries:
     try:
-        return np.array(base[tuple(map(_place, key.args if key.op == "list" else [key]))], object)
+        return np.array(base[tuple(map(_index, key.args if key.op == "list" else [key]))], object)
     except (IndexError, ValueError):
         raise InputError(f"there is no such entry among {size_of(base)}.") from None
 
 
-def _place(key: Expr) -> Any:
+def _index(key: Expr) -> int | slice:
     if key.op == "slice":
-        return slice(*(None if part.op == "none" else _place(part) for part in key.args))
+        return slice(*(None if part.op == "none" else _index(part) for part in key.args))
     sign, size = (-1, key.args[0]) if key.op == "neg" else (1, key)
     if size.op != "number" or not size.number.is_integer():
         raise IndexError

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reqward.expr.functions import TREES, Curve
-from reqward.expr.program import Backend, Reader
+from reqward.expr.program import Backend, Input, Reader, Rule, Value
 from reqward.expr.tree import COMPARISONS, Step
 
 Array = NDArray[np.float64]
@@ -18,7 +17,7 @@ Indices = NDArray[np.int64]  # indices or counts
 Mask = NDArray[np.bool_]
 READ_FAULTS = (IndexError, KeyError, AttributeError, TypeError, ValueError)
 
-ARRAY_RULES: dict[str, Callable[..., Any]] = {
+ARRAY_RULES: dict[str, Rule] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "mod": np.mod,
     "pow": np.power, "neg": np.negative, "abs": np.abs, "sign": np.sign, "floor": np.floor,
     "ceil": np.ceil, "sqrt": np.sqrt, "exp": np.exp, "log": np.log, "sin": np.sin, "cos": np.cos,
@@ -52,7 +51,7 @@ _FLOAT_SOURCE = {
 }  # fmt: skip
 
 
-def follow(value: Any, path: tuple[Step, ...]) -> Any:
+def follow(value: Input, path: tuple[Step, ...]) -> Input:
     """Walk from an input along a read's steps. A missing entry of `info` is NaN."""
     root = path[0]
     for position, step in enumerate(path[1:]):
@@ -71,7 +70,7 @@ def follow(value: Any, path: tuple[Step, ...]) -> Any:
     return value
 
 
-def is_vector(source: Any, path: tuple[Step, ...], batched: bool) -> bool | None:
+def is_vector(source: Input, path: tuple[Step, ...], batched: bool) -> bool | None:
     """Return whether a read gives more than a bare number, or None if it has no value now."""
     if batched and path[0] != "env":
         value = _follow_batch(source, path)
@@ -85,22 +84,22 @@ def _float_reader(path: tuple[Step, ...], vector: bool) -> Reader:
         return lambda source: np.array(follow(source, path), dtype=np.float64).ravel()
     if len(path) == 2 and isinstance(index := path[1], int):
 
-        def element(source: Any) -> float:  # the usual read, kept to one call
+        def element(source: Input) -> float:  # the usual read, kept to one call
             value = source[index]
             return float(value.item() if type(value) is np.ndarray else value)
 
         return element
-    return lambda source: _one(follow(source, path))
+    return lambda source: _scalar(follow(source, path))
 
 
-def _one(value: Any) -> float:
+def _scalar(value: Input) -> float:
     return float(value.item() if type(value) is np.ndarray else value)
 
 
 def _array_reader(path: tuple[Step, ...], vector: bool) -> Reader:
     """Read from a batch as Gymnasium lays it out: members first; `env` is a list of members."""
 
-    def reader(source: Any) -> Any:
+    def reader(source: Input) -> Value:
         if path[0] == "env":
             value = np.array([follow(member, path) for member in source], dtype=np.float64)
         else:
@@ -112,8 +111,10 @@ def _array_reader(path: tuple[Step, ...], vector: bool) -> Reader:
     return reader
 
 
-def _follow_batch(value: Any, path: tuple[Step, ...]) -> Any:
-    present: Any = None
+def _follow_batch(value: Input, path: tuple[Step, ...]) -> Array:
+    """As `follow`, on a vector environment's batch. `info["_key"]` says which members have `key`;
+    the others get NaN."""
+    present: Mask | None = None
     for step in path[1:]:
         if path[0] == "info" and isinstance(step, str):
             if step not in value:
@@ -123,10 +124,10 @@ def _follow_batch(value: Any, path: tuple[Step, ...]) -> Any:
             value = value[:, slice(*step) if isinstance(step, tuple) else step]
         else:
             value = value[step]
-    value = np.array(value, dtype=np.float64)
+    numbers = np.array(value, dtype=np.float64)
     if present is not None:
-        value[~present] = np.nan
-    return value
+        numbers[~present] = np.nan
+    return numbers
 
 
 ARRAYS = Backend(ARRAY_RULES, ARRAY_RULES, _array_reader)

@@ -24,7 +24,7 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Or: "or", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq",
     ast.NotEq: "ne", ast.MatMult: "matmul",
 }  # fmt: skip
-_LONGEST_NAME = 40  # nodes of syntax, in a function's; a longer one is not even printed
+_LONGEST_NAME = 40  # syntax nodes in a function's name; a longer one is refused unprinted
 _MODULES = ("np.linalg.", "numpy.linalg.", "np.", "numpy.", "math.")
 _MEMBERS = 'Write a range as "0 <= x <= 1", and a choice of values as "x in {0, 1}".'
 _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
@@ -35,7 +35,7 @@ _REFUSED: dict[type[ast.AST], tuple[str, str]] = {
     ast.In: ("in", _MEMBERS),
     ast.NotIn: ("not in", _MEMBERS),
 }
-_HABITS = {  # of other notations, by the pattern that gives each away
+_OTHER_NOTATIONS = {  # patterns of other notations, and the fix for each
     r"&&|\|\|": 'Write "and" and "or".',
     r"\|": 'Write "abs(x)" for |x|.',
     r"[^\x00-\x7f\w]": "Write operators in ASCII: - * <= >= **.",
@@ -55,7 +55,10 @@ def parse(text: str) -> Expr:
     try:
         body = syntax_tree(line).body
     except InputError as error:
-        fix = next((fix for habit, fix in _HABITS.items() if re.search(habit, line)), error.fix)
+        fix = next(
+            (fix for pattern, fix in _OTHER_NOTATIONS.items() if re.search(pattern, line)),
+            error.fix,
+        )
         raise InputError(f'cannot read "{line[:80]}": {error.cause}', fix) from None
     if len(body) != 1 or not isinstance(body[0], ast.Expr):
         raise InputError(f'"{line[:80]}" is not an expression.', 'To compare, write "==" or "<=".')

@@ -11,7 +11,7 @@ import graphlib
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -19,19 +19,24 @@ from reqward.errors import InputError
 from reqward.expr.history import DERIVED, RECURRENCES, derived, recurrence
 from reqward.expr.tree import REDUCERS, Expr, Step, number
 
-Reader = Callable[[Any], Any]
-Function = Callable[..., tuple[tuple[Any, ...], tuple[Any, ...]]]
+Value: TypeAlias = Any
+"""What a backend computes with: a float, an array with one entry per member, or an audit's form."""
+Input: TypeAlias = Any
+"""What a read starts from: an observation, an action, an `info` or the environment itself."""
+Rule = Callable[..., Value]
+Reader = Callable[[Input], Value]
+Function = Callable[..., tuple[tuple[Value, ...], tuple[Value, ...]]]  # see `Program`
 
 
 @dataclass(frozen=True)
 class Backend:
     """A kind of value: its rule for each operation, and how it is read from an input."""
 
-    rules: Mapping[str, Callable[..., Any]]
-    vector_rules: Mapping[str, Callable[..., Any]]
-    reader: Callable[[tuple[Step, ...], bool], Reader]
-    source: Mapping[str, str] = field(default_factory=dict)
-    lenient: Backend | None = None
+    rules: Mapping[str, Rule]
+    vector_rules: Mapping[str, Rule]  # within a reducer such as `sum`
+    reader: Callable[[tuple[Step, ...], bool], Reader]  # for a path, as a vector or as a number
+    source: Mapping[str, str] = field(default_factory=dict)  # templates that replace calls of rules
+    lenient: Backend | None = None  # takes over a call that raises an arithmetic error
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,8 @@ class Program:
 def needed(
     definitions: Mapping[str, Expr], trees: Iterable[Expr], known: Container[str] = ()
 ) -> list[str]:
-    """Return the definitions that the trees use, each after those that it uses itself, short of
-    those that are `known`."""
+    """Return the definitions that the trees use, in topological order. Those that are `known` are
+    left out, and not looked into."""
     graph: dict[str, list[str]] = {}
     pending = [name for tree in trees for name in tree.names() if name not in known]
     while pending:
@@ -80,14 +85,16 @@ def inputs_used(definitions: Mapping[str, Expr], trees: Sequence[Expr]) -> set[s
 
 @functools.lru_cache(maxsize=64)
 def _compiled(source: str) -> CodeType:
-    """The environments of one batch all have the same source."""
+    """Compile once for all the environments of a batch, which have the same source."""
     return compile(source, "<reqward expression>", "exec")
 
 
 class _Writer:
+    """Emits single-assignment Python, with common subexpressions eliminated."""
+
     def __init__(self, program: Program, backend: Backend) -> None:
         self.program, self.backend = program, backend
-        self.namespace: dict[str, Any] = {"__builtins__": {}}
+        self.namespace: dict[str, object] = {"__builtins__": {}}
         self.aliases: dict[object, str] = {}
         self.lines: dict[str, str] = {}  # source -> its variable, so that nothing is done twice
         self.defined: dict[str, str] = {}
@@ -161,5 +168,5 @@ class _Writer:
             body.append(f" return lenient({inputs}memory, fresh)")
         source = "\n ".join([f"def run({inputs}memory=None, fresh=False):", *body])
         exec(_compiled(source), self.namespace)
-        function: Function = self.namespace["run"]
+        function = cast(Function, self.namespace["run"])
         return function if self.backend.source else np.errstate(all="ignore")(function)

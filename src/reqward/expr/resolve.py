@@ -26,11 +26,13 @@ from reqward.expr.tree import (
 
 MAX_DEPTH = 200  # with functions such as hypot written out
 MAX_REPEATED = 20_000  # terms, where "in" or interp repeats its first argument
+_MAX_INDEX = 1e9
 BUILT_IN = {"pi": math.pi, "inf": math.inf}
 _UNARY = (
     "abs", "sign", "floor", "ceil", *TREES, "tan", "prev", "after", "float", "square", "radians",
     "degrees", "sum", "mean", "norm",
 )  # fmt: skip
+# How many arguments each takes; None is one or more.
 FUNCTIONS: dict[str, int | None] = dict.fromkeys(_UNARY, 1)
 FUNCTIONS |= {"atan2": 2, "pow": 2, "clip": 3, "where": 3, "min": None, "max": None, "hypot": None}
 FUNCTIONS |= {"interp": 3, "total": 1, "duration": 1}
@@ -48,8 +50,8 @@ class Scope:
     constants: Mapping[str, float] = field(default_factory=dict)
     names: Collection[str] = ()
     inputs: Mapping[str, str] = field(default_factory=dict)
-    has_past: bool = False
-    has_steps: bool = False  # of a discrete plant, for `after`
+    has_past: bool = False  # `time`, `prev`, `total` and `duration` are available
+    has_steps: bool = False  # `after` is available, as it is with a discrete plant
     period: float | None = None
     arrays: Mapping[str, Entries] = field(default_factory=dict)
     factors: Mapping[str, Entries] = field(default_factory=dict)  # more arrays, within an "@"
@@ -177,7 +179,7 @@ class Scope:
 
     def _integer(self, tree: Expr) -> int:
         value = self.constant(tree)
-        if not value.is_integer() or abs(value) > 1e9:
+        if not value.is_integer() or abs(value) > _MAX_INDEX:
             raise InputError(f"the index {value:g} is not a whole number of a usable size.")
         return int(value)
 
@@ -234,6 +236,7 @@ class Scope:
         return _fold(call(function, *values))
 
     def _repeated(self, tree: Expr, times: int) -> Expr:
+        """Resolve a tree that will be written out so many times, within `MAX_REPEATED`."""
         value = self.quantity(tree)
         if times * sum(1 for _ in value.walk()) > MAX_REPEATED:
             fix = "Give its first argument a name."
@@ -241,7 +244,8 @@ class Scope:
         return value
 
     def _interpolated(self, at: Expr, *table: Expr) -> Expr:
-        """y_0 + sum_i (slope_i - slope_(i-1)) max(x - x_i, 0), for x clipped to the table."""
+        """Write linear interpolation as y_0 + sum_i (slope_i - slope_(i-1)) max(x - x_i, 0), for x
+        clipped to the table."""
         xs, ys = (np.array([*map(self.constant, self._entries(part).flat)]) for part in table)
         usable = len(xs) == len(ys) > 1 and np.isfinite([xs, ys]).all() and np.diff(xs).min() > 0
         if not usable:
@@ -250,10 +254,12 @@ class Scope:
                 "Write interp(x, [0, 1, 2], [0, 5, 7]).",
             )
         x = call("clip", self._repeated(at, len(xs)), xs[0], xs[-1])
-        bends = np.diff(np.diff(ys) / np.diff(xs), prepend=0)
+        slope_changes = np.diff(np.diff(ys) / np.diff(xs), prepend=0)
         past = [call("sub", x, point) for point in xs[:-1]]
         past[1:] = [call("max", beyond, 0) for beyond in past[1:]]
-        terms = [beyond * bend for beyond, bend in zip(past, bends, strict=True) if bend]
+        terms = [
+            beyond * change for beyond, change in zip(past, slope_changes, strict=True) if change
+        ]
         tree = call("add", ys[0], *terms) if terms else number(ys[0])
         return _fold_all(tree) if x.args[0].op == "number" else tree
 
@@ -275,7 +281,8 @@ class Scope:
 
 
 def one_number(reducer: Expr) -> InputError:
-    """The sum of one number is that number, which no one who writes it means."""
+    """Return the error for a reducer of one number, such as sum(x). Its writer most likely meant a
+    sum over time."""
     return InputError(
         f'in "{reducer}", "{reducer.args[0]}" is one number, and not a vector.',
         "This does not run over time. For a sum over the steps, write total(...).",
@@ -290,7 +297,7 @@ def is_get(tree: Expr) -> bool:
 
 
 def _fact(args: tuple[Expr, ...]) -> Expr:
-    """A symbolic environment's `facts` know its vocabulary, and refuse any other name."""
+    """Return the read of a symbolic environment's fact. Its `facts` refuse an unknown name."""
     if [arg.op for arg in args] != ["text"]:
         raise InputError("fact() takes one name in quotes.", 'Write, say, fact("on(a#b)").')
     return read("env", "facts", args[0].name)
@@ -301,6 +308,7 @@ def _fold_all(tree: Expr) -> Expr:
 
 
 def _fold(tree: Expr) -> Expr:
+    """Constant folding of one node: evaluate it if all its arguments are numbers."""
     if tree.op in (*CONDITIONS, "total") or any(arg.op != "number" for arg in tree.args):
         return tree
     if tree.op in ("prev", "after"):

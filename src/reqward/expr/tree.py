@@ -46,7 +46,7 @@ class Expr:
 
     @property
     def is_flag(self) -> bool:
-        """Whether it is a condition, its first argument, as 1 or 0."""
+        """Whether it is where(condition, 1, 0): a condition used as a number."""
         return self.op == "where" and self.args[1:] == (number(1), number(0))
 
     @cached_property
@@ -123,6 +123,7 @@ def name(identifier: str) -> Expr:
 
 
 def read(*path: Step) -> Expr:
+    """Return the read of an input: its name, and then the steps into it."""
     return Expr("read", value=path)
 
 

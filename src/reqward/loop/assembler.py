@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,17 @@ from reqward.loop.kernel import layout
 from reqward.native.memory import Table, dtype_of
 from reqward.sets.tables import RULES_CURVES
 
-Operation = tuple[int, int, int, int, int]  # an instruction, less its result: see `layout`
 _NUMBERS = {operation: number for number, operation in enumerate(layout.OPERATIONS)}
+
+
+class Operation(NamedTuple):
+    """A `layout.Instruction`, less the register of its result."""
+
+    operation: int
+    x: int
+    y: int
+    z: int
+    curve: int
 
 
 class NoRuleError(Exception):
@@ -28,7 +37,8 @@ class NoRuleError(Exception):
 
 @dataclass
 class Code:
-    """Instructions that run together, by their operation, so that none is there twice."""
+    """A block of straight-line code: the result register of each operation, in order. Equal
+    operations share one, which eliminates common subexpressions."""
 
     results: dict[Operation, int] = field(default_factory=dict)
 
@@ -50,7 +60,7 @@ class Assembler:
         self.count = 0
         self.constants: dict[int, float] = {}  # by register
         self.curves = {curve: number for number, curve in enumerate(RULES_CURVES)}
-        self.terms: dict[int, Expr] = {}  # which each register was made for
+        self.terms: dict[int, Expr] = {}  # the tree that each register was made for
         self._by_value: dict[str, int] = {}
 
     def new(self, count: int) -> list[int]:
@@ -65,9 +75,10 @@ class Assembler:
 
 
 class Writer:
-    """Adds trees to some code. `leaf` gives the register of a read, of the time or of the past.
+    """Appends trees to a block of code. `leaf` gives the register of a read, the time or the past.
 
-    If `moving` registers are named, what does not depend on them goes to the code `held`.
+    If `held` is given, instructions that do not depend on the `moving` registers are hoisted into
+    it. So an ode's rates recompute only what changes within a period.
     """
 
     def __init__(
@@ -155,7 +166,8 @@ class Writer:
         return self._instruction("curve", (x,), curves.setdefault(curve, len(curves)))
 
     def _instruction(self, op: str, args: tuple[int, ...], curve: int = 0) -> int:
-        operation: Any = (_NUMBERS[op], *(*args, 0, 0)[:3], curve)
+        x, y, z, *_ = *args, 0, 0, 0
+        operation = Operation(_NUMBERS[op], x, y, z, curve)
         moves = not self._held or not self._moving.isdisjoint(args)
         code = self._code if moves or not self._held else self._held
         if operation not in code.results:

@@ -13,13 +13,15 @@ from reqward.loop.program import Loop
 from reqward.sets.tables import Weights
 
 _TRIED = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+_ESCAPED = 1e6  # units in one period: such a run is left out
+_OF_FASTEST = 0.1  # of the greatest change of any state, which is added to each one's
 
 
 def fewest_substeps(
     loop: Loop, weights: Weights | None, scenarios: Scenarios, units: Array, tolerance: float
 ) -> int:
-    """Return the fewest with which one period from the scenarios' starts is right to within a
-    `tolerance` of each state's change, as judged by twice as many."""
+    """Return the fewest steps with which one period from the scenarios' starts is right to within a
+    `tolerance` of each state's change. The error is estimated by step doubling."""
     if not loop.plant.continuous:
         return 1
     size = len(loop.plant.state)
@@ -34,11 +36,11 @@ def fewest_substeps(
 
     for substeps in (n for n in _TRIED if n >= least):
         rough, fine = change(substeps), change(2 * substeps)
-        # A run that is undefined or escapes shows nothing, unless long steps made most of them so.
-        usable = np.abs(fine).max(axis=0) < 1e6
+        # Runs that escape or are NaN are left out. If most do, the steps are taken to be too long.
+        usable = np.abs(fine).max(axis=0) < _ESCAPED
         error, moved = (np.abs(x[:, usable]).max(axis=1, initial=0) for x in (rough - fine, fine))
         if 2 * usable.sum() > len(usable) and np.all(
-            error <= tolerance * (moved + 0.1 * moved.max())
+            error <= tolerance * (moved + _OF_FASTEST * moved.max())
         ):
             return substeps
     return _TRIED[-1]

@@ -7,11 +7,13 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
-from typing import Any
 
+from reqward.expr.numeric import Indices
 from reqward.loop.kernel import kernel
 from reqward.native.memory import Table
 from reqward.native.threads import pool
+
+_MAX_WAIT = 1e9  # seconds; a far longer timeout overflows
 
 
 def call(table: Table, space: Table | None = None) -> bool:
@@ -23,23 +25,26 @@ def call(table: Table, space: Table | None = None) -> bool:
 
 
 def call_all(
-    tables: Sequence[Table], command: int, deadline: float = math.inf, stop: Any = None
+    tables: Sequence[Table], command: int, deadline: float = math.inf, stop: Indices | None = None
 ) -> None:
     for table in tables:
         table.set(command=command)
-    together([partial(call, table) for table in tables], deadline, stop)
+    run_parallel([partial(call, table) for table in tables], deadline, stop)
 
 
-def together(jobs: Sequence[Callable[[], object]], deadline: float, stop: Any) -> None:
-    """Do the jobs side by side. At the deadline, or on an interrupt, `stop` tells them to end."""
+def run_parallel(
+    jobs: Sequence[Callable[[], object]], deadline: float, stop: Indices | None
+) -> None:
+    """Run the jobs on the thread pool. At the deadline, or on an interrupt, set stop[0], which the
+    kernel polls."""
     kernel.load()
-    own = [] if deadline < math.inf else jobs[:1]  # only a thread that waits can keep the time
+    own = [] if deadline < math.inf else jobs[:1]  # with a deadline, this thread only waits
     futures = [pool().submit(job) for job in jobs[len(own) :]]
     try:
         for job in own:
             job()
         if futures:
-            wait(futures, None if own else min(max(deadline - time.monotonic(), 0), 1e9))
+            wait(futures, None if own else min(max(deadline - time.monotonic(), 0), _MAX_WAIT))
     finally:
         if stop is not None and not all(future.done() for future in futures):
             stop[0] = 1

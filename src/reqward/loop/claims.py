@@ -1,4 +1,8 @@
-"""A task's requirements as the claims of a closed loop."""
+"""A task's requirements as the claims of a closed loop.
+
+A claim is a condition that says when an episode has failed. It is proven by showing that the
+condition is false in every state of every run.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.expr.tree import Expr, name, read
-from reqward.loop.program import SHARE, Loop, Watch
+from reqward.loop.program import SHARE, Loop, OdeWatch
 from reqward.monitor import scores
 from reqward.monitor.rules import Rules
 from reqward.records import set_beyond
@@ -16,6 +20,7 @@ from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import window_in_steps, within_period
 
+# What the lowering understands. A task with any other kind or field set is refused.
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
 _REQUIREMENT = "text kind condition during steps deadline minimized"
 _PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period
@@ -42,13 +47,14 @@ def variables(task: Task) -> list[str]:
     return [variable for variable in task.variables if not task.beyond_plant(name(variable))]
 
 
-def watch(task: Task, requirement: Requirement, claim: int, condition: Expr) -> Watch:
+def watch(task: Task, requirement: Requirement, claim: int, condition: Expr) -> OdeWatch:
     between = within_period(condition, SHARE)
-    return Watch(claim, between, scores.room(between), *window_in_steps(task, requirement))
+    return OdeWatch(claim, between, scores.room(between), *window_in_steps(task, requirement))
 
 
-def watches(task: Task) -> list[Watch]:
-    """Each `ensure` of an ode holds at every instant of its window. A response is about samples."""
+def watches(task: Task) -> list[OdeWatch]:
+    """Return a watch for each `ensure` of an ode, which must hold at every instant of its window. A
+    response is checked only at the samples."""
     assert task.plant
     return [
         watch(task, r, position, r.condition)
@@ -86,10 +92,10 @@ def true_state(task: Task) -> list[Expr]:
 
 
 class Reports(list[Expr]):
-    """A loop's reports, gathered group by group."""
+    """The trees that a loop outputs at each step, gathered group by group."""
 
     def add(self, trees: Iterable[Expr]) -> slice:
-        """Return where they are."""
+        """Append the trees, and return their slice."""
         first = len(self)
         self.extend(trees)
         return slice(first, len(self))

@@ -8,23 +8,25 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from reqward.expr.numeric import Array
 from reqward.loop.calls import call, call_all
 from reqward.loop.kernel import layout
 from reqward.loop.program import Loop
-from reqward.native.memory import LANES, Table, aligned
+from reqward.native.memory import LANES, FieldValue, Table, aligned
 from reqward.native.threads import cores
 from reqward.plant.model import ODE_STEPS
 from reqward.sets.tables import Weights
 
 _SHARED_FROM = 3e6  # a batch's registers times its steps, from which a second thread pays
-_AFTER_SAMPLE = 1e-6  # the sample shows the last action, and the new one applies from then on
-_BEFORE_NOISE = 1 - 1e-6  # the sample shows an ode's state only after the noise
+# Watches are also evaluated at these shares of a period, where they may differ from the samples.
+_AFTER_SAMPLE = 1e-6  # a sample shows the previous action, and the new one applies just after it
+_BEFORE_NOISE = 1 - 1e-6  # a sample shows the state only after the noise is added
 
 
 class Scenarios(NamedTuple):
-    """What decides each of some episodes. The episode is the last index."""
+    """The starts and disturbances that determine some episodes. The episode is the last axis."""
 
     starts: Array  # (origin)
     disturbances: Array  # (step, disturbance)
@@ -33,7 +35,8 @@ class Scenarios(NamedTuple):
     def size(self) -> int:
         return int(self.starts.shape[-1])
 
-    def take(self, chosen: Any) -> Scenarios:
+    def take(self, chosen: NDArray[Any] | slice | list[int]) -> Scenarios:
+        """Return the episodes at these indices, or where this mask is true."""
         return Scenarios(self.starts[..., chosen], self.disturbances[..., chosen])
 
     def join(self, other: Scenarios) -> Scenarios:
@@ -51,10 +54,16 @@ class Integration:
 
 
 class Episodes:
-    """`count` episodes of up to `horizon` steps. After `run`, these are, with the episode last:
+    """A batch of `count` episodes of up to `horizon` steps, and the kernel's buffers for it.
 
-    `steps`: the step at which each ended; `lowest`, `highest`, `latest`: each report up to then;
-    `history`, if it is kept: (step, report). Its rows beyond an episode's end mean nothing.
+    Call `load` and then `run`. These arrays then hold the results, with the episode as their last
+    axis:
+
+    - `steps`: the step at which each episode ended.
+    - `lowest`, `highest`, `latest` (report): over the episode. They are empty with `gradient`.
+    - `history` (step, report), with `history` or `gradient`. Rows past an episode's end are junk.
+
+    With `gradient`, fill `seeds` (step, report) and call the method of that name.
     """
 
     def __init__(
@@ -127,7 +136,7 @@ class Episodes:
         )
 
     def load(self, scenarios: Scenarios) -> None:
-        """The lanes that are left over repeat the last episode."""
+        """Set the starts and disturbances. Spare lanes repeat the last episode."""
         noise = scenarios.disturbances[: self.horizon]
         for array, given in (
             (self._arrays["starts"], scenarios.starts),
@@ -149,8 +158,11 @@ class Episodes:
         self.stop[0] = 0
         call_all(self._calls, layout.SIMULATE, deadline, self.stop)
 
-    def run_with(self, act: Callable[[Array], Any], late: Callable[[], bool]) -> None:
-        """Run them with the actions "given" by `act`, from a network's inputs (episode, item)."""
+    def run_with(self, act: Callable[[Array], ArrayLike], late: Callable[[], bool]) -> None:
+        """Run a loop whose control is "given", step by step, until `late()` is true.
+
+        `act` takes the network's inputs (episode, item), and returns the actions.
+        """
         self.run(0)
         for step in range(1, self.horizon + 1):
             if not self._arrays["live"][: self._count].any() or late():
@@ -166,24 +178,24 @@ class Episodes:
             call_all(self._calls, layout.SIMULATE)
 
     def step_once(self) -> None:
-        """As `run`, for one step of a batch that `run` has run before: it sets nothing up."""
+        """Repeat the latest `run` with no set-up, which is quicker for a single step."""
         for table in self._calls:
             call(table)
 
     @property
     def address(self) -> int:
-        """With this, other compiled code can have the kernel do `step_once` for one block."""
+        """The address of the `layout.Call`, with which compiled code can do `step_once`."""
         [table] = self._calls
         return table.address
 
     def gradient(self) -> tuple[Array, Scenarios]:
-        """Return the derivatives of a loss by the weights and by the scenarios, given in `seeds`
-        those by the latest run's history."""
+        """Return a loss's gradients with respect to the weights and to the scenarios. `seeds` holds
+        its gradient with respect to the latest run's history."""
         self._d_weights[:] = self._arrays["d_disturbances"][:] = 0
         call_all(self._calls, layout.SIMULATE_BACK)
         parts = (self._arrays[key][..., : self._count] for key in ("d_starts", "d_disturbances"))
         return self._d_weights.sum(axis=0), Scenarios(*parts)
 
-    def _set(self, **values: Any) -> None:
+    def _set(self, **values: FieldValue) -> None:
         for table in self._tables:
             table.set(**values)

@@ -1,4 +1,4 @@
-"""Judges a task's requirements on the last few states of a run, each known only to lie in a box."""
+"""Evaluates a task's requirements on the last few states of a run, each known only as a box."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ from reqward.task.task import Task
 
 
 def set_judge(task: Task) -> Encloser:
-    """Return the task's own loop, on a plant whose next state is just its noise. A step's
-    disturbances are thus the next state and the action that led to it; in the first state the
-    action counts as 0. It reports each requirement's condition, then the `claims.variables`."""
+    """Return an encloser that takes a run's states as its disturbances.
+
+    It is the task's own loop, on a plant whose next state is just its noise. So a step's
+    disturbances are the next state and the action that led to it; in the first state the action
+    counts as 0. It reports each requirement's condition, then the `claims.variables`.
+    """
     assert task.plant
     size = len(task.plant.state)
     plant = replace(task.plant, dynamics=(number(0),) * size, continuous=False, observe=())

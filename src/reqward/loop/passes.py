@@ -1,4 +1,4 @@
-"""A network alone on the kernel, for its gradient."""
+"""Backpropagation through a network alone, on the kernel."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from reqward.sets.tables import Weights
 
 
 def backpropagate(weights: Weights, inputs: Array, d_outputs: Array) -> tuple[Array, Array]:
-    """Return the derivatives of a loss by the weights and by the inputs (sample, item), given those
-    by the outputs."""
+    """Return a loss's gradients with respect to the weights and to the `inputs` (sample, input),
+    given `d_outputs` (sample, output)."""
     count, blocks, d_weights = len(inputs), -(-len(inputs) // LANES), np.zeros(len(weights.values))
     x, d_x = (aligned(inputs.shape[1], blocks * LANES) for _ in range(2))
     d_y = aligned(d_outputs.shape[1], blocks * LANES)

@@ -12,9 +12,9 @@ from reqward.loop.assembler import Assembler, Writer
 class Slot(NamedTuple):
     """The registers through which a value is remembered for one step."""
 
-    kept: int
-    state: int
-    carried: int
+    kept: int  # this step's value
+    state: int  # the previous step's, as the monitor reads it
+    carried: int  # the same, while the plant steps
 
 
 def held(register: int) -> Expr:
@@ -23,7 +23,8 @@ def held(register: int) -> Expr:
 
 
 class Past:
-    """At the start, prev(x) is x, and what a recurrence had before is 0."""
+    """The slots of `prev` and of the recurrences. At the start, prev(x) is x, and a recurrence's
+    previous value is 0."""
 
     def __init__(self, assembler: Assembler) -> None:
         self._assembler = assembler

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.history import RECURRENCES
 from reqward.expr.numeric import Array
@@ -32,10 +33,10 @@ Control = Literal["network", "given", "relaxed"]
 """Where actions come from: the network; the disturbances, at their end; or the network, with a
 discrete choice replaced by the mean under a softmax, which has a gradient."""
 
-SHARE = read("share")  # of an ode's period, that has gone
+SHARE = read("share")  # the time within an ode's period, from 0 to 1
 
 
-class Watch(NamedTuple):
+class OdeWatch(NamedTuple):
     """A claim's condition, which must also hold between an ode's samples. Times are in steps."""
 
     claim: int
@@ -49,43 +50,53 @@ class Watch(NamedTuple):
 class Loop:
     """A plant under a controller, and what is to be found out about its episodes.
 
-    Beside the `definitions`, trees may read "true", "action", and "seen": the earlier observations
-    and then the actions under way, the oldest first. A watch may read "share". A report may
-    also be just a read of the step that led to the state: of "fed", "sums" or "outputs", which are
-    the network's, or of "least" or "broken", which are a watch's.
+    Beside the `definitions`, trees may read:
+
+    - "true": the plant's states and uncertain constants.
+    - "action": the action that is applied.
+    - "seen": the stack's earlier observations and then the delayed actions, the oldest first.
+    - "share", in a watch: the time within the period.
+
+    A report may also be a bare read of the step that led to the state:
+
+    - "fed", "sums", "outputs": the network's inputs, last pre-activations and outputs.
+    - "least", "broken": a watch's least margin in the period, and the time at which it failed.
     """
 
     plant: Plant
     definitions: Mapping[str, Expr]
     stack: int = 1
     control: Control = "network"
-    ends: Expr = FALSE
-    failed: Sequence[Expr] = ()  # for each claim
-    reports: Sequence[Expr] = ()
-    watches: Sequence[Watch] = ()
-    begin: Sequence[Expr] = field(default=())  # "true" and "seen" from "origin", if not just true
+    ends: Expr = FALSE  # the episode ends in a state where this holds
+    failed: Sequence[Expr] = ()  # for each claim, the condition that it has failed
+    reports: Sequence[Expr] = ()  # the outputs, at each step
+    watches: Sequence[OdeWatch] = ()
+    # The first "true" and "seen", as trees over "origin". By default the origin is just "true".
+    begin: Sequence[Expr] = ()
 
     @property
     def origins(self) -> int:
+        """How many numbers a run starts from."""
         return len(self.begin) or len(self.plant.constant)
 
     @cached_property
     def noisy(self) -> list[int]:
-        """The places, among the states' and then the observations', of the noise that there is."""
+        """The indices, among the states and then the observations, of those that have noise."""
         ranges = (*self.plant.noise, *self.plant.sensor_noise)
         return [place for place, ends in enumerate(ranges) if any(ends)]
 
     @cached_property
     def noise(self) -> Array:
-        """The ranges (item, low or high) of all that is chance in a step: that noise, each piece of
-        each disturbance, and the draws."""
+        """The ranges (item, low or high) of all that is drawn for a step: that noise, each piece of
+        each disturbance, and the references' draws."""
         plant = self.plant
         noise = np.array([*plant.noise, *plant.sensor_noise], float)[self.noisy]
-        gusts = np.repeat(np.reshape([*plant.disturbances.values()], (-1, 2)), self.pieces, axis=0)
-        return np.vstack([noise, gusts, np.reshape([*plant.draws.values()], (-1, 2))])
+        pieces = np.repeat(np.reshape([*plant.disturbances.values()], (-1, 2)), self.pieces, axis=0)
+        return np.vstack([noise, pieces, np.reshape([*plant.draws.values()], (-1, 2))])
 
     @property
     def pieces(self) -> int:
+        """On how many parts of a period a simulated disturbance is constant."""
         return layout.PIECES if self.plant.continuous else 1
 
     @property
@@ -95,6 +106,7 @@ class Loop:
 
     @property
     def stacked(self) -> int:
+        """How many numbers the stack's earlier observations are."""
         return len(self.plant.observe) * (self.stack - 1)
 
     @property
@@ -105,6 +117,7 @@ class Loop:
 
     @property
     def seen(self) -> int:
+        """The length of "seen"."""
         return self.stacked + self.plant.delay * len(self.idle)
 
     @cached_property
@@ -114,19 +127,30 @@ class Loop:
         return any(x.op == "read" and x.path[0] == "action" for tree in trees for x in tree.walk())
 
     @cached_property
-    def on_lanes(self) -> Program:
-        return Program(self, taylor=False)
+    def on_lanes(self) -> LoweredLoop:
+        """The program for simulation."""
+        return LoweredLoop(self, taylor=False)
 
     @cached_property
-    def on_forms(self) -> Program:
-        return Program(self, taylor=True) if self.plant.continuous else self.on_lanes
+    def on_forms(self) -> LoweredLoop:
+        """The program for reachability, which for an ode has the Taylor series too."""
+        return LoweredLoop(self, taylor=True) if self.plant.continuous else self.on_lanes
 
 
-class Program:
-    """A loop's `table` for the kernel. With `taylor`, it holds an ode's series too."""
+class _Action(NamedTuple):
+    """An action's registers. The two differ only for a discrete one."""
+
+    read: list[int]  # as trees read it: a discrete action's index
+    value: list[int]  # as the equations take it
+
+
+class LoweredLoop:
+    """A loop as the kernel's `layout.ProgramRecord`, in `table`. With `taylor`, it holds an ode's
+    Taylor series, and else only its rates."""
 
     def __init__(self, loop: Loop, taylor: bool) -> None:
         self._loop, self._assembler, plant = loop, Assembler(), loop.plant
+        # Registers for the state and for what a step is given.
         self._codes = {key: Code() for key in ("begin", "sense", "act", "flow", "between")}
         self._codes |= {key: Code() for key in ("deviate", "finish", "monitor")}
         new, zero = self._assembler.new, self._assembler.constant(0.0)
@@ -138,49 +162,53 @@ class Program:
         given = len(plant.action) * (loop.control == "given")
         disturbances, origin = new(len(loop.noise) + given), new(loop.origins)
         self._noise = dict(zip(loop.noisy, disturbances, strict=False))
+
+        # The code of a step, and of the monitor.
         count = len(plant.choices or plant.action)
         self._step = {"sums": new(count), "outputs": new(count), "fed": self._sense()}
-        sent, value_sent = self._act(disturbances[len(loop.noise) :], index, value)
-        self._action, applied, under_way = self._delayed(sent, value_sent)
+        sent = self._act(disturbances[len(loop.noise) :], index, value)
+        applied, under_way = self._delayed(sent)
+        self._action = applied.read
         self._moving, self._share = new(len(plant.dynamics) * plant.continuous), -1
         pieces, draws = disturbances[loop.gusts], disturbances[loop.gusts.stop : len(loop.noise)]
-        self._gusts = new(len(plant.disturbances)) if plant.continuous else pieces
-        ode = self._flow(applied, taylor) if plant.continuous else {}
+        self._ode_disturbances = new(len(plant.disturbances)) if plant.continuous else pieces
+        ode = self._flow(applied.value, taylor) if plant.continuous else {}
         self._step |= {key: new(len(loop.watches)) for key in ("least", "broken")}
-        judge = self._judge()
-        ends, failed, reports = (judge.write(x) for x in ([loop.ends], loop.failed, loop.reports))
-        watches = self._watches(judge)
+        monitor = self._monitor()
+        ends, failed, reports = (monitor.write(x) for x in ([loop.ends], loop.failed, loop.reports))
+        watches = self._watches(monitor)
         kept = [*self._state["true"], *self._state["seen"], *[zero] * sizes["action"]]
         earlier, slots = self._step["fed"][len(plant.observe) :], self._past.slots
-        after = [*self._finish(applied, sent, draws), *earlier, *under_way, *self._action]
+        after = [
+            *self._finish(applied.value, sent.read, draws),
+            *earlier,
+            *under_way,
+            *self._action,
+        ]
         begin = self._writer("begin", {}, {"origin": origin})
         waiting = map(self._assembler.constant, [0.0] * loop.stacked + loop.idle * plant.delay)
         initial = begin.write(loop.begin) or [*origin, *waiting]
+
+        # The record.
         lists = {
             "origin": origin,
             "state": [*chain(*self._state.values()), *(s.state for s in slots)],
             "kept": [*kept, *(s.kept for s in slots)],
-            "carried": [
-                *chain(*self._carried.values()),
-                *(s.carried for s in slots),
-            ],
+            "carried": [*chain(*self._carried.values()), *(s.carried for s in slots)],
             "next": [*after, *(s.carried for s in slots)],
             "disturbances": disturbances,
             "failed": failed,
             "reports": reports,
             "moving": self._moving,
-            "ode_disturbances": self._gusts if plant.continuous else [],
+            "ode_disturbances": self._ode_disturbances if plant.continuous else [],
             "pieces": pieces if plant.continuous else [],
             "constants": self._assembler.constants,
         }
         lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
         lists |= {key: self._step[key] for key in ("fed", "outputs")}
         lists["pre_activations"] = self._step["sums"]
-        self.fed, self.state, self.registers = (
-            self._step["fed"],
-            lists["state"],
-            self._assembler.count,
-        )
+        self.fed, self.state = self._step["fed"], lists["state"]
+        self.registers = self._assembler.count
         self.disturbances, self.terms = len(disturbances), self._assembler.terms
         self.table = Table(
             layout.ProgramRecord,
@@ -211,6 +239,9 @@ class Program:
         inputs: Mapping[str, Sequence[int]],
         past: Callable[[Expr], int] | None = None,
     ) -> Writer:
+        """Return a writer for the block `code`. `inputs` has the registers of each input that it
+        may read, and `past` gives those of `prev` and the recurrences."""
+
         def leaf(tree: Expr) -> int:
             if tree.op == "time":
                 return self._time
@@ -225,16 +256,17 @@ class Program:
             return inputs[str(root)][int(place[0]) if place else 0]  # type: ignore[arg-type]
 
         held = self._codes["act"] if code == "flow" else None
-        moving = [*self._moving, *self._gusts] if held else ()
+        moving = [*self._moving, *self._ode_disturbances] if held else ()
         return Writer(self._assembler, self._codes[code], definitions, leaf, moving, held)
 
     def _disturbed(self, writer: Writer, values: list[int], first: int) -> list[int]:
+        """Add its noise to each value. They are numbered from `first`, as in `Loop.noisy`."""
         noise = (self._noise.get(place) for place in range(first, first + len(values)))
         pairs = zip(values, noise, strict=True)
         return [x if added is None else writer.apply("add", x, added) for x, added in pairs]
 
     def _sense(self) -> list[int]:
-        """At the start, a stack repeats the first observation."""
+        """Return the network's inputs. At the start, a stack repeats the first observation."""
         loop, plant = self._loop, self._loop.plant
         writer = self._writer("sense", plant.definitions, self._carried)
         observed = self._disturbed(writer, writer.write(plant.observe), len(plant.state))
@@ -245,17 +277,16 @@ class Program:
             earlier = [writer.apply("where", first, *pair) for pair in pairs]
         return [*earlier, *observed]
 
-    def _act(self, given: list[int], index: int, value: int) -> tuple[list[int], list[int]]:
-        """Return the action as trees read it, and as the equations take it. Of a discrete one,
-        those are the index and the value."""
+    def _act(self, given: list[int], index: int, value: int) -> _Action:
+        """Return the action that the controller sends."""
         plant, outputs = self._loop.plant, self._step["outputs"]
         if not plant.choices:
-            return given or outputs, given or outputs
+            return _Action(given or outputs, given or outputs)
         writer = self._writer("act", plant.definitions, {"action": given, "outputs": outputs})
         if self._loop.control == "given":
-            return given, writer.write([plant.definitions[key] for key in plant.action])
+            return _Action(given, writer.write([plant.definitions[key] for key in plant.action]))
         if self._loop.control == "network":
-            return [index], [value]
+            return _Action([index], [value])
         scores = [read("outputs", place) for place in range(len(outputs))]
         weights = [call("exp", call("sub", score, call("max", *scores))) for score in scores]
         means = (
@@ -263,14 +294,14 @@ class Program:
             for values in (range(len(outputs)), plant.choices)
         )
         index, value = writer.write(means)
-        return [index], [value]
+        return _Action([index], [value])
 
-    def _delayed(self, sent: list[int], value: list[int]) -> tuple[list[int], list[int], list[int]]:
-        """Return the same of the action that is applied, and the actions that are under way after
-        that."""
+    def _delayed(self, sent: _Action) -> tuple[_Action, list[int]]:
+        """Push an action through the delay line. Return the one that is applied, and the registers
+        of those still under way."""
         loop, plant = self._loop, self._loop.plant
         line, width = self._carried["seen"][loop.stacked :], len(loop.idle)
-        line += [*sent, *value] if plant.choices else sent
+        line += [*sent.read, *sent.value] if plant.choices else sent.read
         applied = line[:width]
         if DELAY in plant.uncertain:
             writer = self._writer("act", plant.definitions, self._carried)
@@ -278,7 +309,8 @@ class Program:
                 [sooner] = writer.write([call("lt", name(DELAY), plant.delay - place + 0.5)])
                 pairs = zip(line[place * width :], applied, strict=False)
                 applied = [writer.apply("where", sooner, *pair) for pair in pairs]
-        return applied[: len(sent)], applied[-len(sent) :], line[width:]
+        size = len(sent.read)
+        return _Action(applied[:size], applied[-size:]), line[width:]
 
     def _inputs(self, action: list[int]) -> dict[str, list[int]]:
         """What a tree reads within a period, or at its end."""
@@ -287,22 +319,22 @@ class Program:
             "true": true,
             "action": action,
             "seen": self._carried["seen"],
-            "disturbance": self._gusts,
+            "disturbance": self._ode_disturbances,
         }
 
     def _flow(self, applied: list[int], taylor: bool) -> dict[str, FieldValue]:
-        plant, inputs, code = (
-            self._loop.plant.by_value(),
-            self._inputs(applied),
-            self._codes["flow"],
-        )
+        """Write an ode's rates or series, and return the record's fields for them."""
+        plant = self._loop.plant.by_value()
+        inputs, code = self._inputs(applied), self._codes["flow"]
         if not taylor:
             rates = self._writer("flow", plant.definitions, inputs).write(plant.dynamics)
             return {"series": registers(rates), "lengths": np.array([len(code.results)])}
         series, size = series_of(plant, layout.HIGHEST_ORDER), len(plant.dynamics)
         held = self._writer("flow", plant.definitions, inputs).write(series.held.outputs)
-        directions = self._assembler.new((size + len(self._gusts)) * bool(self._gusts))
-        inputs = {"true": [*self._moving, *self._gusts, *directions], "held": held}
+        directions = self._assembler.new(
+            (size + len(self._ode_disturbances)) * bool(self._ode_disturbances)
+        )
+        inputs = {"true": [*self._moving, *self._ode_disturbances, *directions], "held": held}
         writer = self._writer("flow", series.rest.definitions, inputs)
         trees = series.rest.outputs
         first = self._assembler.count
@@ -323,13 +355,12 @@ class Program:
         return {"lengths": np.array(lengths), "kinks": series.kinks, **lists}
 
     def _finish(self, applied: list[int], sent: list[int], draws: list[int]) -> list[int]:
+        """Return the next "true": the dynamics, their noise, and the updates at the sample."""
         plant, inputs = self._loop.plant, self._inputs(applied)
         writer = self._writer("finish", plant.by_value().definitions, inputs)
         moved = self._disturbed(writer, self._moving or writer.write(plant.dynamics), 0)
-        true, observed = (
-            [*moved, *self._carried["true"][len(moved) :]],
-            self._step["fed"][self._loop.stacked :],
-        )
+        true = [*moved, *self._carried["true"][len(moved) :]]
+        observed = self._step["fed"][self._loop.stacked :]
         for updates in plant.updates:
             inputs = {"true": true.copy(), "obs": observed, "action": sent, "draw": draws}
             values = self._writer("finish", plant.definitions, inputs).write(updates.values())
@@ -337,24 +368,25 @@ class Program:
                 true[plant.state.index(entry)] = register
         return true
 
-    def _judge(self) -> Writer:
+    def _monitor(self) -> Writer:
         def past(tree: Expr) -> int:
             return self._past.register(writer, tree)
 
         writer = self._writer("monitor", self._loop.definitions, self._state | self._step, past)
         return writer
 
-    def _watches(self, judge: Writer) -> np.ndarray:
-        """Between samples, prev(x) is x at the sample before."""
+    def _watches(self, monitor: Writer) -> NDArray[np.void]:
+        """Return the `layout.WatchRecord` of each watch. Between samples, prev(x) is x at the
+        sample before."""
         inputs, watches = self._inputs(self._action), self._loop.watches
 
         def past(tree: Expr) -> int:
             if tree.op != "prev":
                 raise NoRuleError(f"{tree} has no value between the samples")
             if (inner := tree.args[0]).op in RECURRENCES:
-                judge.write([inner])
+                monitor.write([inner])
                 return self._past.histories[inner].carried
-            judge.write([tree])
+            monitor.write([tree])
             return self._past.memory[inner].carried
 
         writer = self._writer("between", self._loop.definitions, inputs, past)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from reqward.expr.numeric import Array, Mask
+from reqward.expr.program import Value
 from reqward.plant.model import Plant
 
 
 class DelayLine:
-    """Of one plant or, with a first axis on the actions, of a batch."""
+    """A queue of `plant.delay` actions. They may have a first axis, for a batch."""
 
     def __init__(self, plant: Plant | None) -> None:
         self._length = plant.delay if plant else 0
         self._idle = np.array(plant.idle[0] if plant.choices else plant.idle) if plant else None
-        self._pending: list[Any] = []  # the oldest first
+        self._pending: list[Array] = []  # the oldest first
 
-    def clear(self, members: Any = True) -> None:
+    def clear(self, members: Mask | bool = True) -> None:
         """Begin an episode, or begin it for some members."""
         for action in self._pending:
             action[members] = self._idle
 
-    def __call__(self, action: Any) -> Any:
+    def __call__(self, action: Value) -> Value:
         """Take the network's latest action, and return the one that is applied now."""
         if not self._length:
             return action

@@ -1,4 +1,4 @@
-"""A plant's equations, and what they mean on numbers."""
+"""A plant: its equations, their inputs, and all that is uncertain in it."""
 
 from __future__ import annotations
 
@@ -38,20 +38,20 @@ class Plant:
     state: tuple[str, ...]
     ranges: Mapping[str, Range]  # of those states that have one: a scale, and no assumption
     action: Mapping[str, Range | None]
-    choices: tuple[float, ...]
-    uncertain: Mapping[str, Range]
+    choices: tuple[float, ...]  # the values of a discrete action, or none
+    uncertain: Mapping[str, Range]  # constants that are fixed in an episode, but not known
     definitions: Mapping[str, Expr]  # of every name above, and of the `let` terms
     observe: tuple[Expr, ...]
     dynamics: tuple[Expr, ...]  # the next state, or its derivative if `continuous`
     continuous: bool
-    period: float | None
-    noise: tuple[Range, ...]  # one per state
+    period: float | None  # seconds per step
+    noise: tuple[Range, ...]  # one per state, added at the end of each step
     sensor_noise: tuple[Range, ...]  # one per observation
     reward: Expr | None
     env_state: str | None
     delay: int = 0  # the most steps until an action is applied
     disturbances: Mapping[str, Range] = field(default_factory=dict)
-    references: Mapping[str, int] = field(default_factory=dict)  # the steps that each stays for
+    references: Mapping[str, int] = field(default_factory=dict)  # least steps between jumps
     # The next values of those last states, in rounds. They read "true" as it is by then, the noisy
     # "obs" and the network's own "action" of this step, and a "draw" from each of these ranges.
     updates: tuple[Mapping[str, Expr], ...] = ()
@@ -60,7 +60,7 @@ class Plant:
 
     @property
     def entries(self) -> list[str]:
-        """The names of those of "true"."""
+        """The names of the entries of "true": the states, then the uncertain constants."""
         return [*self.state, *self.uncertain]
 
     @property
@@ -72,6 +72,7 @@ class Plant:
 
     @property
     def disturbed(self) -> bool:
+        """Whether anything beside the start and the actions decides a run."""
         return bool(self.uncertain or self.disturbances or self.references) or bool(
             np.any([*self.noise, *self.sensor_noise])
         )
@@ -109,8 +110,9 @@ class Plant:
 
     @property
     def motion(self) -> Program:
+        """The program that gives the next state or, for an ode, its derivative."""
         return Program(("true", "action", "disturbance"), self.definitions, self.dynamics)
 
     def program(self, *outputs: Expr) -> Program:
-        """The `outputs` read no disturbance."""
+        """Return the program of trees that read the state and the action, but no disturbance."""
         return Program(("true", "action"), self.definitions, outputs)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, final
+from typing import final
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.functions import FUNCTIONS, ROWS, Curve
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 from reqward.native.memory import Table, dtype_of
 from reqward.policy import float32
 from reqward.policy.network import LINEAR, Layer, Network
 from reqward.sets import layout
 
 _PER_TERM = 5  # roundings: its product's, and those of a factor, as a batch normalisation's
+_ROUND_UP = 1 + 1e-9  # covers float64's rounding in the bounds themselves
 
 RULES_CURVES = (
     Curve("power", -1.0),
@@ -29,7 +31,7 @@ RULES_CURVES = (
 """In the order of their numbers in `layout`."""
 
 
-def curve_table(curves: Iterable[Curve]) -> Any:
+def curve_table(curves: Iterable[Curve]) -> NDArray[np.void]:
     """Return an array of `layout.Curve` records. A curve that changes nothing is IDENTITY."""
     return np.array([*map(_record, curves)], dtype_of(layout.Curve))
 
@@ -43,7 +45,7 @@ def _record(curve: Curve) -> tuple[float, ...]:
     return row, *curve[1:], *facts, *f.limits
 
 
-def _rounding(network: Network) -> Any:
+def _rounding(network: Network) -> NDArray[np.void]:
     """Return each neuron's `layout.Rounding`.
 
     Let the n terms of z have the magnitudes M in all. In any order, a partial sum lies between the
@@ -66,13 +68,13 @@ def _rounding(network: Network) -> Any:
         absolute += float32.UNDERFLOW * (relative + of_argument > 0)
         rows.append([additions + factor * _PER_TERM, additions, relative, of_argument, absolute])
     rows[-1][-1] += float32.SOFTMAX_TIE / 2 * network.may_tie
-    table = np.ascontiguousarray(np.hstack(rows).T * (1 + 1e-9))
+    table = np.ascontiguousarray(np.hstack(rows).T * _ROUND_UP)
     return table.view(dtype_of(layout.Rounding))
 
 
-def _is_float32(values: Array) -> Any:
+def _is_float32(values: Array) -> Mask:
     with np.errstate(over="ignore"):
-        return values.astype(np.float32) == values
+        return np.asarray(values.astype(np.float32) == values)
 
 
 @final
@@ -86,7 +88,7 @@ class Weights:
         parts = (part.ravel() for layer in layers for part in (layer.weight, layer.bias))
         self.values: Array = np.concatenate([*parts], dtype=np.float64)
         sizes = np.array([network.inputs, *(len(layer.bias) for layer in layers)])
-        self.neurons = 2 * int(sizes.sum())  # at least the inputs, the sums and the values
+        self.neurons = 2 * int(sizes.sum())  # at least the inputs, pre-activations and values
         curves = curve_table(curve for layer in layers for curve in layer.activation.curves)
         listed = [layer.sparse if rounded else None for layer in layers]
         counts = (x.counts if x else np.zeros(n) for x, n in zip(listed, sizes[1:], strict=True))
@@ -122,5 +124,5 @@ class Weights:
 
 @lru_cache(maxsize=4)
 def fixed_weights(network: Network, rounded: bool = False) -> Weights:
-    """Return weights that nobody may change."""
+    """Return cached weights, which callers share and must not change."""
     return Weights(network, rounded)

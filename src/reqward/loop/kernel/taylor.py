@@ -188,9 +188,8 @@ def enclose_times(r: Reach, g: Segment, first: float, last: float) -> None:
         for k in range(g.order - 1, -1, -1):
             x = linear(s, 1.0, product(s, x, t), 1.0, at(g.start, k * n)[i])
         rough = hull(r, g, i)
-        r.frame[r.program.moving.at[i]] = intersected(
-            s, _widened(r, x, g.disturbances.deviation[i]), rough, rough
-        )
+        x = _widened(r, x, g.disturbances.deviation[i])
+        r.frame[r.program.moving.at[i]] = intersected(s, x, rough, rough)
 
 
 @jit

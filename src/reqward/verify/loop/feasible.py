@@ -22,13 +22,15 @@ from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 from reqward.task.timing import claimed
 
-_CORNERS, _STEPS, _SECONDS = 32, 300, 5.0
+_CORNERS, _STEPS, _SECONDS = 32, 300, 5.0  # the most that are tried, followed and spent
 _WIDEST = 30  # units of a state, beyond which nothing is likely to be sure again
 _SEGMENTS = 256  # of a period
 
 
 @dataclass(frozen=True)
 class Impossible:
+    """From `start`, the requirement has failed at `step`, whatever the actions were."""
+
     requirement: Requirement
     step: int
     start: dict[str, float]  # with the uncertain constants
@@ -36,17 +38,15 @@ class Impossible:
 
 
 def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
-    """Try corners of the start set, with the noise at the middle of its range."""
+    """Try corners of the start set, with the noise at the middle of its range. The reach tube under
+    all `actions` (action, low or high) holds every controller's run, so if all of it fails, each
+    does."""
     task = closed(claimed(task))
     assert task.plant and task.horizon  # noqa: PT018
     if not task.requirements:
         return None
-    plant, rules, reports, names = (
-        task.plant,
-        Rules.of(task),
-        claims.Reports(),
-        claims.variables(task),
-    )
+    plant, rules = task.plant, Rules.of(task)
+    reports, names = claims.Reports(), claims.variables(task)
     failed = reports.add(map(rules.failed, range(len(task.requirements))))
     variables = reports.add(map(name, names))
     finished = reports.add([rules.finished()])
@@ -57,7 +57,8 @@ def find_impossible(task: Task, actions: list[Range]) -> Impossible | None:
     starts = np.unique(np.where(sides, high, low), axis=0)
     noise = np.tile(loop.noise.mean(axis=1, keepdims=True), 2)
     ranges = np.vstack([noise, [(0, len(plant.choices) - 1)] if plant.choices else actions])
-    encloser = Encloser(loop, None, np.array(task.state_units()), 1, _WIDEST, _SEGMENTS)
+    units = np.array(task.state_units())
+    encloser = Encloser(loop, None, units, widest=_WIDEST, most_segments=_SEGMENTS)
     tube = encloser.enclose(
         np.stack([starts, starts], axis=2),
         min(task.horizon, _STEPS),

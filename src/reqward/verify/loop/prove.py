@@ -6,12 +6,12 @@ import contextlib
 import math
 import time
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, RequirementVerdict, Trace, Verdict, overall
+from reqward.expr.history import in_steps
 from reqward.loop.assembler import NoRuleError
 from reqward.loop.claims import unmodelled
 from reqward.loop.kernel import kernel
@@ -29,10 +29,10 @@ from reqward.task.timing import (
     unfinished_windows,
 )
 from reqward.verify.loop.attack import Attack
-from reqward.verify.loop.doubt import explanation
 from reqward.verify.loop.forever import (
+    CertificatePart,
     Invariant,
-    Lasting,
+    UnboundedResult,
     certificate_of,
     find_invariant,
     late_failure,
@@ -42,13 +42,15 @@ from reqward.verify.loop.jumps import held_reference, prove_jumps
 from reqward.verify.loop.reach import Reach
 from reqward.verify.loop.split import Splitter
 from reqward.verify.loop.survey import start_map
+from reqward.verify.loop.unknown import explanation
 
-# Pieces are merged once so many are open, after so many seconds, if the simulated runs reach the
-# region within this share of the horizon.
-_MERGED_FROM, _MERGED_AFTER, _EARLY = 32, 0.15, 0.6
-_INVARIANT_TIME = 2  # the search for that region gets so many times the time spent so far
-_FOR_JUMPS = 0.8  # of the time
-_BRIEF = 1.5  # seconds, beyond twice the bounded proof's, for an attempt at all time not asked for
+# An invariant set is sought before the bounded proof is done, once so many pieces are open after so
+# many seconds. It is used if the simulated runs enter it within a share of the horizon.
+_MERGE_FROM_PIECES, _MERGE_AFTER_SECONDS = 32, 0.15
+_EARLY_ENTRY = 0.6
+_INVARIANT_TIME = 2  # that search gets so many times the time spent so far
+_JUMPS_TIME_SHARE = 0.8  # of the time that is left, for a proof by jumps
+_UNASKED_SECONDS = 1.5  # beyond twice the bounded proof's, to try all time where it is not demanded
 
 
 def obstacle(task: Task) -> str:
@@ -66,7 +68,7 @@ def obstacle(task: Task) -> str:
         return f"the prover does not know {unknown}"
     if task.forever and any(r.kind == "achieve" for r in task.requirements):
         return 'an "achieve" ends the episode, so nothing holds forever; write "conquer" instead'
-    if task.forever and task.horizon and (reason := _unending(closed(task))):
+    if task.forever and task.horizon and (reason := _unbounded_past(closed(task))):
         return reason
     for requirement in task.requirements:
         if requirement.kind != "encourage" and (beyond := task.beyond_plant(requirement.condition)):
@@ -77,15 +79,15 @@ def obstacle(task: Task) -> str:
     return ""
 
 
-def _unending(task: Task) -> str:
-    text = unending_past(task)
-    return (
-        f'"{text}" depends on the time, or on all of the past, so no region can make it last'
-        * bool(text)
-    )
+def _unbounded_past(task: Task) -> str:
+    """Return why no region can hold the task's state, if a requirement remembers all the past."""
+    if not (text := unending_past(task)):
+        return ""
+    return f'"{text}" depends on the time, or on all of the past, so no region can make it last'
 
 
 def undecided(task: Task, reason: str) -> Proof:
+    """Return the verdict "unknown" for every requirement that can have one."""
     verdicts = [
         RequirementVerdict(r.text, "measured" if r.kind == "encourage" else "unknown")
         for r in task.requirements
@@ -94,15 +96,19 @@ def undecided(task: Task, reason: str) -> Proof:
 
 
 def prove_loop(task: Task, policy: Policy, timeout: float, thorough: bool = True) -> Proof:
-    """Return the verdict for every start. Unless `thorough`, say nothing of the other
-    requirements beside a counterexample, and try all time only if the task demands it."""
+    """Return the verdict on the task's requirements, for every start and every disturbance.
+
+    `timeout` is in seconds, and does not count the kernel's compilation. Unless `thorough`, a
+    counterexample leaves the other requirements unknown, and all time is tried only if the task
+    demands it.
+    """
     if reason := obstacle(task):
         return undecided(task, reason)
-    _check_fit(task := closed(task), policy)
+    _check_sizes(task := closed(task), policy)
     kernel.load()
     started = time.monotonic()
     try:
-        proof = _bounded(task, policy, timeout, thorough)
+        proof = _prove_bounded(task, policy, timeout, thorough)
     except NoRuleError as error:
         return undecided(task, str(error))
     proof = replace(proof, seconds=time.monotonic() - started)
@@ -123,8 +129,9 @@ def for_all_time(task: Task, policy: Policy, proof: Proof, timeout: float) -> Pr
 
 
 def late_window(task: Task, requirement: Requirement) -> str:
+    """Say that a requirement's window ends after the horizon, and what horizon would do."""
     assert task.horizon and requirement.during  # noqa: PT018
-    steps = math.ceil(requirement.during[1] / (task.period or 1) - 1e-9)
+    steps = math.ceil(in_steps(requirement.during[1], task.period))
     return (
         f'the window of "{requirement.text}" outlasts the horizon, which is '
         f"{moment(task.horizon, task.period)}; raise the horizon to {steps}"
@@ -132,45 +139,50 @@ def late_window(task: Task, requirement: Requirement) -> str:
 
 
 def _extended(task: Task, policy: Policy, proof: Proof, timeout: float) -> Proof:
+    """Extend a bounded proof to all time, or say why that failed."""
     if proof.scope == "unbounded" or not _may_last(task):
         return proof
     if not proof.certificate:
         if task.forever and proof.verdict == "unknown":
             trace = late_failure(task, policy, time.monotonic() + timeout - proof.seconds)
-            proof = _not_lasting(proof, trace, "") if trace else proof
+            proof = _not_unbounded(proof, trace, "") if trace else proof
         return _withdrawn(task, proof) if task.forever else proof
-    if reason := _unending(task):
+    if reason := _unbounded_past(task):
         return replace(proof, beyond_horizon=reason)
-    brief = timeout if task.forever else _BRIEF + 2 * proof.seconds
-    deadline = time.monotonic() + min(brief, timeout - proof.seconds)
-    found = _lasting(task, policy, proof, deadline)
+    allowed = timeout if task.forever else _UNASKED_SECONDS + 2 * proof.seconds
+    deadline = time.monotonic() + min(allowed, timeout - proof.seconds)
+    found = _prove_unbounded(task, policy, proof, deadline)
     if found.certificate:
         return replace(proof, scope="unbounded", certificate=proof.certificate | found.certificate)
     if not task.forever:
         return replace(proof, beyond_horizon=found.reason)
     reason = f"it is proven for {task.horizon} steps only: {found.reason}"
-    return _withdrawn(task, _not_lasting(proof, found.counterexample, reason))
+    return _withdrawn(task, _not_unbounded(proof, found.counterexample, reason))
 
 
-def _lasting(task: Task, policy: Policy, proof: Proof, deadline: float) -> Lasting:
-    """Briefly take the references as free, which is cheaper; then one jump at a time; and then as
-    free again, if that only lacked time."""
+def _prove_unbounded(task: Task, policy: Policy, proof: Proof, deadline: float) -> UnboundedResult:
+    """Prove the task for all time.
+
+    With a held reference, first try briefly as if it could jump at every step, which is cheaper;
+    then one jump at a time; and then the first way again, if that only lacked time.
+    """
     assert proof.certificate
     pieces, now = proof.certificate["pieces"], time.monotonic()
     if not held_reference(task):
         return prove_forever(task, policy, pieces, deadline)
-    pause = now + min(_BRIEF / 2 + 2 * proof.seconds, (deadline - now) / 2)
+    pause = now + min(_UNASKED_SECONDS / 2 + 2 * proof.seconds, (deadline - now) / 2)
     found = prove_forever(task, policy, pieces, pause)
     if found.certificate or found.counterexample:
         return found
     cut_short = time.monotonic() > pause
     with contextlib.suppress(InputError):  # a NaN after the horizon is no fault of the task
-        if by_jumps := prove_jumps(claimed(task), policy, _for_jumps(deadline)):
-            return Lasting(by_jumps[1])
+        if by_jumps := prove_jumps(claimed(task), policy, _jumps_deadline(deadline)):
+            return UnboundedResult(by_jumps[1])
     return prove_forever(task, policy, pieces, deadline) if cut_short else found
 
 
-def _not_lasting(proof: Proof, trace: Trace | None, reason: str) -> Proof:
+def _not_unbounded(proof: Proof, trace: Trace | None, reason: str) -> Proof:
+    """Return the proof as falsified by a `trace` after the horizon, or else as unknown."""
     return replace(
         proof,
         verdict="falsified" if trace else "unknown",
@@ -196,7 +208,9 @@ def _withdrawn(task: Task, proof: Proof) -> Proof:
     return replace(proof, requirements=verdicts)
 
 
-def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
+def _prove_bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proof:
+    """Decide the requirements up to the horizon. A method that is used on the way may prove them
+    for all time."""
     deadline, everything, task = time.monotonic() + timeout, task.requirements, claimed(task)
     attack, written = Attack(task, policy, deadline), task.written
     assert written and written.plant  # noqa: PT018
@@ -204,11 +218,11 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     reach = Reach(task, policy.network)
     splitter = Splitter(reach, attack)
     by_jumps = _by_jumps(task, splitter, policy, deadline)
-    splitter, lasting = by_jumps or _search(task, splitter, policy, deadline)
+    splitter, lasting = by_jumps or _branch_and_bound(task, splitter, policy, deadline)
     if attack.found:
         splitter.wanted[list(attack.found)] = False
         if any(task.requirements[position].kind == "ensure" for position in attack.found):
-            # Enclosures judge targets on the premise that no violation ends the episode.
+            # The bounds check targets on the premise that no violation ends the episode.
             splitter.wanted &= [r.kind == "ensure" for r in task.requirements]
         if thorough:
             splitter.settle(deadline)
@@ -217,22 +231,20 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     share = 1 - splitter.unproven()[1] if verdict != "falsified" else 0.0
     achieves = any(r.kind == "achieve" for r in task.requirements)
     pieces = lasting or ({"pieces": splitter.pieces.listed()} if verdict == "proven" else {})
+    reason = ""
+    if verdict == "unknown":
+        reason = _free_reference_note(task) + explanation(splitter, reach, timeout)
+    mapped = verdict != "falsified" and not by_jumps
     proof = Proof(
         verdict,
         [verdicts.get(r.text, RequirementVerdict(r.text, "measured")) for r in everything],
-        reason=_hurried(task) + explanation(splitter, reach, timeout)
-        if verdict == "unknown"
-        else "",
-        counterexample=min(
-            attack.found.items(),
-            key=lambda item: (task.requirements[item[0]].kind != "ensure", item[1].time),
-            default=(0, None),
-        )[1],
+        reason=reason,
+        counterexample=_first_counterexample(task, attack),
         proven_share=share,
         pieces=splitter.pieces.leaves,
         assumptions=assumptions(written, policy.sha256, kinds=policy.network.kinds),
-        tube=_tube(splitter) if verdict != "falsified" and not by_jumps else None,
-        starts=start_map(splitter) if verdict != "falsified" and not by_jumps else None,
+        tube=_tube(splitter) if mapped else None,
+        starts=start_map(splitter) if mapped else None,
         scope="unbounded" if lasting else "bounded",
         certificate={"plant_sha256": written.plant.sha256, **pieces}
         if verdict == "proven"
@@ -250,35 +262,46 @@ def _bounded(task: Task, policy: Policy, timeout: float, thorough: bool) -> Proo
     )
 
 
+def _first_counterexample(task: Task, attack: Attack) -> Trace | None:
+    """Return the earliest that breaks an `ensure`, or else the earliest of all."""
+
+    def rank(position: int) -> tuple[bool, float]:
+        return task.requirements[position].kind != "ensure", attack.found[position].time
+
+    return attack.found[min(attack.found, key=rank)] if attack.found else None
+
+
 def _by_jumps(
     task: Task, splitter: Splitter, policy: Policy, deadline: float
-) -> tuple[Splitter, dict[str, Any]] | None:
-    """Prove it one jump at a time, if it matters that a reference stays. That is for all time."""
+) -> tuple[Splitter, CertificatePart] | None:
+    """Prove the task one jump at a time, and so for all time, if it has a held reference and the
+    whole start set is not proven at once."""
     attack = splitter.attack
     assert attack
     if attack.found or not (held_reference(task) and _may_last(replace(task, forever=None))):
         return None
-    if _unending(task) or not splitter.advance(deadline) or attack.found:
+    if _unbounded_past(task) or not splitter.advance(deadline) or attack.found:
         return None
-    return prove_jumps(task, policy, _for_jumps(deadline))
+    return prove_jumps(task, policy, _jumps_deadline(deadline))
 
 
-def _for_jumps(deadline: float) -> float:
-    return deadline - (deadline - time.monotonic()) * (1 - _FOR_JUMPS)
+def _jumps_deadline(deadline: float) -> float:
+    return deadline - (deadline - time.monotonic()) * (1 - _JUMPS_TIME_SHARE)
 
 
-def _hurried(task: Task) -> str:
+def _free_reference_note(task: Task) -> str:
     """Begin the reason of an unknown, if the bounds let a reference jump sooner than it can."""
-    reference = held_reference(task)
-    return bool(reference) * (
+    if not (reference := held_reference(task)):
+        return ""
+    return (
         f"the loop was not shown to be back in one safe region before {reference} may jump again, "
         'which a longer "holds" or a quicker controller would help. If it may jump at every step, '
     )
 
 
-def _search(
+def _branch_and_bound(
     task: Task, splitter: Splitter, policy: Policy, deadline: float
-) -> tuple[Splitter, dict[str, Any]]:
+) -> tuple[Splitter, CertificatePart]:
     """Return the search that got furthest, and its certificate if that is for all time.
 
     Where the start set needs many pieces, each is followed only until it has contracted into a
@@ -286,16 +309,18 @@ def _search(
     """
     attack, started = splitter.attack, time.monotonic()
     assert attack and task.horizon  # noqa: PT018
-    may_merge = _may_last(task) and not _unending(task)
+    may_merge = _may_last(task) and not _unbounded_past(task)
     while not attack.found and splitter.left() and splitter.advance(deadline):
         spent = time.monotonic() - started
-        if not (may_merge and len(splitter.queue) >= _MERGED_FROM and spent > _MERGED_AFTER):
+        if not (
+            may_merge and len(splitter.queue) >= _MERGE_FROM_PIECES and spent > _MERGE_AFTER_SECONDS
+        ):
             continue
         may_merge = False
         found = find_invariant(
             task, policy, min(time.monotonic() + _INVARIANT_TIME * spent, deadline)
         )
-        if isinstance(found, Invariant) and found.entered_by <= _EARLY * task.horizon:
+        if isinstance(found, Invariant) and found.entered_by <= _EARLY_ENTRY * task.horizon:
             entry = splitter.continued(found.entering(task.horizon))
             while entry.advance(deadline) and not entry.stuck:
                 pass
@@ -307,12 +332,13 @@ def _search(
 
 
 def _may_last(task: Task) -> bool:
+    """Whether a proof for all time would say more than a bounded one, and is allowed."""
     ends = any(r.kind == "achieve" for r in task.requirements)
     lasts = any(outlasts(task, r) for r in task.requirements)
     return lasts and not ends and task.forever is not False
 
 
-def _check_fit(task: Task, policy: Policy) -> None:
+def _check_sizes(task: Task, policy: Policy) -> None:
     plant, network = task.plant, policy.network
     assert plant
     inputs, outputs = len(plant.observe) * task.stack, len(plant.choices or plant.action)
@@ -349,7 +375,8 @@ def _verdicts(task: Task, attack: Attack, splitter: Splitter) -> dict[str, Requi
     return verdicts
 
 
-def _tube(splitter: Splitter) -> dict[str, Any] | None:
+def _tube(splitter: Splitter) -> dict[str, object] | None:
+    """Return the reach tube for `Proof.tube`: each variable's lower and upper bounds over time."""
     if splitter.tube is None:
         return None
     reached = int(np.isfinite(splitter.tube).all(axis=(1, 2)).sum())

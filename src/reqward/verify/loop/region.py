@@ -1,60 +1,65 @@
-"""Slanted boxes of the loop's states, to which a proof for all time shows that runs return."""
+"""The regions of a proof for all time, and the two claims about them: that every start enters one,
+and that every run from one returns to one. Each also requires the run to be safe until then."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from reqward.expr.numeric import Array
+from reqward.evidence.pieces import LEAF
+from reqward.expr.numeric import Array, Mask
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, read
 from reqward.loop import claims
 from reqward.loop.program import Loop, delayed
 from reqward.policy.network import Network
-from reqward.sets.layout import MARGIN
+from reqward.sets.layout import MARGIN, MIN_DIVISOR
 from reqward.task.task import Task
 from reqward.task.timing import looks_back
-from reqward.verify.loop.reach import Reach, Reached
+from reqward.verify.loop.reach import Reach, ReachResult
 
 _MOST_RESIDUAL = 1e-3  # of an inverse; a region that is worse is too thin to compute with
 
 
 @dataclass(frozen=True)
-class Region:
+class Parallelotope:
     """The x with weight @ x + bias in `box`. x is the true state, then the loop's "seen".
 
     An entry that is not `moving` never changes. Its row only picks it out, and its side of the box
     is its range at the start. The other sides are [-1, 1].
     """
 
-    weight: Array
-    bias: Array
-    box: Array  # (item, 2)
-    moving: Any
+    weight: Array  # (item, item)
+    bias: Array  # (item)
+    box: Array  # (item, low or high)
+    moving: Mask  # (item)
 
-    def widened(self, factors: Array) -> Region:
+    def widened(self, factors: Array) -> Parallelotope:
+        """Return it scaled about its centre, by a factor for each moving axis."""
         scale = np.ones(len(self.bias))
         scale[self.moving] = factors
         return replace(self, weight=self.weight / scale[:, None], bias=self.bias / scale)
 
     def rows(self, x: Sequence[Expr]) -> list[Expr]:
+        """Return the moving entries of weight @ x + bias, as trees."""
         moving = zip(self.weight[self.moving], self.bias[self.moving], strict=True)
-        return [_sum(weights, x) + bias for weights, bias in moving]
+        return [_dot(weights, x) + bias for weights, bias in moving]
 
-    def holds(self, states: Array) -> Any:
-        """`states` is (..., item)."""
-        return (np.abs(states @ self.weight.T + self.bias)[..., self.moving] <= 1).all(axis=-1)
+    def contains(self, states: Array) -> Mask:
+        """Return whether each of the `states` (..., item) is inside. No proof rests on this."""
+        coordinates = (states @ self.weight.T + self.bias)[..., self.moving]
+        return np.asarray((np.abs(coordinates) <= 1).all(axis=-1))
 
     @cached_property
     def inverse(self) -> Array:
         return np.asarray(np.linalg.inv(self.weight), float)
 
     @cached_property
-    def inexact(self) -> Array:
+    def inverse_error(self) -> Array:
         """Return d such that each x of the region is G (y + e - bias), where y = W x + bias and
         |e| <= d. G is only near the inverse of the weight W.
 
@@ -64,31 +69,31 @@ class Region:
         inverse, identity = np.abs(self.inverse), np.eye(len(self.bias))
         residual = np.abs(identity - self.inverse @ self.weight)
         residual += MARGIN * (inverse @ np.abs(self.weight) + identity)
-        sizes = 2 * inverse @ (np.abs(self.box).max(axis=1) + np.abs(self.bias)) + 1e-150
+        sizes = 2 * inverse @ (np.abs(self.box).max(axis=1) + np.abs(self.bias)) + MIN_DIVISOR
         share = (residual @ sizes / sizes).max()
         reach: Array = np.abs(self.weight) @ sizes
         return reach * float(2 * share if share < _MOST_RESIDUAL else np.nan)
 
 
 class Entering(Reach):
-    """Every run must be in one of the `regions` at some step from `first` on, and keep each
-    requirement until then, with no response pending. After the variables, the tube
-    has each region's moving rows.
+    """The claim that every run enters one of the `regions`, at some step from `first` on and with
+    no response pending, and keeps each requirement until then.
 
-    `afterwards` bounds each variable on the runs from the regions, and so completes the tube.
+    After the variables, the tube has each region's moving rows. `afterwards`
+    (variable, low or high) bounds the runs from the regions, and so completes the tube.
     """
 
     def __init__(
         self,
         task: Task,
         network: Network,
-        regions: Sequence[Region],
+        regions: Sequence[Parallelotope],
         first: int = 1,
         afterwards: Array | None = None,
     ) -> None:
         super().__init__(task, network)
         self.regions, self._first, self._afterwards = regions, first, afterwards
-        # A run from a region has no past yet. The run that led there is judged for that long.
+        # A run from a region has no past yet. The run that led there is checked for that long.
         self._overlap = looks_back(task)
 
     def _loop(self) -> Loop:
@@ -111,8 +116,15 @@ class Entering(Reach):
             reports=[*variables, *chain(*rows), *(holds or [TRUE])],
         )
 
-    def enclose(self, boxes: Array, *args: Any, **options: Any) -> Reached:
-        found = super().enclose(boxes, *args, **options)
+    def enclose(
+        self,
+        boxes: Array,
+        wanted: Mask | None = None,
+        deadline: float = math.inf,
+        kind: str = LEAF,
+        widest: float = math.inf,
+    ) -> ReachResult:
+        found = super().enclose(boxes, wanted, deadline, kind, widest)
         if self._afterwards is None:
             return found
         tube = found.tube[:, :, : len(self.names)]
@@ -123,10 +135,11 @@ class Entering(Reach):
 
 
 class Returning(Entering):
-    """The same, for runs that start anywhere in one `region`. Boxes are parts of its own."""
+    """The same claim, for runs that start anywhere in one `region`. Boxes are in its coordinates, y
+    = weight @ x + bias."""
 
     def __init__(
-        self, task: Task, network: Network, regions: Sequence[Region], region: Region
+        self, task: Task, network: Network, regions: Sequence[Parallelotope], region: Parallelotope
     ) -> None:
         super().__init__(task, network, regions)
         self.region, self.start = region, region.box
@@ -137,16 +150,16 @@ class Returning(Entering):
         shifted = [call("sub", read("origin", item), bias) for item, bias in enumerate(region.bias)]
         return replace(
             loop,
-            begin=[_sum(row, shifted) for row in region.inverse],
+            begin=[_dot(row, shifted) for row in region.inverse],
             failed=[call("and", call("gt", TIME, self._overlap), x) for x in loop.failed],
             watches=[w._replace(first=max(w.first, self._overlap)) for w in loop.watches],
         )
 
     def covering(self, boxes: Array) -> Array:
-        return boxes + np.outer(self.region.inexact, [-1, 1])
+        return boxes + np.outer(self.region.inverse_error, [-1, 1])
 
 
-def _sum(weights: Array, x: Sequence[Expr]) -> Expr:
+def _dot(weights: Array, x: Sequence[Expr]) -> Expr:
     return call(
         "add",
         0,

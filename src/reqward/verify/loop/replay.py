@@ -24,42 +24,41 @@ from reqward.task.timing import within_period
 from reqward.verify.loop.runs import Simulation
 
 _GRACE = 1.0  # seconds past the deadline, so that a failure found at the last moment still counts
-_UNDERFLOWS = 1e-150  # a state whose square does
-_FINER = 10  # times more steps, for the state at a moment between samples
-_AGREEMENT = 1e-2  # of the simulated last state with its bounds, times its size plus its unit
+_UNDERFLOWS = 1e-150  # the square of a smaller state is near underflow
+_FINER = 10  # times more Runge-Kutta steps, for the state at a moment between samples
+_AGREEMENT = 1e-2  # of |x| + unit: how far the simulated last state may lie outside its bounds
 
 
 def replay(
     task: Task, policy: Policy, scenario: Scenarios, position: int, deadline: float
 ) -> Trace | None:
-    """The failure of an ode, or of a run that underflows, must also be certain from bounds."""
+    """Return the counterexample, if one scenario breaks the requirement at `position` with the
+    network run by onnxruntime.
+
+    The failure of an ode, or of a run that underflows, must also be certain from validated bounds.
+    """
     simulation, deadline = Simulation(task, "given"), deadline + _GRACE
-    task, plant, loop, noisy = (
-        simulation.task,
-        simulation.plant,
-        simulation.loop,
-        simulation.loop.noisy,
-    )
+    task, plant, loop = simulation.task, simulation.plant, simulation.loop
+    noisy = loop.noisy
     batch = simulation.episodes(None, scenario, Integration(precise=True), history=True)
     batch.run_with(
         policy.choose if plant.choices else policy.run, lambda: time.monotonic() > deadline
     )
-    if not (runs := simulation.judged(batch)).failed[position, 0]:
+    if not (runs := simulation.outcomes(batch)).failed[position, 0]:
         return None
     moment = min(int(runs.steps[0]), float(runs.breaks[position, 0]))
     steps, size = math.ceil(moment), len(plant.state)
     history, given = batch.history[: steps + 1, :, 0], batch.disturbances[:steps, :, 0]
     if moment < steps:
         given[-1, np.flatnonzero(np.less(noisy, size))] = 0  # noise comes at the period's end
-        given[-1, loop.gusts.stop : len(loop.noise)] = history[
-            -2, [*map(plant.state.index, plant.draws)]
-        ]
-        history[-1] = _part_way(simulation, batch, moment)
+        references = [*map(plant.state.index, plant.draws)]
+        given[-1, loop.gusts.stop : len(loop.noise)] = history[-2, references]
+        history[-1] = _reports_between_samples(simulation, batch, moment)
     last = history[-1, simulation.state]
     noise, actions = np.split(given, [len(loop.noise)], axis=1)
     sizes = np.abs(history[:, simulation.state])
-    doubtful = plant.continuous or np.any((sizes > 0) & (sizes < _UNDERFLOWS))
-    if doubtful and not _confirmed(
+    needs_bounds = plant.continuous or np.any((sizes > 0) & (sizes < _UNDERFLOWS))
+    if needs_bounds and not _confirmed(
         task, policy, scenario.starts, noise, position, moment, last, deadline
     ):
         return None
@@ -68,7 +67,9 @@ def replay(
     written = task.written and task.written.plant
     assert written
     constants = dict(zip(plant.uncertain, last[size:].tolist(), strict=True))
-    gusts = noise[:, loop.gusts].reshape(steps, len(plant.disturbances), loop.pieces).swapaxes(0, 1)
+    pieces = (
+        noise[:, loop.gusts].reshape(steps, len(plant.disturbances), loop.pieces).swapaxes(0, 1)
+    )
     shown, sensed = len(written.state), size + len(written.observe)
     return Trace(
         spec=task.requirements[position].text,
@@ -85,11 +86,11 @@ def replay(
         or None,
         noise=added[:, :shown].tolist() if np.any(plant.noise) else None,
         sensor_noise=added[:, size:sensed].tolist() if np.any(plant.sensor_noise) else None,
-        disturbances=dict(zip(plant.disturbances, gusts.tolist(), strict=True)) or None,
+        disturbances=dict(zip(plant.disturbances, pieces.tolist(), strict=True)) or None,
     )
 
 
-def _part_way(simulation: Simulation, batch: Episodes, moment: float) -> Array:
+def _reports_between_samples(simulation: Simulation, batch: Episodes, moment: float) -> Array:
     """Return the reports at a moment between samples, under the same actions."""
     finer = Integration(_FINER * ODE_STEPS, precise=True)
     again = simulation.episodes(None, Scenarios(batch.starts, batch.disturbances), finer)
@@ -111,7 +112,7 @@ def _confirmed(
     Return whether it surely goes on until `moment`, and fails there in about the state `last`."""
     rules, reports = Rules.of(task), claims.Reports()
     state, finished = reports.add(claims.true_state(task)), reports.add([rules.finished()])
-    # Between samples the simulation has seen to the window, and only the condition is in doubt.
+    # Between samples the simulation has checked the window, so only the condition remains.
     condition = within_period(task.requirements[position].condition, number(moment % 1))
     failed = reports.add([call("not", condition) if moment % 1 else rules.failed(position)])
     loop = replace(
@@ -125,8 +126,8 @@ def _confirmed(
         disturbances=np.stack([noise, noise], 2),
         deadline=deadline,
     )
-    tube, room = enclosure.tube[0], _AGREEMENT * (np.abs(last) + units)
-    near = (tube[-1, state, LOW] - room <= last) & (last <= tube[-1, state, HIGH] + room)
+    tube, allowed = enclosure.tube[0], _AGREEMENT * (np.abs(last) + units)
+    near = (tube[-1, state, LOW] - allowed <= last) & (last <= tube[-1, state, HIGH] + allowed)
     return bool(
         np.all(tube[:-1, finished, HIGH] == 0) and tube[-1, failed, LOW] == 1 and near.all()
     )

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.expr.tree import call, name, read
 from reqward.loop import claims
 from reqward.loop.episodes import Episodes, Integration, Scenarios
@@ -23,27 +22,25 @@ from reqward.task.task import Task
 
 @dataclass(frozen=True)
 class Runs:
-    """Each is (requirement, episode), but for the last two."""
+    """The outcomes of a batch of episodes."""
 
-    failed: Any
-    room: Array  # the margin that decided it
-    breaks: Array  # the time, in steps, at which it first failed, if only between samples
-    steps: Any
+    failed: Mask  # (requirement, episode)
+    margins: Array  # likewise: the robustness that decided it
+    breaks: Array  # likewise: when it first failed, in steps, if between samples; else infinity
+    steps: Indices  # (episode)
     extent: float  # half the widest range of a state over all episodes, in its units
 
 
 class Simulation:
-    """The task's closed loop. The slices say where its reports are."""
+    """The task's closed loop, for simulation. `state`, `seen` and `variables` are slices of its
+    reports."""
 
     def __init__(self, task: Task, control: Control = "network") -> None:
         task = closed(task)
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.horizon = task, task.plant, task.horizon
-        loop, reports, self.names = (
-            claims.closed_loop(task),
-            claims.Reports(),
-            claims.variables(task),
-        )
+        loop, reports = claims.closed_loop(task), claims.Reports()
+        self.names = claims.variables(task)
         self.state = reports.add(claims.true_state(task))
         self.seen = reports.add(read("seen", item) for item in range(loop.seen))
         self.variables = reports.add(map(name, self.names))
@@ -80,27 +77,28 @@ class Simulation:
     ) -> Runs:
         batch = self.episodes(weights, scenarios, integration)
         batch.run(deadline=deadline)
-        return self.judged(batch)
+        return self.outcomes(batch)
 
-    def judged(self, batch: Episodes) -> Runs:
-        """An episode that diverges ends there, and fails what does not hold then."""
-        diverged = (np.abs(batch.latest[self.state]) >= DIVERGED).any(axis=0)
+    def outcomes(self, batch: Episodes) -> Runs:
+        """Read the outcomes of a batch that has run. An episode that diverges ends there, and fails
+        what does not hold then."""
+        diverged = np.asarray((np.abs(batch.latest[self.state]) >= DIVERGED).any(axis=0))
         self._check_defined(batch, ~diverged)
         failed = (batch.highest[self._failed] > 0) | (diverged & (batch.latest[self._holds] == 0))
         deciding = {"ensure": batch.lowest, "achieve": batch.highest, "conquer": batch.latest}
-        margins = range(self._margins.start, self._margins.stop)
-        rows = zip(self.task.requirements, margins, strict=True)
-        room = np.reshape([deciding[r.kind][row] for r, row in rows], failed.shape)
+        places = range(self._margins.start, self._margins.stop)
+        rows = zip(self.task.requirements, places, strict=True)
+        margins = np.reshape([deciding[r.kind][row] for r, row in rows], failed.shape)
         breaks, watched = np.full(failed.shape, np.inf), [w.claim for w in self.loop.watches]
-        room[watched] = np.minimum(room[watched], batch.lowest[self._least])
+        margins[watched] = np.minimum(margins[watched], batch.lowest[self._least])
         breaks[watched] = batch.lowest[self._broken]
         # A failure at a sample can be replayed anywhere, unless the state there has run away.
         breaks[failed & ~diverged] = np.inf
         spans = batch.highest[self.state].max(axis=1) - batch.lowest[self.state].min(axis=1)
         extent = float(np.nan_to_num(spans / self.task.state_units(), nan=np.inf).max() / 2)
-        return Runs(failed | np.isfinite(breaks), room, breaks, batch.steps.astype(int), extent)
+        return Runs(failed | np.isfinite(breaks), margins, breaks, batch.steps.astype(int), extent)
 
-    def _check_defined(self, batch: Episodes, checked: Any) -> None:
+    def _check_defined(self, batch: Episodes, checked: Mask) -> None:
         fix = "The plant's equations or the network give NaN: look for a root, log or division."
         labels = [f'the variable "{n}"' for n in self.names]
         labels += [f'"{r.text}"' for r in self.task.requirements]

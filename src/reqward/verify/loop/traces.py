@@ -11,7 +11,8 @@ from reqward.task.task import Task
 
 
 def scenario_of(task: Task, trace: Trace, horizon: int) -> Scenarios:
-    """After the trace's end there is no noise, and the references stay."""
+    """Return the trace's scenario, for `horizon` steps. After the trace's end there is no noise,
+    and the references hold."""
     plant, loop, start = task.plant, claims.closed_loop(task), claims.start_box(task)[:, 0]
     assert plant
     states = np.array(trace.states)
@@ -21,11 +22,11 @@ def scenario_of(task: Task, trace: Trace, horizon: int) -> Scenarios:
     for first, noise in ((0, trace.noise), (len(plant.state), trace.sensor_noise)):
         rows = np.array(noise or np.zeros((0, 0)))[:horizon]
         added[: len(rows), first : first + rows.shape[1]] = rows
-    chance = np.zeros((horizon, len(loop.noise)))
-    chance[:, : len(loop.noisy)] = added[:, loop.noisy]
+    disturbances = np.zeros((horizon, len(loop.noise)))
+    disturbances[:, : len(loop.noisy)] = added[:, loop.noisy]
     if trace.disturbances:
         rows = np.hstack([*trace.disturbances.values()])[:horizon]
-        chance[: len(rows), loop.gusts] = rows
+        disturbances[: len(rows), loop.gusts] = rows
     later = states[np.minimum(np.arange(1, horizon + 1), len(states) - 1)]
-    chance[:, loop.gusts.stop :] = later[:, [*map(plant.state.index, plant.draws)]]
-    return Scenarios(start[:, None], chance.clip(*loop.noise.T)[..., None])
+    disturbances[:, loop.gusts.stop :] = later[:, [*map(plant.state.index, plant.draws)]]
+    return Scenarios(start[:, None], disturbances.clip(*loop.noise.T)[..., None])

@@ -19,11 +19,15 @@ from reqward.verify.loop.split import Piece, Splitter
 _SECONDS = 1.0  # for the explanation, beyond the proof's own time
 _BLOWN_UP = 3.0  # units of error, from which a state's bounds say nothing
 _NOTABLE = 0.02  # of the variable's error, for a relaxation to be named
-_MOST_CUTS, _LONGEST = 30, 80  # of the trial; characters of a term
+_MOST_CUTS = 30  # of the trial that estimates the time needed
+_LONGEST_TERM = 80  # characters of a term that is named
 
 
 def explanation(splitter: Splitter, reach: Reach, timeout: float) -> str:
-    """`reach` is the task's own, up to its horizon."""
+    """Return the reason of an "unknown" verdict, from the open piece that was lost soonest.
+
+    `reach` is the task's own, up to its horizon.
+    """
     deadline, left = time.monotonic() + _SECONDS, splitter.left()
     if not splitter.stuck:
         splitter.probe(left, deadline)
@@ -31,18 +35,23 @@ def explanation(splitter: Splitter, reach: Reach, timeout: float) -> str:
     opening = f"{share:g}% of the start set is proven and no run was found to fail"
     piece = min(splitter.stuck or left, key=lambda piece: piece.steps)
     claim = int((piece.open & splitter.wanted).argmax())
-    loss, term = _loss(reach, piece.box, claim, deadline)
+    loss, term = _where_lost(reach, piece.box, claim, deadline)
     if splitter.stuck:
         start = point(written_start(reach.task, piece.box.mean(axis=1).tolist()))
-        advice = _for_one_start(reach, piece, claim, term, deadline)
+        advice = _advice_for_one_start(reach, piece, claim, term, deadline)
         return f"{opening}. Even from the single start {start}, {loss}. {advice}"
     spent = f"within {timeout:g} s and {splitter.pieces.leaves} pieces"
-    advice = _for_more_time(splitter, piece, timeout, deadline)
+    advice = _advice_on_time(splitter, piece, timeout, deadline)
     return f"{opening} {spent}. On one that is open, {loss}. {advice}"
 
 
-def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, str]:
-    """Return the step, variable and term in words; and the term alone, if one is to blame."""
+def _where_lost(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, str]:
+    """Say at which step and in which variable the claim's bounds are lost. Also return the term
+    whose relaxation is most to blame, or "".
+
+    Each relaxation's share is its error times the gradient of that variable's error with respect to
+    it.
+    """
     requirement, wanted = reach.task.requirements[claim], np.arange(len(reach.loop.failed)) == claim
     step = int(reach.enclose(box[None], wanted, deadline).steps[0])
     states, own = reach.plant.state, [n for n in requirement.condition.names() if n in reach.names]
@@ -67,10 +76,11 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
     shares, terms = np.nan_to_num(tape.shares(seeds)), loop.on_forms.terms
     totals = {"the network": shares[-1]}
     for register in np.flatnonzero(shares[:-1]).tolist():
-        if register in terms and len(text := str(terms[register])) <= _LONGEST:
+        if register in terms and len(text := str(terms[register])) <= _LONGEST_TERM:
             totals[f"the term {text}"] = totals.get(f"the term {text}", 0) + shares[register]
     term = max(totals, key=totals.__getitem__)
-    term *= bool(totals[term] > _NOTABLE * tube[step, row, ERROR] > 0)
+    if not totals[term] > _NOTABLE * tube[step, row, ERROR] > 0:
+        term = ""
     low, high = tube[step, row, [LOW, HIGH]]
     words = f'the bounds for "{requirement.text}" are lost '
     if not len(blown) and step < known - 1 and tube[step, -1, HIGH] == 0:
@@ -85,7 +95,9 @@ def _loss(reach: Reach, box: Array, claim: int, deadline: float) -> tuple[str, s
     return words + (f"; most of that error comes from {term}" if term else ""), term
 
 
-def _for_one_start(reach: Reach, piece: Piece, claim: int, term: str, deadline: float) -> str:
+def _advice_for_one_start(
+    reach: Reach, piece: Piece, claim: int, term: str, deadline: float
+) -> str:
     exact = Reach(reach.task, reach.network, rounded=False)
     if exact.enclose(piece.box[None], None, deadline).proven[0, claim]:
         return (
@@ -94,15 +106,16 @@ def _for_one_start(reach: Reach, piece: Piece, claim: int, term: str, deadline: 
         )
     if not term:
         return "More time cannot help. If a run just meets a limit, move that limit slightly"
-    noisy = "narrow the noise, " * bool(len(reach.loop.noise))
+    noisy = "narrow the noise, " if len(reach.loop.noise) else ""
     return (
         f"More time cannot help: {noisy}shorten the horizon, or keep the runs where {term} is "
         "nearly straight"
     )
 
 
-def _for_more_time(splitter: Splitter, piece: Piece, timeout: float, deadline: float) -> str:
-    """Cut one piece down until it is proven, to see how much work is left."""
+def _advice_on_time(splitter: Splitter, piece: Piece, timeout: float, deadline: float) -> str:
+    """Estimate the time needed. If one open piece is proven after k more cuts, each open piece is
+    taken to need 2^k."""
     reach, box, cuts = splitter.reach, piece.box.copy(), 0
     while cuts < _MOST_CUTS and time.monotonic() < deadline:
         found = reach.enclose(box[None], piece.open, deadline)
@@ -112,6 +125,6 @@ def _for_more_time(splitter: Splitter, piece: Piece, timeout: float, deadline: f
                 f"A timeout of roughly {float(f'{needed:.1g}'):g} s may do; a narrower start set "
                 "or a controller of lower gain needs less"
             )
-        axis = reach.blame(box, int(found.steps[0]) + 1).argmax()
+        axis = reach.sensitivity(box, int(found.steps[0]) + 1).argmax()
         box[axis, cuts % 2], cuts = box[axis].mean(), cuts + 1
     return "It may take far longer; narrow the start set, or train a controller of lower gain"
