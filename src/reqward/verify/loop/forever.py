@@ -81,7 +81,7 @@ class Invariant:
 
 
 @dataclass(eq=False)
-class Attempt:
+class CandidateProof:
     """The proof of one candidate, which `interleave` runs a batch at a time."""
 
     spent: float  # seconds, including its handicap
@@ -207,7 +207,7 @@ def _find_returning_region(
     just outside it. If none returns, they are all split, along with unions of boxes.
     """
     assert task.plant and task.horizon  # noqa: PT018
-    short_horizon, attempts = task.horizon // _LONGER**2, list[Attempt]()
+    short_horizon, attempts = task.horizon // _LONGER**2, list[CandidateProof]()
     overlaps = (0, int(_OVERLAP * short_horizon)) if task.plant.references else (0,)
     untried = deque(
         (replace(task, overlap=overlap), region, 0)
@@ -223,7 +223,7 @@ def _find_returning_region(
         if found.proven.all():
             return [_enlarged(search, found, deadline)]
         attempts.append(
-            Attempt(widenings * _HANDICAP, _prove_return(own, policy, [region], deadline))
+            CandidateProof(widenings * _HANDICAP, _prove_return(own, policy, [region], deadline))
         )
         extents: Array = np.abs(found.tube[0, 1:, len(search.reach.names) :]).max(axis=2)
         closest = extents[np.nan_to_num(extents.max(axis=1, initial=0), nan=np.inf).argmin()]
@@ -233,12 +233,14 @@ def _find_returning_region(
             untried.appendleft((own, wider, widenings + 1))
     for place, boxes in enumerate(_UNION_SIZES if candidates.spread else ()):
         attempts.append(
-            Attempt(place * _HANDICAP, _try_unions(task, policy, candidates, boxes, deadline))
+            CandidateProof(
+                place * _HANDICAP, _try_unions(task, policy, candidates, boxes, deadline)
+            )
         )
     return interleave(attempts, deadline)
 
 
-def interleave(attempts: list[Attempt], deadline: float) -> list[Splitter]:
+def interleave(attempts: list[CandidateProof], deadline: float) -> list[Splitter]:
     """Always continue the attempt that has had least time. Return the searches of the first that
     succeeds, if any does."""
     while attempts and (started := time.monotonic()) < deadline:
@@ -275,7 +277,7 @@ def _enlarged(search: Splitter, found: ReachResult, deadline: float) -> Splitter
 def _prove_return(
     task: Task, policy: Policy, union: RegionUnion, deadline: float
 ) -> Iterator[list[Splitter]]:
-    """Prove that the runs from each box return to the union; see `Attempt.work`. It gives up early
+    """Prove that the runs from each box return to the union; see `CandidateProof.work`. It gives up early
     if even the middle of a box fails."""
     searches = []
     for region in union:
@@ -291,7 +293,7 @@ def _prove_return(
 def _try_unions(
     task: Task, policy: Policy, candidates: RegionCandidates, boxes: int, deadline: float
 ) -> Iterator[list[Splitter]]:
-    """Try the unions of so many boxes in round robin; see `Attempt.work`."""
+    """Try the unions of so many boxes in round robin; see `CandidateProof.work`."""
     attempts = deque(
         _prove_return(task, policy, union, deadline) for union in candidates.unions(boxes)
     )

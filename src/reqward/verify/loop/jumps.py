@@ -21,7 +21,7 @@ from reqward.task.task import Task
 from reqward.task.timing import continued, looks_back, settled, settles_from
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.candidates import RegionCandidates
-from reqward.verify.loop.forever import Attempt, CertificatePart, certificate_of, interleave
+from reqward.verify.loop.forever import CandidateProof, CertificatePart, certificate_of, interleave
 from reqward.verify.loop.region import Entering, Parallelotope, Returning
 from reqward.verify.loop.split import Splitter
 
@@ -48,7 +48,7 @@ def prove_jumps(
     assert task.plant
     holds = task.plant.references[reference := held_reference(task)]
     history, ages = _simulated(task, policy, deadline)
-    attempts: list[Attempt] = []
+    attempts: list[CandidateProof] = []
     for overlap in dict.fromkeys(int(share * holds) for share in _OVERLAPS):
         still = with_jump(task, jump := Jump(reference, 0, overlap))
         late = history[ages >= max(holds - 1 - looks_back(still), 1)]
@@ -57,7 +57,9 @@ def prove_jumps(
         for place, [region] in enumerate(RegionCandidates(still, history, late).unions(1)):
             waits = abs(place - _LIKELIEST) + (overlap < _OVERLAPS[0] * holds - 1)
             attempts.append(
-                Attempt(waits * _HANDICAP, _prove_region(task, jump, policy, region, deadline))
+                CandidateProof(
+                    waits * _HANDICAP, _prove_region(task, jump, policy, region, deadline)
+                )
             )
     if not (searches := interleave(attempts, deadline)):
         return None
@@ -90,7 +92,7 @@ def _simulated(task: Task, policy: Policy, deadline: float) -> tuple[Array, Indi
 def _prove_region(
     task: Task, jump: Jump, policy: Policy, region: Parallelotope, deadline: float
 ) -> Iterator[list[Splitter]]:
-    """Prove entry to the region and return to it; see `Attempt.work`.
+    """Prove entry to the region and return to it; see `CandidateProof.work`.
 
     The first pass has no jump, and finds how many steps the runs take. That is the latest jump that
     the second pass must consider.
