@@ -277,8 +277,8 @@ def _enlarged(search: Splitter, found: ReachResult, deadline: float) -> Splitter
 def _prove_return(
     task: Task, policy: Policy, union: RegionUnion, deadline: float
 ) -> Iterator[list[Splitter]]:
-    """Prove that the runs from each box return to the union; see `CandidateProof.work`. It gives up early
-    if even the middle of a box fails."""
+    """Prove that the runs from each box return to the union; see `CandidateProof.work`. It gives up
+    early if even the middle of a box fails."""
     searches = []
     for region in union:
         searches.append(search := Splitter(Returning(task, policy.network, union, region)))
