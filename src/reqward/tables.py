@@ -6,14 +6,13 @@ import csv
 import io
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 from reqward import files
 
-_FORMULA = ("=", "+", "-", "@")
+_FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs a cell that begins with one of these
 
 
-def text_cell(value: Any) -> Any:
+def text_cell(value: object) -> object:
     """Put an apostrophe before text that would be read as a formula. Numbers pass unchanged."""
     risky = isinstance(value, str) and (
         value.lstrip().startswith(_FORMULA) or value.startswith(("\t", "\r"))
@@ -22,7 +21,7 @@ def text_cell(value: Any) -> Any:
 
 
 def own_column(word: str, variables: Collection[str]) -> str:
-    """Return the name of a column that is no variable's."""
+    """Return the heading for a column of the runtime's own: `word`, with _ until it is free."""
     return own_column(f"{word}_", variables) if word in variables else word
 
 
@@ -31,7 +30,7 @@ def is_own_log(header: Collection[str], variables: Collection[str]) -> bool:
     return {"command[0]", own_column("alarm", variables)} <= {cell.casefold() for cell in header}
 
 
-def write_csv(path: str | Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+def write_csv(path: str | Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
     """Write a table atomically. None is an empty cell; pass numbers as numbers, not as text."""
     with files.atomic(path) as stream:
         text = io.TextIOWrapper(stream, "utf-8", newline="")

@@ -14,7 +14,7 @@ from scipy.optimize import approx_fprime
 from support import ROOT, Scripted, cli, linear_policy, saved, task
 
 from reqward import InputError, evaluate_policy, prove_policy, replay_episode, shape, write_report
-from reqward.evaluate.search.draws import Recorder, draws
+from reqward.evaluate.search.draws import RecordingGenerator, draws
 from reqward.evaluate.search.surrogate import Surrogate
 
 ASKED = Counter()
@@ -257,7 +257,7 @@ def test_the_recorded_calls_give_what_any_seed_draws():
         rng.choice(names)
         return [*rng.uniform([0, 5], [1, 6]), rng.normal(scale=2), rng.choice(7), rng.integers(9)]
 
-    assert reset(recorder := Recorder(1)) == reset(np.random.default_rng(1))
+    assert reset(recorder := RecordingGenerator(1)) == reset(np.random.default_rng(1))
     expected = [reset(np.random.default_rng(seed)) for seed in (2, 3)]
     assert draws(recorder.calls, [2, 3]).tolist() == expected
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import TypedDict, cast
 
 from reqward.deploy.spaces import Space, from_record, to_record
 from reqward.errors import InputError
 from reqward.evidence.certificate import digest, file_digest, read_certificate
 from reqward.evidence.run_folder import VERSION, RunFolder
-from reqward.files import MEGABYTE, read_text
+from reqward.files import MEGABYTE, JsonObject, read_text
 from reqward.policy.file import Policy
 from reqward.query.property import MAX_BYTES
 from reqward.task.load import load_task
@@ -57,7 +57,7 @@ class DeployedRun:
     region: ProvenRegion | None = None
 
 
-def deployment(task: Task, policy: Policy, env: Env) -> dict[str, Any]:
+def deployment(task: Task, policy: Policy, env: Env) -> JsonObject:
     """Return the record from which the runtime learns the hashes and spaces, with no environment.
 
     `env` is the task's own, under none of our wrappers.
@@ -77,7 +77,7 @@ class StoredRun:
     task: Task
     policy: Policy
     records: Records
-    certificate: dict[str, Any]  # empty if it has none
+    certificate: JsonObject  # empty if it has none
     upgraded: bool = False  # whether it was stored in version 1
     remarks: Sequence[str] = ()  # on how version 1 read the task
     unchecked: Sequence[str] = ()  # the files of which no hash was recorded then
@@ -116,7 +116,7 @@ def _undamaged(path: str | Path) -> Iterator[None]:
         ) from None
 
 
-def _checked(folder: RunFolder, records: Records, task: str, policy: str) -> dict[str, Any]:
+def _checked(folder: RunFolder, records: Records, task: str, policy: str) -> JsonObject:
     """Return the certificate, or {} if nothing is proven, after checking all recorded hashes.
 
     `task` and `policy` are the hashes of those files as they are now.

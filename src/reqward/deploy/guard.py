@@ -23,6 +23,7 @@ from reqward.deploy.spaces import Action, Observation, Space, check_choices
 from reqward.deploy.status import status
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.numeric import Array
+from reqward.files import JsonObject
 from reqward.policy.file import MASK, Policy
 from reqward.task.task import Task
 from reqward.wrappers.function import Act
@@ -205,7 +206,7 @@ class Runtime:
         """The file of this episode's log."""
         return self._recorder.path if self._recorder else None
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> JsonObject:
         """Describe the latest state.
 
         Returns:

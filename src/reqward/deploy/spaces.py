@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
+from reqward.files import JsonObject
 from reqward.plant.model import Plant
 
 Space = spaces.Space[Any]
@@ -33,7 +34,7 @@ class ScoreGroup(NamedTuple):
         return slice(self.first, self.first + self.size)
 
 
-def to_record(space: Space, bounded: bool = False) -> dict[str, Any] | None:
+def to_record(space: Space, bounded: bool = False) -> JsonObject | None:
     """Return a space as JSON, or None for an unsupported kind. `bounded` keeps a Box's limits."""
     match space:
         case spaces.Box():
@@ -56,7 +57,7 @@ def to_record(space: Space, bounded: bool = False) -> dict[str, Any] | None:
     return None
 
 
-def from_record(record: dict[str, Any]) -> Space:
+def from_record(record: JsonObject) -> Space:
     match record["kind"]:
         case "Box":
             dtype = np.dtype(record["dtype"])

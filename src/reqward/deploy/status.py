@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from reqward.deploy.engine import GuardEngine
 from reqward.deploy.guard_program import GuardProgram
+from reqward.files import JsonObject
 from reqward.machines.machine import Machine
 from reqward.machines.parts import FAILURE, SUCCESS
 from reqward.monitor.episode import results
 from reqward.task import stages
 
 
-def status(program: GuardProgram, engine: GuardEngine, step: int) -> dict[str, Any]:
+def status(program: GuardProgram, engine: GuardEngine, step: int) -> JsonObject:
     if step < 0:
         return {"step": None, "variables": {}, "requirements": {}, "machine": None, "memory": {}}
     task, shown = program.variables.task, engine.reported

@@ -1,1 +1,1 @@
-"""Rolls out, replays and checks a task on its environment."""
+"""Rolls out, replays and searches a task's episodes, and puts questions to its network."""

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from reqward.expr.numeric import Array
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
+from reqward.records import finite_or_none
 from reqward.task.requirement import Requirement
 
 End = Literal["violated", "achieved", "machine_failed", "terminated", "truncated", "horizon"]
@@ -25,8 +29,7 @@ ENDS: dict[End, str] = {
 
 @dataclass
 class Episode:
-    """`values` and `truths` have a row for each state, of variables and of requirements;
-    so has `observations`. A symbolic world gives its `plan`, and the `seconds` that took."""
+    """One episode. The lists by state are filled only if it is recorded; see `Rollouts.run`."""
 
     seed: int | None
     outcome: Outcome | None = None
@@ -34,13 +37,13 @@ class Episode:
     margins: tuple[float, ...] = ()  # of each requirement; see `episode_margin`
     env_return: float = 0.0
     shaped_return: float = 0.0
-    values: list[tuple[float, ...]] = field(default_factory=list)
-    truths: list[tuple[bool, ...]] = field(default_factory=list)
-    observations: list[Any] = field(default_factory=list)
-    actions: list[Any] = field(default_factory=list)
-    state_margins: list[tuple[float, ...]] = field(default_factory=list)
-    plan: list[tuple[float, str, str]] = field(default_factory=list)
-    seconds: float = 0.0
+    values: list[tuple[float, ...]] = field(default_factory=list)  # (state, variable)
+    truths: list[tuple[bool, ...]] = field(default_factory=list)  # (state, requirement)
+    observations: list[NDArray[np.number]] = field(default_factory=list)  # one for each state
+    actions: list[NDArray[np.number]] = field(default_factory=list)  # one for each step
+    state_margins: list[tuple[float, ...]] = field(default_factory=list)  # (state, requirement)
+    plan: list[tuple[float, str, str]] = field(default_factory=list)  # in a symbolic world
+    seconds: float = 0.0  # that the plan took
 
     @property
     def failed(self) -> bool:
@@ -50,7 +53,7 @@ class Episode:
 
 
 def how_it_ended(monitor: Monitor, terminated: bool) -> End:
-    """The task's own rules come first, and then whether the environment `terminated` it."""
+    """Return why an episode ended. The task's rules come before the environment's end."""
     task, outcome = monitor.task, monitor.outcome()
     if not outcome.safe:
         return "violated"
@@ -85,4 +88,4 @@ def reported_margins(
 ) -> dict[str, float | None]:
     """Return the margins by requirement, for JSON: None where infinite, and 0 in place of -0."""
     pairs = zip(requirements, margins, strict=True)
-    return {r.text: margin + 0.0 if math.isfinite(margin) else None for r, margin in pairs}
+    return {r.text: finite_or_none(margin) for r, margin in pairs}

@@ -6,36 +6,55 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
-from typing import Any
 
 from reqward.evaluate.episode import ENDS, Episode, reported_margins
 from reqward.evaluate.rollout import SIDE_BY_SIDE, environment_name
 from reqward.evidence.confidence import lower_bound, upper_bound
+from reqward.files import JsonObject
 from reqward.task.task import Task
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The answer of `eval`. S+T+C is the S+T rate weighted by the comfort share.
+    """The answer of `evaluate_policy`.
 
-    The bounds hold only if neither the episodes nor the policy were picked by their outcome.
+    The bounds are one-sided Clopper-Pearson bounds at 95%. They hold only if neither the episodes
+    nor the policy were picked by their outcome.
+
+    Attributes:
+        environment: The id of the environment, or "the plant".
+        episodes: How many were run.
+        rates: "S" is the share of episodes that are safe, and "S+T" of those that also meet the
+            target. "S+T+C" weights each of the latter by its comfort.
+        score: The mean of the episodes' scores.
+        env_return: The mean return of the environment's own reward.
+        shaped_return: The mean return of the task's reward.
+        requirements: Each requirement's mean result, by its text.
+        confidence: The lower bounds on "S" and "S+T".
+        bounds: The lower bound on the rate of each requirement that an episode can fail.
+        margins: Each requirement's least margin over the episodes, or None if that is infinite.
+        ends: How many episodes ended in each way.
+        failures: The seeds of the episodes that "S+T" does not count, for `replay_episode`.
+        network_note: How a user's file was read, if that needs saying.
+        rate: The rate that "S+T" was asked to reach, if any.
+        reached: Whether it does, or None if the bounds lie on both sides of `rate`.
     """
 
-    environment: str  # where the episodes ran
+    environment: str
     episodes: int
     rates: dict[str, float]
     score: float
     env_return: float
     shaped_return: float
     requirements: dict[str, float]
-    confidence: dict[str, float]  # the lower bounds on S and S+T
-    bounds: dict[str, float]  # the lower bound for each requirement that an episode can fail
-    margins: dict[str, float | None]  # the least of each requirement, if that is finite
+    confidence: dict[str, float]
+    bounds: dict[str, float]
+    margins: dict[str, float | None]
     ends: dict[str, int]
-    failures: list[int]  # the seeds of the episodes that S+T does not count
-    network_note: str = ""  # how a user's file was read
-    rate: float | None = None  # which S+T is to reach
-    reached: bool | None = None  # None if the bounds lie on both sides of it
+    failures: list[int]
+    network_note: str = ""
+    rate: float | None = None
+    reached: bool | None = None
 
     @staticmethod
     def of(task: Task, episodes: Sequence[Episode], rate: float | None = None) -> Evaluation:
@@ -78,20 +97,28 @@ class Evaluation:
             return replace(evaluation, reached=False)
         return evaluation
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         """Return the object that `eval --json` prints."""
         left_out = ("rate", "reached") if self.rate is None else ()
         return {k: v for k, v in asdict(self).items() if v != "" and k not in left_out}
 
 
 def _independent(episodes: Sequence[Episode]) -> Sequence[Episode]:
-    """Return the episodes that a bound may count. If an environment seeds itself once and ignores
-    the seed of `reset`, the copies that run side by side all play the same episode."""
-    marks = [(episode.env_return, episode.margins, episode.end) for episode in episodes]
+    """Return the episodes that a confidence bound may count as independent.
+
+    If an environment seeds itself once and ignores the seed of `reset`, the copies that run side by
+    side all play the same episode. Then only one of each batch counts.
+    """
+    fingerprints = [(episode.env_return, episode.margins, episode.end) for episode in episodes]
     groups = [
-        {*marks[first : first + SIDE_BY_SIDE]} for first in range(0, len(marks), SIDE_BY_SIDE)
+        {*fingerprints[first : first + SIDE_BY_SIDE]}
+        for first in range(0, len(fingerprints), SIDE_BY_SIDE)
     ]
-    if len(marks) < 2 * SIDE_BY_SIDE or len({*marks}) == 1 or max(map(len, groups)) > 1:
+    if (
+        len(fingerprints) < 2 * SIDE_BY_SIDE
+        or len({*fingerprints}) == 1
+        or max(map(len, groups)) > 1
+    ):
         return episodes
     warnings.warn(
         "the environment's copies repeat each other's episodes, so the bounds count one in "

@@ -4,29 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from reqward.deploy.stateful import with_state
 from reqward.errors import located
 from reqward.policy.file import Policy
 from reqward.policy.recurrent import Recurrent
 from reqward.policy.wiring import Wiring, action_outputs, by_name
 from reqward.task.task import Task
 
+if TYPE_CHECKING:
+    from reqward.deploy.spaces import Space
+
+Places = NDArray[np.int64]  # indices into one flat frame, in the shape of what they stand for
+
+
+class _TaskInterface(NamedTuple):
+    """What a task feeds a network in one step, and what it takes from it."""
+
+    frame: Places
+    parts: dict[str, Places]  # by the names that a network's inputs may have
+    outputs: int  # that an action takes, as numbers or as scores
+    indices: int  # that it takes if the network gives the choices themselves; 0 if continuous
+
 
 def fitted(policy: Policy, task: Task) -> Policy:
-    """Return the policy as this task feeds and reads it. What the user has wired stays so."""
+    """Return the policy, wired to this task. Any wiring that the user has given is kept.
+
+    A network with several outputs gets the one that is the action picked. One with several inputs,
+    or an input of several axes, gets the observation's parts assigned by name.
+    """
     policy = _with_state(policy, task)
     plant, (outputs, order) = task.plant, (policy.wiring.outputs, policy.wiring.order)
-    picks = not outputs and len(policy.output_names) > 1
+    needs_output = not outputs and len(policy.output_names) > 1
     [first, *more] = policy.input_shapes.values()
-    feeds = not order and (more or sum(size > 1 for size in first) > 1)
-    if not (picks or feeds) or not (plant or task.env):
+    needs_inputs = not order and (more or sum(size > 1 for size in first) > 1)
+    if not (needs_output or needs_inputs) or not (plant or task.env):
         return policy
     frame, parts, count, choices = _interface(task)
     with located(policy.path):
-        if picks:
+        if needs_output:
             sizes = policy.output_sizes
             fitting = [
                 name
@@ -35,7 +55,9 @@ def fitted(policy: Policy, task: Task) -> Policy:
                 if size == (choices if policy.is_index(name) else count)
             ]
             outputs = action_outputs(sizes, [*plant.action] if plant else (), fitting)
-        if feeds and frame.size * task.stack == policy.inputs:  # another size is refused later
+        if (
+            needs_inputs and frame.size * task.stack == policy.inputs
+        ):  # another size is refused later
             frames = frame.size * np.arange(task.stack)
             stacked = {name: np.add.outer(frames, places) for name, places in parts.items()}
             order = by_name(policy.input_shapes, np.add.outer(frames, frame), stacked)
@@ -43,19 +65,16 @@ def fitted(policy: Policy, task: Task) -> Policy:
 
 
 def _with_state(policy: Policy, task: Task) -> Policy:
-    """A network whose inputs the task fills, every one, is taken to have no state."""
     found = Recurrent.found_in(policy)
-    if found is policy or not (task.plant or task.env):
+    if found is policy or not (task.plant or task.env):  # which spares making the environment
         return policy
-    return policy if _interface(task)[0].size * task.stack == policy.inputs else found
+    return with_state(policy, task, _interface(task).frame.size)
 
 
-def _interface(task: Task) -> tuple[Any, dict[str, Any], int, int]:
-    """Return the places of one observation and of its named parts, the outputs that an action
-    takes, and the indices that it may be given as instead."""
-    parts: dict[str, Any] = {}
+def _interface(task: Task) -> _TaskInterface:
+    parts: dict[str, Places] = {}
     if plant := task.plant:
-        frame: Any = np.arange(len(plant.observe))
+        frame: Places = np.arange(len(plant.observe))
         count, choices = len(plant.choices or plant.action), int(bool(plant.choices))
         parts = {
             tree.name: np.array(i) for i, tree in enumerate(plant.observe) if tree.op == "name"
@@ -77,17 +96,17 @@ def _interface(task: Task) -> tuple[Any, dict[str, Any], int, int]:
     if extra := task.extra_inputs:
         parts = {name: np.array(place) for place, name in enumerate(extra, frame.size)} | parts
         frame = np.arange(frame.size + len(extra))
-    return frame, parts, count, choices
+    return _TaskInterface(frame, parts, count, choices)
 
 
-def gives_indices(policy: Policy, space: Any) -> bool:
+def gives_indices(policy: Policy, space: Space) -> bool:
     """Whether the output is the discrete choices themselves, and not a score for each option."""
     if policy.outputs != (count := _choices(space)):
         return False
     return policy.gives_index if count == 1 else all(map(policy.is_index, policy.chosen))
 
 
-def _choices(space: Any) -> int:
+def _choices(space: Space) -> int:
     """Return how many discrete choices an action of this space makes."""
     from gymnasium import spaces
 
@@ -98,7 +117,8 @@ def _choices(space: Any) -> int:
     )
 
 
-def _keys(space: Any, first: int, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _keys(space: Space, first: int, prefix: str = "") -> Iterator[tuple[str, Places]]:
+    """Yield the dotted name and the places of each part of a Dict space, at every depth."""
     from gymnasium import spaces
 
     for key, part in space.items() if isinstance(space, spaces.Dict) else ():

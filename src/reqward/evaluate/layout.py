@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from reqward.deploy.spaces import Space
 from reqward.explain.point import Item
 from reqward.expr.tree import Step, read
 
 Path = tuple[Step, ...]
 
 
-def numbers(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, range | None]]:
-    """Yield the path to each number of a space, in the order of `spaces.flatten`, and the values
-    that it can take if it is discrete."""
+def numbers(space: Space, path: Path) -> Iterator[tuple[Path, range | None]]:
+    """Yield the path to each number of a space, in the order of `spaces.flatten`.
+
+    With it comes the range of its values if it is discrete, and else None.
+    """
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from numbers(part, (*path, key))
@@ -29,7 +31,7 @@ def numbers(space: spaces.Space[Any], path: Path) -> Iterator[tuple[Path, range 
         yield from (((*path, *index), None) for index in np.ndindex(space.shape or ()))
 
 
-def layout(space: spaces.Space[Any]) -> list[Item]:
+def layout(space: Space) -> list[Item]:
     """Return the items of the flat observation. A discrete number has one for each value."""
     items: list[Item] = []
     for path, values in numbers(space, ("obs",)):

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from reqward.errors import InputError, did_you_mean
 from reqward.explain import breakpoints, distance, maps, sensitivity, variation
 from reqward.explain.actions import Actions
-from reqward.explain.bracket import Record
 from reqward.explain.point import Item, Reference, input_names, positive, read_point
 from reqward.explain.settings import ABOUT_A_PROPERTY, ABOUT_AN_INPUT, FLAGS, PRECISION, TIMEOUT
 from reqward.explain.template import Template, read_variable
+from reqward.files import JsonObject
 from reqward.policy.file import Policy
 from reqward.query.drlp.syntax import Drlp
 from reqward.query.property import Property, for_property, load_property
@@ -26,11 +26,14 @@ if TYPE_CHECKING:
     from reqward.task.task import Task
 
 
-Ask = Callable[..., Record]
+Ask = Callable[..., JsonObject]  # a question that lacks only its `deadline`
+_SENSITIVITY_RADIUS, _MAP_RADIUS = 0.1, 1  # the defaults of --radius
 
 
 @dataclass(frozen=True)
 class _Settings:
+    """The keyword arguments of `explain_network`."""
+
     at: Sequence[float] | None = None
     task: Task | str | Path | None = None
     features: Sequence[Reference] | None = None
@@ -44,7 +47,7 @@ class _Settings:
     target: Sequence[float] | float | None = None
     tolerance: float | None = None
     levels: Sequence[float] | None = None
-    search: Mapping[str, Any] | None = None
+    search: Mapping[str, object] | None = None
     variables: Mapping[str, Any] | None = None
     method: str | None = None
     depth: int | None = None
@@ -58,7 +61,7 @@ def answer_question(
     precision: float | None = None,
     timeout: float = TIMEOUT,
     **settings: Any,
-) -> Record:
+) -> JsonObject:
     """Return the answer of `explain_network`, which describes the arguments."""
     given = _checked(question, prop is not None, settings)
     positive(timeout, "--timeout")
@@ -75,7 +78,7 @@ def answer_question(
         about, ask = _about_an_input(question, policy, given, precision)
     else:
         about, ask = _about_a_property(question, policy, prop, given, precision or PRECISION)
-    kernel.load()  # compiling it, the first time, is not the question's time
+    kernel.load()  # so that a first compilation does not count against the timeout
     started = time.monotonic()
     answer = ask(deadline=started + timeout)
     notes = {"network_sha256": policy.sha256}
@@ -111,7 +114,8 @@ def _norm(given: float | str | None) -> float:
 
 def _about_an_input(
     question: str, policy: Policy, given: _Settings, precision: float | None
-) -> tuple[Record, Ask]:
+) -> tuple[JsonObject, Ask]:
+    """Return the answer's entries that describe the input, and the question to ask."""
     task, at, discrete = None, given.at, None
     outputs: Sequence[str] = ()
     observed: Sequence[Item] = ()
@@ -143,13 +147,12 @@ def _about_an_input(
     limits = {"radius": radius, "precision": precision or PRECISION}
     ask: Ask
     if question == "sensitivity":
-        ask, limits["radius"] = partial(sensitivity.sensitivity, point, actions), radius or 0.1
+        ask = partial(sensitivity.sensitivity, point, actions)
+        limits["radius"] = radius or _SENSITIVITY_RADIUS
     elif question in ("boundary", "intuitiveness"):
         draw = maps.boundary if question == "boundary" else maps.intuitiveness
-        ask, limits["radius"] = (
-            partial(draw, point, actions, actions.regions(given.levels)),
-            radius or 1,
-        )
+        ask = partial(draw, point, actions, actions.regions(given.levels))
+        limits["radius"] = radius or _MAP_RADIUS
         if question == "boundary":  # by default its cells are a share of the map
             limits["precision"] = precision
     else:
@@ -162,7 +165,8 @@ def _about_an_input(
 
 def _about_a_property(
     question: str, policy: Policy, drlp: Property, given: _Settings, precision: float
-) -> tuple[Record, Ask]:
+) -> tuple[JsonObject, Ask]:
+    """Return the answer's entries that describe the property, and the question to ask."""
     if not isinstance(drlp, Drlp):
         raise InputError("only DRLP has variables to search.", "Name a .drlp file.", drlp.file)
     searched = {name: read_variable(name, each) for name, each in (given.search or {}).items()}

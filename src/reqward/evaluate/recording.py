@@ -8,22 +8,27 @@ import os
 import warnings
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from reqward.evaluate.evaluation import Evaluation
 from reqward.evaluate.rollout import Rollouts, evaluation_seeds
+from reqward.files import JsonObject
 from reqward.native.threads import cores
 from reqward.policy.file import Policy
 from reqward.task.task import Task
 from reqward.wrappers.factory import base_env, runs_on_plant, task_env
 
-EPISODES, SAMPLES, FRAMES, POINTS = 100, 8, 64, 1000
+EPISODES = 100  # of the final evaluation
+SAMPLES = 8  # of those, which are stored state by state
+POINTS = 1000  # about the most states of a sample
+FRAMES = 64  # about the most pictures
+_PICTURE_SIZE, _PICTURE_QUALITY = (480, 360), 70
 
 
-def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
+def record(task: Task, policy: Policy, seed: int) -> JsonObject:
     """Return the final evaluation, with the first few episodes state by state."""
     with Rollouts(task) as rollouts:
         seeds = rollouts.affordable(evaluation_seeds(seed, EPISODES))
@@ -49,7 +54,10 @@ def record(task: Task, policy: Policy, seed: int) -> dict[str, Any]:
 
 
 def pictures(task: Task, policy: Policy, seed: int, length: int) -> dict[int, str]:
-    """Return some of the first recorded episode, which has `length` states, by their step."""
+    """Return pictures of the first recorded episode, which has `length` states.
+
+    They are WebP in base64, by step. There are none if the environment cannot render.
+    """
     with closing(base_env(task)) as plain:
         if runs_on_plant(task) or "rgb_array" not in plain.metadata.get("render_modes", ()):
             return {}
@@ -72,8 +80,8 @@ def pictures(task: Task, policy: Policy, seed: int, length: int) -> dict[int, st
         return {}
 
 
-def _encoded(pixels: Any) -> str:
+def _encoded(pixels: NDArray[np.uint8]) -> str:
     image, packed = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((480, 360), Image.Resampling.BILINEAR)
-    image.save(packed, "WEBP", quality=70, method=0)
+    image.thumbnail(_PICTURE_SIZE, Image.Resampling.BILINEAR)
+    image.save(packed, "WEBP", quality=_PICTURE_QUALITY, method=0)
     return base64.b64encode(packed.getvalue()).decode()

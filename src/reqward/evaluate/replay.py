@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from reqward.evaluate.episode import End, Episode, reported_margins
 from reqward.evaluate.rollout import Rollouts, environment_name
 from reqward.evidence.verdict import Rows, Trace
+from reqward.files import JsonObject
 from reqward.policy.file import Policy
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
@@ -21,21 +21,35 @@ from reqward.wrappers.randomize import FIXED, check_fixed
 
 @dataclass(frozen=True)
 class Replay:
-    """The answer of `replay`. `observations` has one more row than `actions`."""
+    """The answer of `replay_episode`.
+
+    Attributes:
+        environment: The id of the environment, or "the plant".
+        seed: That of the episode's reset.
+        parameters: The values of `randomize`, whether given or drawn.
+        end: How the episode ended.
+        steps: Its length.
+        broken: The step at which each failed requirement fails, by its text, the earliest first.
+        requirements: Each requirement's result.
+        margins: Each requirement's margin, or None if that is infinite.
+        observations: A flat row for each state, and so one more than `actions` has.
+        actions: A flat row for each step.
+        variables: Each variable's value in each state.
+    """
 
     environment: str
     seed: int
-    parameters: dict[str, float]  # of `randomize`, whether given or drawn
+    parameters: dict[str, float]
     end: End
     steps: int
-    broken: dict[str, int]  # each requirement that fails, the earliest first, and at which step
+    broken: dict[str, int]
     requirements: dict[str, float]
     margins: dict[str, float | None]
     observations: Rows
     actions: Rows
     variables: dict[str, list[float]]
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> JsonObject:
         """Return the object that `replay --json` prints."""
         return asdict(self)
 
@@ -65,7 +79,7 @@ def unshaped(task: Task) -> Task:
 
 
 def replay(task: Task, policy: Policy, seed: int, parameters: Mapping[str, float]) -> Replay:
-    """The seed draws the parameters that are not given."""
+    """Run the episode of this seed, which also draws those `parameters` that are not given."""
     check_fixed(task := unshaped(task), parameters)
     options = {FIXED: parameters} if parameters else None
     with Rollouts(task, [env := task_env(task)]) as rollouts:

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.evaluate.episode import Episode, episode_margin, how_it_ended
@@ -25,7 +26,7 @@ from reqward.wrappers.single import Env
 from reqward.wrappers.workers import is_forkable
 
 THE_PLANT = "the plant"  # as the environment of an evaluation
-SIDE_BY_SIDE = 10
+SIDE_BY_SIDE = 10  # copies of the environment, whose observations form one batch
 
 Options = dict[str, Any] | None  # of a reset
 
@@ -66,15 +67,19 @@ class Rollouts:
         options: Options | list[Options] = None,
         on_state: Callable[[], None] | None = None,
     ) -> list[Episode]:
-        """Run one episode per seed, and keep the states of the first `record`. The `options`
-        are for all resets, or for each."""
+        """Run one episode for each seed, and record every state of the first `record`.
+
+        `options` are passed to all resets, or are a list with one for each. `on_state` is called
+        after every reset and step.
+        """
         self._check_fit(policy)
         space, masks = self.envs[0].action_space, self._masks(policy)
         width = 1 if policy.alone else len(self.envs)
         episodes = [Episode(seed) for seed in seeds]
         each = options if isinstance(options, list) else [options] * len(seeds)
 
-        def note(number: int, obs: Any) -> bool:
+        def note(number: int, obs: ArrayLike) -> bool:
+            """Record a state of an episode, and return whether the task has ended it."""
             monitor, episode = self.monitors[number % width], episodes[number]
             episode.state_margins.append(monitor.margins)
             if number < record:
@@ -127,6 +132,7 @@ class Rollouts:
             return episodes + [episode for worker in workers for episode in worker.answer()]
 
     def _conclude(self, episode: Episode, place: int, recorded: bool) -> None:
+        """Fill in the outcome of an episode that has ended in the environment at this `place`."""
         env, monitor = self.envs[place], self.monitors[place]
         episode.outcome = outcome = monitor.outcome()
         episode.end = how_it_ended(monitor, env.get_wrapper_attr("shaping").world_ended)
@@ -140,7 +146,7 @@ class Rollouts:
         if world := symbolic(env):
             episode.plan, episode.seconds = world.plan, world.time
 
-    def _masks(self, policy: Policy) -> list[Callable[[], Any]]:
+    def _masks(self, policy: Policy) -> list[Callable[[], ArrayLike]]:
         """Return each environment's source of masks, if this policy or this world needs them."""
         if not self.world and MASK not in policy.metadata:
             return []
@@ -158,7 +164,7 @@ class Rollouts:
             output_count(env.action_space, self.task),
         )
         index = gives_indices(policy, env.action_space)
-        index &= not self.world  # which leaves nothing to mask
+        index &= not self.world  # a symbolic world masks its actions, so it needs scores
         index |= gives_bits(policy, env.action_space)
         if policy.inputs != inputs or (policy.outputs != outputs and not index):
             raise InputError(

@@ -14,14 +14,14 @@ from reqward.task.task import Task
 
 
 class Situation(NamedTuple):
-    at: Sequence[float] | None
+    at: Sequence[float] | None  # the input to ask about
     discrete: bool | None = None  # whether the actions are, if that is known
-    actions: Sequence[str] = ()
-    observed: Sequence[Item] = ()
+    actions: Sequence[str] = ()  # the outputs' names
+    observed: Sequence[Item] = ()  # the items of the environment's observation
 
 
 def situation(task: Task, policy: Policy, at: Sequence[float] | None) -> Situation:
-    """By default the input is a start: with a start set, its middle."""
+    """Return it for the input `at`. By default that is the start set's middle, or a reset's."""
     if plant := task.plant:
         if at is None and task.start:
             middle = np.mean(task.start_box(), axis=1)

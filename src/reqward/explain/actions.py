@@ -18,25 +18,33 @@ from reqward.query.query import Formula, Sum, Var, all_of, any_of, compare
 
 @dataclass(frozen=True)
 class Change:
-    """A condition on the outputs, with the words that end "before ..."."""
+    """A condition on the outputs. Its `words` complete "x must change by 0.1 before ..."."""
 
     formula: Formula
     words: str
 
 
-def _y(item: int, relation: str, other: Sum | float) -> Formula:
+_MOST_LEVELS = 20
+
+
+def _output(item: int, relation: str, other: Sum | float) -> Formula:
+    """Return the atom "output `item` is in this relation to `other`"."""
     right = other if isinstance(other, Sum) else Sum({}, other)
     return compare(Sum({Var(0, "y", item): 1.0}), relation, right)
 
 
 def _beats(action: int, other: int) -> Formula:
-    """As ArgMax does, give a tie to the first."""
-    return _y(action, ">=" if action < other else ">", Sum({Var(0, "y", other): 1.0}))
+    """Return that `action` scores above `other`. As in ArgMax, the first wins a tie."""
+    return _output(action, ">=" if action < other else ">", Sum({Var(0, "y", other): 1.0}))
 
 
 class Actions:
-    """If `discrete`, the largest output picks the action. Otherwise the outputs are the action,
-    and those in `outputs` count. `policy` is the given one without its head."""
+    """Writes conditions on a policy's action as formulas over its outputs.
+
+    If `discrete`, the largest output picks the action. Otherwise the outputs are the action, and
+    those listed in `outputs` count. `policy` is the `given` one without its final ArgMax or
+    Softmax.
+    """
 
     def __init__(
         self, policy: Policy, discrete: bool, names: Sequence[str] = (), output: int | None = None
@@ -54,7 +62,11 @@ class Actions:
             self.subject = "a score"
 
     def change(self, at: Array, target: object, tolerance: float | None) -> Change:
-        """By default another action is picked, or an output's sign flips."""
+        """Return what counts as a change from the action at the input `at`.
+
+        That is reaching `target` if there is one, or else moving by more than `tolerance`. With
+        neither, another discrete action is picked, or an output's sign flips.
+        """
         before = self.policy.network(at).tolist()
         if tolerance is not None and not 0 <= tolerance < np.inf:
             raise InputError("--tolerance must be at least 0.")
@@ -62,21 +74,23 @@ class Actions:
             return self._reaches(before, numbers(target, "--target").tolist(), tolerance or 0.0)
         if tolerance is not None:
             sides = ((">", tolerance), ("<", -tolerance))
-            moved = any_of(_y(i, sign, before[i] + by) for i in self.outputs for sign, by in sides)
+            moved = any_of(
+                _output(i, sign, before[i] + by) for i in self.outputs for sign, by in sides
+            )
             return Change(moved, f"{self.subject} moves by more than {tolerance:g}")
         if self.discrete:
             chosen = int(np.argmax(before))
             others = any_of(_beats(other, chosen) for other in self.outputs if other != chosen)
             return Change(others, "the action flips")
         signs = {i: "<" if before[i] > 0 else ">" if before[i] < 0 else "!=" for i in self.outputs}
-        flips = any_of(_y(i, sign, 0.0) for i, sign in signs.items())
+        flips = any_of(_output(i, sign, 0.0) for i, sign in signs.items())
         return Change(flips, f"{self.subject} changes sign")
 
     def _reaches(self, before: list[float], target: list[float], tolerance: float) -> Change:
         if self.discrete and len(target) == 1 and target[0] in self.outputs:
             return Change(self._picks(int(target[0])), f"action {target[0]:g} is picked")
         if len(target) != len(self.outputs):
-            index = f", or an action from 0 to {len(self.outputs) - 1}" * self.discrete
+            index = f", or an action from 0 to {len(self.outputs) - 1}" if self.discrete else ""
             raise InputError(f"--target takes {len(self.outputs)} number(s){index}.")
         if (head := self.given.network.head) and len(target) > 1:
             raise InputError(f"after a final {head}, --target can only name an action.")
@@ -84,7 +98,7 @@ class Actions:
         subject = self.subject if len(target) == 1 else "the output"
         if tolerance:
             near = all_of(
-                _y(item, sign, value + by)
+                _output(item, sign, value + by)
                 for item, value in zip(self.outputs, target, strict=True)
                 for sign, by in ((">=", -tolerance), ("<=", tolerance))
             )
@@ -92,23 +106,23 @@ class Actions:
         if len(target) > 1:
             raise InputError("a --target for several outputs needs a --tolerance above 0.")
         [item], [value] = self.outputs, target
-        crossed = _y(item, ">=" if value > before[item] else "<=", value)
+        crossed = _output(item, ">=" if value > before[item] else "<=", value)
         return Change(crossed, f"{subject} reaches {wanted}")
 
     def _picks(self, action: int) -> Formula:
         return all_of(_beats(action, other) for other in self.outputs if other != action)
 
     def regions(self, levels: Sequence[float] | None) -> dict[str, Formula]:
-        """Share all outputs out among the actions, or among the bands between `levels`."""
+        """Cover the outputs by named regions: one per action, or per band between `levels`."""
         if self.discrete and levels is None:
             return {f"action {action}": self._picks(action) for action in self.outputs}
         cuts = sorted({*numbers([0] if levels is None else levels, "--levels").tolist()})
-        if not 1 <= len(cuts) <= 20:
-            raise InputError("--levels takes 1 to 20 numbers.")
+        if not 1 <= len(cuts) <= _MOST_LEVELS:
+            raise InputError(f"--levels takes 1 to {_MOST_LEVELS} numbers.")
         item, bands = self.outputs[0], {}
         name = self.names[item].removeprefix("the ")
         for low, high in pairwise([-np.inf, *cuts, np.inf]):
             text = f"{low:g} < {name} < {high:g}" if low > -np.inf else f"{name} < {high:g}"
             text = text if high < np.inf else f"{name} > {low:g}"
-            bands[text] = all_of([_y(item, ">=", low), _y(item, "<=", high)])
+            bands[text] = all_of([_output(item, ">=", low), _output(item, "<=", high)])
         return bands

@@ -6,23 +6,29 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from reqward.explain.actions import Actions, Change
-from reqward.explain.bracket import Bracket, Record
-from reqward.explain.point import Feature, Point, inside
+from reqward.explain.bracket import Bracket
+from reqward.explain.point import Feature, Neighbourhood, inside
+from reqward.files import JsonObject
 from reqward.query.query import Query, Sum, Var, all_of, compare
 from reqward.verify.network.family import Family, parameter
 from reqward.verify.network.optimise import minimise
 from reqward.verify.network.solve import TIMEOUT, sharing
 
 NORMS = {1.0: "L1", 2.0: "L2", math.inf: "L-infinity"}
-_FURTHEST = 1000  # times the input's own size
+_FURTHEST = 1000  # the default radius, in units of the input's size or of 1 if that is more
+
+
+_NEGLIGIBLE = 1e-4  # of the distance: a smaller move is left out of the sentence
+_MOST_SHOWN = 6  # moves in the sentence
 
 
 def nearest(
-    point: Point,
+    point: Neighbourhood,
     features: Sequence[Feature],
     actions: Actions,
     change: Change,
@@ -34,12 +40,16 @@ def nearest(
 ) -> Bracket:
     """Bracket the least norm of the features' changes that brings about `change`.
 
+    With one parameter t_f for each feature f, this is
+
+        min |t|   such that   |x_i - at_i| <= scale_f t_f for each input i of f,  and change(N(x)).
+
     The witness attains the upper end. If there is none within `radius`, that is the lower end.
     """
     if time.monotonic() >= deadline:
         return Bracket(0.0, math.inf, reason=TIMEOUT)
     policy, at = actions.policy, point.at.tolist()
-    walls = [
+    within = [
         compare(
             Sum({Var(0, "x", item): sign}, -sign * at[item]),
             "<=",
@@ -49,7 +59,7 @@ def nearest(
         for item in feature.items
         for sign in (1.0, -1.0)
     ]
-    query = Query(1, all_of([inside(*point.box(features)), *walls]), change.formula)
+    query = Query(1, all_of([inside(*point.box(features)), *within]), change.formula)
     limit = radius or _FURTHEST * max(
         1.0, *(abs(at[i]) / f.scale for f in features for i in f.items)
     )
@@ -61,13 +71,13 @@ def nearest(
     return replace(bracket, witness=x, output=actions.given.run(x)[0].tolist())
 
 
-def sentence(subject: str, bracket: Bracket, change: str, point: Point) -> str:
+def sentence(subject: str, bracket: Bracket, change: str, point: Neighbourhood) -> str:
     if bracket.upper == 0:
         return f"{subject} need not change: {change} already."
     if bracket.witness or bracket.reason:
-        return bracket.said(f"{subject} must change by {bracket} before {change}")
+        return bracket.finish_sentence(f"{subject} must change by {bracket} before {change}")
     bounded = np.isfinite([point.low, point.high]).any()
-    within = f"{bracket.lower:g}{', within the bounds,' * bool(bounded)}"
+    within = f"{bracket.lower:g}{', within the bounds,' if bounded else ''}"
     return f"{subject} can change by up to {within} and it never happens that {change}."
 
 
@@ -76,30 +86,19 @@ def _subject(feature: Feature) -> str:
 
 
 def importance(
-    point: Point,
+    point: Neighbourhood,
     actions: Actions,
     change: Change,
     *,
     radius: float | None,
     precision: float,
     deadline: float,
-) -> Record:
-    """Find the least change of each feature alone. The smaller it is, the more that matters."""
+) -> JsonObject:
+    """Find the least change of each feature alone: the smaller, the more it matters."""
+    search = partial(nearest, point, norm=1, radius=radius, precision=precision)
     found = [
-        (
-            f,
-            nearest(
-                point,
-                [f],
-                actions,
-                change,
-                norm=1,
-                radius=radius,
-                precision=precision,
-                deadline=end,
-            ),
-        )
-        for f, end in sharing(point.features, deadline)
+        (feature, search([feature], actions, change, deadline=until))
+        for feature, until in sharing(point.features, deadline)
     ]
     ranked = sorted(found, key=lambda pair: pair[1].upper)
     return {
@@ -112,7 +111,7 @@ def importance(
 
 
 def counterfactual(
-    point: Point,
+    point: Neighbourhood,
     actions: Actions,
     change: Change,
     *,
@@ -120,7 +119,7 @@ def counterfactual(
     radius: float | None,
     precision: float,
     deadline: float,
-) -> Record:
+) -> JsonObject:
     """Find the nearest input at which `change` has come about."""
     features = point.features
     found = nearest(
@@ -140,12 +139,12 @@ def counterfactual(
         for feature in features:
             own = steps[list(feature.items)]
             move = moves[feature.name] = float(np.abs(own).max() if own[1:].size else own[0])
-            if abs(move) > 1e-4 * found.upper * feature.scale:
+            if abs(move) > _NEGLIGIBLE * found.upper * feature.scale:
                 by = f"up to {move:.4g}" if own[1:].size else f"{move:+.4g}"
                 ways[f"{feature.name} by {by}"] = -abs(move) / feature.scale
         shown = sorted(ways, key=ways.__getitem__)
-        rest = f", and {len(shown) - 6} more" if shown[6:] else ""
-        sentences += [f"One way: change {', '.join(shown[:6])}{rest}."] if shown else []
+        rest = f", and {len(shown) - _MOST_SHOWN} more" if shown[_MOST_SHOWN:] else ""
+        sentences += [f"One way: change {', '.join(shown[:_MOST_SHOWN])}{rest}."] if shown else []
     return {
         **found.to_json(),
         "norm": f"{norm:g}",

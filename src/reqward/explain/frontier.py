@@ -6,6 +6,7 @@ import heapq
 import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,20 @@ from reqward.evidence.verdict import Verdict
 from reqward.explain.bracket import Bracket
 from reqward.verify.network.solve import TIMEOUT, Finding
 
-Steps = tuple[float, ...]
+Steps = tuple[float, ...]  # how far each variable has grown
 _CHECKS = 8  # boxes into which the whole is cut at least, unless it is known to be monotone
+
+
+_FINEST = 4  # a box is not cut once it spans less than the precision over this
+
+
+class _QueuedBox(NamedTuple):
+    """A box of steps. The queue is ordered by the first field."""
+
+    near: float  # the norm of `low`
+    low: Steps
+    high: Steps
+    parts: int  # it is one of so many equal parts of the whole
 
 
 def nearest_change(
@@ -27,21 +40,22 @@ def nearest_change(
     precision: float,
     deadline: float,
 ) -> tuple[Bracket, Steps | None]:
-    """Halve boxes of steps from 0 to `spans`, the nearest first. Also return the best steps.
+    """Bracket the least norm of steps in [0, spans] at which the verdict is no longer `before`.
 
-    A box is cleared if its far corner still has the verdict `before`, which takes it that a
-    changed verdict never changes back as the steps grow.
+    This is best-first branch and bound. A box is pruned if its far corner still has the verdict
+    `before`, which assumes that a changed verdict never changes back as the steps grow. The lower
+    end is the least norm in any box that is left. The steps that attain the upper end come second.
     """
 
     def size(steps: Steps) -> float:
         return float(np.linalg.norm(steps, norm))
 
-    boxes = [(0.0, (0.0,) * len(spans), spans, 1)]
+    boxes = [_QueuedBox(0.0, (0.0,) * len(spans), spans, 1)]
     best: Steps | None = None
     upper, stuck, reason = math.inf, math.inf, TIMEOUT  # stuck: the nearest undecided small box
-    while boxes and boxes[0][0] < min(upper - precision, stuck) and time.monotonic() < deadline:
+    while boxes and boxes[0].near < min(upper - precision, stuck) and time.monotonic() < deadline:
         near, low, high, parts = heapq.heappop(boxes)
-        finding, small = decide(high), size(high) - near <= precision / 4
+        finding, small = decide(high), size(high) - near <= precision / _FINEST
         if finding.verdict == before and (monotone or small or parts >= _CHECKS):
             continue
         if finding.verdict not in (before, "unknown") and size(high) < upper:
@@ -52,9 +66,9 @@ def nearest_change(
         axis = int(np.argmax(np.subtract(high, low)))
         middle = (low[axis] + high[axis]) / 2
         upper_low, lower_high = ((*end[:axis], middle, *end[axis + 1 :]) for end in (low, high))
-        heapq.heappush(boxes, (near, low, lower_high, 2 * parts))
-        heapq.heappush(boxes, (size(upper_low), upper_low, high, 2 * parts))
-    lower = min(stuck, upper, boxes[0][0] if boxes else size(spans))
+        heapq.heappush(boxes, _QueuedBox(near, low, lower_high, 2 * parts))
+        heapq.heappush(boxes, _QueuedBox(size(upper_low), upper_low, high, 2 * parts))
+    lower = min(stuck, upper, boxes[0].near if boxes else size(spans))
     settled = upper - lower <= precision or (not boxes and stuck == math.inf)
     run = decide(best).counterexample if best else None
     return Bracket.of_run(lower, upper, run, "" if settled else reason), best

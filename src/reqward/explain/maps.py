@@ -6,26 +6,43 @@ import itertools
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
 from reqward.errors import InputError
 from reqward.explain.actions import Actions, Change
-from reqward.explain.bracket import Bracket, Record
+from reqward.explain.bracket import Bracket
 from reqward.explain.distance import nearest
-from reqward.explain.point import Feature, Point
+from reqward.explain.point import Feature, Neighbourhood
 from reqward.explain.settings import PRECISION
 from reqward.expr.numeric import Array
+from reqward.files import JsonObject
 from reqward.query.query import Atom, Formula, holds, negate
 from reqward.verify.network.cells import Cell, paint
 from reqward.verify.network.solve import TIMEOUT, sharing
 
 CELLS = 128  # along each axis of a map, by default
+_CELL_SLACK = 1.001  # on their width, so that rounding does not cause one more cut
+_FINER = 8  # cells along one input are this many times finer than the precision
+_WITNESS_TRIES = 5  # cells, the largest first
+_MOST_TOLD = 6  # changes of action in a sentence
+_UNDECIDED = -1  # in place of a cell's region, where several are left
 
 
-def _window(point: Point, features: Sequence[Feature], radius: float) -> Array:
-    """An input ranges over its bounds, and where it has none, `radius` from the point."""
+class _ActionRange(TypedDict):
+    """A range of one input on which the action is proven to be the same."""
+
+    action: str
+    range: tuple[float, float]
+    witness: list[float]
+
+
+def _window(point: Neighbourhood, features: Sequence[Feature], radius: float) -> Array:
+    """Return the box to map, as (low or high, input).
+
+    An input ranges over its bounds, and where it has none, to `radius` from the point.
+    """
     if group := next((f.name for f in features if f.items[1:]), None):
         raise InputError(f'an axis is one input, and "{group}" is a group.', "Use --feature.")
     bounded, near = np.array(point.box(features)), np.array(point.box(features, radius))
@@ -40,9 +57,14 @@ def _within(region: Formula, y: Array) -> bool:
     return holds(region, met)
 
 
-def _witness(actions: Actions, region: Formula, cells: Sequence[Cell]) -> tuple[Any, Any]:
-    """Return the middle of the largest cell that onnxruntime puts in the region too."""
-    for cell in sorted(cells, key=lambda cell: -np.ptp(cell.box, axis=0).sum())[:5]:
+def _witness(
+    actions: Actions, region: Formula, cells: Sequence[Cell]
+) -> tuple[list[float], list[float]] | tuple[None, None]:
+    """Return an input in the region, and its output, or Nones if there is none.
+
+    It is the middle of the largest cell that onnxruntime puts in the region too.
+    """
+    for cell in sorted(cells, key=lambda cell: -np.ptp(cell.box, axis=0).sum())[:_WITNESS_TRIES]:
         if _within(region, actions.policy.run(x := cell.box.mean(axis=0))[0]):
             return x.tolist(), actions.given.run(x)[0].tolist()
     return None, None
@@ -54,14 +76,14 @@ def _why(deadline: float) -> str:
 
 
 def intuitiveness(
-    point: Point,
+    point: Neighbourhood,
     actions: Actions,
     regions: Mapping[str, Formula],
     *,
     radius: float,
     precision: float,
     deadline: float,
-) -> Record:
+) -> JsonObject:
     """A feature is intuitive if, as it grows, the policy never returns to an earlier action.
 
     Each bracket is of the number of changes, and its witness has an input for each stretch.
@@ -84,25 +106,31 @@ def intuitiveness(
 
 
 def _along(
-    point: Point,
+    point: Neighbourhood,
     feature: Feature,
     actions: Actions,
     regions: Mapping[str, Formula],
     radius: float,
     precision: float,
     deadline: float,
-) -> Record:
+) -> JsonObject:
+    """Find the actions along one feature, and bracket how often they change."""
     box, item, formulas = _window(point, [feature], radius), feature.items[0], [*regions.values()]
-    finest = np.full(len(point.at), precision * feature.scale / 8)
+    finest = np.full(len(point.at), precision * feature.scale / _FINER)
     cells = paint(actions.policy.network, formulas, box, finest, deadline)
     cells.sort(key=lambda cell: cell.box[0, item])
-    stretches = []
-    for region, run in itertools.groupby(cells, lambda c: -1 if c.regions[1:] else c.regions[0]):
+    stretches: list[_ActionRange] = []
+    for region, run in itertools.groupby(
+        cells, lambda c: _UNDECIDED if c.regions[1:] else c.regions[0]
+    ):
+        if region == _UNDECIDED:
+            continue
         members = list(run)
-        witness, _ = _witness(actions, formulas[region], members) if region >= 0 else (None, None)
+        witness, _ = _witness(actions, formulas[region], members)
         if witness:
             ends = float(members[0].box[0, item]), float(members[-1].box[1, item])
             stretches.append({"action": [*regions][region], "range": ends, "witness": witness})
+    # Every other interval between these marks is a gap, in which the action is not known.
     marks = [box[0, item], *(end for s in stretches for end in s["range"]), box[1, item]]
     reason = _why(deadline) if max(np.diff(marks)[::2]) > precision * feature.scale else ""
     pairs = [(a, b) for a, b in itertools.pairwise(stretches) if a["action"] != b["action"]]
@@ -111,9 +139,11 @@ def _along(
     returns = len({stretch["action"] for stretch in visits}) < len(visits)
     story = [
         f"{visit['action']} until {change}, then"
-        for visit, change in zip(visits, changes[:6], strict=False)
+        for visit, change in zip(visits, changes[:_MOST_TOLD], strict=False)
     ]
-    story += ["more changes"] if changes[6:] else [visit["action"] for visit in visits[-1:]]
+    story += (
+        ["more changes"] if changes[_MOST_TOLD:] else [visit["action"] for visit in visits[-1:]]
+    )
     count = Bracket(
         len(changes),
         np.inf if reason else len(changes),
@@ -130,20 +160,21 @@ def _along(
         "range": box[:, item].tolist(),
         "stretches": stretches,
         "breakpoints": [change.to_json() for change in changes],
-        "sentence": count.said(
+        "sentence": count.finish_sentence(
             f"{feature.name} from {box[0, item]:.4g} to {box[1, item]:.4g} is {verdict}: "
-            f"{told}{' throughout' * (len(visits) == 1 and not reason)}"
+            f"{told}{' throughout' if len(visits) == 1 and not reason else ''}"
         ),
     }
 
 
 def _nearest_border(
-    point: Point,
+    point: Neighbourhood,
     actions: Actions,
     regions: Sequence[Formula],
     precision: float | None,
     deadline: float,
 ) -> Bracket:
+    """Bracket the L2 distance to another region over the first two features, in half the time."""
     here = next(region for region in regions if _within(region, actions.policy.network(point.at)))
     elsewhere, halfway = Change(negate(here), ""), (time.monotonic() + deadline) / 2
     return nearest(
@@ -159,21 +190,27 @@ def _nearest_border(
 
 
 def boundary(
-    point: Point,
+    point: Neighbourhood,
     actions: Actions,
     regions: Mapping[str, Formula],
     *,
     radius: float,
     precision: float | None,
     deadline: float,
-) -> Record:
-    """Map the first two features. Bracket each action's share of the map, and, at the top level,
-    the L2 distance to the nearest border on it."""
+) -> JsonObject:
+    """Map the actions over the first two features.
+
+    An action's share of the map lies between the area of the cells that are proven to have it, and
+    that of the cells where it is not ruled out. The top-level bracket is of the L2 distance to the
+    nearest border on the map.
+    """
     axes, formulas = point.features[:2], [*regions.values()]
     box, items = _window(point, axes, radius), [feature.items[0] for feature in axes]
     finest = np.ones(len(point.at))
     sides = np.ptp(box[:, items], axis=0)
-    finest[items] = [precision * f.scale for f in axes] if precision else sides / CELLS * 1.001
+    finest[items] = (
+        [precision * f.scale for f in axes] if precision else sides / CELLS * _CELL_SLACK
+    )
     border = _nearest_border(
         replace(point, low=box[0], high=box[1]), actions, formulas, precision, deadline
     )
@@ -186,16 +223,18 @@ def boundary(
     for region, (name, formula) in enumerate(regions.items()):
         sure = np.array([cell.regions == (region,) for cell in cells])
         maybe = np.array([region in cell.regions for cell in cells])
-        witness = _witness(actions, formula, list(itertools.compress(cells, sure)))
+        witness, output = _witness(actions, formula, list(itertools.compress(cells, sure)))
         share = Bracket(
-            float(areas[sure].sum()), min(float(areas[maybe].sum()), 1), *witness, reason
+            float(areas[sure].sum()), min(float(areas[maybe].sum()), 1), witness, output, reason
         )
         shares.append({"name": name, **share.to_json()})
         if maybe.any():
             percent = Bracket(100 * share.lower, 100 * share.upper, reason=reason)
-            sentences.append(percent.said(f"{name} on {percent} percent of the map of {names}"))
+            sentences.append(
+                percent.finish_sentence(f"{name} on {percent} percent of the map of {names}")
+            )
     if border.witness or border.reason:
-        sentences.append(border.said(f"The nearest border is {border} from the input"))
+        sentences.append(border.finish_sentence(f"The nearest border is {border} from the input"))
     return {
         **border.to_json(),
         "axes": [

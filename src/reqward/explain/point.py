@@ -15,7 +15,9 @@ from reqward.expr.tree import Expr, read
 from reqward.query.query import Formula, Sum, Var, all_of, compare
 from reqward.task.task import Task
 
-LARGEST, MAX_INPUTS = 1e9, 2000
+LARGEST, SMALLEST = 1e9, 1e-12  # limits on the size of a setting
+MAX_INPUTS = 2000
+_MOST_LISTED = 12  # names in an error
 Reference = str | int  # an input's or group's name, an index, or a slice such as "0::3"
 Item = tuple[str, Expr | None]  # a number of the observation: its label, and how a task reads it
 _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?")
@@ -23,7 +25,7 @@ _SLICE = re.compile(r"(-?\d{1,9})?:(-?\d{1,9})?(?::([1-9]\d{0,8})?)?")
 
 @dataclass(frozen=True)
 class Feature:
-    """Inputs that each change freely. The largest change, over `scale`, is the feature's."""
+    """One input, or a group. Its change is max |x_i - at_i| / scale, over its `items` i."""
 
     name: str
     items: tuple[int, ...]
@@ -31,8 +33,8 @@ class Feature:
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
-    """Only `features` change, and every input stays from `low` to `high`."""
+class Neighbourhood:
+    """The input `at`, and how it may change: only in the `features`, and from `low` to `high`."""
 
     at: Array
     names: Sequence[str]
@@ -49,6 +51,7 @@ class Point:
 
 
 def inside(low: Array, high: Array) -> Formula:
+    """Return the formula low <= x <= high on the network's input."""
     return all_of(
         compare(Sum({Var(0, "x", item): 1.0}), relation, Sum({}, end))
         for relation, ends in ((">=", low), ("<=", high))
@@ -57,8 +60,11 @@ def inside(low: Array, high: Array) -> Formula:
 
 
 def input_names(count: int, task: Task | None, observed: Sequence[Item] = ()) -> list[str]:
-    """Name the inputs after the task's variables, or else after what its plant observes, or its
-    environment's `observed` items."""
+    """Return a name for each of the network's inputs. Older frames end in [t-1] and so on.
+
+    It is a variable's if one reads just that input. Otherwise it is what the plant observes, or the
+    label among the environment's `observed` items.
+    """
     if count > MAX_INPUTS:
         raise InputError(
             f"the network has {count:,} inputs; the limit for a question is {MAX_INPUTS:,}."
@@ -96,11 +102,11 @@ def read_point(
     fixed: Sequence[Reference],
     bounds: Mapping[Reference, Sequence[float]],
     scales: Mapping[Reference, float],
-) -> Point:
+) -> Neighbourhood:
     """Check a question's settings. Each input outside the groups is a feature of its own."""
     point, known = numbers(at, "--at"), {name: [item] for item, name in enumerate(names)}
     if len(point) != len(names):
-        listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
+        listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if names[_MOST_LISTED:] else "")
         raise InputError(
             f"--at has {len(point)} number(s), but the network has {len(names)} input(s).",
             f"Give one for each of {listed}.",
@@ -132,7 +138,7 @@ def read_point(
     if not free:
         raise InputError("every input is held fixed.", "Leave at least one free.")
     features = [Feature(name, tuple(inputs), scale.get(name, 1.0)) for name, inputs in free.items()]
-    return Point(point, names, features, low, high)
+    return Neighbourhood(point, names, features, low, high)
 
 
 def _items(text: str, known: Mapping[str, list[int]], count: int) -> list[int]:
@@ -149,6 +155,7 @@ def _items(text: str, known: Mapping[str, list[int]], count: int) -> list[int]:
 
 
 def numbers(values: object, option: str) -> Array:
+    """Return the value of an `option` as a flat array, or refuse it."""
     try:
         flat = np.asarray(values, float).ravel()
     except (TypeError, ValueError):
@@ -159,6 +166,6 @@ def numbers(values: object, option: str) -> Array:
 
 
 def positive(value: float, option: str) -> float:
-    if not 1e-12 <= value <= LARGEST:
-        raise InputError(f"{option} must be from 1e-12 to {LARGEST:g}.")
+    if not SMALLEST <= value <= LARGEST:
+        raise InputError(f"{option} must be from {SMALLEST:g} to {LARGEST:g}.")
     return float(value)

@@ -13,8 +13,12 @@ from reqward.policy.file import Policy
 from reqward.query.query import Query
 from reqward.verify.network.solve import TIMEOUT, Finding, solve
 
-Ask = Callable[[float], Query | Finding | Verdict]
-GROWTH = 4
+Ask = Callable[[float], Query | Finding | Verdict]  # from a value of the variable
+GROWTH = 4  # of the interval in each step, while its ends have the same verdict
+
+
+_TIME_PARTS = 3  # one query may take the time left over this
+_FINEST = 4  # a gap beside an unknown value is halved down to the precision over this
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Line:
         if isinstance(answer, Query):
             assert self._policy, "a query needs a policy"
             # Values near the breakpoint are the hardest, and must leave time for others.
-            return solve(answer, self._policy, now + (self._deadline - now) / 3)
+            return solve(answer, self._policy, now + (self._deadline - now) / _TIME_PARTS)
         return answer if isinstance(answer, Finding) else Finding(answer)
 
     def _decided(self) -> list[tuple[float, Verdict]]:
@@ -93,9 +97,10 @@ class Line:
             self.visit([end])
 
     def refine(self, precision: float) -> None:
-        """Halve the gaps between verdicts that differ, the widest first.
+        """Bisect the gaps between neighbours whose verdicts differ, the widest first.
 
-        An unknown between equal verdicts is left alone. Any other is closed in on from its sides.
+        An unknown value between equal verdicts is left alone. One between different verdicts is
+        approached from both sides.
         """
         while time.monotonic() < self._deadline:
             decided = self._decided()
@@ -108,7 +113,7 @@ class Line:
                 (b - a, (a + b) / 2)
                 for (a, first), (b, second) in itertools.pairwise(sorted(self.findings.items()))
                 if first.verdict != second.verdict
-                and b - a > precision / 4
+                and b - a > precision / _FINEST
                 and a < (a + b) / 2 < b
                 and not any(low <= a and b <= high for low, high in done)
             ]
@@ -117,6 +122,7 @@ class Line:
             self.visit([max(gaps)[1]])
 
     def _why(self, low: float, high: float) -> str:
+        """Return why the search has not narrowed this range further, or ""."""
         inside = (f for value, f in sorted(self.findings.items()) if low <= value <= high)
         unknown = next((found for found in inside if found.verdict == "unknown"), None)
         if unknown:

@@ -6,19 +6,23 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reqward.explain.actions import Actions
-from reqward.explain.bracket import Bracket, Record
-from reqward.explain.point import Point, inside
+from reqward.explain.bracket import Bracket
+from reqward.explain.point import Neighbourhood, inside
 from reqward.explain.scores import scores
+from reqward.files import JsonObject
 from reqward.policy.file import Policy
 from reqward.query.query import Query, Sum, Var, any_of, compare
 from reqward.verify.network.family import Family, parameter
 from reqward.verify.network.optimise import minimise
 from reqward.verify.network.solve import TIMEOUT, sharing
+
+_LEAST_CHANGE = 0.9  # of the precision: a smaller change is not searched for
 
 
 def largest_change(
@@ -41,14 +45,15 @@ def largest_change(
     policy, point = scores(policy), np.asarray(at, float)
     [before] = policy.network.with_head(point[None]).tolist()
     box = inside(np.asarray(low, float), np.asarray(high, float))
-    # The level is minus the change.
+    # Minimise t such that +-(y_i - before_i) <= t for some output i and sign. The least t is minus
+    # the largest change.
     moved = [
         compare(Sum({Var(0, "y", item): sign}, -sign * before[item]), "<=", parameter(policy))
         for item in (range(len(before)) if outputs is None else outputs)
         for sign in (1.0, -1.0)
     ]
     family = Family(Query(1, box, any_of(moved)), policy)
-    found = minimise(family, -math.inf, -0.9 * precision, precision, deadline)
+    found = minimise(family, -math.inf, -_LEAST_CHANGE * precision, precision, deadline)
     if not found.witness or found.upper > 0:
         return Bracket(
             0.0, -found.lower, point.tolist(), policy.run(point)[0].tolist(), found.reason
@@ -57,22 +62,15 @@ def largest_change(
 
 
 def sensitivity(
-    point: Point, actions: Actions, *, radius: float, precision: float, deadline: float
-) -> Record:
+    point: Neighbourhood, actions: Actions, *, radius: float, precision: float, deadline: float
+) -> JsonObject:
     """Let each feature alone change by up to `radius`. The top-level bracket is the largest."""
+    search = partial(
+        largest_change, actions.policy, point.at, precision=precision, outputs=actions.outputs
+    )
     found = [
-        (
-            f,
-            largest_change(
-                actions.policy,
-                point.at,
-                *point.box([f], radius),
-                precision=precision,
-                deadline=until,
-                outputs=actions.outputs,
-            ),
-        )
-        for f, until in sharing(point.features, deadline)
+        (feature, search(*point.box([feature], radius), deadline=until))
+        for feature, until in sharing(point.features, deadline)
     ]
     ranked = sorted(found, key=lambda pair: -pair[1].lower)
     return {
@@ -81,7 +79,7 @@ def sensitivity(
         "features": [{"name": f.name, "scale": f.scale, **b.to_json()} for f, b in found],
         "complete": not any(bracket.reason for _, bracket in found),
         "sentences": [
-            b.said(
+            b.finish_sentence(
                 f"A change of up to {radius * f.scale:.4g} in {f.name} "
                 f"can move {actions.subject} by {b}"
             )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reqward.errors import InputError, did_you_mean
-from reqward.explain.point import LARGEST
+from reqward.explain.point import LARGEST, SMALLEST
 from reqward.policy.file import Policy
 from reqward.query.drlp.claim import Claim, claims
 from reqward.query.drlp.syntax import Drlp
@@ -23,11 +23,12 @@ from reqward.verify.network.solve import TIMEOUT, Finding, sharing, solve
 
 METHODS = ("bmc", "fixed", "induction")
 SEARCHES = ("linear", "binary", "iterative")
-Values = Mapping[str, float]
+Values = Mapping[str, float]  # of variables, by name
+_FRACTION = 1 / math.pi  # any value that is no whole number
 
 
 @dataclass(frozen=True)
-class Variable:
+class SearchRange:
     """The range to search, under Reinfier's names. `precise` is the step or the precision."""
 
     lower_bound: float
@@ -36,10 +37,10 @@ class Variable:
     method: str | None = None
 
 
-def read_variable(name: str, given: Any) -> Variable:
-    """Read a mapping with the names of `Variable`, or its values in order."""
+def read_variable(name: str, given: Any) -> SearchRange:
+    """Read a mapping with the fields of `SearchRange`, or a sequence of them in order."""
     try:
-        found = Variable(**given) if isinstance(given, Mapping) else Variable(*given)
+        found = SearchRange(**given) if isinstance(given, Mapping) else SearchRange(*given)
         low, high, precise = float(found.lower_bound), float(found.upper_bound), found.precise
         precise = None if precise is None else float(precise)
     except (TypeError, ValueError):
@@ -51,25 +52,28 @@ def read_variable(name: str, given: Any) -> Variable:
         )
     high = LARGEST if high == math.inf and found.method == "iterative" else high
     if not -LARGEST <= low <= high <= LARGEST or not (
-        precise is None or 1e-12 <= precise < math.inf
+        precise is None or SMALLEST <= precise < math.inf
     ):
         raise InputError(
             f'"{name}" needs lower_bound <= upper_bound, '
             f"both within {LARGEST:g} of 0, and precise above 0."
         )
-    return Variable(low, high, precise, found.method)
+    return SearchRange(low, high, precise, found.method)
 
 
 class Template:
-    """`given` fixes some variables, and `variables` are searched. `method` and `depth` are the
-    verifier's."""
+    """A property whose `variables` are searched, while others are `given`.
+
+    `method` and `depth` are passed to the verifier. `origin` and `far` have the variables' lower
+    and upper bounds.
+    """
 
     def __init__(
         self,
         policy: Policy,
         drlp: Drlp,
-        variables: Mapping[str, Variable],
-        given: Mapping[str, Any],
+        variables: Mapping[str, SearchRange],
+        given: Mapping[str, object],
         method: str,
         depth: int | None,
     ) -> None:
@@ -85,23 +89,23 @@ class Template:
         check_request(claim, method, depth, drlp.file)
         self._one_depth = method != "fixed" and claim.ignores_depth
         self.depth = claim.first_depth if self._one_depth else depth_limit(claim, method, depth)
-        # Whether a violation is nothing more nor less than a solution of one of the `runs`.
-        self._plain = (
+        # Whether the violations are exactly the solutions of the queries from `runs`.
+        self._by_queries = (
             method == "fixed" or self._one_depth or (method == "bmc" and not claim.is_eventually)
         )
 
     @property
     def scope(self) -> str:
         """The words that say for how many steps a proof holds."""
-        if not self._plain or (self.depth == 1 and self._one_depth):
+        if not self._by_queries or (self.depth == 1 and self._one_depth):
             return ""
         return f" {'at' if self._method == 'fixed' else 'up to'} depth {self.depth}"
 
-    def _claims(self, values: Mapping[str, Any]) -> list[Claim]:
+    def _claims(self, values: Mapping[str, object]) -> list[Claim]:
         sizes = self.policy.inputs, shown_outputs(self.policy.network)
         return claims(self.drlp, *sizes, {**self._given, **values})
 
-    def runs(self, values: Mapping[str, Any]) -> list[Query]:
+    def runs(self, values: Mapping[str, object]) -> list[Query]:
         """Return the query at each depth that counts, the shallowest first."""
         fixed = self._method == "fixed"
         return [
@@ -111,6 +115,7 @@ class Template:
         ]
 
     def decide(self, values: Values, deadline: float) -> Finding:
+        """Verify the property with the variables at these values."""
         if (left := deadline - time.monotonic()) <= 0:
             return Finding("unknown", TIMEOUT)
         method, depth = ("fixed", self.depth) if self._one_depth else (self._method, self._depth)
@@ -120,13 +125,15 @@ class Template:
         return Finding(answer.verdict, answer.reason, answer.counterexample)
 
     def is_vacuous(self, values: Values, deadline: float) -> bool:
+        """Whether it is proven that no run of the full depth meets the precondition."""
         run = replace(self.runs(values)[-1], bad=TRUE)
         return solve(run, self.policy, deadline).verdict == "proven"
 
     def families(self, start: Values, ends: Values, norm: float = 1) -> list[Family] | None:
-        """Move the variables in `ends` there from `start`, by one parameter each.
+        """Return each depth's query, with a parameter t_i >= 0 for each variable in `ends`.
 
-        Return None unless the property's form shows that this can only add violations.
+        Variable i is then start_i + t_i or start_i - t_i, whichever leads towards its end. The
+        result is None unless the property's form shows that a larger t can only add violations.
         """
         moving = {
             name: parameter(self.policy, position) * math.copysign(1, end - start[name])
@@ -134,10 +141,11 @@ class Template:
             for position, (name, end) in enumerate(ends.items())
         }
         try:
-            # `[1] * a` repeats a list, which a fraction cannot do and an open variable must not.
-            self._claims({**start, **dict.fromkeys(ends, 1 / math.pi)})[0].query(self.depth)
+            # A variable that counts something, as in `[1] * a`, cannot be a parameter. A fraction
+            # in its place makes that fail.
+            self._claims({**start, **dict.fromkeys(ends, _FRACTION)})[0].query(self.depth)
             queries = self.runs({**start, **moving})
-            if len(ends) > 1:  # the level does not keep each of several within its own range
+            if len(ends) > 1:  # a bound on the norm does not keep each within its own range
                 pairs = zip(queries, self.runs({**start, **ends}), strict=True)
                 queries = [replace(a, pre=all_of([a.pre, b.pre])) for a, b in pairs]
             return [Family(q, self.policy, len(ends), norm) for q in queries if q.bad != FALSE]
@@ -152,8 +160,11 @@ class Template:
     def first_violation(
         self, start: Values, ends: Values, norm: float, precision: float, deadline: float
     ) -> Optimum | None:
-        """Minimise the distance from `start`, in one tree for each depth, if the form allows."""
-        if not self._plain or (families := self.families(start, ends, norm)) is None:
+        """Bracket the least distance from `start` to a violation, with one search for each depth.
+
+        Return None if the property's form does not allow that.
+        """
+        if not self._by_queries or (families := self.families(start, ends, norm)) is None:
             return None
         spans = [abs(end - start[name]) for name, end in ends.items()]
         best = Optimum(

@@ -1,5 +1,7 @@
-"""Counterfactuals, importance and sensitivity of a property, which may span many steps (Reinfier,
-Table 8). Its variables start at their lower bounds, and grow."""
+"""Counterfactuals, importance and sensitivity of a property (Reinfier, Table 8).
+
+The property may span many steps. Its variables start at their lower bounds, and grow.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +13,22 @@ from functools import cache
 from typing import NamedTuple
 
 from reqward.errors import InputError
-from reqward.explain.bracket import Bracket, Record
+from reqward.explain.bracket import Bracket
 from reqward.explain.distance import NORMS
 from reqward.explain.frontier import Steps, nearest_change
 from reqward.explain.template import Template, Values
+from reqward.files import JsonObject
 from reqward.query.property import shown_outputs
 from reqward.verify.network.output_range import least_output
 from reqward.verify.network.solve import Finding, sharing
+
+_TIME_PARTS = 8  # for each variable: one verdict may take the time left over so many
 
 
 class _Nearest(NamedTuple):
     distance: Bracket
     values: Values | None = None  # at which the verdict is the other one
-    monotone: bool = True  # whether the form shows what the lower end rests on
+    monotone: bool = True  # whether the property's form shows it, which the lower end assumes
 
 
 def _nearest(
@@ -43,7 +48,7 @@ def _nearest(
     @cache
     def decide(steps: Steps) -> Finding:
         now = time.monotonic()
-        return template.decide(moved(steps), now + (deadline - now) / (8 * len(names)))
+        return template.decide(moved(steps), now + (deadline - now) / (_TIME_PARTS * len(names)))
 
     if before.verdict == "unknown":
         return _Nearest(Bracket(0, math.inf, reason=f"at the lower bounds, {before.reason}"))
@@ -61,6 +66,7 @@ def _nearest(
 
 
 def _start(template: Template, deadline: float) -> tuple[Finding, str]:
+    """Return the verdict at the lower bounds, and the words for its change."""
     if not template.variables:
         raise InputError("no variable is given to change.", "Add --var NAME=LOW:HIGH.")
     now = time.monotonic()
@@ -71,14 +77,16 @@ def _start(template: Template, deadline: float) -> tuple[Finding, str]:
 
 def _sentence(subject: str, bracket: Bracket, change: str) -> str:
     if math.isfinite(bracket.upper) or bracket.reason:
-        return bracket.said(f"{subject} must grow by {bracket} before {change}")
+        return bracket.finish_sentence(f"{subject} must grow by {bracket} before {change}")
     return f"{subject} can grow to the upper bound and it never happens that {change}."
 
 
 _ASSUMED = "The lower end assumes that the verdict changes only once, which the form does not show."
 
 
-def counterfactual(template: Template, *, norm: float, precision: float, deadline: float) -> Record:
+def counterfactual(
+    template: Template, *, norm: float, precision: float, deadline: float
+) -> JsonObject:
     """Find the nearest values of the variables at which the verdict is the other one."""
     (before, change), names = _start(template, deadline), list(template.variables)
     found, values, monotone = _nearest(template, names, before, norm, precision, deadline)
@@ -94,11 +102,11 @@ def counterfactual(template: Template, *, norm: float, precision: float, deadlin
         "change": change,
         "monotone": monotone,
         "complete": not found.reason,
-        "sentences": sentences + [_ASSUMED] * (not monotone),
+        "sentences": sentences if monotone else [*sentences, _ASSUMED],
     }
 
 
-def importance(template: Template, *, precision: float, deadline: float) -> Record:
+def importance(template: Template, *, precision: float, deadline: float) -> JsonObject:
     """Find how far each variable alone must grow before the verdict changes."""
     before, change = _start(template, deadline)
     found = {
@@ -116,13 +124,18 @@ def importance(template: Template, *, precision: float, deadline: float) -> Reco
         "monotone": monotone,
         "complete": not any(answer.distance.reason for answer in found.values()),
         "sentences": [_sentence(name, found[name].distance, change) for name in ranked]
-        + [_ASSUMED] * (not monotone),
+        + ([] if monotone else [_ASSUMED]),
     }
 
 
-def sensitivity(template: Template, *, output: int, precision: float, deadline: float) -> Record:
-    """Bracket the spread of one output over the runs that meet @Pre, with each variable in turn
-    at its upper bound. The witness is a run with a low output, and one with a high."""
+def sensitivity(
+    template: Template, *, output: int, precision: float, deadline: float
+) -> JsonObject:
+    """Bracket max y - min y of one output, over the runs that meet @Pre.
+
+    Each variable in turn is at its upper bound. The witness is a run with a low output, and one
+    with a high.
+    """
     if not 0 <= output < (count := shown_outputs(template.policy.network)):
         raise InputError(f"--output must be from 0 to {count - 1}.")
     cases = {f"{n} = {end:g}": template.origin | {n: end} for n, end in template.far.items()}
@@ -148,7 +161,9 @@ def sensitivity(template: Template, *, output: int, precision: float, deadline: 
         where = f"With {name}" if cases else "Over all runs"
         limits = f": its least is {lowest}, its most {highest}" if spread.witness else ""
         sentences.append(
-            spread.said(f"{where}, the output varies by {spread}{template.scope}{limits}")
+            spread.finish_sentence(
+                f"{where}, the output varies by {spread}{template.scope}{limits}"
+            )
         )
     largest = max(spreads, key=lambda spread: spread.lower)
     return {

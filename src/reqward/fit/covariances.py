@@ -5,27 +5,32 @@ from __future__ import annotations
 import numpy as np
 
 from reqward.expr.numeric import Array
-from reqward.fit.steps import Steps
+from reqward.fit.steps import LogSteps
 from reqward.fit.whitening import Covariances, Whitener
 
 _LEAST_PROCESS_NOISE = 1e-4  # of a residual's variance; it limits how long the filter remembers
-_SHRINK, _MOST_SHRINKS = 0.5, 6  # of a standard deviation
-_LIKELIHOOD_STEPS = 2000
+_SHRINK, _MOST_SHRINKS = 0.5, 6  # the factor on a standard deviation, and how often it is applied
+_LIKELIHOOD_STEPS = 2000  # about the most on which the likelihood is evaluated
 
 
-def by_moments(residuals: Array, by_state: Array, steps: Steps, floor: Array) -> Covariances:
-    """Match the residuals' covariances at lags 0 and 1. `floor` is each state's rounding.
+def by_moments(
+    residuals: Array, state_jacobian: Array, steps: LogSteps, rounding: Array
+) -> Covariances:
+    """Return Q and R by the method of moments, from the residuals' covariances at lags 0 and 1.
 
-    R solves r[k+1, i] r[k, j] = -A[k+1, i, j] R[j] by least squares, and Q is what remains. No R[j]
-    may exceed what the variance of any residual has room for.
+    R solves r[k+1, i] r[k, j] = -A[k+1, i, j] R[j] by weighted least squares. It is clipped so that
+    no R[j] alone explains more than any residual's variance. Q = cov(r) - mean(A R A') - R is what
+    remains, with its eigenvalues raised to make it positive definite.
+
+    `residuals` is (step, state), A is (step, state, state), and `rounding` is (state).
     """
     count, size = residuals.shape
-    covariance = residuals.T @ residuals / count + np.diag(floor**2)
+    covariance = residuals.T @ residuals / count + np.diag(rounding**2)
     variances = np.diag(covariance)[:, None]
-    weighted = by_state[1:] * steps.linked[:, None, None] / variances
+    weighted = state_jacobian[1:] * steps.linked[:, None, None] / variances
     product = (np.einsum("kij,ki->kj", weighted, residuals[1:]) * residuals[:-1]).sum(axis=0)
-    weight = np.einsum("kij,kij->j", weighted, by_state[1:])
-    gains = np.einsum("kij,klj->ilj", by_state, by_state) / count
+    weight = np.einsum("kij,kij->j", weighted, state_jacobian[1:])
+    gains = np.einsum("kij,klj->ilj", state_jacobian, state_jacobian) / count
     most = 1 / ((np.einsum("iij->ij", gains) + np.eye(size)) / variances).max(axis=0)
     sensor = np.clip(-product / np.where(weight, weight, np.inf), 0, most)
 
@@ -36,23 +41,30 @@ def by_moments(residuals: Array, by_state: Array, steps: Steps, floor: Array) ->
 
 
 def by_likelihood(
-    start: Covariances, residuals: Array, by_state: Array, steps: Steps, floor: Array
+    start: Covariances, residuals: Array, state_jacobian: Array, steps: LogSteps, rounding: Array
 ) -> Covariances:
-    """Shrink each state's part of Q for as long as that makes the residuals likelier.
+    """Shrink Q, as a whole and then state by state, while the deviance falls by more than 1.
 
-    Beside much sensor noise, the moments give Q as the small difference of two large numbers. One
+    With much sensor noise, the moments give Q as the small difference of two large numbers. A Q
     that is too large leaves correlated innovations, which would look like a wrong model.
     """
     chosen = steps.sample(_LIKELIHOOD_STEPS)
-    residuals, by_state, linked = residuals[chosen], by_state[chosen], steps.take(chosen).linked
-    best, least = start, Whitener(start, by_state, linked).deviance(residuals)
+    residuals, state_jacobian, linked = (
+        residuals[chosen],
+        state_jacobian[chosen],
+        steps.take(chosen).linked,
+    )
+    best, least = start, Whitener(start, state_jacobian, linked).deviance(residuals)
     size = len(start.sensor)
     for shrunk in (np.ones(size, bool), *np.eye(size, dtype=bool)):
         factors = np.where(shrunk, _SHRINK, 1.0)
         for _ in range(_MOST_SHRINKS):
-            kept = np.diag((1 - factors**2) * floor**2)
+            kept = np.diag((1 - factors**2) * rounding**2)
             trial = best._replace(process=best.process * np.outer(factors, factors) + kept)
-            if not (deviance := Whitener(trial, by_state, linked).deviance(residuals)) < least - 1:
+            if (
+                not (deviance := Whitener(trial, state_jacobian, linked).deviance(residuals))
+                < least - 1
+            ):
                 break
             best, least = trial, deviance
     return best

@@ -15,30 +15,35 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.fit.covariances import by_likelihood, by_moments
-from reqward.fit.predictor import Linearised, Predictor
-from reqward.fit.steps import Steps
+from reqward.fit.predictor import Jacobians, Predictor
+from reqward.fit.steps import LogSteps
 from reqward.fit.whitening import Whitener
 from reqward.plant.model import DIVERGED, Plant
 
-_MOST_ITERATIONS, _MOST_HALVINGS = 40, 12
-_SETTLED = 0.5  # standard errors: a step so small is the last
-_NEAR = 3.0  # and after one so small, the residuals are mostly noise
-_RANK = 1e-8  # of the largest singular value, below which a direction has no effect
-_PRIOR = 3.0  # sizes: a pull so weak to the start only holds what the logs do not
-_RECALIBRATED = 0.1  # sizes by which a constant moves before an ode's steps are chosen again
+_MOST_ITERATIONS, _MOST_HALVINGS = 40, 12  # of Gauss-Newton, and of its line search
+# The lengths of Gauss-Newton steps, in standard errors.
+_SETTLED = 0.5  # a shorter step is the last
+_NEAR = 3.0  # after a shorter step, the residuals are mostly noise
+_RANK = 1e-8  # of the largest singular value; a direction with less has no effect
+# The deviation of a weak Gaussian prior around the start, in each constant's `sizes`. It matters
+# only for what the logs do not determine.
+_PRIOR = 3.0
+_RECALIBRATED = 0.1  # the relative move of a constant after which an ode's substeps are chosen anew
 _FLOAT32 = float(np.finfo(np.float32).eps)
 
 
 @dataclass(frozen=True)
-class Solution:
-    steps: Steps
-    constants: Array
-    states: Array  # (step, state): the filter's, before each step
-    linear: Linearised  # at those
+class Estimation:
+    """The estimated constants, with the filter and the linearisation that go with them."""
+
+    steps: LogSteps
+    constants: Array  # (constant)
+    states: Array  # (step, state): the filter's estimates, before each step
+    linear: Jacobians  # at those
     whitener: Whitener
     residuals: Array  # (step, state)
-    floor: Array  # each state's rounding
-    settled: bool
+    rounding: Array  # (state): the size of float32's rounding
+    settled: bool  # whether the iteration converged
 
     @property
     def innovations(self) -> Array:
@@ -47,22 +52,22 @@ class Solution:
     @property
     def error(self) -> float:
         """The geometric mean over the states of the innovations' root mean square."""
-        variances = (self.innovations**2).mean(axis=0) + self.floor**2
+        variances = (self.innovations**2).mean(axis=0) + self.rounding**2
         return float(np.exp(np.log(variances).mean() / 2))
 
 
-class Directions(NamedTuple):
-    """J = U diag(`gains`) `seen`, without the directions that have no effect."""
+class TruncatedSvd(NamedTuple):
+    """J = left diag(singular) right, without the directions that have no effect."""
 
-    basis: Array  # U, as (residual, direction)
-    gains: Array
-    seen: Array  # (direction, constant)
+    left: Array  # (residual, direction)
+    singular: Array  # (direction)
+    right: Array  # (direction, constant)
 
 
-def directions(jacobian: Array) -> Directions:
-    basis, gains, seen = np.linalg.svd(jacobian, full_matrices=False)
-    rank = np.count_nonzero(gains > _RANK * gains.max(initial=0))
-    return Directions(basis[:, :rank], gains[:rank], seen[:rank])
+def truncated_svd(jacobian: Array) -> TruncatedSvd:
+    left, singular, right = np.linalg.svd(jacobian, full_matrices=False)
+    rank = np.count_nonzero(singular > _RANK * singular.max(initial=0))
+    return TruncatedSvd(left[:, :rank], singular[:rank], right[:rank])
 
 
 def sizes(plant: Plant) -> Array:
@@ -70,12 +75,18 @@ def sizes(plant: Plant) -> Array:
     return np.array([max(map(abs, ends)) or 1.0 for ends in plant.uncertain.values()])
 
 
-def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = None) -> Solution:
-    """Return the best constants near `start`, and within `bounds` (constant, low or high)."""
+def solve(
+    model: Predictor, steps: LogSteps, start: Array, bounds: Array | None = None
+) -> Estimation:
+    """Return the best constants near `start`, and within `bounds` (constant, low or high).
+
+    Each iteration linearises the plant at the filter's states, estimates the noise, takes one
+    Gauss-Newton step, and updates the filter's states.
+    """
     size, scale = model.size, sizes(model.plant)
     bounds = np.outer(scale, [-np.inf, np.inf]) if bounds is None else bounds
     constants = calibrated = np.clip(start, *bounds.T)
-    floor = _FLOAT32 * (model.units + np.abs(steps.after[:, :size]).mean(axis=0))
+    rounding = _FLOAT32 * (model.units + np.abs(steps.after[:, :size]).mean(axis=0))
     states, iteration, length, near, settled = steps.before, 0, np.inf, False, False
     model.calibrate(states, steps.actions, constants)
     while True:
@@ -87,14 +98,14 @@ def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = N
             states = np.where(defined.all(axis=1, keepdims=True), states, steps.before)
             linear = model.linearise(states, steps.actions, constants)
         errors = (steps.before - states)[:, :size]
-        targets = steps.after[:, :size] - np.einsum("kij,kj->ki", linear.by_state, errors)
+        targets = steps.after[:, :size] - np.einsum("kij,kj->ki", linear.state_jacobian, errors)
         residuals = targets - linear.value
         if not near:
-            noise = by_moments(residuals, linear.by_state, steps, floor)
+            noise = by_moments(residuals, linear.state_jacobian, steps, rounding)
             if near := length < _NEAR:  # from here on the noise stays, so that the steps converge
-                noise = by_likelihood(noise, residuals, linear.by_state, steps, floor)
-        whitener = Whitener(noise, linear.by_state, steps.linked)
-        found = Solution(steps, constants, states, linear, whitener, residuals, floor, settled)
+                noise = by_likelihood(noise, residuals, linear.state_jacobian, steps, rounding)
+        whitener = Whitener(noise, linear.state_jacobian, steps.linked)
+        found = Estimation(steps, constants, states, linear, whitener, residuals, rounding, settled)
         if settled or iteration == _MOST_ITERATIONS:
             return found
         if iteration:  # the first only runs the filter
@@ -109,28 +120,34 @@ def solve(model: Predictor, steps: Steps, start: Array, bounds: Array | None = N
 
 
 def _descend(
-    model: Predictor, now: Solution, targets: Array, start: Array, bounds: Array
+    model: Predictor, now: Estimation, targets: Array, start: Array, bounds: Array
 ) -> tuple[Array, Array, float]:
-    """Take one Gauss-Newton step, halved until it lowers the cost. Return the constants, their
-    innovations, and the step's length in standard errors."""
+    """Take one Gauss-Newton step on |L^-1 r|^2 + |(constants - start) / (size _PRIOR)|^2.
+
+    Constants that press against a bound are held there (an active set), and the step is halved
+    until it lowers the cost. Return the constants, their whitened residuals, and the step's length
+    in standard errors.
+    """
     scale, white = sizes(model.plant), now.whitener.whiten(now.residuals)
-    jacobian = now.whitener.whiten(now.linear.by_constant * scale).reshape(white.size, len(scale))
+    jacobian = now.whitener.whiten(now.linear.constant_jacobian * scale).reshape(
+        white.size, len(scale)
+    )
 
     def cost(constants: Array, innovations: Array) -> float:
         return float((innovations**2).sum() + (((constants - start) / scale / _PRIOR) ** 2).sum())
 
     free = np.ones(len(scale), bool)
     while True:  # until no constant at a bound is pushed beyond it
-        basis, gains, seen = directions(jacobian[:, free])
-        pull = seen @ ((start - now.constants) / scale)[free] / _PRIOR**2
-        along = (gains * (white.ravel() @ basis) + pull) / (gains**2 + 1 / _PRIOR**2)
+        left, singular, right = truncated_svd(jacobian[:, free])
+        pull = right @ ((start - now.constants) / scale)[free] / _PRIOR**2
+        along = (singular * (white.ravel() @ left) + pull) / (singular**2 + 1 / _PRIOR**2)
         step = np.zeros(len(scale))
-        step[free] = along @ seen * scale[free]
+        step[free] = along @ right * scale[free]
         stuck = np.where(step < 0, now.constants <= bounds[:, 0], now.constants >= bounds[:, 1])
         if not (stuck & free).any():
             break
         free &= ~stuck
-    length, before = float(np.linalg.norm(gains * along)), cost(now.constants, white)
+    length, before = float(np.linalg.norm(singular * along)), cost(now.constants, white)
     for share in 0.5 ** np.arange(_MOST_HALVINGS):
         constants = np.clip(now.constants + share * step, *bounds.T)
         predicted = model.predict(now.states, now.steps.actions, constants)
@@ -141,7 +158,9 @@ def _descend(
     return now.constants, white, 0.0
 
 
-def _undefined(model: Predictor, steps: Steps, linear: Linearised, constants: Array) -> InputError:
+def _undefined(
+    model: Predictor, steps: LogSteps, linear: Jacobians, constants: Array
+) -> InputError:
     step, state = np.argwhere(~(np.abs(linear.value) < DIVERGED / 2))[0]
     named = zip(model.plant.uncertain, constants, strict=True)
     return InputError(

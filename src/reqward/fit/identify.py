@@ -10,42 +10,46 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.fit.confidence import CONFIDENCE, Uncertainty, uncertainty
-from reqward.fit.estimate import Solution, solve
+from reqward.fit.estimate import Estimation, solve
 from reqward.fit.jumps import solve_clear_of_jumps
 from reqward.fit.noise import MARGIN, Misfit, covering, misfit
 from reqward.fit.predictor import Predictor
 from reqward.fit.result import Constant, Fit, HeldOut, Mismatch, Noise
 from reqward.fit.rewrite import outward
-from reqward.fit.steps import Mask, Rows, Steps
+from reqward.fit.steps import LogRows, LogSteps
 from reqward.fit.structure import patterns
 from reqward.fit.timing import LED_TO_ROW, best_lag
+from reqward.logs.chunk import Mask
 from reqward.plant.model import Plant
 from reqward.task.task import Task
 
-_LEAST_COVERED = 0.99  # of the held-out steps
-_PRECISE = 0.1  # of its value: a constant known so well is determined, whatever its range was
-_MOSTLY = 0.5  # of a residual's variance
-_OUTLIER = 10.0  # times the root mean square
-_WORSE = 1.2  # times the error of the best constants, from which a fit is not as good
+# Heuristic thresholds for the verdict and the notes.
+_LEAST_COVERED = 0.99  # of the held-out steps, by the noise that the other steps need
+_PRECISE = 0.1  # a constant known to this share of its value is determined, whatever its range was
+_MOSTLY = 0.5  # of a residual's variance, from which sensor noise gets a note
+_OUTLIER = 10.0  # times the root mean square, from which the largest residual gets a note
+_WORSE = 1.2  # the most by which keeping constants within their ranges may multiply the error
 
 
 class Identified(NamedTuple):
+    """A fit, with what its plot needs."""
+
     fit: Fit
     residuals: Array  # (step, state)
-    held_out: Mask  # whether each step was
-    allowed: Array  # the size of each state's residual that the new task allows, on average
+    held_out: Mask  # (step): whether it was kept from the fit
+    allowed: Array  # (state): the size of residual that the new task allows, on average
 
 
-def identify(task: Task, rows: Rows) -> Identified:
+def identify(task: Task, rows: LogRows) -> Identified:
     model = Predictor(task)
     plant, trial = model.plant, best_lag(model, rows)
     steps = rows.steps(trial.steps.lag)
     best = solve_clear_of_jumps(model, steps.take(~steps.held_out()), trial.constants)
-    doubt = uncertainty(model, best)
-    mismatches = tuple(_mismatches(model, best, doubt))
+    intervals = uncertainty(model, best)
+    mismatches = tuple(_mismatches(model, best, intervals))
     distrust = "the structure is wrong" if mismatches else ""
     distrust = distrust or ("" if best.settled else "the estimate did not settle")
-    constants = dict(_constants(plant, best, doubt, distrust))
+    constants = dict(_constants(plant, best, intervals, distrust))
 
     # The noise is that of the task as it is written: with its own delay, and within its ranges.
     steps = steps if steps.lag == LED_TO_ROW else rows.steps(plant.delay)
@@ -83,14 +87,16 @@ def identify(task: Task, rows: Rows) -> Identified:
     return Identified(fit, left.residuals, held, allowed)
 
 
-def _mismatches(model: Predictor, best: Solution, doubt: Uncertainty) -> Iterator[Mismatch]:
+def _mismatches(model: Predictor, best: Estimation, intervals: Uncertainty) -> Iterator[Mismatch]:
+    """Yield a wrong delay, and each equation whose innovations have a pattern."""
     if (lag := best.steps.lag) not in (LED_TO_ROW, delay := model.plant.delay):
         message = (
             f"The logs show a delay of {lag} step(s), and the plant has {delay}. If each row has "
             f'the action that was sent in its state, write "delay: {lag}" and fit again.'
         )
         yield Mismatch("delay", (), message)
-    for rank, (state, cause, _, share, _) in enumerate(patterns(model, best, doubt)):
+    for rank, pattern in enumerate(patterns(model, best, intervals)):
+        state, cause, share = pattern.state, pattern.cause, pattern.share
         advice = (
             "It may follow from the above."
             if rank
@@ -104,13 +110,17 @@ def _mismatches(model: Predictor, best: Solution, doubt: Uncertainty) -> Iterato
 
 
 def _constants(
-    plant: Plant, best: Solution, doubt: Uncertainty, distrust: str
+    plant: Plant, best: Estimation, intervals: Uncertainty, distrust: str
 ) -> Iterator[tuple[str, Constant]]:
-    """One is determined if its interval is precise, or beats or refutes its range."""
+    """Yield each constant's result. Given a reason to `distrust` the fit, none is determined.
+
+    Otherwise one is determined if its interval is precise, narrower than its declared range, or
+    outside that.
+    """
     for place, (name, (low, high)) in enumerate(plant.uncertain.items()):
-        value, radius = float(best.constants[place]), float(doubt.radius[place])
+        value, radius = float(best.constants[place]), float(intervals.radius[place])
         tied = tuple(
-            x for x, is_tied in zip(plant.uncertain, doubt.tied[place], strict=True) if is_tied
+            x for x, is_tied in zip(plant.uncertain, intervals.tied[place], strict=True) if is_tied
         )
         known = math.isfinite(radius)
         refuted = value + radius < low or value - radius > high
@@ -122,16 +132,20 @@ def _constants(
             reason = f"it has {'too little' if known else 'no'} effect on the logged steps"
         interval = outward(value, radius) if known and not distrust else None
         ends = interval if interval and not reason else (low, high)
-        yield (
-            name,
-            Constant(
-                value if known else None, interval, (low, high), ends, not reason, reason, tied
-            ),
+        constant = Constant(
+            estimate=value if known else None,
+            interval=interval,
+            before=(low, high),
+            range=ends,
+            determined=not reason,
+            reason=reason,
+            tied_to=tied,
         )
+        yield name, constant
 
 
 def _noise(
-    model: Predictor, steps: Steps, left: Misfit, sizes: Array
+    model: Predictor, steps: LogSteps, left: Misfit, sizes: Array
 ) -> Iterator[tuple[str, Noise]]:
     for place, (state, residuals) in enumerate(zip(model.names, left.residuals.T, strict=True)):
         worst, rms = np.abs(residuals).argmax(), math.sqrt((residuals**2).mean())
@@ -140,7 +154,7 @@ def _noise(
         yield state, Noise(model.plant.noise[place], ends, rms, largest, *where)
 
 
-def _notes(model: Predictor, best: Solution, noise: dict[str, Noise]) -> Iterator[str]:
+def _notes(model: Predictor, best: Estimation, noise: dict[str, Noise]) -> Iterator[str]:
     rows = best.steps.rows
     if best.steps.lag == LED_TO_ROW:
         yield (
@@ -158,7 +172,7 @@ def _notes(model: Predictor, best: Solution, noise: dict[str, Noise]) -> Iterato
                 f"{left.log}. If that is a glitch or a new episode, empty its cell."
             )
         variance = best.whitener.noise.sensor[place]
-        sensed = variance * (1 + (best.linear.by_state[:, place, place] ** 2).mean())
+        sensed = variance * (1 + (best.linear.state_jacobian[:, place, place] ** 2).mean())
         if variance > model.sensor_noise[place] ** 2 and sensed > _MOSTLY * left.rms**2:
             yield (
                 f'The readings of "{state}" seem noisy, with a standard deviation of '

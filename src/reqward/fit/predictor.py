@@ -19,17 +19,20 @@ from reqward.plant.model import ODE_STEPS
 from reqward.task.task import Task
 
 _BATCH = 4096  # steps, whose registers then stay in the cache
-_CALIBRATION_STEPS = 64
-_FINE, _STABLE = 1e-7, 1e-2  # errors of an ode's step, as shares of its change
+_CALIBRATION_STEPS = 64  # about the most on which an ode's substeps are chosen
+# an ode's error, as a share of its change, if accurate and if just stable
+_FINE, _STABLE = 1e-7, 1e-2
 
 
-class Linearised(NamedTuple):
-    """f and its Jacobians at each step. Each is (step, state, ...), over the states that move."""
+class Jacobians(NamedTuple):
+    """f and its Jacobians at each step, over the states that have equations."""
 
-    value: Array
-    by_state: Array
-    by_constant: Array
-    by_disturbance: Array  # one that lasts for the whole step
+    value: Array  # (step, state)
+    state_jacobian: Array  # (step, state, state)
+    constant_jacobian: Array  # (step, state, constant)
+    disturbance_jacobian: (
+        Array  # (step, state, disturbance), for one that is constant over the step
+    )
 
 
 class Predictor:
@@ -52,8 +55,11 @@ class Predictor:
         self._state_units, self._substeps = np.array(task.state_units()), ODE_STEPS
 
     def calibrate(self, states: Array, actions: Array, constants: Array) -> None:
-        """Choose the Runge-Kutta steps for these constants. Across a jump no number of them is
-        exact, so take no more than a simulation does, unless stability needs them."""
+        """Choose the number of Runge-Kutta substeps for these constants.
+
+        Across a discontinuity no number is accurate, so it takes no more than a simulation does,
+        unless stability needs them.
+        """
         some = slice(None, None, -(-len(states) // _CALIBRATION_STEPS))
         starts, given = self._scenarios(states[some], actions[some], constants)
         scenarios = Scenarios(starts, given)
@@ -64,50 +70,62 @@ class Predictor:
         self._substeps = min(fine, max(ODE_STEPS, 2 * stable))
 
     def predict(
-        self, states: Array, actions: Array, constants: Array, gusts: Array | None = None
+        self, states: Array, actions: Array, constants: Array, offsets: Array | None = None
     ) -> Array:
-        """`gusts` are each step's disturbances, less their middle."""
+        """Return the next states. `offsets` (step, disturbance) are from the ranges' middles."""
         value = np.empty((len(states), self.size))
-        for part, batch in self._batches(states, actions, constants, gusts):
+        for part, batch in self._batches(states, actions, constants, offsets):
             value[part] = batch.history[1].T
         return value + self.drift
 
-    def linearise(self, states: Array, actions: Array, constants: Array) -> Linearised:
-        """One pass back for each state gives its row of every step's Jacobians. A derivative that
-        does not exist counts as 0."""
-        count, gusts, pieces = len(states), len(self.plant.disturbances), self._loop.pieces
-        value, by_gust = np.empty((count, self.size)), np.empty((count, self.size, gusts))
-        by_start = np.empty((count, self.size, self._loop.origins))
+    def linearise(self, states: Array, actions: Array, constants: Array) -> Jacobians:
+        """Return f and its Jacobians, by one reverse-mode pass for each state.
+
+        A derivative that does not exist counts as 0.
+        """
+        count, kinds, pieces = len(states), len(self.plant.disturbances), self._loop.pieces
+        value, disturbance_jacobian = (
+            np.empty((count, self.size)),
+            np.empty((count, self.size, kinds)),
+        )
+        origin_jacobian = np.empty((count, self.size, self._loop.origins))
         for part, batch in self._batches(states, actions, constants, None):
             value[part] = batch.history[1].T
             for state in range(self.size):
                 batch.seeds[1] = np.eye(self.size)[state, :, None]
                 _, found = batch.gradient()
-                by_start[part, state] = found.starts.T
-                by_piece = found.disturbances[0, self._loop.gusts]
-                by_gust[part, state] = by_piece.reshape(gusts, pieces, found.size).sum(axis=1).T
-        for jacobian in (by_start, by_gust):
+                origin_jacobian[part, state] = found.starts.T
+                per_piece = found.disturbances[0, self._loop.gusts]
+                disturbance_jacobian[part, state] = (
+                    per_piece.reshape(kinds, pieces, found.size).sum(axis=1).T
+                )
+        for jacobian in (origin_jacobian, disturbance_jacobian):
             jacobian[~np.isfinite(jacobian)] = 0.0
-        by_constant = by_start[..., len(self.plant.state) :]
-        return Linearised(value + self.drift, by_start[..., : self.size], by_constant, by_gust)
+        constant_jacobian = origin_jacobian[..., len(self.plant.state) :]
+        return Jacobians(
+            value + self.drift,
+            origin_jacobian[..., : self.size],
+            constant_jacobian,
+            disturbance_jacobian,
+        )
 
     def _scenarios(
-        self, states: Array, actions: Array, constants: Array, gusts: Array | None = None
+        self, states: Array, actions: Array, constants: Array, offsets: Array | None = None
     ) -> Scenarios:
         ones = np.ones(len(states))
-        held = np.outer(self.disturbances.centre, ones) + (0.0 if gusts is None else gusts.T)
+        held = np.outer(self.disturbances.centre, ones) + (0.0 if offsets is None else offsets.T)
         given = np.vstack([np.repeat(held, self._loop.pieces, axis=0), actions.T])
         return Scenarios(np.vstack([states.T, np.outer(constants, ones)]), given[None])
 
     def _batches(
-        self, states: Array, actions: Array, constants: Array, gusts: Array | None
+        self, states: Array, actions: Array, constants: Array, offsets: Array | None
     ) -> Iterator[tuple[slice, Episodes]]:
         """Yield each part of the steps, once it has been run. The last overlaps the one before."""
         count = min(len(states), _BATCH)
         batch = Episodes(self._loop, None, count, 1, Integration(self._substeps), gradient=True)
         for first in (*range(0, len(states) - count, count), len(states) - count):
             part = slice(first, first + count)
-            blowing = None if gusts is None else gusts[part]
-            batch.load(self._scenarios(states[part], actions[part], constants, blowing))
+            own_offsets = None if offsets is None else offsets[part]
+            batch.load(self._scenarios(states[part], actions[part], constants, own_offsets))
             batch.run()
             yield part, batch

@@ -12,19 +12,19 @@ from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.numeric import Array
 from reqward.expr.program import needed
 from reqward.expr.tree import name
-from reqward.fit.steps import Indices, Mask, Rows, sensor_noise
-from reqward.logs.chunk import ROBOT_CLOCK
+from reqward.fit.steps import LogRows, sensor_noise
+from reqward.logs.chunk import ROBOT_CLOCK, Indices, Mask
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.table import find_column, open_table
 from reqward.plant.model import DIVERGED, Plant
 from reqward.tables import is_own_log
 from reqward.task.task import Task
 
-_TICK = 1e-9  # seconds, in which the clock counts
-_JITTER = 0.3  # of a period: an interval so near to it is one step
-_DRIFT = 0.02  # of a period: how far the mean step may be from it
-_MOST_UNEVEN = 0.1  # of the intervals may be no whole number of periods
-_CHOICE_ROUNDING = 1e-3  # of a choice
+_TICK = 1e-9  # the seconds in one unit of the clock
+_JITTER = 0.3  # the share of a period by which an interval may differ, and still be one step
+_DRIFT = 0.02  # the share of the task's period by which the mean step may differ
+_MOST_UNEVEN = 0.1  # the share of the intervals that may be no whole number of steps
+_CHOICE_ROUNDING = 1e-3  # the relative error with which a logged choice is still recognised
 
 
 class _Signals(NamedTuple):
@@ -34,7 +34,7 @@ class _Signals(NamedTuple):
     lines: Indices
 
 
-def read_rows(task: Task, logs: Sequence[str | Path]) -> Rows:
+def read_rows(task: Task, logs: Sequence[str | Path]) -> LogRows:
     """Return the rows of all logs, less the middle of the declared sensor noise. A reference is
     read only if the equations use it."""
     plant = task.plant
@@ -57,22 +57,18 @@ def read_rows(task: Task, logs: Sequence[str | Path]) -> Rows:
         states -= sensor_noise(plant).centre
         parts.append((states, actions, follows, np.full(len(follows), position), signals.lines))
     states, actions, follows, origins, lines = map(np.concatenate, zip(*parts, strict=True))
-    return Rows(states, actions, follows, [str(log) for log in logs], origins, lines)
+    return LogRows(states, actions, follows, [str(log) for log in logs], origins, lines)
 
 
 def _read_signals(task: Task, log: str | Path, wanted: Mapping[str, Sequence[str]]) -> _Signals:
-    """Read each wanted signal from the first of its labels that the log has. Nothing else in this
-    package opens a log."""
-    names = {x.casefold() for labels in (*wanted.values(), CLOCK_NAMES) for x in labels} | {
-        ROBOT_CLOCK
-    }
+    """Read each wanted signal from the first of its labels that the log has."""
+    names = {x.casefold() for labels in (*wanted.values(), CLOCK_NAMES) for x in labels}
+    names.add(ROBOT_CLOCK)
     with open_table(log, names) as table:
         with located(log, table.header_line):
             found = [_column(table.header, signal, wanted) for signal in wanted]
-        column, unit = find_clock(table.header, [*wanted, *task.variables], table.units) or (
-            None,
-            1.0,
-        )
+        clock = find_clock(table.header, [*wanted, *task.variables], table.units)
+        column, unit = clock or (None, 1.0)
         if is_own_log(table.header, task.variables):  # whose rows are the runtime's steps
             column = None
         chunks = table.chunks([place for _, place in found], column, None)
@@ -89,8 +85,12 @@ def _read_signals(task: Task, log: str | Path, wanted: Mapping[str, Sequence[str
 
 
 def _by_step(values: Array, ticks: Indices) -> Array:
-    """Of signals with times of their own, each sample of the first state begins a step. The step
-    has what has arrived half an interval later, and so the action that answers it."""
+    """Return one row for each step, from signals that have times of their own.
+
+    `ticks` are the rows with a sample of the first state, each of which begins a step. The step
+    takes what has arrived half an interval later, so that it has the action that answers that
+    state.
+    """
     times = values[ticks, -1]
     middles = times + np.median(np.diff(times, prepend=times[:1])) / 2
     rows = np.searchsorted(values[:, -1], middles, "right") - 1
@@ -99,7 +99,10 @@ def _by_step(values: Array, ticks: Indices) -> Array:
 
 
 def _labels(task: Task, signal: str) -> list[str]:
-    """Return its own name and those of the variables that are just it, after their `column`s."""
+    """Return the headings under which a state or an action may be logged, the preferred first.
+
+    Those are its name and the names of variables that equal it, after their `column`s.
+    """
     assert task.plant
     same = name(signal), task.plant.definitions[signal]
     labels = [signal, *(label for label, tree in task.true_signals.items() if tree in same)]
@@ -110,6 +113,7 @@ def _labels(task: Task, signal: str) -> list[str]:
 def _column(
     header: Sequence[str], signal: str, wanted: Mapping[str, Sequence[str]]
 ) -> tuple[str, int]:
+    """Return the first of a signal's labels that the header has, and its position."""
     # Another signal's exact name is not this one's in another letter case.
     spare = ["" if cell in wanted and cell != signal else cell for cell in header]
     for label in wanted[signal]:

@@ -20,7 +20,7 @@ _HEADINGS = {
     "mismatch": "the logs CONTRADICT this plant's structure; the noise only covers their steps.",
     "unknown": "the fit is IN DOUBT; the noise only covers the steps of its logs.",
 }
-_DIGITS = 2  # of a range's radius
+_DIGITS = 2  # significant digits of a range's radius
 
 
 def outward(centre: float, radius: float) -> Range:
@@ -38,7 +38,7 @@ def outward(centre: float, radius: float) -> Range:
 def fitted_text(task: Task, fit: Fit, folder: Path) -> str:
     """Return the new task, for a file in this folder. Comments and order are kept."""
 
-    def change(data: Any) -> None:
+    def change(data: dict[str, Any]) -> None:
         plant = data["plant"]
         for name, constant in fit.constants.items():
             if constant.determined:

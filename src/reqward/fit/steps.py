@@ -7,38 +7,38 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.deploy.estimate import Estimate, hidden_states, spanned
 from reqward.expr.numeric import Array
 from reqward.expr.tree import name
+from reqward.logs.chunk import Indices, Mask
 from reqward.plant.model import Plant
 
-Indices = NDArray[np.int64]
-Mask = NDArray[np.bool_]
-
-_BLOCKS, _HELD_OUT_EVERY = 20, 5
-_SAMPLED_TOGETHER = 100  # steps, so that a filter has a past
+_BLOCKS, _HELD_OUT_EVERY = 20, 5  # of consecutive steps; every fifth is held out
+_SAMPLED_TOGETHER = 100  # consecutive steps in a sample, so that the filter has a past
 
 
 def sensor_noise(plant: Plant) -> Estimate:
-    """Return the declared error of each state's reading. As in the guard, there is none if the
-    observation hides a state, since the whole state must then be given."""
+    """Return the declared error of each state's reading.
+
+    As in the guard, there is none if the observation hides a state: the whole state must then be
+    given, and counts as exact.
+    """
     if hidden_states(plant):
         return spanned([(0.0, 0.0)] * len(plant.state))
     return spanned([plant.sensor_noise[plant.observe.index(name(x))] for x in plant.state])
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Of all logs, one after the other. A value that is missing is NaN."""
+class LogRows:
+    """The rows of all logs, one log after the other. A missing value is NaN."""
 
     states: Array  # (row, state)
     actions: Array  # (row, action); of a choice, its value
     follows: Mask  # whether the row is one step after the row before
     files: Sequence[str]
     origins: Indices  # the file of each row
-    lines: Indices
+    lines: Indices  # the line of each row
 
     @cached_property
     def first(self) -> Indices:
@@ -55,19 +55,22 @@ class Rows:
         """Return its file and line."""
         return self.files[self.origins[row]], int(self.lines[row])
 
-    def steps(self, lag: int) -> Steps:
+    def steps(self, lag: int) -> LogSteps:
         """Return every step whose states and action are known. The action that is applied from
         row k to row k + 1 is that of row k - lag."""
         at = np.flatnonzero(self.begins_step)
         at = at[at - lag >= self.first[at]]
-        return Steps(self, lag, at[np.isfinite(self.actions[at - lag]).all(axis=1)])
+        return LogSteps(self, lag, at[np.isfinite(self.actions[at - lag]).all(axis=1)])
 
 
 @dataclass(frozen=True)
-class Steps:
-    """The steps that begin in the rows `at`. Their arrays have the step first."""
+class LogSteps:
+    """The steps that begin in the rows `at`, each with the action from `lag` rows earlier.
 
-    rows: Rows
+    `before` and `after` are (step, state), and `actions` is (step, action).
+    """
+
+    rows: LogRows
     lag: int
     at: Indices
 
@@ -91,7 +94,7 @@ class Steps:
         """Whether each but the last ends in the row where the next begins."""
         return np.asarray(np.diff(self.at) == 1)
 
-    def take(self, chosen: Mask) -> Steps:
+    def take(self, chosen: Mask) -> LogSteps:
         return replace(self, at=self.at[chosen])
 
     def held_out(self) -> Mask:
@@ -100,5 +103,5 @@ class Steps:
         return np.equal((blocks + 1) % _HELD_OUT_EVERY, 0)
 
     def sample(self, most: int) -> Mask:
-        """Return which to take, in evenly spread runs, to have no more than about so many."""
+        """Return a mask of about `most` steps at most, in evenly spread runs."""
         return np.equal(np.arange(len(self)) // _SAMPLED_TOGETHER % -(-len(self) // most), 0)

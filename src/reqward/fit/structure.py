@@ -12,24 +12,34 @@ from scipy.special import chdtrc
 from reqward.deploy.estimate import ROUNDING
 from reqward.expr.numeric import Array
 from reqward.fit.confidence import Uncertainty
-from reqward.fit.estimate import Solution
+from reqward.fit.estimate import Estimation
 from reqward.fit.predictor import Predictor
-from reqward.fit.steps import Mask
+from reqward.logs.chunk import Mask
 
 MORE_DELAY = 8  # steps beyond the task's, up to which earlier actions are looked at
 
-_CHANCE = 1e-5  # that one test finds something in a right model
-_LEAST_SHARE = 0.05  # of the innovations' mean square; a long log shows every trifle
+_SIGNIFICANCE = 1e-5  # the chance that one test finds a pattern in a right model
+_LEAST_SHARE = 0.05  # of the innovations' mean square; in a long log any trifle is significant
 _NEARLY = 0.8  # of the best share, from which a simpler explanation is preferred
 _MOST_STEPS = 20_000
-_PAST = 4  # steps of earlier innovations
-_MOST_PRODUCTS = 8  # signals, whose pairs are tried
-_RANK = 1e-10
-_LEVELS = 20  # different values, from which the least gap between two is a resolution
-_OF_RESOLUTION = 0.25  # a rounding error's standard deviation is 0.29 of it
+_PAST = 4  # lags of the innovations that are tried as regressors
+_MOST_PRODUCTS = 8  # signals whose pairwise products are tried
+_RANK = 1e-10  # of a Gram matrix's largest eigenvalue; a direction with less is dropped
+_LEVELS = 20  # distinct readings, from which the least gap between two is taken as the resolution
+_OF_RESOLUTION = 0.25  # a quantisation error's standard deviation is 1 / sqrt(12) = 0.29 of it
+
+
+class _Regressors(NamedTuple):
+    """One candidate explanation of the innovations."""
+
+    complexity: int  # its rank: a simpler one is preferred
+    cause: str  # in words
+    columns: list[Array]  # each is (step)
 
 
 class Pattern(NamedTuple):
+    """A part of one equation's innovations that a regression explains."""
+
     state: str  # whose equation has it
     cause: str
     complexity: int  # of the cause
@@ -37,12 +47,14 @@ class Pattern(NamedTuple):
     size: float  # its root mean square, over that of the state's change in a step
 
 
-def patterns(model: Predictor, fit: Solution, doubt: Uncertainty) -> list[Pattern]:
-    """Return for each equation the simplest thing that explains its innovations, if any does so
-    beyond chance, and beyond what rounding and the declared disturbances can do. A fault in one
-    equation spreads to the others within a step, so the largest comes first."""
+def patterns(model: Predictor, fit: Estimation, intervals: Uncertainty) -> list[Pattern]:
+    """Return for each equation the simplest regression that explains its innovations, if any.
+
+    It must be significant, and explain more than rounding and the declared disturbances could. A
+    fault in one equation spreads to the others within a step, so the largest pattern comes first.
+    """
     chosen, innovations = fit.steps.sample(_MOST_STEPS), fit.innovations
-    errors, excused = innovations[chosen], _excused(model, fit, doubt)
+    errors, excused = innovations[chosen], _excused(model, fit, intervals)
     total = (errors**2).sum(axis=0)
     changes = ((fit.steps.after - fit.steps.before)[chosen, : model.size] ** 2).sum(axis=0)
     found: list[list[Pattern]] = [[] for _ in model.names]
@@ -51,7 +63,7 @@ def patterns(model: Predictor, fit: Solution, doubt: Uncertainty) -> list[Patter
         explained = ((basis.T @ errors) ** 2).sum(axis=0)
         matters = explained > np.maximum(_LEAST_SHARE * total, len(errors) * excused**2)
         for state in np.flatnonzero(matters).tolist():
-            if _chance(basis, errors[:, state]) < _CHANCE:
+            if _p_value(basis, errors[:, state]) < _SIGNIFICANCE:
                 share = float(explained[state] / total[state])
                 size = float(np.sqrt(explained[state] / changes[state]))
                 found[state].append(Pattern(model.names[state], cause, complexity, share, size))
@@ -64,14 +76,18 @@ def _simplest(found: list[Pattern]) -> Pattern:
     return min(good, key=lambda pattern: (pattern.complexity, -pattern.share))
 
 
-def _chance(basis: Array, errors: Array) -> float:
-    """Return the p-value of the score test that allows uneven variances (Wooldridge, 1990): with
-    the rows s = basis * error, 1's (s's)^-1 s'1 is chi-squared."""
+def _p_value(basis: Array, errors: Array) -> float:
+    """Return the p-value of the heteroskedasticity-robust score test (Wooldridge, 1990).
+
+    With the rows s[k] = basis[k] * errors[k], the statistic 1's (s's)^-1 s'1 is chi-squared under
+    the null hypothesis. `basis` is (step, regressor).
+    """
     scores = _orthonormal(basis * errors[:, None])
     return float(chdtrc(scores.shape[1], (scores.sum(axis=0) ** 2).sum()))
 
 
 def _orthonormal(columns: Array) -> Array:
+    """Return an orthonormal basis of the columns' span."""
     gram = columns.T @ columns
     norms = np.sqrt(np.where(np.diag(gram), np.diag(gram), 1.0))
     values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
@@ -80,43 +96,51 @@ def _orthonormal(columns: Array) -> Array:
 
 
 def _regressors(
-    model: Predictor, fit: Solution, innovations: Array, chosen: Mask
-) -> Iterator[tuple[int, str, list[Array]]]:
-    """Yield each explanation after its complexity, and then its columns."""
+    model: Predictor, fit: Estimation, innovations: Array, chosen: Mask
+) -> Iterator[_Regressors]:
+    """Yield the candidate explanations for the `chosen` steps. Each also gets a constant term."""
     plant, steps = model.plant, fit.steps.take(chosen)
     signals = np.hstack([fit.states[chosen], steps.actions]).T
     scaled = []
-    yield 0, "a constant offset", []
+    yield _Regressors(0, "a constant offset", [])
     for name, signal in zip([*plant.state, *plant.action], signals, strict=True):
         if np.ptp(signal):
             scaled.append(z := (signal - signal.mean()) / signal.std())
-            yield 1, f'"{name}"', [z, z * z, z * z * z, np.sign(signal), np.abs(signal)]
+            columns = [z, z * z, z * z * z, np.sign(signal), np.abs(signal)]
+            yield _Regressors(1, f'"{name}"', columns)
     products = [a * b for a, b in combinations(scaled[:_MOST_PRODUCTS], 2)]
-    yield 2, "the state and the action together", [*scaled, *products]
+    yield _Regressors(2, "the state and the action together", [*scaled, *products])
     lags = {
         *range(MORE_DELAY),
         *range(max(plant.delay - MORE_DELAY, 0), plant.delay + MORE_DELAY + 1),
     }
     rows, first = steps.rows, steps.rows.first[steps.at]
     earlier = np.hstack([rows.actions[np.maximum(steps.at - lag, first)] for lag in sorted(lags)])
-    yield 3, "the actions of other steps", [*np.where(np.isfinite(earlier), earlier, 0.0).T]
+    yield _Regressors(
+        3, "the actions of other steps", [*np.where(np.isfinite(earlier), earlier, 0.0).T]
+    )
     places = np.flatnonzero(chosen)
     past = [
         innovations[np.maximum(places - lag, 0)] * (places >= lag)[:, None]
         for lag in range(1, _PAST + 1)
     ]
-    yield 4, "its own past", [*np.hstack(past).T]
+    yield _Regressors(4, "its own past", [*np.hstack(past).T])
 
 
-def _excused(model: Predictor, fit: Solution, doubt: Uncertainty) -> Array:
-    """Return the root mean square of a pattern in each state's innovations that is no fault: from
-    rounding, from the disturbances, and from the bias that those may give the constants."""
+def _excused(model: Predictor, fit: Estimation, intervals: Uncertainty) -> Array:
+    """Return for each state the root mean square of a pattern that would be no fault.
+
+    It adds up rounding, quantisation, the disturbances, and the bias that those may give the
+    constants.
+    """
     values = fit.steps.after[:, : model.size]
     excused = ROUNDING * (model.units + np.abs(values).mean(axis=0))
     excused += _OF_RESOLUTION * np.array([_resolution(column) for column in values.T])
     if model.plant.disturbances:
-        gusts = fit.linear.by_disturbance * model.disturbances.spread
-        for effect in np.concatenate([gusts, fit.linear.by_constant * doubt.bias], axis=2).T:
+        disturbances = fit.linear.disturbance_jacobian * model.disturbances.spread
+        for effect in np.concatenate(
+            [disturbances, fit.linear.constant_jacobian * intervals.bias], axis=2
+        ).T:
             brief, lasting = effect.T, fit.whitener.innovations(effect.T)
             excused += np.sqrt(np.maximum(brief**2, lasting**2).mean(axis=0))
     return np.asarray(excused)

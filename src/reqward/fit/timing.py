@@ -8,32 +8,35 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.fit.confidence import uncertainty
-from reqward.fit.estimate import Solution, sizes
+from reqward.fit.estimate import Estimation, sizes
 from reqward.fit.jumps import solve_clear_of_jumps
 from reqward.fit.predictor import Predictor
-from reqward.fit.steps import Rows
+from reqward.fit.steps import LogRows
 from reqward.fit.structure import MORE_DELAY, patterns
 
 LED_TO_ROW = -1
 """The lag of a log whose action is the applied one that led to the row, as a spec sees it."""
 
 _LEAST_STEPS, _STEPS_PER_CONSTANT = 50, 10
-_TRIAL_STEPS = 2000
-_BETTER = 0.98  # of the error, which a lag must be below if it does away with every pattern
-_FAR_BETTER = 0.7  # and if it does not
-_MORE_SURPRISE = 0.25  # by which two honest fits may differ
+_TRIAL_STEPS = 2000  # about the most on which a lag is tried
+# Heuristics: another lag's error must be below this share of the declared one's.
+_BETTER = 0.98  # if it removes every pattern
+_FAR_BETTER = 0.7  # otherwise
+_MORE_DISTANCE = 0.25  # by which the `distance` of two right fits may differ, times 1 + distance
 
 
-class _Trial(NamedTuple):
-    fit: Solution
+class _LagFit(NamedTuple):
+    fit: Estimation
     clean: bool  # whether it leaves no pattern
     error: float
-    surprise: float  # how far its constants are from the task's, in their sizes
+    distance: float  # how far its constants are from the task's, in their sizes
 
 
-def best_lag(model: Predictor, rows: Rows) -> Solution:
-    """Return the fit, on a sample of the steps, for the task's delay, unless another lag is clearly
-    better."""
+def best_lag(model: Predictor, rows: LogRows) -> Estimation:
+    """Return the fit for the task's delay, unless another lag is clearly better.
+
+    Each lag is fitted on a sample of the steps.
+    """
     delay = model.plant.delay
     least = max(_LEAST_STEPS, _STEPS_PER_CONSTANT * len(model.plant.uncertain))
     if (count := len(rows.steps(delay))) < least:
@@ -51,21 +54,25 @@ def best_lag(model: Predictor, rows: Rows) -> Solution:
     return min(better, key=lambda trial: (not trial.clean, trial.error), default=declared).fit
 
 
-def _overrules(trial: _Trial, declared: _Trial) -> bool:
-    """Under feedback, the next row's action tells of the next state without having caused it. Such
-    a fit has a small error, but gives itself away by constants that are far from the task's."""
+def _overrules(trial: _LagFit, declared: _LagFit) -> bool:
+    """Whether a lag is clearly better than the declared one.
+
+    Under feedback, the next row's action is correlated with the next state without having caused
+    it. So `LED_TO_ROW` can have a small error and be wrong. It then has constants far from the
+    task's.
+    """
     mends = trial.clean and not declared.clean
     if trial.error >= (_BETTER if mends else _FAR_BETTER) * declared.error:
         return False
     if trial.fit.steps.lag != LED_TO_ROW:
         return True
-    plausible = trial.surprise <= declared.surprise + _MORE_SURPRISE * (1 + declared.surprise)
+    plausible = trial.distance <= declared.distance + _MORE_DISTANCE * (1 + declared.distance)
     return plausible and (trial.clean or not declared.clean)
 
 
-def _trial(model: Predictor, rows: Rows, lag: int) -> _Trial:
+def _trial(model: Predictor, rows: LogRows, lag: int) -> _LagFit:
     steps, nominal = rows.steps(lag), np.array(model.plant.nominal)
     steps = steps.take(~steps.held_out())
     fit = solve_clear_of_jumps(model, steps.take(steps.sample(_TRIAL_STEPS)), nominal)
-    surprise = float(np.linalg.norm((fit.constants - nominal) / sizes(model.plant)))
-    return _Trial(fit, not patterns(model, fit, uncertainty(model, fit)), fit.error, surprise)
+    distance = float(np.linalg.norm((fit.constants - nominal) / sizes(model.plant)))
+    return _LagFit(fit, not patterns(model, fit, uncertainty(model, fit)), fit.error, distance)

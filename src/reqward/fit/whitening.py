@@ -21,22 +21,26 @@ from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
 
 from reqward.expr.numeric import Array
-from reqward.fit.steps import Mask
+from reqward.logs.chunk import Mask
 
 
 class Covariances(NamedTuple):
-    process: Array  # Q
-    sensor: Array  # the diagonal of R
+    process: Array  # (state, state): Q
+    sensor: Array  # (state): the diagonal of R
 
 
 class Whitener:
-    """`by_state` is A, and `linked` says which steps share a reading with the next."""
+    """Holds the banded factor L.
 
-    def __init__(self, noise: Covariances, by_state: Array, linked: Mask) -> None:
-        count, size, _ = by_state.shape
-        spread = by_state * noise.sensor
-        columns = np.zeros((count, 3 * size, size))  # of each step's, from the diagonal block down
-        columns[:, :size] = spread @ by_state.mT + (noise.process + np.diag(noise.sensor))
+    `state_jacobian` is A, as (step, state, state). `linked` says for each step but the last whether
+    it shares a reading with the next.
+    """
+
+    def __init__(self, noise: Covariances, state_jacobian: Array, linked: Mask) -> None:
+        count, size, _ = state_jacobian.shape
+        spread = state_jacobian * noise.sensor
+        columns = np.zeros((count, 3 * size, size))  # each step's, from its diagonal block down
+        columns[:, :size] = spread @ state_jacobian.mT + (noise.process + np.diag(noise.sensor))
         columns[:-1, size : 2 * size] = -spread[1:] * linked[:, None, None]
         band = np.stack([columns[:, c : c + 2 * size, c] for c in range(size)], axis=1)
         self._factor = cholesky_banded(
@@ -65,8 +69,10 @@ class Whitener:
         return found
 
     def sensor_errors(self, white: Array) -> Array:
-        """Return the filter's estimate of the error in each step's first reading, from the
-        innovation of the step before: v[k+1] = R L[k, k]^-T white[k]."""
+        """Return the filter's estimate of the error in each step's first reading, as (step, state).
+
+        It comes from the innovation of the step before: v[k+1] = R L[k, k]^-T white[k].
+        """
         solved, size = white.copy(), white.shape[1]
         for c in reversed(range(size)):
             solved[:, c] -= (self._band[:, c, 1 : size - c] * solved[:, c + 1 :]).sum(axis=1)

@@ -8,17 +8,17 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.logs.chunk import ROBOT_CLOCK, Chunk, Source
+from reqward.logs.chunk import ROBOT_CLOCK, Chunk, LogFormat
 
 if TYPE_CHECKING:
     from rosbags.rosbag2 import Reader
 
-    from reqward.logs.fields import MessageType, Steps
+    from reqward.logs.fields import FieldPath, MessageType
 
 _BILLION = 10**9
 _REPAIR = (
@@ -26,7 +26,13 @@ _REPAIR = (
     'sqlite3\'s ".recover" a .db3 file, and then "ros2 bag reindex" the folder.'
 )
 
-_Row = tuple[int, int, list[float | None]]  # its number, its nanoseconds, and each column's value
+_LONGEST_CAUSE = 300  # characters of another library's error that are quoted
+
+
+class _Message(NamedTuple):
+    number: int  # among those that are read, from 1
+    nanoseconds: int
+    values: list[float | None]  # of each column; None for those of other topics
 
 
 def is_bag(path: str | Path) -> bool:
@@ -34,8 +40,8 @@ def is_bag(path: str | Path) -> bool:
 
 
 @contextmanager
-def open_bag(path: str | Path, names: Collection[str]) -> Iterator[Source]:
-    """`names` may be fields that are not listed, as those in arrays."""
+def open_bag(path: str | Path, names: Collection[str]) -> Iterator[LogFormat]:
+    """Open a bag. Its header lists each number outside an array, and any of `names` inside one."""
     bag = _checked(Path(path))
     if not find_spec("rosbags"):
         fix = 'In a checkout, run: pip install ".[bags]"'
@@ -69,20 +75,20 @@ def _checked(path: Path) -> Path:
 
 @contextmanager
 def _reading() -> Iterator[None]:
-    """A damaged file makes `rosbags`, and the libraries beneath it, raise errors of any class."""
+    """Report any error as a damaged bag: `rosbags` and its libraries raise them of any class."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        said = (str(error).strip() or type(error).__name__)[:300].rstrip(".")
+        said = (str(error).strip() or type(error).__name__)[:_LONGEST_CAUSE].rstrip(".")
         raise InputError(
             f"the bag is truncated or damaged, or is not of ROS 2 ({said}).", _REPAIR
         ) from None
 
 
 class _Bag:
-    """A message's time is when it was recorded."""
+    """A bag as a `LogFormat`. A message's time is when it was recorded."""
 
     header_line: int | None = None
 
@@ -92,7 +98,7 @@ class _Bag:
         self._reader = reader
         self._types: dict[str, MessageType] = {}
         self._faults: dict[str, str] = {}  # why a topic cannot be read, should it be needed
-        self._fields: dict[str, tuple[str, Steps]] = {}
+        self._fields: dict[str, tuple[str, FieldPath]] = {}
         for connection in reader.connections:
             topic = connection.topic
             try:
@@ -102,7 +108,7 @@ class _Bag:
                 for path in self._types[topic].paths():
                     self._add(f"{topic}/{path}", topic, path)
             except Exception as error:  # as in `_reading`
-                self._faults[topic] = str(error)[:300].rstrip(".")
+                self._faults[topic] = str(error)[:_LONGEST_CAUSE].rstrip(".")
         topics = sorted({x.topic for x in reader.connections}, key=len, reverse=True)
         for name in sorted({*names} - {label.casefold() for label in self._fields}):
             for topic in topics:
@@ -131,19 +137,19 @@ class _Bag:
         while some := [*islice(rows, max(1, cells // (len(columns) + 1)))]:
             yield self._chunk(some)
 
-    def _chunk(self, rows: list[_Row]) -> Chunk:
+    def _chunk(self, rows: list[_Message]) -> Chunk:
         def cells(row: int) -> list[str]:
-            seconds, rest = divmod(rows[row][1], _BILLION)
+            seconds, rest = divmod(rows[row].nanoseconds, _BILLION)
             return [f"{seconds}.{rest:09}", *[""] * len(self._fields)]
 
-        values = np.array([row[2] for row in rows], object).T
+        values = np.array([row.values for row in rows], object).T
         fresh = values != np.array(None)
-        return Chunk(values.astype(float), [row[0] for row in rows], cells, fresh)
+        return Chunk(values.astype(float), [row.number for row in rows], cells, fresh)
 
-    def _rows(self, labels: list[str]) -> Iterator[_Row]:
+    def _rows(self, labels: list[str]) -> Iterator[_Message]:
         from reqward.logs.fields import value_at
 
-        wanted: dict[str, list[tuple[int, Steps]]] = {}
+        wanted: dict[str, list[tuple[int, FieldPath]]] = {}
         for place, label in enumerate(labels):
             if label != ROBOT_CLOCK:
                 topic, steps = self._fields[label]
@@ -166,11 +172,11 @@ class _Bag:
                 for place, steps in wanted[connection.topic]:
                     values[place] = value_at(message, steps)
                 seen[connection.topic] += 1
-                yield number, stamp, values
+                yield _Message(number, stamp, values)
         for topic in wanted:
             listed = sum(x.msgcount for x in connections if x.topic == topic)
             if seen[topic] < listed:
                 cause = f'it lists {listed:,} messages of "{topic}", and has {seen[topic]:,}'
                 raise InputError(f"the bag is truncated or damaged: {cause}.", _REPAIR)
-        if (end := reader.end_time - 1) > stamp:  # other topics go on
-            yield number, end, empty(end)
+        if (end := reader.end_time - 1) > stamp:  # a last, empty row marks the bag's end
+            yield _Message(number, end, empty(end))

@@ -14,13 +14,16 @@ from reqward.expr.numeric import Array
 ROBOT_CLOCK = "__time"  # PlotJuggler's heading, which a bag's times get too
 
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some consecutive rows of a log."""
+
     values: Array  # (column, row); NaN for an empty cell
-    lines: Sequence[int]  # in a bag, the messages that are read, counted from 1
-    cells: Callable[[int], list[str]]  # of one row
+    lines: Sequence[int]  # of each row in its file; in a bag, the message's number among those read
+    cells: Callable[[int], list[str]]  # gives the text of one row
     fresh: Mask | None = None  # (column, row): whether the value arrived there; None if all did
 
     @property
@@ -48,8 +51,8 @@ class Chunk:
         return replace(self, cells=[*map(self.cells, range(len(self.lines)))].__getitem__)
 
 
-class Source(Protocol):
-    """A file's format. `units` has a cell for each of the `header`, or none."""
+class LogFormat(Protocol):
+    """An open log of one format. `units` has a cell for each of the `header`, or is empty."""
 
     header: list[str]
     units: list[str]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
+from reqward.logs.chunk import Indices, Mask
 from reqward.logs.silences import Hole, Intervals
 
 CLOCK_NAMES = ("time", "timestamp", "stamp", "datetime", "elapsed", "seconds", "t")
@@ -17,17 +17,23 @@ _UNITS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "mi
 _UNITS |= {"μs": 1e-6, "msec": 1e-3, "usec": 1e-6, "nsec": 1e-9, "seconds": 1, "minutes": 60}
 _UNITS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9, "hours": 3600}
 _HEADING = re.compile(rf"[_%]*({'|'.join(CLOCK_NAMES)})(?:[ _(\[/]+({'|'.join(_UNITS)})?[)\]]?)?")
-_EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))  # by the size of a time since 1970
-_JITTER = 0.3  # of the intervals beside it: a row so near to a step is at it
-_FORGIVEN = 0.08  # of a period, at most: 4% of jitter in this row, and 4% in the first
+# A first time above each size counts from 1970, in the unit beside it.
+_EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))
+# A row that is near a whole step is snapped to it. It may be off by the lesser of these.
+_JITTER = 0.3  # of the intervals beside it
+_FORGIVEN = 0.08  # of a period: 4% of jitter in this row, and 4% in the first
+_SNAP_ROUNDING, _STEP_ROUNDING = 1e-6, 1e-9  # of a step, for the rounding of the times
 _OTHER_UNIT = 500  # periods between rows, from which the times are surely not in seconds
 
 
 def find_clock(
     header: Sequence[str], variables: Collection[str], units: Sequence[str] = ()
 ) -> tuple[int, float] | None:
-    """Return the column of times, and the seconds in its unit. A variable's is none. `units`
-    is the row below the header, if it has such."""
+    """Return the position of the column of times and the seconds in its unit, or None.
+
+    A column that belongs to one of the `variables` is never the clock. `units` is the row below the
+    header, if there is one.
+    """
     taken = {name.casefold() for name in variables if name not in header}
     found = [
         (CLOCK_NAMES.index(match[1]), place, match[2])
@@ -45,7 +51,7 @@ def find_clock(
 
 
 def intervals_of(times: Array, before: float, lines: Sequence[int]) -> Array:
-    """Return the time from each row's predecessor to it. Each needs a time, and none may fall."""
+    """Return the time since the previous row, for each row. Refuse a missing or falling time."""
     for row in np.flatnonzero(~np.isfinite(times))[:1].tolist():
         raise InputError("this row has no time.", "Fill it in.", line=lines[row])
     intervals = np.diff(times, prepend=before)
@@ -56,7 +62,7 @@ def intervals_of(times: Array, before: float, lines: Sequence[int]) -> Array:
 
 
 class Clock:
-    """Times count from the first row. If `stepwise`, each row is one step all the same."""
+    """Converts times to steps since the first row. If `stepwise`, each row is one step anyway."""
 
     def __init__(self, period: float | None, unit: float, stepwise: bool) -> None:
         self._period, self._unit, self._stepwise = period, unit, stepwise or not period
@@ -81,14 +87,18 @@ class Clock:
             return rows
         beside = np.minimum(intervals, np.append(intervals[1:], np.inf)) / self._period
         steps, near = times / self._period, np.minimum(_JITTER * beside, _FORGIVEN)
-        steps = np.where(np.abs(steps - steps.round()) <= near + 1e-6, steps.round(), steps)
+        steps = np.where(
+            np.abs(steps - steps.round()) <= near + _SNAP_ROUNDING, steps.round(), steps
+        )
         steps = np.maximum.accumulate(np.maximum(steps, self._step))  # none passes a later row
         self._step = steps[-1]
         return steps
 
     def holes(self, least: float, *, by_period: bool) -> Hole | None:
-        """Return the silences longer than three median intervals, or three periods if that is less
-        or `by_period` is set. None counts that is shorter than `least` seconds."""
+        """Return the silences longer than three usual intervals, and than `least` seconds.
+
+        The usual interval is the median, or the period if that is less or `by_period` is set.
+        """
         usual = self._intervals.median()
         if not self._stepwise and self._period:
             if usual >= _OTHER_UNIT * self._period:
@@ -100,19 +110,24 @@ class Clock:
         return self._intervals.holes(usual, least)
 
 
-def step_before(steps: Array) -> tuple[Any, Any]:
-    """Return for each row the one that is a step earlier, or the first, and whether there is none
-    near enough."""
+def step_before(steps: Array) -> tuple[Indices, Mask]:
+    """Return for each row the row nearest to one step earlier, and whether it is too far off.
+
+    `steps` has the rows' times. Within the first step, the earlier row is the first.
+    """
     wanted = np.maximum(steps - 1, 0)
     after = np.searchsorted(steps, wanted)
     before = np.maximum(after - 1, 0)
     nearest = np.where(wanted - steps[before] < steps[after] - wanted, before, after)
-    return nearest, np.abs(steps[nearest] - wanted) > _JITTER + 1e-9
+    return nearest, np.abs(steps[nearest] - wanted) > _JITTER + _STEP_ROUNDING
 
 
-def sample_before(steps: Array, fresh: Any, otherwise: Any) -> Any:
-    """Return for each row the one with a held signal's sample from a step before its latest, or
-    `otherwise` if it has none. Going by the row's own time would, under jitter, skip a sample."""
+def sample_before(steps: Array, fresh: Mask, otherwise: Indices) -> Indices:
+    """Return for each row the row of a held signal's sample one step before its latest sample.
+
+    `fresh` marks the rows with a sample, and `otherwise` is used where there is no such row. Going
+    back from the row's own time would, under jitter, skip a sample.
+    """
     if not len(samples := np.flatnonzero(fresh)):
         return otherwise
     earlier, missing = step_before(steps[samples])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,38 +14,46 @@ from reqward.expr.history import OVER_TIME, in_seconds
 from reqward.expr.numeric import ARRAY_RULES, Array
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number, read
+from reqward.logs.chunk import Mask
 from reqward.logs.clock import sample_before, step_before
-from reqward.logs.history import Scan
+from reqward.logs.history import SNAP, Scan
 from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
-_SNAP = 1e-9  # of a step
+_KEPT_STEPS = 3  # of earlier rows that are kept for each step that a `prev` looks back
 
 
-def _shift(values: Any, earlier: Any) -> Any:
+def _shift(values: Array, earlier: Array) -> Array:
+    """Return the values of the rows `earlier`. A constant is the same in all."""
     return values[earlier.astype(int)] if np.ndim(values) else values
 
 
+# Trees are evaluated on one array, "rows", with a column for each row of the log. Its first entries
+# are the log's columns that are used, and its last is the time in steps. Counting back from that,
+# each entry has the rows to which one kind of `prev` looks back.
 _ROWS = Backend(ARRAY_RULES | {"shift": _shift}, {}, lambda path, _: lambda rows: rows[path[1]])
-_STEPS = read("rows", -1)  # each row's time; before it, the rows that each `prev` looks back to
+_STEPS = read("rows", -1)
 
 
 class Judged(NamedTuple):
-    """Each has one entry for each row of a chunk. A machine's truth and margin are not set."""
+    """The variables and requirements in each row of a chunk. A machine's truth is not set."""
 
-    variables: dict[str, Array]
-    truths: Any  # (requirement, row)
-    margins: Array
-    applies: Any  # (requirement, row): whether the row is in the window
+    variables: dict[str, Array]  # each is (row)
+    truths: Mask  # (requirement, row)
+    margins: Array  # (requirement, row)
+    applies: Mask  # (requirement, row): whether the row is in the window
     costs: Array  # (requirement, row): of a `minimize`, and else 0
-    blind: Any  # (row): whether a requirement needs a step before it, which the log lacks
+    blind: Mask  # (row): whether a requirement needs a step before it, which the log lacks
 
 
 class Columns:
-    """A variable is read from the column that it is `mapped` to, or from that of its name, or else
-    computed from other columns. Those of the specs are read."""
+    """Finds the columns that the specs need, and evaluates the specs on them.
+
+    A variable is read from the column that it is `mapped` to, or from that of its name, or else is
+    computed from other columns.
+    """
 
     def __init__(self, task: Task, header: Sequence[str], mapped: Mapping[str, str]) -> None:
         self._task, self._header, self._mapped = task, header, mapped
@@ -88,6 +96,7 @@ class Columns:
         return max(map(self._depth, tree.args), default=0) + (tree.op == "prev")
 
     def _over_rows(self, tree: Expr) -> Expr:
+        """Rewrite a tree's time, `prev` and history as operations on whole arrays of rows."""
         if tree.op in ("time", "instant"):
             return in_seconds(_STEPS, tree)
         if (inner := self._pulsed(tree).map(self._over_rows)).op in (*OVER_TIME, "pulse"):
@@ -97,10 +106,11 @@ class Columns:
         return self._earlier(inner.args[0], tree) if tree.op == "prev" else inner
 
     def _earlier(self, values: Expr, looking: Expr) -> Expr:
-        """Return the values in the rows to which a tree is `looking` back."""
+        """Return `values` in the rows to which the `prev`s in the tree `looking` look back."""
         past = [x for x in self._nodes(looking) if x.op == "prev"]
         columns = self._sources(*past)
-        self._shifted += [columns] * (columns not in self._shifted)
+        if columns not in self._shifted:
+            self._shifted.append(columns)
         return Expr("shift", (values, read("rows", -2 - self._shifted.index(columns))))
 
     def _nodes(self, *trees: Expr) -> set[Expr]:
@@ -108,12 +118,15 @@ class Columns:
         return {node for tree in (*trees, *used) for node in tree.walk()}
 
     def _sources(self, *trees: Expr) -> tuple[int, ...]:
+        """Return the positions, among the used columns, of those that the trees read."""
         reads = self._nodes(*trees)
         return tuple(place for place in range(len(self.used)) if read("rows", place) in reads)
 
     def _pulsed(self, tree: Expr) -> Expr:
-        """In rows that are closer than a step, `r != prev(r)` holds for a whole step after a jump.
-        So a trigger that looks back counts once per step."""
+        """Make a trigger that has a `prev` count once per step.
+
+        In rows that are closer than a step, `r != prev(r)` holds for a whole step after one jump.
+        """
 
         def pulse(q: Expr) -> Expr:
             return (
@@ -123,7 +136,9 @@ class Columns:
         if tree.op == "waiting":
             return replace(tree, args=(tree.args[0], pulse(tree.args[1])))
         if tree.op == "streak":  # of "it has started, and there is no trigger"
-            return tree.map(lambda calm: calm.map(lambda x: call("not", pulse(call("not", x)))))
+            return tree.map(
+                lambda condition: condition.map(lambda x: call("not", pulse(call("not", x))))
+            )
         return tree
 
     def open_deadlines(self) -> list[str]:
@@ -134,15 +149,18 @@ class Columns:
         ]
 
     def _column(self, label: str) -> Expr | None:
+        """Return a read of the column with this label, or None, and note that it is used."""
         place = find_column(self._header, self._mapped[label]) if label in self._mapped else None
         if place is None:
             place = find_column(self._header if label in self._header else self._spare, label)
         if place is None:
             return None
-        self.used += [place] * (place not in self.used)
+        if place not in self.used:
+            self.used.append(place)
         return read("rows", self.used.index(place))
 
     def _define(self, variable: str) -> None:
+        """Define a variable over the log's columns, and those that it needs."""
         if variable in self._definitions:
             return
         signals = self._task.true_signals
@@ -165,10 +183,8 @@ class Columns:
             raise InputError(f'there is no column "{column}" for the variable "{variable}".', hint)
         value = value or computed(signals[variable])
         initial = getattr(self._task.variables.get(variable), "initial", None)
-        if (
-            initial is None
-            and {"action", "reward", "terminated"} >= inputs_used(signals, [name(variable)]) > set()
-        ):
+        sources = inputs_used(signals, [name(variable)])
+        if initial is None and sources and sources <= {"action", "reward", "terminated"}:
             initial = 0.0  # no action has led to the start state
         if initial is not None:
             absent = call("and", call("eq", TIME, 0), call("ne", value, value))
@@ -180,14 +196,19 @@ class Columns:
         count, requirements = len(chunk.lines), self._task.requirements
         rows = np.hstack([self._before, np.vstack([chunk.values[: len(self.used)], steps])])
         fresh, deepest = np.hstack([self._fresh, chunk.arrived[: len(self.used)]]), self._deepest
-        kept = rows[-1] >= (steps[-1] - 3 * deepest if deepest else math.inf)
+        kept = rows[-1] >= (steps[-1] - _KEPT_STEPS * deepest if deepest else math.inf)
         self._before, self._fresh = rows[:, kept], fresh[:, kept]
-        earlier, missing = step_before(rows[-1]) if deepest else (rows[-1], rows[-1] < 0)
+        if deepest:
+            earlier, missing = step_before(rows[-1])
+        else:  # nothing looks back
+            earlier, missing = np.arange(rows.shape[1]), rows[-1] < 0
         for scan in self._scans.values():
             scan.fresh = count
         held = self._task.period and not fresh.all()
         shifts = [
-            sample_before(rows[-1], fresh[[*columns]].any(axis=0), earlier) if held else earlier
+            sample_before(rows[-1], np.asarray(fresh[[*columns]].any(axis=0)), earlier)
+            if held
+            else earlier
             for columns in reversed(self._shifted)
         ]
         found = self._run(np.vstack([rows[:-1], *shifts, rows[-1]]))[0]
@@ -214,7 +235,7 @@ class Columns:
         blind = np.array(lacking)[self._looks_back, -count:] & applies
         spared = np.array([r.kind != "achieve" for r in requirements], bool)[:, None]
         truths = np.where(blind, spared, truths)  # neither a violation nor a success
-        return Judged(variables, truths, margins, applies, costs, blind.any(axis=0))
+        return Judged(variables, truths, margins, applies, costs, np.asarray(blind.any(axis=0)))
 
 
 def _timed(task: Task, requirement: Requirement) -> Requirement:
@@ -222,5 +243,5 @@ def _timed(task: Task, requirement: Requirement) -> Requirement:
     if not (requirement.during and task.period):
         return requirement
     first, last = (end / task.period for end in requirement.during)
-    lag = requirement.steps[0] - math.ceil(first - _SNAP)  # of one that is judged on a pair
-    return replace(requirement, steps=(first + lag - _SNAP, last + lag + _SNAP))
+    lag = requirement.steps[0] - math.ceil(first - SNAP)  # of one that is judged on a pair
+    return replace(requirement, steps=(first + lag - SNAP, last + lag + SNAP))

@@ -6,21 +6,34 @@ import keyword
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rosbags.interfaces import Connection, MessageDefinitionFormat, Nodetype
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
+
+if TYPE_CHECKING:
+    from rosbags.interfaces.typing import FieldDesc, Typesdict
 
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 _IDL_PARTS = re.compile(r"^={80}\nIDL: .*\n", re.MULTILINE)
 _DEEPEST = 12  # levels of fields that are listed
 _QUATERNION = "geometry_msgs/msg/Quaternion"
 
-Steps = tuple[str | int | tuple[str], ...]  # a field, a position, or (an entry of `name`,)
+
+class Joint(NamedTuple):
+    """The position in an array at which the message's field `name` has this entry."""
+
+    name: str
+
+
+FieldPath = tuple[str | int | Joint, ...]  # each is a field's name, or a position in an array
 
 
 class MessageType:
-    """A topic's type, as its bag defines it. Humble was the last ROS 2 to record no definitions."""
+    """A topic's type, as its bag defines it.
+
+    A bag with no definitions gets the standard types of Humble, the last ROS 2 to record none.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._name, text = connection.msgtype, connection.msgdef.data
@@ -37,30 +50,30 @@ class MessageType:
         if self._name not in self._store.fielddefs:
             raise ValueError(f"the bag does not define its type, {self._name}")
 
-    def decode(self, data: bytes) -> Any:
+    def decode(self, data: bytes) -> object:
         return self._store.deserialize_cdr(data, self._name)
 
     def paths(self) -> list[str]:
         """Return the path of each number that is in no array."""
         return ["/".join(path) for path in self._below((Nodetype.NAME, self._name), ())]
 
-    def _below(self, kind: Any, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    def _below(self, kind: FieldDesc, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
         if _is_number(kind):
             yield path
         elif len(path) < _DEEPEST:
             for field, inner in self._fields(kind).items():
                 yield from self._below(inner, (*path, field))
 
-    def _fields(self, kind: Any) -> dict[str, Any]:
+    def _fields(self, kind: FieldDesc) -> dict[str, FieldDesc]:
         return dict(self._store.fielddefs[kind[1]][1]) if kind[0] == Nodetype.NAME else {}
 
-    def steps(self, path: str) -> Steps | None:
-        """Return the way to a number, or None. A message of one number needs no path."""
+    def steps(self, path: str) -> FieldPath | None:
+        """Parse the path to a number, or return None. A message of one number needs no path."""
         words = re.findall(r"[^/.\[\]]+", path)
         if not words and len(paths := self.paths()) == 1:
             words = paths[0].split("/")
-        kind: Any = (Nodetype.NAME, self._name)
-        steps: list[str | int | tuple[str]] = []
+        kind: FieldDesc = (Nodetype.NAME, self._name)
+        steps: list[str | int | Joint] = []
         if "name" in (top := self._fields(kind)) and len(words) == 2 and words[0] not in top:
             words.reverse()  # PlotJuggler puts a joint before its field
         for word in words:
@@ -71,18 +84,18 @@ class MessageType:
             elif kind == (Nodetype.NAME, _QUATERNION) and word == "yaw":
                 steps.append(word)
                 kind = (Nodetype.BASE, ("float64", 0))
-            elif kind[0] in (Nodetype.ARRAY, Nodetype.SEQUENCE):
+            elif kind[0] == Nodetype.ARRAY or kind[0] == Nodetype.SEQUENCE:
                 if not (word.isdecimal() or "name" in top):
                     return None
-                steps.append(int(word) if word.isdecimal() else (word,))
+                steps.append(int(word) if word.isdecimal() else Joint(word))
                 kind = kind[1][0]
             else:
                 return None
         return tuple(steps) if _is_number(kind) else None
 
 
-def value_at(message: Any, steps: Steps) -> float | None:
-    """Return None if this message lacks the joint, or its array is too short."""
+def value_at(message: Any, steps: FieldPath) -> float | None:
+    """Return the number at a path, or None if the message lacks that joint or position."""
     value = message
     for step in steps:
         if step == "yaw" and value.__msgtype__ == _QUATERNION:
@@ -91,7 +104,7 @@ def value_at(message: Any, steps: Steps) -> float | None:
         elif isinstance(step, str):
             value = getattr(value, step)
         else:
-            position = step if isinstance(step, int) else _position(message.name, step[0])
+            position = step if isinstance(step, int) else _position(message.name, step.name)
             if position is None or position >= len(value):
                 return None
             value = value[position]
@@ -102,17 +115,22 @@ def _position(names: Sequence[str], wanted: str) -> int | None:
     return next((i for i, name in enumerate(names) if name.casefold() == wanted.casefold()), None)
 
 
-def _is_number(kind: Any) -> bool:
+def _is_number(kind: FieldDesc) -> bool:
     return kind[0] == Nodetype.BASE and "string" not in kind[1][0]
 
 
-def _harmless(types: Any) -> Any:
-    """`rosbags` writes definitions out as Python and runs that. So it gets only plain names, and
-    none of the constants, which no message holds."""
+def _harmless(types: Typesdict) -> Typesdict:
+    """Return the definitions without their constants, and refuse any name that is not plain.
+
+    `rosbags` writes definitions out as Python and runs that, so a bag's text must not reach it
+    unchecked. No message holds a constant.
+    """
     for name, (_, fields) in types.items():
         words = [name, *(field for field, _ in fields)]
         for _, kind in fields:
-            inner = kind[1][0] if kind[0] in (Nodetype.ARRAY, Nodetype.SEQUENCE) else kind
+            inner = (
+                kind[1][0] if kind[0] == Nodetype.ARRAY or kind[0] == Nodetype.SEQUENCE else kind
+            )
             words.append(inner[1] if inner[0] == Nodetype.NAME else inner[1][0])
         for word in words:
             if not _PLAIN_NAME.fullmatch(word) or "__" in word:

@@ -13,9 +13,12 @@ from reqward.logs.clock import intervals_of
 from reqward.logs.silences import Hole, Intervals
 
 
-class Hold:
-    """Gives a row for each time at which a signal arrives, once all have. Nothing is resampled, so
-    every later sample is in some row. `early` counts the rows before that start."""
+class ZeroOrderHold:
+    """A zero-order hold: it gives a row for each time at which some signal arrives.
+
+    Nothing is resampled, so every sample is in some row. Rows begin once every signal has arrived,
+    and `early` counts those that were left out before that.
+    """
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names, self.early = names, 0
@@ -26,7 +29,7 @@ class Hold:
         self._holes: dict[str, Hole] = {}
 
     def over(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """The last column of each chunk is the time."""
+        """Yield the held rows of these chunks, whose last column is the time."""
         waiting: Chunk | None = None  # rows at the latest time, to which the next may belong
         for chunk in (x for x in chunks if x.lines):
             intervals_of(chunk.values[-1], self._end, chunk.lines)
@@ -34,7 +37,7 @@ class Hold:
             chunk = chunk.only(np.asarray(chunk.arrived[:-1].any(axis=0)))
             chunk = waiting.then(chunk) if waiting else chunk
             latest = chunk.values[-1] == self._end
-            latest[: -len(self._names)] = False  # so that a clock that stands takes no memory
+            latest[: -len(self._names)] = False  # bounds the memory if the clock stands still
             waiting = chunk.only(latest).detached()
             yield from self._held(chunk.only(~latest))
         if waiting:
@@ -62,8 +65,10 @@ class Hold:
         yield replace(held, fresh=np.diff(counts[:, shown & started], prepend=0) > 0)
 
     def _finish(self) -> None:
-        """The silence up to the log's end counts too. A signal that came only once has no usual
-        interval, and gets the slowest of the others."""
+        """Find each signal's gaps, including the silence up to the log's end.
+
+        A signal that came only once has no usual interval, and gets the longest of the others'.
+        """
         medians = [intervals.median() for intervals in self._intervals]
         for signal, (name, intervals) in enumerate(zip(self._names, self._intervals, strict=True)):
             if np.isnan(self._times[signal]):

@@ -34,7 +34,10 @@ def _mapped(task: Task) -> dict[str, str]:
 
 
 class Log:
-    """If it is the runtime's `own`, its rows are steps, and its columns the variables' names."""
+    """An open log, with the `columns` and the `clock` that a task reads from it.
+
+    If the runtime wrote it (`own`), its rows are steps, and its headings the variables' names.
+    """
 
     def __init__(self, task: Task, table: Table) -> None:
         self._task = task
@@ -58,8 +61,11 @@ class Log:
             raise InputError("the log has no row of values below its header.")
 
     def holes(self, least: float = 0.0) -> Hole | None:
-        """Return the long silences, once the rows are read. A held signal may be slower than the
-        period, but specs are judged only in rows: a window or deadline needs rows throughout."""
+        """Return the long silences, once all rows are read.
+
+        A held signal may be slower than the period. But specs are judged only in rows, so a window
+        or a deadline needs rows throughout.
+        """
         task, hold = self._task, self.table.hold
         of_rows = self.clock.holes(least, by_period=bool(hold))  # it refuses times in another unit
         if not hold:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,10 @@ from reqward.errors import InputError
 from reqward.expr.numeric import ARRAYS, Array
 from reqward.expr.program import Program
 from reqward.expr.tree import call, read
+from reqward.logs.chunk import Mask
 from reqward.logs.columns import Judged
 from reqward.monitor.episode import Monitor
+from reqward.monitor.machine import MachineState
 from reqward.monitor.outcome import Outcome
 from reqward.monitor.rules import Rules
 from reqward.task.requirement import Requirement
@@ -33,8 +34,19 @@ class Place:
 
 
 class Scorer:
-    """Applies an episode's rules to whole chunks of rows, where `Monitor` takes one state at a
-    time. Unlike an episode, the search for violations goes on to the last row."""
+    """Applies an episode's rules to whole chunks of rows, where `Monitor` takes one state.
+
+    Unlike an episode, the search for violations goes on to the last row.
+
+    Attributes:
+        rows: How many were taken.
+        ended: Why the episode ended: "violation", "target", "machine", "horizon", or after `finish`
+            also "log". It is "" until then.
+        end: The episode's last row so far.
+        held: For each requirement, the rows of the whole log in which it holds.
+        violations: For each, the first row that violates it, or None.
+        achieved: For each `achieve`, the first row that meets it, or None.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task, self._kinds = task, np.array([r.kind for r in task.requirements])
@@ -44,31 +56,34 @@ class Scorer:
         rules = Rules(task.requirements, holds, task.horizon, ended, time)
         endings = (rules.violated, rules.finished(), rules.expired)
         self._endings = Program(("truths", "ended", "steps"), {}, endings).function(ARRAYS)
-        self.rows, self.ended, self._latest = 0, "", -1.0  # the last row's time, in steps
-        self._episode_rows, self._end_time = 0, 0.0  # after the start; of its last row
+        self.rows, self.ended = 0, ""
+        self._latest = -1.0  # the last row's time, in steps
+        self._episode_rows = 0  # not counting the start
+        self._end_time = 0.0  # of the episode's last row
         self._seen = np.zeros(len(self._kinds), bool)  # whether a row was in the window
         self._blind: Place | None = None  # the first row that lacks a step before it
-        self.end: Place | None = None  # the episode's last row so far
-        self._last = np.zeros(len(self._kinds), bool)  # the truths there
-        self._counts = np.zeros(len(self._kinds), int)  # of the episode's steps with each truth
-        self._costs = np.zeros(len(self._kinds))  # their sums
-        self.held = np.zeros(len(self._kinds), int)  # likewise, of all rows
+        self.end: Place | None = None
+        self._last = np.zeros(len(self._kinds), bool)  # the truths in that row
+        self._counts = np.zeros(len(self._kinds), int)  # the episode's rows in which each holds
+        self._costs = np.zeros(len(self._kinds))  # each one's cost, summed over the episode
+        self.held = np.zeros(len(self._kinds), int)
         self.violations: list[Place | None] = [None] * len(self._kinds)
         self.achieved: list[Place | None] = [None] * len(self._kinds)
 
     @property
-    def machine_state(self) -> Any:
-        return self._machine and self._machine.monitor.machine_state
+    def machine_state(self) -> MachineState:
+        """Where the task's machine is. The task must have one."""
+        state = self._machine and self._machine.monitor.machine_state
+        assert state
+        return state
 
     def take(self, judged: Judged, steps: Array, place: Callable[[int], Place]) -> None:
-        """Take the next rows, which are at these `steps`. `place` describes one of them, by its
-        position."""
+        """Take the next rows, whose times are `steps`. `place` describes a row, by its index."""
         truths, count = judged.truths, judged.truths.shape[1]
         over = np.zeros(count, bool)
         if self._task.machine and self._task.machine.counters:
-            for row in np.flatnonzero(np.diff(steps.round(), prepend=self._latest) == 0)[
-                :1
-            ].tolist():
+            repeated = np.diff(steps.round(), prepend=self._latest) == 0
+            for row in np.flatnonzero(repeated)[:1].tolist():
                 cause = "the machine counts steps, and this row is within the step of the last."
                 raise InputError(cause, "Keep one row for each period.", line=place(row).line)
         if self._machine:
@@ -85,7 +100,7 @@ class Scorer:
             self._counts += (truths & (steps > 0))[:, : last + 1].sum(axis=1)
             self._costs += np.where(steps > 0, judged.costs, 0)[:, : last + 1].sum(axis=1)
         assert self.end
-        due = {
+        due = {  # the time from which each kind must hold
             "ensure": 0,
             "encourage": _SOON,
             "conquer": self._end_time if self.ended else math.inf,
@@ -105,8 +120,10 @@ class Scorer:
         self.rows, self._latest = self.rows + count, float(steps[-1])
 
     def unjudged(self, pending: Container[str]) -> Iterator[str]:
-        """Say what the log does not show, given the requirements that are `pending`. Call it after
-        `finish`."""
+        """Yield a sentence for each thing that the log is too short or too sparse to decide.
+
+        `pending` has the texts of the requirements with an open deadline. Call it after `finish`.
+        """
         task, cut_short = self._task, self.ended == "log" and self._task.horizon is not None
         decided = self.ended in ("violation", "target", "machine")
         for r, seen, violation in zip(task.requirements, self._seen, self.violations, strict=True):
@@ -148,7 +165,7 @@ class Scorer:
         return Outcome.of(self._task.requirements, results.tolist(), steps)
 
 
-def _first(truths: Any, otherwise: int) -> int:
+def _first(truths: Mask, otherwise: int) -> int:
     return int(truths.argmax()) if truths.any() else otherwise
 
 
@@ -167,10 +184,12 @@ class _MachineRun:
             good_end=None,
         )
         self.monitor = Monitor(alone, on_plant=False, batched=False, graded=False)
-        self.monitor.start([0.0] * len(self._events), None, {}, None, None)  # it does not move
+        self.monitor.start(
+            [0.0] * len(self._events), None, {}, None, None
+        )  # the start takes no step
         self._skipped = 1
 
-    def take(self, variables: dict[str, Any], count: int) -> tuple[Any, Any]:
+    def take(self, variables: dict[str, Array], count: int) -> tuple[Mask, Mask]:
         """Return for each row whether the machine has succeeded, and whether it has ended."""
         monitor, over = self.monitor, np.full(count, bool(self.monitor.decided))
         if not monitor.decided:

@@ -1,4 +1,4 @@
-"""Finds the long silences among a signal's intervals, in flat memory."""
+"""Finds the long silences among a signal's intervals, in memory that does not grow with the log."""
 
 from __future__ import annotations
 
@@ -11,15 +11,19 @@ import numpy as np
 from reqward.expr.numeric import Array
 
 _SILENCE = 3.0  # usual intervals, beyond which a silence is a gap
-_DIGITS = 3  # to which intervals are tallied, so that memory stays flat
+_DIGITS = 3  # significant digits to which intervals are rounded and tallied
 
 
 class Hole(NamedTuple):
+    """How many long silences there are, and where the first is."""
+
     silences: int
     first_line: int  # of the row that ends the first
 
 
 class Intervals:
+    """A histogram of the intervals between a signal's samples."""
+
     def __init__(self) -> None:
         self._counts, self._lines = Counter[float](), dict[float, int]()
 

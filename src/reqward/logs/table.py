@@ -10,13 +10,13 @@ import numpy as np
 
 from reqward.errors import InputError, located
 from reqward.logs.bag import is_bag, open_bag
-from reqward.logs.chunk import Chunk, Mask, Source
-from reqward.logs.hold import Hold
+from reqward.logs.chunk import Chunk, LogFormat, Mask
+from reqward.logs.hold import ZeroOrderHold
 from reqward.logs.text import open_text
 
 __all__ = ["Chunk", "Table", "find_column", "open_table"]
 
-CHUNK_CELLS = 20_000
+CHUNK_CELLS = 20_000  # about the most that are in memory at once
 
 
 def find_column(header: Sequence[str], wanted: str) -> int | None:
@@ -32,19 +32,19 @@ def find_column(header: Sequence[str], wanted: str) -> int | None:
 
 @contextmanager
 def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
-    """`names` are those that its header may have, in lower case."""
+    """Open a CSV file or a bag. `names` are the headings that it may have, in lower case."""
     with located(path), (open_bag if is_bag(path) else open_text)(path, names) as source:
         yield Table(source)
 
 
 class Table:
-    """`gaps` counts the rows that were left out for want of values; `first_gap` is a line."""
+    """An open log. `gaps` counts the empty rows that were left out; `first_gap` is a line."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: LogFormat) -> None:
         self._source, self.number = source, source.number
         self.header, self.units, self.header_line = source.header, source.units, source.header_line
         self.gaps, self.first_gap = 0, 0
-        self.hold: Hold | None = None  # if the signals come at their own times
+        self.hold: ZeroOrderHold | None = None  # if the signals come at their own times
 
     def chunks(
         self,
@@ -54,15 +54,17 @@ class Table:
         *,
         stepwise: bool = False,
     ) -> Iterator[Chunk]:
-        """The times in the column `clock`, if any, come after the `columns`. A row with an `alarm`,
-        and nothing in the `columns`, is a gap. So is one in which a held signal is NaN.
-        Nothing is held if each row is known to be a step."""
+        """Yield the values of the `columns`, followed by the times in the column `clock`, if any.
+
+        A row with text in the column `alarm` and nothing in the `columns` is a gap. Sparse signals
+        are held, unless the rows are `stepwise`, and a row in which a held one is NaN is a gap too.
+        """
         chunks = self._source.read(columns, clock, CHUNK_CELLS)
         if alarm is not None:
             chunks = self._without_alarms(chunks, len(columns), alarm)
         timed = bool(columns) and not stepwise
         if timed and clock is not None and self._source.is_sparse(columns, clock):
-            self.hold = Hold([self.header[column] for column in columns])
+            self.hold = ZeroOrderHold([self.header[column] for column in columns])
             held = self.hold.over(chunks)
             chunks = (self._without(x, np.isnan(x.values).max(axis=0)) for x in held)
         return (chunk for chunk in chunks if chunk.lines)

@@ -7,22 +7,24 @@ import gzip
 import math
 import re
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain, count, islice, repeat
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from reqward.errors import InputError
 from reqward.files import MEGABYTE
-from reqward.logs.chunk import ROBOT_CLOCK, Chunk, Source
+from reqward.logs.chunk import ROBOT_CLOCK, Chunk, LogFormat
 from reqward.logs.layout import cells_of, find_layout, split
 
-_HEADER_WITHIN, _LONGEST_LINE = 100, MEGABYTE
-_SPARSE_FROM = 3  # rows with an empty cell, among the first lines; fewer are a slip
+_HEADER_WITHIN = 100  # lines from the top
+_LONGEST_LINE = MEGABYTE
+_MOST_AT_ONCE = 4 * _LONGEST_LINE  # characters, after which a chunk takes no more lines
+_SPARSE_FROM = 3  # of the first rows with an empty cell; fewer are taken for a mistake
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _POINTED = re.compile(r"(?<![\w.:])\d*\.\d+(?:[eE][-+]?\d+)?(?![\w.:])")  # but not a date
@@ -30,9 +32,9 @@ _MAYBE_THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
 @contextmanager
-def open_text(path: str | Path, names: Collection[str]) -> Iterator[Source]:
-    """`names` are those that its header may have, in lower case."""
-    opener: Any = gzip.open if str(path).lower().endswith(".gz") else open
+def open_text(path: str | Path, names: Collection[str]) -> Iterator[LogFormat]:
+    """Open a CSV file, gzipped or not. `names` are the headings it may have, in lower case."""
+    opener: Callable[..., IO[str]] = gzip.open if str(path).lower().endswith(".gz") else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace", newline="") as stream:
             yield _Text(_lines(stream, path), path, names)
@@ -50,9 +52,9 @@ def _lines(stream: IO[str], path: str | Path) -> Iterator[str]:
         yield line
 
 
-def _some(lines: Iterator[str], most: int) -> list[str]:
+def _next_lines(lines: Iterator[str], most: int) -> list[str]:
     """Return the next lines, and fewer of them if they are long."""
-    taken, room = [], 4 * _LONGEST_LINE
+    taken, room = [], _MOST_AT_ONCE
     for line in islice(lines, most):
         taken.append(line)
         if (room := room - len(line)) < 0:
@@ -61,8 +63,14 @@ def _some(lines: Iterator[str], most: int) -> list[str]:
 
 
 class _Text:
+    """A CSV file as a `LogFormat`.
+
+    Its decimal mark may be a point or a comma. A number such as 1,250 or 1.250 is refused unless
+    the rest of the file shows that its mark is no thousands separator.
+    """
+
     def __init__(self, lines: Iterator[str], path: str | Path, names: Collection[str]) -> None:
-        self._path, top = path, _some(lines, _HEADER_WITHIN)
+        self._path, top = path, _next_lines(lines, _HEADER_WITHIN)
         if not "".join(top).strip():
             raise InputError("the log is empty.", file=path)
         if "\0" in top[0]:
@@ -74,7 +82,8 @@ class _Text:
         self._text = chain(self._top, lines)
         self._marks: set[str] = set()  # the decimal marks seen so far
         self._clock: int | None = None
-        self._point_is_decimal = self._separator not in ";\t"  # as spreadsheets with 1.250,5 write
+        # Spreadsheets that write 1.250,5 separate their cells by semicolons or tabs.
+        self._point_is_decimal = self._separator not in ";\t"
 
     def is_sparse(self, columns: Sequence[int], clock: int) -> bool:
         rows = (cells_of(line, self._separator) for line in self._top if line.strip())
@@ -84,23 +93,25 @@ class _Text:
 
     def read(self, columns: Sequence[int], clock: int | None, cells: int) -> Iterator[Chunk]:
         size, self._clock = max(1, cells // len(self.header)), clock
-        columns, doubt = [*columns, *([] if clock is None else [clock])], None
-        while text := _some(self._text, size):
-            if chunk := self._plain(text, columns):
+        columns, ambiguity = [*columns, *([] if clock is None else [clock])], None
+        while text := _next_lines(self._text, size):
+            if chunk := self._parse_fast(text, columns):
                 self._line += len(text)
             else:
-                chunk = self._untidy(self._rows(text), columns)
+                chunk = self._parse_cells(self._rows(text), columns)
             if not self._point_is_decimal:
                 numbers = _POINTED.findall("".join(text))
                 self._point_is_decimal = not all(map(_MAYBE_THOUSANDS_POINT.fullmatch, numbers))
-                doubt = doubt or (self._pointed(chunk, columns) if numbers else None)
+                ambiguity = ambiguity or (
+                    self._ambiguous_point(chunk, columns) if numbers else None
+                )
             if chunk.lines:
                 yield chunk
-        if doubt and not self._point_is_decimal:
-            raise doubt
+        if ambiguity and not self._point_is_decimal:
+            raise ambiguity
 
-    def _pointed(self, chunk: Chunk, columns: Sequence[int]) -> InputError | None:
-        """Return the error for the first number with a point, should no other show what that is."""
+    def _ambiguous_point(self, chunk: Chunk, columns: Sequence[int]) -> InputError | None:
+        """Return the error to raise for this chunk's first point, if none proves to be decimal."""
         for row, line in enumerate(chunk.lines):
             for cell in (
                 x for x in map(chunk.cells(row).__getitem__, columns) if _POINTED.search(x)
@@ -113,8 +124,8 @@ class _Text:
         text = cell.strip().replace("−", "-").casefold()
         return _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
 
-    def _plain(self, text: list[str], columns: Sequence[int]) -> Chunk | None:
-        """Let numpy read the lines if each is a whole row of plain numbers, as most are."""
+    def _parse_fast(self, text: list[str], columns: Sequence[int]) -> Chunk | None:
+        """Parse the lines with `np.loadtxt`, or return None unless all are plain numbers."""
         whole, separator = "".join(text), self._separator
         if set(map(str.count, text, repeat(separator))) != {len(self.header) - 1} or "#" in whole:
             return None
@@ -149,7 +160,8 @@ class _Text:
                 raise self._error(cause, "Check the row's quotes.", first + read) from None
         self._line += read
 
-    def _untidy(self, rows: Iterable[tuple[list[str], int]], columns: Sequence[int]) -> Chunk:
+    def _parse_cells(self, rows: Iterable[tuple[list[str], int]], columns: Sequence[int]) -> Chunk:
+        """Parse rows cell by cell, with their comments, empty cells, words and dates."""
         kept, width, named = [], len(self.header), len(_trimmed(self.header))
         for row, line in rows:
             if not "".join(row).strip() or _is_comment(row, width):
@@ -199,7 +211,7 @@ def _seconds(text: str) -> float:
 
 
 def _is_comment(row: list[str], width: int) -> bool:
-    """A whole row that begins with a spreadsheet's #DIV/0! is none."""
+    """Whether a row is a comment. A full row that begins with an error such as #DIV/0! is not."""
     return bool(re.match(r"#(\s|$)" if len(row) == width else "#", row[0]))
 
 

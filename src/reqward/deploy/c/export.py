@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -23,6 +22,7 @@ from reqward.deploy.interface import interface
 from reqward.deploy.program import ControllerProgram
 from reqward.deploy.spaces import ScoreGroup
 from reqward.errors import InputError
+from reqward.files import JsonObject
 from reqward.policy.file import MASK
 from reqward.policy.network import Layer, Network
 
@@ -52,7 +52,7 @@ def export_c(
     *,
     fallback: Sequence[float] | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
+) -> JsonObject:
     """Write a run's controller, with its monitors and fallback, as C99.
 
     Args:

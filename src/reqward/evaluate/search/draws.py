@@ -19,50 +19,52 @@ MOST_NUMBERS = 64  # that describe a seed
 _NO_DRAWS = ("bit_generator", "spawn")
 
 
-class Call(NamedTuple):
+class RngCall(NamedTuple):
+    """One call of a generator's method."""
+
     method: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
     numeric: bool = True  # whether it gives numbers
 
 
-GUESS = (Call("random", (8,), {}),)  # for an environment that makes a generator of its own
+GUESS = (RngCall("random", (8,), {}),)  # for an environment that makes a generator of its own
 
 
-class Recorder(np.random.Generator):
+class RecordingGenerator(np.random.Generator):
     """A generator that notes its `calls`, until they have given `MOST_NUMBERS` numbers."""
 
     def __init__(self, seed: int) -> None:
         self._plain = np.random.default_rng(seed)
         super().__init__(self._plain.bit_generator)
-        self.calls: list[Call] = []
+        self.calls: list[RngCall] = []
         self._numbers = 0
 
     def __getattribute__(self, name: str) -> Any:
         if name[0] == "_" or name in _NO_DRAWS or not hasattr(np.random.Generator, name):
             return super().__getattribute__(name)
 
-        def noted(*args: Any, **kwargs: Any) -> Any:
+        def noted(*args: object, **kwargs: object) -> object:
             result = getattr(self._plain, name)(*args, **kwargs)
             if self._numbers < MOST_NUMBERS:
-                named = {key: _own(value) for key, value in kwargs.items()}
+                named = {key: _snapshot(value) for key, value in kwargs.items()}
                 numeric = isinstance(result, int | float) or (
                     isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf"
                 )
-                self.calls.append(Call(name, tuple(map(_own, args)), named, numeric))
+                self.calls.append(RngCall(name, tuple(map(_snapshot, args)), named, numeric))
                 self._numbers += result.size if isinstance(result, np.ndarray) else 1
             return result
 
         return noted
 
 
-def _own(argument: Any) -> Any:
-    """Copy what `shuffle` would change in place, or the environment later."""
+def _snapshot(argument: object) -> object:
+    """Return a copy of a mutable argument, which `shuffle` or the environment may change later."""
     return copy(argument) if isinstance(argument, list | np.ndarray) else argument
 
 
-def draws(calls: Sequence[Call], seeds: Sequence[int]) -> Array:
-    """Return a row for each seed: the numbers that the calls give."""
+def draws(calls: Sequence[RngCall], seeds: Sequence[int]) -> Array:
+    """Return the numbers that the calls give from each seed, as (seed, number)."""
     generators = [np.random.default_rng(seed) for seed in seeds]
     columns = []
     for method, args, kwargs, numeric in calls:

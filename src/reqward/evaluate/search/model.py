@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.evaluate.search.pool import Pool
+from reqward.evaluate.search.pool import SeedPool
 from reqward.evaluate.search.surrogate import Surrogate
 from reqward.expr.numeric import Array
 
-_SHORTLIST = 300
+_SHORTLIST = 300  # candidates that are kept at each stage
 _FAR, _NEAR, _CLOSE = 0.3, 0.1, 0.03  # steps of the parameters, as shares of their ranges
 _OFFSPRING = 3  # of each candidate, in a step of the descent
 
@@ -20,16 +20,17 @@ Places = NDArray[np.intp]
 
 
 class Candidates(NamedTuple):
-    """Each is a seed, its description, and parameters as shares of their ranges."""
+    """Episodes that could be played."""
 
-    seeds: NDArray[np.int64]
-    rows: Array
-    shares: Array
+    seeds: NDArray[np.int64]  # (candidate)
+    rows: Array  # (candidate, number): the seeds' descriptions
+    shares: Array  # (candidate, parameter): each from 0 to 1 over its range
 
     def at(self, places: Places) -> Candidates:
         return Candidates(self.seeds[places], self.rows[places], self.shares[places])
 
     def moved(self, step: float, rng: np.random.Generator) -> Candidates:
+        """Return these with Gaussian noise of deviation `step` on their parameters."""
         shares = self.shares + step * rng.standard_normal(self.shares.shape)
         return self._replace(shares=shares.clip(0, 1))
 
@@ -38,38 +39,44 @@ def _joined(*groups: Candidates) -> Candidates:
     return Candidates(*map(np.concatenate, zip(*groups, strict=True)))
 
 
-class Model(NamedTuple):
-    """The surrogate's inputs are those `columns` of the description and the parameters that vary,
-    standardised."""
+class PoolModel(NamedTuple):
+    """A surrogate over one pool's descriptions and the parameters.
 
-    pool: Pool
+    Its inputs are those `columns` of the two that vary, standardised by `centre` and `scale`.
+    """
+
+    pool: SeedPool
     surrogate: Surrogate
     columns: NDArray[np.bool_]
     centre: Array
     scale: Array
 
     @staticmethod
-    def of(pool: Pool, seeds: Sequence[int], shares: Array, values: Array) -> Model | None:
+    def of(pool: SeedPool, seeds: Sequence[int], shares: Array, values: Array) -> PoolModel | None:
         """Fit the values of these episodes, unless nothing tells them apart."""
         x = np.hstack([pool.rows_of(seeds), shares])
         if not (columns := np.ptp(x, axis=0) > 0).any():
             return None
         centre, scale = x[:, columns].mean(axis=0), x[:, columns].std(axis=0)
         surrogate = Surrogate((x[:, columns] - centre) / scale, values)
-        return Model(pool, surrogate, columns, centre, scale)
+        return PoolModel(pool, surrogate, columns, centre, scale)
 
     def inputs(self, group: Candidates) -> Array:
         return (np.hstack([group.rows, group.shares])[:, self.columns] - self.centre) / self.scale
 
     def _best(self, group: Candidates) -> Candidates:
+        """Return the shortlist with the least predicted means."""
         means = self.surrogate.mean(self.inputs(group))
         return group.at(np.argsort(means, kind="stable")[:_SHORTLIST])
 
     def candidates(
         self, good: Candidates, played: Sequence[int], rng: np.random.Generator
     ) -> Candidates:
-        """Return the pool's best new seeds, and some at random. With parameters, the `good`
-        episodes, the best first, are tried again too, and the model's mean is descended."""
+        """Return the pool's most promising unplayed seeds, and some at random.
+
+        `good` are the best episodes so far, the best first. If there are parameters, their seeds
+        are candidates too, and a random search with shrinking steps lowers the predicted mean.
+        """
         shares = np.tile(good.shares[0], (len(self.pool.seeds), 1))
         new = Candidates(self.pool.seeds, self.pool.rows, shares)
         new = new.at(np.flatnonzero(~np.isin(new.seeds, played)))

@@ -9,20 +9,22 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 
-SEEDS = 2**31
-_KEPT = 60_000  # the latest seeds; 6 of them lie in a region of one in 10,000
+SEEDS = 2**31  # seeds are drawn below this
+_KEPT = 60_000  # the latest seeds: enough to expect 6 in a region of probability 1 in 10,000
 _CHUNK = 50  # seeds between looks at the clock
 _HUGE = 1e12  # stands for an infinite number
 
-Describe = Callable[[Sequence[int]], Array]
+Describe = Callable[[Sequence[int]], Array]  # from seeds to (seed, number)
 
 
-class Pool:
-    """`rows` has the description of each of the `seeds`. The pool gains `growth` of them at a time.
-    Its model wins over another's that explains less than `preference` nats more."""
+class SeedPool:
+    """Candidate `seeds`, and their descriptions as `rows`. It gains `growth` of them at a time.
 
-    def __init__(self, describe: Describe, growth: int, preference: float = 0.0) -> None:
-        self._describe, self._growth, self.preference = describe, growth, preference
+    `bonus` is added to the log-evidence of its model when the pools are compared.
+    """
+
+    def __init__(self, describe: Describe, growth: int, bonus: float = 0.0) -> None:
+        self._describe, self._growth, self.bonus = describe, growth, bonus
         self._known: dict[int, Array] = {}
         self.seeds, self.rows = np.zeros(0, int), np.zeros((0, 0))
 
@@ -36,7 +38,7 @@ class Pool:
         return np.array([self._known[seed] for seed in seeds])
 
     def grow(self, rng: np.random.Generator, seconds: float) -> None:
-        """Add seeds: fewer if describing them takes longer than this, or all have been alike."""
+        """Add random seeds: fewer if that takes over `seconds`, or if all so far look the same."""
         alike = bool(self._known) and not np.ptp([*self._known.values()], axis=0).any()
         seeds = rng.integers(SEEDS, size=_CHUNK if alike else self._growth)
         parts, until = [], time.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""The numbers by which one episode is nearer to failing than another."""
+"""The objectives that the search minimises: measures of how near an episode comes to failing."""
 
 from __future__ import annotations
 
@@ -16,28 +16,30 @@ from reqward.expr.tree import Expr, call
 from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
-_GRADED = 3  # the fewest distinct margins that can show a way
-_LARGEST_SQUARE = 9.0
+_GRADED = 3  # the fewest distinct values with which a margin is of use by itself
+_LARGEST_SQUARE = 9.0  # where a squared margin levels off, in units of the squared median
 
 
-class Reading(NamedTuple):
-    """Of one episode. Less is nearer to a failure."""
+class Closeness(NamedTuple):
+    """How near one episode came to failing. In every entry, less is nearer."""
 
     margins: list[float]  # of each claim, which fails at 0
-    hints: list[float]  # about each claim, where its margin may hide what happens
+    hints: list[float]  # for each claim: a late margin, or the time to spare
     extremes: list[float]  # the return, and each variable's least and negated greatest value
 
 
-class Signal(NamedTuple):
-    """A value for each episode, and that at which one would fail, or is guessed to."""
+class Objective(NamedTuple):
+    """A value for each episode played, and the value at which one would fail, or is guessed to."""
 
     values: Array
     failing: float
 
 
 def with_single_claims(task: Task) -> Task:
-    """Return the task with a requirement for each part of a conjunction, since the margin of the
-    whole hides all parts but one. The same episodes fail."""
+    """Return the task with a requirement for each part of a conjunction.
+
+    The margin of the whole would hide all parts but one. The same episodes fail.
+    """
     parts = [
         replace(r, text=f"{position}.{number}", condition=part)
         for position, r in enumerate(task.requirements)
@@ -55,8 +57,8 @@ def _parts(condition: Expr) -> list[Expr]:
     return [condition]
 
 
-def reading(task: Task, episode: Episode) -> Reading:
-    """The episode is recorded, and did not fail."""
+def closeness(task: Task, episode: Episode) -> Closeness:
+    """Return the closeness of an episode that was recorded, and did not fail."""
     assert task.horizon
     columns = zip(
         task.requirements, np.array(episode.state_margins).T, episode.margins, strict=True
@@ -64,7 +66,7 @@ def reading(task: Task, episode: Episode) -> Reading:
     margins, hints = zip(*(_of_claim(*column, task.horizon) for column in columns), strict=True)
     values = np.array(episode.values)
     extremes = [episode.env_return, *values.min(axis=0), *-values.max(axis=0)]
-    return Reading([*margins], [*hints], extremes)
+    return Closeness([*margins], [*hints], extremes)
 
 
 def _of_claim(
@@ -79,36 +81,44 @@ def _of_claim(
     return (spare, spare) if claim.kind == "achieve" else (margin, spare)
 
 
-def signals(readings: list[Reading]) -> list[Signal]:
-    """Return the signals that vary, each once. A margin counts as it is and by its rank, which
-    shows a faint slope beside a steep one. The extremes stand in for a margin that is a flag's."""
-    margins, hints, extremes = (_finite(np.array(part).T) for part in zip(*readings, strict=True))
+def objectives(closenesses: list[Closeness]) -> list[Objective]:
+    """Return the distinct objectives that vary over the episodes.
+
+    A margin counts by its value and by its rank, which shows a faint slope beside a steep one. If
+    some margin takes hardly any values, as that of a flag, the variables' extremes are added.
+    """
+    margins, hints, extremes = (
+        _finite(np.array(part).T) for part in zip(*closenesses, strict=True)
+    )
     flat = any(len(np.unique(values)) < _GRADED for values in margins)
-    found = [*_as_they_are(margins), *_ranked(margins), *_ranked(hints)]
+    found = [*_scaled(margins), *_ranked(margins), *_ranked(hints)]
     found += _ranked(extremes) if flat else ()
-    return [*{signal.values.tobytes(): signal for signal in found}.values()]
+    return [*{objective.values.tobytes(): objective for objective in found}.values()]
 
 
 def _finite(rows: Array) -> Array:
-    """Put the greatest finite value of its row in place of each other one."""
+    """Replace each entry that is not finite by the greatest finite one of its row."""
     greatest = np.where(finite := np.isfinite(rows), rows, -math.inf).max(axis=1, keepdims=True)
     return np.where(finite, rows, np.nan_to_num(greatest, neginf=0.0))
 
 
-def _as_they_are(rows: Array) -> Iterator[Signal]:
-    """Yield each margin, and its square, which makes a smooth bowl of a distance's sharp tip. Both
-    are in units of the median, and level off so that a few large values do not rule the fit."""
+def _scaled(rows: Array) -> Iterator[Objective]:
+    """Yield asinh(m), and m^2 / (1 + m^2 / 9), for each margin m in units of its median.
+
+    The square smooths the sharp tip of a distance. Both flatten, so that a few large values do not
+    dominate the fit.
+    """
     for values in rows[np.ptp(rows, axis=1) > 0]:
         usual = np.median(values[values > 0]) if values.max() > 0 else 1.0
-        yield Signal(np.arcsinh(values / usual), 0.0)
+        yield Objective(np.arcsinh(values / usual), 0.0)
         squares = (values / usual) ** 2
-        yield Signal(squares / (1 + squares / _LARGEST_SQUARE), 0.0)
+        yield Objective(squares / (1 + squares / _LARGEST_SQUARE), 0.0)
 
 
-def _ranked(rows: Array) -> Iterator[Signal]:
+def _ranked(rows: Array) -> Iterator[Objective]:
     """Yield the normal scores of the ranks. A failure is guessed one deviation below the least."""
     for values in rows[np.ptp(rows, axis=1) > 0]:
         _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
         shares = (np.cumsum(counts) - counts / 2) / len(values)
         scores = np.array([*map(NormalDist().inv_cdf, shares)])
-        yield Signal(scores[places], scores[0] - 1)
+        yield Objective(scores[places], scores[0] - 1)

@@ -1,4 +1,4 @@
-"""The numbers of a task that make it harder: its start set, its noise and its limits."""
+"""The ways to make a task harder by one number: its start set, its noise and its limits."""
 
 from __future__ import annotations
 
@@ -6,64 +6,86 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from reqward.expr.history import RECURRENCES
 from reqward.expr.tree import Expr, number
 from reqward.plant.model import Range
 from reqward.task.task import Task
 
-MAX_LIMITS = 12
-_FAR = 256  # the furthest that a dial goes, in first steps
+MAX_LIMITS = 12  # of the requirements' constants, only so many are varied
+_FAR = 256  # the furthest that a value goes from the task's own, in units of `step`
+_FIRST_SENSOR_NOISE = 0.01  # the `step` for a task that declares no noise
 Path = tuple[int, ...]  # from the top of a condition down, the argument taken at each node
 
 
 @dataclass(frozen=True)
-class Dial:
-    """`turn(task, v)` asks all that it does for a smaller v, and is the task itself at `now`.
-    The number that users see is `offset + sign * v`."""
+class Perturbation:
+    """A family of tasks with one parameter v, in which a larger v is at least as hard.
 
-    kind: str
-    label: str
-    name: str
-    turn: Callable[[Task, float], Task]
-    now: float
+    So a proof of `apply(task, v)` holds for every smaller v. Users see `offset + sign * v`.
+    """
+
+    kind: Literal["start", "noise", "limit"]
+    label: str  # short, for a chart
+    name: str  # for a sentence
+    apply: Callable[[Task, float], Task]
+    now: float  # the v that gives the task itself
     step: float  # a first move that is worth trying
     easiest: float = 0.0
     offset: float = 0.0
     sign: float = 1.0
+
+    def shown(self, value: float) -> float:
+        """Return the number that users see for this v."""
+        return self.offset + self.sign * value
 
     @property
     def hardest(self) -> float:
         return self.now + _FAR * self.step
 
 
-def dials(task: Task) -> list[Dial]:
+def perturbations(task: Task) -> list[Perturbation]:
+    """Return the start set's size if it has one, the noise, and the limits in the requirements."""
     assert task.plant
     found = []
-    if any(low < high for low, high in map(task.start.__getitem__, _started(task))):
+    if any(low < high for low, high in map(task.start.__getitem__, _moving_states(task))):
         found.append(
-            Dial("start", "start set ×", "the start set's size, as a multiple", _wider, 1, 1)
+            Perturbation(
+                "start", "start set ×", "the start set's size, as a multiple", _wider, 1, 1
+            )
         )
-    chance = (*task.plant.noise, *task.plant.sensor_noise, *task.plant.disturbances.values())
-    if any(low < high for low, high in chance):
-        found.append(Dial("noise", "noise ×", "the declared noise, as a multiple", _noisier, 1, 1))
+    ranges = (*task.plant.noise, *task.plant.sensor_noise, *task.plant.disturbances.values())
+    if any(low < high for low, high in ranges):
+        found.append(
+            Perturbation("noise", "noise ×", "the declared noise, as a multiple", _noisier, 1, 1)
+        )
     else:
         found.append(
-            Dial("noise", "sensor noise", "the noise on each observation", _blurred, 0, 0.01)
+            Perturbation(
+                "noise",
+                "sensor noise",
+                "the noise on each observation",
+                _with_sensor_noise,
+                0,
+                _FIRST_SENSOR_NOISE,
+            )
         )
     limits = []
     for position, requirement in enumerate(task.requirements):
         for path, limit, sign in _limits(requirement.condition):
             name, step = f'the limit {limit:g} in "{requirement.text}"', abs(limit) or 1.0
-            turn = partial(_tightened, position, path, sign)
+            apply = partial(_tightened, position, path, sign)
             limits.append(
-                Dial("limit", requirement.text, name, turn, 0, step, -_FAR * step, limit, sign)
+                Perturbation(
+                    "limit", requirement.text, name, apply, 0, step, -_FAR * step, limit, sign
+                )
             )
     return found + limits[:MAX_LIMITS]
 
 
-def _started(task: Task) -> tuple[str, ...]:
-    """Return the states that are no references."""
+def _moving_states(task: Task) -> tuple[str, ...]:
+    """Return the states that have equations: all but the references."""
     assert task.plant
     return task.plant.state[: len(task.plant.dynamics)]
 
@@ -77,7 +99,8 @@ def _scaled(ends: Range, factor: float) -> Range:
 
 def _wider(task: Task, factor: float) -> Task:
     return replace(
-        task, start={**task.start, **{n: _scaled(task.start[n], factor) for n in _started(task)}}
+        task,
+        start={**task.start, **{n: _scaled(task.start[n], factor) for n in _moving_states(task)}},
     )
 
 
@@ -85,23 +108,27 @@ def _noisier(task: Task, factor: float) -> Task:
     assert task.plant
     noise = tuple(_scaled(ends, factor) for ends in task.plant.noise)
     sensors = tuple(_scaled(ends, factor) for ends in task.plant.sensor_noise)
-    gusts = {name: _scaled(ends, factor) for name, ends in task.plant.disturbances.items()}
+    disturbances = {name: _scaled(ends, factor) for name, ends in task.plant.disturbances.items()}
     return replace(
-        task, plant=replace(task.plant, noise=noise, sensor_noise=sensors, disturbances=gusts)
+        task,
+        plant=replace(task.plant, noise=noise, sensor_noise=sensors, disturbances=disturbances),
     )
 
 
-def _blurred(task: Task, size: float) -> Task:
+def _with_sensor_noise(task: Task, size: float) -> Task:
     assert task.plant
     sensors = tuple((low - size, high + size) for low, high in task.plant.sensor_noise)
     return replace(task, plant=replace(task.plant, sensor_noise=sensors))
 
 
 def _limits(condition: Expr, path: Path = (), sign: int = 1) -> Iterator[tuple[Path, float, int]]:
-    """Yield each constant that something is compared with, and the way in which it is stricter."""
+    """Yield each constant that something is compared with: its path, its value, and a sign.
+
+    The sign is the direction in which it makes the requirement stricter.
+    """
     if condition.args and condition.args[0].op == "waiting":
         yield from _limits(condition.args[0].args[0], (*path, 0, 0), sign)
-    if condition.args and condition.args[0].op in RECURRENCES:  # those limits are of our making
+    if condition.args and condition.args[0].op in RECURRENCES:  # lowering made these limits
         return
     for place, part in enumerate(condition.args):
         if condition.op in ("and", "or", "not"):
@@ -113,6 +140,8 @@ def _limits(condition: Expr, path: Path = (), sign: int = 1) -> Iterator[tuple[P
 
 
 def _tightened(position: int, path: Path, sign: int, task: Task, by: float) -> Task:
+    """Return the task with the constant at `path` in one requirement moved by sign * by."""
+
     def moved(tree: Expr, path: Path) -> Expr:
         if not path:
             return number(tree.number + sign * by)
