@@ -17,13 +17,12 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.deploy.estimate import ROUNDING, Estimator
 from reqward.deploy.guard_program import BoundRegisters, GuardProgram
 from reqward.deploy.kernel import layout
 from reqward.deploy.tolerance import Tolerance
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.expr.tree import call, read
 from reqward.loop.assembler import registers
 from reqward.loop.enclosures import Encloser
@@ -44,8 +43,6 @@ _PROBES = np.array([[0.3], [0.6]])  # where along its diagonal a candidate grid 
 
 _OUTWARD = 1 + 1e-9  # widens each cell before it is enclosed, to cover the rounding of its ends
 
-Counts = NDArray[np.int64]
-
 
 class BandGrid(NamedTuple):
     """A uniform grid from `low` to `high`, with `cuts` cells along each axis. All are (axis).
@@ -56,7 +53,7 @@ class BandGrid(NamedTuple):
 
     low: Array
     high: Array
-    cuts: Counts
+    cuts: Indices
     overlap: Array
 
     @property
@@ -68,7 +65,7 @@ class BandGrid(NamedTuple):
         """How far from a cell's middle its bounds hold."""
         return self.width / 2 + self.overlap
 
-    def middles(self, cells: Counts) -> Array:
+    def middles(self, cells: Indices) -> Array:
         """Return the middles of cells that are given by their indices, as (cell, axis)."""
         return self.low + (cells + 0.5) * self.width
 
@@ -158,7 +155,7 @@ class Bands:
             widths.max() == _UNBOUNDED
         )
 
-    def _enclose(self, grid: BandGrid, cells: Counts) -> Array:
+    def _enclose(self, grid: BandGrid, cells: Indices) -> Array:
         """Return the rows of `cells` (cell, axis), in one batch for each action."""
         plant, size, middles = self._plant, len(self._plant.state), grid.middles(cells)
         sides = middles[..., None] + np.outer(grid.reach, [-_OUTWARD, _OUTWARD])

@@ -13,7 +13,7 @@ from reqward.deploy.engine import GuardEngine, KernelFields
 from reqward.deploy.estimate import Estimator, hidden_states
 from reqward.deploy.external import GuardVariables
 from reqward.deploy.folder import DeployedRun
-from reqward.deploy.guard_program import GuardProgram, any_true
+from reqward.deploy.guard_program import GuardProgram, any_true, unless
 from reqward.deploy.interface import Interface
 from reqward.deploy.kernel.layout import DROP
 from reqward.deploy.program import RequirementCheck
@@ -23,6 +23,7 @@ from reqward.expr.tree import FALSE, TIME, Expr, call, number
 from reqward.loop.assembler import registers
 from reqward.loop.past import held
 
+_NO_PHASE = 0
 CHECKS = ("safety", "target", "plant", "region", "horizon")
 
 
@@ -81,6 +82,7 @@ class GuardChecks:
                 fields |= self._coverage.fields
 
         self._causes = causes = Causes(program)
+        # Latched registers: whether the proof has run out, and whether the target was achieved.
         self._expired, self._achieved = program.assembler.new(2)
         self._requirements = [
             _Monitored(kind, check, program.assembler.new(1)[0])
@@ -90,25 +92,22 @@ class GuardChecks:
         fields["attention"] = self.attention = program.write(self._attention(), program.screen)
         self._beyond = self._expired  # register: whether the latest state is past the proof's end
         self._add_causes()
-        others = [
-            (DROP, causes.add("stale", says("there is no input"))),
-            (DROP, causes.add("stale", says("input is {0:g} s old"), [program.age])),
-            (DROP, causes.add("nan", lambda entry: str(entry.error))),
-            (0, causes.add("mask", says("the mask allows no action"))),
-            (0, causes.add("region", says("the mask forbids the action that the proof is about"))),
-        ]
+        absent = causes.add("stale", says("there is no input"))
+        old = causes.add("stale", says("input is {0:g} s old"), [program.age])
+        unreadable = causes.add("nan", lambda entry: str(entry.error))
+        no_choice = causes.add("mask", says("the mask allows no action"))
+        forbidden = says("the mask forbids the action that the proof is about")
+        overruled = causes.add("region", forbidden)
         no_output = causes.add("nan", says("the network's output is not finite"))
         self.journal = Journal(causes.all, no_output)
         fields["journal"] = self.journal.table
         self.engine = GuardEngine(program, run.policy, ends, **fields)
         self._cells = self.engine.cells
-        (
-            self.raise_absent,
-            self.raise_old,
-            self.raise_unreadable,
-            self.raise_no_choice,
-            self.raise_overruled,
-        ) = (self.engine.runner(*other) for other in others)
+        self.raise_absent = self.engine.runner(DROP, absent)
+        self.raise_old = self.engine.runner(DROP, old)
+        self.raise_unreadable = self.engine.runner(DROP, unreadable)
+        self.raise_no_choice = self.engine.runner(_NO_PHASE, no_choice)
+        self.raise_overruled = self.engine.runner(_NO_PHASE, overruled)
 
     @property
     def step(self) -> int:
@@ -126,19 +125,19 @@ class GuardChecks:
     def _attention(self) -> Expr:
         """Return the cheap test of whether a state needs the code of `confirm`."""
         program, coverage = self.program, self._coverage
-        suspects = [self._plant.doubt] if self._plant else []
+        suspects = [self._plant.suspect] if self._plant else []
         if self._proven:
-            left = [coverage.doubt] if coverage and "region" in self.checks else []
+            left = [coverage.suspect] if coverage and "region" in self.checks else []
             ends = map(held, (self._achieved, program.finished, program.lost))
             fresh = any_true([call("gt", TIME, self._last_proven), *left, *ends])
-            suspects.append(call("gt", fresh, held(self._expired)))
+            suspects.append(unless(fresh, held(self._expired)))
         suspect = call("and", held(program.no_alarm), any_true(suspects))
         unusable = call("not", call("and", held(program.readable), held(program.finite)))
         self._broken = []  # for each requirement: whether it seems broken, and has no alarm yet
         for kind, check, excused in self._requirements:
             settled = held(self._causes.latch(kind, check.requirement.text))
             settled = settled + held(excused) if check.requirement.kind == "achieve" else settled
-            fresh = call("gt", held(check.broken), settled)
+            fresh = unless(held(check.broken), settled)
             self._broken.append(held(program.write(fresh, program.screen)))
         return any_true([unusable, suspect, *self._broken])
 
@@ -159,17 +158,15 @@ class GuardChecks:
         if self._proven:
             in_scope = self._expiry(judged)
             covered = (
-                program.write_confirm(call("gt", in_scope, found))
-                if self._checks_coverage
-                else FALSE
+                program.write_confirm(unless(in_scope, found)) if self._checks_coverage else FALSE
             )
             if coverage:
                 violation = call("and", covered, any_true(self._broken))
                 left = coverage.confirm(in_scope, "region" in self.checks, violation, causes)
-                covered = program.write_confirm(call("gt", covered, left))
+                covered = program.write_confirm(unless(covered, left))
                 ends = any_true([held(program.finished), held(program.lost)])
                 sure = number(1) if self._task.machine else coverage.surely_achieved()
-                self._latch(self._achieved, call("and", call("gt", in_scope, left), ends, sure))
+                self._latch(self._achieved, call("and", unless(in_scope, left), ends, sure))
         self._violations(covered)
 
     def _latch(self, register: int, flag: Expr) -> int:
@@ -181,7 +178,7 @@ class GuardChecks:
     def _expiry(self, judged: Expr) -> Expr:
         """Add the causes of the "horizon" alarm. Return whether the proof extends to this step."""
         program = self.program
-        live = program.write_confirm(call("gt", judged, held(self._expired)))
+        live = program.write_confirm(unless(judged, held(self._expired)))
         achieved = program.write_confirm(call("and", live, held(self._achieved)))
         late = program.write_confirm(call("and", live, call("gt", TIME, self._last_proven)))
         if "horizon" in self.checks:
@@ -191,7 +188,7 @@ class GuardChecks:
             describe = says("the proof covers {steps} steps only", steps=self._last_proven)
             self._causes.add("horizon", describe, flag=late)
         self._beyond = self._latch(self._expired, achieved + late)
-        return program.write_confirm(call("gt", live, achieved + late))
+        return program.write_confirm(unless(live, achieved + late))
 
     def _violations(self, covered: Expr) -> None:
         """Add the cause of each requirement's first violation.
@@ -203,10 +200,13 @@ class GuardChecks:
         for (kind, check, excused), broken in zip(self._requirements, self._broken, strict=True):
             text, broken = check.requirement.text, call("and", held(program.readable), broken)
             if check.requirement.kind == "achieve":
-                excusable = call("and", broken, call("gt", covered, held(program.lost)))
+                excusable = call("and", broken, unless(covered, held(program.lost)))
                 if not self._task.machine:  # which may yet fail
                     self._latch(excused, excusable)
-                broken = call("gt", broken, excusable)
+                broken = unless(broken, excusable)
             if coverage:
-                broken = call("and", broken, call("le", covered, coverage.surely_fails(text)))
+                implied = call(
+                    "le", covered, coverage.surely_fails(text)
+                )  # covered => surely fails
+                broken = call("and", broken, implied)
             self._causes.add(kind, says('"{text}" is violated', text=text), (), broken, text)

@@ -17,7 +17,7 @@ from reqward.deploy.enclosure import enclosure_table
 from reqward.deploy.engine import KernelFields
 from reqward.deploy.estimate import spanned, unit
 from reqward.deploy.folder import DeployedRun, RegionBox, Tube
-from reqward.deploy.guard_program import GuardProgram, any_true
+from reqward.deploy.guard_program import GuardProgram, any_true, unless
 from reqward.deploy.kernel import layout
 from reqward.expr.numeric import Array
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, read
@@ -87,7 +87,7 @@ class Coverage:
             self.fields["region"] = self._region(run.region["boxes"], run.task)
             self._strayed = call("ge", held(self._away), self._return_steps)
         left = call("not", call("and", *map(_inside, self._tube.values())))
-        self.doubt = any_true([*map(held, self._bad_starts), left, self._strayed])
+        self.suspect = any_true([*map(held, self._bad_starts), left, self._strayed])
 
     def _outside_start(self) -> Iterator[Expr]:
         """Yield for each state whether it is step 0 and its box misses the start set."""
@@ -176,8 +176,8 @@ class Coverage:
             any_true(call("not", _inside(row)) for row in derived.values()) if checked else FALSE
         )
         ends = any_true([held(program.finished), held(program.lost)])
-        wanted = call(
-            "gt", call("and", in_scope, any_true([outside, violation, ends])), any_true(found)
+        wanted = unless(
+            call("and", in_scope, any_true([outside, violation, ends])), any_true(found)
         )
         self._defer_enclosure(wanted := program.write_confirm(wanted))
         for variable, row in derived.items():

@@ -22,7 +22,7 @@ from reqward.deploy.alarms import Causes, Entry, says
 from reqward.deploy.bands import Bands
 from reqward.deploy.enclosure import enclosure_table
 from reqward.deploy.estimate import ROUNDING, Estimator, spanned
-from reqward.deploy.guard_program import BoundRegisters, GuardProgram, any_true
+from reqward.deploy.guard_program import BoundRegisters, GuardProgram, any_true, unless
 from reqward.deploy.sampling import StepSampler
 from reqward.deploy.tolerance import Tolerance
 from reqward.expr.numeric import Array
@@ -90,7 +90,7 @@ class PlantCheck:
         )
         self._references = [*self._jumps()]
         broken = (held(x.outside) + call("gt", held(x.early), 0) for x in self._references)
-        self.doubt = any_true([self._suspect_step, self._suspect_observation, *broken])
+        self.suspect = any_true([self._suspect_step, self._suspect_observation, *broken])
 
     def confirm(self, judged: Expr, causes: Causes) -> Expr:
         """Add the alarm's causes, which apply where `judged` holds. Return whether one holds."""
@@ -108,7 +108,7 @@ class PlantCheck:
             (self._suspect_observation, self._observation),
         ):
             found = found + check(
-                program.write_confirm(call("gt", call("and", judged, suspect), found)), causes
+                program.write_confirm(unless(call("and", judged, suspect), found)), causes
             )
         return program.write_confirm(call("gt", found, 0))
 
@@ -162,7 +162,7 @@ class PlantCheck:
         band, enclosed = program.ends(self._size), program.ends(self._size)
         program.defer(suspect, bands=self._bands.table(program, band))
         beyond = program.write_confirm(call("and", suspect, _excluded(states, band)))
-        unsettled = program.write_confirm(call("gt", suspect, beyond))
+        unsettled = program.write_confirm(unless(suspect, beyond))
         if self._substeps < ODE_STEPS:
             sampled = program.ends(self._size)
             program.defer(unsettled, samples=self._sampler.table(ODE_STEPS, sampled))

@@ -20,7 +20,7 @@ That is about 80 times float32's epsilon, which leaves room for arithmetic befor
 """
 
 
-class Estimate(NamedTuple):
+class CentredBox(NamedTuple):
     """A box in midpoint-radius form. `spread` is its half-width before rounding is added."""
 
     centre: Array
@@ -33,10 +33,10 @@ class Estimate(NamedTuple):
         return np.asarray(self.spread + ROUNDING * (self.units + np.abs(self.centre)))
 
 
-def spanned(ranges: ArrayLike) -> Estimate:
+def spanned(ranges: ArrayLike) -> CentredBox:
     """Return the box of some ranges, given as (entry, low or high)."""
     low, high = np.array(ranges, float).reshape(-1, 2).T
-    return Estimate((low + high) / 2, (high - low) / 2)
+    return CentredBox((low + high) / 2, (high - low) / 2)
 
 
 def unit(task: Task, variable: str) -> float:
@@ -75,8 +75,8 @@ class Estimator:
         own = np.zeros(len(self._plant.state)) if given or self.hidden else self.noise.spread
         return np.concatenate([own, self._constants.spread])
 
-    def at(self, centre: Array, given: bool) -> Estimate:
-        return Estimate(centre, self.spread(given), self.units)
+    def at(self, centre: Array, given: bool) -> CentredBox:
+        return CentredBox(centre, self.spread(given), self.units)
 
     def given(self, state: ArrayLike | None) -> Array:
         """Return the user's `state` as a vector, or raise if it is missing or misfits."""
@@ -91,7 +91,7 @@ class Estimator:
             raise InputError(f"the state has {len(centre)} numbers, not {len(states)}.")
         return centre
 
-    def __call__(self, obs: Array, state: ArrayLike | None) -> Estimate:
+    def __call__(self, obs: Array, state: ArrayLike | None) -> CentredBox:
         """Return the box of the state, then the constants. With no `state`, read `obs`."""
         given = state is not None or bool(self.hidden)
         centre = self.given(state) if given else obs[self.places] - self.noise.centre

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -140,7 +139,7 @@ class Runtime:
     def step(
         self,
         obs: Observation | None,
-        info: Mapping[str, Any] | None = None,
+        info: Mapping[str, object] | None = None,
         *,
         age: float = 0.0,
         mask: ArrayLike | None = None,
@@ -236,7 +235,7 @@ class Runtime:
     def _external_step(
         self,
         external: ExternalTerms,
-        info: Mapping[str, Any],
+        info: Mapping[str, object],
         state: ArrayLike | None,
         mask: ArrayLike | None,
     ) -> bool:

@@ -145,7 +145,7 @@ class GuardProgram(ControllerProgram):
         return signals
 
     def _radii(self) -> list[int]:
-        """Write `Estimate.radius` for each entry of the true state."""
+        """Write `CentredBox.radius` for each entry of the true state."""
         if not (estimator := self._estimator):
             return []
         exact, read = (estimator.spread(given).tolist() for given in (True, False))
@@ -184,6 +184,14 @@ class GuardProgram(ControllerProgram):
             "machine": map(name, stages.starts(task.machine) if task.machine else ()),
         }
         return {key: [self.write(self._signals(x)) for x in part] for key, part in parts.items()}
+
+
+def unless(condition: Expr, exception: Expr) -> Expr:
+    """Return "condition and not exception" as one instruction.
+
+    The condition is 1 or 0. The exception is one too, or a sum of them.
+    """
+    return call("gt", condition, exception)
 
 
 def any_true(counts: Iterable[Expr]) -> Expr:

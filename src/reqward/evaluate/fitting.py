@@ -7,10 +7,10 @@ from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.deploy.stateful import with_state
 from reqward.errors import located
+from reqward.expr.numeric import Indices
 from reqward.policy.file import Policy
 from reqward.policy.recurrent import Recurrent
 from reqward.policy.wiring import Wiring, action_outputs, by_name
@@ -19,14 +19,12 @@ from reqward.task.task import Task
 if TYPE_CHECKING:
     from reqward.deploy.spaces import Space
 
-Places = NDArray[np.int64]  # indices into one flat frame, in the shape of what they stand for
-
 
 class _TaskInterface(NamedTuple):
     """What a task feeds a network in one step, and what it takes from it."""
 
-    frame: Places
-    parts: dict[str, Places]  # by the names that a network's inputs may have
+    frame: Indices  # each number's place in the flat frame, in the observation's shape
+    parts: dict[str, Indices]  # likewise, by the names that a network's inputs may have
     outputs: int  # that an action takes, as numbers or as scores
     indices: int  # that it takes if the network gives the choices themselves; 0 if continuous
 
@@ -72,9 +70,9 @@ def _with_state(policy: Policy, task: Task) -> Policy:
 
 
 def _interface(task: Task) -> _TaskInterface:
-    parts: dict[str, Places] = {}
+    parts: dict[str, Indices] = {}
     if plant := task.plant:
-        frame: Places = np.arange(len(plant.observe))
+        frame: Indices = np.arange(len(plant.observe))
         count, choices = len(plant.choices or plant.action), int(bool(plant.choices))
         parts = {
             tree.name: np.array(i) for i, tree in enumerate(plant.observe) if tree.op == "name"
@@ -117,7 +115,7 @@ def _choices(space: Space) -> int:
     )
 
 
-def _keys(space: Space, first: int, prefix: str = "") -> Iterator[tuple[str, Places]]:
+def _keys(space: Space, first: int, prefix: str = "") -> Iterator[tuple[str, Indices]]:
     """Yield the dotted name and the places of each part of a Dict space, at every depth."""
     from gymnasium import spaces
 

@@ -48,7 +48,7 @@ class _Settings:
     tolerance: float | None = None
     levels: Sequence[float] | None = None
     search: Mapping[str, object] | None = None
-    variables: Mapping[str, Any] | None = None
+    variables: Mapping[str, object] | None = None
     method: str | None = None
     depth: int | None = None
 

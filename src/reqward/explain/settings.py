@@ -6,8 +6,9 @@ from pathlib import Path
 
 from reqward.errors import InputError
 
-PRECISION, TIMEOUT = 1e-3, 60.0
-MARGIN_PRECISION, MARGIN_TIMEOUT = 0.02, 300.0
+# The defaults. Timeouts are in seconds.
+PRECISION, TIMEOUT = 1e-3, 60.0  # the width of a bracket
+MARGIN_PRECISION, MARGIN_TIMEOUT = 0.02, 300.0  # that width, as a share of the margin
 
 _INPUT = ("at", "task", "features", "fixed", "bounds", "scales", "radius", "output")
 _PROPERTY = ("search", "variables", "method", "depth")

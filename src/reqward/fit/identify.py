@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 from reqward.fit.confidence import CONFIDENCE, Uncertainty, uncertainty
 from reqward.fit.estimate import Estimation, solve
 from reqward.fit.jumps import solve_clear_of_jumps
@@ -19,7 +19,6 @@ from reqward.fit.rewrite import outward
 from reqward.fit.steps import LogRows, LogSteps
 from reqward.fit.structure import patterns
 from reqward.fit.timing import LED_TO_ROW, best_lag
-from reqward.logs.chunk import Mask
 from reqward.plant.model import Plant
 from reqward.task.task import Task
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean, located
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.expr.program import needed
 from reqward.expr.tree import name
 from reqward.fit.steps import LogRows, sensor_noise
-from reqward.logs.chunk import ROBOT_CLOCK, Indices, Mask
+from reqward.logs.chunk import ROBOT_CLOCK
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.table import find_column, open_table
 from reqward.plant.model import DIVERGED, Plant

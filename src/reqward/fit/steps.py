@@ -8,17 +8,16 @@ from functools import cached_property
 
 import numpy as np
 
-from reqward.deploy.estimate import Estimate, hidden_states, spanned
-from reqward.expr.numeric import Array
+from reqward.deploy.estimate import CentredBox, hidden_states, spanned
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.expr.tree import name
-from reqward.logs.chunk import Indices, Mask
 from reqward.plant.model import Plant
 
 _BLOCKS, _HELD_OUT_EVERY = 20, 5  # of consecutive steps; every fifth is held out
 _SAMPLED_TOGETHER = 100  # consecutive steps in a sample, so that the filter has a past
 
 
-def sensor_noise(plant: Plant) -> Estimate:
+def sensor_noise(plant: Plant) -> CentredBox:
     """Return the declared error of each state's reading.
 
     As in the guard, there is none if the observation hides a state: the whole state must then be

@@ -10,11 +10,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from reqward.deploy.estimate import ROUNDING
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 from reqward.fit.confidence import Uncertainty
 from reqward.fit.estimate import Estimation
 from reqward.fit.predictor import Predictor
-from reqward.logs.chunk import Mask
 
 MORE_DELAY = 8  # steps beyond the task's, up to which earlier actions are looked at
 

@@ -20,8 +20,7 @@ import numpy as np
 from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
 
-from reqward.expr.numeric import Array
-from reqward.logs.chunk import Mask
+from reqward.expr.numeric import Array, Mask
 
 
 class Covariances(NamedTuple):

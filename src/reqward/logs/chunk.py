@@ -7,14 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 
 ROBOT_CLOCK = "__time"  # PlotJuggler's heading, which a bag's times get too
-
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.numeric import Array
-from reqward.logs.chunk import Indices, Mask
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.logs.silences import Hole, Intervals
 
 CLOCK_NAMES = ("time", "timestamp", "stamp", "datetime", "elapsed", "seconds", "t")

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.numeric import ARRAYS, Array
+from reqward.expr.numeric import ARRAYS, Array, Mask
 from reqward.expr.program import Program
 from reqward.expr.tree import call, read
-from reqward.logs.chunk import Mask
 from reqward.logs.columns import Judged
 from reqward.monitor.episode import Monitor
 from reqward.monitor.machine import MachineState

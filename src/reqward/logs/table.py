@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from reqward.errors import InputError, located
+from reqward.expr.numeric import Mask
 from reqward.logs.bag import is_bag, open_bag
-from reqward.logs.chunk import Chunk, LogFormat, Mask
+from reqward.logs.chunk import Chunk, LogFormat
 from reqward.logs.hold import ZeroOrderHold
 from reqward.logs.text import open_text
 

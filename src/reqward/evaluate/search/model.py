@@ -6,27 +6,24 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reqward.evaluate.search.pool import SeedPool
 from reqward.evaluate.search.surrogate import Surrogate
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices, Mask
 
 _SHORTLIST = 300  # candidates that are kept at each stage
 _FAR, _NEAR, _CLOSE = 0.3, 0.1, 0.03  # steps of the parameters, as shares of their ranges
 _OFFSPRING = 3  # of each candidate, in a step of the descent
 
-Places = NDArray[np.intp]
-
 
 class Candidates(NamedTuple):
     """Episodes that could be played."""
 
-    seeds: NDArray[np.int64]  # (candidate)
+    seeds: Indices  # (candidate)
     rows: Array  # (candidate, number): the seeds' descriptions
     shares: Array  # (candidate, parameter): each from 0 to 1 over its range
 
-    def at(self, places: Places) -> Candidates:
+    def at(self, places: Indices) -> Candidates:
         return Candidates(self.seeds[places], self.rows[places], self.shares[places])
 
     def moved(self, step: float, rng: np.random.Generator) -> Candidates:
@@ -47,7 +44,7 @@ class PoolModel(NamedTuple):
 
     pool: SeedPool
     surrogate: Surrogate
-    columns: NDArray[np.bool_]
+    columns: Mask
     centre: Array
     scale: Array
 
