@@ -1,4 +1,10 @@
-"""Registers the `reqward/...` ids without importing Gymnasium, which most commands do not need."""
+"""Registers the `reqward/...` ids with Gymnasium, without importing it.
+
+`import reqward` must be enough for `gym.make("reqward/...")`, and Gymnasium 1 has no plugins. But
+most commands never use Gymnasium, and importing it here would slow every one of them, `verify`
+included. So if it is not loaded yet, an import hook waits for it. The hook uses only Python's
+finder protocol and `gymnasium.register`; tests/wrappers/test_registration.py tries both orders.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +12,9 @@ import importlib.util
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
-# Each id's time limit and, under `envs`, its class XEnv. A batched one has an XVectorEnv too.
+# Each id's "module:X" under `envs`, and its time limit. Its class is XEnv, and a batched one has an
+# XVectorEnv too.
 _ENVIRONMENTS: dict[str, tuple[str, int | None]] = {
     "CartPole-v0": ("cartpole:CartPole", 500),
     "Plant-v0": ("plant:Plant", None),
@@ -35,22 +41,22 @@ _BATCHED |= {"SafeDriving-v0", "FollowLeader-v0", "Walker-v0", "WalkerHardcore-v
 
 
 def _register(gymnasium: ModuleType) -> None:
-    for name, (place, limit) in _ENVIRONMENTS.items():
+    for name, (stem, limit) in _ENVIRONMENTS.items():
         gymnasium.register(
             f"reqward/{name}",
-            f"reqward.envs.{place}Env",
+            f"reqward.envs.{stem}Env",
             max_episode_steps=limit,
-            vector_entry_point=f"reqward.envs.{place}VectorEnv" if name in _BATCHED else None,
+            vector_entry_point=f"reqward.envs.{stem}VectorEnv" if name in _BATCHED else None,
         )
     gymnasium.register("reqward/Symbolic-v0", "reqward.symbolic.env:SymbolicEnv")
 
 
 class _AfterGymnasium:
-    """An import hook that registers the ids as soon as Gymnasium has loaded, and then leaves."""
+    """An import hook that registers the ids once Gymnasium has loaded, and then removes itself."""
 
-    _searching = False
+    _searching = False  # so that its own search for Gymnasium passes over it
 
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name != "gymnasium" or self._searching:
             return None
         self._searching = True

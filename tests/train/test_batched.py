@@ -8,10 +8,10 @@ from reqward.check.proof import Prover
 from reqward.task.revise import revise
 from reqward.train.loop import Trainer
 from reqward.train.sb3.algorithm import build
-from reqward.train.sb3.batched import Batched
+from reqward.train.sb3.batched import BatchedVecEnv
 from reqward.train.settings import check_settings
 from reqward.wrappers.factory import task_env
-from reqward.wrappers.hold import Hold
+from reqward.wrappers.hold import ActionRepeat
 
 
 def trainer(**train):
@@ -23,8 +23,8 @@ def trainer(**train):
 def test_a_batch_feeds_the_learner_what_one_environment_would(horizon, cut):
     learner = trainer(envs=1, hold=3, horizon=horizon)
     batch, push = learner.model.get_env(), np.float32([1])
-    assert isinstance(batch.venv, Batched)
-    single = Hold(task_env(revise(load_task("cartpole-obstacle"), horizon=horizon)), 3)
+    assert isinstance(batch.venv, BatchedVecEnv)
+    single = ActionRepeat(task_env(revise(load_task("cartpole-obstacle"), horizon=horizon)), 3)
     batch.seed(5)
     np.testing.assert_array_equal(batch.reset()[0], single.reset(seed=5)[0])
     done = False
@@ -34,11 +34,11 @@ def test_a_batch_feeds_the_learner_what_one_environment_would(horizon, cut):
         np.testing.assert_array_equal(info.get("terminal_observation", obs), seen)
         assert (reward, done) == (pytest.approx(paid, abs=1e-6), terminated or truncated)
     assert (info["TimeLimit.truncated"], obs[4]) == (cut, 1)  # a new episode has a full battery
-    assert sum(learner._coach.lessons.violations.values()) == 1 + (not cut)
+    assert sum(learner._feedback.state.violations.values()) == 1 + (not cut)
 
 
 def test_holding_adds_up_rewards_and_stops_at_the_end():
-    env = Hold(Scripted([0, 1, 2, 3]), 2)
+    env = ActionRepeat(Scripted([0, 1, 2, 3]), 2)
     env.reset()
     assert [env.step(0)[1::2] for _ in range(2)] == [(14, False), (7, True)]
 

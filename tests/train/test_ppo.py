@@ -53,7 +53,7 @@ def test_it_learns_the_weights_that_the_library_does(env, activation):
         {"clip_range_vf": 0.1},
     ],
 )
-def test_it_heeds_the_librarys_options(options):
+def test_it_follows_the_librarys_options(options):
     assert_same(*(trained(kind, "Pendulum-v1", **options) for kind in (DirectPPO, PPO)))
 
 

@@ -6,12 +6,12 @@ from support import HALVING, drlp, linear_policy, saved, task
 from reqward import InputError, load_task, train_task
 from reqward.check.proof import Prover
 from reqward.query.property import sized
-from reqward.train.reintrainer.coach import Coach
+from reqward.train.reintrainer.feedback import Feedback
 from reqward.train.reintrainer.rules import Rule, query_at
 from reqward.train.sb3.algorithm import build
-from reqward.train.sb3.coached import Coached, trace_back
 from reqward.train.sb3.export import to_policy
-from reqward.train.sb3.steering import Steering
+from reqward.train.sb3.feedback_env import FeedbackEnv, trace_back
+from reqward.train.sb3.property_gradient import PropertyGradient
 from reqward.wrappers.factory import task_env
 
 FREE = np.array([[-np.inf] * 2, [np.inf] * 2])
@@ -39,9 +39,9 @@ def greedy(folder, train="{}", text=GREEDY, prop=GENTLE):
     return load_task(saved(folder / "task.yaml", f"{text}train: {train}"))
 
 
-def coached(loaded):
-    coach = Coach(prover := Prover(loaded), task_env(loaded), 0)
-    return prover, coach, Coached(task_env(loaded), coach)
+def with_feedback(loaded):
+    feedback = Feedback(prover := Prover(loaded), task_env(loaded), 0)
+    return prover, feedback, FeedbackEnv(task_env(loaded), feedback)
 
 
 BOX = "@Pre\n[0, 0] <= x[0] <= [4, 2]\n@Exp\ny[0][0] <= 1\n"
@@ -80,24 +80,24 @@ def test_density_and_gap_are_measured_on_the_network():
 def test_penalties_are_weighed_and_violations_counted(tmp_path):
     settings = "{reintrainer: {penalty: constant, scale: 2, weights: {gentle.drlp: 3}}}"
     for train, penalty in ((settings, 2 * 3), ("{plain: true}", 0)):
-        _, coach, env = coached(greedy(tmp_path, train))
+        _, feedback, env = with_feedback(greedy(tmp_path, train))
         for x, u, reward in ((0.5, 1, 1 - penalty), (0.5, 0.25, 0.25), (-0.5, 1, 1)):
             env.reset(options={"state": [x]})
             assert env.step(np.float32([u]))[1] == reward
-        assert coach.lessons.violations == {"gentle.drlp": 1}
+        assert feedback.state.violations == {"gentle.drlp": 1}
 
 
 def test_a_discrete_action_violates_only_if_every_order_of_the_others_does(tmp_path):
     text = GREEDY.replace("action: [u]", "choices: {u: [0, 0, 0]}")
     prop = "@Pre\nx[0][0] >= -1\n@Exp\ny[0][1] > y[0][0]\n"
-    env = coached(greedy(tmp_path, "{reintrainer: {penalty: constant}}", text, prop))[2]
+    env = with_feedback(greedy(tmp_path, "{reintrainer: {penalty: constant}}", text, prop))[2]
     env.reset()
     assert [env.step(action)[1] for action in (0, 1, 2)] == [-1, 0, 0]
 
 
 def test_a_property_of_two_steps_is_traced_back(tmp_path):
     smooth = "@Pre\n[[-1]]*2 <= x[0:2] <= [[1]]*2\n@Exp\ny[1][0] - y[0][0] <= 1\n"
-    env = coached(greedy(tmp_path, "{reintrainer: {penalty: constant}}", prop=smooth))[2]
+    env = with_feedback(greedy(tmp_path, "{reintrainer: {penalty: constant}}", prop=smooth))[2]
     env.reset()
     assert env.step(np.float32([-1]))[1::3] == (-1, {})
     assert env.step(np.float32([1]))[1::3] == (1 - 1, {"traced": (-1, 1)})
@@ -117,33 +117,33 @@ def test_traceback_reaches_the_earlier_steps_of_its_own_episode(algorithm):
 
 def test_specs_shape_the_environments_own_reward():
     own = task(HALVING.replace("  next:", "  reward: 0\n  next:") + "reward: env")
-    _, coach, env = coached(own)
-    # The target's score is 1 - (abs(x) - 0.1) / 1.9. The ensure's room is at its widest twice.
+    _, feedback, env = with_feedback(own)
+    # The target's score is 1 - (abs(x) - 0.1) / 1.9. The ensure's margin is at its widest twice.
     env.reset(options={"state": [1.05]})
     assert env.step(np.float32([-0.95]))[1] == pytest.approx(0.95 / 1.9 + (1 - 1))
     assert env.step(np.float32([1.9]))[1] == pytest.approx(-1.9 / 1.9 + (0 - 1) - 1)
-    assert list(coach.lessons.violations.values()) == [1, 1]
+    assert list(feedback.state.violations.values()) == [1, 1]
 
 
 def test_a_counterexample_comes_back_as_experience_and_as_a_start(tmp_path):
-    prover, coach, env = coached(greedy(tmp_path, "{reintrainer: {penalty: constant}}"))
-    coach.learn_from(bad := linear_policy(1), proof := prover.prove(bad))
-    while coach.lessons.drills:
+    prover, feedback, env = with_feedback(greedy(tmp_path, "{reintrainer: {penalty: constant}}"))
+    feedback.learn_from(bad := linear_policy(1), proof := prover.prove(bad))
+    while feedback.state.synthetic:
         shown = env.reset()[0]
         assert 0 <= shown[0] <= 1
         assert env.step(np.float32([1]))[1:4] == (-1, False, True)
     [[found]] = proof.requirements[0].detail["counterexample"]["x"]
     starts = sum(env.reset()[0][0] == np.float32(found) for _ in range(40))
-    assert coach.lessons.fed_back == {"starts": starts, "experiences": 64}
-    assert (starts > 3, coach.lessons.violations) == (True, {"gentle.drlp": 0})
+    assert feedback.state.fed_back == {"starts": starts, "experiences": 64}
+    assert (starts > 3, feedback.state.violations) == (True, {"gentle.drlp": 0})
 
 
 def test_a_failing_start_of_the_closed_loop_is_trained_on_until_it_is_proven():
-    prover, coach, env = coached(task(HALVING))
-    coach.learn_from(weak := linear_policy(-0.318), prover.prove(weak))  # it fails at the edges
+    prover, feedback, env = with_feedback(task(HALVING))
+    feedback.learn_from(weak := linear_policy(-0.318), prover.prove(weak))  # it fails at the edges
     assert sum(abs(env.reset()[0][0]) > 0.999 for _ in range(40)) > 3
-    coach.learn_from(good := linear_policy(-0.5), prover.prove(good))
-    assert coach.lessons.starts == []
+    feedback.learn_from(good := linear_policy(-0.5), prover.prove(good))
+    assert feedback.state.starts == []
 
 
 @pytest.mark.parametrize(
@@ -179,10 +179,12 @@ def test_bad_settings_are_refused_before_anything_is_written(train, prop, messag
     assert not (tmp_path / "run").exists()
 
 
-def test_steering_turns_the_learners_own_update_away_from_a_violation(tmp_path):
+def test_the_property_gradient_turns_the_learners_own_update_away_from_a_violation(tmp_path):
     loaded = greedy(tmp_path, f"{{net: [8], {QUICK_TD3}}}", prop=GENTLE.replace("0.25", "-0.9"))
     model, bounds = build(loaded, 0)
-    Steering(model, bounds, 0).aim([query_at(sized(Prover(loaded).properties[0], 1, 1, {})[0])])
+    PropertyGradient(model, bounds, 0).set_queries(
+        [query_at(sized(Prover(loaded).properties[0], 1, 1, {})[0])]
+    )
     before = to_policy(model, bounds).run([0.5]).item()
     for _ in range(50):  # a learner that would all but stand still
         for parameter in model.actor.parameters():

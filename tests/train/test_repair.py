@@ -14,7 +14,7 @@ from reqward.progress import silent
 from reqward.sets.tables import Weights
 from reqward.train.gradient.networks import unsquashed
 from reqward.train.history import History
-from reqward.train.learner import Candidate
+from reqward.train.learner import CandidatePolicy
 from reqward.train.loop import repair
 from reqward.train.selection import Selector
 
@@ -207,9 +207,9 @@ def test_a_repair_ends_only_with_a_proven_policy_that_earns_as_much(tmp_path):
         selector = Selector(prover, rollouts, History(), proves=True)
         selector.begin_with(old, selector.prove(old))
         assert not selector.finished
-        selector.consider(Candidate(gentle, provable=True), 0)
+        selector.consider(CandidatePolicy(gentle, provable=True), 0)
         assert (selector.history.proven, selector.finished) == (True, False)
-        selector.consider(Candidate(linear_policy(-2.5, -1.49), provable=True), 0)
+        selector.consider(CandidatePolicy(linear_policy(-2.5, -1.49), provable=True), 0)
         assert selector.finished
 
 

@@ -16,7 +16,7 @@ from reqward.check.proof import Prover
 from reqward.progress import silent
 from reqward.symbolic.vocabulary import ground
 from reqward.train.loop import Trainer
-from reqward.train.sb3.credit import advantages, present_value
+from reqward.train.sb3.advantages import advantages, present_value
 
 THREE = "{id: reqward/Symbolic-v0, kwargs: {world: logistics, globals: {robots: 3, delay: 9}}}"
 BLOCKS = "{id: reqward/Symbolic-v0, kwargs: {world: blocksworld}}"
@@ -37,7 +37,10 @@ def learner(options="", env=THREE, horizon=20, algorithm="maskable-ppo", more=""
 def watched(model, steps):
     """Learn. Return what the executive saw of each decision and result, and each buffer with
     what the policy, before its update, says of those rows."""
-    executive, log = model._base.executive, SimpleNamespace(starts=[], results=[], updates=[])
+    executive, log = (
+        model._symbolic_env.executive,
+        SimpleNamespace(starts=[], results=[], updates=[]),
+    )
     start, finish, train = executive.start, executive.finish, model.train
 
     def on_start(offer, action):
@@ -74,7 +77,7 @@ def test_every_row_holds_its_own_decisions_data(barrier):
     model = learner(f"n_steps: 50, wait_for_all_robots: {barrier}")
     log, (facts, actions) = (
         watched(model, 256),
-        map(np.array, vars(model._base.vocabulary).values()),
+        map(np.array, vars(model._symbolic_env.vocabulary).values()),
     )
     assert sum(start.busy == 2 for start in log.starts) > 100  # the three do overlap
     rows = (joined(log, key) for key in ("observations", "action_masks", "actions"))

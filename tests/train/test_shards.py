@@ -12,7 +12,7 @@ from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.task.revise import revise
 from reqward.train.loop import Trainer
-from reqward.train.sb3.shards import Sharded
+from reqward.train.sb3.shards import ShardedVecEnv
 from reqward.train.settings import check_settings
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="workers need Linux")
@@ -86,7 +86,7 @@ def test_a_sharded_batch_gives_the_same_on_one_core(monkeypatch):
 def test_only_known_simulators_are_forked_unasked():
     for source, forked in ((task(PENDULUM), False), (load_task("lander-obstacle"), True)):
         trained = learner(source, normalize=False)
-        assert isinstance(trained.model.get_env().venv, Sharded) == forked
+        assert isinstance(trained.model.get_env().venv, ShardedVecEnv) == forked
         trained.close()
 
 

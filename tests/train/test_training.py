@@ -8,10 +8,10 @@ from reqward.check.proof import Prover
 from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.train.history import History
-from reqward.train.learner import Candidate
+from reqward.train.learner import CandidatePolicy
 from reqward.train.sb3 import checkpoint
 from reqward.train.sb3.algorithm import build
-from reqward.train.selection import Attempt, Selector
+from reqward.train.selection import RepairResult, Selector
 
 TRIVIAL = """
 horizon: 4
@@ -69,18 +69,22 @@ def test_a_checkpoint_holds_the_whole_state(algorithm, tmp_path):
 def test_the_best_policy_is_kept_and_a_failed_proof_trains_on():
     halving, history = task(HALVING), History()
     selector = Selector(Prover(halving), Rollouts(halving), history)
-    almost = selector.consider(Candidate(linear_policy(-0.318)), 1)  # 0.682^6 = 0.1006, at the edge
+    almost = selector.consider(
+        CandidatePolicy(linear_policy(-0.318)), 1
+    )  # 0.682^6 = 0.1006, at the edge
     assert (almost["rates"]["S+T"], almost["proof"], selector.finished) == (1, "falsified", False)
-    assert selector.consider(Candidate(good := linear_policy(-0.5)), 2)["proof"] == "proven"
-    selector.consider(Candidate(linear_policy(0.1)), 3)
+    assert selector.consider(CandidatePolicy(good := linear_policy(-0.5)), 2)["proof"] == "proven"
+    selector.consider(CandidatePolicy(linear_policy(0.1)), 3)
     assert (history.best_step, history.policy().sha256, selector.finished) == (2, good.sha256, True)
 
 
 def test_a_repaired_policy_that_passes_every_episode_is_kept_though_its_proof_is_unknown():
     halving, history = task(HALVING), History()
     selector = Selector(Prover(halving), Rollouts(halving), history)
-    assert selector.consider(Candidate(linear_policy(-0.1)), 1)["rates"]["S+T"] < 0.5
-    better = Attempt(linear_policy(-0.5), Proof("unknown", [], "the time limit was reached"), 1)
+    assert selector.consider(CandidatePolicy(linear_policy(-0.1)), 1)["rates"]["S+T"] < 0.5
+    better = RepairResult(
+        linear_policy(-0.5), Proof("unknown", [], "the time limit was reached"), 1
+    )
     selector.conclude(lambda *_: better)
     assert (history.policy().sha256, history.repair["kept"]) == (better.policy.sha256, True)
 
@@ -97,7 +101,7 @@ def test_of_policies_that_always_fail_the_one_that_lasts_longer_is_kept():
     selector = Selector(Prover(falling), Rollouts(falling), history)
     for step, gain in enumerate([-1, 1, -1]):  # it pushes against the tilt, or with it
         pushing = policy(([[0, 0, 0, 0], [0, 0, gain, 0]], [0, 0], "linear"))
-        point = selector.consider(Candidate(pushing), step)
+        point = selector.consider(CandidatePolicy(pushing), step)
         assert point["rates"]["S"] == 0
     assert history.best_step == 1
 

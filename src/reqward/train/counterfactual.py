@@ -2,29 +2,47 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from gymnasium import spaces
+import torch
 from stable_baselines3.common.buffers import ReplayBuffer
 
 from reqward.errors import InputError
 from reqward.machines.alternatives import experience_in
+from reqward.wrappers.gym_types import Info, Numbers, Space
 
 
 class CounterfactualBuffer(ReplayBuffer):
-    """Stores each step as it would have been in every state of the machine, the real one too.
+    """A replay buffer that stores each step as it would have been in every state of the machine.
 
-    Pass it as `replay_buffer_class` to DQN, SAC, TD3 or DDPG, on any number of environments from
-    `reqward.shape(..., counterfactual=True)`. `buffer_size` counts rows, not steps.
+    This is counterfactual experience for reward machines (CRM; Toro Icarte et al., 2022). Pass the
+    class as `replay_buffer_class` to DQN, SAC, TD3 or DDPG, which then supplies its arguments. The
+    environments, of any number, must come from `reqward.shape(..., counterfactual=True)`.
+
+    Args:
+        buffer_size: How many rows it holds. Each step adds several, the real one among them.
+        observation_space: That of the shaped environment.
+        action_space: That of the shaped environment.
+        device: The torch device to which sampled batches go.
+        n_envs: Ignored: all environments share one store.
+        optimize_memory_usage: Must be false.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import reqward
+        >>> from stable_baselines3 import DQN
+        >>> env = gym.make("reqward/LetterWorld-v0")
+        >>> env = reqward.shape(env, "letter-world", counterfactual=True)
+        >>> model = DQN("MlpPolicy", env, replay_buffer_class=reqward.CounterfactualBuffer)
+        >>> model.learn(20).replay_buffer.size() > 20
+        True
     """
 
     def __init__(
         self,
         buffer_size: int,
-        observation_space: spaces.Space[Any],
-        action_space: spaces.Space[Any],
-        device: Any = "auto",
+        observation_space: Space,
+        action_space: Space,
+        device: torch.device | str = "auto",
         n_envs: int = 1,
         optimize_memory_usage: bool = False,
     ) -> None:
@@ -37,9 +55,26 @@ class CounterfactualBuffer(ReplayBuffer):
         super().__init__(buffer_size, observation_space, action_space, device, n_envs=1)
 
     def add(
-        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: list[Any]
+        self,
+        obs: Numbers,
+        next_obs: Numbers,
+        action: Numbers,
+        reward: Numbers,
+        done: Numbers,
+        infos: list[Info],
     ) -> None:
-        """A row is done if it terminates. A time limit ends none, so all are bootstrapped."""
+        """Store the rows of one step. Each argument has one entry for each environment.
+
+        A row is done only if it terminates: the learner bootstraps beyond a time limit.
+
+        Args:
+            obs: The observations before the step.
+            next_obs: The observations after it.
+            action: The actions, which all rows of a step share.
+            reward: The real rewards.
+            done: Unused, since each row has its own.
+            infos: The steps' `info`, which holds the counterfactual rows.
+        """
         for member, info in enumerate(infos):
             rows = experience_in(info, obs[member], reward[member])
             columns = (

@@ -1,4 +1,9 @@
-"""Writes training's figures for TensorBoard."""
+"""Writes training's figures for TensorBoard, with TensorBoard's own encoder and no thread.
+
+Its `EventFileWriter` writes from a thread. On a full disk that thread dies with a traceback, and
+the caller's next `flush` can wait for ever. torch's `SummaryWriter` is built on it, and also needs
+torch, which learning through a plant does without. tests/train/test_events.py covers this file.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +12,6 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -16,7 +20,7 @@ from reqward import files
 
 
 class EventLog:
-    """TensorBoard's own writer has a thread, which on a full disk dies with a traceback."""
+    """A new event file in `folder`. A write that fails raises an OSError that names the file."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
@@ -29,7 +33,7 @@ class EventLog:
             event.summary.value.add(tag=key, simple_value=float(value))
         self._append(event)
 
-    def _append(self, event: Any) -> None:
+    def _append(self, event: Event) -> None:
         RecordWriter(record := io.BytesIO()).write(event.SerializeToString())
         with files.writing(self._path), self._path.open("ab") as stream:
             stream.write(record.getvalue())

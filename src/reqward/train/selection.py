@@ -1,4 +1,4 @@
-"""Judges the policies that training passes through: which is best, and when to stop."""
+"""Model selection: which of training's policies is the best, which to prove, and when to stop."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
 from reqward.check.proof import Prover
 from reqward.evaluate.evaluation import Evaluation
@@ -16,29 +15,34 @@ from reqward.evaluate.rollout import Rollouts
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.task.schema import HIERARCHICAL
-from reqward.train.history import History
-from reqward.train.learner import Candidate
+from reqward.train.history import CurvePoint, History, SelectionKey
+from reqward.train.learner import CandidatePolicy
 
-PROOF_SECONDS = 10.0
-PATIENCE = 3  # evaluations without a better score, after which a proven policy is final
-_RETURN = 4  # its place in a merit
-_EPISODES, _FRESH = range(10_000, 10_020), range(11_000, 11_100)
-_CLEARLY = 0.005  # the share by which a return must be better to be worth a repair, or another
+PROOF_SECONDS = 10.0  # the most for one proof during training
+PATIENCE = 3  # evaluations without better rates, after which a proven policy is final
+_FULL_COMFORT = 0.99  # the rate S+T+C at which a proven policy is final at once
+_RETURN_TOLERANCE = 0.005  # relative: returns that are closer than this count as equal
+_SELECTION_SEEDS = range(10_000, 10_020)
+_HELD_OUT_SEEDS = range(11_000, 11_100)
 _MOST_EPISODES, _MOST_STEPS = 100, 20_000  # of an evaluation that compares a repair's return
+_FAILURE_PENALTY = 0.5  # episodes taken off S+T for a known failure: enough only to break a tie
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """The result of a repair."""
-
+class RepairResult:
     policy: Policy
     proof: Proof
-    rounds: int
+    rounds: int  # the policies that were evaluated
 
 
 class Selector:
-    """`spacing` is the least number of steps between proofs that cannot end training. A proof takes
-    at most `seconds`. Unless it `proves`, that is up to the task."""
+    """Evaluates candidates, proves the promising ones, and keeps the best in `history`.
+
+    Args:
+        spacing: The least number of steps between proofs that cannot end training.
+        seconds: A further limit on the time of one proof.
+        proves: Try proofs even where the task's settings would not.
+    """
 
     def __init__(
         self,
@@ -50,117 +54,133 @@ class Selector:
         proves: bool = False,
     ) -> None:
         self.prover, self.rollouts, self.history = prover, rollouts, history
-        self.own_reward = prover.task.reward.method == "env"
+        self._env_reward = prover.task.reward.method == "env"
         self._proves = proves or (prover.can_succeed and not prover.task.train.plain)
         self._seconds = min(PROOF_SECONDS, prover.task.timeout, seconds)
-        # Only a shaped closed loop has a known best; all else gets the whole budget.
-        self._can_end = prover.closed_loop and not self.own_reward
-        self._spacing, self._seeds = spacing, _EPISODES
-        self._return_to_keep = math.inf  # which, in a repair, ends the search
-        self.latest: Proof | None = None  # of the policy last considered
+        # Only a shaped closed loop has a known optimum; all else gets the whole budget.
+        self._stops_early = prover.closed_loop and not self._env_reward
+        self._spacing, self._seeds = spacing, _SELECTION_SEEDS
+        self._return_to_keep = math.inf  # a proven policy with this return ends a repair
+        self.latest_proof: Proof | None = None  # of the policy last considered
         self.best_proof: Proof | None = None
         self._leader_proof: Proof | None = None
 
     @property
     def finished(self) -> bool:
-        """A proven policy ends training once its score is full or has stopped rising, and a
+        """A proven policy ends training once its S+T+C is full or has stopped rising. It ends a
         repair once it earns what the old policy did."""
-        history = self.history
-        if history.proven and history.best_merit[_RETURN] >= self._return_to_keep:
-            return True
-        if not self._can_end or not history.proven:
+        best = self.history.best_key
+        if not best.proven:
             return False
-        return history.stale >= PATIENCE or history.best_merit[3] >= 0.99
+        if best.mean_return >= self._return_to_keep:
+            return True
+        converged = self.history.stale >= PATIENCE or best.comfort >= _FULL_COMFORT
+        return self._stops_early and converged
 
     def begin_with(self, policy: Policy, proof: Proof) -> None:
         """Take a policy to repair, which only a better one may replace. With no closed loop,
         nothing but the return shows what a change has broken, so compare on more episodes."""
         if not self.prover.closed_loop and (horizon := self.prover.task.horizon):
-            count = max(len(_EPISODES), min(_MOST_STEPS // horizon, _MOST_EPISODES))
-            self._seeds = range(_EPISODES.start, _EPISODES.start + count)
-        earned = self._offer(policy, 0, self._measure(policy)[1], proof)[_RETURN]
-        self._return_to_keep = earned - _CLEARLY * abs(earned)
+            count = max(len(_SELECTION_SEEDS), min(_MOST_STEPS // horizon, _MOST_EPISODES))
+            self._seeds = range(_SELECTION_SEEDS.start, _SELECTION_SEEDS.start + count)
+        _, key = self._evaluate(policy)
+        self._keep_if_best(policy, 0, key, proof)
+        self._return_to_keep = key.mean_return - _RETURN_TOLERANCE * abs(key.mean_return)
 
-    def consider(self, candidate: Candidate, step: int) -> dict[str, Any]:
+    def consider(self, candidate: CandidatePolicy, step: int) -> CurvePoint:
         """Evaluate a policy, try to prove it if it could become the best, and keep it if it is."""
         history, policy, provable = self.history, candidate.policy, candidate.provable
-        result, merit = self._measure(policy)
-        provable = self._worth_a_proof(merit, step) if provable is None else provable
-        self.latest = proof = self.prove(policy) if provable else None
-        if merit >= history.leader_merit:
+        result, key = self._evaluate(policy)
+        provable = self._worth_a_proof(key, step) if provable is None else provable
+        self.latest_proof = proof = self.prove(policy) if provable else None
+        if key >= history.leader_key:
             history.leader, self._leader_proof = base64.b64encode(policy.content).decode(), proof
-            history.leader_step, history.leader_merit = step, merit
-        before = history.best_merit
-        merit = self._offer(policy, step, merit, proof, candidate.doubt)
-        history.stale = 0 if merit[:4] > before[:4] else history.stale + 1
-        point = {"step": step, "rates": result.rates, "score": result.score}
-        point |= {"proof": proof and proof.verdict, "env_return": result.env_return}
-        history.curve.append(point | {"shaped_return": result.shaped_return})
-        return history.curve[-1]
+            history.leader_step, history.leader_key = step, key
+        before = history.best_key
+        key = self._keep_if_best(policy, step, key, proof, candidate.failure_risk)
+        history.stale = 0 if key.without_return > before.without_return else history.stale + 1
+        point = CurvePoint(
+            step=step,
+            rates=result.rates,
+            score=result.score,
+            proof=proof.verdict if proof else None,
+            env_return=result.env_return,
+            shaped_return=result.shaped_return,
+        )
+        history.curve.append(point)
+        return point
 
-    def conclude(self, repair: Callable[[Policy, Proof], Attempt]) -> None:
+    def conclude(self, repair: Callable[[Policy, Proof], RepairResult]) -> None:
         """If the leader is clearly ahead of all that is proven, prove it or have it repaired."""
         history = self.history
         if not self._proves or not history.leader or (history.proven and not self._leader_ahead()):
             return
-        policy, merit = history.leading(), history.leader_merit
+        policy, key = history.leading(), history.leader_key
         proof = self._leader_proof or self.prove(policy)
         if proof.verdict == "proven" or not self.prover.task.train.repair:
-            self._offer(policy, history.leader_step, merit, proof)
+            self._keep_if_best(policy, history.leader_step, key, proof)
             return
-        started, before = time.monotonic(), merit[-1]
-        attempt = repair(policy, proof)
-        if attempt.proof.verdict == "proven" or not history.proven:
-            merit = self._measure(attempt.policy)[1]
-            if not history.proven or self._beats_the_best(attempt.policy):
-                self._offer(attempt.policy, history.leader_step, merit, attempt.proof)
+        started = time.monotonic()
+        repaired = repair(policy, proof)
+        if repaired.proof.verdict == "proven" or not history.proven:
+            _, key = self._evaluate(repaired.policy)
+            if not history.proven or self._beats_the_best(repaired.policy):
+                self._keep_if_best(repaired.policy, history.leader_step, key, repaired.proof)
         history.repair = {
             "step": history.leader_step,
-            "verdict": attempt.proof.verdict,
-            "rounds": attempt.rounds,
+            "verdict": repaired.proof.verdict,
+            "rounds": repaired.rounds,
             "seconds": time.monotonic() - started,
-            "return_before": before,
-            "return_after": merit[-1],
-            "kept": attempt.policy.sha256 != policy.sha256 and self.best_proof is attempt.proof,
+            "return_before": history.leader_key.mean_return,
+            "return_after": key.mean_return,
+            "kept": repaired.policy.sha256 != policy.sha256 and self.best_proof is repaired.proof,
         }
 
     def _leader_ahead(self) -> bool:
-        *rates, earned = self.history.best_merit
-        clearly_better = [*rates, earned + _CLEARLY * abs(earned)]
-        return not self._can_end and self.history.leader_merit > clearly_better
+        best = self.history.best_key
+        needed = best.mean_return + _RETURN_TOLERANCE * abs(best.mean_return)
+        return not self._stops_early and self.history.leader_key > best._replace(mean_return=needed)
 
     def _beats_the_best(self, policy: Policy) -> bool:
-        """The leader may owe its lead to the few episodes that chose it, so use others."""
-        ours, theirs = (self._measure(p, _FRESH)[1] for p in (policy, self.history.policy()))
-        return ours > theirs
+        """Compare on held-out episodes: the leader may owe its lead to the few that chose it."""
+        _, challenger = self._evaluate(policy, _HELD_OUT_SEEDS)
+        _, best = self._evaluate(self.history.policy(), _HELD_OUT_SEEDS)
+        return challenger > best
 
-    def _measure(
+    def _evaluate(
         self, policy: Policy, seeds: range | None = None
-    ) -> tuple[Evaluation, list[float]]:
-        episodes = self.rollouts.run_spread(policy, self.rollouts.affordable(seeds or self._seeds))
-        result = Evaluation.of(self.prover.task, episodes)
-        comfort = 0.0 if self.own_reward else round(result.rates["S+T+C"], 2)
-        earned = result.env_return if self.own_reward else result.shaped_return
-        safe, succeeds = result.rates["S"], result.rates["S+T"]
-        safe += 0 if self.prover.has_claim else succeeds / 2
-        if self.rollouts.world:  # of two plans that earn the same, the quicker is the better
+    ) -> tuple[Evaluation, SelectionKey]:
+        """Return a policy's evaluation, and the key that it would have if it were proven."""
+        prover, rollouts = self.prover, self.rollouts
+        episodes = rollouts.run_spread(policy, rollouts.affordable(seeds or self._seeds))
+        result = Evaluation.of(prover.task, episodes)
+        key = SelectionKey(
+            proven=True,
+            safety=result.rates["S"] + (0 if prover.has_claim else result.rates["S+T"] / 2),
+            success=result.rates["S+T"],
+            comfort=0.0 if self._env_reward else round(result.rates["S+T+C"], 2),
+            mean_return=result.env_return if self._env_reward else result.shaped_return,
+        )
+        # Where there is a tie-break, the return is rounded so that its last digits do not decide.
+        if rollouts.world:  # of two plans that earn the same, the quicker is the better
             seconds = fmean(episode.seconds for episode in episodes)
-            return result, [True, safe, succeeds, comfort, round(earned, 9), -seconds]
-        if not (safe or self.prover.has_claim) and self.prover.task.reward.method in HIERARCHICAL:
+            return result, key._replace(mean_return=round(key.mean_return, 9), tie_break=-seconds)
+        if not (key.safety or prover.has_claim) and prover.task.reward.method in HIERARCHICAL:
             # A potential pays the same for every violation, however late it comes.
             lasted = fmean(episode.outcome.steps for episode in episodes if episode.outcome)
-            return result, [True, safe, succeeds, comfort, round(earned, 6), lasted]
-        return result, [True, safe, succeeds, comfort, earned]
+            return result, key._replace(mean_return=round(key.mean_return, 6), tie_break=lasted)
+        return result, key
 
-    def _worth_a_proof(self, merit: list[float], step: int) -> bool:
+    def _worth_a_proof(self, key: SelectionKey, step: int) -> bool:
         history, closed_loop = self.history, self.prover.closed_loop
-        if not self._proves or merit <= history.best_merit or (closed_loop and merit[2] < 1):
+        if not self._proves or key <= history.best_key or (closed_loop and key.success < 1):
             return False
         # Proofs that only time out must not crowd out the training that would make them easy.
-        if history.proof_seconds > history.seconds - history.proof_seconds + 2 * PROOF_SECONDS:
+        training_seconds = history.seconds - history.proof_seconds
+        if history.proof_seconds > training_seconds + 2 * PROOF_SECONDS:
             return False
         last = max((point["step"] for point in history.curve if point["proof"]), default=0)
-        urgent = self._can_end or (closed_loop and not history.proven)
+        urgent = self._stops_early or (closed_loop and not history.proven)
         return urgent or step - last >= self._spacing
 
     def prove(self, policy: Policy) -> Proof:
@@ -168,16 +188,23 @@ class Selector:
         self.history.proof_seconds += proof.seconds
         return proof
 
-    def _offer(
-        self, policy: Policy, step: int, merit: list[float], proof: Proof | None, doubt: float = 0.0
-    ) -> list[float]:
-        """Keep the policy if, in the light of its proof, it is the best. Return that merit."""
+    def _keep_if_best(
+        self,
+        policy: Policy,
+        step: int,
+        key: SelectionKey,
+        proof: Proof | None,
+        failure_risk: float = 0.0,
+    ) -> SelectionKey:
+        """Correct the key by the policy's proof, keep the policy if that is the greatest so far,
+        and return the corrected key."""
         history, verdict = self.history, proof and proof.verdict
-        merit = [verdict == "proven", *merit[1:]]
-        # What is known to fail somewhere counts for less than the sample says, by under one
-        # episode.
-        merit[2] -= (1.0 if verdict == "falsified" else doubt) * 0.5 / len(self._seeds)
-        if merit > history.best_merit:
+        risk = 1.0 if verdict == "falsified" else failure_risk
+        key = key._replace(
+            proven=verdict == "proven",
+            success=key.success - risk * _FAILURE_PENALTY / len(self._seeds),
+        )
+        if key > history.best_key:
             history.best, self.best_proof = base64.b64encode(policy.content).decode(), proof
-            history.best_step, history.best_merit, history.repair = step, merit, None
-        return merit
+            history.best_step, history.best_key, history.repair = step, key, None
+        return key

@@ -1,9 +1,7 @@
-"""What a task's `train` section may ask of Stable-Baselines3. It needs no torch, so `check` is
-as quick as it is strict."""
+"""Checks a task's `train` section for Stable-Baselines3. It does not import torch, so that
+`reqward check` can make the same checks as a run, quickly."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from gymnasium import spaces
 
@@ -12,12 +10,12 @@ from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
 from reqward.train.actions import box_bounds, is_limited
 from reqward.wrappers.factory import output_count, task_env
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env, Space
 
 MASKABLE = "maskable-ppo"
 WIDE = 1024  # numbers in an observation, beyond which it is treated as an image is
 _OFF_POLICY = {spaces.Box: ("sac", "tqc", "crossq", "td3", "ddpg"), spaces.Discrete: ("dqn",)}
-_LEAST_CRITIC = 64
+_LEAST_CRITIC = 64  # neurons in a layer
 
 
 def on_policy(task: Task) -> bool:
@@ -25,7 +23,7 @@ def on_policy(task: Task) -> bool:
 
 
 def critic_layers(task: Task) -> list[int]:
-    """The critic is not proven, so it need not be as small as the actor."""
+    """Return the critic's hidden layers. It is not proven, so it may be wider than the actor."""
     least = _LEAST_CRITIC
     return task.train.critic or [max(size, least) for size in task.train.net or [least]]
 
@@ -73,7 +71,7 @@ def _check_size(task: Task, inputs: int) -> None:
         )
 
 
-def _check_actions(task: Task, space: spaces.Space[Any]) -> None:
+def _check_actions(task: Task, space: Space) -> None:
     algorithm = task.train.sb3_algorithm
     if on_policy(task):
         return

@@ -4,41 +4,51 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
+from reqward.expr.numeric import Array
 from reqward.machines.alternatives import experience_in
 from reqward.task.load import Source, load_task
 from reqward.wrappers.factory import completed, task_env
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env, Sample
 
 MAX_ROWS = 2_000_000
 
+State = tuple[float, ...]  # an observation's numbers
+ActionValues = list[float] | Array
+Transition = tuple[Iterable[float], Iterable[float], Any, bool]  # s, s', r, terminated
+
 
 class QTable:
-    """`values` maps each observation, as a tuple of its numbers, to a value for each action.
+    """A table of action values.
 
-    `episodes` has the count of steps at each episode's end, and that episode's return.
+    Attributes:
+        values: Maps each observation, as a tuple of its numbers, to a value for each action.
+        episodes: For each episode, the count of steps at its end, and its return.
     """
 
-    def __init__(self, env: Env, initial: float = 0.0, row: Callable[[Any], Any] = list) -> None:
+    def __init__(
+        self, env: Env, initial: float = 0.0, row: Callable[[list[float]], ActionValues] = list
+    ) -> None:
         actions = env.action_space
         if not isinstance(actions, gym.spaces.Discrete):
             raise InputError(f"a table needs discrete actions, not {actions}.", "Use sac or ppo.")
-        self.values: dict[tuple[float, ...], Any] = defaultdict(
+        self.values: dict[State, ActionValues] = defaultdict(
             partial(row, [float(initial)] * int(actions.n))
         )
         self.episodes: list[tuple[int, float]] = []
         self._first, self._count = int(actions.start), int(actions.n)
 
-    def act(self, obs: Any) -> int:
-        """Return the action of the greatest value, and of several the first."""
+    def act(self, obs: Sample | ArrayLike) -> int:
+        """Return the greedy action; of several with the same value, the first."""
         values = list(self.values.get(_key(obs), [0.0]))
         return self._first + values.index(max(values))
 
@@ -51,10 +61,11 @@ class QTable:
         epsilon: float,
         seed: int | None,
     ) -> Iterator[int]:
-        """Take one step for each item, which is the count of steps so far.
+        """Learn by epsilon-greedy Q-learning (Watkins and Dayan, 1992), and yield the count of
+        steps after each.
 
-        Q(s, a) moves towards r + gamma max Q(s'), or r where the step terminates. A time limit
-        does not, so the value goes on beyond it.
+        Q(s, a) += learning_rate * (r + gamma * max Q(s', .) - Q(s, a)), without the max where the
+        step terminates. A time limit is no termination, so there it bootstraps.
         """
         table, rng, steps, earned = self.values, random.Random(seed), 0, 0.0
         obs, _ = env.reset(seed=seed)
@@ -63,7 +74,7 @@ class QTable:
             best = -np.inf if rng.random() < epsilon else max(values)
             action = rng.choice([a for a in range(self._count) if values[a] >= best])
             next_obs, reward, terminated, truncated, info = env.step(self._first + action)
-            rows: Any = [(key, _key(next_obs), reward, terminated)]
+            rows: Iterable[Transition] = [(key, _key(next_obs), reward, terminated)]
             if counterfactual:
                 each = experience_in(info, obs, reward)
                 columns = (*each.observations(obs, next_obs), each.rewards, each.terminated)
@@ -83,7 +94,7 @@ class QTable:
         )
 
 
-def _key(obs: Any) -> tuple[float, ...]:
+def _key(obs: Sample | ArrayLike) -> State:
     if isinstance(obs, dict | tuple):
         parts = [obs[key] for key in sorted(obs)] if isinstance(obs, dict) else obs
         return tuple(number for part in parts for number in _key(part))
@@ -102,12 +113,30 @@ def q_learning(
     seed: int = 0,
     stop: Callable[[QTable, int], bool] | None = None,
 ) -> QTable:
-    """Learn a table of action values for a task, or for an environment with discrete actions.
+    """Learn a table of action values by epsilon-greedy Q-learning.
 
-    With `counterfactual`, each step teaches every state of the machine; an environment must then
-    come from `shape(..., counterfactual=True)`. Values begin at `initial`, and a high one drives
-    exploration. `stop(table, steps)` is asked after each step. The result's `act(obs)` is the
-    policy, `values` the table, and `episodes` each episode's last step and return.
+    Args:
+        source: A task, or an environment. Its actions must be discrete.
+        steps: The most steps to take.
+        counterfactual: Learn from each step in every state of the machine (CRM; Toro Icarte et
+            al., 2022). An environment must then come from `shape(..., counterfactual=True)`.
+        gamma: The discount.
+        learning_rate: The share of its error by which an update moves a value.
+        epsilon: The probability of a random action.
+        initial: The value at which each entry begins. A high one drives exploration.
+        seed: Seeds the environment and the exploration.
+        stop: Called as `stop(table, steps)` after each step. Learning ends once it is true.
+
+    Returns:
+        The table. Its `act(obs)` is the greedy policy, `values` maps observations to action
+        values, and `episodes` has each episode's last step and return.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import reqward
+        >>> lake = gym.make("FrozenLake-v1", desc=["SFG"], is_slippery=False)
+        >>> reqward.q_learning(lake, 500).act(0)  # 2 is a move to the right
+        2
     """
     if steps < 1 or not all(0 <= x <= 1 for x in (gamma, learning_rate, epsilon)):
         raise InputError("steps is at least 1; gamma, learning_rate and epsilon are from 0 to 1.")

@@ -1,4 +1,5 @@
-"""Builds the one loop that training, evaluation and replay share."""
+"""Builds a task's environment, the same for training, evaluation and replay, and maps a network's
+outputs to its actions."""
 
 from __future__ import annotations
 
@@ -19,12 +20,16 @@ from reqward.progress import Progress, silent
 from reqward.task.events import reward_variables
 from reqward.task.revise import revise
 from reqward.task.task import Task
-from reqward.wrappers.given import Stepping, check_observations, wrapped
+from reqward.wrappers.given import StandardStep, check_observations, wrapped
+from reqward.wrappers.gym_types import (
+    Env,
+    Numbers,
+    Space,
+    Vector,
+)
 from reqward.wrappers.ranges import with_ranges
-from reqward.wrappers.shape import shaped
-from reqward.wrappers.single import Env
+from reqward.wrappers.shape import shaped, shaped_vector
 from reqward.wrappers.starts import FromStartSet
-from reqward.wrappers.vector import Vector
 
 ACTION_SPACES = (
     gym.spaces.Box,
@@ -32,7 +37,7 @@ ACTION_SPACES = (
     gym.spaces.MultiDiscrete,
     gym.spaces.MultiBinary,
 )
-_PROBES = 64
+_PROBES = 64  # random inputs, on which `gives_bits` looks at a network's outputs
 
 
 def make_gym(identifier: str, **kwargs: Any) -> Env:
@@ -47,10 +52,10 @@ def make_gym(identifier: str, **kwargs: Any) -> Env:
         raise InputError(f'cannot make "{identifier}": {str(error).strip()}', fix) from None
     assert env.unwrapped.spec
     limit = limit or gym.spec(env.unwrapped.spec.id).max_episode_steps
-    return Stepping(env, None if limit == -1 else limit)
+    return StandardStep(env, None if limit == -1 else limit)
 
 
-def named_env(task: Task, **extra: Any) -> Env:
+def named_env(task: Task, **extra: object) -> Env:
     """Return the environment that `env` names, under the task's `wrappers`. The task's horizon
     replaces its time limit."""
     assert task.env
@@ -65,12 +70,13 @@ def named_env(task: Task, **extra: Any) -> Env:
         env = TimeLimit(env, env.spec.max_episode_steps)
     if not task.plant:
         return env
-    if mismatch := _misfit(task, env):
+    if mismatch := _plant_mismatch(task, env):
         raise task.error("plant", f"{mismatch}.", "Correct the plant's observe, action or choices.")
     return FromStartSet(env, task) if task.plant.env_state else env
 
 
-def _misfit(task: Task, env: Env) -> str:
+def _plant_mismatch(task: Task, env: Env) -> str:
+    """Return how the environment's spaces differ from the plant's, or "" if they do not."""
     plant, actions = task.plant, env.action_space
     assert plant
     if (size := gym.spaces.flatdim(env.observation_space)) != len(plant.observe):
@@ -97,7 +103,7 @@ def runs_on_plant(task: Task) -> bool:
     return bool(task.start) and enough and (plant.disturbed or not plant.env_state)
 
 
-def base_env(task: Task, **extra: Any) -> Env:
+def base_env(task: Task, **extra: object) -> Env:
     if runs_on_plant(task):
         return PlantEnv(task)
     if not task.env:
@@ -140,11 +146,11 @@ def task_vector(task: Task, gamma: float | None, count: int) -> Vector | None:
     if "env" in reads:
         return None
     options: dict[str, Any] = task.env.kwargs | {"max_episode_steps": task.horizon}
-    vector: Vector = shaped(gym.make_vec(task.env.id, count, **options), task, _method(task), gamma)
-    return vector
+    return shaped_vector(gym.make_vec(task.env.id, count, **options), task, _method(task), gamma)
 
 
 def _method(task: Task) -> str:
+    """Shaping needs exactly one target. Without that, the environment keeps its own reward."""
     return task.reward.method if sum(r.is_target for r in task.requirements) == 1 else "env"
 
 
@@ -167,12 +173,12 @@ def completed(task: Task, progress: Progress = silent) -> Task:
         return with_ranges(task, env, progress=progress)
 
 
-def score_count(space: gym.Space[Any]) -> int:
+def score_count(space: Space) -> int:
     """Return how many outputs a network needs: one per number, or one score per choice."""
     return gym.spaces.flatdim(space) * (2 if isinstance(space, gym.spaces.MultiBinary) else 1)
 
 
-def output_count(space: gym.Space[Any], task: Task) -> int:
+def output_count(space: Space, task: Task) -> int:
     """As `score_count`, but refuse actions that no network gives."""
     if not isinstance(space, ACTION_SPACES):
         raise task.error(
@@ -183,7 +189,7 @@ def output_count(space: gym.Space[Any], task: Task) -> int:
     return score_count(space)
 
 
-def gives_bits(policy: Policy, space: gym.Space[Any]) -> bool:
+def gives_bits(policy: Policy, space: Space) -> bool:
     """Whether a network has one output for each bit of a MultiBinary: its logit, or the bit."""
     if not isinstance(space, gym.spaces.MultiBinary) or policy.outputs != gym.spaces.flatdim(space):
         return False
@@ -198,7 +204,7 @@ def gives_bits(policy: Policy, space: gym.Space[Any]) -> bool:
     return True
 
 
-def to_actions(space: gym.Space[Any], outputs: Any) -> Any:
+def to_actions(space: Space, outputs: Numbers) -> Any:
     """Return one action for each row of a network's outputs."""
     if isinstance(space, gym.spaces.Discrete):
         chosen = outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0].astype(np.int64)

@@ -12,6 +12,9 @@ from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.policy.file import Actor, Policy
 from reqward.task.task import Task
+from reqward.wrappers.gym_types import (
+    Space,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -25,20 +28,26 @@ def is_function(policy: object) -> TypeIs[Act]:
     return callable(policy) and not hasattr(policy, "state_dict")
 
 
+def as_choices(space: Space) -> Space:
+    """Return a MultiBinary space as two choices for each bit, and any other as it is."""
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiDiscrete(np.full(space.shape, 2))
+    return space
+
+
 class Function(Policy):
-    """It takes flat inputs and gives flat outputs, as a network does: a discrete action is a score
-    of 1 for the choice. The function itself gets the environment's own observation, unless the task
-    adds a stack, a memory or a machine; then it gets the flat vector."""
+    """A function as a policy, with flat inputs and outputs. A discrete action is one-hot.
+
+    The function itself gets the environment's own observation, unless the task adds a stack, a
+    memory or a machine; then it gets the flat vector.
+    """
 
     alone = has_state = True
 
-    def __init__(
-        self, act: Act, task: Task, observations: spaces.Space[Any], actions: spaces.Space[Any]
-    ) -> None:
+    def __init__(self, act: Act, task: Task, observations: Space, actions: Space) -> None:
         self._act, self._name = act, getattr(act, "__qualname__", type(act).__qualname__)
         self._form = None if task.stack > 1 or task.extra_inputs else observations
-        if isinstance(actions, spaces.MultiBinary):
-            actions = spaces.MultiDiscrete(np.full(actions.shape, 2))
+        actions = as_choices(actions)
         self._actions, self.path, self.metadata = actions, None, {}
         self.inputs = (spaces.flatdim(observations) + len(task.extra_inputs)) * task.stack
         self.input_shapes = {"obs": (1, self.inputs)}
@@ -63,7 +72,7 @@ class Function(Policy):
 
         return act
 
-    def run(self, batch: Any) -> NoReturn:
+    def run(self, batch: object) -> NoReturn:
         raise InputError("a Python function can only be evaluated and guarded.")
 
     @property

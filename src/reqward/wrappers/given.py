@@ -1,4 +1,4 @@
-"""Takes an environment as its author wrote it: its way of stepping, and the task's `wrappers`."""
+"""Adapts a user's environment: its form of `step`, the task's `wrappers`, and its spaces."""
 
 from __future__ import annotations
 
@@ -15,8 +15,15 @@ from gymnasium.envs.registration import EnvSpec
 
 from reqward.errors import InputError, did_you_mean
 from reqward.task.schema import WrapperSection
+from reqward.wrappers.gym_types import (
+    Env,
+    Info,
+    Sample,
+    Space,
+    StepResult,
+    Wrapper,
+)
 
-Step = tuple[Any, Any, bool, bool, dict[str, Any]]
 _OLD_GYM = "Port it to Gymnasium's interface, or wrap it with Shimmy's GymV21CompatibilityV0."
 _REFUSED = {
     "NormalizeObservation": (
@@ -27,12 +34,12 @@ _REFUSED = {
 }
 
 
-def five_values(result: Any) -> Step:
+def five_values(result: tuple[Any, ...]) -> StepResult:
     """Return a step in Gymnasium's form. Safety-Gymnasium's has a cost after the reward, which
     goes to info["cost"]."""
+    if len(result) == 5:
+        return result
     match result:
-        case [obs, reward, terminated, truncated, dict() as info]:
-            return obs, reward, terminated, truncated, info
         case [obs, reward, cost, terminated, truncated, dict() as info]:
             return obs, reward, terminated, truncated, {**info, "cost": cost}
         case [_, _, _, dict()]:
@@ -43,11 +50,11 @@ def five_values(result: Any) -> Step:
     )
 
 
-class Stepping(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Steps as Gymnasium does. Its spec names the time `limit`, which some wrappers read, but it
-    ends no episode: the task's horizon does."""
+class StandardStep(Wrapper, gym.utils.RecordConstructorArgs):
+    """Gives steps and resets Gymnasium's form. Its spec names the time `limit`, which some
+    wrappers read, but it ends no episode: the task's horizon does."""
 
-    def __init__(self, env: gym.Env[Any, Any], limit: int | None) -> None:
+    def __init__(self, env: Env, limit: int | None) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, limit=limit)
         gym.Wrapper.__init__(self, env)
         self._limit = limit
@@ -62,20 +69,17 @@ class Stepping(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs)
         spec = super().spec
         return spec and replace(spec, max_episode_steps=self._limit or spec.max_episode_steps)
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Sample, Info]:
         match self.env.reset(seed=seed, options=options):
             case (obs, dict() as info):
                 return obs, info
         raise InputError("the environment's reset() must give (observation, info).", _OLD_GYM)
 
-    def step(self, action: Any) -> Step:
-        result = self.env.step(action)
-        return result if len(result) == 5 else five_values(result)
+    def step(self, action: Sample) -> StepResult:
+        return five_values(self.env.step(action))
 
 
-def wrapped(env: gym.Env[Any, Any], section: WrapperSection) -> gym.Env[Any, Any]:
+def wrapped(env: Env, section: WrapperSection) -> Env:
     """Return the environment under one of a task's wrappers."""
     kind = _wrapper_class(section.id)
     try:
@@ -89,8 +93,8 @@ def wrapped(env: gym.Env[Any, Any], section: WrapperSection) -> gym.Env[Any, Any
         ) from None
 
 
-def _wrapper_class(name: str) -> type[gym.Wrapper[Any, Any, Any, Any]]:
-    """Nothing but a wrapper's class is ever called."""
+def _wrapper_class(name: str) -> type[Wrapper]:
+    """Return the wrapper of this name. A name of anything else is refused, and never called."""
     is_bare = name.isidentifier()
     try:
         kind = pkgutil.resolve_name(f"gymnasium.wrappers:{name}" if is_bare else name)
@@ -108,7 +112,7 @@ def _wrapper_class(name: str) -> type[gym.Wrapper[Any, Any, Any, Any]]:
     return kind
 
 
-def _arguments(kind: type[object], given: dict[str, Any]) -> dict[str, Any]:
+def _arguments(kind: type[object], given: dict[str, object]) -> dict[str, object]:
     """YAML has only lists, so one becomes the tuple or the array that its parameter names."""
     parameters, arguments = inspect.signature(kind.__init__).parameters, dict(given)
     for key, value in given.items():
@@ -121,7 +125,7 @@ def _arguments(kind: type[object], given: dict[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def is_numeric(space: spaces.Space[Any]) -> bool:
+def is_numeric(space: Space) -> bool:
     """Whether a space has a fixed count of numbers, so that a network can be fed it."""
     try:
         return space.is_np_flattenable
@@ -129,13 +133,13 @@ def is_numeric(space: spaces.Space[Any]) -> bool:
         return False
 
 
-def numeric_keys(space: spaces.Space[Any]) -> list[str]:
+def numeric_keys(space: Space) -> list[str]:
     """Return the keys of a Dict that a network can be fed."""
     parts = space.items() if isinstance(space, spaces.Dict) else ()
     return [key for key, part in parts if is_numeric(part)]
 
 
-def check_observations(space: spaces.Space[Any]) -> None:
+def check_observations(space: Space) -> None:
     if is_numeric(space):
         return
     place, part = next(_not_numeric(space, "obs"))
@@ -148,7 +152,7 @@ def check_observations(space: spaces.Space[Any]) -> None:
     )
 
 
-def _not_numeric(space: spaces.Space[Any], place: str) -> Iterator[tuple[str, spaces.Space[Any]]]:
+def _not_numeric(space: Space, place: str) -> Iterator[tuple[str, Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _not_numeric(part, f"{place}[{key!r}]")

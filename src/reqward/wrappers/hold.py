@@ -1,22 +1,23 @@
-"""Lets a learner decide less often than the environment steps."""
+"""The task's `hold`: a learner decides less often than the environment steps."""
 
 from __future__ import annotations
 
-from typing import Any
+from reqward.wrappers.gym_types import (
+    Env,
+    Sample,
+    StepResult,
+    Wrapper,
+)
 
-import gymnasium as gym
 
-from reqward.wrappers.single import Env
-
-
-class Hold(gym.Wrapper[Any, Any, Any, Any]):
+class ActionRepeat(Wrapper):
     """Takes each action for `steps` steps, or to the episode's end, and adds up the rewards."""
 
     def __init__(self, env: Env, steps: int) -> None:
         super().__init__(env)
         self._steps = range(steps)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Sample) -> StepResult:
         total = 0.0
         for _ in self._steps:
             obs, reward, terminated, truncated, info = self.env.step(action)

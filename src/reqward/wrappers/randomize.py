@@ -15,16 +15,26 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.numeric import follow
+from reqward.expr.numeric import Array, Mask, follow
 from reqward.expr.tree import Step, read
 from reqward.plant.model import Range
 from reqward.task.load import parse_task
 from reqward.task.task import Task
-from reqward.wrappers.single import Env
-from reqward.wrappers.vector import SHAPE_EACH, Vector
-from reqward.wrappers.vector_info import Info
+from reqward.wrappers.gym_types import (
+    Env,
+    Info,
+    Numbers,
+    Sample,
+    Space,
+    StepResult,
+    Vector,
+    VectorStepResult,
+    Wrapper,
+)
+from reqward.wrappers.internals import record_arguments
+from reqward.wrappers.vector import SHAPE_EACH, autoreset_mode, monitor_of
 
-Setter = Callable[[Any, Any], None]  # takes the members' mask, and a value for each of them
+Setter = Callable[[Mask, Numbers], None]  # takes the members' mask, and a value for each of them
 FIXED = "randomize"  # the option of `reset` that gives values, by name, in place of drawn ones
 DELAY = "action_delay"
 
@@ -56,23 +66,28 @@ def check_fixed(task: Task, fixed: Mapping[str, float]) -> None:
             raise task.error("randomize", cause)
 
 
-class _Chance:
+class _Randomizer:
     """The random effects on `size` environments. Actions have a row for each."""
 
-    def __init__(self, task: Task, env: Any, size: int, seen: Any, actions: Any) -> None:
+    def __init__(
+        self, task: Task, env: Env | Vector, size: int, observations: Space, actions: Space
+    ) -> None:
         assert task.randomize
         self._settings, self._rng = task.randomize, np.random.default_rng()
         self._setters = {_label(p): _setter(task, env, p) for p in task.randomize.parameters}
-        self.drawn: dict[str, Any] = {}  # for the members that began last
-        self._noise = _deviations(task, seen)
-        self._idle = _idle(task, actions) if task.randomize.action_delay[1] else None
+        self.drawn: dict[str, Numbers] = {}  # for the members that began last
+        self._noise = _sensor_noise(task, observations)
+        self._idle = _idle_action(task, actions) if task.randomize.action_delay[1] else None
         self._delays, self._members = np.zeros(size, int), np.arange(size)
         if self._idle is not None:
             shape = (task.randomize.action_delay[1] + 1, size, *self._idle.shape)
             self._queue = np.zeros(shape, self._idle.dtype)  # the newest action first
 
-    def begin(self, members: Any, seed: Any = None, fixed: Mapping[str, float] = {}) -> None:
-        """A `fixed` value is drawn all the same, so that the seed's other draws stay."""
+    def begin(
+        self, members: Mask, seed: int | list[int] | None = None, fixed: Mapping[str, float] = {}
+    ) -> None:
+        """Draw for a new episode. A `fixed` value is drawn too, and then replaced, so that the
+        seed's other draws stay the same."""
         if seed is not None:
             self._rng = np.random.default_rng([*np.ravel(seed), 3])
         count, (least, most) = int(members.sum()), self._settings.action_delay
@@ -87,9 +102,9 @@ class _Chance:
             put(members, self.drawn[name])
         if self._idle is not None:
             self._delays[members] = self.drawn[DELAY]
-        self.forget(members)
+        self.clear_queue(members)
 
-    def forget(self, members: Any) -> None:
+    def clear_queue(self, members: Mask) -> None:
         """Drop the actions that these members have under way."""
         if self._idle is not None:
             self._queue[:, members] = self._idle
@@ -100,15 +115,17 @@ class _Chance:
         self._queue[1:], self._queue[0] = self._queue[:-1].copy(), actions
         return self._queue[self._delays, self._members]
 
-    def sensed(self, obs: Any) -> Any:
+    def sensed(self, obs: Sample) -> Sample:
         if self._noise is None:
             return obs
         deviations, space = self._noise
-        noisy = obs + deviations * self._rng.standard_normal(np.shape(obs))
+        clean = np.asarray(obs)
+        noisy: Numbers = clean + deviations * self._rng.standard_normal(clean.shape)
         return noisy.clip(space.low, space.high).astype(space.dtype)
 
 
-def _deviations(task: Task, space: Any) -> tuple[Any, Any] | None:
+def _sensor_noise(task: Task, space: Space) -> tuple[Array, gym.spaces.Box] | None:
+    """Return each observation's standard deviation, and the box to which it is clipped."""
     assert task.randomize
     if not any(deviations := task.randomize.sensor_noise):
         return None
@@ -126,7 +143,7 @@ def _deviations(task: Task, space: Any) -> tuple[Any, Any] | None:
     return np.broadcast_to(deviations, size).reshape(space.shape), space
 
 
-def _idle(task: Task, space: Any) -> Any:
+def _idle_action(task: Task, space: Space) -> Numbers:
     """Return the action that is taken until the first arrives: the nearest to 0."""
     if task.plant and task.plant.choices:
         return np.array(int(task.plant.idle[0]))
@@ -140,8 +157,8 @@ def _idle(task: Task, space: Any) -> Any:
     raise task.error("randomize", f"actions of the kind {space} cannot be delayed.")
 
 
-def _setter(task: Task, env: Any, path: tuple[Step, ...]) -> Setter:
-    """A parameter is a number that the environment already has; nothing else is ever set."""
+def _setter(task: Task, env: Env | Vector, path: tuple[Step, ...]) -> Setter:
+    """Return what sets a parameter. It must be a number that the environment already has."""
     batch, (_, *steps) = getattr(env.unwrapped, "batch", None), path
     root = env.unwrapped if batch is None else batch
     try:
@@ -167,7 +184,7 @@ def _setter(task: Task, env: Any, path: tuple[Step, ...]) -> Setter:
     )
 
 
-def _put(holder: Any, step: Step, value: Any, is_env: bool) -> None:
+def _put(holder: Any, step: Step, value: object, is_env: bool) -> None:
     if is_env:
         holder.set_wrapper_attr(step, value)
     elif isinstance(step, str) and not isinstance(holder, dict):
@@ -176,59 +193,61 @@ def _put(holder: Any, step: Step, value: Any, is_env: bool) -> None:
         holder[step] = value
 
 
-class RandomizedEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class RandomizedEnv(Wrapper, gym.utils.RecordConstructorArgs):
     _ONE = np.ones(1, bool)
 
     def __init__(self, env: Env, task: Task | str) -> None:
         task = parse_task(task) if isinstance(task, str) else task
-        gym.utils.RecordConstructorArgs.__init__(self, task=task.recorded, _disable_deepcopy=True)
+        record_arguments(self, task=task.recorded)
         gym.Wrapper.__init__(self, env)
-        self._chance = _Chance(task, env, 1, env.observation_space, env.action_space)
+        self._randomizer = _Randomizer(task, env, 1, env.observation_space, env.action_space)
         self._task = task
 
     @property
     def randomized(self) -> dict[str, float]:
         """This episode's parameters and delay."""
-        return {name: values.item() for name, values in self._chance.drawn.items()}
+        return {name: values.item() for name, values in self._randomizer.drawn.items()}
 
-    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Sample, Info]:
         fixed = {}
         if options and FIXED in options:
             check_fixed(self._task, fixed := options[FIXED])
             options = {key: value for key, value in options.items() if key != FIXED} or None
-        self._chance.begin(self._ONE, seed, fixed)
+        self._randomizer.begin(self._ONE, seed, fixed)
         obs, info = self.env.reset(seed=seed, options=options)
-        return self._chance.sensed(obs), info
+        return self._randomizer.sensed(obs), info
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, Info]:
-        obs, reward, terminated, truncated, info = self.env.step(self._chance.delayed([action])[0])
-        return self._chance.sensed(obs), reward, terminated, truncated, info
+    def step(self, action: Sample) -> StepResult:
+        obs, reward, terminated, truncated, info = self.env.step(
+            self._randomizer.delayed([action])[0]
+        )
+        return self._randomizer.sensed(obs), reward, terminated, truncated, info
 
 
 class RandomizedVectorEnv(VectorWrapper):
     def __init__(self, env: Vector, task: Task) -> None:
         super().__init__(env)
-        mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        mode = autoreset_mode(env)
         if mode == AutoresetMode.SAME_STEP:
             cause = "a vector environment that resets in the same step cannot be randomised."
             raise task.error("randomize", cause, SHAPE_EACH)
         spaces = env.single_observation_space, env.single_action_space
-        self._chance = _Chance(task, env, env.num_envs, *spaces)
+        self._randomizer = _Randomizer(task, env, env.num_envs, *spaces)
         self._ended = np.zeros(env.num_envs, bool)
-        self.monitor = env.monitor  # type: ignore[attr-defined]
+        self.monitor = monitor_of(env)
 
-    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Sample, Info]:
         members = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
-        self._chance.begin(members, seed)
+        self._randomizer.begin(members, seed)
         self._ended = self._ended & ~members
         obs, info = self.env.reset(seed=seed, options=options)
-        return self._chance.sensed(obs), info
+        return self._randomizer.sensed(obs), info
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+    def step(self, actions: Sample) -> VectorStepResult:
         if restarting := self._ended.any():  # this step resets them, and ignores their actions
-            self._chance.begin(self._ended)
-        obs, reward, terminated, truncated, info = self.env.step(self._chance.delayed(actions))
+            self._randomizer.begin(self._ended)
+        obs, reward, terminated, truncated, info = self.env.step(self._randomizer.delayed(actions))
         if restarting:
-            self._chance.forget(self._ended)
+            self._randomizer.clear_queue(self._ended)
         self._ended = terminated | truncated
-        return self._chance.sensed(obs), reward, terminated, truncated, info
+        return self._randomizer.sensed(obs), reward, terminated, truncated, info

@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from reqward.expr.numeric import Array
 from reqward.expr.program import inputs_used
 from reqward.plant.model import Range
 from reqward.progress import Progress, silent
 from reqward.task.revise import revise
 from reqward.task.task import Task
 from reqward.task.timing import has_history
+from reqward.wrappers.gym_types import (
+    Env,
+    Vector,
+)
 from reqward.wrappers.single import ShapedEnv
 from reqward.wrappers.vector import ShapedVectorEnv
 
-_STARTS, _STEPS, _EPISODE = 30, 4000, 200
+_STARTS, _STEPS = 30, 4000  # resets and random steps that are sampled
+_EPISODE = 200  # steps, at most
+_PADDING = 20  # a range is widened by one part in so many on each side
 _SAMPLING = "sampling the ranges"
-_RUNAWAY = 20  # times a variable's size at the start, plus 1
+_RUNAWAY = 20  # a variable has diverged beyond this many times (1 + its size at the start)
 
 
 def with_ranges(
-    task: Task, env: Any, method: str | None = None, progress: Progress = silent
+    task: Task, env: Env | Vector, method: str | None = None, progress: Progress = silent
 ) -> Task:
     """Return the task with every range that its scores need."""
     names = task.without_range(method)
@@ -34,9 +40,9 @@ def with_ranges(
 
 
 def sample_ranges(
-    task: Task, env: Any, names: Sequence[str], progress: Progress = silent
+    task: Task, env: Env | Vector, names: Sequence[str], progress: Progress = silent
 ) -> dict[str, Range]:
-    """Return the span of each variable over seeded random episodes, with a little to spare.
+    """Return the span of each variable over seeded random episodes, padded and rounded outwards.
     One that is only ever 0 or 1 is a flag, whose range is just that."""
     brief = replace(task, horizon=min(task.horizon or _EPISODE, _EPISODE))
     samples = _sample(brief, env, names, progress)
@@ -44,34 +50,39 @@ def sample_ranges(
     for name, values in zip(names, samples.T, strict=True):
         finite, given = values[np.isfinite(values)], task.variables[name]
         low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-        spare = (high - low) / 20 or max(abs(high), 1.0)
+        padding = (high - low) / _PADDING or max(abs(high), 1.0)
         low, high = (
-            _rounded(low - spare, spare, math.floor),
-            _rounded(high + spare, spare, math.ceil),
+            _rounded(low - padding, padding, math.floor),
+            _rounded(high + padding, padding, math.ceil),
         )
         if np.isin(finite, (0, 1)).all():
             low, high = 0.0, 1.0
         low = low if given.low is None else given.low
         high = high if given.high is None else given.high
         if low >= high:
-            low, high = (high - spare, high) if given.low is None else (low, low + spare)
+            low, high = (high - padding, high) if given.low is None else (low, low + padding)
         ranges[name] = (float(low), float(high))
     return ranges
 
 
-def _rounded(value: float, scale: float, direction: Any) -> float:
+def _rounded(value: float, scale: float, direction: Callable[[float], int]) -> float:
     digits = -math.floor(math.log10(scale))
     return float(round(direction(value * 10.0**digits) / 10.0**digits, digits))
 
 
-def _sample(task: Task, env: Any, names: Sequence[str], progress: Progress) -> Any:
+def _sample(task: Task, env: Env | Vector, names: Sequence[str], progress: Progress) -> Array:
+    """Return the variables' values (sample, variable)."""
     vector = isinstance(env, VectorEnv)
-    probe: Any = (ShapedVectorEnv if vector else ShapedEnv)(env, task, "env")
+    probe = (
+        ShapedVectorEnv(env, task, "env")
+        if isinstance(env, VectorEnv)
+        else ShapedEnv(env, task, "env")
+    )
     columns = [probe.monitor.names.index(name) for name in names]
     actions = deepcopy(env.action_space)
     actions.seed(0)
 
-    def values() -> Any:
+    def values() -> Array:
         table = np.broadcast_arrays(*probe.monitor.values, np.zeros(getattr(env, "num_envs", 1)))
         return np.array(table)[columns].T
 
@@ -96,4 +107,4 @@ def _sample(task: Task, env: Any, names: Sequence[str], progress: Progress) -> A
             np.abs(rows[-1]) > limit
         ):
             probe.reset()
-    return np.vstack(rows).clip(-limit, limit)
+    return np.asarray(np.vstack(rows).clip(-limit, limit))

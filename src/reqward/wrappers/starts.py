@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
@@ -11,12 +9,18 @@ from reqward.errors import did_you_mean
 from reqward.expr.numeric import Array
 from reqward.loop.simulator import Simulator
 from reqward.task.task import Task
+from reqward.wrappers.gym_types import (
+    Env,
+    Info,
+    Sample,
+    Wrapper,
+)
 
 
-class FromStartSet(gym.Wrapper[Any, Any, Any, Any]):
+class FromStartSet(Wrapper):
     """Sets the attribute that `env_state` names: to `options["state"]`, or to a random start."""
 
-    def __init__(self, env: gym.Env[Any, Any], task: Task) -> None:
+    def __init__(self, env: Env, task: Task) -> None:
         super().__init__(env)
         assert task.plant and task.plant.env_state  # noqa: PT018
         self._task, self._plant, self._attribute = task, task.plant, task.plant.env_state
@@ -42,9 +46,7 @@ class FromStartSet(gym.Wrapper[Any, Any, Any, Any]):
             )
         return state
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Sample, Info]:
         options = dict(options or {})
         state = options.pop("state", None)
         obs, info = self.env.reset(seed=seed, options=options or None)

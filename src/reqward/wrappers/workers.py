@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from reqward.task.task import Task
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import (
+    Env,
+)
 
 # Simulators that are slow enough to repay a worker, and known to share nothing between copies. A
 # user's own may hold a connection, which two processes would garble.

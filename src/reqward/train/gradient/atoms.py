@@ -13,52 +13,64 @@ from reqward.task.task import Task
 SAFETY, TARGET, COMFORT = range(3)  # the ranks of HPRS
 _RANKS = {"ensure": SAFETY, "achieve": TARGET, "conquer": TARGET, "encourage": COMFORT}
 _MIRRORED = {"gt": "lt", "ge": "le"}
-_SURE = 1e9  # the margin of what is simply so
+_BOOLEAN_MARGIN = 1e9  # the size of the margin of a condition that is only true or false
 
 
 @dataclass(frozen=True)
-class Atom:
-    """Where its `excuse` is positive, it need not hold. One with a `window` must hold at some step
-    of so many after each at which it has no excuse."""
+class MarginAtom:
+    """One conjunct of a requirement.
+
+    It need not hold at a step where its `exemption` is positive. With a `window`, it must hold
+    within so many steps of each step that is not exempt, as the answer of a response does.
+    """
 
     requirement: Requirement
     condition: Expr
-    margin: Expr
-    resting: Expr  # its margin in a state that lasts
-    excuse: Expr | None = None
+    margin: Expr  # positive where the condition holds
+    steady_margin: Expr  # the margin in a state that lasts, by which the goal is found
+    exemption: Expr | None = None
     window: int = 0
-    visit: bool = False  # it is a place on the way, which runs should pass well inside of
+    waypoint: bool = False  # a machine's earlier goal, which episodes should pass well inside of
 
     @property
     def rank(self) -> int:
-        return COMFORT if self.visit else _RANKS[self.requirement.kind]
+        return COMFORT if self.waypoint else _RANKS[self.requirement.kind]
 
 
-def atoms_of(task: Task) -> list[Atom]:
-    """`task` is closed."""
+def atoms_of(task: Task) -> list[MarginAtom]:
+    """Return the atoms of a closed task, in the order of its requirements."""
     ranked = (r for r in task.requirements if r.kind != "encourage" or task.reward.comfort)
     return [atom for requirement in ranked for atom in _atoms(task, requirement)]
 
 
-def excused(atom: Atom, where: Expr) -> Atom:
-    excuse = _truth(where)
-    return replace(atom, excuse=call("max", atom.excuse, excuse) if atom.excuse else excuse)
+def exempted(atom: MarginAtom, where: Expr) -> MarginAtom:
+    """Return the atom, which now need not hold wherever the condition `where` does."""
+    exemption = _boolean_margin(where)
+    return replace(
+        atom, exemption=call("max", atom.exemption, exemption) if atom.exemption else exemption
+    )
 
 
-def _atoms(task: Task, requirement: Requirement) -> Iterator[Atom]:
+def _atoms(task: Task, requirement: Requirement) -> Iterator[MarginAtom]:
+    """A cost becomes a limit at its least value, and a response one atom with a window. In a
+    disjunction, the gates (see `scores.is_gate`) become exemptions of the other parts."""
     condition, response = requirement.condition, requirement.response
     if cost := requirement.cost:
         ranges = {n: (v.low or 0.0, v.high or 0.0) for n, v in task.variables.items()}
         known = all(n in ranges for n in cost.names())
         condition = call("le", cost, scores.cost_range(cost, ranges)[0] if known else 0)
     elif condition.op == "lt" and (count := condition.args[0]).op == "streak":
-        steps = condition.args[1].number  # a limit on a duration is a response to its own cause
+        steps = condition.args[1].number  # duration(p) < T is "not p" in response to p
         response = Response(call("not", count.args[0]), count.args[0], max(steps, 0))
     if response:
-        margin, calm = scores.room(response.answer), call("not", response.trigger)
-        excuse = scores.room(calm) if _is_graded(calm) else _truth(calm)
-        resting = call("max", margin, excuse) if _is_graded(calm) else margin
-        yield Atom(requirement, response.answer, margin, resting, excuse, int(response.steps))
+        margin, untriggered = scores.room(response.answer), call("not", response.trigger)
+        exemption = (
+            scores.room(untriggered) if _is_graded(untriggered) else _boolean_margin(untriggered)
+        )
+        steady_margin = call("max", margin, exemption) if _is_graded(untriggered) else margin
+        yield MarginAtom(
+            requirement, response.answer, margin, steady_margin, exemption, int(response.steps)
+        )
         return
     parts = condition.args if condition.op == "or" else (condition,)
     gates, others = ([x for x in parts if scores.is_gate(x) == kind] for kind in (True, False))
@@ -66,13 +78,13 @@ def _atoms(task: Task, requirement: Requirement) -> Iterator[Atom]:
         gates, others = [], [condition]
     releases = [scores.room(x.args[0].args[0]) for x in gates if x.args[0].op == "once"]
     for part in _conjuncts(call("or", *others) if others[1:] else others[0]):
-        margin = _truth(part) if scores.is_gate(part) else scores.room(part)
-        atom = Atom(requirement, part, margin, call("max", margin, *releases))
-        yield excused(atom, call("or", *gates)) if gates else atom
+        margin = _boolean_margin(part) if scores.is_gate(part) else scores.room(part)
+        atom = MarginAtom(requirement, part, margin, call("max", margin, *releases))
+        yield exempted(atom, call("or", *gates)) if gates else atom
 
 
-def _truth(condition: Expr) -> Expr:
-    return call("where", condition, _SURE, -_SURE)
+def _boolean_margin(condition: Expr) -> Expr:
+    return call("where", condition, _BOOLEAN_MARGIN, -_BOOLEAN_MARGIN)
 
 
 def _is_graded(condition: Expr) -> bool:
@@ -80,7 +92,8 @@ def _is_graded(condition: Expr) -> bool:
 
 
 def _conjuncts(condition: Expr, negated: bool = False) -> Iterator[Expr]:
-    """abs(e) <= c is e <= c and -e <= c, which have no kink where they hold best."""
+    """Yield the conjuncts, with negations pushed inwards. abs(e) <= c becomes e <= c and -e <= c,
+    and max(a, b) <= c likewise, whose margins have no kink at their optimum."""
     op, args = condition.op, condition.args
     if op == "not":
         yield from _conjuncts(args[0], not negated)

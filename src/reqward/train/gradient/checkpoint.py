@@ -1,4 +1,4 @@
-"""Saves the gradient learner's history. It resumes from the best policy in that."""
+"""Saves the gradient learner's history. A run resumes from that history's best policy."""
 
 from __future__ import annotations
 
@@ -14,24 +14,24 @@ FORMAT, VERSION = "reqward-checkpoint", 1
 
 
 @dataclass(frozen=True)
-class Saved:
+class TrainingCounts:
     steps: int = 0
     violations: dict[str, int] = field(default_factory=dict)
 
 
-def save(path: Path, saved: Saved, history: History) -> None:
-    record = {"format": FORMAT, "version": VERSION, **asdict(saved), "history": asdict(history)}
-    files.write(path, json.dumps(record))
+def save(path: Path, counts: TrainingCounts, history: History) -> None:
+    record = {"format": FORMAT, "version": VERSION, **asdict(counts)}
+    files.write(path, json.dumps(record | {"history": history.to_record()}))
 
 
-def restore(path: Path) -> tuple[Saved, History]:
+def restore(path: Path) -> tuple[TrainingCounts, History]:
     if not path.exists():
-        return Saved(), History()
+        return TrainingCounts(), History()
     try:
         record = files.read_json(path, FORMAT, VERSION)
-        history = History(**record["history"])
-        history.policy()
-        return Saved(int(record["steps"]), dict(record["violations"])), history
+        history = History.from_record(record["history"])
+        history.policy()  # raises if it is damaged
+        return TrainingCounts(int(record["steps"]), dict(record["violations"])), history
     except (InputError, KeyError, TypeError, ValueError) as error:
         cause = error.cause if isinstance(error, InputError) else "the checkpoint is damaged."
         raise InputError(cause, "Delete it to train afresh.", path) from None

@@ -1,80 +1,91 @@
-"""Descends on a network's losses, and attacks it for the episodes that it should be trained on."""
+"""The two halves of adversarial training: the attack finds the worst episodes, and the fit lowers
+the loss on them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Indices
 from reqward.loop.episodes import Scenarios
+from reqward.native.memory import LANES
 from reqward.policy.network import Network
 from reqward.sets.tables import Weights
 from reqward.train.gradient.bounds import BoundsLoss
-from reqward.train.gradient.descent import Point, minimise
-from reqward.train.gradient.networks import Coordinates
+from reqward.train.gradient.lbfgs import ObjectiveValue, minimise
+from reqward.train.gradient.networks import Coordinates, LossAndGradient
 from reqward.train.gradient.problem import Problem
 
 _SAMPLED, _REFINED = 128, 16  # episodes of an attack
-_REACHES = (1.0, 0.3, 0.1)  # of its steps along the gradient, as shares of each range
-_ROOMY = 0.1  # the margin of the bounds, in units, at which they are tight enough
+_STEP_SIZES = (1.0, 0.3, 0.1)  # of its steps along the gradient, as shares of each range
+_TIGHT_ENOUGH = 0.1  # the robustness of the bounds, in units, at which a fit ends
+
+LossFunction = Callable[[Network], LossAndGradient]
+"""A loss that depends on the network alone, and not on its episodes."""
 
 
 @dataclass(frozen=True)
-class Attacked:
-    """The worst episodes that were found, the worst first."""
-
-    scenarios: Scenarios
-    room: Array  # of each atom, at its worst
-    value: float  # the mean loss of those that were sampled
-    failing: float  # their share
+class AttackResult:
+    scenarios: Scenarios  # the worst that were found, the worst first
+    robustness: Array  # (atom,): the least over all episodes
+    failure_rate: float  # of the episodes before they were refined
 
 
-def attack(problem: Problem, network: Network, known: Scenarios) -> Attacked:
-    """Sample starts and disturbances, and move the worst down the gradient of their margins."""
-    weights, sampler, claimed = Weights(network), problem.sampler, problem.requirements.claimed
-    scenarios = known.join(sampler.extremes(_SAMPLED - known.size % 16))
-    sampled = problem.evaluate(problem.batch(weights, scenarios, problem.exact))
-    room = sampled.room
-    worst = _worst(room[claimed], _REFINED)
-    batch = problem.batch(weights, moved := scenarios.take(worst), problem.smooth, gradient=True)
-    spare, problem.requirements.spare = problem.requirements.spare, np.ones(len(room))
-    for reach in _REACHES:
+class Fitted(NamedTuple):
+    network: Network
+    loss: float
+
+
+def attack(problem: Problem, network: Network, known: Scenarios) -> AttackResult:
+    """Sample starts and disturbances beside the `known` ones, and refine the worst by projected
+    gradient ascent on the loss."""
+    weights, sampler, loss = Weights(network), problem.sampler, problem.requirements
+    scenarios = known.join(sampler.extremes(_SAMPLED - known.size % LANES))
+    sampled = problem.evaluate(problem.batch(weights, scenarios, problem.exact)).robustness
+    moved = scenarios.take(_worst(sampled[loss.claimed], _REFINED))
+    batch = problem.batch(weights, moved, problem.smooth, gradient=True)
+    # Ask for the goal's own margin, so that episodes that pass have a gradient too.
+    usual, loss.wanted_margins = loss.wanted_margins, np.ones(len(sampled))
+    for step_size in _STEP_SIZES:
         problem.evaluate(batch)
-        batch.load(moved := sampler.along(moved, batch.gradient()[1], reach))
+        batch.load(moved := sampler.along(moved, batch.gradient()[1], step_size))
         scenarios = scenarios.join(moved)
-    problem.requirements.spare = spare
-    refined = scenarios.take(slice(room.shape[1], None))
-    room = np.hstack([room, problem.evaluate(problem.batch(weights, refined, problem.exact)).room])
-    failing = float((sampled.room[claimed] <= 0).any(axis=0).mean())
-    return Attacked(
-        scenarios.take(_worst(room[claimed], _REFINED)), room.min(axis=1), sampled.value, failing
+    loss.wanted_margins = usual
+    refined = problem.batch(weights, scenarios.take(slice(sampled.shape[1], None)), problem.exact)
+    robustness = np.hstack([sampled, problem.evaluate(refined).robustness])
+    return AttackResult(
+        scenarios.take(_worst(robustness[loss.claimed], _REFINED)),
+        robustness.min(axis=1),
+        float((sampled[loss.claimed] <= 0).any(axis=0).mean()),
     )
 
 
-def _worst(room: Array, count: int) -> Array:
-    """Return the episodes that are the worst for some atom, the worst atom's first."""
-    by_atom = np.argsort(room, axis=1)[np.argsort(room.min(axis=1))]
+def _worst(robustness: Array, count: int) -> Indices:
+    """Return `count` episodes: each atom's worst, then each atom's second worst, and so on. The
+    atoms take their turns from the least robust up. `robustness` is (atom, episode)."""
+    by_atom = np.argsort(robustness, axis=1)[np.argsort(robustness.min(axis=1))]
     return np.array([*dict.fromkeys(by_atom[:, :count].T.ravel().tolist())][:count])
 
 
-OwnLoss = Callable[[Network], tuple[float, Array]]
-"""A loss of a network by itself: its value, and its gradient."""
-
-
 def descend(
-    network: Network, inputs: Array, loss: OwnLoss, iterations: int, late: Callable[[], bool]
+    network: Network,
+    inputs: Array,
+    loss: LossFunction,
+    iterations: int,
+    should_stop: Callable[[], bool],
 ) -> Network:
-    """Return a network with a lower loss. `inputs` are a sample of what it is fed."""
+    """Return a network with a lower loss, by L-BFGS. `inputs` (sample, input) set the scales."""
     coordinates = Coordinates(network, inputs)
 
-    def objective(x: Array) -> Point:
+    def objective(x: Array) -> ObjectiveValue:
         coordinates.set(x)
         value, gradient = loss(coordinates.weights.network())
-        return Point(value, lambda: coordinates.gradient(gradient))
+        return ObjectiveValue(value, lambda: coordinates.gradient(gradient))
 
-    coordinates.set(minimise(objective, coordinates.origin, iterations, late)[0])
+    coordinates.set(minimise(objective, coordinates.origin, iterations, should_stop)[0])
     return coordinates.weights.network()
 
 
@@ -83,31 +94,32 @@ def fit(
     network: Network,
     scenarios: Scenarios,
     iterations: int,
-    late: Callable[[], bool],
+    should_stop: Callable[[], bool],
     boxes: Sequence[Array] = (),
     steps: int | None = None,
-    own: OwnLoss | None = None,
-) -> tuple[Network, float]:
-    """Return a network with a lower loss on these episodes, or their first `steps`, and on the
-    bounds of these boxes; and that loss."""
+    extra: LossFunction | None = None,
+) -> Fitted:
+    """Minimise by L-BFGS the mean loss of these episodes, or of their first `steps`, plus the mean
+    loss of the enclosures of `boxes`, plus the `extra` loss."""
     coordinates = Coordinates(network, problem.inputs(network, scenarios))
     batch = problem.batch(coordinates.weights, scenarios, problem.smooth, gradient=True)
     if boxes:
-        bounds = BoundsLoss(problem, coordinates.weights, *problem.extent(network, scenarios))
+        box_loss = BoundsLoss(problem, coordinates.weights, *problem.extent(network, scenarios))
+    box_count = max(len(boxes), 1)
 
-    def objective(x: Array) -> Point:
+    def objective(x: Array) -> ObjectiveValue:
         coordinates.set(x)
-        outcome, found = problem.evaluate(batch, steps), [bounds(box) for box in boxes]
-
-        value, others = own(coordinates.weights.network()) if own else (0.0, 0.0)
+        episodes, bounds = problem.evaluate(batch, steps), [box_loss(box) for box in boxes]
+        value, of_extra = extra(coordinates.weights.network()) if extra else (0.0, 0.0)
 
         def gradient() -> Array:
-            by_bounds = sum(bound.gradient for bound in found) / max(len(found), 1)
-            return coordinates.gradient(batch.gradient()[0] / scenarios.size + by_bounds + others)
+            of_bounds = sum(bound.gradient for bound in bounds) / box_count
+            return coordinates.gradient(batch.gradient()[0] / scenarios.size + of_bounds + of_extra)
 
-        value += outcome.value + sum(bound.value for bound in found) / max(len(found), 1)
-        return Point(value, gradient, bool(found) and min(b.room for b in found) > _ROOMY)
+        value += episodes.mean + sum(bound.value for bound in bounds) / box_count
+        tight = bool(bounds) and min(bound.robustness for bound in bounds) > _TIGHT_ENOUGH
+        return ObjectiveValue(value, gradient, tight)
 
-    x, value = minimise(objective, coordinates.origin, iterations, late)
+    x, value = minimise(objective, coordinates.origin, iterations, should_stop)
     coordinates.set(x)
-    return coordinates.weights.network(), value
+    return Fitted(coordinates.weights.network(), value)

@@ -1,7 +1,8 @@
-"""The loss of a loop's episodes, or of the bounds on them, and its derivatives.
+"""The requirements' loss on a loop's episodes, or on the bounds of them, and its gradient.
 
-It follows HPRS's order of safety, target and comfort. Margins are in their atoms' units, in which
-each is 1 at the goal. A shortfall d costs log(1 + d^2), so that a run that is lost drowns no other.
+Each atom has a margin m at each step, in units in which it is 1 at the goal. Its shortfall
+d = max(wanted - m, 0) costs log(1 + d^2), the Cauchy loss, so that one diverging episode does not
+outweigh the others. The weights follow HPRS's order of safety, target and comfort.
 """
 
 from __future__ import annotations
@@ -9,156 +10,190 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from reqward.expr.numeric import Array
-from reqward.train.gradient.atoms import COMFORT, SAFETY, TARGET, Atom
+from reqward.expr.numeric import Array, Indices, Mask
+from reqward.train.gradient.atoms import COMFORT, SAFETY, TARGET, MarginAtom
 
-FAR = 1e4  # the worst margin that is told from one that is lost
+MARGIN_LIMIT = 1e4  # margins are clipped to this size, and NaN counts as the worst
 _WEIGHTS = {SAFETY: 30.0, TARGET: 10.0, COMFORT: 1.0}
-_SPARE = {SAFETY: 0.25, TARGET: 0.5, COMFORT: 0.2}  # the margin that is asked for
-_GUIDE = 0.3  # the weight of being near the target early
-_HELD = 0.1  # the last share of an episode, on which a `conquer` is asked to hold
+_WANTED_MARGINS = {SAFETY: 0.25, TARGET: 0.5, COMFORT: 0.2}
+_TRACKING_WEIGHT = 0.3
+_HELD_SHARE = 0.1  # the last share of an episode, on which a `conquer` is asked to hold
 
 Arrival = Literal["held", "together", "any"]
-"""When runs are asked to be in the target: at the end; all at one step, as a proof needs of the
-runs from one box; or each at a step of its own."""
+"""When episodes are asked to be in the target: through their last steps; all at one step, as a
+proof needs of the episodes from one box; or each at a step of its own."""
 
 
 @dataclass(frozen=True)
 class Loss:
-    values: Array  # of each episode
-    derivatives: Array  # by the margins
-    room: Array  # (atom, episode): the margin that decides it
+    values: Array  # (episode,)
+    gradient: Array  # (step, atom, episode): by the margins
+    robustness: Array  # (atom, episode): the margin that decides whether the atom is met
 
 
-class Excuses:
-    """Gives each atom that has one its margin max(excuse(t - T), f(t - T), ..., f(t)), for its
-    window T. That is the robustness of a response. The `rows` are the atoms' margins f, and then
-    the excuses."""
+class MaxSource(NamedTuple):
+    """Where a maximum was attained. Both have the shape (step, episode)."""
 
-    def __init__(self, atoms: Sequence[Atom]) -> None:
+    step: Indices
+    row: Indices
+
+
+class Exemptions:
+    """Combines each atom's margin f with its exemption e, if it has one, over its window T:
+
+        m(t) = max(e(t - T), f(t - T), ..., f(t))
+
+    That is the robustness of a response in signal temporal logic. Its input has a row for each
+    atom's f, and then one for each e. `atom_of_row` says to which atom a row belongs.
+    """
+
+    def __init__(self, atoms: Sequence[MarginAtom]) -> None:
         self._count = len(atoms)
-        self._windows = {place: atom.window for place, atom in enumerate(atoms) if atom.excuse}
-        self.rows = [*range(len(atoms)), *self._windows]  # the atom of each
+        self._windows = {index: atom.window for index, atom in enumerate(atoms) if atom.exemption}
+        self.atom_of_row = [*range(len(atoms)), *self._windows]
 
-    def __call__(self, rows: Array) -> tuple[Array, Any]:
-        """Return the margins, and where each came from: as its step and its row."""
+    def __call__(self, rows: Array) -> tuple[Array, dict[int, MaxSource]]:
+        """From (step, row, episode), return m (step, atom, episode) and each maximum's source."""
         margins = rows[:, : self._count].copy() if self._windows else rows
         sources, steps = {}, np.arange(len(rows))[:, None]
         for row, (atom, window) in enumerate(self._windows.items(), self._count):
             first = np.maximum(steps - window, 0)
-            own = np.pad(rows[:, atom], ((window, 0), (0, 0)), constant_values=-np.inf)
-            best = steps - window + sliding_window_view(own, window + 1, axis=0).argmax(axis=2)
+            padded = np.pad(rows[:, atom], ((window, 0), (0, 0)), constant_values=-np.inf)
+            best = steps - window + sliding_window_view(padded, window + 1, axis=0).argmax(axis=2)
             answer = np.take_along_axis(rows[:, atom], np.maximum(best, 0), 0)
-            excuse = np.where(steps < window, FAR, rows[first[:, 0], row])
-            margins[:, atom], excused = np.maximum(answer, excuse), excuse > answer
-            sources[atom] = (
-                np.where(excused, first, np.maximum(best, 0)),
-                np.where(excused, row, atom),
+            exemption = np.where(steps < window, MARGIN_LIMIT, rows[first[:, 0], row])
+            margins[:, atom], exempt = np.maximum(answer, exemption), exemption > answer
+            sources[atom] = MaxSource(
+                np.where(exempt, first, np.maximum(best, 0)), np.where(exempt, row, atom)
             )
         return margins, sources
 
-    def back(self, derivatives: Array, sources: Any) -> Array:
-        """Return the derivatives by the rows, given those by the margins."""
+    def backward(self, by_margins: Array, sources: dict[int, MaxSource]) -> Array:
+        """Return the gradient by the rows, given that by the margins."""
         if not sources:
-            return derivatives
-        by_rows = np.pad(derivatives, ((0, 0), (0, len(sources)), (0, 0)))
+            return by_margins
+        by_rows = np.pad(by_margins, ((0, 0), (0, len(sources)), (0, 0)))
         by_rows[:, [*sources]] = 0
-        for atom, places in sources.items():
-            np.add.at(by_rows, (*places, np.arange(by_rows.shape[2])), derivatives[:, atom])
+        for atom, (step, row) in sources.items():
+            np.add.at(by_rows, (step, row, np.arange(by_rows.shape[2])), by_margins[:, atom])
         return by_rows
 
 
 class RequirementLoss:
-    """Takes margins as (step, atom, episode). Its public attributes may be changed."""
+    """The loss of margins (step, atom, episode). The learner changes the last five attributes.
 
-    def __init__(self, atoms: Sequence[Atom], horizon: int) -> None:
+    Attributes:
+        target, comfort: The indices of the atoms of those ranks.
+        claimed: (atom,) whether a proof must show it, which is all but comfort.
+        ends_early: Whether the target is an `achieve`.
+        weights, wanted_margins: (atom,).
+        arrival: When the target is to hold.
+        tracking_weight: Of the distance to the target's middle, over the whole episode.
+        approach_weight: Of each episode's closest approach to the target.
+    """
+
+    def __init__(self, atoms: Sequence[MarginAtom], horizon: int) -> None:
         ranks = np.array([atom.rank for atom in atoms], int)
         self.target, self.comfort = (np.flatnonzero(ranks == rank) for rank in (TARGET, COMFORT))
-        self.claimed = ranks != COMFORT
-        self._visits = [place for place, atom in enumerate(atoms) if atom.visit]
-        self._ranks = [TARGET if atom.visit else atom.rank for atom in atoms]
+        self.claimed: Mask = ranks != COMFORT
+        self._waypoints = [index for index, atom in enumerate(atoms) if atom.waypoint]
+        self._ranks = [TARGET if atom.waypoint else atom.rank for atom in atoms]
         self.reset()
         self.ends_early = any(atom.requirement.kind == "achieve" for atom in atoms)
         deadlines = [atom.requirement.deadline for atom in atoms]
-        self._due = min((x for x in deadlines if x is not None), default=horizon)
-        self._horizon = int(self._due) if self.ends_early else horizon
+        self._deadline = min((x for x in deadlines if x is not None), default=horizon)
+        self._horizon = int(self._deadline) if self.ends_early else horizon
         self.arrival: Arrival = "together" if self.ends_early else "held"
-        self.guide, self.approach = _GUIDE, 0.0  # the second weighs each run's closest approach
-        self._windows = np.reshape([atom.requirement.steps for atom in atoms], (-1, 2)).T
+        self.tracking_weight, self.approach_weight = _TRACKING_WEIGHT, 0.0
+        self._opens, self._closes = np.reshape([a.requirement.steps for a in atoms], (-1, 2)).T
 
     def reset(self) -> None:
-        self.weights, self.spare = (
-            np.array([x[r] for r in self._ranks]) for x in (_WEIGHTS, _SPARE)
-        )
+        self.weights = np.array([_WEIGHTS[rank] for rank in self._ranks])
+        self.wanted_margins = np.array([_WANTED_MARGINS[rank] for rank in self._ranks])
 
-    def applies(self, rows: int) -> Any:
-        """Return (step, atom, 1) whether each atom's window is open."""
+    def applies(self, rows: int) -> NDArray[Any]:
+        """Return (step, atom, 1) whether each atom's time window is open."""
         steps = np.arange(rows)[:, None]
-        return ((self._windows[0] <= steps) & (steps <= self._windows[1]))[:, :, None]
+        return np.asarray((self._opens <= steps) & (steps <= self._closes))[:, :, None]
 
     def __call__(self, margins: Array) -> Loss:
-        """Fewer steps than the horizon count as a shorter episode, and more as the time after
-        it."""
+        """Return the target's cost, plus the sum of w c log(1 + d^2) over steps and other atoms.
+
+        Over N steps, c is 1 / N for comfort. For safety it is 1 / sqrt(N), so that a brief
+        violation counts, and a long one more. Fewer steps than the horizon count as a shorter
+        episode, and more as the time after it.
+        """
         steps, last = np.arange(len(margins))[:, None], min(self._horizon, len(margins) - 1)
         applies = self.applies(len(margins))
-        short = np.maximum(self.spare[:, None] - margins, 0)
-        values, derivatives, until = (
-            np.zeros(margins.shape[2]),
-            np.zeros_like(margins),
-            len(margins),
-        )
+        shortfalls = np.maximum(self.wanted_margins[:, None] - margins, 0)
+        values, gradient = np.zeros(margins.shape[2]), np.zeros_like(margins)
+        until: int | Indices = len(margins)
         if len(self.target):
-            until = self._aim(margins, short[:, self.target], last, values, derivatives)
-        shares = applies / (last + 1.0) ** 0.5  # a brief violation must count, and a long one more
-        shares[:, self.comfort], shares[:, self.target] = 1 / (last + 1), 0
-        shares[0] = 0  # nothing can be done about the start
-        shares, squares = shares * self.weights[:, None] * (steps <= until)[:, None], short * short
-        for visit in self._visits:  # each counts at its best
-            shares = np.broadcast_to(shares, margins.shape).copy()
-            shares[:, visit] = self.weights[visit] * (steps == margins[:, visit].argmax(axis=0))
-        values += (shares * np.log1p(squares)).sum(axis=(0, 1))
-        derivatives -= 2 * shares * short / (1 + squares)
-        return Loss(values, derivatives, self._room(margins, applies, last))
+            until = self._add_target(margins, shortfalls[:, self.target], last, values, gradient)
+        factors = applies / (last + 1.0) ** 0.5
+        factors[:, self.comfort], factors[:, self.target] = 1 / (last + 1), 0
+        factors[0] = 0  # no action changes the start
+        factors = factors * self.weights[:, None] * (steps <= until)[:, None]
+        for atom in self._waypoints:  # each counts only at its best step
+            factors = np.broadcast_to(factors, margins.shape).copy()
+            factors[:, atom] = self.weights[atom] * (steps == margins[:, atom].argmax(axis=0))
+        squares = shortfalls * shortfalls
+        values += (factors * np.log1p(squares)).sum(axis=(0, 1))
+        gradient -= 2 * factors * shortfalls / (1 + squares)
+        return Loss(values, gradient, self._robustness(margins, applies, last))
 
-    def _aim(
-        self, margins: Array, short: Array, last: int, values: Array, derivatives: Array
-    ) -> Any:
-        """Add the costs of the target. Return the step up to which the other atoms count."""
+    def _add_target(
+        self, margins: Array, shortfalls: Array, last: int, values: Array, gradient: Array
+    ) -> int | Indices:
+        """Add the target's cost to `values` and `gradient`. Return the last step at which the
+        other atoms count, for all episodes or for each.
+
+        A step costs log(1 + sum(w d^2)) over the target's atoms, and `arrival` picks the steps.
+        The tracking term is log(1 + sum(max(1 - m, 0)^2)), with a weight that rises with time.
+        """
         steps, weights = np.arange(len(margins))[:, None], self.weights[self.target, None]
-        weight, until = float(weights.min()), len(margins)
-        distances = (weights / weight * short * short).sum(axis=1)
+        weight = float(weights.min())
+        distances = (weights / weight * shortfalls * shortfalls).sum(axis=1)
         costs = np.log1p(distances)
         closest = costs[: last + 1].argmin(axis=0)
+        until: int | Indices = len(margins)
         if self.arrival == "held":
-            shares = (held := steps >= min(np.ceil((1 - _HELD) * last), self._due)) / held.sum()
+            held = steps >= min(np.ceil((1 - _HELD_SHARE) * last), self._deadline)
+            factors = held / held.sum()
         else:
             until = closest if self.arrival == "any" else costs[: last + 1].sum(axis=1).argmin()
-            shares = steps == until
-        shares = weight * (shares + self.approach * (steps == closest))
-        values += (shares * costs).sum(axis=0)
-        slopes = 2 * weights / weight * short * (shares / (1 + distances))[:, None]
-        if self.arrival != "any":  # the mean distance to the middle, the later steps counting more
-            off = np.maximum(1 - margins[:, self.target], 0)
-            distances, shares = np.square(off).sum(axis=1), self.guide * 2 * steps / len(steps) ** 2
-            values += (shares * np.log1p(distances)).sum(axis=0)
-            slopes += 2 * off * (shares / (1 + distances))[:, None]
-        derivatives[:, self.target] -= slopes
+            factors = steps == until
+        factors = weight * (factors + self.approach_weight * (steps == closest))
+        values += (factors * costs).sum(axis=0)
+        descent = 2 * weights / weight * shortfalls * (factors / (1 + distances))[:, None]
+        if self.arrival != "any":
+            errors = np.maximum(1 - margins[:, self.target], 0)
+            distances = np.square(errors).sum(axis=1)
+            factors = self.tracking_weight * 2 * steps / len(steps) ** 2
+            values += (factors * np.log1p(distances)).sum(axis=0)
+            descent += 2 * errors * (factors / (1 + distances))[:, None]
+        gradient[:, self.target] -= descent
         return until
 
-    def _room(self, margins: Array, applies: Any, last: int) -> Array:
-        """An `achieve` is decided where it holds best before anything is broken."""
-        kept = np.where(applies, margins, np.inf)
-        kept[:, self.target] = np.inf
+    def _robustness(self, margins: Array, applies: Mask, last: int) -> Array:
+        """Return (atom, episode) each atom's least margin over the steps at which it must hold.
+
+        With an `achieve`, those end at the step that maximises the least of the target's margins
+        there and of the safety margins until then, as in the robustness of "safety until target".
+        """
+        active = np.where(applies, margins, np.inf)
+        active[:, self.target] = np.inf
         if not self.ends_early:
-            room = kept.min(axis=0)
-            room[self.target] = margins[min(last, math.ceil(self._due)) :, self.target].min(axis=0)
-            return np.asarray(room)
-        kept = np.minimum.accumulate(kept[: last + 1])
-        kept[:, self.target] = margins[: last + 1, self.target]
-        best = kept[:, self.claimed].min(axis=1).argmax(axis=0)
-        return np.asarray(kept[best, :, np.arange(len(best))].T)
+            least, held_from = active.min(axis=0), min(last, math.ceil(self._deadline))
+            least[self.target] = margins[held_from:, self.target].min(axis=0)
+            return np.asarray(least)
+        so_far = np.minimum.accumulate(active[: last + 1])
+        so_far[:, self.target] = margins[: last + 1, self.target]
+        best = so_far[:, self.claimed].min(axis=1).argmax(axis=0)
+        return np.asarray(so_far[best, :, np.arange(len(best))].T)

@@ -4,28 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from reqward.expr.numeric import Array
+from reqward.expr.numeric import Array, Mask
 from reqward.policy.network import ACTIVATIONS, LINEAR, SIGMOID, TANH, Activation, Layer, Network
 from reqward.sets.tables import Weights
 
-# Where a neuron is to be nearly linear: the spread of its pre-activation; and how far off its kink
-# is, over the most that the pre-activation reaches.
-_GENTLE, _CLEAR = 0.1, 2.0
+# For a neuron that is to be nearly linear on its inputs.
+_LINEAR_SPREAD = 0.1  # the standard deviation of its pre-activation
+_KINK_CLEARANCE = 2.0  # the bias added to a ReLU, over the largest size of its pre-activation
+_FIT_CUTOFF = 1e-2  # of singular values, in the least-squares fit of a last layer
+_FAN_IN = 16  # beyond so many inputs, a weight's scale falls with the root of their count
+_CONSTANT, _ZERO = 1e-5, 1e-100  # a relative deviation that is none; a size that is none
+
+
+class LossAndGradient(NamedTuple):
+    value: float
+    gradient: Array  # (weight,), laid out as `Weights.values` is
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputLayer:
     """What a network's last layer gives: actions within `limits`, or a score for each choice."""
 
     limits: Array  # (action, low or high)
     choices: Sequence[float] = ()
 
     def linear(self, gain: Array, offset: Array) -> Network:
-        """Return u = gain x + offset, clipped; or else the scores by which the nearest choice wins,
-        c u - c^2 / 2, so sharp that their softmax's mean is near u."""
+        """Return the network of u = gain x + offset, clipped to the limits.
+
+        For choices c it gives the scores k (c u - c^2 / 2), of which the choice nearest u has the
+        greatest. Their softmax is a Gaussian about u, with half the choices' gap as its deviation.
+        """
         if not self.choices:
             low, high = self.limits.T
             return Network((Layer(gain, offset, Activation.of(len(offset), low=low, high=high)),))
@@ -41,10 +53,11 @@ class Outputs:
 def widened(
     network: Network, inputs: Array, count: int, spread: float, rng: np.random.Generator
 ) -> Network:
-    """Return a network of one layer with `count` tanh neurons beside it, which add nothing yet.
-    Their pre-activations have about this `spread` on the `inputs` (sample, item)."""
+    """Add to a network of one layer `count` tanh neurons, with output weights of 0, and a skip
+    connection. Their pre-activations have about the deviation `spread` on `inputs` (sample, input).
+    """
     [last] = network.layers
-    hidden = _fresh(inputs, count, spread, rng, Activation.of(count, TANH))
+    hidden = _random_layer(inputs, count, spread, rng, Activation.of(count, TANH))
     weight = np.vstack([hidden.weight, np.eye(network.inputs)])
     first = Layer(
         weight, np.pad(hidden.bias, (0, network.inputs)), hidden.activation.padded(network.inputs)
@@ -60,21 +73,24 @@ def imitating(
     spread: float,
     rng: np.random.Generator,
 ) -> Network:
-    """Return a network with these hidden layers, whose last is fitted to a network of one layer.
-    With no `spread`, its neurons are nearly linear on the `inputs`, which makes it easy to
-    prove."""
+    """Return a network that imitates one of a single layer on `inputs` (sample, input).
+
+    Its hidden layers are random, of these `sizes`, and its last is fitted by least squares. With no
+    `spread`, its neurons are nearly linear on the inputs, which makes it easy to prove.
+    """
     [last], layers, values = network.layers, [], inputs
     for size in sizes:
         f = Activation.of(size, **ACTIVATIONS[activation])
-        layer = _fresh(values, size, spread or _GENTLE, rng, f)
+        layer = _random_layer(values, size, spread or _LINEAR_SPREAD, rng, f)
         if not spread and (f.kind == LINEAR).all():
             reach = np.abs(values @ layer.weight.T + layer.bias).max(axis=0)
-            layer = replace(layer, bias=layer.bias + _CLEAR * reach)
+            layer = replace(layer, bias=layer.bias + _KINK_CLEARANCE * reach)
         layers.append(layer)
         values = Network((layers[-1],))(values)
-    sums, centre, scale = network.sums(inputs)[0], values.mean(axis=0), _deviations(values)
-    weight = np.linalg.lstsq((values - centre) / scale, sums - sums.mean(axis=0), 1e-2)[0].T / scale
-    return Network((*layers, Layer(weight, sums.mean(axis=0) - weight @ centre, last.activation)))
+    targets, centre, scale = network.sums(inputs)[0], values.mean(axis=0), _deviations(values)
+    mean = targets.mean(axis=0)
+    weight = np.linalg.lstsq((values - centre) / scale, targets - mean, _FIT_CUTOFF)[0].T / scale
+    return Network((*layers, Layer(weight, mean - weight @ centre, last.activation)))
 
 
 def unsquashed(network: Network) -> Network:
@@ -95,46 +111,47 @@ def _is_diagonal(weight: Array) -> bool:
     return len(weight) == weight.shape[1] and np.array_equal(weight, np.diag(np.diag(weight)))
 
 
-def _fresh(
+def _random_layer(
     inputs: Array, count: int, spread: float, rng: np.random.Generator, f: Activation
 ) -> Layer:
-    """Each neuron is at its steepest, or its kink, at one of the inputs."""
+    """Return `count` neurons, each with a pre-activation of 0 at one of the `inputs`."""
     weight = rng.normal(size=(count, inputs.shape[1])) * spread / inputs.shape[1] ** 0.5
     weight /= _deviations(inputs)
     return Layer(weight, -(weight * inputs[rng.integers(len(inputs), size=count)]).sum(axis=1), f)
 
 
 def _deviations(values: Array) -> Array:
-    """A value that does not vary gets its own size, or 1."""
+    """Return each column's standard deviation. A constant column gets its own size, or 1."""
     deviations, sizes = values.std(axis=0), np.abs(values).max(axis=0)
     return np.where(
-        deviations > 1e-5 * sizes + 1e-100, deviations, np.where(sizes > 1e-100, sizes, 1.0)
+        deviations > _CONSTANT * sizes + _ZERO, deviations, np.where(sizes > _ZERO, sizes, 1.0)
     )
 
 
 class Coordinates:
-    """Numbers of about unit size, which are 0 for the network as it is. A unit of any of them moves
-    one neuron's pre-activation by about its own scale, on the `inputs` (sample, item).
+    """Preconditioned coordinates x (coordinate,) for a network's weights, 0 at the network itself.
 
-    Neurons that only scale, shift, clip or pass on a value stay as they are.
+    Each layer's inputs are centred and scaled by what they are on `inputs` (sample, input), so a
+    unit of any coordinate moves one pre-activation by about its own scale. Neurons that only scale,
+    shift, clip or pass on a value are frozen.
     """
 
     def __init__(self, network: Network, inputs: Array) -> None:
         self.weights = Weights(network)
         self._base, self._scales = self.weights.values.copy(), np.zeros(len(self.weights.values))
-        self._centres, tuned = list[Array](), [_tuned(layer) for layer in network.layers]
-        if not any(rows.any() for rows in tuned):
-            tuned[0][:] = True
-        parts = zip(network.layers, tuned, self.weights.split(self._scales), strict=True)
+        self._centres, trainable = list[Array](), [_trainable(layer) for layer in network.layers]
+        if not any(rows.any() for rows in trainable):
+            trainable[0][:] = True
+        parts = zip(network.layers, trainable, self.weights.split(self._scales), strict=True)
         for layer, rows, (by_weight, by_bias) in parts:
-            sums = inputs @ layer.weight.T + layer.bias
-            scale = _scale(layer.activation, sums)
+            preactivations = inputs @ layer.weight.T + layer.bias
+            scale = _scale(layer.activation, preactivations)
             self._centres.append(np.median(inputs, axis=0))
             by_bias[:] = rows * scale
             by_weight[:] = (
-                by_bias[:, None] / _deviations(inputs) / max(1, inputs.shape[1] / 16) ** 0.5
+                by_bias[:, None] / _deviations(inputs) / max(1, inputs.shape[1] / _FAN_IN) ** 0.5
             )
-            inputs = layer.activation(sums)
+            inputs = layer.activation(preactivations)
         self._free = np.flatnonzero(self._scales)
         self.origin = np.zeros(len(self._free))
 
@@ -151,7 +168,7 @@ class Coordinates:
         return self._base + change
 
     def gradient(self, by_weights: Array) -> Array:
-        """Return the derivatives by the coordinates, given those by the weights."""
+        """Return the gradient by the coordinates, given that by the weights."""
         by_weights = np.nan_to_num(by_weights, posinf=0, neginf=0)
         for (weight, bias), centre in zip(
             self.weights.split(by_weights), self._centres, strict=True
@@ -160,7 +177,8 @@ class Coordinates:
         return np.asarray((by_weights * self._scales)[self._free])
 
 
-def _tuned(layer: Layer) -> Array:
+def _trainable(layer: Layer) -> Mask:
+    """Return (neuron,) which are neither a skip connection nor part of a mere scaling or clip."""
     f = layer.activation
     clip_or_none = (f.kind == LINEAR) & (np.isfinite(f.low) == np.isfinite(f.high))
     copies = (np.abs(layer.weight).sum(axis=1) == 1) & (layer.weight.max(axis=1) == 1)
@@ -168,8 +186,8 @@ def _tuned(layer: Layer) -> Array:
     return np.asarray(~passes & ~(_is_diagonal(layer.weight) and clip_or_none.all()))
 
 
-def _scale(f: Activation, sums: Array) -> Array:
+def _scale(f: Activation, preactivations: Array) -> Array:
     """Return the size of a change that matters to each neuron."""
-    spread = float(np.sqrt(np.square(sums).mean())) or 1.0
+    spread = float(np.sqrt(np.square(preactivations).mean())) or 1.0
     clip = np.where(np.isfinite(f.high - f.low), (f.high - f.low) / 2, spread)
     return np.where(f.kind == LINEAR, clip, 1.0)

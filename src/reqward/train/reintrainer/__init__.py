@@ -1,1 +1,4 @@
-"""Reintrainer: prices violations, and feeds counterexamples back."""
+"""Reintrainer (Yang, Zheng and Chen): penalties for violations, and counterexample feedback.
+
+Equation numbers are those of their paper, "Reinfier and Reintrainer".
+"""

@@ -1,10 +1,10 @@
-"""Reintrainer (Yang, Zheng and Chen): prices violations of properties, and revises those prices
-after each verification. It needs no torch, and knows nothing of the learner."""
+"""Penalties for violations of properties, revised after each verification. It needs no torch, and
+knows nothing of the learner."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,11 +15,23 @@ from reqward.query.query import Query
 from reqward.task.schema import ReintrainerSection
 from reqward.train.reintrainer.rules import Rows, Rule, failing
 
-_CLAIMS = 16  # of a property's combinations are watched from the start; others once they fail
+_CLAIMS = 16  # so many of a property's claims are watched from the start; others once they fail
+
+
+class Measure(TypedDict):
+    """What is known of one claim, as it stands under "measures" in training.json."""
+
+    property: str
+    claim: int  # its position among the property's
+    depth: int
+    gap: float
+    density: list[list[float]]  # (lower or upper side, feature)
+    falsified: bool
 
 
 class Reintrainer:
-    """`claims` has those of each property, by name, and `limits` the observations' own range."""
+    """`claims` has each property's, by name. `limits` (low or high, input) is the observations'
+    range. Inputs `x` and outputs `y` have a row for each of the latest steps."""
 
     def __init__(
         self,
@@ -42,7 +54,7 @@ class Reintrainer:
         return max((rule.query.depth for rule in self._rules.values()), default=0)
 
     def falsified(self) -> list[Query]:
-        """Return the violations that have been found at some time."""
+        """Return the queries to which the verifier has ever found a counterexample."""
         return [rule.query for rule in self._rules.values() if rule.falsified]
 
     def weight(self, name: str) -> float:
@@ -65,10 +77,11 @@ class Reintrainer:
         return -self.weight(name) * rule.magnitude(self._settings.penalty, observation)
 
     def learn_from(self, policy: Policy, name: str, answer: Mapping[str, Any]) -> Rule | None:
-        """Revise a property's prices by the verifier's answer. Return the rule that failed."""
+        """Revise a property's penalties by the verifier's answer. Return any rule that failed."""
         if answer["verdict"] == "proven":
             for (other, _), rule in self._rules.items():
-                rule.gap *= other != name
+                if other == name:
+                    rule.gap = 0.0
         if not answer["counterexample"]:
             return None
         rule = self._rule(name, failing(self._claims[name], answer), answer["depth"])
@@ -82,18 +95,23 @@ class Reintrainer:
     def _rule(self, name: str, position: int, depth: int) -> Rule:
         if (name, position) not in self._rules:
             self._rules[name, position] = Rule(self._claims[name][position], self._limits)
-        self._rules[name, position].focus(depth)
+        self._rules[name, position].set_depth(depth)
         return self._rules[name, position]
 
-    def measures(self) -> list[dict[str, Any]]:
-        """Return, as plain values, all that has been measured."""
+    def measures(self) -> list[Measure]:
         return [
-            {"property": name, "claim": position, "depth": rule.query.depth, "gap": rule.gap}
-            | {"density": rule.density.tolist(), "falsified": rule.falsified}
+            Measure(
+                property=name,
+                claim=position,
+                depth=rule.query.depth,
+                gap=rule.gap,
+                density=rule.density.tolist(),
+                falsified=rule.falsified,
+            )
             for (name, position), rule in self._rules.items()
         ]
 
-    def restore(self, measures: Sequence[Mapping[str, Any]]) -> None:
+    def restore(self, measures: Sequence[Measure]) -> None:
         for entry in measures:
             rule = self._rule(entry["property"], entry["claim"], entry["depth"])
             rule.gap, rule.density = entry["gap"], np.array(entry["density"])

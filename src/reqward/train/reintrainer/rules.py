@@ -1,4 +1,4 @@
-"""A property as training sees it: is this step a violation, and how bad a one?"""
+"""Decides whether a training step violates a property, and measures the violation's size."""
 
 from __future__ import annotations
 
@@ -20,13 +20,16 @@ from reqward.reward.reintrainer import distance, middle, rate, raw_distance
 from reqward.verify.network.properties import DEPTH
 
 Rows = Sequence[Sequence[float]]
-_EQUAL = 1e-5  # of an equation's terms, since observations are float32
-_NUDGE = 0.1  # of a feature's range: the perturbation that measures its density
+_EQUALITY_TOLERANCE = 1e-5  # of an equation's terms, since observations are float32
+_PERTURBATION = 0.1  # of a feature's range: the perturbation that measures its density
 _SECONDS = 2.0  # for the densities, and again for the gap
+_DENSITY_PRECISION = 1e-2  # of the change expected of the perturbation
+_GAP_PRECISION = 1 / 4  # of the first relaxation that is tried
+_MOST_GAP = 16.0  # the penalty's factor 1 / (1 + exp(-gap)) is then 1 to six digits
 
 
 def query_at(claim: Claim | Query, depth: int | None = None) -> Query:
-    """Ask for a violation that shows at the last of `depth` steps, by default the fewest."""
+    """Return the query for a violation at the last of `depth` steps, by default the fewest."""
     if isinstance(claim, Query):
         return claim
     if claim.is_eventually:
@@ -43,22 +46,28 @@ def failing(claims: Sequence[Claim | Query], answer: Mapping[str, Any]) -> int:
 
 
 class Rule:
-    """One claim of a property. `limits` has the environment's least and greatest observation."""
+    """One claim of a property. `limits` (low or high, input) is the observations' range.
+
+    Attributes:
+        box: (low or high, input): what the precondition allows of the last step's observation.
+        density: (lower or upper side, feature): the output's sensitivity at the box's sides.
+        gap: By how much the property must be relaxed to hold.
+    """
 
     def __init__(self, claim: Claim | Query, limits: Array) -> None:
         self._claim, self._limits = claim, limits
         self.gap, self.falsified = 0.0, False
-        self.focus(None)
+        self.set_depth(None)
 
-    def focus(self, depth: int | None) -> None:
+    def set_depth(self, depth: int | None) -> None:
         """Look for violations at this depth from now on."""
         self.query = query = query_at(self._claim, depth)
         self.violation = all_of([query.pre, query.bad])
         self.box = np.array(implied_box(query.pre, query.depth - 1, self._limits.shape[1]))
         low, high = self._within = self.box.clip(*self._limits)
-        # A feature says how deep a state lies only if it has a range, and a way out of it.
-        closed = (low <= self._limits[0]) & (high >= self._limits[1])
-        self._features = np.flatnonzero(np.isfinite(high - low) & (low < high) & ~closed)
+        # The features are the inputs with a finite range that the observations can leave.
+        covers_all = (low <= self._limits[0]) & (high >= self._limits[1])
+        self._features = np.flatnonzero(np.isfinite(high - low) & (low < high) & ~covers_all)
         self.density = np.ones((2, len(self._features)))
 
     def meets(self, formula: Formula, x: Rows, y: Rows) -> bool:
@@ -70,13 +79,13 @@ class Rule:
             terms = [c * (x if v.side == "x" else y)[first + v.step][v.item] for v, c in atom.terms]
             excess = sum(terms) - atom.bound
             if atom.relation == "==":
-                return abs(excess) <= _EQUAL * (1 + sum(map(abs, terms)))
+                return abs(excess) <= _EQUALITY_TOLERANCE * (1 + sum(map(abs, terms)))
             return excess < 0 or (excess == 0 and atom.relation == "<=")
 
         return holds(formula, met)
 
     def magnitude(self, penalty: str, observation: Sequence[float]) -> float:
-        """Return the size of a violation there. The action's share is fixed at 1 (Eq. 6)."""
+        """Return the size of a violation there. The action's factor in Eq. 6 is fixed at 1."""
         features, size = self._features, 1.0
         state, (low, high) = np.array(observation)[features], self._within[:, features]
         if penalty == "raw_distance" and len(features):
@@ -93,11 +102,13 @@ class Rule:
             return
         ends = self._within
         corners = np.where(np.isfinite(ends), ends, np.nan_to_num(ends[::-1], posinf=0, neginf=0))
-        precision = 1e-2 * _NUDGE * float(np.abs(policy.network(corners)).max() + 1e-6)
+        precision = (
+            _DENSITY_PRECISION * _PERTURBATION * float(np.abs(policy.network(corners)).max() + 1e-6)
+        )
         changes = np.zeros_like(self.density)
         for side, column in np.ndindex(changes.shape):
             item, moved = self._features[column], corners[side].copy()
-            moved[item] += _NUDGE * (corners[1 - side, item] - corners[side, item])
+            moved[item] += _PERTURBATION * (corners[1 - side, item] - corners[side, item])
             low, high = np.sort([corners[side], moved], axis=0)
             deadline = time.monotonic() + _SECONDS / changes.size
             changes[side, column] = largest_change(
@@ -127,9 +138,15 @@ class Rule:
             ask, end = smaller_region, float(np.ptp(self._within[:, self._features[0]]))
             limit = end
         else:
-            ask, end, limit = looser_action, 1.0, 16.0  # Lr(16) is 1 to seven digits
+            ask, end, limit = looser_action, 1.0, _MOST_GAP
         deadline = time.monotonic() + _SECONDS
         found = find_breakpoint(
-            ask, 0.0, end, precision=end / 4, deadline=deadline, policy=policy, limit=limit
+            ask,
+            0.0,
+            end,
+            precision=end * _GAP_PRECISION,
+            deadline=deadline,
+            policy=policy,
+            limit=limit,
         )
         self.gap = max(found.falsified or 0.0, found.proven or 0.0)

@@ -24,6 +24,7 @@ from reqward.train.sb3.features import CNN_WEIGHTS, EXTRACTORS, extract, has_ima
 from reqward.train.sb3.statistics import Normaliser
 from reqward.train.settings import WIDE
 from reqward.wrappers.factory import ACTION_SPACES, score_count
+from reqward.wrappers.gym_types import Space
 
 _CLASSES = {"Tanh": "tanh", "Sigmoid": "sigmoid", "ReLU": "relu", "LeakyReLU": "leaky_relu"}
 ACTIVATIONS: dict[str, dict[str, Any]] = {
@@ -49,11 +50,13 @@ class _Linear(NamedTuple):
 
 
 class _Family(NamedTuple):
-    mark: str  # how the names of some of its weights begin
+    """Algorithms whose policies name their weights in the same way."""
+
+    prefix: str  # how the names of some of its weights begin
     layers: tuple[str, ...]  # where its actor is, in order
     extractor: str  # where the actor's feature extractor is
     activation: str  # by default
-    others: str  # a pattern for the weights that the deterministic action does not depend on
+    ignored: str  # a pattern for the weights that the deterministic action does not depend on
 
 
 _ON_POLICY = _Family(  # PPO, A2C, TRPO and MaskablePPO; `shared_net` went with version 1.8
@@ -82,7 +85,7 @@ _ARS = _Family("action_net.", ("action_net",), "features_extractor.", "ReLU", "$
 
 
 @dataclass(frozen=True)
-class Actor:
+class Sb3Actor:
     """A policy's deterministic action.
 
     `settings` are its policy_kwargs, with classes as printed, and its `use_sde`. A policy learnt in
@@ -91,18 +94,18 @@ class Actor:
 
     weights: Mapping[str, Array]
     settings: Mapping[str, Any]
-    observations: spaces.Space[Any]
-    actions: spaces.Space[Any]
+    observations: Space
+    actions: Space
     normaliser: Normaliser | None = None
     stretched_to: Bounds | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
 
     def network(self) -> Network:
-        """Return it over the flat observation, with each of the policy's layers as it is."""
+        """Return the network on the flat observation, with no two of its layers merged."""
         return self._network(self._linear(spaces.flatdim(self.observations)), self.normaliser)
 
     def onnx(self, by_key: bool = False) -> bytes:
-        """Return its file. That has an input for each key of a Dict, `by_key` or with an image."""
+        """Return the ONNX file. A Dict has an input for each key if `by_key`, or with an image."""
         count, normaliser, front = spaces.flatdim(self.observations), self.normaliser, None
         keyed = by_key and isinstance(self.observations, spaces.Dict)
         if keyed or self._extractor_keys or has_image(self.observations):
@@ -135,8 +138,8 @@ class Actor:
         layers = [_layer(layer, **ACTIVATIONS[name]) for layer in linear[:-1]]
         if normaliser:
             limits = {"low": -normaliser.limit, "high": normaliser.limit}
-            centred = _each(1.0, -normaliser.mean)
-            layers[:0] = [centred, _each(1 / normaliser.deviation, 0.0, **limits)]
+            centred = _elementwise(1.0, -normaliser.mean)
+            layers[:0] = [centred, _elementwise(1 / normaliser.deviation, 0.0, **limits)]
         if isinstance(self.actions, spaces.Box):
             return Network((*layers, *self._continuous(linear[-1], self.actions)))
         layers.append(_layer(linear[-1]))
@@ -150,18 +153,21 @@ class Actor:
         """Return the last linear layer, and the squashing, scaling and clipping that follow it."""
         settings, (low, high) = self.settings, self.stretched_to or box_bounds(actions)
         with np.errstate(invalid="ignore"):  # a policy that is not squashed needs no limits
-            middle, reach = (high + low) / 2, (high - low) / 2
-        middle, reach = stretch(self.stretched_to) if self.stretched_to else (middle, reach)
-        scaling, squash = _each(reach, middle, low=low, high=high), settings.get("squash_output")
+            centre, radius = (high + low) / 2, (high - low) / 2
+        centre, radius = stretch(self.stretched_to) if self.stretched_to else (centre, radius)
+        scaling, squash = (
+            _elementwise(radius, centre, low=low, high=high),
+            settings.get("squash_output"),
+        )
         if self._family is _ARS and squash is None:  # only the linear policy takes no net_arch
             squash = "net_arch" in settings or len(layer_names(self.weights)) > 1
         if "actor.log_std" in self.weights and (limit := settings.get("clip_mean", _CLIP_MEAN)) > 0:
-            same = _each(np.ones(len(low)), 0.0, kind=TANH)  # gSDE clips the mean first
+            same = _elementwise(np.ones(len(low)), 0.0, kind=TANH)  # gSDE clips the mean first
             return [_layer(last, low=-limit, high=limit), same, scaling]
         if self._family is _SQUASHED or (squash and (self._family is _ARS or settings["use_sde"])):
             return [_layer(last, kind=TANH), scaling]
         if squash:  # later versions refuse this without gSDE; earlier ones only rescale
-            return [_layer(last), _each(reach, middle)]
+            return [_layer(last), _elementwise(radius, centre)]
         if np.array_equal((low, high), box_bounds(actions)):
             return [_layer(last, low=low, high=high)]
         return [_layer(last), scaling]
@@ -209,7 +215,7 @@ class Actor:
         used |= {f"{name}.{part}" for name in renorms for part in _RENORM_PARTS}
         used |= set(self._extractor_keys)
         foreign = [
-            x for x in self.weights if x not in used and not re.match(self._family.others, x)
+            x for x in self.weights if x not in used and not re.match(self._family.ignored, x)
         ]
         if self._family is not _ARS:
             foreign += [f"no {key}" for key in sorted(used) if key not in self.weights]
@@ -245,7 +251,7 @@ def has_replay_buffer(keys: Collection[str]) -> bool:
 
 def _family(keys: Collection[str]) -> _Family:
     for family in (_ON_POLICY, _SQUASHED, _DQN, _QR_DQN, _ARS):
-        if any(key.startswith(family.mark) for key in keys):
+        if any(key.startswith(family.prefix) for key in keys):
             return family
     raise InputError(
         "the policy is not one of PPO, A2C, SAC, TD3, DDPG, DQN, TRPO, TQC, CrossQ, QR-DQN, ARS or "
@@ -261,12 +267,13 @@ def _layer(linear: _Linear, **activation: Any) -> Layer:
     return Layer(linear.weight, linear.bias, Activation.of(len(linear.bias), **activation))
 
 
-def _each(factor: Any, offset: Any, **activation: Any) -> Layer:
-    factor, offset = np.broadcast_arrays(factor, offset)
-    diagonal = Sparse.picking(np.arange(len(factor)), len(factor), factor).compact()
-    return Layer(diagonal, offset, Activation.of(len(offset), **activation))
+def _elementwise(factor: Array | float, offset: Array | float, **activation: Any) -> Layer:
+    """Return the layer of activation(factor * x + offset), entry by entry."""
+    weights, bias = np.broadcast_arrays(factor, offset)
+    diagonal = Sparse.picking(np.arange(len(weights)), len(weights), weights).compact()
+    return Layer(diagonal, bias, Activation.of(len(bias), **activation))
 
 
-def _class_name(printed: Any) -> str:
+def _class_name(printed: object) -> str:
     name = re.fullmatch(r"<class '(?:torch|stable_baselines3)\.[\w.]*?(\w+)'>", str(printed))
     return name[1] if name else str(printed)

@@ -18,15 +18,18 @@ from reqward.errors import did_you_mean
 from reqward.task.task import Task
 from reqward.train.actions import Bounds, box_bounds
 from reqward.train.counterfactual import CounterfactualBuffer
-from reqward.train.reintrainer.coach import Coach
+from reqward.train.reintrainer.feedback import Feedback
 from reqward.train.sb3.environments import environments
 from reqward.train.sb3.normalise import normalised, rescaled
 from reqward.train.sb3.ppo import DirectPPO
 from reqward.train.settings import WIDE, critic_layers, on_policy
+from reqward.wrappers.gym_types import Space
+
+Options = dict[str, Any]  # keyword arguments of an algorithm's class
 
 _OFF_POLICY = {"learning_rate": 1e-3, "learning_starts": 1000}
 _DETERMINISTIC = _OFF_POLICY | {"action_noise": 0.1}
-ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], dict[str, Any]]] = {
+ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], Options]] = {
     "ppo": (DirectPPO, {"n_steps": 256, "batch_size": 256, "learning_rate": 1e-3}),
     "a2c": (A2C, {"n_steps": 16, "learning_rate": 2e-3, "gae_lambda": 0.9}),
     "sac": (SAC, _OFF_POLICY),
@@ -37,6 +40,7 @@ ALGORITHMS: dict[str, tuple[type[BaseAlgorithm], dict[str, Any]]] = {
     "dqn": (DQN, {"learning_rate": 1e-3, "batch_size": 64, "target_update_interval": 500,
                   "learning_starts": 1000, "exploration_fraction": 0.2}),
 }  # fmt: skip
+"""Each algorithm's class, and the options in which our defaults differ from the library's."""
 _ACTIVATIONS = {
     "tanh": torch.nn.Tanh,
     "relu": torch.nn.ReLU,
@@ -48,20 +52,21 @@ _ALSO_LISTS = ("learning_rate", "train_freq", "action_noise")
 _LEAST = {"learning_starts": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 _BUFFER_BYTES = 2**30  # of wide observations, by default; each checkpoint writes them
 _BATCH_NUMBERS = 10**9  # in one update: 4 GB, before gradients
+_BUDGETS, _OFF_POLICY_BUDGET = {"ppo": 400_000, "a2c": 400_000, "dqn": 100_000}, 30_000  # steps
+_GAMMA = 0.99  # the library's default
+_LOG_STD = -1.0  # at first, of a Gaussian policy's actions in [-1, 1]
 
 
 def default_steps(task: Task) -> int:
-    return task.train.steps or {"ppo": 400_000, "a2c": 400_000, "dqn": 100_000}.get(
-        task.train.sb3_algorithm, 30_000
-    )
+    return task.train.steps or _BUDGETS.get(task.train.sb3_algorithm, _OFF_POLICY_BUDGET)
 
 
-def is_wide(observations: gym.Space[Any]) -> bool:
+def is_wide(observations: Space) -> bool:
     return gym.spaces.flatdim(observations) > WIDE
 
 
 def build(
-    task: Task, seed: int, coach: Coach | None = None, wide_as_image: bool = True
+    task: Task, seed: int, feedback: Feedback | None = None, wide_as_image: bool = True
 ) -> tuple[BaseAlgorithm, Bounds | None]:
     """Return the model, and the action box to which its actions in [-1, 1] are stretched.
 
@@ -82,8 +87,8 @@ def build(
         raise task.error("train", "the option policy_kwargs cannot set activation_fn.", fix)
     if settings.counterfactual:
         options["replay_buffer_class"] = CounterfactualBuffer
-    gamma = options.get("gamma", 0.99)
-    env, space = environments(task, gamma if task.reward.invariant else None, coach)
+    gamma = options.get("gamma", _GAMMA)
+    env, space = environments(task, gamma if task.reward.invariant else None, feedback)
     inputs = gym.spaces.flatdim(env.observation_space)
     as_image = wide_as_image and is_wide(env.observation_space)
     if as_image and not on_policy(task):
@@ -106,9 +111,10 @@ def build(
     return model, box_bounds(space) if isinstance(space, gym.spaces.Box) else None
 
 
-def _check_batch(task: Task, model: BaseAlgorithm, inputs: int, options: dict[str, Any]) -> None:
-    """An off-policy batch is drawn with replacement, so no buffer limits it. Each of its rows has
-    two observations, `n_steps` rewards and a number for each neuron."""
+def _check_batch(task: Task, model: BaseAlgorithm, inputs: int, options: Options) -> None:
+    """Refuse a batch too large for memory. An off-policy one is drawn with replacement, so no
+    buffer limits it. A row has two observations, `n_steps` rewards and a number for each neuron.
+    """
     layers = (layer for layer in model.policy.modules() if isinstance(layer, torch.nn.Linear))
     row = 2 * inputs + options.get("n_steps", 1) + sum(layer.out_features for layer in layers)
     if options["batch_size"] > (most := _BATCH_NUMBERS // row):
@@ -116,19 +122,19 @@ def _check_batch(task: Task, model: BaseAlgorithm, inputs: int, options: dict[st
         raise task.error("train", cause, "A few hundred is usual.")
 
 
-def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any:
-    """Stable-Baselines3 would take a wrong number, and fail only at its first update."""
-    key, is_number = parameter.name, isinstance(value, int | float)
+def _checked_option(task: Task, parameter: inspect.Parameter, value: object) -> object:
+    """Return the value, or refuse it. The library would fail only at its first update."""
+    key, number = parameter.name, value if isinstance(value, int | float) else None
     if key in _ALSO_LISTS and isinstance(value, list) and (value[1:] or key == "action_noise"):
         return value
     if parameter.annotation is int or key == "train_freq":
         least = _LEAST.get(key, 1)
-        if is_number and value >= least and value % 1 == 0:
-            return int(value)  # YAML reads 1e6 as a float
+        if number is not None and number >= least and number % 1 == 0:
+            return int(number)  # YAML reads 1e6 as a float
         wanted = f"a whole number of at least {least}"
-    elif key == "action_noise" and is_number and value < 0:
+    elif key == "action_noise" and number is not None and number < 0:
         wanted = "a number of at least 0"
-    elif is_number or value == parameter.default:
+    elif number is not None or value == parameter.default:
         return value
     elif isinstance(parameter.default, int | float) or parameter.annotation == float | None:
         wanted = "a number"
@@ -137,11 +143,13 @@ def _checked_option(task: Task, parameter: inspect.Parameter, value: Any) -> Any
     raise task.error("train", f"the option {key} must be {wanted}, not {value!r}.")
 
 
-def learner_arguments(task: Task, options: dict[str, Any], space: gym.Space[Any]) -> dict[str, Any]:
+def learner_arguments(task: Task, options: Options, space: Space) -> Options:
+    """Return the algorithm's keyword arguments: the options, with YAML's values turned into the
+    library's objects, and the task's networks. `space` is that of the actions."""
     settings, arguments = task.train, dict(options)
     shapes = {"pi": settings.net, "vf" if on_policy(task) else "qf": critic_layers(task)}
-    policy: dict[str, Any] = {"log_std_init": -1.0} if on_policy(task) else {}
-    if settings.sb3_algorithm != "a2c":  # Adam in one call; PPO's own epsilon is 1e-5
+    policy: Options = {"log_std_init": _LOG_STD} if on_policy(task) else {}
+    if settings.sb3_algorithm != "a2c":  # fused Adam, with the library's own epsilon
         policy["optimizer_kwargs"] = {"fused": True, "eps": 1e-5 if on_policy(task) else 1e-8}
     if settings.sb3_algorithm == "crossq":  # its own default, which any optimizer_kwargs replace
         policy["optimizer_kwargs"]["betas"] = (0.5, 0.999)

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from gymnasium import spaces
 
 from reqward.errors import InputError, located
 from reqward.files import read_bytes
 from reqward.policy.file import MASK, MAX_BYTES, NEEDS_MASK, Policy
 from reqward.train.sb3 import pickles
-from reqward.train.sb3.actor import Actor, has_replay_buffer
+from reqward.train.sb3.actor import Sb3Actor, has_replay_buffer
 from reqward.train.sb3.statistics import (
     NONE,
     UNKNOWN,
@@ -25,6 +24,7 @@ from reqward.train.sb3.statistics import (
     had_statistics,
     statistics_beside,
 )
+from reqward.wrappers.gym_types import Space
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, *pickles.DAMAGE)
 _MAJOR_VERSIONS = ("0", "1", "2")  # whose `predict` is known
@@ -68,7 +68,7 @@ def _read(path: Path, statistics: str | Path | None) -> Policy:
         *(_entry(data, key) for key in ("_last_obs", "_last_original_obs")),
     )
     normaliser, note = _normaliser(path, observations, statistics, shown)
-    actor = Actor(
+    actor = Sb3Actor(
         {key: value.numpy() for key, value in weights.items()},
         data["policy_kwargs"] | {"use_sde": data.get("use_sde")},
         observations,
@@ -81,12 +81,12 @@ def _read(path: Path, statistics: str | Path | None) -> Policy:
 
 
 def _entry(data: dict[str, Any], key: str) -> Any:
-    """Beside each pickle stands a printout, but that is rounded and cut short."""
+    """Return a pickled entry. The printout beside it is rounded and cut short, so is no use."""
     return data.get(key) and pickles.load(base64.b64decode(data[key][":serialized:"]))
 
 
 def _normaliser(
-    path: Path, space: spaces.Space[Any], given: str | Path | None, shown: bool | None
+    path: Path, space: Space, given: str | Path | None, shown: bool | None
 ) -> tuple[Normaliser | None, str]:
     """Return the statistics, and the words that say which they are."""
     if given == NONE:

@@ -1,14 +1,15 @@
-"""Pauses Stable-Baselines3's `learn` for evaluations, unseen by the user's own callbacks."""
+"""Returns control from Stable-Baselines3's `learn` to the training loop, for an evaluation or a
+checkpoint. The user's own callbacks do not see these pauses."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback
 
 from reqward.errors import InputError
+from reqward.wrappers.gym_types import Info
 
 _CHECKPOINT_SECONDS = 60
 
@@ -17,7 +18,7 @@ class PauseError(Exception):
     """Leaves `learn` between an update and the next rollout, where nothing is lost."""
 
 
-def _listed(given: Any) -> list[BaseCallback]:
+def _listed(given: object) -> list[BaseCallback]:
     """Return the callbacks in any form that `learn` takes."""
     if isinstance(given, list | tuple):
         return [callback for part in given for callback in _listed(part)]
@@ -31,20 +32,20 @@ def _listed(given: Any) -> list[BaseCallback]:
     )
 
 
-class Pausing(CallbackList):
+class PausingCallback(CallbackList):
     """To the user's callbacks, all calls of `learn` are one training, with one start and end."""
 
     def __init__(
         self,
-        given: Any,
-        after_step: Callable[[list[dict[str, Any]]], None],
+        given: object,
+        after_step: Callable[[list[Info]], None],
         after_update: Callable[[], None],
     ) -> None:
         super().__init__(_listed(given))
         self._after_step, self._after_update = after_step, after_update
         self._started = False
 
-    def until(self, steps: int) -> Pausing:
+    def until(self, steps: int) -> PausingCallback:
         """Pause at the first update after so many steps, or when a checkpoint is due."""
         self._until, self._deadline = steps, time.monotonic() + _CHECKPOINT_SECONDS
         return self
@@ -59,7 +60,7 @@ class Pausing(CallbackList):
             super()._on_training_start()
 
     def _on_rollout_start(self) -> None:
-        """This, not the rollout's end, is the moment just after an update."""
+        """The library updates between a rollout's end and the next one's start."""
         if self.model.num_timesteps >= self._until or time.monotonic() > self._deadline:
             raise PauseError
         self._after_update()

@@ -1,19 +1,18 @@
-"""Lets a learner take risks while it explores."""
+"""The task's `caution`: a curriculum on the cost of failing, so that a learner explores."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 
 class Caution(VecEnvWrapper):
-    """Scales the loss at an episode's terminal step. The factor goes evenly from the first of
+    """Scales a negative reward at a terminal step. The factor goes linearly from the first of
     `factors` to the last, as the learner raises `progress` from 0 to 1.
 
     A fall costs the whole potential, which may be many times what the steps within the discount's
-    reach can earn. A learner that pays it in full stops before the first obstacle, and so never
+    radius can earn. A learner that pays it in full stops before the first obstacle, and so never
     learns to cross one.
     """
 
@@ -23,10 +22,10 @@ class Caution(VecEnvWrapper):
         super().__init__(env)
         self._factors = factors
 
-    def reset(self) -> Any:
+    def reset(self) -> VecEnvObs:
         return self.venv.reset()
 
-    def step_wait(self) -> Any:
+    def step_wait(self) -> VecEnvStepReturn:
         obs, rewards, dones, infos = self.venv.step_wait()
         for member in np.flatnonzero(dones & (rewards < 0)):
             if not infos[member].get("TimeLimit.truncated"):

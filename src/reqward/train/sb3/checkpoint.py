@@ -9,22 +9,29 @@ from typing import Any
 import numpy as np
 import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 
 from reqward import files
 from reqward.errors import InputError
 
-VERSION = 3  # 2 adds the leader, the repair and the lessons to the history; 3 adds as_image
+VERSION = 3  # 2 adds the leader, the repair and the feedback to the history; 3 adds as_image
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-def _moments(model: BaseAlgorithm) -> list[Any]:
+def _moments(model: BaseAlgorithm) -> list[RunningMeanStd]:
+    """Return the running statistics by which the model normalises."""
     if moments := getattr(model, "return_moments", None):
         return [moments]
     normalizer = model.get_vec_normalize_env()
-    return [normalizer.obs_rms, normalizer.ret_rms] if normalizer else []
+    if not normalizer:
+        return []
+    assert isinstance(normalizer.obs_rms, RunningMeanStd)  # observations are flat
+    return [normalizer.obs_rms, normalizer.ret_rms]
 
 
-def save(path: Path, model: BaseAlgorithm, history: dict[str, Any], as_image: bool = False) -> None:
+def save(
+    path: Path, model: BaseAlgorithm, history: dict[str, object], as_image: bool = False
+) -> None:
     state = {
         "version": VERSION,
         "as_image": as_image,

@@ -20,11 +20,16 @@ from reqward.errors import InputError
 from reqward.policy.file import MASK, NEEDS_MASK, NOTE, Policy
 from reqward.policy.network import Network
 from reqward.train.actions import Bounds, box_bounds, stretch
-from reqward.train.sb3.actor import Actor
+from reqward.train.sb3 import internals
+from reqward.train.sb3.actor import Sb3Actor
 from reqward.train.sb3.statistics import NONE, UNKNOWN, Normaliser, had_statistics
 from reqward.wrappers.factory import to_actions
+from reqward.wrappers.gym_types import Numbers, Space
 
-_CHECKS = 96
+# The comparison with `predict`.
+_CHECKS, _CHECK_SPREAD = 96, (0.1, 30)  # inputs; their least and greatest size, in deviations
+_ACTION_TOLERANCE = 1e-3  # of a continuous action's range, or of 1 plus its size if that is less
+_TIE_NOISE, _TIE_DRAWS = 1e-4, 20  # added to scores, to see whether a differing choice is a tie
 _ASSUMED = f"exported from a loaded model, {UNKNOWN}"
 
 
@@ -39,8 +44,23 @@ def export(
     environment's. An image keeps the shape that the model has for it, and a Dict with an image
     has an input for each key.
 
-    The statistics are those of the model's own VecNormalize. A loaded model has lost them: then
-    `normalizer` is a VecNormalize, the file that one saved, or "none".
+    Args:
+        model: A model of Stable-Baselines3 or sb3-contrib.
+        path: The file to write. One that exists is replaced.
+        normalizer: The observations' statistics, by default those of the model's own
+            VecNormalize. A loaded model has lost them: then pass a VecNormalize, the file that
+            one saved, or "none".
+
+    Raises:
+        InputError: The policy is not supported, its statistics are lost, or the network does not
+            agree with the model's `predict`. Nothing is written then.
+
+    Example:
+        >>> import reqward
+        >>> from stable_baselines3 import PPO
+        >>> reqward.export(PPO("MlpPolicy", "CartPole-v1"), "policy.onnx")
+        >>> reqward.load_policy("policy.onnx").inputs
+        4
     """
     if not isinstance(model, BaseAlgorithm):
         raise InputError(
@@ -52,20 +72,21 @@ def export(
 
 
 def _never_had_statistics(model: BaseAlgorithm) -> bool:
-    """Return whether that is certain of a model that has none now. Raise if it had some."""
+    """Return whether a model that has no statistics now certainly never had any. Raise if it
+    certainly did."""
     shown = had_statistics(
         model.observation_space,
         isinstance(model, OnPolicyAlgorithm | ARS),
         model.num_timesteps,
-        model._last_obs,
-        model._last_original_obs,
+        internals.last_observation(model),
+        internals.last_raw_observation(model),
     )
     if shown:
         raise InputError(
             "the model was trained under VecNormalize, and has lost it.",
             'Pass normalizer=FILE, which its save() wrote, or "none" if norm_obs was off.',
         )
-    trained_here = model.get_env() is not None and model._last_obs is not None
+    trained_here = model.get_env() is not None and internals.last_observation(model) is not None
     return shown is False or trained_here or not model.num_timesteps
 
 
@@ -75,6 +96,7 @@ def to_policy(
     normalizer: VecNormalize | str | Path | None = None,
     note: str = "",
 ) -> Policy:
+    """Return the checked policy. One that was learnt in [-1, 1] is `stretched_to` the real box."""
     metadata = {MASK: NEEDS_MASK} if isinstance(model, MaskablePPO) else {}
     metadata |= getattr(model, "metadata", {}) | ({NOTE: note} if note else {})
     statistics = _statistics(model, normalizer)
@@ -87,18 +109,19 @@ def to_policy(
 
 
 def to_network(model: BaseAlgorithm, stretched_to: Bounds | None = None) -> Network:
+    """Return the actor with its layers as they are, unchecked."""
     return _actor(model, stretched_to, _statistics(model, None)).network()
 
 
 def _actor(
     model: BaseAlgorithm, stretched_to: Bounds | None, statistics: Normaliser | None
-) -> Actor:
+) -> Sb3Actor:
     weights = {key: value.cpu().numpy() for key, value in model.policy.state_dict().items()}
     if not all(np.isfinite(value).all() for value in weights.values()):
         raise InputError("training has diverged: the weights are NaN.", "Lower the learning rate.")
     settings = model.policy_kwargs | {"use_sde": model.use_sde}
     both = model.observation_space, model.action_space
-    return Actor(weights, settings, *both, statistics, stretched_to)
+    return Sb3Actor(weights, settings, *both, statistics, stretched_to)
 
 
 def _statistics(model: BaseAlgorithm, given: VecNormalize | str | Path | None) -> Normaliser | None:
@@ -117,7 +140,7 @@ def _check(
 ) -> None:
     """Compare on inputs from the middle of the data to far enough out to saturate every clip."""
     space, rng = model.observation_space, np.random.default_rng(0)
-    raw = rng.normal(size=(_CHECKS, policy.inputs)) * np.geomspace(0.1, 30, _CHECKS)[:, None]
+    raw = rng.normal(size=(_CHECKS, policy.inputs)) * np.geomspace(*_CHECK_SPREAD, _CHECKS)[:, None]
     raw = statistics.mean + statistics.deviation * raw if statistics else raw
     obs, flat = _observations(space, raw.astype(np.float32))
     if live:
@@ -129,11 +152,12 @@ def _check(
     if isinstance(actions, spaces.Box):
         low, high = stretched_to or box_bounds(actions)
         theirs = theirs.reshape(outputs.shape)
-        middle, reach = stretch((low, high))
-        theirs = middle + theirs * reach if stretched_to else theirs
-        agree = np.abs(theirs - outputs) <= 1e-3 * np.minimum(high - low, 1 + np.abs(theirs))
+        centre, radius = stretch((low, high))
+        theirs = centre + theirs * radius if stretched_to else theirs
+        sizes = np.minimum(high - low, 1 + np.abs(theirs))
+        agree = np.abs(theirs - outputs) <= _ACTION_TOLERANCE * sizes
     else:  # float32 may break a near tie either way
-        nudged = (outputs + 1e-4 * rng.normal(size=outputs.shape) for _ in range(20))
+        nudged = (outputs + _TIE_NOISE * rng.normal(size=outputs.shape) for _ in range(_TIE_DRAWS))
         start = getattr(actions, "start", 0)
         picks = [np.asarray(to_actions(actions, x)) - start for x in (outputs, *nudged)]
         agree = np.any([pick == theirs for pick in picks], axis=0)
@@ -144,7 +168,7 @@ def _check(
         )
 
 
-def _observations(space: spaces.Space[Any], raw: Any) -> tuple[Any, Any]:
+def _observations(space: Space, raw: Numbers) -> tuple[Any, Numbers]:
     """Return a batch in the space's own form, and flattened."""
     if isinstance(space, spaces.Box) and not is_image_space(space):
         return raw.reshape(-1, *space.shape), raw

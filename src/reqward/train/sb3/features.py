@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +13,7 @@ from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.policy.write import INPUT, Graph
 from reqward.train.sb3.statistics import Normaliser
+from reqward.wrappers.gym_types import Space
 
 EXTRACTORS = ("FlattenExtractor", "CombinedExtractor", "NatureCNN")
 CNN_WEIGHTS = r"(extractors\..+\.)?(cnn\.[024]|linear\.0)\.(weight|bias)$"
@@ -30,16 +30,16 @@ class Features:
     normaliser: Normaliser | None
 
 
-def _parts(space: spaces.Space[Any]) -> dict[str, spaces.Space[Any]]:
+def _parts(space: Space) -> dict[str, Space]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {INPUT: space}
 
 
-def has_image(space: spaces.Space[Any]) -> bool:
+def has_image(space: Space) -> bool:
     return any(map(is_image_space, _parts(space).values()))
 
 
 def extract(
-    space: spaces.Space[Any],
+    space: Space,
     weights: Mapping[str, Array],
     scales_images: bool,
     normaliser: Normaliser | None,
@@ -50,7 +50,9 @@ def extract(
     them. It is divided by 255 if the policy `scales_images`.
     """
     parts = _parts(space)
-    prefixes = {name: f"extractors.{name}." * isinstance(space, spaces.Dict) for name in parts}
+    prefixes = {
+        name: f"extractors.{name}." if isinstance(space, spaces.Dict) else "" for name in parts
+    }
     convolved = {name for name in parts if f"{prefixes[name]}linear.0.bias" in weights}
     images = convolved | {name for name in parts if is_image_space(parts[name])}
     shapes = {

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict
 from numbers import Real
-from typing import Any
 
 import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter, Logger
-from stable_baselines3.common.vec_env import unwrap_vec_wrapper
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_wrapper
 from threadpoolctl import threadpool_limits
 
 from reqward import files
@@ -19,79 +18,101 @@ from reqward.evidence.run_folder import RunFolder
 from reqward.evidence.verdict import Proof
 from reqward.policy.file import Policy
 from reqward.symbolic.env import symbolic
+from reqward.train.actions import Bounds
 from reqward.train.events import EventLog
 from reqward.train.history import History
-from reqward.train.learner import Candidate
-from reqward.train.reintrainer.coach import Coach
+from reqward.train.learner import CandidatePolicy
+from reqward.train.reintrainer.feedback import Feedback, FeedbackState
 from reqward.train.sb3 import checkpoint, maskable
 from reqward.train.sb3.algorithm import build, default_steps, is_wide
-from reqward.train.sb3.callbacks import PauseError, Pausing
+from reqward.train.sb3.callbacks import PauseError, PausingCallback
 from reqward.train.sb3.caution import Caution
-from reqward.train.sb3.coached import trace_back
 from reqward.train.sb3.export import to_policy
-from reqward.train.sb3.steering import Steering
+from reqward.train.sb3.feedback_env import trace_back
+from reqward.train.sb3.property_gradient import PropertyGradient
+from reqward.train.sb3.robots import RobotsPPO
 from reqward.train.settings import MASKABLE, on_policy
 from reqward.wrappers.factory import task_env
+from reqward.wrappers.gym_types import Info
+
+# Steps between evaluations by default, and the fewest and the most evaluations in a budget.
+_ON_POLICY_INTERVAL, _OFF_POLICY_INTERVAL = 10_000, 2_000
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 4, 50
+_FEEDBACK_KEY = "lessons"  # in a checkpoint's history
 
 
 class Sb3Learner:
+    """A `Learner`. `callback` is the user's, in any form that the library's `learn` takes."""
+
     uses_reward = True
 
-    def __init__(self, prover: Prover, seed: int, steps: int | None, callback: Any = None) -> None:
-        self._pausing = Pausing(callback, self._after_step, self._after_update)
+    def __init__(
+        self, prover: Prover, seed: int, steps: int | None, callback: object = None
+    ) -> None:
+        self._pausing = PausingCallback(callback, self._after_step, self._after_update)
         task, settings = prover.task, prover.task.train
         self._task, self._seed = task, seed
         self.name, self.budget = settings.sb3_algorithm, steps or default_steps(task)
         with task_env(task) as env:
-            self._coach = Coach(prover, env, seed)
-            self._world = symbolic(env)
-        self._steers = prover.properties and settings.repair and not settings.plain
-        self._steers = self._steers and self.name != "crossq"  # its layers export with their norms
+            self._feedback = Feedback(prover, env, seed)
+            self._symbolic_env = symbolic(env)
+        repairs = bool(prover.properties) and settings.repair and not settings.plain
+        # CrossQ's exported layers include their norms, so they do not match its parameters.
+        self._adds_property_gradient = repairs and self.name != "crossq"
         self._build(wide_as_image=self.name != MASKABLE)
-        usual = 10_000 if on_policy(task) else 2_000
-        usual = max(min(usual, self.budget // 4), self.budget // 50, 1)
-        self._interval = settings.evaluate_every or usual
+        usual = _ON_POLICY_INTERVAL if on_policy(task) else _OFF_POLICY_INTERVAL
+        usual = min(usual, self.budget // _FEWEST_EVALUATIONS)
+        self._interval = settings.evaluate_every or max(usual, self.budget // _MOST_EVALUATIONS, 1)
         self._tick: Callable[[], None] = lambda: None
 
     def _build(self, wide_as_image: bool) -> None:
-        task, seed, self._bounds = self._task, self._seed, None
+        task, seed = self._task, self._seed
+        self._bounds: Bounds | None = None
         if self.name == MASKABLE:
-            self.model: Any = maskable.build_maskable(task, seed, self._coach)
+            self.model: BaseAlgorithm = maskable.build_maskable(task, seed, self._feedback)
         else:
-            self.model, self._bounds = build(task, seed, self._coach, wide_as_image)
+            self.model, self._bounds = build(task, seed, self._feedback, wide_as_image)
         self._as_image = wide_as_image and is_wide(self.model.observation_space)
-        self._steering = Steering(self.model, self._bounds, seed) if self._steers else None
+        self._property_gradient = None
+        if self._adds_property_gradient:
+            self._property_gradient = PropertyGradient(self.model, self._bounds, seed)
 
     @property
     def steps(self) -> int:
         return int(self.model.num_timesteps)
 
+    @property
+    def _env(self) -> VecEnv:
+        assert self.model.env
+        return self.model.env
+
     def resume(self, folder: RunFolder) -> History:
-        if self._world:
+        if self._symbolic_env:
             if folder.vocabulary.exists():
-                self._world.vocabulary.require_file(folder.vocabulary)
-            files.write(folder.vocabulary, self._world.vocabulary.text())
+                self._symbolic_env.vocabulary.require_file(folder.vocabulary)
+            files.write(folder.vocabulary, self._symbolic_env.vocabulary.text())
         if not folder.checkpoint.exists():
             return History()
         if self._as_image and not checkpoint.is_as_image(folder.checkpoint):
-            self.close()  # a run goes on as it began, and none began as an image before version 3
+            # A run resumes as it began, and before version 3 none treated its input as an image.
+            self.close()
             self._build(wide_as_image=False)
         saved = checkpoint.restore(folder.checkpoint, self.model)
-        if "lessons" in saved:
-            self._coach.restore(saved.pop("lessons"))
+        if _FEEDBACK_KEY in saved:
+            self._feedback.restore(FeedbackState.from_record(saved.pop(_FEEDBACK_KEY)))
         self.model.set_random_seed(self._seed + self.steps)
-        return History(**saved)
+        return History.from_record(saved)
 
     def report_to(self, tick: Callable[[], None], events: EventLog) -> None:
         self._tick = tick
-        self.model.set_logger(Logger(None, [_Figures(events)]))
+        self.model.set_logger(Logger(None, [_EventFormat(events)]))
 
-    def candidates(self, history: History) -> Iterator[Candidate | None]:
+    def candidates(self, history: History) -> Iterator[CandidatePolicy | None]:
         """Each call of `learn` is given all the steps that are left, so its schedules span them."""
-        evaluated = int(history.curve[-1]["step"]) if history.curve else 0
+        evaluated = history.curve[-1]["step"] if history.curve else 0
         while self.steps < self.budget:
-            if self._steering:
-                self._steering.aim(self._coach.reintrainer.falsified())
+            if self._property_gradient:
+                self._property_gradient.set_queries(self._feedback.reintrainer.falsified())
             pausing = self._pausing.until(evaluated + self._interval)
             with self._learning(), suppress(PauseError):
                 self.model.learn(self.budget - self.steps, pausing, reset_num_timesteps=False)
@@ -102,12 +123,12 @@ class Sb3Learner:
         if self.steps > evaluated or not history.curve:
             yield self._candidate()
 
-    def _candidate(self) -> Candidate:
-        return Candidate(to_policy(self.model, self._bounds))
+    def _candidate(self) -> CandidatePolicy:
+        return CandidatePolicy(to_policy(self.model, self._bounds))
 
     @contextmanager
     def _learning(self) -> Iterator[None]:
-        """Small networks run slower on more than one thread."""
+        """Use one thread, on which small networks are quicker, and report divergence."""
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
@@ -122,38 +143,46 @@ class Sb3Learner:
             torch.set_num_threads(threads)
 
     def _after_update(self) -> None:
-        if caution := unwrap_vec_wrapper(self.model.get_env(), Caution):
+        if caution := unwrap_vec_wrapper(self._env, Caution):
             caution.progress = self.steps / self.budget
         self._tick()
 
-    def _after_step(self, infos: list[dict[str, Any]]) -> None:
-        trace_back(self.model, infos, self._coach.settings.traceback)
+    def _after_step(self, infos: list[Info]) -> None:
+        trace_back(self.model, infos, self._feedback.settings.traceback)
 
     def learn_from(self, policy: Policy, proof: Proof) -> None:
         if self.steps < self.budget:
-            self._coach.learn_from(policy, proof)
+            self._feedback.learn_from(policy, proof)
 
     def save(self, folder: RunFolder, history: History) -> None:
-        lessons = {"lessons": asdict(self._coach.lessons)}
-        checkpoint.save(folder.checkpoint, self.model, asdict(history) | lessons, self._as_image)
+        record = history.to_record() | {_FEEDBACK_KEY: self._feedback.state.to_record()}
+        checkpoint.save(folder.checkpoint, self.model, record, self._as_image)
 
-    def record(self) -> dict[str, Any]:
-        lessons = asdict(self._coach.lessons)
-        kept = {key: lessons[key] for key in ("violations", "fed_back", "measures")}
-        return kept | dict(getattr(self.model, "counts", {}))
+    def record(self) -> dict[str, object]:
+        state = self._feedback.state.to_record()
+        kept = {key: state[key] for key in ("violations", "fed_back", "measures")}
+        return {**kept, **self.model.counts} if isinstance(self.model, RobotsPPO) else kept
 
     def close(self) -> None:
-        with closing(self.model.get_env()):
+        with closing(self._env):
             self._pausing.on_training_end()  # if a proof has ended training before its budget
 
 
-class _Figures(KVWriter):
+class _EventFormat(KVWriter):
+    """Sends what the library logs to the run's event file."""
+
     def __init__(self, events: EventLog) -> None:
         self._events = events
 
     def write(
-        self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0
+        self,
+        key_values: Mapping[str, object],
+        key_excluded: dict[str, tuple[str, ...]],
+        step: int = 0,
     ) -> None:
-        shown = (key for key in key_values if "tensorboard" not in key_excluded[key])
-        numbers = {key: key_values[key] for key in shown if isinstance(key_values[key], Real)}
+        numbers = {
+            key: float(value)
+            for key, value in key_values.items()
+            if isinstance(value, Real) and "tensorboard" not in key_excluded[key]
+        }
         self._events.write(numbers, step)

@@ -6,7 +6,7 @@ On networks this small, autograd's bookkeeping costs more than the arithmetic.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +17,8 @@ _LEAK = np.float32(0.01)  # torch's default
 
 
 class _Activation(NamedTuple):
-    apply: Callable[[Floats], Any]  # in place
-    derivative: Callable[[Floats], Any]  # from the output
+    apply: Callable[[Floats], object]  # in place
+    derivative: Callable[[Floats], Floats | NDArray[np.bool_]]  # from the output
 
 
 ACTIVATIONS: dict[type[torch.nn.Module], _Activation] = {
@@ -43,7 +43,9 @@ def shared(parameter: torch.Tensor) -> tuple[Floats, Floats]:
 class Mlp:
     """Linear layers, each but the last followed by the activation."""
 
-    def __init__(self, modules: Sequence[torch.nn.Module], activation: type[Any]) -> None:
+    def __init__(
+        self, modules: Sequence[torch.nn.Module], activation: type[torch.nn.Module]
+    ) -> None:
         linear = [module for module in modules if isinstance(module, torch.nn.Linear)]
         self._layers = [(*shared(layer.weight), *shared(layer.bias)) for layer in linear]
         self._activation = ACTIVATIONS[activation]

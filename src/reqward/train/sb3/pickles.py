@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.errors import InputError
+from reqward.wrappers.gym_types import Space
 
 # Each name from these becomes an `Inert` class. Nothing is imported, and all else is refused.
 _PACKAGES = ("numpy", "gym", "gymnasium", "stable_baselines3")
@@ -33,7 +34,7 @@ class Inert:
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
-    def __call__(self, *arguments: Any) -> Inert:
+    def __call__(self, *arguments: object) -> Inert:
         return Inert(*arguments)
 
     def __getattr__(self, key: str) -> Any:
@@ -43,7 +44,7 @@ class Inert:
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> type:
         if (module, name) == ("collections", "OrderedDict"):
             return dict
         if module.partition(".")[0] not in _PACKAGES and (module, name) not in _NAMES:
@@ -74,7 +75,7 @@ def _decoded(value: Any) -> Any:
     return value
 
 
-def space(stored: Inert) -> spaces.Space[Any]:
+def space(stored: Inert) -> Space:
     """Return a space that Gym or Gymnasium has pickled."""
     match stored.kind:
         case "Box":

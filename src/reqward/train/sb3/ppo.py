@@ -1,27 +1,31 @@
 """Stable-Baselines3's PPO (Schulman et al., 2017), with its gradient in closed form.
 
 The rollouts, the buffer, the optimiser, the callbacks and the saved model are the library's. A test
-holds the two to the same weights after training from one seed.
+holds the two to the same weights after training from one seed. Arrays have the shape (row, feature)
+or (row,).
 """
 
 from __future__ import annotations
 
 import math
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
-from stable_baselines3.common.utils import explained_variance
+from stable_baselines3.common.utils import explained_variance, update_learning_rate
 
 from reqward.native.threads import cores, pool
+from reqward.train.sb3 import internals
 from reqward.train.sb3.mlp import Floats, Mlp, shared
+from reqward.wrappers.gym_types import Numbers
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _WORTH_A_THREAD = 4_000_000  # rows times weights; handing work over takes about 50 microseconds
 _KL_SLACK = 1.5  # times `target_kl`, beyond which the library ends an update
+_NORM_EPSILON, _ADVANTAGE_EPSILON = 1e-6, 1e-8  # torch's in clip_grad_norm_, and the library's
 
 
 class _Samples(NamedTuple):
@@ -61,10 +65,10 @@ class _Gaussian:
 class _Categorical:
     """Choices with the probabilities p = softmax(logits)."""
 
-    def sample(self, logits: Floats) -> Any:
+    def sample(self, logits: Floats) -> Numbers:
         return torch.multinomial(torch.from_numpy(logits).softmax(1), 1, True).numpy()[:, 0]
 
-    def log_prob(self, logits: Floats, actions: Any) -> Floats:
+    def log_prob(self, logits: Floats, actions: Numbers) -> Floats:
         self._log_p = torch.from_numpy(logits).log_softmax(1).numpy()
         self._chosen = np.arange(len(logits)), actions.ravel().astype(int)
         return np.asarray(self._log_p[self._chosen])
@@ -80,7 +84,8 @@ class _Categorical:
 
 
 class DirectPPO(PPO):
-    """Leaves to the library all but plain MLPs with Gaussian actions or one discrete choice."""
+    """PPO without autograd, for plain MLPs with Gaussian actions or one discrete choice. Any other
+    policy is trained by the library's own code."""
 
     _direct: _Direct | None = None
 
@@ -89,7 +94,7 @@ class DirectPPO(PPO):
         self._connect()
 
     def _connect(self) -> None:
-        """Take the policy as it is now: a callback may have frozen or replaced its tensors."""
+        """Bind to the policy's present tensors, which a callback may have frozen or replaced."""
         plain = not self.use_sde and self.clip_range_vf is None
         plain &= all(parameter.requires_grad for parameter in self.policy.parameters())
         plain &= isinstance(self.action_space, spaces.Box | spaces.Discrete)
@@ -106,13 +111,15 @@ class DirectPPO(PPO):
         self._connect()
         if not self._direct:
             return super().train()
-        self._update_learning_rate(self.policy.optimizer)
-        clip = self.clip_range(self._current_progress_remaining)  # type: ignore[operator]
+        progress = internals.progress_remaining(self)
+        self.logger.record("train/learning_rate", rate := self.lr_schedule(progress))
+        update_learning_rate(self.policy.optimizer, rate)
+        clip = self.clip_range(progress) if callable(self.clip_range) else self.clip_range
         buffer, steps = self.rollout_buffer, list[dict[str, float]]()
         arrays = (buffer.swap_and_flatten(getattr(buffer, name)) for name in _Samples._fields)
         rollout = [np.asarray(array, np.float32) for array in arrays]
         for _ in range(self.n_epochs):
-            self._n_updates += 1
+            updates = internals.count_update(self)
             if not self._epoch(rollout, clip, steps):
                 break
         figures = {name: fmean(step[name] for step in steps) for name in steps[0]}
@@ -123,7 +130,7 @@ class DirectPPO(PPO):
             figures["std"] = self.policy.log_std.exp().mean().item()
         for name, value in (figures | {"clip_range": clip}).items():
             self.logger.record(f"train/{name}", value)
-        return self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        return self.logger.record("train/n_updates", updates, exclude="tensorboard")
 
     def _epoch(self, rollout: list[Floats], clip: float, steps: list[dict[str, float]]) -> bool:
         """Descend on each minibatch, and add its figures to `steps`. Return whether to go on."""
@@ -143,7 +150,7 @@ class _Direct:
     """A model's actor and critic, run without autograd."""
 
     def __init__(self, model: PPO) -> None:
-        policy: Any = model.policy
+        policy = model.policy
         self._model, self._library_forward = model, policy.forward
         hidden, activation = policy.mlp_extractor, policy.activation_fn
         self._actor = Mlp([*hidden.policy_net, policy.action_net], activation)
@@ -175,31 +182,31 @@ class _Direct:
         else:
             figures, value_loss = self._policy_loss(samples, clip), self._value_loss(samples)
         norm = math.sqrt(sum(float(part @ part) for part in self._gradients))
-        if (factor := model.max_grad_norm / (norm + 1e-6)) < 1:
+        if (factor := model.max_grad_norm / (norm + _NORM_EPSILON)) < 1:
             for part in self._gradients:
                 part *= factor
         loss = figures["policy_gradient_loss"] + model.ent_coef * figures["entropy_loss"]
         return figures | {"value_loss": value_loss, "loss": loss + model.vf_coef * value_loss}
 
     def _policy_loss(self, samples: _Samples, clip: float) -> dict[str, float]:
-        """The loss is -mean(min(r A, clip(r) A)), with r = p / p_old. Where r A is the lesser,
-        its derivative by log p is -r A / n, and elsewhere 0."""
+        """The clipped surrogate is -mean(min(r A, clip(r) A)), with r = p / p_old. Where r A is
+        the lesser, its derivative by log p is -r A / n, and elsewhere 0."""
         layers, advantages = self._actor.forward(samples.observations), samples.advantages[:, 0]
         if self._model.normalize_advantage and (count := len(advantages)) > 1:
             advantages = advantages - advantages.sum() / count
-            advantages /= math.sqrt(advantages @ advantages / (count - 1)) + 1e-8
+            advantages /= math.sqrt(advantages @ advantages / (count - 1)) + _ADVANTAGE_EPSILON
         log_ratio = self._actions.log_prob(layers[-1], samples.actions) - samples.log_probs[:, 0]
         ratio, count = np.exp(log_ratio), len(advantages)
-        held = np.minimum(np.maximum(ratio, 1 - clip), 1 + clip)
-        free, clipped = ratio * advantages, held * advantages
-        by_log_prob = free * (free <= clipped) / -count
+        clipped_ratio = np.minimum(np.maximum(ratio, 1 - clip), 1 + clip)
+        unclipped, clipped = ratio * advantages, clipped_ratio * advantages
+        by_log_prob = unclipped * (unclipped <= clipped) / -count
         gradient, entropy = self._actions.backward(by_log_prob, self._model.ent_coef)
         self._actor.backward(layers, gradient)
         return {
-            "policy_gradient_loss": -float(np.minimum(free, clipped).sum()) / count,
+            "policy_gradient_loss": -float(np.minimum(unclipped, clipped).sum()) / count,
             "entropy_loss": -entropy,
             "approx_kl": float((ratio - log_ratio).sum()) / count - 1,
-            "clip_fraction": np.count_nonzero(held != ratio) / count,
+            "clip_fraction": np.count_nonzero(clipped_ratio != ratio) / count,
         }
 
     @np.errstate(all="ignore")  # each thread has its own setting

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from stable_baselines3 import DDPG, DQN, SAC, TD3
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from reqward.train.counterfactual import CounterfactualBuffer
+from reqward.train.sb3.vec_env import members
 
 
 class _Counterfactual(OffPolicyAlgorithm):
@@ -16,10 +19,10 @@ class _Counterfactual(OffPolicyAlgorithm):
         self.replay_buffer_class = self.replay_buffer_class or CounterfactualBuffer
         super()._setup_model()
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+    def learn(self, *args: Any, **kwargs: Any) -> Self:
         if self.env:
             self.env.env_method("report_counterfactuals")
-        return super()._setup_learn(*args, **kwargs)
+        return super().learn(*args, **kwargs)
 
 
 class CounterfactualDQN(_Counterfactual, DQN):
@@ -42,10 +45,10 @@ class DispatchSubprocVecEnv(SubprocVecEnv):
     """The learners above take any vector environment; this one is kept for those who name it."""
 
     def dispatched_env_method(
-        self, method_name: str, *method_args: Any, indices: Any = None
+        self, method_name: str, *method_args: Sequence[object], indices: VecEnvIndices = None
     ) -> list[Any]:
         """Call a method of each environment, with its own item of every argument."""
         return [
             self.env_method(method_name, *(each[place] for each in method_args), indices=index)[0]
-            for place, index in enumerate(self._get_indices(indices))
+            for place, index in enumerate(members(self, indices))
         ]

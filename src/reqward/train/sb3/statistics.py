@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecNormalize
 
 from reqward.errors import InputError, located
 from reqward.expr.numeric import Array
 from reqward.files import MEGABYTE, read_bytes
 from reqward.train.sb3 import pickles
+from reqward.wrappers.gym_types import Space
 
 NONE = "none"  # in place of a file: there are no statistics
 UNKNOWN = "which does not show whether it had VecNormalize statistics; none were assumed"
@@ -22,11 +24,12 @@ _MAX_BYTES = 256 * MEGABYTE
 _UNLIMITED = 1e38
 _CHECKPOINT = re.compile(r"(.*?)(?:_vecnormalize)?(_\d+_steps)")  # as CheckpointCallback names them
 _SIGNATURE = b"VecNormalize"  # the class's name, which is among a pickle's first bytes
+_SIGNATURE_WITHIN = 200
 
 
 @dataclass(frozen=True)
 class Normaliser:
-    """clip((x - mean) / deviation, -limit, limit), for each flattened observation."""
+    """clip((x - mean) / deviation, -limit, limit), for a flat observation x (input,)."""
 
     mean: Array
     deviation: Array
@@ -55,7 +58,7 @@ class Normaliser:
         return Normaliser(*np.hstack([[part.mean, part.deviation, part.limit] for part in parts]))
 
     @staticmethod
-    def of(space: spaces.Space[Any], wrapper: Any) -> Normaliser | None:
+    def of(space: Space, wrapper: VecNormalize | pickles.Inert) -> Normaliser | None:
         """Return what a VecNormalize, live or read from its file, does to the observations."""
         if not wrapper.norm_obs:
             return None
@@ -84,7 +87,7 @@ class Normaliser:
         return whole
 
     @staticmethod
-    def read(space: spaces.Space[Any], path: str | Path) -> Normaliser | None:
+    def read(space: Space, path: str | Path) -> Normaliser | None:
         """As `of`, for the file that `VecNormalize.save` wrote."""
         with located(path):
             try:
@@ -99,7 +102,7 @@ class Normaliser:
 
 
 def had_statistics(
-    space: spaces.Space[Any], on_policy: bool, steps: int, seen: Any, original: Any
+    space: Space, on_policy: bool, steps: int, seen: Any, original: Any
 ) -> bool | None:
     """Return whether a model was trained under VecNormalize, or None if it does not show.
 
@@ -127,7 +130,9 @@ def statistics_beside(model: Path) -> list[Path]:
     are any, and else all in its folder but other checkpoints'. RL Zoo keeps one file for all the
     zips of a run, in the folder of its args.yml."""
     stem, folder = model.stem, model.parent
-    found = sorted(p for p in (*folder.glob("*.pkl"), *(folder / stem).glob("*.pkl")) if _is_one(p))
+    found = sorted(
+        p for p in (*folder.glob("*.pkl"), *(folder / stem).glob("*.pkl")) if _is_statistics(p)
+    )
     if checkpoint := _CHECKPOINT.fullmatch(stem):
         stem = "_vecnormalize".join(checkpoint.groups())
     own = re.compile(rf"(vec.?norm[a-z]*.)?{re.escape(stem)}(.vec.?norm[a-z]*)?", re.IGNORECASE)
@@ -137,9 +142,9 @@ def statistics_beside(model: Path) -> list[Path]:
     return named or loose or [path for path in zoo if path.is_file()]
 
 
-def _is_one(path: Path) -> bool:
+def _is_statistics(path: Path) -> bool:
     try:
         with path.open("rb") as stream:
-            return _SIGNATURE in stream.read(200) or "norm" in path.stem.lower()
+            return _SIGNATURE in stream.read(_SIGNATURE_WITHIN) or "norm" in path.stem.lower()
     except OSError:
         return "norm" in path.stem.lower()

@@ -20,7 +20,7 @@ def advantages(
     """Return A_t = r_t + d_t * V'_t - V_t + d_t * lambda_t * A_(t+1).
 
     d_t is gamma to the power of the step's length. V'_t is 0 after a true end, and lambda_t is 0
-    after any end, and in the last row.
+    after any end, and in the last row. All arrays have the shape (step,).
     """
     result = rewards + discounts * next_values - values
     for t in reversed(range(len(result) - 1)):
