@@ -7,15 +7,15 @@ from operators import BODIES, around
 from support import ACTIVATIONS, random_policy
 
 from reqward.audit.controller import Controller
+from reqward.audit.crown import CrownBounds
 from reqward.audit.episode import Episodes
 from reqward.audit.flow import Flow
 from reqward.audit.forms import Arithmetic
-from reqward.audit.functions import ROWS, bends, defined, lowest
+from reqward.audit.functions import ROWS, curvatures, defined, lowest
 from reqward.audit.levels import Levels
-from reqward.audit.linear import Bounds
 from reqward.audit.rules import backend
-from reqward.audit.values import Form, padded
-from reqward.audit.vectors import Map, stacked, unstacked
+from reqward.audit.values import AffineForm, padded
+from reqward.audit.vectors import AffineMap, stacked, unstacked
 from reqward.expr.functions import NAMES, Curve
 from reqward.expr.numeric import ARRAYS
 from reqward.plant.series import series_of
@@ -28,14 +28,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 @pytest.mark.parametrize("op", FORMULAS)
 def test_each_operation_encloses_its_samples(op):
-    rng, do = np.random.default_rng(0), Arithmetic()
+    rng, affine = np.random.default_rng(0), Arithmetic()
     centre, radius = (
         rng.normal(size=(2, 200)) * rng.choice([0.3, 3], 200),
         10 ** rng.uniform(-9, 0.8, (2, 200)),
     )
-    do.restart(200, 1)
-    [result] = compiled(FORMULAS[op], backend(do))(
-        [do.between(c - r, c + r) for c, r in zip(centre, radius, strict=True)]
+    affine.restart(200, 1)
+    [result] = compiled(FORMULAS[op], backend(affine))(
+        [affine.between(c - r, c + r) for c, r in zip(centre, radius, strict=True)]
     )[0]
     known, on_arrays = np.isfinite(result.low + result.high), compiled(FORMULAS[op], ARRAYS)
     assert known.sum() > 40
@@ -48,26 +48,26 @@ def test_each_operation_encloses_its_samples(op):
 
 @pytest.mark.parametrize("op", ["mul", "sin", "div", "abs", "clip", "where", "floor"])
 def test_the_flow_encloses_solved_runs(op):
-    (plant, boxes), do = ode_case(op), Arithmetic()
+    (plant, boxes), affine = ode_case(op), Arithmetic()
     boxes = boxes[:1] if op == "div" else boxes
-    do.restart(len(boxes), 1)
-    *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
+    affine.restart(len(boxes), 1)
+    *true, action = (affine.between(*ends) for ends in boxes.transpose(1, 2, 0))
     runs = [[solved(plant, c[:2], c[2:], 1e-11) for c in box.T] for box in boxes]
-    for stretch in Flow(do, plant, [1.0, 1.0]).stretches(true, [action]):
-        for share in (stretch.first + stretch.last) / 2, stretch.last:
+    for segment in Flow(affine, plant, [1.0, 1.0]).segments(true, [action]):
+        for share in (segment.first + segment.last) / 2, segment.last:
             states = np.array([[run(share * plant.period) for run in pair] for pair in runs])
-            for x, solution in zip(stretch.states(share, share), states.T, strict=True):
+            for x, solution in zip(segment.states(share, share), states.T, strict=True):
                 assert np.all((x.low - 1e-8 <= solution) & (solution <= x.high + 1e-8))
 
 
 @pytest.mark.parametrize("op", FORMULAS)
 def test_the_series_by_levels_encloses_its_samples(op):
-    (plant, boxes), do = ode_case(op), Arithmetic()
-    do.restart(len(boxes), 1)
-    *true, action = (do.between(*ends) for ends in boxes.transpose(1, 2, 0))
-    series, do.lumping = series_of(plant, 3), True
-    held = series.held.function(backend(do))(true, [action])[0]
-    found = Levels(do, series.rest, 2, [False] * len(held))(stacked(true), held)
+    (plant, boxes), affine = ode_case(op), Arithmetic()
+    affine.restart(len(boxes), 1)
+    *true, action = (affine.between(*ends) for ends in boxes.transpose(1, 2, 0))
+    series, affine.errors_to_slack = series_of(plant, 3), True
+    held = series.held.function(backend(affine))(true, [action])[0]
+    found = Levels(affine, series.rest, 2, [False] * len(held))(stacked(true), held)
     known = np.isfinite(found.slack + found.low + found.high)
     assert known[:, :2].any()
     for shares in np.random.default_rng(0).uniform(-1, 1, (20, 3)):
@@ -81,11 +81,11 @@ def test_the_series_by_levels_encloses_its_samples(op):
 
 
 def test_a_linear_map_covers_its_rounding_and_copies_exactly():
-    x = Form(
+    x = AffineForm(
         np.array([[[0.1, 0.2, np.nan]]]), np.zeros((1, 3)), *[np.array([[0.1, 0.2, np.nan]])] * 2
     )
     total, copy, lost = unstacked(
-        Map(np.array([[1.0, 1, 0], [1, 0, 0], [0, 0, 2]]), np.zeros(3))(x)
+        AffineMap(np.array([[1.0, 1, 0], [1, 0, 0], [0, 0, 2]]), np.zeros(3))(x)
     )
     assert Fraction(total.low[0]) <= Fraction(0.1) + Fraction(0.2) <= Fraction(total.high[0])
     assert (copy.low[0], copy.high[0], np.isnan(lost.low[0])) == (0.1, 0.1, True)
@@ -93,18 +93,18 @@ def test_a_linear_map_covers_its_rounding_and_copies_exactly():
 
 @pytest.mark.parametrize("formula", ["1e-200 * X", "X * X", "X**3", "exp(-1 / X)", "X / 1e200"])
 def test_a_value_that_underflows_is_not_zero(formula):
-    do = Arithmetic()
-    do.restart(1, 1)
-    x = do.between(np.array([1e-200]), np.array([2e-200]))
-    [result] = compiled(formula, backend(do))([x])[0]
+    affine = Arithmetic()
+    affine.restart(1, 1)
+    x = affine.between(np.array([1e-200]), np.array([2e-200]))
+    [result] = compiled(formula, backend(affine))([x])[0]
     assert not result.high <= 0
 
 
 def test_an_exponent_that_differs_between_boxes_is_no_constant():
-    do = Arithmetic()
-    do.restart(2, 1)
-    do.lumping, sides = True, np.array([1.0, -1.0])
-    [power] = compiled("2**(1 if X > 0 else 3)", backend(do))([do.between(sides, sides)])[0]
+    affine = Arithmetic()
+    affine.restart(2, 1)
+    affine.errors_to_slack, sides = True, np.array([1.0, -1.0])
+    [power] = compiled("2**(1 if X > 0 else 3)", backend(affine))([affine.between(sides, sides)])[0]
     np.testing.assert_allclose([power.low, power.high], [[2, 8], [2, 8]])
 
 
@@ -113,7 +113,9 @@ def test_linear_bounds_enclose_samples(activation):
     rng = np.random.default_rng(0)
     net = random_policy(rng, [3, 9, 7, 2], activation, 3).network
     boxes = np.sort(rng.normal(size=(30, 2, 3)) * 10 ** rng.uniform(-3, 1, (30, 1, 1)), axis=1)
-    bounds = Bounds(net, [boxes, *(np.tile([[-np.inf], [np.inf]], (30, 1, n)) for n in (9, 7, 2))])
+    bounds = CrownBounds(
+        net, [boxes, *(np.tile([[-np.inf], [np.inf]], (30, 1, n)) for n in (9, 7, 2))]
+    )
     x = np.clip(
         boxes[:, 0] + rng.uniform(-0.5, 1.5, (500, 30, 3)) * np.diff(boxes, axis=1)[:, 0],
         boxes[:, 0],
@@ -151,7 +153,7 @@ def test_linear_bounds_enclose_each_operator(name):
     rng, net = np.random.default_rng(0), around(name, 2, 150 if name == "LayerNorm" else 4).network
     boxes = np.sort(rng.normal(size=(20, 2, 2)) * 10 ** rng.uniform(-2, 0.5, (20, 1, 1)), axis=1)
     open_ranges = (np.tile([[-np.inf], [np.inf]], (20, 1, len(x.bias))) for x in net.layers)
-    bounds = Bounds(net, [boxes, *open_ranges])
+    bounds = CrownBounds(net, [boxes, *open_ranges])
     x = boxes[:, 0] + rng.uniform(size=(50, 20, 2)) * np.diff(boxes, axis=1)[:, 0]
     for z, ends in zip(net.sums(x), bounds.ranges[1:], strict=True):
         assert np.all((ends[:, 0] <= z) & (z <= ends[:, 1]))
@@ -187,7 +189,7 @@ def test_the_audit_and_the_programs_find_the_least_of_a_grid(curve):
             assert least >= terms.min() - between or np.isinf(ends).any()
         if known and half > 0.1 and np.isfinite(ends).all():
             second = np.abs(np.diff(curve(z), 2)).max() / (z[1] - z[0]) ** 2
-            assert second <= bends(f, *ends[:, None]) * 1.0001 + 1e-6
+            assert second <= curvatures(f, *ends[:, None]) * 1.0001 + 1e-6
 
 
 def test_a_program_finds_the_least_at_a_kink():

@@ -55,7 +55,29 @@ class Audit:
 def audit_certificate(certificate: str | Path, *, network: str | Path | None = None) -> Audit:
     """Recheck a proof from its certificate, with code that shares no arithmetic with the prover.
 
-    The network is looked for where the certificate says, unless `network` gives its place.
+    Args:
+        certificate: The file that `prove_policy`, `verify_network` or a run wrote.
+        network: The network's file. By default it is looked for where the certificate says.
+
+    Returns:
+        An `Audit`. If it is `valid`, it lists the `claims` that were established, their
+        `assumptions`, and what had to be `trusted`. Otherwise it gives the `reason`.
+
+    Raises:
+        InputError: If a file is missing, or is no certificate or network.
+
+    Example:
+        >>> import reqward
+        >>> task = {
+        ...     "horizon": 10,
+        ...     "plant": {"state": {"x": [-2, 2]}, "action": ["u"], "next": {"x": "x + u"}},
+        ...     "specs": ["ensure abs(x) <= 1.5", "conquer abs(x) <= 0.1"],
+        ...     "prove": {"start": {"x": [-1, 1]}},
+        ... }
+        >>> reqward.run_task(task, out="run").verdict
+        'proven'
+        >>> reqward.audit_certificate("run/certificate.json").valid
+        True
     """
     return Recheck(Path(certificate).parent).audit(read_certificate(certificate), network)
 
@@ -72,17 +94,19 @@ class Recheck:
         self.trusted = list(TRUSTED)
         self.specs: list[str] = []  # that were established on the closed loop
         self.settling: dict[str, Settling] = {}  # of each "conquer" among them
-        self.forever, self.ends_by = False, 0  # the latest step of an episode
+        self.forever = False  # the closed loop's claims are for all time
+        self.ends_by = 0  # the last step of any episode
         self.remarks: list[str] = []  # on how an earlier release read the texts
 
     def audit(self, record: dict[str, Any], network: str | Path | None) -> Audit:
+        """The record is unchecked JSON: any fault in its shape makes the audit invalid."""
         started = time.monotonic()
         try:
-            policy, self._version = self._found(record["network"], network), record["version"]
+            policy, self._version = self._policy(record["network"], network), record["version"]
             for entry in _texts(record):
                 self._check_text(entry)
             policy, self.remarks = network_of(record, policy), network_remarks(record)
-            {"task": self.task, "property": self.property}[record["kind"]](record, policy)
+            {"task": self._task, "property": self._property}[record["kind"]](record, policy)
             reason = ""
         except (RejectedError, UnsupportedError) as error:
             reason = str(error)
@@ -102,7 +126,7 @@ class Recheck:
             given.append("The network acts without the mask that it was trained with.")
         return Audit(True, "", claims, self.trusted, *spent, given, self.unchecked)
 
-    def _found(self, entry: dict[str, Any], place: str | Path | None) -> Policy:
+    def _policy(self, entry: dict[str, Any], place: str | Path | None) -> Policy:
         if place or entry["path"]:
             policy = Policy.load(place or self.folder / entry["path"])
         else:
@@ -121,7 +145,7 @@ class Recheck:
                 f"{entry['path'] or 'the text'} is not what the certificate is about"
             )
 
-    def task(self, record: dict[str, Any], policy: Policy) -> None:
+    def _task(self, record: dict[str, Any], policy: Policy) -> None:
         from reqward.upgrade.tasks import certified_task  # a property needs no task reader
 
         task, remarks, _ = certified_task(record)
@@ -136,7 +160,7 @@ class Recheck:
         if len(record["properties"]) != len(task.properties) or not (self.specs or task.properties):
             raise RejectedError("the certificate does not cover all that the task asks")
         for part in record["properties"]:
-            self.property(part, policy, whole=True)
+            self._property(part, policy, whole=True)
 
     def _loop(self, task: Task, record: dict[str, Any], policy: Policy) -> None:
         from reqward.audit import loop, statement
@@ -166,7 +190,7 @@ class Recheck:
             "that the plant describes the real system; nothing was compared with it"
         )
 
-    def property(self, record: dict[str, Any], policy: Policy, whole: bool = False) -> None:
+    def _property(self, record: dict[str, Any], policy: Policy, whole: bool = False) -> None:
         """A task asks for the `whole` of a property: as it is written, and at every depth."""
         prop, remarks = property_of(record, self._version)
         self.remarks += remarks
@@ -184,12 +208,12 @@ class Recheck:
             for query, trees in zip(queries, proof["proofs"], strict=True):
                 self.pieces += check_query(query, policy.network, trees)
             chosen = record["variables"] | (claim.parameters if isinstance(claim, Claim) else {})
-            reach = {
+            extents = {
                 "fixed": f"at depth {depth}",
                 "bmc": f"up to depth {depth}",
                 "induction": "at every depth",
             }
-            extent = reach.get(argument, f"within {depth} steps")
+            extent = extents.get(argument, f"within {depth} steps")
             subject = f"{record['name']} holds {extent}{f', for {chosen}' if chosen else ''}"
             if all(map(asks_nothing, queries)):
                 self.unchecked.append(f"{record['name']}, which claims nothing")
@@ -208,7 +232,9 @@ def _texts(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _obligations(claim: Query | Claim, argument: str, depth: int) -> Iterator[Query]:
-    """Yield the queries that must have no solution."""
+    """Yield the queries that must have no solution for an argument to hold: one for a fixed depth,
+    one for each depth of bounded model checking, and for k-induction those and its step. Yield none
+    if the argument does not fit the claim."""
     if isinstance(claim, Query):
         if (argument, depth) == ("fixed", claim.depth):
             yield claim

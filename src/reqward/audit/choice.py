@@ -1,118 +1,144 @@
-"""A discrete action in the audit's arithmetic."""
+"""A discrete action, the argmax of the network's scores, in the audit's arithmetic.
+
+Where several choices may win, the hull of their values would lose the feedback. So take any form
+L, the lead, and suppose that choice i, with the value v_i, wins only where L is in [l_i, h_i].
+Then for any slope s >= 0,
+
+    value - s L  lies in the hull over i of  [v_i - s h_i, v_i - s l_i].
+
+The lead is the linear part of the difference between the scores of the two candidates with the
+greatest and the least value. A tie counts as a win for either.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from reqward.audit.common import ROUNDING
+from reqward.audit.common import NONZERO, ROUNDING
 from reqward.audit.controller import Controller
-from reqward.audit.forms import Arithmetic
-from reqward.audit.symbols import given
-from reqward.audit.values import Form, picked
+from reqward.audit.forms import UNBOUNDED, Arithmetic
+from reqward.audit.reduction import narrowed
+from reqward.audit.values import AffineForm, picked, select
+from reqward.expr.numeric import Array, Indices, Mask
 
-_SLABS = 48
+# All tuned.
+_SLABS = 48  # into which a lead's range is sliced,
+_CURVED = 0.03  # if the network's errors are above this share of that range
+_SLOPES = 0.5, 0.7, 1.0  # as shares of the values' range, over the lead's range where one wins
+_WIDENING = 1.021  # the most by which a slope may widen the remainder, beyond the overlap's part
+
+
+class _Extremes(NamedTuple):
+    """For each box, the candidates with the greatest and the least value."""
+
+    top: Indices
+    bottom: Indices
 
 
 def choice(
-    do: Arithmetic, controller: Controller, inputs: list[Form], values: Sequence[float]
-) -> tuple[Form, Form]:
-    """Return the index of the largest score, and its value. A tie counts as either.
-
-    For any form `lead` and slope, the value is slope * lead, plus what that leaves where each
-    candidate wins. The lead is the linear part of the difference of two extreme candidates' scores.
-    """
-    rows, column = do.symbols, np.array(values)[:, None]
-    scores = controller.outputs(do, inputs, fold=False)
-    possible = _candidates(do, scores)
-    index = do.between(*_hull(possible, np.arange(len(scores), dtype=float)[:, None]))
-    value = do.between(*_hull(possible, column))
+    affine: Arithmetic, controller: Controller, inputs: list[AffineForm], values: Sequence[float]
+) -> tuple[AffineForm, AffineForm]:
+    """Enclose the index of the largest score, and the value that it picks."""
+    rows, column = affine.symbols, np.array(values)[:, None]
+    scores = controller.outputs(affine, inputs, fold=False)
+    possible = _candidates(affine, scores)
+    index = affine.between(*_hull(possible, np.arange(len(scores), dtype=float)[:, None]))
+    value = affine.between(*_hull(possible, column))
     if not (unsure := value.low < value.high).any():
         return index, value
-    ends = [(possible & (column == end)).argmax(axis=0) for end in (value.high, value.low)]
+    ends = _Extremes(*((possible & (column == v)).argmax(axis=0) for v in (value.high, value.low)))
     top = bottom = scores[0]
     for i, score in enumerate(scores):
-        top, bottom = do.select(ends[0] == i, score, top), do.select(ends[1] == i, score, bottom)
-    linear, curved = np.split(do.sub(top, bottom).terms, [rows])
-    lead = do.linear(
-        [(1, Form(linear, 0 * value.low, -np.inf, np.inf))], 0.0, None, (-np.inf, np.inf)
-    )
-    wins = np.stack([_ahead(do, lead, score, top, bottom) for score in scores], axis=1)
-    for box in np.flatnonzero(
-        unsure & (np.abs(curved).sum(axis=0) > 0.03 * (lead.high - lead.low))
-    ):
+        top, bottom = select(ends.top == i, score, top), select(ends.bottom == i, score, bottom)
+    linear, curved = np.split(affine.sub(top, bottom).terms, [rows])
+    zero = 0 * value.low
+    unbounded = AffineForm(linear, zero, zero - np.inf, zero + np.inf)
+    lead = affine.linear([(1, unbounded)], 0.0, None, UNBOUNDED)
+    wins = np.stack([_winning_range(affine, lead, x, top, bottom) for x in scores], axis=1)
+    loose = unsure & (np.abs(curved).sum(axis=0) > _CURVED * (lead.high - lead.low))
+    for box in np.flatnonzero(loose).tolist():
         low, high = _by_slabs(controller, inputs, lead, box, rows)
         wins[..., box] = np.maximum(wins[0, :, box], low), np.minimum(wins[1, :, box], high)
-    return index, do.select(unsure, _leaning(do, lead, wins, column, possible, ends), value)
+    return index, select(unsure, _relaxed(affine, lead, wins, column, possible, ends), value)
 
 
-def _unbeaten(do: Arithmetic, scores: list[Form]) -> Any:
-    return np.array([~np.any([do.sub(a, b).low > 0 for a in scores], axis=0) for b in scores])
+def _unbeaten(affine: Arithmetic, scores: list[AffineForm]) -> Mask:
+    """Return (choice, box): whether no other score is surely greater."""
+    return np.array([~np.any([affine.sub(a, b).low > 0 for a in scores], axis=0) for b in scores])
 
 
-def _candidates(do: Arithmetic, scores: list[Form]) -> Any:
-    possible, rivals = _unbeaten(do, scores), [scores[-1]]
+def _candidates(affine: Arithmetic, scores: list[AffineForm]) -> Mask:
+    """Return (choice, box): which may win. Whether a score beats all later ones is a switch, so a
+    branch may assume it."""
+    possible, rivals = _unbeaten(affine, scores), [scores[-1]]
     for score in reversed(scores[1:-1]):
-        rivals.append(do.max(score, rivals[-1]))
+        rivals.append(affine.max(score, rivals[-1]))
     for i, rival in enumerate(reversed(rivals)):
         alone = possible[i] & ~possible[i + 1 :].any(axis=0)
-        wins = do.jump(do.sub(scores[i], rival), alone, ~possible[i])
+        wins = affine.switch(affine.sub(scores[i], rival), alone, ~possible[i])
         possible[i] = ~wins.false
         possible[i + 1 :] &= ~wins.true
     possible[-1] |= ~possible.any(axis=0)
     return possible
 
 
-def _hull(possible: Any, low: Any, high: Any = None) -> tuple[Any, Any]:
-    high = low if high is None else high
-    return np.where(possible, low, np.inf).min(axis=0), np.where(possible, high, -np.inf).max(
-        axis=0
-    )
+def _hull(possible: Mask, low: Array, high: Array | None = None) -> tuple[Array, Array]:
+    """Return the hull, along the first axis, of the intervals that are possible."""
+    least = np.where(possible, low, np.inf).min(axis=0)
+    return least, np.where(possible, low if high is None else high, -np.inf).max(axis=0)
 
 
-def _ahead(do: Arithmetic, lead: Form, score: Form, top: Form, bottom: Form) -> Any:
-    """Bound the lead where the score is at least the other two."""
-    rows = do.symbols
-    lead, margin = given(do, [lead, do.sub(score, top)], do.sub(score, bottom), 0.0, np.inf)
-    [lead] = given(do, [lead], margin, 0.0, np.inf)
-    do.symbols = rows
-    return np.array([lead.low, lead.high])
+def _winning_range(
+    affine: Arithmetic, lead: AffineForm, score: AffineForm, top: AffineForm, bottom: AffineForm
+) -> Array:
+    """Return the lead's interval (2, box) where the score is at least the other two."""
+    rows, above_top, above_bottom = affine.symbols, *(affine.sub(score, x) for x in (top, bottom))
+    lead, above_top = narrowed(affine, [lead, above_top], above_bottom, 0.0, np.inf)
+    [lead] = narrowed(affine, [lead], above_top, 0.0, np.inf)
+    affine.symbols = rows
+    return lead.ends
 
 
-def _by_slabs(controller: Controller, inputs: list[Form], lead: Form, box: Any, rows: int) -> Any:
-    """Bound one box's lead where each score can be the largest, by slicing the lead's range."""
-    edges, copies, do = (
-        np.linspace(lead.low[box], lead.high[box], _SLABS + 1),
-        [box] * _SLABS,
-        Arithmetic(),
-    )
-    do.restart(_SLABS, rows)
-    slabs = given(
-        do, [picked(x, copies) for x in inputs], picked(lead, copies), edges[:-1], edges[1:]
-    )
-    return _hull(
-        _unbeaten(do, controller.outputs(do, slabs, fold=False)).T,
-        edges[:-1, None],
-        edges[1:, None],
-    )
+def _by_slabs(
+    controller: Controller, inputs: list[AffineForm], lead: AffineForm, box: int, rows: int
+) -> tuple[Array, Array]:
+    """Return, for one box and each choice, an interval of the lead outside which it cannot win.
+    The lead's range is sliced, and the network is bounded afresh on each slab."""
+    edges, copies = np.linspace(lead.low[box], lead.high[box], _SLABS + 1), np.full(_SLABS, box)
+    affine = Arithmetic()
+    affine.restart(_SLABS, rows)
+    copied = [picked(x, copies) for x in inputs]
+    slabs = narrowed(affine, copied, picked(lead, copies), edges[:-1], edges[1:])
+    possible = _unbeaten(affine, controller.outputs(affine, slabs, fold=False))
+    return _hull(possible.T, edges[:-1, None], edges[1:, None])
 
 
-def _leaning(
-    do: Arithmetic, lead: Form, wins: Any, values: Any, possible: Any, ends: list[Any]
-) -> Form:
-    (least, most), boxes = _hull(possible, values), np.arange(do.count)
+def _relaxed(
+    affine: Arithmetic,
+    lead: AffineForm,
+    wins: Array,
+    values: Array,
+    possible: Mask,
+    ends: _Extremes,
+) -> AffineForm:
+    """Return s L plus the remainder, for the steepest slope s that hardly widens the remainder.
+
+    `wins` (2, choice, box) has the l_i and h_i, and `values` (choice, 1) the v_i.
+    """
+    (least, most), boxes = _hull(possible, values), np.arange(affine.count)
     low, high = np.clip(wins, lead.low, lead.high)
     high = np.maximum(low, high)
-    widest = np.maximum(*((high - low)[end, boxes] for end in ends)) + 1e-150
-    overlap = np.maximum(high[ends[1], boxes] - low[ends[0], boxes], 0)
+    widest = np.maximum(*((high - low)[end, boxes] for end in ends)) + NONZERO
+    overlap = np.maximum(high[ends.bottom, boxes] - low[ends.top, boxes], 0)
     slope, rest = 0 * least, np.array([least, most])
-    for share in (0.5, 0.7, 1.0):
+    for share in _SLOPES:
         steeper = share * (most - least) / widest
         left = np.array(_hull(possible, values - steeper * high, values - steeper * low))
-        good = left[1] - left[0] <= 1.021 * (most - least) + steeper * overlap
+        good = left[1] - left[0] <= _WIDENING * (most - least) + steeper * overlap
         slope, rest = np.where(good, steeper, slope), np.where(good, left, rest)
-    size = np.abs(values).max() + slope * np.maximum(-lead.low, lead.high)
+    size = np.abs(values).max() + slope * lead.magnitude
     error = (rest[1] - rest[0]) / 2 + 4 * ROUNDING * size
-    return do.linear([(slope, lead)], rest.mean(axis=0), error, (least, most))
+    return affine.linear([(slope, lead)], rest.mean(axis=0), error, (least, most))

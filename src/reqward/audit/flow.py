@@ -1,253 +1,304 @@
-"""Rechecks an ode over one period, from its Taylor series with a Lagrange remainder.
+"""Encloses an ode's runs over one period, by Taylor series with a Lagrange remainder.
 
-The states are the items of one form. Bounds are (low or high, box, state).
+On a step of length h, x(t) = sum_{k<n} x_k(x(0)) t^k + x_n(x(s)) t^n for some s in [0, t], state by
+state. So the coefficients below the order n are evaluated on the start's forms, and the last on an
+a priori enclosure of the whole step. That comes from the same series, by Picard iteration with
+inflation (the high-order enclosure of Corliss and Rihm, 1996). The order is 2 where a kink may be
+crossed and 1 where a discontinuity may be. A disturbance enters by its mean over the step, and
+`disturbance` bounds the rest.
+
+The states are the items of one form. Intervals are (2, box, state). A time within the period is
+given as a share of it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.audit.common import ROUNDING
+from reqward.audit.disturbance import Deviation, deviation
 from reqward.audit.forms import Arithmetic
-from reqward.audit.gusts import Strays, strays
 from reqward.audit.levels import Levels
 from reqward.audit.rules import backend
-from reqward.audit.values import Form, padded, within
-from reqward.audit.vectors import each, part, stacked, unstacked
+from reqward.audit.values import AffineForm, padded, select, within
+from reqward.audit.vectors import itemwise, part, stacked, unstacked
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.plant.model import Plant
 from reqward.plant.series import series_of
 
-_LOW_ORDER, _HIGH_ORDER = 3, 5  # the first serves until a step has to be shortened
-_SHORTEST, _ROUGH, _TOLERANCE = 2.0**-13, 2.0**-4, 2e-3
-_OF_GUSTS, _GUSTY = (0.25, 0.15), 2.0**-6  # quickly or thoroughly; the shortest step for that
 _OUTWARDS = np.array([-1, 1])[:, None, None]
+_TIME_ROUNDING = 1e-13  # of the period: covers the rounding of a time within it
+
+# All that follow are tuned. The order, and the length of a step as a share of the period:
+_LOW_ORDER, _HIGH_ORDER = 3, 5  # the first serves until a step has to be shortened
+_SHORTEST = 2.0**-13
+_SHORT_ENOUGH = 2.0**-10  # a step that has an enclosure is not shortened beyond this,
+_SHORT_AT_KINK = 2.0**-4  # nor beyond this if its order is lowered,
+_SHORT_FOR_DISTURBANCE = 2.0**-6  # nor beyond this for a disturbance's sake
+_DOUBLES_BELOW = 0.4  # of the disturbance's tolerance
+# The search for an a priori enclosure:
+_ROUNDS, _DISTURBED_ROUNDS = 4, 6
+_DISTURBED_GUESS = 1.6  # times the first guess
+_INFLATION, _OF_VALUE, _LEAST_INFLATION = 0.1, 1e-13, 1e-200  # of its width; of |x|; absolute
+# A state's scale is its radius, plus shares of its magnitude, of its unit, and of the others':
+_OF_MAGNITUDE, _OF_UNIT, _OF_OTHERS = 1e-5, 1e-12, 0.05
+# The remainder that is tolerated over a period:
+_TOLERANCE, _AT_KINK = 2e-3, 10  # a share of the scale; times that, if the order is lowered
+_OF_RATE_ERROR, _AT_ORDER_ONE = 0.05, 1.1  # plus one of these shares of the rates' own error
+_OF_DIRECT = {False: 0.25, True: 0.15}  # and this, by thoroughness, of a disturbance's direct term
+
+_Coefficients = Callable[[AffineForm], AffineForm]
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """`states(a, b)` encloses the runs between two shares of the period, from `first` to `last`."""
+class FlowSegment:
+    """The flowpipe from `first` to `last`. `states(a, b)` encloses the runs from a to b in that."""
 
     first: float
     last: float
-    states: Callable[[float, float], list[Form]]
-    start: Form
-    drift: Any  # bounds how far each run moves from its start
+    states: Callable[[float, float], list[AffineForm]]
+    start: AffineForm
+    drift: Array  # an interval for x(t) - x(first)
+
+
+class _TaylorStep(NamedTuple):
+    terms: list[AffineForm]  # the coefficients from x_0 on; a box's last is its remainder's
+    ends: Array  # an interval for x(t)
+    drift: Array  # an interval for x(t) - x(0)
+    order: Indices  # (box,)
+    deviation: Deviation  # from the run under the disturbances' means
 
 
 class Flow:
-    def __init__(self, do: Arithmetic, plant: Plant, units: list[float]) -> None:
+    def __init__(self, affine: Arithmetic, plant: Plant, units: Sequence[float]) -> None:
         assert plant.period
-        self.units, self.do = np.array(units[: len(plant.dynamics)]), do
-        self.period, self.size = plant.period, len(plant.dynamics)
-        self._gusts = np.reshape([*plant.disturbances.values()], (-1, 2))
+        self._affine, self._period, self._size = affine, plant.period, len(plant.dynamics)
+        self._units = np.array(units[: self._size])
+        self._disturbances = np.reshape([*plant.disturbances.values()], (-1, 2))
         self._series_of, self._levels = partial(series_of, plant), cache(self._programs)
-        self.held = self._series_of(_LOW_ORDER).held.function(backend(do))
+        self._held = self._series_of(_LOW_ORDER).held.function(backend(affine))
         self._kinks = self._series_of(_LOW_ORDER).kinks
-        self.rates = plant.motion.function(backend(do))
+        self._rates = plant.motion.function(backend(affine))
         self.restart()
 
     def restart(self, thorough: bool = False) -> None:
-        self.share, self.order = 1.0, _HIGH_ORDER if thorough else _LOW_ORDER
+        self._share, self._order = 1.0, _HIGH_ORDER if thorough else _LOW_ORDER
         self._thorough = thorough
 
-    def _programs(self, order: int, tests: tuple[bool, ...]) -> list[Levels]:
-        series, inputs = self._series_of(order), self.size + len(self._gusts)
+    def _programs(self, order: int, conditions: tuple[bool, ...]) -> list[Levels]:
+        series, inputs = self._series_of(order), self._size + len(self._disturbances)
         sizes = (series.start, inputs), (series.rest, inputs), (series.deviation, 2 * inputs)
-        return [Levels(self.do, *pair, [*tests]) for pair in sizes if pair[0].outputs]
+        return [Levels(self._affine, p, states, conditions) for p, states in sizes if p.outputs]
 
-    def stretches(self, true: list[Form], action: list[Form]) -> Iterator[Stretch]:
-        """Cover the period. The states of a box that cannot be enclosed are NaN."""
-        do, held, done = self.do, self.held(true, action)[0], 0.0
-        do.cases, x = None, stacked(true[: self.size])
-        tests = tuple(not isinstance(value, Form | float) for value in held)
+    def segments(self, true: list[AffineForm], action: list[AffineForm]) -> Iterator[FlowSegment]:
+        """Cover the period with steps whose lengths are powers of 2, halved and doubled by the size
+        of their remainder. The states of a box that cannot be enclosed are NaN."""
+        affine, held, done = self._affine, self._held(true, action)[0], 0.0
+        affine.switches, x = None, stacked(true[: self._size])
+        conditions = tuple(not isinstance(value, AffineForm | float) for value in held)
         while done < 1:
-            while done % self.share:
-                self.share /= 2
-            rows, means = do.symbols, [do.between(*ends) for ends in self._gusts]
-            do.lumping, (start, rest, *deviation) = True, self._levels(self.order, tests)
-            early = [x, *self._by_order(start(_beside(x, means), held), self.order - 1)]
-            paired, do.paired = do.paired, do.paired * self._thorough
-            along = [partial(levels, held=held) for levels in deviation]
-            terms, ends, drift, order, off = self._series(
-                early, partial(rest, held=held), means, *along
-            )
-            do.paired = paired
-            if self._thorough:  # the levels round a rate whose bound is exactly 0
-                over = [*unstacked(_spanning(ends)), *true[self.size :]]
-                rates = stacked([*map(do.form, self.rates(over, action, means)[0])])
-                ends = np.where([rates.low >= 0, rates.high <= 0], [x.low, x.high] + 0 * ends, ends)
-            do.lumping = False
-            excess, gusty = self._excess(early, terms, order, off)
-            if max(excess, gusty) > 1 and self.share > _SHORTEST:
-                no_order_helps = gusty > 1 or (bool(means) and excess == np.inf)
-                self.share /= 1 + (self.order == _HIGH_ORDER or no_order_helps)
-                self.order, do.symbols = self.order if no_order_helps else _HIGH_ORDER, rows
+            while done % self._share:
+                self._share /= 2
+            rows, means = affine.symbols, [affine.between(*ends) for ends in self._disturbances]
+            affine.errors_to_slack = True
+            start, *others = (partial(p, held=held) for p in self._levels(self._order, conditions))
+            early = [x, *self._by_order(start(_beside(x, means)), self._order - 1)]
+            paired, affine.paired = affine.paired, affine.paired if self._thorough else 0
+            step = self._enclose(early, means, *others)
+            affine.paired = paired
+            if self._thorough:
+                step = step._replace(ends=self._one_sided(step.ends, x, true, action, means))
+            affine.errors_to_slack = False
+            excess, disturbed = self._excess(early, step)
+            if max(excess, disturbed) > 1 and self._share > _SHORTEST:
+                no_order_helps = disturbed > 1 or (bool(means) and excess == np.inf)
+                if self._order == _HIGH_ORDER or no_order_helps:
+                    self._share /= 2
+                else:
+                    self._order = _HIGH_ORDER
+                affine.symbols = rows
                 continue
-            yield (stretch := self._stretch(done, terms, ends, drift, off))
-            if (done := stretch.last) < 1:
-                x = _with_symbols(do, stacked(stretch.states(done, done)))
-            self.share = min(
-                1.0, self.share * (2 if excess < 0.5 ** order.max() and gusty < 0.4 else 1)
-            )
+            yield (segment := self._segment(done, step))
+            if (done := segment.last) < 1:
+                x = _with_symbols(affine, stacked(segment.states(done, done)))
+            if excess < 0.5 ** step.order.max() and disturbed < _DOUBLES_BELOW:
+                self._share = min(1.0, self._share * 2)
 
-    def _by_order(self, outputs: Form, count: int) -> list[Form]:
-        return [part(outputs, slice(k * self.size, (k + 1) * self.size)) for k in range(count)]
-
-    def _series(
+    def _one_sided(
         self,
-        early: list[Form],
-        rest: Callable[[Form], Form],
-        means: list[Form],
-        deviation: Callable[[Form], Form] | None = None,
-    ) -> tuple[list[Form], Any, Any, Any, Strays]:
-        """Return the terms, the last being the remainder; bounds over the step on the states, and
-        on their change; each box's order, which a kink or jump lowers; and what the disturbances
-        add to their `means`."""
-        x, h, highest = early[0], self.period * self.share, self.order
+        ends: Array,
+        x: AffineForm,
+        true: list[AffineForm],
+        action: list[AffineForm],
+        means: list[AffineForm],
+    ) -> Array:
+        """A state whose rate has one sign throughout a step stays on that side of its start. The
+        rates are evaluated afresh, since `Levels` would round a bound that is exactly 0."""
+        over = [*unstacked(_spanning(ends)), *true[self._size :]]
+        rates = stacked([*map(self._affine.form, self._rates(over, action, means)[0])])
+        return np.where([rates.low >= 0, rates.high <= 0], x.ends + 0 * ends, ends)
+
+    def _by_order(self, outputs: AffineForm, count: int) -> list[AffineForm]:
+        return [part(outputs, slice(k * self._size, (k + 1) * self._size)) for k in range(count)]
+
+    def _enclose(
+        self,
+        early: list[AffineForm],
+        means: list[AffineForm],
+        series: _Coefficients,
+        jacobian: _Coefficients | None = None,
+    ) -> _TaylorStep:
+        """Validate one step. `early` has the coefficients at its start, from x_0 on. `series` gives
+        those from x_1 on and then the flags, and `jacobian` the rates' directional derivatives.
+
+        Let G be a guess for x(t) - x(0). Until a run first reaches G's boundary, its change is in
+        D = sum_{0<k<n} x_k [0, h^k] + x_n(x(0) + G) [0, h^n]. If D is strictly inside G, no run
+        ever does, and D holds for the whole step.
+        """
+        affine, x, h, highest = self._affine, early[0], self._period * self._share, self._order
         sums = np.cumsum(_swept(early[1:], h), axis=0)
         guess = np.where(np.isfinite(sums[-1]), sums[-1], sums[0])
-        floor = 1e-13 * np.maximum(-x.low, x.high) + 1e-200
-        off = Strays(*np.zeros((4, *floor.shape)))
-        guess = guess * (1 + 0.6 * bool(means))
-        for _ in range(4 + 2 * bool(means)):
-            guess = guess + _OUTWARDS * (0.1 * (guess[1] - guess[0]) + floor)
-            outputs = rest(over := _beside(each(self.do, self.do.add, x, _spanning(guess)), means))
-            late, steady = self._by_order(outputs, highest), outputs.low == outputs.high
-            swept, steady = _swept(late, h), steady[:, highest * self.size :]
-            drift, order, error = swept[0], np.ones(self.do.count, int), late[0].slack.sum(1) * h
+        floor = _OF_VALUE * x.magnitude + _LEAST_INFLATION
+        off = Deviation(*np.zeros((4, *floor.shape)))
+        guess = guess * _DISTURBED_GUESS if means else guess
+        for _ in range(_DISTURBED_ROUNDS if means else _ROUNDS):
+            guess = guess + _OUTWARDS * (_INFLATION * (guess[1] - guess[0]) + floor)
+            over = _beside(itemwise(affine, affine.add, x, _spanning(guess)), means)
+            outputs = series(over)
+            late = self._by_order(outputs, highest)
+            steady = (outputs.low == outputs.high)[:, highest * self._size :]  # (box, flag)
+            swept = _swept(late, h)
+            drift, order, error = swept[0], np.ones(affine.count, int), late[0].slack.sum(1) * h
             for higher, flags in ((2, steady[:, self._kinks :]), (highest, steady)):
                 candidate = sums[higher - 2] + swept[higher - 1]
                 less = late[higher - 1].slack.sum(axis=1) * h**higher
                 better = flags.all(axis=1) & (less <= error) & np.isfinite(candidate).all((0, 2))
                 order, error = np.where(better, higher, order), np.where(better, less, error)
                 drift = np.where(better[:, None], candidate, drift)
-            if deviation:  # the remainder of order 1 holds it all
-                radii, scales = np.ptp(self._gusts, axis=1) / 2, self._scales(x)
-                found = strays(partial(_along, deviation, over), radii, h, scales)
-                off = Strays(*np.where(order[:, None] > 1, found, 0))
+            if jacobian:  # at order 1 the remainder already covers every value of a disturbance
+                radii, scales = np.ptp(self._disturbances, axis=1) / 2, self._scales(x)
+                found = deviation(partial(_along, jacobian, over), radii, h, scales)
+                off = Deviation(*np.where(order[:, None] > 1, found, 0))
             drift = (drift + _OUTWARDS * off.within) * (1 + ROUNDING)
-            # A run that stays strictly inside the guess cannot be the first to leave it.
             inside = ((guess[0] < drift[0]) & (drift[1] < guess[1])).all(axis=1, keepdims=True)
             if np.all(inside[:, 0] | np.isnan(error)):
                 break
             guess = np.array([np.fmin(guess[0], drift[0]), np.fmax(guess[1], drift[1])])
-        own = np.array([x.low, x.high])
+        own = x.ends
         moved = own + drift + _OUTWARDS * ROUNDING * np.abs(own + drift).max(axis=0)
         ends = np.where(inside, np.where(swept[0] == 0, own, moved), np.nan)
         terms, zero = [_either(inside, x, _filled(x, np.nan))], _filled(x, 0.0)
         for k in range(1, order.max() + 1):
-            last = _either(k == order[:, None], late[k - 1], zero)
+            last = _either(np.equal(order[:, None], k), late[k - 1], zero)
             terms.append(_either(k < order[:, None], early[k], last) if k < highest else last)
-        return terms, ends, drift, order, off
+        return _TaylorStep(terms, ends, drift, order, off)
 
-    def _scales(self, x: Form) -> Any:
-        """Return the size that each state's errors are compared with."""
-        scale = (x.high - x.low) / 2 + 1e-5 * np.maximum(-x.low, x.high)
-        scale += 1e-12 * np.minimum(self.units, 1)
-        relative = (scale / self.units).max(axis=1, keepdims=True)
-        return scale + 0.05 * np.minimum(scale.max(axis=1, keepdims=True), self.units * relative)
+    def _scales(self, x: AffineForm) -> Array:
+        """Return the size (box, state) with which each state's errors are compared."""
+        scale = (x.high - x.low) / 2 + _OF_MAGNITUDE * x.magnitude
+        scale += _OF_UNIT * np.minimum(self._units, 1)
+        relative = (scale / self._units).max(axis=1, keepdims=True)
+        others: Array = np.minimum(scale.max(axis=1, keepdims=True), self._units * relative)
+        return scale + _OF_OTHERS * others
 
-    def _excess(
-        self, early: list[Form], terms: list[Form], order: Any, off: Strays
-    ) -> tuple[float, float]:
+    def _excess(self, early: list[AffineForm], step: _TaylorStep) -> tuple[float, float]:
         """Return the largest remainder, and the most that the disturbances add, as multiples of
-        what is tolerated."""
-        h, (x, rates), orders = self.period * self.share, early[:2], order[:, None]
-        error = np.array([v.slack for v in terms])[order, np.arange(len(order))] * h**orders
+        what is tolerated. They only choose the step's length and order."""
+        h, (x, rates), order = self._period * self._share, early[:2], step.order
+        orders, off = order[:, None], step.deviation
+        error = np.array([v.slack for v in step.terms])[order, np.arange(len(order))] * h**orders
         scale = self._scales(x)
-        tolerated = _TOLERANCE * scale * np.where(orders < self.order, 10, 1)
-        tolerated += rates.slack * self.period * np.where(orders == 1, 1.1, 0.05)
-        excess = (error / tolerated).max(axis=1) / self.share
-        # Across a kink or jump, or on a very wide set, still shorter steps would gain little.
-        enough = np.where(order < self.order, _ROUGH, _ROUGH / 64) >= self.share
+        tolerated = _TOLERANCE * scale * np.where(orders < self._order, _AT_KINK, 1)
+        of_rates = np.where(orders == 1, _AT_ORDER_ONE, _OF_RATE_ERROR)
+        tolerated += rates.slack * self._period * of_rates
+        excess = (error / tolerated).max(axis=1) / self._share
+        enough = np.where(order < self._order, _SHORT_AT_KINK, _SHORT_ENOUGH) >= self._share
         excess = np.where(enough, np.fmin(excess, 1), excess)
-        alike = [(off.pushed / x).max(axis=1, keepdims=True) * x for x in (scale, self.units)]
-        pushed = _OF_GUSTS[self._thorough] * np.maximum(*alike)
+        alike = [(off.direct / s).max(axis=1, keepdims=True) * s for s in (scale, self._units)]
+        direct = _OF_DIRECT[self._thorough] * np.maximum(*alike)
         added = off.at_end if self._thorough else off.coupled
-        gusty = np.nan_to_num(added / (tolerated * self.share + pushed)) * (self.share > _GUSTY)
-        excess = np.where(np.isnan(terms[0].low[:, 0]), np.inf, excess)
-        return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0)), float(gusty.max())
+        disturbed = np.nan_to_num(added / (tolerated * self._share + direct))
+        disturbed *= self._share > _SHORT_FOR_DISTURBANCE
+        excess = np.where(np.isnan(step.terms[0].low[:, 0]), np.inf, excess)
+        return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0)), float(disturbed.max())
 
-    def _stretch(
-        self, done: float, terms: list[Form], ends: Any, drift: Any, off: Strays
-    ) -> Stretch:
-        do, last = self.do, done + self.share
+    def _segment(self, first: float, step: _TaylorStep) -> FlowSegment:
+        affine, last, terms = self._affine, first + self._share, step.terms
 
-        def states(a: float, b: float) -> list[Form]:
+        def horner(value: AffineForm, t: AffineForm, term: AffineForm) -> AffineForm:
+            return affine.add(affine.mul(value, t), term)
+
+        def states(a: float, b: float) -> list[AffineForm]:
             if a == b == last:
-                powers = (self.period * (last - done)) ** np.arange(len(terms))
-                value = each(do, lambda *forms: do.weighed(powers, forms), *terms)
-                return unstacked(within(_widened(value, off.at_end), *ends))
-            times = (
-                np.full(do.count, self.period * s) for s in (a - done - 1e-13, b - done + 1e-13)
-            )
-            t, value = stacked([do.between(*times)] * self.size), terms[-1]
+                powers = (self._period * (last - first)) ** np.arange(len(terms))
+                value = itemwise(affine, lambda *forms: affine.weighted_sum(powers, forms), *terms)
+                return unstacked(within(_widened(value, step.deviation.at_end), *step.ends))
+            shares = a - first - _TIME_ROUNDING, b - first + _TIME_ROUNDING
+            times = (np.full(affine.count, self._period * share) for share in shares)
+            t, value = stacked([affine.between(*times)] * self._size), terms[-1]
             for term in reversed(terms[:-1]):
-                value = each(do, lambda v, t, x: do.add(do.mul(v, t), x), value, t, term)
-            return unstacked(within(_widened(value, off.within), *ends))
+                value = itemwise(affine, horner, value, t, term)
+            return unstacked(within(_widened(value, step.deviation.within), *step.ends))
 
-        return Stretch(done, last, states, terms[0], drift)
+        return FlowSegment(first, last, states, terms[0], step.drift)
 
 
-def roughly(do: Arithmetic, stretches: list[Stretch]) -> list[Form]:
-    """Enclose the runs throughout all these stretches at once."""
-    start = stretches[0].start
-    moved = [each(do, do.sub, stretch.start, start) for stretch in stretches[1:]]
-    moves = np.array(
-        [
-            stretches[0].drift,
-            *(
-                s.drift + np.array([x.low, x.high])
-                for x, s in zip(moved, stretches[1:], strict=True)
-            ),
-        ]
-    )
+def over_period(affine: Arithmetic, segments: list[FlowSegment]) -> list[AffineForm]:
+    """Enclose the runs throughout all these segments at once: their start, plus the hull of how far
+    each segment is from that."""
+    first, *later = segments
+    moved = [s.drift + itemwise(affine, affine.sub, s.start, first.start).ends for s in later]
+    moves = np.array([first.drift, *moved])
     spare = ROUNDING * np.abs(moves).max(axis=(0, 1))
     hull = np.array([moves[:, 0].min(axis=0) - spare, moves[:, 1].max(axis=0) + spare])
-    return unstacked(each(do, do.add, start, _spanning(hull)))
+    return unstacked(itemwise(affine, affine.add, first.start, _spanning(hull)))
 
 
-def _beside(x: Form, others: list[Form]) -> Form:
+def _beside(x: AffineForm, others: list[AffineForm]) -> AffineForm:
     return stacked([*unstacked(x), *others]) if others else x
 
 
-def _along(deviation: Callable[[Form], Form], over: Form, low: Any, high: Any) -> Any:
-    changes = deviation(_spanning(np.concatenate([[over.low, over.high], [low, high]], axis=2)))
-    return np.array([changes.low, changes.high])
+def _along(jacobian: _Coefficients, over: AffineForm, low: Array, high: Array) -> Array:
+    """Enclose the rates' derivatives on `over`, along any direction from `low` to `high`."""
+    return jacobian(_spanning(np.concatenate([over.ends, np.array([low, high])], axis=2))).ends
 
 
-def _widened(x: Form, error: Any) -> Form:
-    error = error + ROUNDING * np.maximum(-x.low, x.high) * (error != 0)
-    return Form(x.terms, x.slack + error, x.low - error, x.high + error) if np.any(error) else x
+def _widened(x: AffineForm, error: Array) -> AffineForm:
+    error = error + ROUNDING * x.magnitude * (error != 0)
+    if not np.any(error):
+        return x
+    return AffineForm(x.terms, x.slack + error, x.low - error, x.high + error)
 
 
-def _swept(terms: list[Form], h: float) -> Any:
-    """Bound x_k t^k for t in [0, h], for each k from 1."""
+def _swept(terms: list[AffineForm], h: float) -> Array:
+    """Return intervals (k, 2, box, state) for x_k t^k with t in [0, h], for each k from 1."""
     ends = np.array([(np.minimum(v.low, 0), np.maximum(v.high, 0)) for v in terms])
-    return ends * h ** np.arange(1, len(terms) + 1)[:, None, None, None]
+    swept: Array = ends * h ** np.arange(1, len(terms) + 1)[:, None, None, None]
+    return swept
 
 
-def _spanning(ends: Any) -> Form:
+def _spanning(ends: Array) -> AffineForm:
+    """Return an interval as a form with no symbol."""
     slack = (ends[1] - ends[0]) / 2 + ROUNDING * np.abs(ends).max(axis=0)
-    return Form(ends.mean(axis=0)[None], slack, *ends)
+    return AffineForm(ends.mean(axis=0)[None], slack, ends[0], ends[1])
 
 
-def _filled(like: Form, value: float) -> Form:
-    level = np.full(like.low.shape, value)
-    return Form(level[None], 0 * level, level, level)
+def _filled(like: AffineForm, value: float) -> AffineForm:
+    return AffineForm.exactly(np.full(like.low.shape, value))
 
 
-def _either(first: Any, a: Form, b: Form) -> Form:
-    return a if first.all() else b if not first.any() else Arithmetic.select(first, a, b)
+def _either(first: Mask, a: AffineForm, b: AffineForm) -> AffineForm:
+    return a if first.all() else b if not first.any() else select(first, a, b)
 
 
-def _with_symbols(do: Arithmetic, x: Form) -> Form:
-    """Give each item's slack a symbol."""
+def _with_symbols(affine: Arithmetic, x: AffineForm) -> AffineForm:
+    """Give each item's slack a symbol, so that it can cancel in later steps."""
     own = np.eye(x.slack.shape[1])[:, None] * x.slack
-    terms, do.symbols = np.concatenate([padded(x.terms, do.symbols), own]), do.symbols + len(own)
-    return Form(terms, 0 * x.slack, x.low, x.high)
+    terms = np.concatenate([padded(x.terms, affine.symbols), own])
+    affine.symbols += len(own)
+    return AffineForm(terms, 0 * x.slack, x.low, x.high)

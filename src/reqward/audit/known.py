@@ -12,6 +12,7 @@ from reqward.records import set_beyond
 if TYPE_CHECKING:
     from reqward.task.task import Task
 
+# The prover has lists of its own, in `loop.claims`: each side must be taught a new part apart.
 _KINDS = ("ensure", "achieve", "conquer", "encourage")
 _REQUIREMENT = "text kind condition during steps deadline minimized"
 _PLANT = """state ranges action choices uncertain definitions observe dynamics continuous period

@@ -1,89 +1,118 @@
 """Evaluates an ode's series, which has thousands of operations, in a few dozen NumPy calls.
 
 Sums and constant factors are gathered into linear maps. Of the other operations, all those that
-are alike and equally deep are done at once.
+are alike and equally deep are done at once. Each input and each such operation has a slot.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial, reduce
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.audit.common import TINY
 from reqward.audit.forms import Arithmetic
-from reqward.audit.rules import backend
-from reqward.audit.values import Form
-from reqward.audit.vectors import Map, each, part, stacked
+from reqward.audit.rules import Operand, backend
+from reqward.audit.values import AffineForm, Truth
+from reqward.audit.vectors import AffineMap, itemwise, part, stacked
 from reqward.expr.program import Program, needed
 from reqward.expr.tree import CONDITIONS, Expr
 
-_ONE = -1  # in a sum, the place of the constant term
+_ONE = -1  # the slot of a sum's constant term
 
 
-class Sum(NamedTuple):
-    """Each term is a place, its factor, and the size of all the numbers that went into that."""
+class _Addend(NamedTuple):
+    slot: int
+    factor: float
+    rounded: float = 0.0  # the magnitude of all that was rounded in working out the factor
 
-    terms: tuple[tuple[int, float, float], ...]
+
+class _LinearSum(NamedTuple):
+    addends: tuple[_Addend, ...]
+
+    @staticmethod
+    def of(slot: int, factor: float) -> _LinearSum:
+        return _LinearSum((_Addend(slot, factor),))
 
     @property
     def constant(self) -> float | None:
-        return self.terms[0][1] if [x[::2] for x in self.terms] == [(_ONE, 0.0)] else None
+        """Its value, if that is one exact number."""
+        exact = [(addend.slot, addend.rounded) for addend in self.addends] == [(_ONE, 0)]
+        return self.addends[0].factor if exact else None
 
 
-class Test(NamedTuple):
-    """The place of a condition."""
-
-    place: int
+class _ConditionSlot(NamedTuple):
+    slot: int
 
 
-class _Step(NamedTuple):
-    """One operation, for several places. Each argument is a number, a condition, or None for the
-    next block of the `linear` map's results."""
+_Argument = _LinearSum | _ConditionSlot
 
+
+class _Likeness(NamedTuple):
+    """What the operations that are done at once have in common."""
+
+    depth: int
+    alone: int  # the slot of one that gives or takes a condition, and so is done alone; else 0
     op: str
-    args: tuple[float | Test | None, ...]
-    places: list[int]
-    columns: list[int]
-    linear: Map
+    args: tuple[float | _ConditionSlot | None, ...]  # None for a sum that is not constant
+
+
+class _Gather(NamedTuple):
+    """Some sums, as a map from the slots that they use."""
+
+    slots: list[int]
+    linear: AffineMap
+
+    def __call__(self, known: AffineForm) -> AffineForm:
+        return self.linear(part(known, self.slots))
+
+
+class _Level(NamedTuple):
+    like: _Likeness
+    slots: list[int]  # of its results
+    sums: _Gather  # one block of items for each argument that is a sum
 
 
 class Levels:
-    """A program of `true` and `held`. The places are those inputs, and then each operation.
-    `tests` says which of the `held` are conditions."""
+    """A program of `true`, which has so many `states`, and `held`. `conditions` says which of the
+    held values are conditions."""
 
-    def __init__(self, do: Arithmetic, program: Program, states: int, tests: list[bool]) -> None:
-        self._do, self._rules, self._states = do, backend(do).rules, states
-        self._tests = [False] * states + tests
-        self._depths = [0] * len(self._tests)
-        self._places: dict[tuple[str, tuple[Sum | Test, ...]], int] = {}
-        self._named: dict[str, Sum | Test] = {}
+    def __init__(
+        self, affine: Arithmetic, program: Program, states: int, conditions: Sequence[bool]
+    ) -> None:
+        self._affine, self._rules, self._states = affine, backend(affine).rules, states
+        self._is_condition = [*[False] * states, *conditions]  # by slot
+        self._depths = [0] * len(self._is_condition)
+        self._slots: dict[tuple[str, tuple[_Argument, ...]], int] = {}
+        self._named: dict[str, _Argument] = {}
         for name in needed(program.definitions, program.outputs):
             self._named[name] = self._read(program.definitions[name])
-        self._outputs = _map([*map(self._read, program.outputs)])
-        groups = defaultdict[tuple[Any, ...], list[tuple[int, Any]]](list)
-        for (op, args), place in self._places.items():
-            alone = op in CONDITIONS or any(isinstance(arg, Test) for arg in args)
-            kinds = tuple(arg.constant if isinstance(arg, Sum) else arg for arg in args)
-            groups[self._depths[place], place * alone, op, kinds].append((place, args))
-        self._steps: list[_Step] = []
-        for key in sorted(groups, key=lambda key: key[0]):
-            places, rows = zip(*groups[key], strict=True)
-            sums = [row[i] for i, kind in enumerate(key[3]) if kind is None for row in rows]
-            self._steps.append(_Step(key[2], key[3], [*places], *_map(sums)))
+        self._outputs = _gather([*map(self._read, program.outputs)])
+        groups = defaultdict[_Likeness, dict[int, tuple[_Argument, ...]]](dict)
+        for (op, args), slot in self._slots.items():
+            alone = op in CONDITIONS or any(isinstance(arg, _ConditionSlot) for arg in args)
+            kinds = tuple(arg.constant if isinstance(arg, _LinearSum) else arg for arg in args)
+            groups[_Likeness(self._depths[slot], slot if alone else 0, op, kinds)][slot] = args
+        self._levels: list[_Level] = []
+        for like in sorted(groups, key=lambda like: like.depth):
+            rows = groups[like].values()
+            sums = [row[i] for i, kind in enumerate(like.args) if kind is None for row in rows]
+            self._levels.append(_Level(like, [*groups[like]], _gather(sums)))
 
-    def _read(self, tree: Expr) -> Sum | Test:
+    def _read(self, tree: Expr) -> _Argument:
         if tree.op == "number":
-            return Sum(((_ONE, tree.number, 0.0),))
+            return _LinearSum.of(_ONE, tree.number)
         if tree.op == "name":
             return self._named[tree.name]
         if tree.op == "read":
-            return self._value(int(tree.path[1]) + self._states * (tree.path[0] == "held"))  # type: ignore[arg-type]
-        args: list[Any] = [*map(self._read, tree.args)]
-        numbers = [arg.constant if isinstance(arg, Sum) else None for arg in args]
+            source, index = tree.path
+            assert isinstance(index, int)
+            return self._value(index + (self._states if source == "held" else 0))
+        args = [*map(self._read, tree.args)]
+        numbers = [arg.constant if isinstance(arg, _LinearSum) else None for arg in args]
         signs = {"add": [1] * len(args), "sub": [1, -1], "neg": [-1]}
         if tree.op in signs:
             return _combined(signs[tree.op], args)
@@ -92,78 +121,90 @@ class Levels:
         if tree.op == "mul" and numbers[0]:
             return _combined([numbers[0]], args[1:])
         if tree.op == "mul" and args[0] == args[1]:
-            return self._operation("pow", args[0], Sum(((_ONE, 2.0, 0.0),)))
+            return self._operation("pow", args[0], _LinearSum.of(_ONE, 2.0))
         if tree.op in ("min", "max", "and", "or") and args:
-            result: Sum | Test = reduce(partial(self._operation, tree.op), args)
-            return result
+            return reduce(lambda a, b: self._operation(tree.op, a, b), args)
         return self._operation(tree.op, *args)
 
-    def _operation(self, op: str, *args: Sum | Test) -> Sum | Test:
-        if (op, args) not in self._places:
-            used = [t[0] for x in args for t in ([x] if isinstance(x, Test) else x.terms)]
-            self._places[op, args] = len(self._depths)
-            self._depths.append(1 + max((self._depths[p] for p in used if p != _ONE), default=0))
-            self._tests.append(op in CONDITIONS)
-        return self._value(self._places[op, args])
+    def _operation(self, op: str, *args: _Argument) -> _Argument:
+        if (op, args) not in self._slots:
+            used = [x.slot for x in args if isinstance(x, _ConditionSlot)]
+            used += [a.slot for x in args if isinstance(x, _LinearSum) for a in x.addends]
+            self._slots[op, args] = len(self._depths)
+            self._depths.append(1 + max((self._depths[s] for s in used if s != _ONE), default=0))
+            self._is_condition.append(op in CONDITIONS)
+        return self._value(self._slots[op, args])
 
-    def _value(self, place: int) -> Sum | Test:
-        return Test(place) if self._tests[place] else Sum(((place, 1.0, 0.0),))
+    def _value(self, slot: int) -> _Argument:
+        return _ConditionSlot(slot) if self._is_condition[slot] else _LinearSum.of(slot, 1.0)
 
-    def __call__(self, x: Form, held: Sequence[Any]) -> Form:
-        """`x` has the states as its items, and the result the outputs."""
-        do, tests = self._do, dict(enumerate(held, self._states))
-        shape = do.count, len(self._depths)
-        known = Form(
-            np.zeros((shape[1], do.symbols, do.count)).transpose(1, 2, 0), *np.zeros((4, *shape))
-        )
+    def __call__(self, x: AffineForm, held: Sequence[Operand]) -> AffineForm:
+        """`x` has the states as its items, and the result has the outputs."""
+        affine, given = self._affine, dict(enumerate(held, self._states))
+        boxes, slots = affine.count, len(self._depths)
+        terms = np.zeros((slots, affine.symbols, boxes)).transpose(1, 2, 0)
+        known = AffineForm(terms, *np.zeros((4, boxes, slots)))  # with an item for each slot
         _store(known, range(self._states), x)
-        if places := [place for place in tests if not self._tests[place]]:
-            _store(known, places, stacked([do.form(tests[place]) for place in places]))
-        for step in self._steps:
-            self._take(step, known, tests)
-        return self._outputs[1](part(known, self._outputs[0]))
+        if quantities := [slot for slot in given if not self._is_condition[slot]]:
+            _store(known, quantities, stacked([self._form(given[slot]) for slot in quantities]))
+        for level in self._levels:
+            self._evaluate(level, known, given)
+        return self._outputs(known)
 
-    def _take(self, step: _Step, known: Form, tests: dict[int, Any]) -> None:
-        rule, places, args = self._rules[step.op], step.places, list[Any](step.args)
-        forms = [position for position, arg in enumerate(args) if arg is None]
-        if forms:
-            sums, count = step.linear(part(known, step.columns)), len(places)
-            for block, position in enumerate(forms):
-                args[position] = part(sums, slice(block * count, (block + 1) * count))
-        if forms and not (self._tests[places[0]] or any(isinstance(x, Test) for x in args)):
-            _store(known, places, each(self._do, rule, *args))
+    def _evaluate(self, level: _Level, known: AffineForm, truths: dict[int, Operand]) -> None:
+        """Store a level's results in `known`, or in `truths` if they are conditions."""
+        rule, slots, kinds = self._rules[level.like.op], level.slots, level.like.args
+        blocks = []
+        if None in kinds:
+            sums, size = level.sums(known), len(slots)
+            blocks = [part(sums, slice(k * size, (k + 1) * size)) for k in range(kinds.count(None))]
+        numbers = [kind for kind in kinds if not isinstance(kind, _ConditionSlot)]
+        if blocks and len(numbers) == len(kinds) and not self._is_condition[slots[0]]:
+            values = (blocks.pop(0) if kind is None else kind for kind in numbers)
+            _store(known, slots, itemwise(self._affine, rule, *values))
             return
-        args = [part(x, 0) if isinstance(x, Form) else x for x in args]
-        result = rule(*(tests[x.place] if isinstance(x, Test) else x for x in args))
-        if self._tests[places[0]]:
-            tests[places[0]] = result
+        args = (part(blocks.pop(0), 0) if kind is None else kind for kind in kinds)
+        result = rule(*(truths[x.slot] if isinstance(x, _ConditionSlot) else x for x in args))
+        if self._is_condition[slots[0]]:
+            truths[slots[0]] = result
         else:
-            _store(known, places, stacked([self._do.form(result)]))
+            _store(known, slots, stacked([self._form(result)]))
+
+    def _form(self, value: Operand) -> AffineForm:
+        assert not isinstance(value, Truth)
+        return self._affine.form(value)
 
 
-def _combined(factors: Sequence[float], sums: Sequence[Sum]) -> Sum:
-    terms: dict[int, tuple[float, float]] = {}
-    for factor, addend in zip(factors, sums, strict=True):
-        for place, weight, size in addend.terms:
-            exact = abs(factor) == 1 and place not in terms
-            total, handled = terms.get(place, (0.0, 0.0))
+def _addends(argument: _Argument) -> tuple[_Addend, ...]:
+    assert isinstance(argument, _LinearSum)
+    return argument.addends
+
+
+def _combined(factors: Sequence[float], sums: Sequence[_Argument]) -> _LinearSum:
+    """Return sum(factor * sum), with like terms collected."""
+    terms: dict[int, _Addend] = {}
+    for factor, each in zip(factors, sums, strict=True):
+        for slot, weight, inherited in _addends(each):
+            exact = abs(factor) == 1 and slot not in terms
+            _, total, earlier = terms.get(slot, _Addend(slot, 0.0))
             rounded = 0.0 if exact else abs(total) + abs(factor * weight) + TINY
-            terms[place] = total + factor * weight, handled + abs(factor) * size + rounded
-    return Sum(tuple((place, *terms[place]) for place in sorted(terms)))
+            rounded = earlier + abs(factor) * inherited + rounded
+            terms[slot] = _Addend(slot, total + factor * weight, rounded)
+    return _LinearSum(tuple(terms[slot] for slot in sorted(terms)))
 
 
-def _map(sums: Sequence[Any]) -> tuple[list[int], Map]:
-    """Return the places that the sums use, and the map from those."""
-    columns = sorted({term[0] for x in sums for term in x.terms} - {_ONE})
-    rows = {place: row for row, place in enumerate([*columns, _ONE])}
+def _gather(sums: Sequence[_Argument]) -> _Gather:
+    slots = sorted({addend.slot for x in sums for addend in _addends(x)} - {_ONE})
+    rows = {slot: row for row, slot in enumerate([*slots, _ONE])}
     weight, sizes = np.zeros((2, len(rows), len(sums)))
     for item, x in enumerate(sums):
-        for place, factor, size in x.terms:
-            weight[rows[place], item], sizes[rows[place], item] = factor, size + abs(factor)
-    return columns, Map(weight[:-1], weight[-1], sizes)
+        for slot, factor, rounded in _addends(x):
+            weight[rows[slot], item], sizes[rows[slot], item] = factor, rounded + abs(factor)
+    return _Gather(slots, AffineMap(weight[:-1], weight[-1], sizes))
 
 
-def _store(known: Form, places: Any, x: Form) -> None:
-    known.terms[: len(x.terms), :, places] = x.terms
-    known.slack[:, places], known.low[:, places], known.high[:, places] = x.slack, x.low, x.high
-    known.most[:, places] = x.size
+def _store(known: AffineForm, slots: Sequence[int], x: AffineForm) -> None:
+    assert known.known_size is not None
+    known.terms[: len(x.terms), :, slots] = x.terms
+    known.slack[:, slots], known.low[:, slots], known.high[:, slots] = x.slack, x.low, x.high
+    known.known_size[:, slots] = x.size

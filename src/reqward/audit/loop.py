@@ -1,4 +1,9 @@
-"""Rechecks a task's requirements on the closed loop, from each piece of the start set."""
+"""Rechecks a task's requirements on the closed loop, from each piece of the start set.
+
+A bounded proof follows each piece up to the horizon. A proof for all time is by induction over an
+invariant set, the region: every run from the start reaches it, and every run from it returns, with
+no requirement broken on the way.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reqward.audit.common import EXTRA_CUTS, RejectedError, halves, read_tree
+from reqward.audit.common import EXTRA_CUTS, Entry, RejectedError, halves, read_tree
 from reqward.audit.controller import Controller
 from reqward.audit.episode import Episodes
 from reqward.audit.known import check_network, check_task
 from reqward.audit.region import Region
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.task.closing import Jump, closed, freed, unprovable, with_jump
 from reqward.task.schema import MAX_HORIZON
@@ -28,21 +34,27 @@ from reqward.task.timing import (
 )
 from reqward.upgrade.certificates import is_rounded, region_of
 
-_BATCH, _NEURONS = 64, 2048  # the most boxes at once, and of a layer's neurons, to stay in cache
+# Tuned to stay in cache: the most boxes at once, and the most neurons of a layer over all of them.
+_BATCH, _NEURONS = 64, 2048
 
 
 class Settling(NamedTuple):
-    holds_from: int  # on every run
+    """When a `conquer` comes to hold."""
+
+    holds_from: int  # the step, on every run
     fails_at: int  # the last step at which some run was shown to fail, or -1
 
 
+class LoopFindings(NamedTuple):
+    pieces: int  # how many were checked
+    settling: dict[str, Settling]  # by the text of each `conquer`
+    ends_by: int  # the last step of any episode
+
+
 @np.errstate(all="ignore")
-def check_loop(
-    task: Task, network: Network, record: dict[str, Any]
-) -> tuple[int, dict[str, Settling], int]:
-    """Return how many pieces were checked, when each `conquer` settles, and the last step of any
-    episode. With a "region", the claim is for all time: every run from the start gets there, and
-    every run from there returns, with no requirement broken."""
+def check_loop(task: Task, network: Network, record: dict[str, Any]) -> LoopFindings:
+    """Return what was established, or raise `RejectedError`. If the certificate's `record` has a
+    region, the claim is for all time."""
     if not (task.plant and task.horizon and task.start) or unprovable(task):
         raise RejectedError("the task has no closed loop that can be proven")
     task, region = closed(claimed(task)), region_of(record)
@@ -63,11 +75,8 @@ def check_loop(
         for late in unfinished_windows(task):
             raise RejectedError(f'the window of "{late.text}" ends after the horizon')
         episodes = Episodes(task, controller)
-        return (
-            _check_pieces(episodes, record["pieces"]),
-            _settling(task, episodes),
-            episodes.longest,
-        )
+        checked = _check_pieces(episodes, record["pieces"])
+        return LoopFindings(checked, _settling(task, episodes), episodes.longest)
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
     if text := unending_past(task):
@@ -80,12 +89,16 @@ def check_loop(
         _check_pieces(Episodes(settled(task, steps), controller, boxes, inside=box), own["pieces"])
         for box, own in zip(boxes, region["boxes"], strict=True)
     )
-    return checked + _check_pieces(entering, record["pieces"]), _settling(task, entering), steps
+    checked += _check_pieces(entering, record["pieces"])
+    return LoopFindings(checked, _settling(task, entering), steps)
 
 
 def _free(task: Task, region: dict[str, Any] | None) -> Task:
-    """A run that is in the region at step t is judged up to t + overlap, and the run from there
-    after its first `overlap` steps. So each step is judged, for any overlap from 0 on."""
+    """Return the task whose references may jump at every step, with the certificate's overlap.
+
+    A run that is in the region at step t is judged up to t + overlap, and the run from there after
+    its first `overlap` steps. So each step is judged, for any overlap from 0 on.
+    """
     overlap = int(region.get("overlap", 0)) if region else 0
     if not 0 <= overlap <= MAX_HORIZON:
         raise RejectedError("the certificate does not cover the steps after the region is reached")
@@ -93,6 +106,7 @@ def _free(task: Task, region: dict[str, Any] | None) -> Task:
 
 
 def _jumping(task: Task, jump: dict[str, Any]) -> Task:
+    """Return the task in which one reference jumps once, as the certificate says."""
     assert task.plant
     reference, latest, overlap = jump["reference"], int(jump["latest"]), int(jump["overlap"])
     if not (0 <= overlap < task.plant.references[reference] - 1 and 1 <= latest <= MAX_HORIZON):
@@ -101,27 +115,28 @@ def _jumping(task: Task, jump: dict[str, Any]) -> Task:
 
 
 def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
-    rows = zip(task.requirements, episodes.doubted, episodes.refuted, strict=True)
+    rows = zip(task.requirements, episodes.last_unproven, episodes.last_refuted, strict=True)
     return {r.text: Settling(int(a) + 1, int(b)) for r, a, b in rows if r.kind == "conquer"}
 
 
-def _check_pieces(episodes: Episodes, entries: list[Any]) -> int:
-    nodes = [(read_tree(entries, lambda entry: 2 * isinstance(entry, list)), episodes.start)]
-    leaves = defaultdict[str, list[Any]](list)
+def _check_pieces(episodes: Episodes, entries: list[Entry]) -> int:
+    tree = read_tree(entries, lambda entry: 2 if isinstance(entry, list) else 0)
+    nodes, leaves = [(tree, episodes.start)], defaultdict[str, list[Array]](list)
     while nodes:
         node, box = nodes.pop()
-        if node.children:
-            nodes += zip(
-                node.children,
-                halves(box, node.entry[0], node.entry[1], episodes.whole),
-                strict=True,
-            )
+        if isinstance(node.entry, list):
+            parts = halves(box, node.entry[0], node.entry[1], episodes.whole)
+            nodes += zip(node.children, parts, strict=True)
+        elif isinstance(node.entry, dict):
+            raise RejectedError("the certificate is malformed: a closed loop has no such piece")
         else:
             leaves[node.entry].append(box)
     return sum(_check_boxes(episodes, boxes, kind) for kind, boxes in leaves.items())
 
 
-def _check_boxes(episodes: Episodes, boxes: list[Any], kind: str) -> int:
+def _check_boxes(episodes: Episodes, boxes: list[Array], kind: str) -> int:
+    """Try each box (2, axis) quickly, then thoroughly, and then in halves along its relatively
+    widest axis. Return how many passed, or raise for one that does not."""
     width = max(len(layer.bias) for layer in episodes.step.controller.network.layers)
     count, passed = int(np.clip(_NEURONS // width, 2, _BATCH)), np.zeros(len(boxes), bool)
     for first in () if episodes.plant.choices else range(0, len(boxes), count):
@@ -134,19 +149,18 @@ def _check_boxes(episodes: Episodes, boxes: list[Any], kind: str) -> int:
         results = episodes.holds(np.array([box for box, _ in batch]), kind)
         for (box, cuts), good in zip(batch, results, strict=True):
             widths = np.nan_to_num(np.diff(box, axis=0) / np.diff(episodes.start, axis=0))
-            if not good and (cuts == EXTRA_CUTS or not widths.any()):
+            if good:
+                checked += bool(widths.any() or not cuts)  # a probed middle is no piece
+                continue
+            if cuts == EXTRA_CUTS or not widths.any():
                 place = "the region's point" if episodes.inside else "the start"
                 near = np.array2string(box.mean(axis=0), precision=5)
                 raise RejectedError(f"the bounds do not show the requirements near {place} {near}")
-            if not good:
-                axis = int(widths.argmax())
-                stack += [
-                    (half, cuts + 1)
-                    for half in halves(box, axis, box[:, axis].mean(), episodes.whole)
-                ]
-                # If even its middle fails, say so now, and not after every cut.
-                middle = box.mean(axis=0)
-                middle[episodes.whole] = middle[episodes.whole].round()
-                stack.append((np.tile(middle, (2, 1)), EXTRA_CUTS))
-            checked += bool(good and (widths.any() or not cuts))
+            axis = int(widths.argmax())
+            parts = halves(box, axis, box[:, axis].mean(), episodes.whole)
+            stack += [(half, cuts + 1) for half in parts]
+            # If even its middle fails, say so now, and not after every cut.
+            middle = box.mean(axis=0)
+            middle[episodes.whole] = middle[episodes.whole].round()
+            stack.append((np.tile(middle, (2, 1)), EXTRA_CUTS))
     return checked

@@ -4,51 +4,70 @@ does not share."""
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from reqward.expr.numeric import Array, Indices
 from reqward.policy.network import Network
 from reqward.policy.sparse import Sparse
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-def times(x: Any, matrix: Any) -> Any:
+
+class SparseArray(Protocol):
+    """What the audit uses of one of SciPy's sparse arrays."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def __rmatmul__(self, other: Array) -> Array: ...
+
+
+def to_scipy(matrix: Sparse) -> csr_array:
+    import scipy.sparse  # slow to import
+
+    parts = matrix.values, matrix.columns, matrix.starts
+    return scipy.sparse.csr_array(parts, shape=matrix.shape, copy=True)
+
+
+def times(x: Array, matrix: Array | SparseArray) -> Array:
     """Return x @ matrix, for an x with any number of axes."""
     return (x.reshape(-1, x.shape[-1]) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
 
 
-def _weighed(values: Any, sizes: Any) -> Any:
-    """Return values @ sizes for a matrix that is nowhere negative. A 0 cancels an infinity."""
+def _times_sizes(values: Array, sizes: Array | SparseArray) -> Array:
+    """Return values @ sizes for a matrix that is nowhere negative. It is NaN where a value that is
+    not finite has a weight other than 0."""
     finite = np.isfinite(values)
     total = np.where(finite, values, 0) @ sizes
     return total if finite.all() else np.where((1.0 * ~finite) @ sizes > 0, np.nan, total)
 
 
-class Matrix:
-    """`weight` has a row for each neuron."""
+class WeightMatrix:
+    """`weight` is (neuron, input), dense or sparse. Arguments are (box, input), and results
+    (box, neuron)."""
 
-    def __init__(self, matrix: Any) -> None:
-        if isinstance(matrix, Sparse):
-            import scipy.sparse  # slow to import
+    def __init__(self, matrix: Array | Sparse) -> None:
+        weight = to_scipy(matrix) if isinstance(matrix, Sparse) else matrix
+        self.weight, self._sizes = weight, abs(weight).T
+        self._positive, self._negative = (self._sizes + weight.T) / 2, (self._sizes - weight.T) / 2
 
-            parts = matrix.values, matrix.columns, matrix.starts
-            matrix = scipy.sparse.csr_array(parts, shape=matrix.shape, copy=True)
-        self.weight, self._sizes = matrix, abs(matrix).T
-        self._rising, self._falling = (self._sizes + matrix.T) / 2, (self._sizes - matrix.T) / 2
-
-    def rows(self, neurons: Any) -> Any:
+    def rows(self, neurons: Indices) -> Array:
         chosen = self.weight[neurons]
-        return chosen if isinstance(chosen, np.ndarray) else chosen.toarray()
+        return chosen if isinstance(chosen, np.ndarray) else np.asarray(chosen.toarray())
 
-    def magnitudes(self, sizes: Any) -> Any:
-        """Return |W| sizes for each box."""
-        return _weighed(sizes, self._sizes)
+    def magnitudes(self, sizes: Array) -> Array:
+        """Return |W| sizes."""
+        return _times_sizes(sizes, self._sizes)
 
-    def least(self, low: Any, high: Any) -> Any:
-        """Return the least of W x on each box, or NaN if there is none."""
-        return _weighed(low, self._rising) - _weighed(high, self._falling)
+    def least(self, low: Array, high: Array) -> Array:
+        """Return the least of W x on each box, max(W, 0) low - max(-W, 0) high, or NaN if there is
+        none."""
+        return _times_sizes(low, self._positive) - _times_sizes(high, self._negative)
 
 
 @lru_cache(maxsize=4)
-def matrices(network: Network) -> list[Matrix]:
-    return [Matrix(layer.matrix) for layer in network.layers]
+def matrices(network: Network) -> list[WeightMatrix]:
+    return [WeightMatrix(layer.matrix) for layer in network.layers]

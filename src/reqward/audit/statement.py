@@ -15,6 +15,8 @@ from reqward.task.timing import last_trigger
 def claim(
     task: Task, requirement: Requirement, forever: bool, holds_from: int | None, ends_by: int
 ) -> str:
+    """Return the sentence for one requirement. `holds_from` is the step from which a `conquer`
+    holds, and `ends_by` the last step of any episode."""
     assert task.plant and task.horizon  # noqa: PT018
     achieves = any(r.kind == "achieve" for r in task.requirements)
     end = f"up to {moment(ends_by if achieves else task.horizon, task.plant.period)}"
@@ -52,9 +54,8 @@ def premises(task: Task) -> Iterator[str]:
     if sections.memory:
         yield f"The memory starts at 0. After each action, {_equations(sections.memory)}."
     for transition in task.machine.transitions if task.machine else ():
-        yield from [f"In the machine, {transition} leads to {transition.target}."] * bool(
-            transition.when or transition.target != transition.source
-        )
+        if transition.when or transition.target != transition.source:
+            yield f"In the machine, {transition} leads to {transition.target}."
     fed = ", ".join([*(written.observe or plant.state), *task.extra_inputs])
     past = f" at each of the last {task.stack} steps" if task.stack > 1 else ""
     action = ", ".join(plant.action)
@@ -63,7 +64,7 @@ def premises(task: Task) -> Iterator[str]:
     delay = "" if "delay" in (given := assumptions(task, "")) else ", with no delay,"
     yield f"The network reads [{fed}]{past} and{delay} {gives}{held}."
     yield from disturbances(given)
-    yield f"There is no {'other ' * plant.disturbed}noise or uncertainty."
+    yield f"There is no {'other ' if plant.disturbed else ''}noise or uncertainty."
 
 
 def _equations(names: Mapping[str, str]) -> str:

@@ -1,173 +1,235 @@
-"""Rechecks one step of the closed loop. Where a jump is open, each of its cases is followed."""
+"""One step of the closed loop on affine forms: observe, act, delay, move, and update the memory.
+
+Where a switch is open, the step may branch. It is then repeated under each case, and each case's
+set is narrowed to where its guard allows it. A box or a branch of one is a member of the batch.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.audit.choice import choice
 from reqward.audit.controller import Controller
-from reqward.audit.flow import Flow, Stretch
+from reqward.audit.flow import Flow, FlowSegment
 from reqward.audit.forms import Arithmetic
+from reqward.audit.reduction import narrowed
 from reqward.audit.rules import backend
-from reqward.audit.symbols import given
-from reqward.audit.values import Cases, Form, Logic, joined, picked, within
+from reqward.audit.values import (
+    AffineForm,
+    Assumed,
+    Switches,
+    Truth,
+    Value,
+    joined,
+    picked,
+    within,
+)
 from reqward.expr.history import DERIVED, derived
+from reqward.expr.numeric import Indices, Mask
 from reqward.expr.program import Program
 from reqward.expr.tree import TIME, Expr, read
-from reqward.plant.model import DELAY, Plant
+from reqward.plant.model import DELAY, Plant, Range
 from reqward.task.task import Task
 
-Watch = Callable[[list[Stretch], list[Any]], Any]
+# Tuned: the most branches of one box, and the most switches on which one step branches.
 _BRANCHES, _DEPTH = 32, 3
+_UPDATE_INPUTS = "true", "obs", "action", "draw", "number"
 
 
-def under_way(plant: Plant) -> int:
+class StateForms(NamedTuple):
+    """All that the closed loop carries from one step to the next."""
+
+    true: list[AffineForm]  # the plant's states, and then its uncertain constants
+    stack: list[AffineForm]  # the earlier observations, oldest first; none at the start
+    queue: list[AffineForm]  # the delayed actions, oldest first
+    action: list[Value]  # that led here; of a discrete one, the index
+    memory: list[Value]  # what the requirements remember
+
+    @property
+    def loop_state(self) -> list[AffineForm]:
+        """The part on which the loop's future depends."""
+        return [*self.true, *self.stack, *self.queue]
+
+    @property
+    def forms(self) -> list[AffineForm]:
+        return [x for x in chain(*self) if isinstance(x, AffineForm)]
+
+    def with_forms(self, forms: Iterable[AffineForm]) -> StateForms:
+        """Return it with others in place of its `forms`."""
+        new = iter(forms)
+        true, stack, queue = ([next(new) for _ in xs] for xs in (self.true, self.stack, self.queue))
+        action, memory = (
+            [next(new) if isinstance(x, AffineForm) else x for x in xs]
+            for xs in (self.action, self.memory)
+        )
+        return StateForms(true, stack, queue, action, memory)
+
+    def moved(self, states: list[AffineForm]) -> StateForms:
+        """Return it with these as the plant's first states."""
+        return self._replace(true=[*states, *self.true[len(states) :]])
+
+    def members(self, chosen: Mask | Indices) -> StateForms:
+        return self.with_forms(picked(x, chosen) for x in self.forms)
+
+
+class Stepped(NamedTuple):
+    state: StateForms
+    parents: Indices  # the old member from which each new one comes
+    passed: Mask  # the old members that passed the check between the samples
+
+
+BetweenSamples = Callable[[list[FlowSegment], StateForms], Mask]
+"""Says which members meet the requirements throughout an ode's period."""
+
+
+def queue_size(plant: Plant) -> int:
     """Return how many numbers the delayed actions take. A discrete one has an index and a value."""
     return plant.delay * (2 if plant.choices else len(plant.action))
 
 
-class Step:
-    """It works on one list of values: the true state, the stacked observations, the actions under
-    way with the oldest first, the applied action, and then the requirements' memory."""
-
-    def __init__(self, do: Arithmetic, task: Task, controller: Controller) -> None:
+class LoopStep:
+    def __init__(self, affine: Arithmetic, task: Task, controller: Controller) -> None:
         assert task.plant
-        self.do, self.plant, self.controller = do, task.plant.by_value(), controller
-        self.stack, self.true = task.stack, len(task.plant.constant)
-        self.stacked = self.true + len(self.plant.observe) * (task.stack - 1)
-        self.seen = self.stacked + under_way(self.plant)
-        self.acted = self.seen + len(self.plant.action)
-        self.observe = self.plant.program(*self.plant.observe).function(backend(do))
-        self.advance = self.plant.motion.function(backend(do))
-        inputs, self.number = ("true", "obs", "action", "draw", "number"), 0  # of the next step
-        self.updates = [
-            (
-                updates,
-                Program(inputs, task.plant.definitions, (*map(_timed, updates.values()),)).function(
-                    backend(do)
-                ),
-            )
-            for updates in self.plant.updates
+        self._affine, self._plant, self.controller = affine, task.plant.by_value(), controller
+        self._stack, self.number = task.stack, 0  # of the next step
+        plant, rules = self._plant, backend(affine)
+        self._observe = plant.program(*plant.observe).function(rules)
+        self._advance = plant.motion.function(rules)
+        self._updates = [
+            Program(_UPDATE_INPUTS, task.plant.definitions, (*map(_timed, trees),)).function(rules)
+            for trees in (updates.values() for updates in plant.updates)
         ]
-        self.flow = Flow(do, self.plant, task.state_units()) if self.plant.continuous else None
+        self.flow = Flow(affine, plant, task.state_units()) if plant.continuous else None
 
-    def idle(self) -> list[Form]:
-        """Return the actions under way at the start: each is the nearest to 0 that there is."""
-        plant, ranges = self.plant, (ends or (0.0, 0.0) for ends in self.plant.action.values())
-        action = [min(max(0.0, low), high) for low, high in ranges]
+    def first_state(self, forms: list[AffineForm]) -> StateForms:
+        """Return the state at an episode's start. Each delayed action is the one nearest to 0."""
+        plant, ranges = self._plant, (ends or (0.0, 0.0) for ends in self._plant.action.values())
+        idle = [min(max(0.0, low), high) for low, high in ranges]
         if plant.choices:
-            action = [*min(enumerate(plant.choices), key=lambda pair: abs(pair[1]))]
-        return [*map(self.do.form, action * plant.delay)]
+            idle = [*min(enumerate(plant.choices), key=lambda pair: abs(pair[1]))]
+        queue = [*map(self._affine.form, idle * plant.delay)]
+        return StateForms(forms, [], queue, [0.0] * len(plant.action), [])
+
+    def later_state(self, forms: list[AffineForm]) -> StateForms:
+        """Return the state that has this `loop_state`, and no past."""
+        true, queue = len(self._plant.constant), len(forms) - queue_size(self._plant)
+        no_action: list[Value] = [0.0] * len(self._plant.action)
+        return StateForms(forms[:true], forms[true:queue], forms[queue:], no_action, [])
 
     def take(
-        self, values: list[Any], owners: Any, branch: bool, watch: Watch
-    ) -> tuple[list[Any], Any, Any]:
-        """Return the next values, the member that each came from, and the old members on which
-        `watch` was content. Cases are followed only if `branch`."""
-        do, everyone, rows = self.do, np.arange(len(owners)), self.do.symbols
-        whole, fine = self._once(values, cases := Cases() if branch else None, watch)
-        if not cases or not (unsure := _open(cases, len(owners))).any():
-            return whole, everyone, fine
-        used, parents, split = do.symbols, everyone, unsure.any(axis=0)
-        leaves, sources, all_fine = [], [], split.copy()
+        self, state: StateForms, owners: Indices, branch: bool, between: BetweenSamples
+    ) -> Stepped:
+        """Take a step, and follow the cases of its open switches if `branch` is set.
+
+        `owners` has each member's box. Where a box would get too many branches, its members stay
+        whole, and their cases only tighten their intervals.
+        """
+        affine, everyone, rows = self._affine, np.arange(len(owners)), self._affine.symbols
+        met = Switches() if branch else None
+        whole, passed = self._once(state, met, between)
+        if not met or not (unsure := _open(met, len(owners))).any():
+            return Stepped(whole, everyone, passed)
+        used, parents, split = affine.symbols, everyone, np.any(unsure, axis=0)
+        leaves, sources, all_cases_passed = [], [], split.copy()
         for depth in range(1, _DEPTH + 1):
             twice = np.tile(np.flatnonzero(unsure.any(axis=0)), 2)
-            sides = np.zeros(unsure.shape) if cases.taken is None else cases.taken[0]
-            taken, parents = np.array([sides, cases.stairs])[..., twice], parents[twice]
-            taken[0, unsure.argmax(axis=0)[twice], range(len(twice))] = np.repeat(
-                [1, -1], len(twice) // 2
-            )
-            do.restart(len(twice), rows)
-            after, good = self._once(
-                [picked(x, parents) for x in values], cases := Cases(taken), watch
-            )
-            unsure = _open(cases, len(twice)) & (depth < _DEPTH)
-            done, used = ~unsure.any(axis=0), max(used, do.symbols)
-            leaves.append([picked(x, done) for x in after])
+            met, parents = Switches(_both_cases(met, unsure, twice)), parents[twice]
+            affine.restart(len(twice), rows)
+            after, good = self._once(state.members(parents), met, between)
+            unsure = _open(met, len(twice)) & (depth < _DEPTH)
+            done, used = ~np.any(unsure, axis=0), max(used, affine.symbols)
+            leaves.append([picked(x, done) for x in after.forms])
             sources.append(parents[done])
-            all_fine[parents[done & ~good]] = False
+            all_cases_passed[parents[done & ~good]] = False
             if done.all():
                 break
         source = np.concatenate(sources)
-        merged = ~split | (
-            np.bincount(owners[np.append(everyone[~split], source)])[owners] > _BRANCHES
-        )
-        result = []
-        for x, *parts in zip(whole, *leaves, strict=True):
-            if isinstance(x, Form):
-                part = joined(parts)
-                low, high = np.where(split, np.inf, x.low), np.where(split, -np.inf, x.high)
-                np.minimum.at(low, source, part.low)
-                np.maximum.at(high, source, part.high)
-                x = joined([picked(within(x, low, high), merged), picked(part, ~merged[source])])
-            result.append(x)
+        branches = np.bincount(owners[np.append(everyone[~split], source)])
+        merged = ~split | (branches[owners] > _BRANCHES)
+        forms = []
+        for x, *parts in zip(whole.forms, *leaves, strict=True):
+            cases = joined(parts)
+            low, high = np.where(split, np.inf, x.low), np.where(split, -np.inf, x.high)
+            np.minimum.at(low, source, cases.low)
+            np.maximum.at(high, source, cases.high)
+            kept = picked(within(x, low, high), merged)
+            forms.append(joined([kept, picked(cases, ~merged[source])]))
         parents = np.append(everyone[merged], source[~merged[source]])
-        do.restart(len(parents), used)
-        return result, parents, fine | all_fine
+        affine.restart(len(parents), used)
+        return Stepped(whole.with_forms(forms), parents, passed | all_cases_passed)
 
-    def _once(self, values: list[Any], cases: Cases | None, watch: Watch) -> tuple[list[Any], Any]:
-        do, plant, true = self.do, self.plant, values[: self.true]
-        do.cases, fine = cases, np.ones(do.count, bool)
-        observed = self._disturbed(self.observe(true, None)[0], plant.sensor_noise)
-        earlier = values[self.true : self.stacked]
-        inputs = [*earlier, *observed] if None not in earlier else observed * self.stack
+    def _once(
+        self, state: StateForms, met: Switches | None, between: BetweenSamples
+    ) -> tuple[StateForms, Mask]:
+        """Take a step under the cases that `met` assumes, and record its switches there."""
+        affine, plant = self._affine, self._plant
+        affine.switches, passed = met, np.ones(affine.count, bool)
+        observed = self._noisy(self._observe(state.true, None)[0], plant.sensor_noise)
+        inputs = [*state.stack, *observed] if state.stack else observed * self._stack
         if plant.choices:
-            sent = [*choice(do, self.controller, inputs, plant.choices)]
+            sent = [*choice(affine, self.controller, inputs, plant.choices)]
         else:
-            sent = self.controller.outputs(do, inputs, fold=True)
-        line, count = [*values[self.stacked : self.seen], *sent], len(plant.action)
-        due, later = self._due(line, len(sent), true), line[len(sent) :]
-        kept = [*true, *inputs[len(observed) :], *later, *due[:count], *values[self.acted :]]
-        values = self._narrowed([*kept, *due[-count:]], cases, 0)
-        true, applied, met = values[: self.true], values[-count:], len(cases.jumps) if cases else 0
-        rest = values[len(plant.dynamics) : -count]
+            sent = self.controller.outputs(affine, inputs, fold=True)
+        queue, count = [*state.queue, *sent], len(plant.action)
+        due = self._due(queue, len(sent), state.true)
+        state = state._replace(
+            stack=inputs[len(observed) :], queue=queue[len(sent) :], action=[*due[:count]]
+        )
+        forms = self._in_cases([*state.forms, *due[-count:]], met, 0)
+        state, applied = state.with_forms(forms[:-count]), forms[-count:]
+        before_plant = len(met.truths) if met else 0
+        moved: Sequence[Value]
         if self.flow:
-            fine = watch(stretches := [*self.flow.stretches(true, applied)], rest)
-            moved: Any = stretches[-1].states(1.0, 1.0)
+            segments = [*self.flow.segments(state.true, applied)]
+            passed, moved = between(segments, state), segments[-1].states(1.0, 1.0)
         else:
-            gusts = [do.between(*ends) for ends in plant.disturbances.values()]
-            moved = self.advance(true, applied, gusts)[0]
-        do.cases, values = cases, [*self._disturbed(moved, plant.noise[: len(moved)]), *rest]
-        draws = [do.between(*ends) for ends in plant.draws.values()]
-        for entries, update in self.updates:
+            disturbances = [affine.between(*ends) for ends in plant.disturbances.values()]
+            moved = self._advance(state.true, applied, disturbances)[0]
+        affine.switches, state = met, state.moved(self._noisy(moved, plant.noise[: len(moved)]))
+        draws = [affine.between(*ends) for ends in plant.draws.values()]
+        for entries, update in zip(plant.updates, self._updates, strict=True):
             own = sent[0] if plant.choices else sent
-            news = update(values, observed, own, draws, do.form(float(self.number)))[0]
+            news = update(state.true, observed, own, draws, affine.form(float(self.number)))[0]
             for entry, value in zip(entries, news, strict=True):
-                values[plant.state.index(entry)] = do.form(value)
-        do.cases = None
-        return self._narrowed(values, cases, met), fine
+                state.true[plant.state.index(entry)] = affine.form(value)
+        affine.switches = None
+        return state.with_forms(self._in_cases(state.forms, met, before_plant)), passed
 
-    def _due(self, line: list[Form], width: int, true: list[Form]) -> list[Form]:
+    def _due(self, queue: list[AffineForm], width: int, true: list[AffineForm]) -> list[AffineForm]:
         """Return the action that was sent as many steps ago as this episode's delay."""
-        plant, due = self.plant, line[:width]
+        plant, due = self._plant, queue[:width]
         if DELAY not in plant.uncertain:
             return due
         delay = true[plant.entries.index(DELAY)]
         for steps in reversed(range(plant.delay)):
-            sooner = Logic(delay.high < steps + 0.5, delay.low > steps + 0.5)
-            then = line[(plant.delay - steps) * width :][:width]
-            due = [self.do.where(sooner, *pair) for pair in zip(then, due, strict=True)]
+            sooner = Truth(delay.high < steps + 0.5, delay.low > steps + 0.5)
+            then = queue[(plant.delay - steps) * width :][:width]
+            due = [self._affine.blend(sooner, *pair) for pair in zip(then, due, strict=True)]
         return due
 
-    def _narrowed(self, values: list[Any], cases: Cases | None, first: int) -> list[Any]:
-        """Narrow the values to the cases that are taken, from the jump numbered `first` on."""
-        if not cases or cases.taken is None:
-            return values
-        numbers = [n for n in range(first, len(cases.jumps)) if cases.taken[0, n].any()]
-        values = values + [cases.jumps[number].guard for number in numbers]
-        for number in reversed(numbers):
-            side = cases.taken[0, number]
-            limits = np.where(side > 0, 0, -np.inf), np.where(side < 0, 0, np.inf)
-            values = given(self.do, values[:-1], values[-1], *limits)
-        return values
+    def _in_cases(
+        self, forms: list[AffineForm], met: Switches | None, first: int
+    ) -> list[AffineForm]:
+        """Narrow the forms to the assumed cases, from the switch numbered `first` on. The guards
+        that are still to be applied are narrowed with them."""
+        if not met or met.assumed is None:
+            return forms
+        sides = met.assumed.sides
+        numbers = [n for n in range(first, len(met.truths)) if sides[n].any()]
+        forms = forms + [met.guards[n] for n in numbers]
+        for n in reversed(numbers):
+            limits = np.where(sides[n] > 0, 0, -np.inf), np.where(sides[n] < 0, 0, np.inf)
+            forms = narrowed(self._affine, forms[:-1], forms[-1], *limits)
+        return forms
 
-    def _disturbed(self, values: Any, noise: Any) -> list[Form]:
-        do, forms = self.do, [self.do.form(value) for value in values]
+    def _noisy(self, values: Sequence[Value], noise: Sequence[Range]) -> list[AffineForm]:
+        affine, forms = self._affine, [*map(self._affine.form, values)]
         return [
-            do.add(x, do.between(*ends)) if any(ends) else x
+            affine.add(x, affine.between(*ends)) if any(ends) else x
             for x, ends in zip(forms, noise, strict=True)
         ]
 
@@ -179,6 +241,16 @@ def _timed(tree: Expr) -> Expr:
     return read("number") if tree == TIME else tree.map(_timed)
 
 
-def _open(cases: Cases, count: int) -> Any:
-    rows = [~(x.true | x.false) & np.isfinite(x.guard.slack) for x in cases.jumps if x.guard]
+def _open(met: Switches, count: int) -> Mask:
+    """Return (switch, member): which are undecided, and have a guard by which to branch."""
+    pairs = zip(met.truths, met.guards, strict=True)
+    rows = [~(truth.true | truth.false) & np.isfinite(guard.slack) for truth, guard in pairs]
     return np.reshape(rows, (len(rows), count)).astype(bool)
+
+
+def _both_cases(met: Switches, unsure: Mask, twice: Indices) -> Assumed:
+    """Return what the members that are listed `twice` assume: all that they did before, and that
+    their first open switch holds in the first copy, and fails in the second."""
+    sides = (np.zeros(unsure.shape) if met.assumed is None else met.assumed.sides)[:, twice]
+    sides[unsure.argmax(axis=0)[twice], range(len(twice))] = np.repeat([1, -1], len(twice) // 2)
+    return Assumed(sides, np.array(met.thresholds, float)[:, twice])

@@ -1,85 +1,103 @@
-"""Several forms as one, whose last index is the item. NumPy then works on all in one call."""
+"""Several forms stacked as one, whose last axis is the item, so that one NumPy call does all."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from reqward.audit.common import TINY, rounding
 from reqward.audit.forms import Arithmetic
-from reqward.audit.values import Form
+from reqward.audit.matrices import SparseArray
+from reqward.audit.values import AffineForm, Value
+from reqward.expr.numeric import Array, Mask
 
 
-def stacked(forms: Sequence[Form]) -> Form:
+def stacked(forms: Sequence[AffineForm]) -> AffineForm:
     terms = np.zeros((max(len(x.terms) for x in forms), len(forms[0].slack), len(forms)))
     for item, x in enumerate(forms):
         terms[: len(x.terms), :, item] = x.terms
     rest = np.array([(x.slack, x.low, x.high) for x in forms]).transpose(1, 2, 0)
-    return Form(terms, *rest)
+    return AffineForm(terms, *rest)
 
 
-def part(x: Form, items: Any) -> Form:
-    parts = (x.terms, x.slack, x.low, x.high, x.most)
-    return Form(*(values if values is None else values[..., items] for values in parts))
+def part(x: AffineForm, items: int | slice | list[int]) -> AffineForm:
+    terms, slack, low, high = (v[..., items] for v in (x.terms, x.slack, x.low, x.high))
+    size = None if x.known_size is None else x.known_size[..., items]
+    return AffineForm(terms, slack, low, high, size)
 
 
-def unstacked(x: Form) -> list[Form]:
+def unstacked(x: AffineForm) -> list[AffineForm]:
     return [part(x, item) for item in range(x.slack.shape[-1])]
 
 
-def each(do: Arithmetic, rule: Callable[..., Form], *args: Any) -> Form:
+def itemwise(affine: Arithmetic, rule: Callable[..., AffineForm], *args: Value) -> AffineForm:
     """Apply a rule to every item, as if it were one more box. Errors go to the slack, since the
     items must not share a new symbol."""
-    shape = next(x.slack.shape for x in args if isinstance(x, Form))
-    before, do.count, do.lumping = (do.count, do.lumping), shape[0] * shape[1], True
-    result = rule(*(_shaped(x, (do.count,)) if isinstance(x, Form) else x for x in args))
-    do.count, do.lumping = before
+    shape = next(x.slack.shape for x in args if isinstance(x, AffineForm))
+    before = affine.count, affine.errors_to_slack
+    affine.count, affine.errors_to_slack = shape[0] * shape[1], True
+    result = rule(*(_shaped(x, (affine.count,)) if isinstance(x, AffineForm) else x for x in args))
+    affine.count, affine.errors_to_slack = before
     return _shaped(result, shape)
 
 
-def _shaped(x: Form, shape: tuple[int, ...]) -> Form:
-    rest = (v.reshape(shape) for v in (x.slack, x.low, x.high, x.most) if v is not None)
-    return Form(x.terms.reshape(-1, *shape), *rest)
+def _shaped(x: AffineForm, shape: tuple[int, ...]) -> AffineForm:
+    rest = (v.reshape(shape) for v in (x.slack, x.low, x.high, x.known_size) if v is not None)
+    return AffineForm(x.terms.reshape(-1, *shape), *rest)
 
 
-class Map:
-    """x -> x @ weight + bias. If those were rounded themselves, the `sizes` of all the numbers
-    that went into each are given, with the bias's in the last row. `sparse` is the weight
-    again, in a form that is faster."""
+class AffineMap:
+    """x -> x @ weight + bias, on a stacked form. `weight` is (item, output).
 
-    def __init__(self, weight: Any, bias: Any, sizes: Any = None, sparse: Any = None) -> None:
+    Each output's rounding is at most 2 rounding(n) (size(x) @ |weight| + |bias|), and one that only
+    copies an item has none. If the weights were themselves rounded, `sizes` (item + 1, output)
+    stands for |weight| and, in its last row, |bias|: the magnitudes of all that went into each.
+    `sparse` is the weight again, where that is faster.
+    """
+
+    def __init__(
+        self,
+        weight: Array,
+        bias: Array,
+        sizes: Array | None = None,
+        sparse: SparseArray | None = None,
+    ) -> None:
         self._sparse = sparse
         self.weight, self.bias, self.absolute = weight, bias, np.abs(weight)
         self.sizes = np.vstack([self.absolute, np.abs(bias)]) if sizes is None else sizes
-        self._rising, self._falling = np.maximum(weight, 0), np.minimum(weight, 0)
+        self._positive, self._negative = np.maximum(weight, 0), np.minimum(weight, 0)
         copies = (self.sizes.sum(axis=0) == 1) & (self.absolute.max(axis=0, initial=0) == 1)
         self._inexact = ~copies
 
-    def __call__(self, x: Form, own: Any = None) -> Form:
-        """`own` is (box, item): an error of each item, which gets a new last symbol."""
-        size = x.size if own is None else x.size + own
+    def __call__(self, x: AffineForm, errors: Array | None = None) -> AffineForm:
+        """`errors` (box, item) are added to x, each item's under a new last symbol."""
+        size = x.size if errors is None else x.size + errors
         if (lost := ~np.isfinite(size + x.high - x.low)).any():
-            parts = (np.where(lost, 0, v) for v in (x.terms, x.slack, x.low, x.high))
-            known = self(Form(*parts), None if own is None else np.where(lost, 0, own))
-            spread = np.where(lost @ (self.sizes[:-1] > 0), np.nan, 0)
-            return Form(*(v + spread for v in (known.terms, known.slack, known.low, known.high)))
-        (rows, count, items), new = x.terms.shape, [] if own is None else own.any(0).nonzero()[0]
+            return self._around(lost, x, errors)
+        rows, count, items = x.terms.shape
+        new = np.empty(0, np.intp) if errors is None else np.flatnonzero(errors.any(axis=0))
         terms = np.empty((rows + len(new), count, len(self.bias)))
         flat = terms[:rows].reshape(rows * count, -1)
         if self._sparse is None:
             np.matmul(x.terms.reshape(rows * count, items), self.weight, out=flat)
         else:
             flat[:] = x.terms.reshape(rows * count, items) @ self._sparse
-        if len(new):
-            np.multiply(own.T[new, :, None], self.weight[new, None], out=terms[rows:])
+        if errors is not None and len(new):
+            np.multiply(errors.T[new, :, None], self.weight[new, None], out=terms[rows:])
         terms[0] += self.bias
         margin = 2 * rounding(items + len(terms)) * (size @ self.sizes[:-1] + self.sizes[-1])
         rounded = (margin + TINY) * self._inexact
         slack = x.slack @ self.absolute + rounded
         radius = np.abs(terms[1:]).sum(axis=0) + slack + margin
-        low = x.low @ self._rising + x.high @ self._falling + self.bias - rounded
-        high = x.high @ self._rising + x.low @ self._falling + self.bias + rounded
+        low = x.low @ self._positive + x.high @ self._negative + self.bias - rounded
+        high = x.high @ self._positive + x.low @ self._negative + self.bias + rounded
         low, high = np.maximum(low, terms[0] - radius), np.minimum(high, terms[0] + radius)
-        return Form(terms, slack, low, high, np.abs(terms[0]) + radius)
+        return AffineForm(terms, slack, low, high, np.abs(terms[0]) + radius)
+
+    def _around(self, lost: Mask, x: AffineForm, errors: Array | None) -> AffineForm:
+        """An item of which nothing is known makes NaN of only those outputs that use it."""
+        parts = (np.where(lost, 0, v) for v in (x.terms, x.slack, x.low, x.high))
+        known = self(AffineForm(*parts), None if errors is None else np.where(lost, 0, errors))
+        spoilt = np.where(lost @ (self.sizes[:-1] > 0), np.nan, 0)
+        return AffineForm(*(v + spoilt for v in (known.terms, known.slack, known.low, known.high)))
