@@ -13,6 +13,8 @@ from reqward.expr.tree import call, name
 from reqward.policy import network
 from reqward.policy.write import write_network
 from reqward.task import plant
+from reqward.task.closing import closed
+from reqward.task.timing import unending_past
 from reqward.verify.loop.prove import prove_loop
 
 GOOD, CERTIFICATE = linear_policy(-0.5), {"version": 2, "pieces": ["leaf"]}
@@ -49,6 +51,16 @@ def test_neither_the_prover_nor_the_audit_passes_over_a_new_part(what):
     assert named in proof.reason
     with pytest.raises(RejectedError, match=named):
         check_loop(changed(what), GOOD.network, CERTIFICATE)
+
+
+def test_a_past_that_obliges_is_not_forgotten_in_a_proof_for_all_time():
+    """A run from the region forgets a "once". That is safe for an `until`, which it releases."""
+    halving = task(HALVING.replace("<= 1.5", "<= 1.5 until x > 0.9"))
+    until = halving.requirements[0]
+    released, p = until.condition.args
+    since = replace(until, condition=call("or", call("lt", *released.args), p))
+    assert unending_past(closed(halving)) == ""
+    assert unending_past(closed(replace(halving, requirements=(since,)))) == until.text
 
 
 def test_an_operation_without_a_rule_is_unknown():

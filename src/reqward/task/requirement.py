@@ -1,4 +1,9 @@
-"""One line of `specs`, in our spelling or auto-shaping's."""
+"""Reads one line of `specs`, in our spelling or auto-shaping's.
+
+A line is a kind, a condition and any clauses, as in "ensure p within 2 whenever q". Each form is
+a row of `_FORMS`, whose function rewrites it as a plain kind with a past-time condition, a window
+or a deadline. The monitor, the rewards, the prover, the audit and the C export know only those.
+"""
 
 from __future__ import annotations
 
@@ -17,19 +22,6 @@ from reqward.expr.tree import TIME, Expr, call
 KINDS = ("ensure", "achieve", "conquer", "encourage", "minimize")
 MACHINE = "machine"  # the operation of a machine's condition, whose arguments are its events
 _QUOTED_FORM = re.compile(r'(abs|exp)?\s*"(\w+)"\s*([<>]=?)\s*([+-]?)\s*"?([^"\s]+)"?')
-# A word that follows an operand is ours. Anywhere else it is one of the user's names.
-_CLAUSE = re.compile(
-    r"(?<=[\w)\]}\"'.])(?<!\band)(?<!\bor)(?<!\bnot)(?<!\bif)(?<!\belse)"
-    r" (during|settles within|within|whenever|until)\b",
-    re.IGNORECASE,
-)
-_FORMS = {
-    "ensure": (
-        "during", "whenever", "within whenever", "settles within whenever", "until",
-    ),
-    "achieve": ("within",),
-    "conquer": ("within",),
-}  # fmt: skip
 _SPELLING = (
     'Write "ensure p" for always, "achieve p within T" for eventually, "conquer p within T" for '
     'eventually always, "ensure p during [a, b]" for a window, "ensure p until q", and '
@@ -46,11 +38,13 @@ _HABITS = {
         'does not, and "ensure p until q" for before it first does.'
     ),
 }
-_SNAP = 1e-9  # of a step
+SNAP = 1e-9  # of a step: as in `in_steps`, a time this near a sample is at that sample
+_LAST_STEP = 1e18  # stands for an infinite time while a window's ends are rounded
+_SPARING = ("once", "streak")  # the recurrences by which a form spares some states
 
 
 class Response(NamedTuple):
-    """From each state with the `trigger`, the `answer` holds at most so many `steps` later."""
+    """A bounded response, G(trigger -> F[0, steps] answer)."""
 
     answer: Expr
     trigger: Expr
@@ -58,6 +52,7 @@ class Response(NamedTuple):
 
     @property
     def waiting(self) -> Expr:
+        """How many states have lacked the answer since the oldest unanswered trigger."""
         return Expr("waiting", (self.answer, self.trigger), self.steps)
 
     @property
@@ -67,6 +62,8 @@ class Response(NamedTuple):
 
 @dataclass(frozen=True)
 class Requirement:
+    """One spec, as a condition on each state and the steps at which that is judged."""
+
     text: str
     kind: str  # "minimize" is an "encourage" with a cost
     condition: Expr  # over the task's variables, and their past
@@ -97,11 +94,12 @@ class Requirement:
 
     @property
     def count(self) -> Expr | None:
-        """The "once" of an `until`, or the "streak" of one that settles. Its condition is then that
-        this count spares the state, or else p."""
-        gate = self.condition.args[0] if self.condition.op == "or" else self.condition
-        own = gate is not self.condition and gate.args and gate.args[0].op in ("once", "streak")
-        return gate.args[0] if own else None
+        """The "once" of an `until`, or the "streak" of a `settles within`, or else None. Such a
+        condition is `gate or p`, where the gate compares this count with a number."""
+        if self.condition.op != "or" or len(self.condition.args) != 2:
+            return None
+        compared = self.condition.args[0].args
+        return compared[0] if compared and compared[0].op in _SPARING else None
 
     @property
     def cost(self) -> Expr | None:
@@ -127,7 +125,8 @@ def read_requirement(text: str, scope: Scope, name_reads: Callable[[Expr], Expr]
     if not body.strip():
         raise InputError(f'"{text}" has no condition.', f'Write, say, "{kind} abs(x) <= 1".')
     words = [part.lower() for part in parts[::2]]
-    _check_form(kind, " ".join(sorted(words, key=lambda word: word == "whenever")))
+    form = " ".join(sorted(words, key=lambda word: word == "whenever"))
+    _check_form(kind, form)
     if quoted := _QUOTED_FORM.fullmatch(body.strip()):
         body = "{}({}) {} {}{}".format(*quoted.groups(default=""))
 
@@ -137,7 +136,10 @@ def read_requirement(text: str, scope: Scope, name_reads: Callable[[Expr], Expr]
             plain = Requirement(text, "encourage", call("le", cost, math.inf), minimized=True)
         else:
             plain = Requirement(text, kind, name_reads(scope.condition(parse(body))))
-        found = _timed(plain, dict(zip(words, parts[1::2], strict=True)), scope, name_reads)
+        found = plain
+        if form:
+            clauses = _Clauses(dict(zip(words, parts[1::2], strict=True)), scope, name_reads)
+            found = _FORMS[kind, form](plain, clauses)
     except InputError as error:
         raise InputError(f"in '{text}': {error.cause}", other or error.fix) from None
     if not found.condition.names():
@@ -146,7 +148,7 @@ def read_requirement(text: str, scope: Scope, name_reads: Callable[[Expr], Expr]
 
 
 def _check_form(kind: str, form: str) -> None:
-    if not form or form in _FORMS.get(kind, ()):
+    if not form or (kind, form) in _FORMS:
         return
     if form == "during":
         raise InputError(f'"during" goes with "ensure", not with "{kind}".', _SPELLING)
@@ -159,39 +161,84 @@ def _check_form(kind: str, form: str) -> None:
     raise InputError(f'there is no requirement of the form "{kind} ... {form} ...".', fix)
 
 
-def _timed(
-    plain: Requirement, clauses: dict[str, str], scope: Scope, name_reads: Callable[[Expr], Expr]
-) -> Requirement:
-    def trigger(word: str) -> Expr:
-        return name_reads(scope.trigger(parse(clauses[word]), word))
+@dataclass(frozen=True)
+class _Clauses:
+    """The text after each keyword of a line."""
 
-    p = plain.condition
-    if "during" in clauses:
-        return _windowed(plain, parse(clauses["during"]), scope)
-    if "until" in clauses:
-        released = call("gt", call("once", trigger("until")), 0.5)
-        return replace(plain, condition=call("or", released, p))
-    written = clauses.get("within", clauses.get("settles within", "0"))
-    if not written or not 0 <= (time := scope.constant(parse(written))) < math.inf:
-        raise InputError('"within" takes a time from 0 on, as in "within 2".')
-    steps = in_steps(time, scope.period)
-    if "whenever" not in clauses:
-        return replace(plain, deadline=steps) if clauses else plain
-    q = trigger("whenever")
-    if "settles within" in clauses:  # the start counts as a trigger
-        calm = call("streak", call("and", call("gt", TIME, 0), call("not", q)))
-        return replace(plain, condition=call("or", call("lt", calm, steps - _SNAP), p))
-    if "within" not in clauses:
-        return replace(plain, condition=call("or", call("not", q), p))
-    return replace(plain, condition=Response(p, q, steps).condition)
+    texts: dict[str, str]
+    scope: Scope
+    name_reads: Callable[[Expr], Expr]
+
+    def trigger(self, keyword: str) -> Expr:
+        return self.name_reads(self.scope.trigger(parse(self.texts[keyword]), keyword))
+
+    def steps(self, keyword: str) -> float:
+        """Return a time in steps, which need not be a whole number."""
+        text, word = self.texts[keyword], keyword.split()[-1]
+        if not text or not 0 <= (time := self.scope.constant(parse(text))) < math.inf:
+            raise InputError(f'"{word}" takes a time from 0 on, as in "{word} 2".')
+        return in_steps(time, self.scope.period)
 
 
-def _windowed(plain: Requirement, ends: Expr, scope: Scope) -> Requirement:
+def _during(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """G[a, b] p."""
+    ends, scope = parse(clauses.texts["during"]), clauses.scope
     if ends.op != "list" or len(ends.args) != 2:
         raise InputError('"during" takes a first and a last time, as in "during [1, 7]".')
     start, end = map(scope.constant, ends.args)
     if not 0 <= start <= end or math.isinf(start):
         raise InputError(f"during [{start:g}, {end:g}] needs 0 <= first <= last.")
-    first, last = (min(in_steps(time, scope.period), 1e18) for time in (start, end))
+    first, last = (min(in_steps(time, scope.period), _LAST_STEP) for time in (start, end))
     steps = math.ceil(first), end if math.isinf(end) else math.floor(last)
     return replace(plain, during=(start, end), steps=steps)
+
+
+def _whenever(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """G(q -> p)."""
+    absent = call("not", clauses.trigger("whenever"))
+    return replace(plain, condition=call("or", absent, plain.condition))
+
+
+def _response(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """G(q -> F[0, T] p)."""
+    steps = clauses.steps("within")
+    response = Response(plain.condition, clauses.trigger("whenever"), steps)
+    return replace(plain, condition=response.condition)
+
+
+def _settles(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """p holds wherever the last trigger is at least T ago. The start counts as a trigger."""
+    steps = clauses.steps("settles within")
+    quiet = call("and", call("gt", TIME, 0), call("not", clauses.trigger("whenever")))
+    settling = call("lt", call("streak", quiet), steps - SNAP)
+    return replace(plain, condition=call("or", settling, plain.condition))
+
+
+def _until(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """The weak until, p W q."""
+    released = call("gt", call("once", clauses.trigger("until")), 0.5)
+    return replace(plain, condition=call("or", released, plain.condition))
+
+
+def _deadline(plain: Requirement, clauses: _Clauses) -> Requirement:
+    """F[0, T] p for an `achieve`, and G[T, inf) p for a `conquer`."""
+    return replace(plain, deadline=clauses.steps("within"))
+
+
+# By kind and keywords, with "whenever" last.
+_FORMS: dict[tuple[str, str], Callable[[Requirement, _Clauses], Requirement]] = {
+    ("ensure", "during"): _during,
+    ("ensure", "whenever"): _whenever,
+    ("ensure", "within whenever"): _response,
+    ("ensure", "settles within whenever"): _settles,
+    ("ensure", "until"): _until,
+    ("achieve", "within"): _deadline,
+    ("conquer", "within"): _deadline,
+}
+_KEYWORDS = ("during", "settles within", "within", "whenever", "until")
+# A keyword counts only after an operand. Anywhere else it is one of the user's names.
+_CLAUSE = re.compile(
+    r"(?<=[\w)\]}\"'.])(?<!\band)(?<!\bor)(?<!\bnot)(?<!\bif)(?<!\belse)"
+    rf" ({'|'.join(_KEYWORDS)})\b",
+    re.IGNORECASE,
+)

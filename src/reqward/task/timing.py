@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from reqward.expr.history import OVER_TIME, RECURRENCES, in_seconds, in_steps
 from reqward.expr.program import needed
 from reqward.expr.tree import COMPARISONS, TIME, Expr, call, number
-from reqward.task.requirement import Requirement
+from reqward.task.requirement import SNAP, Requirement
 from reqward.task.task import Task
 
-_SNAP = 1e-9  # of a period: as in `in_steps`, an end this near a sample is at it
 _NEVER = (math.inf, math.inf)  # as `during`, for what applies at samples alone
+# The operations over time whose past a proof for all time accounts for; see `settled`.
+_RESTARTABLE = {"once", "streak", "waiting", "jumped"}
 
 
 def claimed(task: Task) -> Task:
@@ -53,6 +53,7 @@ def counts_steps(task: Task, requirement: Requirement) -> bool:
 
 
 def _nodes(task: Task, *trees: Expr) -> Iterator[Expr]:
+    """Yield every node of the trees, and of the variables that they use."""
     used = [task.true_signals[n] for n in needed(task.true_signals, trees)]
     return (node for tree in (*trees, *used) for node in tree.walk())
 
@@ -61,7 +62,7 @@ def within_period(tree: Expr, share: Expr) -> Expr:
     """Return a closed task's condition as it is at a `share` of an ode's period. The time runs on,
     and so does a streak whose limit lies between two samples. All else that counts the samples is
     as it was at the one before."""
-    if tree.op in COMPARISONS and tree.value is not None:
+    if tree.op in COMPARISONS and tree.value is not None:  # as `counting` marks such a streak
         lasts = within_period((streak := tree.args[0]).args[0], share)
         return call(tree.op, call("where", lasts, call("prev", streak) + share, 0), tree.number)
     if tree.op == "instant":
@@ -83,8 +84,8 @@ def last_trigger(task: Task, requirement: Requirement) -> int | None:
         return None
     if any(r.kind == "achieve" for r in task.requirements):
         return None
-    on_pairs = response.trigger.args[:1] == (call("gt", TIME, 0),)  # which are judged a step later
-    return task.horizon - math.floor(response.steps) - on_pairs
+    paired = response.trigger.args[:1] == (call("gt", TIME, 0),)  # so judged a step later
+    return task.horizon - math.floor(response.steps) - int(paired)
 
 
 def between_samples(task: Task, step: int) -> dict[int, tuple[float, float]]:
@@ -102,12 +103,12 @@ def outlasts(task: Task, requirement: Requirement) -> bool:
     """Whether the requirement says anything about the time after the horizon."""
     assert task.horizon
     end = requirement.during[1] / (task.period or 1) if requirement.during else math.inf
-    return requirement.kind in ("ensure", "conquer") and end > task.horizon + _SNAP
+    return requirement.kind in ("ensure", "conquer") and end > task.horizon + SNAP
 
 
 def unfinished_windows(task: Task) -> list[Requirement]:
-    """Return those whose window has an end, but after the horizon. Where an unending one is proven
-    for as long as the episode lasts, such a one is not proven."""
+    """Return the requirements whose window ends, but after the horizon. A bounded proof cannot
+    establish those. One with no end is different: it is claimed only while the episode lasts."""
     ending = (r for r in task.requirements if r.during and r.during[1] < math.inf)
     return [r for r in ending if task.horizon and outlasts(task, r)]
 
@@ -132,23 +133,30 @@ def continued(task: Task, horizon: int) -> Task:
 
 def settled(task: Task, horizon: int) -> Task:
     """Return the closed task of a loop that has run for long: what outlasts the horizon holds
-    always. Nothing is known of its past, but that no response is pending."""
+    always. Its past is unknown, except that no response is pending.
 
-    def forgetful(tree: Expr) -> Expr:
-        blind = sum(node.op == "prev" for node in _nodes(task, tree))  # the last step that is
-        tree = tree.map(forgetful)
+    So a streak may have any value while `prev` still reaches before the start, and the release of
+    an `until` is forgotten, which can only ask for more.
+    """
+
+    def without_past(tree: Expr) -> Expr:
+        last_unknown = sum(node.op == "prev" for node in _nodes(task, tree))  # a step
+        tree = tree.map(without_past)
         if tree.op == "streak":
-            return replace(tree, args=(*tree.args, number(blind)))
-        return (
-            call("once", call("and", call("gt", TIME, blind), *tree.args))
-            if tree.op == "once"
-            else tree
-        )
+            return replace(tree, args=(*tree.args, number(last_unknown)))
+        if tree.op == "once":
+            return call("once", call("and", call("gt", TIME, last_unknown), *tree.args))
+        return tree
 
     def lasting(r: Requirement) -> Requirement:
-        always: Any = {"kind": "ensure", "steps": (0, math.inf), "deadline": None}
-        during = _NEVER if r.kind == "conquer" else None
-        return replace(r, condition=forgetful(r.condition), during=during, **always)
+        return replace(
+            r,
+            kind="ensure",
+            condition=without_past(r.condition),
+            during=_NEVER if r.kind == "conquer" else None,
+            steps=(0, math.inf),
+            deadline=None,
+        )
 
     requirements = (lasting(r) for r in task.requirements if outlasts(task, r))
     return replace(task, horizon=horizon, requirements=tuple(requirements))
@@ -156,11 +164,15 @@ def settled(task: Task, horizon: int) -> Task:
 
 def unending_past(task: Task) -> str:
     """Return the text of a closed task's requirement that no region can make hold for all time,
-    since it depends on the time or on all of the past. Return "" if there is none."""
+    since it depends on the time or on a past that `settled` cannot account for. Return "" if there
+    is none."""
     for requirement in (r for r in task.requirements if outlasts(task, r)):
+        # Forgetting a "once" is safe only where its being true spares a state.
+        releases = requirement.count and requirement.condition.args[0].op == "gt"
         for node in _nodes(task, requirement.condition):
             counts = node.op == "prev" and any(x.op in RECURRENCES for x in node.walk())
-            if counts or node.op in ("total", "duration", "instant"):
+            obliges = node.op == "once" and not (releases and node is requirement.count)
+            if counts or obliges or node.op in OVER_TIME - _RESTARTABLE:
                 return requirement.text
     return ""
 
