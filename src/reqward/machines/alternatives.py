@@ -1,20 +1,24 @@
-"""One step of a machine, taken from many configurations at once."""
+"""One step of a machine from many configurations at once: the counterfactual experience of CRM
+(Toro Icarte et al., 2022)."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from reqward.errors import InputError
+from reqward.expr.numeric import Array, Indices, Mask
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, Configuration
 
 MAX_ROWS = 4096
 _KEPT = 2**18  # rows, over all the sets of events that are remembered
+_AGREEMENT = 1e-4  # relative: allows for an observation or reward in float32
 
 
 class Experience(NamedTuple):
@@ -23,13 +27,15 @@ class Experience(NamedTuple):
     `features` and `next_features` replace the last columns of the step's two observations.
     """
 
-    features: Any
-    next_features: Any
-    rewards: Any
-    terminated: Any
+    features: Array  # (row, feature)
+    next_features: Array
+    rewards: Array  # (row,)
+    terminated: Mask
     real: int  # the row of the step that was really taken
 
-    def observations(self, obs: Any, next_obs: Any) -> tuple[Any, Any]:
+    def observations(
+        self, obs: NDArray[Any], next_obs: ArrayLike
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return the rows' whole observations, given those of the real step."""
         both = np.empty((2, len(self.rewards), len(obs)), obs.dtype)
         both[0], both[1], width = obs, next_obs, self.features.shape[1]
@@ -37,7 +43,7 @@ class Experience(NamedTuple):
         return both[0], both[1]
 
 
-def experience_in(info: Mapping[str, Any], obs: Any, reward: Any) -> Experience:
+def experience_in(info: Mapping[str, Any], obs: NDArray[Any], reward: SupportsFloat) -> Experience:
     """Return a step's rows, if their real one is what the learner saw before it and was paid."""
     if not isinstance(rows := info.get("reqward", {}).get("counterfactual"), Experience):
         raise InputError(
@@ -47,7 +53,7 @@ def experience_in(info: Mapping[str, Any], obs: Any, reward: Any) -> Experience:
     ours = [*rows.features[rows.real].tolist(), rows.rewards[rows.real]]
     theirs = [*obs[1 - len(ours) :].tolist(), reward]
     pairs = zip(ours, theirs, strict=False)
-    if obs.ndim != 1 or any(abs(a - b) > 1e-4 * (1 + abs(a)) for a, b in pairs):
+    if obs.ndim != 1 or any(abs(a - b) > _AGREEMENT * (1 + abs(a)) for a, b in pairs):
         raise InputError(
             "a wrapper changes the observation or the reward after the counterfactuals are made.",
             "Put it beneath reqward.shape.",
@@ -61,27 +67,29 @@ class Steps:
 
     before: list[Configuration]
     after: list[Configuration]
-    features: Any
-    next_features: Any
-    progress: Any  # this and the next are 0 unless they were asked for
-    next_progress: Any
-    constants: Any  # the reward, or 0 where that is a function
-    functions: Any  # 1 + that function's position in `Machine.functions`, or 0
-    ended: Any
-    matched: Any  # whether a written transition was taken
+    features: Array  # (row, feature)
+    next_features: Array
+    progress: Array  # this and the next are 0 unless they were asked for
+    next_progress: Array
+    constants: Array  # the reward, or 0 where that is a function
+    functions: Indices  # 1 + that function's position in `Machine.functions`, or 0
+    ended: Mask
+    matched: Mask  # whether a written transition was taken
 
     @cached_property
     def gaps(self) -> bool:
+        """Whether some row matched no written transition."""
         return not self.matched.all()
 
-    def rewards(self, values: Sequence[float]) -> Any:
+    def rewards(self, values: Sequence[float]) -> Array:
         """Return what each row pays, given the value of each function."""
         if not values:
             return self.constants.copy()
-        return self.constants + np.array([0.0, *values])[self.functions]
+        paid: Array = np.array([0.0, *values])[self.functions]
+        return self.constants + paid
 
 
-def _nothing(*_: Any) -> float:
+def _nothing(*_: object) -> float:
     return 0.0
 
 
@@ -92,7 +100,7 @@ class Alternatives:
         self,
         machine: Machine,
         configurations: Sequence[Configuration],
-        encode: Callable[[str, tuple[int, ...]], Any],
+        encode: Callable[[str, tuple[int, ...]], ArrayLike],
         score: Callable[[str, tuple[int, ...]], float] = _nothing,
     ) -> None:
         if len(configurations) > MAX_ROWS:
@@ -104,7 +112,7 @@ class Alternatives:
         self._machine, self._configurations = machine, list(configurations)
         self._encode, self._score = encode, score
         self._rows = {place: row for row, place in enumerate(configurations)}
-        self._known: dict[tuple[Any, ...], Steps] = {}
+        self._known: dict[tuple[object, ...], Steps] = {}
 
     def row(self, real: Configuration) -> int:
         """Return the row that `steps` gives the real configuration."""
@@ -122,7 +130,8 @@ class Alternatives:
     def _work_out(self, before: list[Configuration], events: frozenset[str]) -> Steps:
         machine = self._machine
         results = [machine.step(*place, events) for place in before]
-        after, rewards = [result[:2] for result in results], [result[2] for result in results]
+        after = [(state, counters) for state, counters, _ in results]
+        rewards = [reward for _, _, reward in results]
         columns = (
             *([self._encode(*place) for place in side] for side in (before, after)),
             *([self._score(*place) for place in side] for side in (before, after)),

@@ -11,7 +11,8 @@ from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, SUCCESS, Configuration, Transition
 from reqward.machines.values import best_values, constant
 
-_PATIENT = 0.999  # stands for any greater discount, under which values would not settle
+_MAX_GAMMA = 0.999  # stands for any greater discount, under which values would not settle
+_TIE = 1e-5  # of the largest value: moves that are worth so nearly the same are both the best
 
 
 def faults(machine: Machine, gamma: float = 0.99) -> list[str]:
@@ -25,14 +26,14 @@ def faults(machine: Machine, gamma: float = 0.99) -> list[str]:
             for gap in missing(machine)
         ),
         *_negative(machine, graph),
-        *_cycles(machine, min(gamma, _PATIENT)),
+        *_cycles(machine, min(gamma, _MAX_GAMMA)),
     )
     return [f"machine: {fault}" for fault in dict.fromkeys(found)]
 
 
 def _unreachable(machine: Machine, graph: Graph) -> Iterator[str]:
     reached = {machine.start[0], *(there[0] for moves in graph.values() for _, there in moves)}
-    within = " while the counters stay in their ranges" * bool(machine.counters)
+    within = " while the counters stay in their ranges" if machine.counters else ""
     for state in (*machine.states, SUCCESS):
         if state not in reached:
             yield f'the state "{state}" is unreachable{within}'
@@ -49,7 +50,8 @@ def _shadowed(machine: Machine) -> Iterator[str]:
 
 
 def missing(machine: Machine) -> Iterator[str]:
-    """A machine that says what happens `otherwise` has nothing missing."""
+    """Yield a sentence for each state with a step that no transition matches, unless the machine
+    says what happens `otherwise`."""
     gaps: dict[Transition, Configuration] = {}
     graph = {} if machine.otherwise else explore(machine, [machine.start], saturate=False)
     for here, moves in graph.items():
@@ -80,17 +82,18 @@ def _negative(machine: Machine, graph: Graph) -> Iterator[str]:
 
 
 def _cycles(machine: Machine, gamma: float) -> Iterator[str]:
-    """Follow the best-paid moves among those that keep success in reach, until they go round."""
-    graph, hope = explore(machine, [machine.start], saturate=True), progress(machine)
+    """Yield each reward cycle: one that an optimal policy prefers to finishing, among the moves
+    that keep success in reach."""
+    graph, nearness = explore(machine, [machine.start], saturate=True), progress(machine)
     graph = {
-        here: [(taken, there) for taken, there in moves if hope[there]]
+        here: [(taken, there) for taken, there in moves if nearness[there]]
         for here, moves in graph.items()
-        if hope[here]
+        if nearness[here]
     }
     if not graph:
         return
     values = best_values({u: [(t.reward, v) for t, v in each] for u, each in graph.items()}, gamma)
-    slack = 1e-5 * max(map(abs, values.values()))
+    slack = _TIE * max(map(abs, values.values()))
     best: Graph = {}
     for here, moves in graph.items():
         worth = [constant(t.reward) + gamma * values.get(there, 0) for t, there in moves]

@@ -1,4 +1,5 @@
-"""Where a machine can go if any events may occur, and how far each place is from success."""
+"""The configurations that a machine can reach if any events may occur, and their distance from
+success."""
 
 from __future__ import annotations
 
@@ -9,20 +10,22 @@ from bisect import bisect
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from reqward.errors import InputError
+from reqward.expr.numeric import Indices
 from reqward.machines.machine import Machine
 from reqward.machines.parts import ENDS, SUCCESS, Configuration, Transition
 
 MAX_CONFIGURATIONS = 100_000
 Graph = dict[Configuration, list[tuple[Transition, Configuration]]]
+"""The transitions that each configuration can take, and where each leads."""
 
 
 def sizes(machine: Machine) -> list[int]:
-    """Return how many values each counter has, with one on each side for all that lie there."""
+    """Return how many values each saturated counter has: its range, one for all below, and one for
+    all above."""
     found = [counter.high - counter.low + 3 for counter in machine.counters]
     if (size := len(machine.states) * math.prod(found)) > MAX_CONFIGURATIONS:
         raise InputError(
@@ -33,7 +36,7 @@ def sizes(machine: Machine) -> list[int]:
     return found
 
 
-def cases(machine: Machine, state: str, counters: tuple[int, ...]) -> Any:
+def cases(machine: Machine, state: str, counters: tuple[int, ...]) -> Indices:
     """Return the position of the transition that each mask of events takes from here."""
     first = sum(stride * bisect(cuts, counters[i]) for i, cuts, stride in machine.tests)
     return machine.table[machine.numbers[state], first : first + 2 ** len(machine.events)]
@@ -52,7 +55,7 @@ def explore(machine: Machine, seeds: Iterable[Configuration], saturate: bool) ->
     Otherwise the search stops, so that every path in the graph is one that the machine has.
     """
     graph: Graph = {}
-    pending, options = deque(seeds), dict[tuple[Any, ...], list[Transition]]()
+    pending, options = deque(seeds), dict[tuple[object, ...], list[Transition]]()
     while pending and len(graph) <= MAX_CONFIGURATIONS:
         state, counters = here = pending.popleft()
         if here in graph or state in ENDS or counters != saturated(machine, counters):

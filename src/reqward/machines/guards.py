@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from reqward.errors import InputError
-from reqward.expr.numeric import ARRAYS
+from reqward.expr.numeric import ARRAYS, Indices
 from reqward.expr.program import Program
 from reqward.expr.tree import COMPARISONS, Expr, number, read
 from reqward.machines.parts import Counter, Transition, whole
 
 MAX_CASES = 2**20
+
+
+class CounterTest(NamedTuple):
+    """A counter that some guard reads. Its class is the number of `cuts` that it has reached."""
+
+    position: int
+    cuts: tuple[int, ...]
+    stride: int  # what each class adds to a case's index
 
 
 def comparisons(guard: Expr, counters: Collection[str]) -> Iterator[tuple[str, int]]:
@@ -48,7 +56,7 @@ def first_matches(
     events: Sequence[str],
     counters: Sequence[Counter],
     transitions: Sequence[Transition],
-) -> Any:
+) -> Indices:
     """Return, with a row for each state, the position of the transition that each case takes."""
     *steps, size = strides(events, counters)
     if size * len(states) > MAX_CASES:

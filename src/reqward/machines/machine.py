@@ -12,7 +12,7 @@ from typing import Any
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import TRUE, Expr
-from reqward.machines.guards import comparisons, first_matches, strides
+from reqward.machines.guards import CounterTest, comparisons, first_matches, strides
 from reqward.machines.parts import (
     ENDS,
     FAILURE,
@@ -32,28 +32,47 @@ Events = Mapping[str, str | Function] | Function | Sequence[str]
 
 
 class Machine:
-    """A task in stages: states, counters, and transitions that events set off and that pay.
+    """A task in stages: a reward machine (Toro Icarte et al., 2022), which may have counters.
 
-    `states` maps each name to its transitions, which are tried in order. A transition is a
-    mapping with any of `when` (a guard over events and counters; always, by default), `to` (a
-    state, "success" or "failure"; by default it stays), `add` (to counters) and `reward` (a
-    number, an expression, or a function of `(obs, action, next_obs)`; by default 1 for success
-    and otherwise the machine's `reward`).
+    Args:
+        states: Each state's transitions, which are tried in order. A transition is a mapping with
+            any of `when` (a guard over events and counters; always, by default), `to` (a state,
+            "success" or "failure"; by default it stays), `add` (to counters) and `reward` (a
+            number, an expression, or a function of `(obs, action, next_obs)`; by default 1 for
+            success and otherwise the machine's `reward`).
+        events: A condition or such a function for each name. It may instead be one function that
+            returns the names that hold, or just the names.
+        counters: For each name its start, or a mapping with `start`, `min` and `max`.
+        start: The state in which it begins. By default the first.
+        reward: What a step pays unless its transition says otherwise.
+        otherwise: What a step does if no transition matches: "stay", the default, or "failure".
+        constants: Named numbers that guards and numbers may use.
 
-    `events` maps each name to a condition or to such a function. It may instead be one function
-    that returns the names that hold, or just the names. `counters` maps each name to its start,
-    or to a mapping with `start`, `min` and `max`. The machine begins in `start`, by default its
-    first state. A step that no transition matches does what `otherwise` says: "stay", which is
-    the default, or "failure". Guards and numbers may use `constants`.
+    Raises:
+        InputError: For the first fault found.
+
+    Example:
+        >>> import reqward
+        >>> machine = reqward.Machine(
+        ...     {
+        ...         "fetch": [{"when": "coffee", "to": "deliver"}],
+        ...         "deliver": [{"when": "office", "to": "success"}],
+        ...     },
+        ...     events={"coffee": "obs[0] > 1", "office": "obs[0] < -1"},
+        ... )
+        >>> machine.step(*machine.start, {"coffee"})
+        ('deliver', (), 0.0)
+        >>> machine.step("deliver", (), {"office"})
+        ('success', (), 1.0)
     """
 
     def __init__(
         self,
-        states: Mapping[Any, Sequence[Mapping[str, Any]]],
+        states: Mapping[Any, Sequence[Mapping[str, object]]],
         events: Events | None = None,
         *,
-        counters: Mapping[str, Any] | None = None,
-        start: Any = None,
+        counters: Mapping[str, object] | None = None,
+        start: object = None,
         reward: Reward = 0.0,
         otherwise: str | None = None,
         constants: Mapping[str, float] | None = None,
@@ -74,10 +93,16 @@ class Machine:
     def step(
         self, state: str, counters: tuple[int, ...], events: Iterable[str]
     ) -> tuple[str, tuple[int, ...], Reward]:
-        """Return the state and the counters after a step on which `events` hold, and its reward.
+        """Take one step.
 
-        `machine.start` has the first two arguments of the first step. A reward that is not
-        constant is returned as it was given.
+        Args:
+            state: The state before it. `machine.start` has the first state and counters.
+            counters: Each counter's value before it.
+            events: The names of the events that hold.
+
+        Returns:
+            The next state, the next counters, and the reward. One that is not constant is
+            returned as it was given.
         """
         taken = self.match(state, counters, events)
         if taken.add:
@@ -85,6 +110,7 @@ class Machine:
         return taken.target, counters, taken.reward
 
     def match(self, state: str, counters: tuple[int, ...], events: Iterable[str]) -> Transition:
+        """Return the transition that a step takes; `guards` describes the table."""
         try:
             case, bits = self._offsets[state], self._bits
         except KeyError:
@@ -97,23 +123,34 @@ class Machine:
         return self._taken[case]
 
     def features(self, state: str, counters: Sequence[int]) -> tuple[float, ...]:
-        """Return what a network is fed after the observation: 1 for the present state and 0 for
-        each other, then each counter as a share of its `max`."""
+        """Return what a network is fed after the observation.
+
+        Args:
+            state: The machine's state.
+            counters: Each counter's value.
+
+        Returns:
+            1 for that state and 0 for each other, then each counter as a share of its `max`.
+        """
         shares = (value / scale for value, scale in zip(counters, self.scales, strict=True))
         return (*(float(state == other) for other in self.states), *shares)
 
     def shaped(self, gamma: float = 0.9) -> Machine:
-        """Return the machine with Toro Icarte's automated shaping in its rewards.
+        """Return a copy with the automated reward shaping of Toro Icarte et al. (2022).
 
-        Each gains V(u) - gamma V(u'), where V is the value of a state to an agent that chooses
-        its events. Counters are ignored, and a reward that is not constant counts as 0.
+        Args:
+            gamma: The discount of V, the value of a state to an agent that chooses its events.
+                V ignores the counters, and counts a reward that is not constant as 0.
+
+        Returns:
+            The machine with V(u) - gamma V(u') added to the reward of each step from u to u'.
         """
         other = copy(self)
         other.transitions = tuple(shaped_transitions(self.transitions, gamma))
         other._compile()
         return other
 
-    def _check_outline(self, written: Mapping[str, Sequence[Any]], start: str) -> None:
+    def _check_outline(self, written: Mapping[str, Sequence[object]], start: str) -> None:
         if not 0 < len(written) <= MAX_STATES or sum(map(len, written.values())) > MAX_TRANSITIONS:
             raise InputError(
                 f"a machine has 1 to {MAX_STATES} states, and at most {MAX_TRANSITIONS:,} "
@@ -131,8 +168,8 @@ class Machine:
 
     def _read(
         self,
-        written: Mapping[str, Sequence[Any]],
-        counters: Mapping[str, Any],
+        written: Mapping[str, Sequence[object]],
+        counters: Mapping[str, object],
         reward: Reward,
         constants: Mapping[str, float],
     ) -> None:
@@ -149,8 +186,8 @@ class Machine:
             reward = read_reward(reward, constants)
         transitions, compared = list[Transition](), defaultdict[str, set[int]](set)
         for state, entries in written.items():
-            for place, entry in enumerate(entries):
-                with part(f'state "{state}", transition {place + 1}', "states", state, place):
+            for number, entry in enumerate(entries):
+                with part(f'state "{state}", transition {number + 1}', "states", state, number):
                     found = read_transition(state, entry, written, [*counters], scope, reward)
                     for name, value in comparisons(found.guard, counters):
                         compared[name].add(value)
@@ -170,7 +207,9 @@ class Machine:
         self.functions = tuple(dict.fromkeys(rewards))  # the rewards that are not constant
         self.table = first_matches(self.states, self.events, self.counters, self.transitions)
         *steps, self.stride = strides(self.events, self.counters)
-        self.tests = [(i, c.cuts, steps[i]) for i, c in enumerate(self.counters) if c.cuts]
+        self.tests = [
+            CounterTest(i, c.cuts, steps[i]) for i, c in enumerate(self.counters) if c.cuts
+        ]
         self.scales = [max(c.high, -c.low, 1) for c in self.counters]
         self._offsets = {state: self.numbers[state] * self.stride for state in self.states}
         self._bits = {event: 1 << bit for bit, event in enumerate(self.events)}

@@ -15,7 +15,8 @@ from reqward.expr.resolve import BUILT_IN, Scope
 from reqward.expr.tree import TRUE, Expr
 
 SUCCESS, FAILURE = ENDS = ("success", "failure")
-_USUAL_MAX, _LARGEST = 5, 10**9
+_USUAL_MAX = 5  # the default max of a counter that can rise
+_LARGEST_COUNT, _LARGEST_REWARD = 10**9, 1e30  # sums of rewards must fit in float32
 
 Function = Callable[[Any, Any, Any], Any]
 """Takes the observation before a step, the action, and the observation after it."""
@@ -32,6 +33,7 @@ class PartError(InputError):
 
 @contextmanager
 def part(label: str, *path: str | int) -> Iterator[None]:
+    """Label the errors raised inside with this part of the machine."""
     try:
         yield
     except InputError as error:
@@ -42,7 +44,8 @@ def part(label: str, *path: str | int) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Counter:
-    """`low` and `high` are no limits: they give the values that are worth thinking about."""
+    """`low` and `high` do not limit it. They are the range that progress, counterfactuals and
+    `check` consider."""
 
     name: str
     start: int
@@ -68,7 +71,7 @@ class Transition:
 
 def read_transition(
     source: str,
-    written: Any,
+    written: object,
     states: Collection[str],
     counters: Sequence[str],
     scope: Callable[[Expr], Scope],
@@ -87,21 +90,26 @@ def read_transition(
     return Transition(source, when, guard, target, add if any(add) else (), reward)
 
 
-def read_reward(written: Any, constants: Mapping[str, float]) -> Reward:
+def read_reward(written: object, constants: Mapping[str, float]) -> Reward:
     """Return a function as it is, text that needs more than constants as text, or else a float."""
     if callable(written):
-        return written  # type: ignore[no-any-return]
+        return written
     if isinstance(written, str) and set(parse(written).names()) - {*constants, *BUILT_IN}:
         return " ".join(written.split())
-    if abs(reward := _number(written, constants)) > 1e30:  # sums of them must fit in float32
+    if abs(reward := _number(written, constants)) > _LARGEST_REWARD:
         raise InputError(f"the reward {reward:g} is beyond the limit of 1e30.")
     return reward
 
 
 def read_counter(
-    name: str, written: Any, compared: Collection[int], rises: bool, constants: Mapping[str, float]
+    name: str,
+    written: object,
+    compared: Collection[int],
+    rises: bool,
+    constants: Mapping[str, float],
 ) -> Counter:
-    """`compared` has the numbers with which guards compare the counter."""
+    """`compared` has the numbers with which guards compare the counter. It `rises` if some
+    transition adds to it."""
     mapping = written if isinstance(written, Mapping) else {"start": written}
     given = {k: whole(x, constants) for k, x in _fields(mapping, "start", "min", "max").items()}
     notable = [start := given.get("start", 0), *compared]
@@ -116,20 +124,20 @@ def read_counter(
     return Counter(name, start, low, high, tuple(cuts))
 
 
-def whole(written: Any, constants: Mapping[str, float]) -> int:
-    if not (value := _number(written, constants)).is_integer() or abs(value) > _LARGEST:
-        raise InputError(f"counters take whole numbers up to {_LARGEST:,}, not {value:g}.")
+def whole(written: object, constants: Mapping[str, float]) -> int:
+    if not (value := _number(written, constants)).is_integer() or abs(value) > _LARGEST_COUNT:
+        raise InputError(f"counters take whole numbers up to {_LARGEST_COUNT:,}, not {value:g}.")
     return int(value)
 
 
-def _number(written: Any, constants: Mapping[str, float]) -> float:
+def _number(written: object, constants: Mapping[str, float]) -> float:
     value = Scope(constants).constant(parse(written)) if isinstance(written, str) else written
     if not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{written!r} is not a finite number.")
     return float(value)
 
 
-def _fields(written: Any, *keys: str) -> dict[str, Any]:
+def _fields(written: object, *keys: str) -> dict[str, object]:
     if not isinstance(written, Mapping):
         raise InputError(f"{written!r} should be a mapping.", f"Its keys: {', '.join(keys)}.")
     for key in written:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from reqward.errors import InputError
 from reqward.machines.parts import ENDS, Function, Reward, Transition
 from reqward.machines.values import best_values
 
+_MAX_GAMMA = 0.9999  # nearer to 1, value iteration takes too long
+
 
 def shaped_transitions(transitions: tuple[Transition, ...], gamma: float) -> list[Transition]:
     """Add gamma phi(u') - phi(u) to each reward, where phi = -V over the written transitions."""
-    if not 0 <= gamma <= 0.9999:
-        raise InputError(f"gamma must be from 0 to 0.9999, not {gamma}.")
+    if not 0 <= gamma <= _MAX_GAMMA:
+        raise InputError(f"gamma must be from 0 to {_MAX_GAMMA}, not {gamma}.")
     moves: dict[str, list[tuple[Reward, str]]] = {}
     for t in transitions:
         if t.when is not None or t.source not in moves:
@@ -32,5 +33,6 @@ def _plus(reward: Reward, amount: float) -> Reward:
     return f"({reward}) + {amount!r}" if isinstance(reward, str) else reward + amount
 
 
-def _call_plus(function: Function, amount: float, *transition: Any) -> Any:
-    return function(*transition) + amount
+def _call_plus(function: Function, amount: float, *transition: object) -> float:
+    reward: float = function(*transition)
+    return reward + amount

@@ -9,8 +9,8 @@ import numpy as np
 
 from reqward.machines.parts import Reward
 
-Place = TypeVar("Place", bound=Hashable)
-_PRECISION = 1e-9
+_State = TypeVar("_State", bound=Hashable)
+_PRECISION = 1e-9  # of the largest reward: value iteration stops at a smaller change
 
 
 def constant(reward: Reward) -> float:
@@ -19,13 +19,13 @@ def constant(reward: Reward) -> float:
 
 
 def best_values(
-    moves: Mapping[Place, Sequence[tuple[Reward, Place]]], gamma: float
-) -> dict[Place, float]:
-    """Return V(u) = max over moves of r + gamma V(u'), for gamma below 1.
+    moves: Mapping[_State, Sequence[tuple[Reward, _State]]], gamma: float
+) -> dict[_State, float]:
+    """Return V(u) = max over moves of r + gamma V(u'), by value iteration, for gamma below 1.
 
-    V is 0 at a place that is no key. Every key has a move.
+    Every key of `moves` must have a move. V is 0 at any other u.
     """
-    numbers = {place: number for number, place in enumerate(moves)}
+    numbers = {state: number for number, state in enumerate(moves)}
     rewards = np.array([constant(reward) for each in moves.values() for reward, _ in each])
     targets = np.array([numbers.get(there, -1) for each in moves.values() for _, there in each])
     firsts = np.cumsum([0, *map(len, moves.values())])[:-1]

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, chain, pairwise, starmap
 from operator import truediv
-from typing import Any
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
 from reqward.errors import InputError, located
-from reqward.expr.numeric import ARRAYS, FLOATS, READ_FAULTS, is_vector
+from reqward.expr.numeric import ARRAYS, FLOATS, READ_FAULTS, Array, Mask, is_vector
 from reqward.expr.program import Program, inputs_used, needed
 from reqward.expr.resolve import one_number
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name
@@ -23,6 +23,22 @@ from reqward.plant.delay import DelayLine
 from reqward.task.task import INPUTS, Task
 
 Summarise = Callable[[Terms], list[Expr]]
+Members = bool | Mask
+"""Some members of a batch, or all or none."""
+Info = Mapping[str, object]
+
+
+class _OutputSlices(NamedTuple):
+    """Where each group is among the outputs of a monitor's program."""
+
+    head: slice
+    values: slice
+    truths: slice
+    grades: slice
+    tallies: slice
+    margins: slice
+    summary: slice
+    machine: slice
 
 
 class Monitor:
@@ -30,7 +46,8 @@ class Monitor:
 
     An episode is decided at its first violation, its first achieved `achieve` or its machine's
     end; later states no longer change its outcome, unless `ends` is off. With `batched`, every
-    value is an array with an entry per member, or one number that holds for all.
+    value is an array with an entry per member, or one number that holds for all. With `on_plant`,
+    the variables are read from the plant's true state, and otherwise from the environment.
     """
 
     grades: tuple[Any, ...]  # each requirement's score, or its margin if `graded` is false
@@ -61,9 +78,8 @@ class Monitor:
         self.names = [n for n in task.variables if n in used or self._available(n, on_plant)]
         terms = Terms(task, task.with_initials(self._signals, self.names), graded, ends)
         margins = [term.margin for term in terms.each]
-        total = call(
-            "add", 0, *map(name, self.names), *(call("abs", x) for x in margins)
-        )  # NaN if any part is
+        # One test of this sum finds a NaN in any variable or margin.
+        total = call("add", 0, *map(name, self.names), *(call("abs", x) for x in margins))
         parts = {
             "head": [total, TIME, terms.decided, terms.steps],
             "values": list(map(name, self.names)),
@@ -94,21 +110,27 @@ class Monitor:
             if node.op in REDUCERS - {"norm"}
         ]
         edges = pairwise(accumulate(map(len, parts.values()), initial=0))
-        self._parts = dict(zip(parts, starmap(slice, edges), strict=True))
+        self._parts = _OutputSlices(**dict(zip(parts, starmap(slice, edges), strict=True)))
 
     def _available(self, variable: str, on_plant: bool) -> bool:
         """Whether a variable that no requirement needs can be followed all the same."""
         reads = inputs_used(self._signals, [name(variable)])
         return not reads & ({"info", "env"} if on_plant else {"true"})
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "_run"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _run=Monitor(state["task"], **state["_options"])._run)
 
     def start(
-        self, obs: Any, action: Any, info: Any, env: Any, true: Any, members: Any = None
+        self,
+        obs: object,
+        action: Any,
+        info: Info,
+        env: object,
+        true: object,
+        members: Members | None = None,
     ) -> None:
         """Begin an episode, or begin it for some `members`.
 
@@ -123,15 +145,15 @@ class Monitor:
 
     def step(
         self,
-        obs: Any,
+        obs: object,
         action: Any,
-        info: Any,
-        env: Any,
-        true: Any,
-        fresh: Any = False,
-        checked: Any = True,
-        terminated: Any = False,
-        reward: Any = 0.0,
+        info: Info,
+        env: object,
+        true: object,
+        fresh: Members = False,
+        checked: Members = True,
+        terminated: Members = False,
+        reward: SupportsFloat | Array = 0.0,
     ) -> None:
         """Take the next state, which the environment may have `terminated`, and paid its `reward`
         for. Members that are `fresh` begin a new episode with it. `action` is the network's, which
@@ -154,31 +176,31 @@ class Monitor:
             self._check_reducers(dict(zip(INPUTS, (obs, action, info, env), strict=False)))
         self._outputs = outputs
         total, self.time, self.decided, self._steps = outputs[:4]
-        self.grades, self.summary = outputs[self._parts["grades"]], outputs[self._parts["summary"]]
+        self.grades, self.summary = outputs[self._parts.grades], outputs[self._parts.summary]
         if np.isnan(total).any() if self.batched else total != total:
             self._explain_nan(info, checked)
 
     @property
     def values(self) -> tuple[Any, ...]:
         """The value of each variable in `names`."""
-        return self._outputs[self._parts["values"]]
+        return self._outputs[self._parts.values]
 
     @property
     def truths(self) -> tuple[Any, ...]:
         """Whether each requirement's condition holds."""
-        return self._outputs[self._parts["truths"]]
+        return self._outputs[self._parts.truths]
 
     @property
     def margins(self) -> tuple[Any, ...]:
-        """Each requirement's f, which is positive where it holds with room to spare."""
-        return self._outputs[self._parts["margins"]]
+        """Each requirement's f, its signed margin: positive where it holds."""
+        return self._outputs[self._parts.margins]
 
     @property
     def features(self) -> tuple[Any, ...]:
         """What a network is fed after the flat observation, as in `Machine.features`."""
         if not (machine := self.task.machine):
             return ()
-        state, *counters = self._outputs[self._parts["machine"]]
+        state, *counters = self._outputs[self._parts.machine]
         shares = map(truediv, counters, machine.scales)
         return (*[1.0 * (state == number) for number in range(len(machine.states))], *shares)
 
@@ -187,7 +209,7 @@ class Monitor:
         """The name of the machine's state, and its counters. A batch has lists of them."""
         if not (machine := self.task.machine):
             return None
-        names, numbers = [*machine.numbers], self._outputs[self._parts["machine"]]
+        names, numbers = [*machine.numbers], self._outputs[self._parts.machine]
         if self.batched:
             state, *counters = np.array(np.broadcast_arrays(*numbers), int)
             state, counters = np.take(names, state).tolist(), [x.tolist() for x in counters]
@@ -200,7 +222,7 @@ class Monitor:
 
         An episode that is decided in its start state has no step on which comfort failed.
         """
-        return results(self.task, self._outputs[self._parts["tallies"]], self._steps)
+        return results(self.task, self._outputs[self._parts.tallies], self._steps)
 
     def outcome(self, member: int | None = None) -> Outcome:
         """Return the verdict on the episode so far."""
@@ -209,7 +231,8 @@ class Monitor:
             *results, steps = (x[member] if np.ndim(x) else x for x in (*results, steps))
         return Outcome.of(self.task.requirements, results, int(steps))
 
-    def _check_reducers(self, inputs: dict[str, Any]) -> None:
+    def _check_reducers(self, inputs: Mapping[str, object]) -> None:
+        """Refuse a min, max, sum or mean of one bare number, once a read shows that it is one."""
         unseen = []
         for variable, reducer in self._reducers:
             paths = (node.path for node in reducer.walk() if node.op == "read")
@@ -217,14 +240,15 @@ class Monitor:
             if found == {False}:
                 with located(self.task.file, self.task.variables[variable].line):
                     raise one_number(reducer)
-            unseen += [(variable, reducer)] * (True not in found)
+            if True not in found:
+                unseen.append((variable, reducer))
         self._reducers = unseen
 
     def _fault(self, variable: str, cause: str, fix: str) -> InputError:
         line = self.task.variables[variable].line
         return InputError(f'the variable "{variable}" {cause}.', fix, self.task.file, line)
 
-    def _explain_read(self, inputs: tuple[Any, ...]) -> None:
+    def _explain_read(self, inputs: tuple[object, ...]) -> None:
         for variable in needed(self._signals, map(name, self.names)):
             alone = Program(INPUTS, self._signals, (name(variable),))
             try:
@@ -236,7 +260,7 @@ class Monitor:
                     "It must come to one number: check its indices, keys and attributes.",
                 ) from None
 
-    def _explain_nan(self, info: Any, checked: Any) -> None:
+    def _explain_nan(self, info: Collection[str], checked: Members) -> None:
         values = zip(self.names, self.values, strict=True)
         undefined = [key for key, value in values if np.any(np.isnan(value) & checked)]
         if found := first_undefined(self._signals, undefined, info or ()):
@@ -248,10 +272,10 @@ class Monitor:
 
 
 def results(task: Task, tallies: Sequence[Any], steps: Any) -> list[Any]:
-    """Return the requirements' results from their tallies: comfort's becomes a share."""
+    """Return the requirements' results from their tallies. That of comfort is divided by the steps.
+    With no step, its share is 1, and a cost's mean is 0."""
+    no_step = steps == 0
     return [
-        (tally + (steps == 0) * (not r.cost)) / (steps + (steps == 0))  # its count starts at 0
-        if r.kind == "encourage"
-        else tally
+        (tally + no_step * (not r.cost)) / (steps + no_step) if r.kind == "encourage" else tally
         for r, tally in zip(task.requirements, tallies, strict=True)
     ]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
-from reqward.monitor.episode import Monitor
+from reqward.expr.numeric import Array
+from reqward.monitor.episode import Info, Members, Monitor
 from reqward.task.events import CALLED, Calls
 from reqward.task.task import Task
 
@@ -19,26 +20,28 @@ class LabelledMonitor(Monitor):
     def __init__(self, task: Task, **options: Any) -> None:
         super().__init__(task, **options)
         assert task.machine
-        self._calls, self._before = Calls(task.machine), None
+        self._calls = Calls(task.machine)
+        self._before: object = None  # the last observation
 
     def step(
         self,
-        obs: Any,
+        obs: object,
         action: Any,
-        info: Any,
-        env: Any,
-        true: Any,
-        fresh: Any = False,
-        checked: Any = True,
-        terminated: Any = False,
-        reward: Any = 0.0,
+        info: Info,
+        env: object,
+        true: object,
+        fresh: Members = False,
+        checked: Members = True,
+        terminated: Members = False,
+        reward: SupportsFloat | Array = 0.0,
     ) -> None:
         # An environment may alter its one array in place.
         before, self._before = self._before, deepcopy(obs)
         first, calls = self._memory is None, self._calls
+        values: Array | list[float]
         if self.batched:
-            values: Any = np.zeros((len(action), len(calls.names)))
-            for i in np.flatnonzero(~np.broadcast_to(first | fresh, len(action))):
+            values = np.zeros((len(action), len(calls.names)))
+            for i in np.flatnonzero(~np.broadcast_to(first | fresh, len(action))).tolist():
                 values[i] = calls(_member(before, i), action[i], _member(obs, i))
         else:
             values = [0.0] * len(calls.names) if first or fresh else calls(before, action, obs)
@@ -47,7 +50,8 @@ class LabelledMonitor(Monitor):
         )
 
 
-def _member(batch: Any, position: Any) -> Any:
+def _member(batch: Any, position: int) -> object:
+    """Return one member's observation, from a batch as Gymnasium lays it out."""
     if isinstance(batch, Mapping):
         return {key: _member(part, position) for key, part in batch.items()}
     if isinstance(batch, tuple):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from reqward.expr.numeric import Array
 from reqward.expr.tree import TIME, Expr, call, name, number
 from reqward.machines.graph import progress, sizes
 from reqward.machines.machine import Machine
@@ -67,26 +68,27 @@ class MachineTerms:
         self.paid = _if(moves, call("add", *paid))
 
     def _progress(self, machine: Machine) -> Expr:
+        """Look up `graph.progress`, by the state and the saturated counters in row-major order."""
         counts = sizes(machine)
-        place = self.state * math.prod(counts)
+        index = self.state * math.prod(counts)
         for i, (value, c) in enumerate(zip(self.counters, machine.counters, strict=True)):
             offset = call("clip", value, c.low - 1, c.high + 1) + (1 - c.low)
-            place += offset * math.prod(counts[i + 1 :])
-        return _lookup(progress(machine).values(), place)
+            index += offset * math.prod(counts[i + 1 :])
+        return _lookup(progress(machine).values(), index)
 
 
-class _Table:
-    def __init__(self, entries: Iterable[Any]) -> None:
+class _Lookup:
+    def __init__(self, entries: Iterable[float]) -> None:
         self._array = np.fromiter(entries, float)
 
-    def __call__(self, index: Any) -> Any:
+    def __call__(self, index: float | Array) -> float | Array:
         if type(index) is float:
-            return self._array.item(int(index))
+            return float(self._array.item(int(index)))
         return self._array[np.asarray(index, np.intp)]
 
 
-def _lookup(entries: Iterable[Any], index: Expr) -> Expr:
-    return Expr("apply", (index,), _Table(entries))
+def _lookup(entries: Iterable[float], index: Expr) -> Expr:
+    return Expr("apply", (index,), _Lookup(entries))
 
 
 def _if(condition: Expr, value: Expr | float) -> Expr:

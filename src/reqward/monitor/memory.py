@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from reqward.expr.numeric import FLOATS
 from reqward.expr.program import Program
 from reqward.task.task import Task
@@ -14,18 +12,17 @@ class Memory:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._run = Program(("obs", "action", "memory"), {}, (*task.memory.values(),)).function(
-            FLOATS
-        )
+        updates = Program(("obs", "action", "memory"), {}, (*task.memory.values(),))
+        self._run = updates.function(FLOATS)
         self.reset()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Memory, (self._task,), {"values": self.values}
 
     def reset(self) -> None:
         self.values: tuple[float, ...] = (0.0,) * len(self._task.memory)
 
-    def update(self, obs: Any, action: Any) -> None:
+    def update(self, obs: object, action: object) -> None:
         try:
             self.values = self._run(obs, action, self.values)[0]
         except (IndexError, KeyError, TypeError, ValueError) as error:

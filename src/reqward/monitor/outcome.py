@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
+from reqward.expr.tree import Expr
 from reqward.task.requirement import Requirement
 
+_Score = TypeVar("_Score", float, Expr)
 
-def pam(safe: Any, target: Any, comfort: Any) -> Any:
-    """Return safe + target / 2 + comfort / 4: at least 1 if safe, 1.5 if also on target."""
+
+def pam(safe: _Score, target: _Score, comfort: _Score) -> _Score:
+    """Return the policy assessment metric: at least 1 if safe, and 1.5 if also on target."""
     return safe + 0.5 * target + 0.25 * comfort
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A class with no requirement counts as satisfied."""
+    """What an episode satisfied. Safety, target or comfort with no requirement counts as met."""
 
     safe: bool
     target: bool

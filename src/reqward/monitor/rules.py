@@ -64,9 +64,9 @@ class Rules:
     def due(self, position: int) -> Expr:
         """Whether an episode that has come this far fails a requirement that does not hold now.
 
-        A target is due at its deadline, and where something else ends the episode. Saying
-        "something else" keeps the answer sure on a set of states, of which only some meet an
-        `achieve`.
+        A target is due at its deadline, and where something else ends the episode. Its own
+        `achieve` is left out of that, or the answer would be open on any set of states of which
+        only some meet it.
         """
         ended = call("or", self.violated, self.finished(but=position), self.expired)
         if (deadline := (requirement := self.requirements[position]).deadline) is not None:

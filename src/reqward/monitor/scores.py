@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -15,8 +14,14 @@ from reqward.expr.tree import COMPARISONS, NEGATED, TIME, TRUE, Expr, call, numb
 from reqward.plant.model import Range
 from reqward.task.requirement import Requirement
 
-_POINTS, _CUTS, _REFINEMENTS = 4096, 64, 12  # of a grid; along one side; grids
-_POLE = 10  # times the gain of the first refinement, beyond which the search is running away
+Ranges = Mapping[str, tuple[float | None, float | None]]
+"""Each variable's range, of which either end may be unknown."""
+
+# For the search for a margin's least value, which only scales scores. All are tuned.
+_POINTS, _CUTS, _REFINEMENTS = 4096, 64, 12  # the most points of a grid; its most cuts; grids
+_POLE = 10  # times the gain of the first refinement: a greater fall is taken for a pole
+_MOVED = 3  # how many coordinates a random point changes, on average, where no grid fits
+_NEGLIGIBLE = 1e-12  # of the ranges' largest end: a least value this near 0 is rounding
 
 
 def in_window(requirement: Requirement) -> Expr:
@@ -42,7 +47,8 @@ def met(requirement: Requirement) -> Expr:
 
 
 def room(condition: Expr) -> Expr:
-    """Return f, which is positive where the condition holds with room to spare."""
+    """Return f, the condition's robustness in one state: a - b for a >= b, the least over an "and",
+    and the greatest over an "or". The condition holds where f > 0, and fails where f < 0."""
     return _combine(condition, _margin, "min", "max")
 
 
@@ -51,7 +57,7 @@ def margin(requirement: Requirement) -> Expr:
     return _applying(requirement, room(requirement.condition))
 
 
-def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
+def strength(requirement: Requirement, ranges: Ranges) -> Expr:
     """Return the margin that robustness counts: f, except for a flag.
 
     A comparison such as "crashed <= 0", whose f cannot exceed 0 over the ranges, would cap the
@@ -60,12 +66,14 @@ def strength(requirement: Requirement, ranges: Mapping[str, Any]) -> Expr:
     negated. Without a range, "==" and "!=" take a flag's, and that mirror is 1.
     """
 
+    known = {n: (a, b) for n, (a, b) in ranges.items() if a is not None and b is not None}
+
     def counted(comparison: Expr) -> Expr:
         f = _margin(comparison)
         if is_gate(comparison) or comparison.args[0].op == "waiting":
             return f
-        if None not in _ends(f, ranges):
-            best, worst = -_below_zero(call("neg", f), ranges), -_below_zero(f, ranges)
+        if known.keys() >= {*f.names()}:
+            best, worst = -_below_zero(call("neg", f), known), -_below_zero(f, known)
         elif comparison.op in ("eq", "ne"):
             best, worst = (1.0, 0.0) if comparison.op == "ne" else (0.0, 1.0)
         else:
@@ -101,6 +109,8 @@ def score(requirement: Requirement, ranges: Mapping[str, Range]) -> Expr:
 
 
 def _graded(condition: Expr, ranges: Mapping[str, Range]) -> Expr:
+    """Return clip(1 - f / l, 0, 1) for each comparison, combined by min and max."""
+
     def graded(comparison: Expr) -> Expr:
         if comparison.op == "ne":
             return call("where", comparison, 1, 0)
@@ -113,16 +123,20 @@ def _graded(condition: Expr, ranges: Mapping[str, Range]) -> Expr:
 
 
 def cost_range(cost: Expr, ranges: Mapping[str, Range]) -> Range:
+    """Return the least and the greatest value that a search finds over the variables' ranges."""
     named = tuple((name, ranges[name]) for name in cost.names())
     return _least(cost, named), -_least(call("neg", cost), named)
 
 
 def is_gate(comparison: Expr) -> bool:
-    """Whether it only says which states are spared. No controller can bring that nearer."""
+    """Whether a comparison only says which states a timed requirement spares. It has no degree, so
+    its margin is infinite."""
     return comparison.op in COMPARISONS and comparison.args[0].op in ("once", "streak", "jumped")
 
 
 def _applying(requirement: Requirement, f: Expr) -> Expr:
+    """Return f where the requirement applies. It is inf outside a window, and -inf after the
+    deadline of an `achieve`."""
     if requirement.kind == "achieve" and requirement.deadline is not None:
         return call("where", call("le", TIME, requirement.deadline), f, -math.inf)
     return call("where", in_window(requirement), f, math.inf) if requirement.windowed else f
@@ -160,14 +174,11 @@ def _margin(comparison: Expr) -> Expr:
     return distance if comparison.op == "ne" else call("neg", distance)
 
 
-def _ends(f: Expr, ranges: Mapping[str, Range]) -> list[float]:
-    return [end for name in f.names() for end in ranges[name]]
-
-
 def _below_zero(f: Expr, ranges: Mapping[str, Range]) -> float:
     """Return the least f over the ranges, or 0 if that is not below 0 by more than rounding."""
     least = _least(f, tuple((name, ranges[name]) for name in f.names()))
-    return least if least < -1e-12 * max(map(abs, _ends(f, ranges)), default=1) else 0.0
+    size = max((abs(end) for name in f.names() for end in ranges[name]), default=1)
+    return least if least < -_NEGLIGIBLE * size else 0.0
 
 
 @lru_cache(maxsize=256)  # each environment of a batch asks
@@ -194,7 +205,7 @@ def _least(f: Expr, named: tuple[tuple[str, Range], ...]) -> float:
     else:  # there are too many corners: move a few coordinates of the best point at a time
         rng = np.random.default_rng(0)
         shares = rng.integers(2, size=(_POINTS, count)).astype(float)
-        shares[rng.random(shares.shape) > 3 / count] = np.nan
+        shares[rng.random(shares.shape) > _MOVED / count] = np.nan
     box, best, found = whole, whole.mean(axis=0), []
     for _ in range(_REFINEMENTS):
         points = np.where(np.isnan(shares), best, (1 - shares) * box[0] + shares * box[1])

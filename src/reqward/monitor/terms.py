@@ -19,13 +19,11 @@ class Term:
     """What is known of one requirement in the latest state."""
 
     requirement: Requirement
-    holds: Expr  # exactly
+    holds: Expr  # its condition's truth, or that it does not apply
     met: Expr  # the paper's f >= 0
     margin: Expr  # f
     grade: Expr  # the score r, or the margin where scores are not wanted
-    tally: (
-        Expr  # whether it is satisfied so far; for comfort, on how many steps it held, or its cost
-    )
+    tally: Expr  # whether it is satisfied so far; for comfort, its count of steps, or total cost
 
 
 class Terms:
@@ -43,10 +41,8 @@ class Terms:
         self.cut_short = name("$cut short")  # by the environment, and not at a good end
         self.each = [self._term(requirement) for requirement in task.requirements]
         self.steps = self.running(number(0), lambda steps: steps + call("gt", TIME, 0))
-        holds, ended = (
-            [term.holds for term in self.each],
-            self.machine.ended if self.machine else FALSE,
-        )
+        holds = [term.holds for term in self.each]
+        ended = self.machine.ended if self.machine else FALSE
         self.rules = Rules(task.requirements, holds, task.horizon, ended)
         definitions["$decided"] = call("or", self._over, self.rules.decided) if ends else FALSE
         early = call("and", call("ne", read("terminated"), 0), call("not", self.rules.ends))

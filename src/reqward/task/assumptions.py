@@ -13,13 +13,14 @@ from reqward.task.timing import last_trigger, on_samples
 def assumptions(
     task: Task, network_sha256: str, rounded: bool = True, kinds: Collection[int] = ()
 ) -> dict[str, Any]:
-    """`kinds` are those of the network's neurons."""
+    """Return a result's "assumptions", as JSON. `kinds` are those of the network's neurons, which
+    run in float32 if it is `rounded`."""
     plant = task.plant
     assert plant
     sensors = zip(map(str, plant.observe), plant.sensor_noise, strict=True)
     drawn = task.randomize.action_delay if task.randomize else (0, 0)
     more = {
-        "delay": [plant.delay + steps for steps in drawn] * bool(plant.delay + drawn[1]),
+        "delay": [plant.delay + steps for steps in drawn] if plant.delay + drawn[1] else [],
         "disturbance": {name: list(ends) for name, ends in plant.disturbances.items()},
         "reference": {
             name: {"range": list(plant.ranges[name]), "holds": steps}
@@ -47,7 +48,7 @@ def assumptions(
 
 
 def ranges(items: Mapping[str, Sequence[float]]) -> str:
-    """Six digits could round a range outwards, and so claim more than was proven."""
+    """Write ranges with 15 digits: fewer could round one outwards, and so claim too much."""
     return ", ".join(f"{name} in [{a:.15g}, {b:.15g}]" for name, (a, b) in items.items())
 
 
@@ -60,7 +61,7 @@ def moment(step: int, period: float | None) -> str:
 
 
 def disturbances(given: Mapping[str, Any]) -> Iterator[str]:
-    """Yield a sentence for each kind that the `assumptions` cover."""
+    """Yield a sentence for each kind of uncertainty in the `assumptions`."""
     kinds = {
         "uncertain": "Uncertain constants, fixed within an episode",
         "noise": "Added to the state after each step",
@@ -71,7 +72,7 @@ def disturbances(given: Mapping[str, Any]) -> Iterator[str]:
 
 
 def inputs(given: Mapping[str, Any]) -> Iterator[str]:
-    """Yield those on the delay, the disturbances and the references, and on what a timed
+    """Yield the sentences on the delay, the disturbances and the references, and on what a timed
     requirement leaves out."""
     if delay := given.get("delay"):
         steps = " to ".join(map(str, dict.fromkeys(delay)))

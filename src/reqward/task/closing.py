@@ -1,6 +1,6 @@
-"""Writes all that a task's closed loop has as states of its plant: the controller's memory, the
-machine, and how long each reference must still stay. The prover, the learner and the audit all
-begin from this."""
+"""State augmentation: writes the controller's memory, the machine, and how long each reference
+must still stay, as more states of the plant. The result is a closed task. The prover, the learner
+and the audit all begin from it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Jump(NamedTuple):
 
     reference: str
     latest: int
-    overlap: int = 0  # in which the runs from the corners of a box draw together
+    overlap: int = 0  # more steps by which a run is followed into the region
 
 
 def unprovable(task: Task) -> str:
@@ -39,22 +39,22 @@ def unprovable(task: Task) -> str:
         )
         if timed or inputs_used(task.true_signals, [name(event)]) - {"true"}:
             return f"the machine's event \"{event}\" is no condition on the plant's state alone"
-    if not (chance := task.randomize):
+    if not (randomize := task.randomize):
         return ""
-    if any(chance.sensor_noise):
+    if any(randomize.sensor_noise):
         return (
             'the sensor_noise of "randomize" is Gaussian, and so has no bound; give the plant a '
             "sensor_noise with ranges"
         )
-    for path, (low, high) in chance.parameters.items():
+    for path, (low, high) in randomize.parameters.items():
         known = task.plant.uncertain.get(str(path[-1])) if len(path) == 2 else None
         if not (known and known[0] <= low and high <= known[1]):
             return (
                 f'"randomize" draws {read(*path)}, and the plant has no uncertain constant of that '
                 "name whose range covers it"
             )
-    too_long = chance.action_delay[1] + task.plant.delay > MAX_DELAY
-    return f"a proof takes a delay of at most {MAX_DELAY} steps" * too_long
+    too_long = randomize.action_delay[1] + task.plant.delay > MAX_DELAY
+    return f"a proof takes a delay of at most {MAX_DELAY} steps" if too_long else ""
 
 
 def closed(task: Task) -> Task:
@@ -135,20 +135,22 @@ def _events(task: Task) -> list[str]:
 
 
 def _memory(task: Task) -> dict[str, Expr]:
-    """An update reads the observations in float32, as the network does."""
+    """Return the memory's updates. They read each observation in float32, as the network does, so
+    it is multiplied by anything within 2 UNIT of 1, and moved by up to UNDERFLOW."""
     relative = call("either", 1 - 2 * UNIT, 1 + 2 * UNIT)
+    entries = {read("memory", place): name(entry) for place, entry in enumerate(task.memory)}
 
     def named(tree: Expr) -> Expr:
         if tree.op == "read" and tree.path[0] == "obs":
             return tree * relative + call("either", -UNDERFLOW, UNDERFLOW)
-        own = tree.op == "read" and tree.path[0] == "memory"
-        return name([*task.memory][int(tree.path[1])]) if own else tree.map(named)  # type: ignore[arg-type]
+        return entries[tree] if tree in entries else tree.map(named)
 
     return {entry: named(tree) for entry, tree in task.memory.items()}
 
 
 def _references(task: Task) -> dict[str, Expr]:
-    """Whenever it may, each takes the value that is drawn for it. That may be the one it has."""
+    """Return the references' updates. Once its hold has run out, each takes the value that is drawn
+    for it at every step. A value that differs from the last starts a new hold."""
     assert task.plant
     updates = {}
     for place, (reference, steps) in enumerate(task.plant.references.items()):
@@ -163,7 +165,8 @@ def _references(task: Task) -> dict[str, Expr]:
 
 
 def _requirement(task: Task, requirement: Requirement) -> Requirement:
-    """Write out each variable that has a history, or tells of a reference's jump."""
+    """Inline each variable that depends on the past, or on a reference's last value, so that
+    `counted` and `with_jump` see its comparisons."""
     assert task.plant
     changes = {call("prev", name(reference)) for reference in task.plant.references}
 
@@ -171,8 +174,10 @@ def _requirement(task: Task, requirement: Requirement) -> Requirement:
         if tree.op != "name":
             return tree.map(inlined)
         used = (task.true_signals[n] for n in needed(task.true_signals, [tree]))
-        tells = any(node in changes for signal in used for node in signal.walk())
-        return inlined(task.true_signals[tree.name]) if tells or has_history(task, tree) else tree
+        sees_jump = any(node in changes for signal in used for node in signal.walk())
+        return (
+            inlined(task.true_signals[tree.name]) if sees_jump or has_history(task, tree) else tree
+        )
 
     if requirement.is_machine:
         return replace(requirement, condition=stages.SUCCEEDED)
@@ -213,7 +218,7 @@ def with_jump(task: Task, jump: Jump) -> Task:
     plant = replace(task.plant, updates=updates, draws=draws)
 
     requirements = [
-        replace(r, condition=_marked(r.condition, now, jumped)) for r in task.requirements
+        replace(r, condition=_with_jump_tests(r.condition, now, jumped)) for r in task.requirements
     ]
     start = {**task.start, step.name: (1.0, latest) if latest else (-1.0, -1.0)}
     if latest:
@@ -227,7 +232,7 @@ def with_jump(task: Task, jump: Jump) -> Task:
     )
 
 
-def _marked(tree: Expr, now: Expr, jumped: Expr) -> Expr:
+def _with_jump_tests(tree: Expr, now: Expr, jumped: Expr) -> Expr:
     """Let the step of the jump decide each comparison of a reference with its last value. At every
     other step the two are equal, which bounds with a margin for rounding cannot show. So there a
     strict comparison is false and any other is true, and both forms have the same value."""
@@ -236,7 +241,7 @@ def _marked(tree: Expr, now: Expr, jumped: Expr) -> Expr:
     changes += [call("abs", change) for change in changes]
     equal_pairs = [{now, before}, *({change, number(0)} for change in changes)]
     if tree.op not in COMPARISONS or {*tree.args} not in equal_pairs:
-        return tree.map(lambda arg: _marked(arg, now, jumped))
+        return tree.map(lambda arg: _with_jump_tests(arg, now, jumped))
     jumps, stays = call("gt", jumped, 0.5), call("lt", jumped, 0.5)
     if tree.op in ("eq", "ne"):
         return stays if tree.op == "eq" else jumps

@@ -19,9 +19,12 @@ from reqward.task.values import check_name
 
 @dataclass(frozen=True)
 class Constants:
-    """A constant that `randomize` draws for a bare plant is one of its uncertain ones. Equations
-    and specs then read what is worked out from it in `arrays`, as a tree over its name. `numbers`
-    has the values as they are written."""
+    """`numbers` has each scalar as it is written, and `arrays` each vector and matrix.
+
+    In a task with a plant and no environment, the constants that `randomize` names are `drawn`, and
+    become uncertain constants of the plant. Any constant that is worked out from one of those is in
+    `arrays` too, as a tree over its name.
+    """
 
     numbers: dict[str, float] = field(default_factory=dict)
     arrays: dict[str, Entries] = field(default_factory=dict)

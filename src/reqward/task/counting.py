@@ -9,7 +9,7 @@ from reqward.expr.history import in_steps
 from reqward.expr.tree import COMPARISONS, Expr, call, number
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_WHOLE = 1e-6  # of a step
+_WHOLE = 1e-6  # a limit this near a whole number of steps is taken for it
 
 
 def counted(tree: Expr, counters: Container[str] = ()) -> Expr:
@@ -37,7 +37,9 @@ def counted(tree: Expr, counters: Container[str] = ()) -> Expr:
 
 
 def _halfway(op: str, count: Expr, limit: float) -> Expr:
-    """If a streak passes its limit between two samples, the result's `value` is that limit."""
+    """Return `count op limit` as a strict comparison with a number halfway between whole ones: so
+    n <= 3 is n < 3.5. If a streak passes its limit between two samples of an ode, the result's
+    `value` is that limit, for `timing.within_period`."""
     if op in ("eq", "ne"):
         join, sides = ("and", ("ge", "le")) if op == "eq" else ("or", ("lt", "gt"))
         return call(join, *(_halfway(side, count, limit) for side in sides))
@@ -45,7 +47,8 @@ def _halfway(op: str, count: Expr, limit: float) -> Expr:
     between = None
     if count.op in ("duration", "streak"):
         if limit > 0 and abs(limit - round(limit)) > _WHOLE:
-            between = limit + (count.op == "duration")
-        half += count.op == "duration" and half > 0  # its first state has the streak 1
+            between = limit + 1 if count.op == "duration" else limit
+        if count.op == "duration" and half > 0:  # a duration is its streak less 1
+            half += 1
         count = Expr("streak", count.args, max(half, 0) + 0.5)
     return Expr("lt" if op in ("lt", "le") else "gt", (count, number(half)), between)

@@ -6,7 +6,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +24,7 @@ MAX_BYTES = MEGABYTE // 4
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
 MAX_TEXT = 2 * MAX_BYTES  # once aliases are expanded
+_LINE_WIDTH = 4096  # so that no line is folded
 _UNSEEN = {r"^ *\t": "a tab", r"^[^#\"'\n]*[\xa0\u202f\u3000]": "a no-break or wide space"}
 _TASK = (
     "a task file is a YAML mapping with keys such as specs and variables.",
@@ -35,7 +36,7 @@ DICT = "<task>"  # in place of a file's name, for a task that came as a dict
 
 
 class _Entry(int):
-    """A line of text that the user never saw. It prints as its key."""
+    """A line number in the YAML that was made from a dict. Errors show its key in its place."""
 
     key = ""
 
@@ -68,6 +69,7 @@ class Document:
         return located(self.file, self.line(*path))
 
     def _plain(self, value: Any, path: tuple[Key, ...]) -> Any:
+        """Return ruamel's value as plain data, and note the line of each of its parts."""
         self._values += 1
         if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
             raise InputError(
@@ -95,7 +97,7 @@ class Document:
 
 
 def read_document(text: str, file: str, shape: tuple[str, str] = _TASK) -> Document:
-    """`shape` is the cause and the fix to give for text that is no mapping."""
+    """Read a YAML mapping. `shape` is the cause and the fix to give for any other text."""
     document = Document(file)
     with located(file):
         if len(text) > MAX_BYTES:
@@ -111,10 +113,10 @@ def read_document(text: str, file: str, shape: tuple[str, str] = _TASK) -> Docum
     return document
 
 
-def edit(text: str, change: Callable[[Any], None]) -> str:
+def edit(text: str, change: Callable[[CommentedMap], None]) -> str:
     """Return `text` after `change` has worked on its mapping; comments and order are kept."""
     yaml, output = YAML(), io.StringIO()
-    yaml.preserve_quotes, yaml.width = True, 4096
+    yaml.preserve_quotes, yaml.width = True, _LINE_WIDTH
     yaml.indent(mapping=2, sequence=4, offset=2)
     data = yaml.load(text)
     change(data)
@@ -125,13 +127,13 @@ def edit(text: str, change: Callable[[Any], None]) -> str:
 def as_text(data: Mapping[str, Any]) -> str:
     """Return the YAML of plain data, in which NumPy's arrays and numbers may stand."""
 
-    def plain(value: Any) -> Any:
+    def plain(value: object) -> object:
         if not hasattr(value, "tolist"):
             raise TypeError(f"it holds a {type(value).__name__}")
         return value.tolist()
 
     yaml, output = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.width, yaml.representer.sort_base_mapping_type_on_output = 4096, False
+    yaml.width, yaml.representer.sort_base_mapping_type_on_output = _LINE_WIDTH, False
     try:
         yaml.dump(json.loads(json.dumps(dict(data), default=plain)), output)
     except (TypeError, ValueError, RecursionError) as error:
@@ -140,7 +142,7 @@ def as_text(data: Mapping[str, Any]) -> str:
     return output.getvalue()
 
 
-def inline(value: Any) -> Any:
+def inline(value: Sequence[object] | Mapping[Any, object]) -> Any:
     """Return a list or mapping that `edit` writes on one line."""
     styled = CommentedSeq(value) if isinstance(value, list) else CommentedMap(value)
     styled.fa.set_flow_style()
@@ -148,6 +150,7 @@ def inline(value: Any) -> Any:
 
 
 def _screen(text: str) -> None:
+    """Refuse tags, and text that is too deep or too long, before anything is built from it."""
     depth = values = 0
     for event in YAML().parse(text):
         line = event.start_mark.line + 1

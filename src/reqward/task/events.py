@@ -1,9 +1,9 @@
-"""Ties a machine to a task: its events and its rewards become variables, and it the target."""
+"""Ties a machine to a task: its events and rewards become variables, and its success the target."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reqward.errors import InputError, did_you_mean
 from reqward.expr.parse import parse
@@ -31,7 +31,7 @@ class Calls:
         self._functions = {key: value for key, value in each.items() if callable(value)}
         self.names = [*self._events, *self._functions]
 
-    def __call__(self, obs: Any, action: Any, next_obs: Any) -> list[float]:
+    def __call__(self, obs: object, action: object, next_obs: object) -> list[float]:
         true = set(self._label(obs, action, next_obs) or ()) if self._label else set()
         values = (f(obs, action, next_obs) or 0 for f in self._functions.values())
         return [*(float(event in true) for event in self._events), *map(float, values)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from reqward.errors import InputError, did_you_mean, located
 from reqward.expr.parse import parse
@@ -25,10 +25,25 @@ _REWARDS = {
     "RewardBackwards": f"{_CONTROL} - {_RUNNING}",
 }
 _CONSTANT = "ConstantRewardFunction"
-_EDGE = f"Write an edge as (0,1,'a&!b',{_CONSTANT}(1))."
+_EDGE_HINT = f"Write an edge as (0,1,'a&!b',{_CONSTANT}(1))."
 
 
-def read_icarte(path: str | Path) -> dict[str, Any]:
+class WrittenMachine(TypedDict):
+    """The keys of a task's `machine` that such a file sets."""
+
+    start: str
+    otherwise: str
+    states: dict[str, list[dict[str, float | str]]]
+
+
+class _Edge(NamedTuple):
+    source: int
+    target: int
+    when: str
+    reward: float | str
+
+
+def read_icarte(path: str | Path) -> WrittenMachine:
     """Return the file's machine, as a task file would write it.
 
     The format has one kind of end. An edge into it is a success, unless it pays a constant of at
@@ -38,7 +53,9 @@ def read_icarte(path: str | Path) -> dict[str, Any]:
     entries = [(number, text) for number, line in lines if (text := line.split("#")[0].strip())]
     if len(entries) < 3:
         raise InputError(
-            "a machine needs its first state, its list of terminal states, and edges.", _EDGE, path
+            "a machine needs its first state, its list of terminal states, and edges.",
+            _EDGE_HINT,
+            path,
         )
     with located(path, entries[0][0]):
         start = _state(parse(entries[0][1]))
@@ -51,18 +68,20 @@ def read_icarte(path: str | Path) -> dict[str, Any]:
     for number, text in entries[2:]:
         with located(path, number):
             edges.append(_edge(parse(text)))
-    edges = [edge for edge in edges if edge[0] not in terminal]
-    lost = {
+    edges = [edge for edge in edges if edge.source not in terminal]
+    unpaid = {
         reward: isinstance(reward, float) and reward <= 0
         for _, target, _, reward in edges
         if target in terminal
     }
-    names = sorted({start, *(state for edge in edges for state in edge[:2])} - terminal)
-    states: dict[str, list[dict[str, Any]]] = {str(state): [] for state in names}
+    names = sorted(
+        {start, *(state for edge in edges for state in (edge.source, edge.target))} - terminal
+    )
+    states: dict[str, list[dict[str, float | str]]] = {str(state): [] for state in names}
     for source, target, when, reward in edges:
         to = str(target)
         if target in terminal:
-            to = FAILURE if lost[reward] and not all(lost.values()) else SUCCESS
+            to = FAILURE if unpaid[reward] and not all(unpaid.values()) else SUCCESS
         states[str(source)].append({"when": when, "to": to, "reward": reward})
     return {"start": str(start), "otherwise": FAILURE, "states": states}
 
@@ -73,9 +92,9 @@ def _state(tree: Expr) -> int:
     return int(tree.number)
 
 
-def _edge(tree: Expr) -> tuple[int, int, str, float | str]:
+def _edge(tree: Expr) -> _Edge:
     if tree.op != "list" or [part.op for part in tree.args[2:]] != ["text", "call"]:
-        raise InputError("this is not an edge.", _EDGE)
+        raise InputError("this is not an edge.", _EDGE_HINT)
     source, target, formula, reward = tree.args
     if not _FORMULA.fullmatch(text := formula.name.replace(" ", "")):
         raise InputError(
@@ -83,7 +102,7 @@ def _edge(tree: Expr) -> tuple[int, int, str, float | str]:
             "Events are single letters, with ! for not, & for and, and | for or.",
         )
     when = text.replace("!", "not ").replace("&", " and ").replace("|", " or ")
-    return _state(source), _state(target), when, _reward(reward)
+    return _Edge(_state(source), _state(target), when, _reward(reward))
 
 
 def _reward(tree: Expr) -> float | str:

@@ -31,7 +31,7 @@ from reqward.task.values import read_number, read_range
 from reqward.task.variables import Variables
 
 Source = Task | str | Path | Mapping[str, Any]
-PLANT_HORIZON = 200
+PLANT_HORIZON = 200  # the default, for a task with a plant and no environment
 _BUNDLED = Path(__file__).parents[1] / "examples"
 
 
@@ -46,10 +46,24 @@ def example_properties() -> dict[str, Path]:
 
 
 def load_task(source: Source) -> Task:
-    """Return the task in a file, or the bundled example of that name. A dict stands for a file's
-    content, and may hold NumPy's arrays and numbers.
+    """Read and check a task.
 
-    Raises `InputError`, with file and line, for the first fault found.
+    Args:
+        source: A YAML file, the name of a bundled example, or a dict that stands for a file's
+            content and may hold NumPy's arrays and numbers. A `Task` is returned as it is.
+
+    Returns:
+        The task, which every function that takes one accepts.
+
+    Raises:
+        InputError: For the first fault found, with its file and line.
+
+    Example:
+        >>> import reqward
+        >>> reqward.load_task("cartpole").name
+        'cartpole'
+        >>> reqward.load_task({"variables": {"x": "obs[0]"}, "specs": ["ensure abs(x) <= 2"]})
+        Task('task', specs=['ensure abs(x) <= 2'])
     """
     return source if isinstance(source, Task) else parse_task(*_located(source))
 
@@ -137,18 +151,15 @@ def as_written(text: str, file: str, folder: Path, attached: Machine | None = No
 
 
 def _period(sections: TaskFile, constants: Constants, document: Document) -> float | None:
-    """It may stand under `plant`, or at the top."""
+    """Return the seconds per step, which may stand under `plant` or at the top."""
     inner = sections.plant.period if sections.plant else None
     if (text := sections.period or inner) is None:
         return None
     with document.at(*(["period"] if sections.period else ["plant", "period"])):
         if sections.period and inner:
             raise InputError("the period is given twice.", "Keep one of the two.")
-        if (
-            Scope(constants.numbers, constants.drawn, arrays=constants.arrays)
-            .quantity(parse(text))
-            .names()
-        ):
+        scope = Scope(constants.numbers, constants.drawn, arrays=constants.arrays)
+        if scope.quantity(parse(text)).names():
             raise InputError('the period cannot depend on a constant that "randomize" draws.')
         if (period := read_number(text, constants.numbers)) <= 0:
             raise InputError("the period must be above 0 seconds.")
@@ -164,7 +175,7 @@ def _good_end(sections: TaskFile, table: Variables) -> Expr | None:
 
 
 def _property_place(name: str, folder: Path) -> str:
-    """As with tasks, a name that is no file may be that of a bundled one."""
+    """Return a property's name or, if no such file exists, the path of a bundled one."""
     bundled = example_properties().get(name)
     return str(bundled) if bundled and not os.path.exists(folder / name) else name
 
@@ -224,7 +235,8 @@ def _requirements(
 
 def _check_deadline(requirement: Requirement, horizon: int | None) -> None:
     steps = requirement.response.steps if requirement.response else requirement.deadline or 0
-    steps = requirement.condition.args[0].args[1].number if requirement.count else steps
+    if requirement.count:  # the limit with which its gate compares that
+        steps = requirement.condition.args[0].args[1].number
     if horizon and steps > horizon:
         raise InputError(
             f'the time of "{requirement.text}" is {steps:.6g} steps, and the horizon {horizon}.',

@@ -4,20 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from reqward.errors import InputError, located
 from reqward.machines.machine import Events, Machine
 from reqward.machines.parts import PartError
 from reqward.task.document import Document, edit, inline
-from reqward.task.icarte import read_icarte
+from reqward.task.icarte import WrittenMachine, read_icarte
 from reqward.task.schema import TaskFile
 
 
 def load_machine(path: str | Path, events: Events | None = None) -> Machine:
-    """Return the machine in a file of Toro Icarte's text format, which is parsed and never run.
+    r"""Read a reward machine in the text format of Toro Icarte et al. (2022). It is never run.
 
-    `events` says when each letter holds, as for `Machine`. Raises `InputError` for a fault.
+    Args:
+        path: The file: the first state, the list of terminal states, and then an edge per line.
+        events: When each letter holds, as for `Machine`.
+
+    Returns:
+        The machine. A step that no edge matches ends it in failure.
+
+    Raises:
+        InputError: For a fault in the file, with its line.
+
+    Example:
+        >>> import pathlib, reqward
+        >>> lines = [
+        ...     "0",
+        ...     "[1]",
+        ...     "(0, 0, '!a', ConstantRewardFunction(0))",
+        ...     "(0, 1, 'a', ConstantRewardFunction(1))",
+        ... ]
+        >>> _ = pathlib.Path("reach.txt").write_text("\n".join(lines))
+        >>> machine = reqward.load_machine("reach.txt", events={"a": "obs[0] > 1"})
+        >>> machine.step(*machine.start, {"a"})
+        ('success', (), 1.0)
     """
     with located(path):
         return Machine(events=events, **read_icarte(path))
@@ -43,10 +63,12 @@ def read_machine(
                 raise
         if section.model_fields_set != {"file"}:
             raise InputError("a machine in a file takes no other keys.")
-        written = read_icarte(folder / section.file)
+        stored = read_icarte(folder / section.file)
     with located(folder / section.file):
-        return Machine(**written), edit(text, lambda data: data.update(machine=_styled(written)))
+        return Machine(**stored), edit(text, lambda data: data.update(machine=_styled(stored)))
 
 
-def _styled(written: dict[str, Any]) -> dict[str, Any]:
-    return written | {"states": {s: [*map(inline, each)] for s, each in written["states"].items()}}
+def _styled(written: WrittenMachine) -> dict[str, object]:
+    """Return it with each transition on one line."""
+    states = {state: [*map(inline, each)] for state, each in written["states"].items()}
+    return {**written, "states": states}

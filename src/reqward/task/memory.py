@@ -67,6 +67,8 @@ def memory_ranges(task: Task) -> dict[str, Range]:
 
 
 class _Update:
+    """Writes an update out over "obs", "action" and "memory", and refuses any other input."""
+
     def __init__(self, table: Variables) -> None:
         self._table, self._plant, self._nodes = table, table.plant, 0
         self._memory = [*table.sections.memory]

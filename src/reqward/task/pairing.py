@@ -48,8 +48,8 @@ def paired(task: Task) -> Task:
     with located(task.file, task.lines.get("specs")):
         requirements = tuple(map(pairing.requirement, task.requirements))
         good_end = task.good_end and pairing.term(task.good_end, "good_end")
-    signals = {"signals": pairing.signals, "true_signals": pairing.true_signals}
-    return replace(task, requirements=requirements, good_end=good_end, **signals)  # type: ignore[arg-type]
+    task = replace(task, signals=pairing.signals, true_signals=pairing.true_signals)
+    return replace(task, requirements=requirements, good_end=good_end)
 
 
 class _Pairing:
@@ -61,7 +61,7 @@ class _Pairing:
         self._named: dict[str, _Uses] = {}
 
     def define(self, variable: str) -> None:
-        """Those that it is defined by must come first."""
+        """Rewrite a variable's definition. Those that it uses must have been defined before."""
         if variable in self._states:
             self._named[variable] = _Uses(state=frozenset([0]))
             return
@@ -69,10 +69,10 @@ class _Pairing:
         self._named[variable] = _PAIRED if uses.mixes else uses
         for signals in (self.signals, self.true_signals):
             if variable in signals:
-                signals[variable] = self._moved(signals[variable], uses, f'"{variable}"')
+                signals[variable] = self._shifted(signals[variable], uses, f'"{variable}"')
 
     def term(self, tree: Expr, label: str) -> Expr:
-        return self._moved(tree, self._uses(tree), label)
+        return self._shifted(tree, self._uses(tree), label)
 
     def requirement(self, requirement: Requirement) -> Requirement:
         """The parts of an `ensure` or a `conquer` that "and" joins must each hold all along, so
@@ -86,7 +86,7 @@ class _Pairing:
                 requirement, condition=Response(answer, trigger, response.steps).condition
             )
         if requirement.count:
-            return replace(requirement, condition=self._released(requirement.condition, label))
+            return replace(requirement, condition=self._gated(requirement.condition, label))
         lasting = kind in ("ensure", "conquer")
         parts = [*_conjuncts(requirement.condition)] if lasting else [requirement.condition]
         late = [uses.mixes or uses.paired for uses in map(self._uses, parts)]
@@ -130,12 +130,12 @@ class _Pairing:
             )
         return p, q
 
-    def _released(self, condition: Expr, label: str) -> Expr:
-        """Return "p until q", or one that settles. Each is "not yet due, or p"."""
+    def _gated(self, condition: Expr, label: str) -> Expr:
+        """Rewrite the condition of an `until` or a `settles within`, which is `gate or p`."""
         gate, p = condition.args
         count, limit = gate.args
         new, q = self._aligned(p, count.args[0], label)
-        if new.args[:1] == (_STARTED,) != p.args[:1]:
+        if new.args[:1] == (_STARTED,) != p.args[:1]:  # it is now judged a step later
             new = call("or", call("not", _STARTED), new)
             q = call("and", call("gt", TIME, 1), q) if count.op == "streak" else q
         return call("or", call(gate.op, call(count.op, q), limit), new)
@@ -156,7 +156,8 @@ class _Pairing:
             any(part.paired for part in parts),
         )
 
-    def _moved(self, tree: Expr, uses: _Uses, label: str) -> Expr:
+    def _shifted(self, tree: Expr, uses: _Uses, label: str) -> Expr:
+        """Return a tree that mixes state and action with its states from the step before."""
         if uses.mixes and max(uses.state) > max(uses.action):
             raise InputError(
                 f"{label} mixes the action with the state at two steps, so it is unclear in which "
@@ -183,6 +184,7 @@ def _without_after(tree: Expr) -> Expr:
 
 
 def _conjuncts(condition: Expr) -> Iterator[Expr]:
+    """Yield the parts that must all hold, by De Morgan's laws."""
     inner = condition.args[0] if condition.op == "not" else None
     if condition.op == "and":
         parts = condition.args

@@ -19,9 +19,11 @@ from reqward.task.schema import MAX_HORIZON, PlantSection, TaskFile
 from reqward.task.values import check_name, read_number, read_range
 
 MAX_CHOICES = 100
+# The keys that `read_plant` reads. Any other key of the schema is refused, and not passed over.
 _KEYS = """state action choices observe let period next ode noise sensor_noise uncertain reward
     env_state delay disturbance reference"""
 _SIZES = ("noise", "sensor_noise", "disturbance")  # under these, one number is a size
+# How users may write the left side of an equation, for which there is a hint.
 _LEFT_SIDES = ("{}'", "d{}", "d{}/dt", "{}_dot", "{}dot", "der({})", "{}(k+1)", "{}[k+1]")
 
 
@@ -109,6 +111,7 @@ def read_plant(
 def _scope(
     section: PlantSection, actions: Collection[str], constants: Constants, document: Document
 ) -> Scope:
+    """Check the plant's names, and return the scope of its equations."""
     taken = constants.names
     for key in ("state", "reference", "uncertain", "action", "disturbance", "let"):
         for identifier in actions if key == "action" else getattr(section, key):
@@ -176,6 +179,7 @@ def _delay(section: PlantSection, constants: Constants, document: Document) -> i
 def _holds(
     section: PlantSection, constants: Constants, period: float | None, document: Document
 ) -> dict[str, int]:
+    """Return the least number of steps for which each reference stays after a jump."""
     holds = {}
     for identifier, reference in section.reference.items():
         with document.at("plant", "reference", identifier, "holds"):
@@ -231,7 +235,7 @@ def _check_shape(
 
 
 def _chosen(choices: list[float]) -> Expr:
-    """The value whose index is the action."""
+    """Return the tree of the choice whose index is the action."""
     tree = number(choices[-1])
     for index in reversed(range(len(choices) - 1)):
         tree = call("where", call("lt", read("action"), index + 0.5), choices[index], tree)

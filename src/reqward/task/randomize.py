@@ -30,8 +30,8 @@ def read_randomize(
     document: Document,
     by_plant: Container[str] = (),
 ) -> Randomize | None:
-    """Return the section's meaning, or None if it has no effect. Some parameters are drawn
-    `by_plant`."""
+    """Return the section's meaning, or None if it has no effect. The parameters in `by_plant` are
+    left out, since the plant has them as uncertain constants."""
     parameters, scope = {}, Scope(inputs={"env": "env"})
     for key, ends in section.parameters.items():
         if key in by_plant:

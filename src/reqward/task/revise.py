@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ruamel.yaml.comments import CommentedMap
+
 from reqward.plant.model import Range
 from reqward.task.document import edit, inline
 from reqward.task.load import parse_task
@@ -17,13 +19,13 @@ def revise(
     *,
     ranges: Mapping[str, Range] | None = None,
     properties: Sequence[str] | None = None,
-    **settings: Any,
+    **settings: object,
 ) -> Task:
     """Return the task with these ranges, property files and top-level `settings`."""
     if not ranges and not properties and not settings:
         return task
 
-    def change(data: Any) -> None:
+    def change(data: CommentedMap) -> None:
         data.update(settings)
         if properties:
             _rename_properties(data, properties)
@@ -40,7 +42,7 @@ def revise(
     return replace(revised, variables=variables, lines=task.lines)
 
 
-def _rename_properties(data: Any, names: Sequence[str]) -> None:
+def _rename_properties(data: CommentedMap, names: Sequence[str]) -> None:
     reintrainer = (data.get("train") or {}).get("reintrainer") or {}
     if weights := reintrainer.get("weights"):
         renamed = dict(zip(data["properties"], names, strict=True))
@@ -48,7 +50,7 @@ def _rename_properties(data: Any, names: Sequence[str]) -> None:
     data["properties"] = inline(list(names))
 
 
-def _set_range(data: Any, name: str, low: float, high: float) -> None:
+def _set_range(data: CommentedMap, name: str, low: float, high: float) -> None:
     variables: Any = data.get("variables") or {}
     listed = not hasattr(variables, "keys")
     declared = {entry["name"]: entry for entry in variables} if listed else variables

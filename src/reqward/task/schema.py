@@ -18,19 +18,21 @@ VERSION = 1
 MAX_HORIZON = 1_000_000
 
 
-def _accepts(convert: Callable[[Any], Any], written: Any) -> BeforeValidator:
+def _accepts(convert: Callable[[object], object], written: object) -> BeforeValidator:
+    """Return a validator that converts a value. `written` is the type that editors are shown."""
     return BeforeValidator(convert, json_schema_input_type=written)
 
 
 def _short_for(key: str, full: Any, short: Any = str) -> BeforeValidator:
+    """Return a validator by which a bare value stands for the section {key: value}."""
     return _accepts(lambda x: x if isinstance(x, dict) else {key: x}, short | full)
 
 
-def _by_name(value: Any, entry: Callable[[dict[str, Any]], Any] = dict) -> Any:
+def _by_name(value: object, entry: Callable[[dict[str, object]], object] = dict) -> object:
     """Read a list of names, or of entries with a `name`, as a mapping."""
     if not isinstance(value, list):
         return {} if value is None else value
-    mapping: dict[str, Any] = {}
+    mapping: dict[str, object] = {}
     for item in value:
         rest = dict(item) if isinstance(item, dict) else None
         name = item if rest is None else rest.pop("name", None)
@@ -42,17 +44,17 @@ def _by_name(value: Any, entry: Callable[[dict[str, Any]], Any] = dict) -> Any:
     return mapping
 
 
-def _whole(value: Any) -> Any:
+def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _pair(value: Any) -> Any:
+def _pair(value: object) -> object:
     if isinstance(value, list) and len(value) != 2:
         raise ValueError("a range is two numbers, [low, high]")
     return value if isinstance(value, list) else [value]
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     """Read a number, or a list of rows, as the expression that it looks like."""
     if isinstance(value, list) and not any(isinstance(item, dict | None) for item in value):
         return f"[{', '.join(map(str, map(_as_text, value)))}]"
@@ -80,15 +82,17 @@ class EnvSection(Section):
     id: str
     """A Gymnasium id, or module:Id."""
     kwargs: dict[str, Any] = {}
+    """The arguments with which it is made."""
 
 
 class WrapperSection(Section):
     id: str
     """The name of one of Gymnasium's wrappers, or module:Class."""
     kwargs: dict[str, Any] = {}
+    """The arguments with which it is made."""
 
 
-def _wrapper(value: Any) -> Any:
+def _wrapper(value: object) -> object:
     """Read a name, or {name: arguments} as RL Zoo writes it."""
     if not isinstance(value, dict):
         return {"id": value}
@@ -220,6 +224,7 @@ class TrainSection(Section):
 
 class ReferenceSection(Section):
     range: Span
+    """The values that it may take."""
     holds: Formula = "0"
     """The least time for which it stays after a jump."""
 
@@ -229,13 +234,13 @@ Reference = Annotated[
 ]
 
 
-def _sensors(value: Any) -> Any:
+def _sensors(value: object) -> object:
     if not isinstance(value, list | dict):
         raise ValueError("write it by name, as in {x: 0.1}, or as a list with one per observation")
     return dict(enumerate(value)) if isinstance(value, list) else value
 
 
-def _one_delay(value: Any) -> Any:
+def _one_delay(value: object) -> object:
     if isinstance(value, list):
         raise ValueError("it is one number; a range to draw from is randomize.action_delay")
     return value
@@ -243,12 +248,15 @@ def _one_delay(value: Any) -> Any:
 
 class PlantSection(Section):
     state: Names
+    """The names of the states, each with its usual range if you like."""
     action: Names = {}
+    """The names of the actions, each with its range if you like."""
     choices: dict[str, list[Formula]] = {}
     """A discrete action: the network's largest output picks the value."""
     observe: Formulas | None = Field(default=None, min_length=1)
     """What the network is fed. By default, the state and then the references."""
     let: dict[str, Formula] = {}
+    """Named expressions, for use in the equations."""
     period: Formula | None = None
     """Seconds per step."""
     next: Equations | None = None
@@ -270,6 +278,7 @@ class PlantSection(Section):
     reference: dict[str, Reference] = {}
     """Set points, which start anywhere in a range, and may jump anywhere in it."""
     reward: Formula | None = None
+    """The plant's own reward for a step, over its state and action."""
     env_state: str | None = None
     """The attribute of the environment that holds this state."""
 
@@ -335,6 +344,7 @@ class TaskFile(Section):
     version: Literal[1] = 1
     description: str = ""
     env: Annotated[EnvSection, _short_for("id", EnvSection)] | None = None
+    """The Gymnasium environment."""
     wrappers: Annotated[
         list[_Wrapper],
         _accepts(lambda x: x if isinstance(x, list) else [x], list[_Wrapper] | _Wrapper),
@@ -351,9 +361,11 @@ class TaskFile(Section):
             dict[str, Matrix] | list[_NamedConstant],
         ),
     ] = {}
+    """Named numbers, vectors and matrices."""
     variables: Annotated[
         dict[str, _Variable], _accepts(_by_name, dict[str, _Variable] | list[_NamedVariable])
     ] = {}
+    """Named expressions of which the specs may speak."""
     memory: dict[str, Formula] = {}
     """The controller's own state, and its updates. It starts at 0, and is fed to the network."""
     events: dict[str, Formula] = {}
@@ -368,16 +380,19 @@ class TaskFile(Section):
     """DRLP or VNN-LIB files with facts to prove about the network alone."""
     reward: Annotated[RewardSection, _short_for("method", RewardSection, Method)] = RewardSection()
     randomize: RandomizeSection = RandomizeSection()
+    """Domain randomisation: what is drawn afresh for each episode."""
     train: TrainSection = TrainSection()
     plant: PlantSection | None = None
+    """The equations of the system, which a proof of the closed loop needs."""
     prove: ProveSection = ProveSection()
+    """The start set of a proof, and its limits."""
     stack: Annotated[Count, Field(le=64)] = 1
     """How many of the last observations the network is fed, oldest first."""
     fallback: Formulas = []
     """The safe action for a runtime to fall back on."""
 
 
-def is_auto_shaping(data: dict[str, Any]) -> bool:
+def is_auto_shaping(data: dict[str, object]) -> bool:
     """Whether a file is in that tool's spelling, and so keeps its meaning."""
     specs = data.get("specs")
     quoted = isinstance(specs, list) and all(isinstance(x, str) and is_quoted(x) for x in specs)
@@ -385,9 +400,9 @@ def is_auto_shaping(data: dict[str, Any]) -> bool:
     return quoted and not ours and isinstance(data.get("variables"), list)
 
 
-def notes_in(data: dict[str, Any]) -> set[str]:
-    """auto-shaping ignores other keys, so its users keep notes there. One that may be a key of
-    ours, misspelt or misplaced, is no note."""
+def notes_in(data: dict[str, object]) -> set[str]:
+    """Return the keys that are only notes. auto-shaping ignores unknown keys, so its users keep
+    notes there. One that may be a key of ours, misspelt or misplaced, is no note."""
     if not is_auto_shaping(data):
         return set()
     sections = (PlantSection, ProveSection, RandomizeSection, RewardSection, TrainSection)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import model_validator as validator
@@ -10,6 +10,7 @@ from pydantic import model_validator as validator
 from reqward.errors import InputError, did_you_mean
 from reqward.task.document import Document
 
+# Words that users try as keys, with the key that each is likely to mean.
 USUAL_WORDS = {
     "dt": "period", "Ts": "period", "sample_time": "period", "input": "action", "inputs": "action",
     "control": "action", "output": "observe", "outputs": "observe", "setpoint": "reference",
@@ -25,7 +26,7 @@ class Section(BaseModel):
 
     @validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: object) -> object:
         if not isinstance(data, dict):
             return data
         for key in data:
@@ -54,7 +55,9 @@ class _UnknownKeyError(ValueError):
     pass
 
 
-def checked(document: Document, data: dict[str, Any], model: type[_File], latest: int) -> _File:
+def checked(document: Document, data: dict[str, object], model: type[_File], latest: int) -> _File:
+    """Return the data as a `model`, or raise for its first fault. `latest` is the newest version
+    of the format that this release reads."""
     if isinstance(version := data.get("version"), int) and version > latest:
         with document.at("version"):
             raise InputError(f"this release reads version {latest} only.", "Upgrade Reqward.")

@@ -20,15 +20,18 @@ def flag(state: str) -> str:
 
 
 def count(counter: str) -> str:
+    """Return the name of the state that holds a counter."""
     return f"machine's {counter}"
 
 
 def starts(machine: Machine) -> dict[str, float]:
+    """Return each added state's first value: the flags, the counters, and then `END`."""
     flags = {flag(state): float(state == machine.start[0]) for state in machine.states}
     return flags | {count(c.name): float(c.start) for c in machine.counters} | {END: 0.0}
 
 
 def features(machine: Machine) -> list[Expr]:
+    """Return what the network is fed of the machine, as in `Machine.features`."""
     scales = zip(machine.counter_names, machine.scales, strict=True)
     shares = (call("div", name(count(counter)), scale) for counter, scale in scales)
     return [*(name(flag(state)) for state in machine.states), *shares]
@@ -44,7 +47,8 @@ def guard_of(tree: Expr, machine: Machine, signals: Mapping[str, Expr]) -> Expr:
 
 
 def updates(machine: Machine, signals: Mapping[str, Expr]) -> dict[str, Expr]:
-    """Each state takes the first of its transitions whose guard holds."""
+    """Return each added state's next value. The machine takes the first transition whose guard
+    holds."""
     values = {key: name(key) for key in starts(machine)}
     counters = [*map(count, machine.counter_names)]
     for state in machine.states:
@@ -67,7 +71,7 @@ def updates(machine: Machine, signals: Mapping[str, Expr]) -> dict[str, Expr]:
     return values
 
 
-class _Margin(NamedTuple):
+class _GuardMargin(NamedTuple):
     """A condition holds just if the `value` is above 0 or, unless it is `strict`, is 0."""
 
     value: Expr
@@ -75,8 +79,8 @@ class _Margin(NamedTuple):
 
 
 def _gated(guard: Expr, here: Expr) -> Expr:
-    """Return a guard that is the same where `here` holds, and elsewhere sure. A proof follows both
-    cases of each comparison that is open, so it has as few as will do."""
+    """Return a guard that is unchanged where `here` holds, and elsewhere has only comparisons that
+    are decided. A proof branches on each open comparison, so they are merged into one if possible."""
     if margin := _margin(guard):
         return call("gt" if margin.strict else "ge", call("where", here, margin.value, -1), 0)
     if guard.op in COMPARISONS:
@@ -84,15 +88,17 @@ def _gated(guard: Expr, here: Expr) -> Expr:
     return guard.map(lambda part: _gated(part, here))
 
 
-def _margin(guard: Expr) -> _Margin | None:
+def _margin(guard: Expr) -> _GuardMargin | None:
+    """Return the guard as one margin, by min and max, or None if it has an equation, or both
+    strict and weak comparisons."""
     if guard.op in ("lt", "le", "gt", "ge"):
         sides = guard.args if guard.op in ("gt", "ge") else guard.args[::-1]
-        return _Margin(call("sub", *sides), guard.op in ("lt", "gt"))
+        return _GuardMargin(call("sub", *sides), guard.op in ("lt", "gt"))
     parts = [*map(_margin, guard.args)] if guard.op in ("and", "or", "not") else []
     known = [part for part in parts if part]
     if len(known) < len(parts) or len({part.strict for part in known}) != 1:
         return None
     if guard.op == "not":
-        return _Margin(call("neg", known[0].value), not known[0].strict)
+        return _GuardMargin(call("neg", known[0].value), not known[0].strict)
     values = [part.value for part in known]
-    return _Margin(call("min" if guard.op == "and" else "max", *values), known[0].strict)
+    return _GuardMargin(call("min" if guard.op == "and" else "max", *values), known[0].strict)

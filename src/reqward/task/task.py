@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 INPUTS = ("obs", "action", "info", "env", "true", "terminated", "reward")
 BEYOND_PLANT = {"info", "env", "terminated", "reward"}
+DEFAULT_GAMMA = 0.99  # as in Stable-Baselines3
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,27 @@ class Variable:
 
     low: float | None
     high: float | None
-    line: int
-    initial: float | None = None
+    line: int  # of the task file
+    initial: float | None = None  # its value at reset, if it reads nothing there
     column: str | None = None  # in a log
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
-    """A checked task file. Make one with `load_task`; only `name` and `text` are public."""
+    """A checked task file. Make one with `load_task`; only `name` and `text` are public.
+
+    Attributes:
+        name: The file's name without its suffix, or "task" for one that came as a dict.
+        text: Its YAML, from which the same task can be read again.
+
+    Example:
+        >>> import reqward
+        >>> task = reqward.load_task("cartpole")
+        >>> task.name
+        'cartpole'
+        >>> "specs:" in task.text
+        True
+    """
 
     name: str
     description: str
@@ -57,10 +71,10 @@ class Task:
     randomize: Randomize | None
     train: TrainSection
     plant: Plant | None
-    start: Mapping[str, Range]
-    timeout: float
-    forever: bool | None
-    stack: int
+    start: Mapping[str, Range]  # the start set of a proof
+    timeout: float  # of a proof, in seconds
+    forever: bool | None  # whether a proof must be for all time; None to try briefly
+    stack: int  # how many of the last observations the network is fed
     fallback: tuple[float, ...]
     lines: Mapping[str, int] = field(default_factory=dict)  # of the top-level keys
     period: float | None = None  # seconds per step
@@ -70,7 +84,7 @@ class Task:
     memory: Mapping[str, Expr] = field(default_factory=dict)  # each entry's update
     wrappers: tuple[WrapperSection, ...] = ()  # around `env`, innermost first
     # Of a task that `closing` has made.
-    written: Task | None = None
+    written: Task | None = None  # from which it was made
     abandoned: Expr | None = None  # where its machine has failed
     overlap: int = 0  # more steps by which a run is followed into a region; see `looks_back`
 
@@ -79,7 +93,7 @@ class Task:
 
     @property
     def extra_inputs(self) -> list[str]:
-        """What the network is fed after each observation: the memory, and the machine's place."""
+        """What the network is fed after each observation: the memory, and the machine's state."""
         if not (machine := self.machine):
             return [*self.memory]
         return [*self.memory, *(f"state_is_{x}" for x in machine.states), *machine.counter_names]
@@ -117,9 +131,9 @@ class Task:
 
     @property
     def gamma(self) -> float:
-        """The learner's discount. One that is no discount is refused when the learner is built."""
+        """The learner's discount. An invalid one is passed over here; the learner refuses it."""
         gamma = self.train.options.get("gamma")
-        return gamma if isinstance(gamma, int | float) and 0 <= gamma <= 1 else 0.99
+        return gamma if isinstance(gamma, int | float) and 0 <= gamma <= 1 else DEFAULT_GAMMA
 
     def machine_faults(self) -> list[str]:
         """Return what `check` says about the machine, if there is one."""
@@ -127,7 +141,7 @@ class Task:
 
     def without_range(self, method: str | None = None) -> list[str]:
         """Return the variables whose range a score needs and the file does not give. A reward
-        `method` that counts robustness needs an ensure's too, to know a flag."""
+        `method` based on robustness needs an `ensure`'s too, to tell which are flags."""
         robust = (method or self.reward.method) in ("tltl", "rpr")
         specs = self.without_machine().requirements
         graded = [r.condition for r in specs if robust or r.kind != "ensure"]
@@ -164,7 +178,8 @@ class Task:
         return [size if size < math.inf else 0.0 for size in sizes]
 
     def state_units(self) -> list[float]:
-        """Return the units in which their errors are compared: each one's size, or the others'."""
+        """Return the unit in which the errors of each entry of `start_box` are compared: its size
+        or, if that is 0, the geometric mean of the plant's other sizes."""
         assert self.plant
         sizes, memory = self.state_sizes(), self.written.memory if self.written else {}
         others = zip(self.plant.entries, sizes, strict=True)

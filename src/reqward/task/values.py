@@ -29,7 +29,8 @@ def read_number(text: str, constants: Mapping[str, float]) -> float:
 def read_range(
     ends: Sequence[str], constants: Mapping[str, float], wide: bool = False, size: bool = False
 ) -> Range:
-    """Read [low, high], "a +- b" or one number. That is a point or, as a `size`, +- that much."""
+    """Read [low, high], "a +- b" or one number. One number x is [x, x] or, as a `size`, [-x, x].
+    If `wide`, a range with no width is refused."""
     if ends[1:]:
         low, high = (read_number(end, constants) for end in ends)
     else:

@@ -1,4 +1,5 @@
-"""Collects a task's variables, and gives each its two meanings."""
+"""Collects a task's variables. Each has two definitions: `signals` reads it from an environment,
+and `true_signals` from the plant's true state."""
 
 from __future__ import annotations
 
@@ -61,7 +62,7 @@ class Variables:
         self._add(identifier, call("where", condition, 1, 0), Variable(0.0, 1.0, line))
 
     def add_reading(self, identifier: str, tree: Expr, line: int) -> None:
-        """Add a variable that only steps need give a value."""
+        """Add a variable that is 0 at reset if what it reads is absent there."""
         self._add(identifier, tree, Variable(None, None, line, initial=0.0))
 
     def _declare(self, identifier: str, section: VariableSection) -> None:
@@ -84,7 +85,8 @@ class Variables:
 
     def _add(self, identifier: str, tree: Expr, variable: Variable) -> None:
         is_fact = tree.op == "read" and tree.path[:2] == ("env", "facts")
-        if is_fact and (variable.low, variable.high) == (None, None):  # sampling may move robots
+        # A fact is 0 or 1. Sampling for its range would take actions, perhaps on a real robot.
+        if is_fact and (variable.low, variable.high) == (None, None):
             variable = replace(variable, low=0.0, high=1.0)
         self.variables[identifier] = variable
         true = on_plant(self._modelled(tree), self.plant) if self.plant else tree
@@ -117,7 +119,8 @@ class Variables:
         return self._before(self.plant_names[tree.name])
 
     def name_reads(self, tree: Expr, line: int, initial: float | None = None) -> Expr:
-        """What gets a name gets a range too, by which it is scored."""
+        """Replace each direct read, total or duration by a variable that is named by its text, so
+        that it can have a range by which it is scored."""
         if tree.op not in ("read", "total", "duration", *REDUCERS) and not is_get(tree):
             return tree.map(lambda arg: self.name_reads(arg, line, initial))
         if str(tree) not in self.variables:

@@ -13,7 +13,8 @@ LITERAL_FROM = 3  # the first version whose texts and network mean what they do 
 
 
 def network_of(record: dict[str, Any], policy: Policy) -> Policy:
-    """Earlier certificates were about the first output, and the inputs in turn."""
+    """Return the policy wired as the certificate says. Before version 3 that was its first output,
+    with its inputs in the file's order."""
     if record["version"] < LITERAL_FROM:
         order = tuple(range(policy.inputs)) if len(policy.input_shapes) > 1 else ()
         return policy.wired(Wiring((policy.output_names[0],), order))
@@ -21,7 +22,8 @@ def network_of(record: dict[str, Any], policy: Policy) -> Policy:
 
 
 def region_of(record: dict[str, Any]) -> dict[str, Any] | None:
-    """Earlier regions were one box."""
+    """Return the invariant set of a proof for all time, as a list of boxes. Before version 3 it was
+    one box."""
     region: dict[str, Any] | None = record.get("region")
     if region and record["version"] < LITERAL_FROM:
         return {"steps": region["steps"], "boxes": [region]}
@@ -34,9 +36,10 @@ def is_rounded(record: dict[str, Any]) -> bool:
 
 
 def network_remarks(record: dict[str, Any]) -> list[str]:
-    """A network that had no ONNX file was kept in the certificate."""
+    """Return the remark on a network that had no ONNX file, and so was kept in the certificate."""
     kept = record["version"] < LITERAL_FROM and "onnx" in record["network"]
-    return ["If its network came from a zip, that was read without VecNormalize statistics."] * kept
+    remark = "If its network came from a zip, that was read without VecNormalize statistics."
+    return [remark] if kept else []
 
 
 def property_of(part: dict[str, Any], version: int) -> tuple[Property, list[str]]:

@@ -1,4 +1,7 @@
-"""A property, as the releases that wrote certificates up to version 2 read it."""
+"""A property, as the releases that wrote certificates up to version 2 read it.
+
+Each rewrite below says what those releases did, and makes the text mean that today.
+"""
 
 from __future__ import annotations
 
@@ -61,10 +64,8 @@ def _rename_loops(parent: ast.AST, taken: set[str], numbers: Iterator[int]) -> N
         inner = taken
         if isinstance(node, ast.For) and isinstance(target := node.target, ast.Name):
             if {target.id, f"_{target.id}"} & taken:
-                uses, new = (
-                    [x for line in node.body for x in _names(line, target.id)],
-                    next(numbers),
-                )
+                uses = [x for line in node.body for x in _names(line, target.id)]
+                new = next(numbers)
                 for use in (*uses, target):
                     use.id = f"{use.id}_{new}"
             inner = taken | {target.id}

@@ -18,7 +18,8 @@ Records = dict[str, dict[str, Any]]  # of a run, by name
 
 def complete_hashes(folder: RunFolder, records: Records) -> list[str]:
     """Give the records of version 1 every hash that today's have. One that they lack is taken from
-    the proof, or else from the file as it is. Return the names of such files."""
+    the proof, or else from the file as it is. Return the names of the files that had to be trusted
+    in that way."""
     run, training, result = (records.get(name, {}) for name in ("run", "training", "result"))
     proven = read_certificate(folder.certificate) if folder.certificate.exists() else {}
     deployment = training.setdefault("deployment", {"observations": None, "actions": None})
@@ -26,12 +27,14 @@ def complete_hashes(folder: RunFolder, records: Records) -> list[str]:
     copy = run.get("copy_sha256") or deployment.get("task_sha256")
     if not (copy := copy or proven.get("task", {}).get("sha256")) and folder.task.exists():
         copy = digest(read_text(folder.task, MEGABYTE))
-        unchecked += [folder.task.name] * (copy != run["task_sha256"])
+        if copy != run["task_sha256"]:
+            unchecked.append(folder.task.name)
     run["copy_sha256"] = deployment["task_sha256"] = copy or run["task_sha256"]
     if training.keys() - {"deployment"} and "policy_sha256" not in deployment:
         stated = (result.get("proof") or {}).get("assumptions", {}).get("network_sha256")
         deployment["policy_sha256"] = stated or Policy.load(folder.policy).sha256
-        unchecked += [folder.policy.name] * (not stated)
+        if not stated:
+            unchecked.append(folder.policy.name)
     if proven and result and "certificate_sha256" not in result:
         result["certificate_sha256"] = file_digest(folder.certificate)
         unchecked.append(folder.certificate.name)

@@ -10,9 +10,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ruamel.yaml.comments import CommentedMap
+
 from reqward.errors import InputError, nearest
 from reqward.expr.parse import PLUS_MINUS, syntax_tree
-from reqward.task.document import edit, inline, read_document
+from reqward.task.document import Key, edit, inline, read_document
 from reqward.task.load import as_written, parse_task
 from reqward.task.pairing import paired
 from reqward.task.schema import TaskFile, notes_in
@@ -82,6 +84,7 @@ def _within_horizon(upgraded: Upgraded) -> Upgraded:
 
 
 def _unpaired(task: Task) -> Iterator[str]:
+    """Yield a remark if `pairing`, which those releases lacked, would change the task."""
     try:
         today = paired(task)
         same = (today.requirements, today.true_signals) == (task.requirements, task.true_signals)
@@ -94,7 +97,9 @@ def _unpaired(task: Task) -> Iterator[str]:
         )
 
 
-def _rewrite(data: Any, plain: dict[str, Any]) -> Iterator[str]:
+def _rewrite(data: CommentedMap, plain: dict[str, Any]) -> Iterator[str]:
+    """Change the YAML `data` to say what was read, and yield a remark on each change. `plain` is
+    the same text as plain data."""
     if "version" not in plain and isinstance(plain.get("variables"), list):
         for key in plain.keys() - notes_in(plain):
             if not nearest(key, _OLD_KEYS):
@@ -109,19 +114,19 @@ def _rewrite(data: Any, plain: dict[str, Any]) -> Iterator[str]:
     others: list[Any] = [plant.get(key) for key in ("state", "action", "uncertain")]
     for ranges in (*sized, *others, prove.get("start", {}), randomize.get("parameters", {})):
         is_size = any(ranges is x for x in sized)
-        for key in _keys(ranges) if is_size or isinstance(ranges, dict) else ():
-            value = ranges[key]
+        for entry in _keys(ranges) if is_size or isinstance(ranges, dict) else ():
+            value = ranges[entry]
             fixed = is_size and not isinstance(value, list) and value
             if fixed or (isinstance(value, str) and DASHED.fullmatch(value)):
-                ranges[key] = inline([value, value])
+                ranges[entry] = inline([value, value])
                 yield f"{value} was read as that one number, and not as a range."
 
 
-def _keys(value: Any) -> list[Any]:
+def _keys(value: Any) -> list[Key]:
     return [*value] if isinstance(value, dict) else [*range(len(value or ()))]
 
 
-def _each_text(parent: Any, key: Any, change: Callable[[str], str]) -> Iterator[str]:
+def _each_text(parent: Any, key: Key, change: Callable[[str], str]) -> Iterator[str]:
     value = parent[key]
     if isinstance(value, dict | list):
         for inner in _keys(value):
@@ -134,6 +139,8 @@ def _each_text(parent: Any, key: Any, change: Callable[[str], str]) -> Iterator[
 
 
 def _expression(text: str, on_plant: bool) -> str:
+    """Return an expression as it was read: "#" began a comment, "+-" was "+ -", "np.x" was the name
+    x, and a reducer of one number was that number."""
     parts = re.split(r"(\sduring\b)", text, maxsplit=1, flags=re.IGNORECASE)
     codes = (_CODE.match(part) for part in parts)
     text = "".join(code[0].rstrip() for code in codes if code)
