@@ -14,7 +14,7 @@ from reqward.audit.forms import Arithmetic
 from reqward.audit.functions import ROWS, curvatures, defined, lowest
 from reqward.audit.levels import Levels
 from reqward.audit.rules import backend
-from reqward.audit.values import AffineForm, padded
+from reqward.audit.values import BatchForm, padded
 from reqward.audit.vectors import AffineMap, stacked, unstacked
 from reqward.expr.functions import NAMES, Curve
 from reqward.expr.numeric import ARRAYS
@@ -81,7 +81,7 @@ def test_the_series_by_levels_encloses_its_samples(op):
 
 
 def test_a_linear_map_covers_its_rounding_and_copies_exactly():
-    x = AffineForm(
+    x = BatchForm(
         np.array([[[0.1, 0.2, np.nan]]]), np.zeros((1, 3)), *[np.array([[0.1, 0.2, np.nan]])] * 2
     )
     total, copy, lost = unstacked(

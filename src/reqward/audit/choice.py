@@ -21,7 +21,7 @@ from reqward.audit.common import NONZERO, ROUNDING
 from reqward.audit.controller import Controller
 from reqward.audit.forms import UNBOUNDED, Arithmetic
 from reqward.audit.reduction import narrowed
-from reqward.audit.values import AffineForm, picked, select
+from reqward.audit.values import BatchForm, picked, select
 from reqward.expr.numeric import Array, Indices, Mask
 
 # All tuned.
@@ -39,8 +39,8 @@ class _Extremes(NamedTuple):
 
 
 def choice(
-    affine: Arithmetic, controller: Controller, inputs: list[AffineForm], values: Sequence[float]
-) -> tuple[AffineForm, AffineForm]:
+    affine: Arithmetic, controller: Controller, inputs: list[BatchForm], values: Sequence[float]
+) -> tuple[BatchForm, BatchForm]:
     """Enclose the index of the largest score, and the value that it picks."""
     rows, column = affine.symbols, np.array(values)[:, None]
     scores = controller.outputs(affine, inputs, fold=False)
@@ -55,7 +55,7 @@ def choice(
         top, bottom = select(ends.top == i, score, top), select(ends.bottom == i, score, bottom)
     linear, curved = np.split(affine.sub(top, bottom).terms, [rows])
     zero = 0 * value.low
-    unbounded = AffineForm(linear, zero, zero - np.inf, zero + np.inf)
+    unbounded = BatchForm(linear, zero, zero - np.inf, zero + np.inf)
     lead = affine.linear([(1, unbounded)], 0.0, None, UNBOUNDED)
     wins = np.stack([_winning_range(affine, lead, x, top, bottom) for x in scores], axis=1)
     loose = unsure & (np.abs(curved).sum(axis=0) > _CURVED * (lead.high - lead.low))
@@ -65,12 +65,12 @@ def choice(
     return index, select(unsure, _relaxed(affine, lead, wins, column, possible, ends), value)
 
 
-def _unbeaten(affine: Arithmetic, scores: list[AffineForm]) -> Mask:
+def _unbeaten(affine: Arithmetic, scores: list[BatchForm]) -> Mask:
     """Return (choice, box): whether no other score is surely greater."""
     return np.array([~np.any([affine.sub(a, b).low > 0 for a in scores], axis=0) for b in scores])
 
 
-def _candidates(affine: Arithmetic, scores: list[AffineForm]) -> Mask:
+def _candidates(affine: Arithmetic, scores: list[BatchForm]) -> Mask:
     """Return (choice, box): which may win. Whether a score beats all later ones is a switch, so a
     branch may assume it."""
     possible, rivals = _unbeaten(affine, scores), [scores[-1]]
@@ -92,7 +92,7 @@ def _hull(possible: Mask, low: Array, high: Array | None = None) -> tuple[Array,
 
 
 def _winning_range(
-    affine: Arithmetic, lead: AffineForm, score: AffineForm, top: AffineForm, bottom: AffineForm
+    affine: Arithmetic, lead: BatchForm, score: BatchForm, top: BatchForm, bottom: BatchForm
 ) -> Array:
     """Return the lead's interval (2, box) where the score is at least the other two."""
     rows, above_top, above_bottom = affine.symbols, *(affine.sub(score, x) for x in (top, bottom))
@@ -103,7 +103,7 @@ def _winning_range(
 
 
 def _by_slabs(
-    controller: Controller, inputs: list[AffineForm], lead: AffineForm, box: int, rows: int
+    controller: Controller, inputs: list[BatchForm], lead: BatchForm, box: int, rows: int
 ) -> tuple[Array, Array]:
     """Return, for one box and each choice, an interval of the lead outside which it cannot win.
     The lead's range is sliced, and the network is bounded afresh on each slab."""
@@ -118,12 +118,12 @@ def _by_slabs(
 
 def _relaxed(
     affine: Arithmetic,
-    lead: AffineForm,
+    lead: BatchForm,
     wins: Array,
     values: Array,
     possible: Mask,
     ends: _Extremes,
-) -> AffineForm:
+) -> BatchForm:
     """Return s L plus the remainder, for the steepest slope s that hardly widens the remainder.
 
     `wins` (2, choice, box) has the l_i and h_i, and `values` (choice, 1) the v_i.

@@ -14,7 +14,7 @@ from reqward.audit.forms import Arithmetic
 from reqward.audit.functions import activate, chord, curvatures, residuals
 from reqward.audit.matrices import to_scipy
 from reqward.audit.second_order import add_product, parabola
-from reqward.audit.values import AffineForm, Numbers, padded
+from reqward.audit.values import BatchForm, Numbers, padded
 from reqward.audit.vectors import AffineMap, stacked, unstacked
 from reqward.expr.numeric import Array, Mask
 from reqward.policy import float32
@@ -42,10 +42,10 @@ class Controller:
         self._maps = [*map(_map, network.layers)]
         self._sum_errors = [*map(_sum_errors, network.layers)]
 
-    def outputs(self, affine: Arithmetic, inputs: list[AffineForm], fold: bool) -> list[AffineForm]:
+    def outputs(self, affine: Arithmetic, inputs: list[BatchForm], fold: bool) -> list[BatchForm]:
         """Enclose the outputs. If `fold`, the neurons' symbols become one for each output."""
         rows, x = affine.symbols, stacked(inputs)
-        x = AffineForm(padded(x.terms, rows), x.slack, x.low, x.high)
+        x = BatchForm(padded(x.terms, rows), x.slack, x.low, x.high)
         own = 0 * x.slack  # (box, neuron): errors that the next layer gives a symbol each
         if self.rounded:
             x, own = _apart(_widened(x, float32.UNIT * x.magnitude + float32.UNDERFLOW), own)
@@ -59,14 +59,14 @@ class Controller:
             x, error = _activated(f, z, affine.paired) if f.bends.any() else (z, 0 * z.slack)
             x, own = _apart(_widened(x, _inaccuracy(f, z, x)) if self.rounded else x, error)
         own = np.eye(own.shape[1])[own.any(axis=0), None] * own
-        x = AffineForm(np.concatenate([x.terms, own]), x.slack, x.low, x.high)
+        x = BatchForm(np.concatenate([x.terms, own]), x.slack, x.low, x.high)
         if self.rounded and self.network.may_tie:
             x = _widened(x, float32.SOFTMAX_TIE / 2)
         if not fold:
             affine.symbols = len(x.terms)
             return unstacked(x)
         spread = np.abs(x.terms[rows:]).sum(axis=0).T * (1 + rounding(len(x.terms)))
-        kept = unstacked(AffineForm(x.terms[:rows], x.slack, x.low, x.high))
+        kept = unstacked(BatchForm(x.terms[:rows], x.slack, x.low, x.high))
         pairs = zip(kept, spread, strict=True)
         return [affine.linear([(1, y)], 0.0, error, (y.low, y.high)) for y, error in pairs]
 
@@ -92,7 +92,7 @@ def _sum_errors(layer: Layer) -> _SumErrors:
     return _SumErrors(np.maximum(count - 1, 0) * unit, _TERM_ROUNDINGS * unit)
 
 
-def _inaccuracy(f: Activation, z: AffineForm, h: AffineForm) -> Array:
+def _inaccuracy(f: Activation, z: BatchForm, h: BatchForm) -> Array:
     """Bound float32's error in h = f(z) by relative |h| + absolute + of_argument |z|.
 
     A leak takes a product, and a limit that is no float32 may be rounded to one. Nothing is known
@@ -111,20 +111,20 @@ def _is_float32(values: Array) -> Mask:
     return np.equal(values.astype(np.float32), values)
 
 
-def _widened(x: AffineForm, error: Numbers) -> AffineForm:
+def _widened(x: BatchForm, error: Numbers) -> BatchForm:
     error = error + ROUNDING * (error + x.magnitude) * (error > 0)
-    return AffineForm(x.terms, x.slack + error, x.low - error, x.high + error, x.size + error)
+    return BatchForm(x.terms, x.slack + error, x.low - error, x.high + error, x.size + error)
 
 
-def _apart(x: AffineForm, error: Array) -> tuple[AffineForm, Array]:
+def _apart(x: BatchForm, error: Array) -> tuple[BatchForm, Array]:
     """Split x ± error into a form, and the errors (box, neuron) that deserve a symbol. A neuron's
     error and slack stay slack only if they are slight on every box."""
     error = (error + x.slack) * (1 + ROUNDING)
     own = (~(error <= _SLIGHT * (x.high - x.low)) & (x.high != x.low)).any(axis=0)
-    return AffineForm(x.terms, error * ~own, x.low, x.high, x.size + error), error * own
+    return BatchForm(x.terms, error * ~own, x.low, x.high, x.size + error), error * own
 
 
-def _activated(f: Activation, z: AffineForm, paired: int) -> tuple[AffineForm, Array]:
+def _activated(f: Activation, z: BatchForm, paired: int) -> tuple[BatchForm, Array]:
     """Return a form h and an error (box, neuron) with |f(z) - h| <= error.
 
     h is slope z + shift, with the chord's slope, and the shift in the middle of the residual's
@@ -154,4 +154,4 @@ def _activated(f: Activation, z: AffineForm, paired: int) -> tuple[AffineForm, A
     slack += loose + 4 * ROUNDING * (size + np.abs(slope) * z.size)
     known_size = None if paired else np.abs(slope) * z.size + np.abs(shift) + slack
     low, high = values.min(axis=0) - loose, values.max(axis=0) + loose
-    return AffineForm(terms, slack, low, high, known_size), error
+    return BatchForm(terms, slack, low, high, known_size), error

@@ -25,7 +25,7 @@ from reqward.audit.disturbance import Deviation, deviation
 from reqward.audit.forms import Arithmetic
 from reqward.audit.levels import Levels
 from reqward.audit.rules import backend
-from reqward.audit.values import AffineForm, padded, select, within
+from reqward.audit.values import BatchForm, padded, select, within
 from reqward.audit.vectors import itemwise, part, stacked, unstacked
 from reqward.expr.numeric import Array, Indices, Mask
 from reqward.plant.model import Plant
@@ -52,7 +52,7 @@ _TOLERANCE, _AT_KINK = 2e-3, 10  # a share of the scale; times that, if the orde
 _OF_RATE_ERROR, _AT_ORDER_ONE = 0.05, 1.1  # plus one of these shares of the rates' own error
 _OF_DIRECT = {False: 0.25, True: 0.15}  # and this, by thoroughness, of a disturbance's direct term
 
-_Coefficients = Callable[[AffineForm], AffineForm]
+_Coefficients = Callable[[BatchForm], BatchForm]
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,13 @@ class FlowSegment:
 
     first: float
     last: float
-    states: Callable[[float, float], list[AffineForm]]
-    start: AffineForm
+    states: Callable[[float, float], list[BatchForm]]
+    start: BatchForm
     drift: Array  # an interval for x(t) - x(first)
 
 
 class _TaylorStep(NamedTuple):
-    terms: list[AffineForm]  # the coefficients from x_0 on; a box's last is its remainder's
+    terms: list[BatchForm]  # the coefficients from x_0 on; a box's last is its remainder's
     ends: Array  # an interval for x(t)
     drift: Array  # an interval for x(t) - x(0)
     order: Indices  # (box,)
@@ -95,12 +95,12 @@ class Flow:
         sizes = (series.start, inputs), (series.rest, inputs), (series.deviation, 2 * inputs)
         return [Levels(self._affine, p, states, conditions) for p, states in sizes if p.outputs]
 
-    def segments(self, true: list[AffineForm], action: list[AffineForm]) -> Iterator[FlowSegment]:
+    def segments(self, true: list[BatchForm], action: list[BatchForm]) -> Iterator[FlowSegment]:
         """Cover the period with steps whose lengths are powers of 2, halved and doubled by the size
         of their remainder. The states of a box that cannot be enclosed are NaN."""
         affine, held, done = self._affine, self._held(true, action)[0], 0.0
         affine.switches, x = None, stacked(true[: self._size])
-        conditions = tuple(not isinstance(value, AffineForm | float) for value in held)
+        conditions = tuple(not isinstance(value, BatchForm | float) for value in held)
         while done < 1:
             while done % self._share:
                 self._share /= 2
@@ -132,10 +132,10 @@ class Flow:
     def _one_sided(
         self,
         ends: Array,
-        x: AffineForm,
-        true: list[AffineForm],
-        action: list[AffineForm],
-        means: list[AffineForm],
+        x: BatchForm,
+        true: list[BatchForm],
+        action: list[BatchForm],
+        means: list[BatchForm],
     ) -> Array:
         """A state whose rate has one sign throughout a step stays on that side of its start. The
         rates are evaluated afresh, since `Levels` would round a bound that is exactly 0."""
@@ -143,13 +143,13 @@ class Flow:
         rates = stacked([*map(self._affine.form, self._rates(over, action, means)[0])])
         return np.where([rates.low >= 0, rates.high <= 0], x.ends + 0 * ends, ends)
 
-    def _by_order(self, outputs: AffineForm, count: int) -> list[AffineForm]:
+    def _by_order(self, outputs: BatchForm, count: int) -> list[BatchForm]:
         return [part(outputs, slice(k * self._size, (k + 1) * self._size)) for k in range(count)]
 
     def _enclose(
         self,
-        early: list[AffineForm],
-        means: list[AffineForm],
+        early: list[BatchForm],
+        means: list[BatchForm],
         series: _Coefficients,
         jacobian: _Coefficients | None = None,
     ) -> _TaylorStep:
@@ -198,7 +198,7 @@ class Flow:
             terms.append(_either(k < order[:, None], early[k], last) if k < highest else last)
         return _TaylorStep(terms, ends, drift, order, off)
 
-    def _scales(self, x: AffineForm) -> Array:
+    def _scales(self, x: BatchForm) -> Array:
         """Return the size (box, state) with which each state's errors are compared."""
         scale = (x.high - x.low) / 2 + _OF_MAGNITUDE * x.magnitude
         scale += _OF_UNIT * np.minimum(self._units, 1)
@@ -206,7 +206,7 @@ class Flow:
         others: Array = np.minimum(scale.max(axis=1, keepdims=True), self._units * relative)
         return scale + _OF_OTHERS * others
 
-    def _excess(self, early: list[AffineForm], step: _TaylorStep) -> tuple[float, float]:
+    def _excess(self, early: list[BatchForm], step: _TaylorStep) -> tuple[float, float]:
         """Return the largest remainder, and the most that the disturbances add, as multiples of
         what is tolerated. They only choose the step's length and order."""
         h, (x, rates), order = self._period * self._share, early[:2], step.order
@@ -230,10 +230,10 @@ class Flow:
     def _segment(self, first: float, step: _TaylorStep) -> FlowSegment:
         affine, last, terms = self._affine, first + self._share, step.terms
 
-        def horner(value: AffineForm, t: AffineForm, term: AffineForm) -> AffineForm:
+        def horner(value: BatchForm, t: BatchForm, term: BatchForm) -> BatchForm:
             return affine.add(affine.mul(value, t), term)
 
-        def states(a: float, b: float) -> list[AffineForm]:
+        def states(a: float, b: float) -> list[BatchForm]:
             if a == b == last:
                 powers = (self._period * (last - first)) ** np.arange(len(terms))
                 value = itemwise(affine, lambda *forms: affine.weighted_sum(powers, forms), *terms)
@@ -248,7 +248,7 @@ class Flow:
         return FlowSegment(first, last, states, terms[0], step.drift)
 
 
-def over_period(affine: Arithmetic, segments: list[FlowSegment]) -> list[AffineForm]:
+def over_period(affine: Arithmetic, segments: list[FlowSegment]) -> list[BatchForm]:
     """Enclose the runs throughout all these segments at once: their start, plus the hull of how far
     each segment is from that."""
     first, *later = segments
@@ -259,46 +259,46 @@ def over_period(affine: Arithmetic, segments: list[FlowSegment]) -> list[AffineF
     return unstacked(itemwise(affine, affine.add, first.start, _spanning(hull)))
 
 
-def _beside(x: AffineForm, others: list[AffineForm]) -> AffineForm:
+def _beside(x: BatchForm, others: list[BatchForm]) -> BatchForm:
     return stacked([*unstacked(x), *others]) if others else x
 
 
-def _along(jacobian: _Coefficients, over: AffineForm, low: Array, high: Array) -> Array:
+def _along(jacobian: _Coefficients, over: BatchForm, low: Array, high: Array) -> Array:
     """Enclose the rates' derivatives on `over`, along any direction from `low` to `high`."""
     return jacobian(_spanning(np.concatenate([over.ends, np.array([low, high])], axis=2))).ends
 
 
-def _widened(x: AffineForm, error: Array) -> AffineForm:
+def _widened(x: BatchForm, error: Array) -> BatchForm:
     error = error + ROUNDING * x.magnitude * (error != 0)
     if not np.any(error):
         return x
-    return AffineForm(x.terms, x.slack + error, x.low - error, x.high + error)
+    return BatchForm(x.terms, x.slack + error, x.low - error, x.high + error)
 
 
-def _swept(terms: list[AffineForm], h: float) -> Array:
+def _swept(terms: list[BatchForm], h: float) -> Array:
     """Return intervals (k, 2, box, state) for x_k t^k with t in [0, h], for each k from 1."""
     ends = np.array([(np.minimum(v.low, 0), np.maximum(v.high, 0)) for v in terms])
     swept: Array = ends * h ** np.arange(1, len(terms) + 1)[:, None, None, None]
     return swept
 
 
-def _spanning(ends: Array) -> AffineForm:
+def _spanning(ends: Array) -> BatchForm:
     """Return an interval as a form with no symbol."""
     slack = (ends[1] - ends[0]) / 2 + ROUNDING * np.abs(ends).max(axis=0)
-    return AffineForm(ends.mean(axis=0)[None], slack, ends[0], ends[1])
+    return BatchForm(ends.mean(axis=0)[None], slack, ends[0], ends[1])
 
 
-def _filled(like: AffineForm, value: float) -> AffineForm:
-    return AffineForm.exactly(np.full(like.low.shape, value))
+def _filled(like: BatchForm, value: float) -> BatchForm:
+    return BatchForm.exactly(np.full(like.low.shape, value))
 
 
-def _either(first: Mask, a: AffineForm, b: AffineForm) -> AffineForm:
+def _either(first: Mask, a: BatchForm, b: BatchForm) -> BatchForm:
     return a if first.all() else b if not first.any() else select(first, a, b)
 
 
-def _with_symbols(affine: Arithmetic, x: AffineForm) -> AffineForm:
+def _with_symbols(affine: Arithmetic, x: BatchForm) -> BatchForm:
     """Give each item's slack a symbol, so that it can cancel in later steps."""
     own = np.eye(x.slack.shape[1])[:, None] * x.slack
     terms = np.concatenate([padded(x.terms, affine.symbols), own])
     affine.symbols += len(own)
-    return AffineForm(terms, 0 * x.slack, x.low, x.high)
+    return BatchForm(terms, 0 * x.slack, x.low, x.high)

@@ -15,7 +15,7 @@ import numpy as np
 from reqward.audit.common import NONZERO, ROUNDING, TINY, rounding
 from reqward.audit.second_order import INTERPOLATION, add_product, paired_rows, parabola
 from reqward.audit.values import (
-    AffineForm,
+    BatchForm,
     Flags,
     Numbers,
     Switches,
@@ -54,22 +54,22 @@ class Arithmetic:
     def restart(self, count: int, rows: int) -> None:
         self.count, self.symbols = count, rows
 
-    def form(self, value: Value) -> AffineForm:
-        if isinstance(value, AffineForm):
+    def form(self, value: Value) -> BatchForm:
+        if isinstance(value, BatchForm):
             return value
-        return AffineForm.exactly(np.full(self.count, float(value)))
+        return BatchForm.exactly(np.full(self.count, float(value)))
 
-    def between(self, low: Numbers, high: Numbers) -> AffineForm:
+    def between(self, low: Numbers, high: Numbers) -> BatchForm:
         """Return any value in [low, high], independent of all others."""
         return self.linear([], (low + high) / 2, (high - low) / 2, (low, high))
 
     def linear(
         self,
-        parts: Sequence[tuple[Numbers | Mask, AffineForm]],
+        parts: Sequence[tuple[Numbers | Mask, BatchForm]],
         shift: Numbers,
         error: Numbers | None,
         ends: tuple[Numbers, Numbers],
-    ) -> AffineForm:
+    ) -> BatchForm:
         """Return sum(factor * form) + shift ± error, which is also known to lie within `ends`.
 
         An error gets a new symbol. The slack grows by ROUNDING times the sum of all magnitudes.
@@ -93,24 +93,24 @@ class Arithmetic:
         radius = (np.abs(terms[1:]).sum(axis=0) + slack) * (1 + rounding(len(terms)))
         radius += ROUNDING * size
         low, high = np.maximum(ends[0], terms[0] - radius), np.minimum(ends[1], terms[0] + radius)
-        return AffineForm(terms, slack, low, high, np.abs(terms[0]) + radius)
+        return BatchForm(terms, slack, low, high, np.abs(terms[0]) + radius)
 
-    def add(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def add(self, a: BatchForm, b: BatchForm) -> BatchForm:
         return self.linear([(1, a), (1, b)], 0.0, None, _hull([a.low + b.low, a.high + b.high]))
 
-    def weighted_sum(self, factors: Iterable[float], forms: Sequence[AffineForm]) -> AffineForm:
+    def weighted_sum(self, factors: Iterable[float], forms: Sequence[BatchForm]) -> BatchForm:
         parts = [*zip(factors, forms, strict=True)]
         low, high = np.array([_products([k], [x.low, x.high]) for k, x in parts]).swapaxes(0, 1)
         margin = ROUNDING * (np.abs(low).sum(axis=0) + np.abs(high).sum(axis=0)) * (len(parts) > 1)
         return self.linear(parts, 0.0, None, (low.sum(axis=0) - margin, high.sum(axis=0) + margin))
 
-    def neg(self, a: AffineForm) -> AffineForm:
-        return AffineForm(-a.terms, a.slack, -a.high, -a.low, a.known_size)
+    def neg(self, a: BatchForm) -> BatchForm:
+        return BatchForm(-a.terms, a.slack, -a.high, -a.low, a.known_size)
 
-    def sub(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def sub(self, a: BatchForm, b: BatchForm) -> BatchForm:
         return self.add(a, self.neg(b))
 
-    def mul(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def mul(self, a: BatchForm, b: BatchForm) -> BatchForm:
         """With p and q the middles of the intervals, a b = q a + p b - p q + (a - p)(b - q), and
         the last term is at most the product of their radii. In second order, that term's part in
         the paired symbols is kept, wherever this leaves a smaller error."""
@@ -119,7 +119,7 @@ class Arithmetic:
         p, q = (a.low + a.high) / 2, (b.low + b.high) / 2
         error = (a.high - a.low) * (b.high - b.low) / 4
         ends = _products([a.low, a.high], [b.low, b.high])
-        parts: list[tuple[Numbers | Mask, AffineForm]] = [(q, a), (p, b)]
+        parts: list[tuple[Numbers | Mask, BatchForm]] = [(q, a), (p, b)]
         if self.paired and not (_is_constant(a) or _is_constant(b)):
             x, y = self._split(a, p), self._split(b, q)
             closer = x.size * y.rest + x.rest * y.size + x.rest * y.rest
@@ -127,26 +127,26 @@ class Arithmetic:
             error = np.minimum(error, closer)
         return self.linear(parts, -p * q, error if np.any(error != 0) else None, ends)
 
-    def _split(self, x: AffineForm, origin: Array) -> _Split:
+    def _split(self, x: BatchForm, origin: Array) -> _Split:
         terms = padded(x.terms, max(len(x.terms), 1 + self.paired))
         first, others = terms[1 : 1 + self.paired], np.abs(terms[1 + self.paired :]).sum(axis=0)
         rest = (others + x.slack + np.abs(terms[0] - origin)) * (1 + rounding(len(terms)))
         return _Split(first, np.abs(first).sum(axis=0), rest)
 
-    def _product(self, x: _Split, y: _Split) -> AffineForm:
+    def _product(self, x: _Split, y: _Split) -> BatchForm:
         terms = np.zeros((paired_rows(self.paired), self.count))
         size = add_product(terms, x.terms, y.terms)
-        return AffineForm(terms, ROUNDING * size, -2 * size, 2 * size)
+        return BatchForm(terms, ROUNDING * size, -2 * size, 2 * size)
 
     def curve(
         self,
         f: Callable[[Array], Array],
-        x: AffineForm,
+        x: BatchForm,
         curvature: Numbers,
         kinks: Sequence[Numbers] = (),
         monotone: bool = True,
         underflows: bool = False,
-    ) -> AffineForm:
+    ) -> BatchForm:
         """Return f(x) by a chord relaxation: |f(x) - slope x - shift| <= error on x's interval.
 
         The residual f(x) - slope x is taken on a grid and at the `kinks`. Between those points it
@@ -179,13 +179,13 @@ class Arithmetic:
             shift, error = np.where(better, fit.shift, shift), np.where(better, fit.error, error)
         return self.linear(parts, shift, error, ends)
 
-    def smooth(self, op: str, x: AffineForm) -> AffineForm:
+    def smooth(self, op: str, x: BatchForm) -> BatchForm:
         """Return one of `ELEMENTARY` of x."""
         wave = op in ("sin", "cos")
         result = self.curve(ARRAY_RULES[op], x, ELEMENTARY[op](x), (), not wave, op == "exp")
         return within(result, -1, 1) if wave or op == "tanh" else result
 
-    def pow(self, base: AffineForm, exponent: AffineForm) -> AffineForm:
+    def pow(self, base: BatchForm, exponent: BatchForm) -> BatchForm:
         """|(x^p)''| = |p (p - 1)| |x|^(p - 2) is greatest at an end or at 0. Nothing is known
         across a pole."""
         if not _is_constant(exponent):
@@ -196,18 +196,18 @@ class Arithmetic:
         result = self.curve(lambda x: x**p, base, curvature, [0.0], underflows=True)
         return select(crosses & (p < 0), self.form(math.nan), result)
 
-    def div(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def div(self, a: BatchForm, b: BatchForm) -> BatchForm:
         return self.mul(a, self.pow(b, self.form(-1)))
 
-    def max(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def max(self, a: BatchForm, b: BatchForm) -> BatchForm:
         """max(a, b) = b + relu(a - b)."""
         result = self.add(b, self.curve(lambda x: np.maximum(x, 0), self.sub(a, b), 0.0, [0.0]))
         return within(result, np.maximum(a.low, b.low), np.maximum(a.high, b.high))
 
-    def min(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def min(self, a: BatchForm, b: BatchForm) -> BatchForm:
         return self.neg(self.max(self.neg(a), self.neg(b)))
 
-    def clip(self, x: AffineForm, low: AffineForm, high: AffineForm) -> AffineForm:
+    def clip(self, x: BatchForm, low: BatchForm, high: BatchForm) -> BatchForm:
         if not (_is_constant(low) and _is_constant(high)):
             return self.min(self.max(x, low), high)
         return self.curve(
@@ -215,7 +215,7 @@ class Arithmetic:
         )
 
     def switch(
-        self, guard: AffineForm, true: Flags, false: Flags, threshold: Numbers = 0.0
+        self, guard: BatchForm, true: Flags, false: Flags, threshold: Numbers = 0.0
     ) -> Truth:
         """Return the truth of a discontinuity's test, or the case that this branch assumes of it,
         and record it among the `switches`."""
@@ -229,7 +229,7 @@ class Arithmetic:
         met.thresholds.append(np.broadcast_to(threshold, self.count))
         return met.truths[-1]
 
-    def floor(self, x: AffineForm) -> AffineForm:
+    def floor(self, x: BatchForm) -> BatchForm:
         """Its switch is x >= k, for the greatest whole k in reach, or the k of this branch."""
         low, high = np.floor(x.low), np.floor(x.high)
         if not (met := self.switches):
@@ -238,25 +238,25 @@ class Arithmetic:
         if met.assumed is not None:
             number = len(met.truths)
             k = np.where(met.assumed.sides[number], met.assumed.thresholds[number], high)
-        above = self.switch(self.sub(x, AffineForm.exactly(k)), low >= k, high < k, k)
+        above = self.switch(self.sub(x, BatchForm.exactly(k)), low >= k, high < k, k)
         return self.between(
             np.where(above.true, np.clip(k, low, high), low),
             np.where(above.false, np.clip(k - 1, low, high), high),
         )
 
-    def sign(self, x: AffineForm) -> AffineForm:
+    def sign(self, x: BatchForm) -> BatchForm:
         if not self.switches:
             return self.between(np.sign(x.low), np.sign(x.high))
         above, below = negated(self.le(x, self.form(0))), negated(self.le(self.form(0), x))
         result = self.blend(above, 1, self.blend(below, -1, 0))
         return within(result, np.sign(x.low), np.sign(x.high))
 
-    def mod(self, a: AffineForm, b: AffineForm) -> AffineForm:
+    def mod(self, a: BatchForm, b: BatchForm) -> BatchForm:
         """a - floor(a / b) b, which lies between 0 and b."""
         result = self.sub(a, self.mul(self.floor(self.div(a, b)), b))
         return within(result, np.minimum(b.low, 0), np.maximum(b.high, 0))
 
-    def atan2(self, y: AffineForm, x: AffineForm) -> AffineForm:
+    def atan2(self, y: BatchForm, x: BatchForm) -> BatchForm:
         """atan(y / x) where x > 0; else ±pi / 2 - atan(x / y) where y has one sign; else
         atan(y / x) ± pi where x < 0, with a switch at y = 0; and else anything in [-pi, pi]."""
         pi = _PI_ABOVE + 0 * (x.low + x.high + y.low + y.high)  # NaN if any of those is
@@ -274,7 +274,7 @@ class Arithmetic:
             return self.blend(test, a, b)
         return a if test else b
 
-    def blend(self, test: Truth, a: Value, b: Value) -> AffineForm:
+    def blend(self, test: Truth, a: Value, b: Value) -> BatchForm:
         """Return a where the test holds and b where it fails: b + (a - b) t, with t 1 or 0.
 
         On an open box, t - slope guard is in [0, 1] for any slope from 0 to 1 / max |guard|, since
@@ -291,18 +291,18 @@ class Arithmetic:
             either = self.between(*hull)
         return select(test.true, a, select(test.false, b, either))
 
-    def le(self, a: AffineForm, b: AffineForm) -> Truth:
+    def le(self, a: BatchForm, b: BatchForm) -> Truth:
         margin = self.sub(b, a)
         true, false = (a.high <= b.low) | (margin.low > 0), (a.low > b.high) | (margin.high < 0)
         return self.switch(margin, true, false)
 
 
-def _arc_curvature(x: AffineForm) -> Array:
+def _arc_curvature(x: BatchForm) -> Array:
     edge: Array = np.maximum(np.abs(x.low), np.abs(x.high))
     return edge / (1 - edge**2) ** 1.5
 
 
-ELEMENTARY: dict[str, Callable[[AffineForm], Numbers]] = {
+ELEMENTARY: dict[str, Callable[[BatchForm], Numbers]] = {
     "sqrt": lambda x: x.low**-1.5 / 4,
     "exp": lambda x: np.exp(x.high),
     "log": lambda x: x.low**-2.0,
@@ -313,7 +313,7 @@ ELEMENTARY: dict[str, Callable[[AffineForm], Numbers]] = {
 """For each function, a bound on |f''| over a form's interval."""
 
 
-def _is_constant(x: AffineForm) -> bool:
+def _is_constant(x: BatchForm) -> bool:
     """Whether it is a plain number, the same for every box."""
     return len(x.terms) == 1 and not x.slack.any() and bool(np.all(x.terms == x.terms[0, 0]))
 

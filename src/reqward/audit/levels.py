@@ -16,7 +16,7 @@ import numpy as np
 from reqward.audit.common import TINY
 from reqward.audit.forms import Arithmetic
 from reqward.audit.rules import Operand, backend
-from reqward.audit.values import AffineForm, Truth
+from reqward.audit.values import BatchForm, Truth
 from reqward.audit.vectors import AffineMap, itemwise, part, stacked
 from reqward.expr.program import Program, needed
 from reqward.expr.tree import CONDITIONS, Expr
@@ -66,7 +66,7 @@ class _Gather(NamedTuple):
     slots: list[int]
     linear: AffineMap
 
-    def __call__(self, known: AffineForm) -> AffineForm:
+    def __call__(self, known: BatchForm) -> BatchForm:
         return self.linear(part(known, self.slots))
 
 
@@ -138,12 +138,12 @@ class Levels:
     def _value(self, slot: int) -> _Argument:
         return _ConditionSlot(slot) if self._is_condition[slot] else _LinearSum.of(slot, 1.0)
 
-    def __call__(self, x: AffineForm, held: Sequence[Operand]) -> AffineForm:
+    def __call__(self, x: BatchForm, held: Sequence[Operand]) -> BatchForm:
         """`x` has the states as its items, and the result has the outputs."""
         affine, given = self._affine, dict(enumerate(held, self._states))
         boxes, slots = affine.count, len(self._depths)
         terms = np.zeros((slots, affine.symbols, boxes)).transpose(1, 2, 0)
-        known = AffineForm(terms, *np.zeros((4, boxes, slots)))  # with an item for each slot
+        known = BatchForm(terms, *np.zeros((4, boxes, slots)))  # with an item for each slot
         _store(known, range(self._states), x)
         if quantities := [slot for slot in given if not self._is_condition[slot]]:
             _store(known, quantities, stacked([self._form(given[slot]) for slot in quantities]))
@@ -151,7 +151,7 @@ class Levels:
             self._evaluate(level, known, given)
         return self._outputs(known)
 
-    def _evaluate(self, level: _Level, known: AffineForm, truths: dict[int, Operand]) -> None:
+    def _evaluate(self, level: _Level, known: BatchForm, truths: dict[int, Operand]) -> None:
         """Store a level's results in `known`, or in `truths` if they are conditions."""
         rule, slots, kinds = self._rules[level.like.op], level.slots, level.like.args
         blocks = []
@@ -170,7 +170,7 @@ class Levels:
         else:
             _store(known, slots, stacked([self._form(result)]))
 
-    def _form(self, value: Operand) -> AffineForm:
+    def _form(self, value: Operand) -> BatchForm:
         assert not isinstance(value, Truth)
         return self._affine.form(value)
 
@@ -203,7 +203,7 @@ def _gather(sums: Sequence[_Argument]) -> _Gather:
     return _Gather(slots, AffineMap(weight[:-1], weight[-1], sizes))
 
 
-def _store(known: AffineForm, slots: Sequence[int], x: AffineForm) -> None:
+def _store(known: BatchForm, slots: Sequence[int], x: BatchForm) -> None:
     assert known.known_size is not None
     known.terms[: len(x.terms), :, slots] = x.terms
     known.slack[:, slots], known.low[:, slots], known.high[:, slots] = x.slack, x.low, x.high

@@ -10,7 +10,7 @@ import numpy as np
 from reqward.audit.common import NONZERO, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.second_order import paired_rows
-from reqward.audit.values import AffineForm, Numbers, padded, select, within
+from reqward.audit.values import BatchForm, Numbers, padded, select, within
 from reqward.expr.numeric import Array
 
 
@@ -28,8 +28,8 @@ _DEEP_CUT = 1.6  # of a guard's radius: a cut that leaves less of its width than
 
 
 def reduced(
-    affine: Arithmetic, forms: Sequence[AffineForm], new_from: int, thorough: bool, disturbed: bool
-) -> list[AffineForm]:
+    affine: Arithmetic, forms: Sequence[BatchForm], new_from: int, thorough: bool, disturbed: bool
+) -> list[BatchForm]:
     """Return a zonotope that encloses these forms', with its symbols numbered afresh.
 
     Each slack becomes a generator. Those and the generators from the row `new_from` on, which the
@@ -53,7 +53,7 @@ def reduced(
         terms, missed = _boxed(terms, fixed + kept, scale)
         slack = slack + missed
     affine.restart(len(terms), terms.shape[1])
-    return [AffineForm(terms[..., i].T, slack[:, i], x.low, x.high) for i, x in enumerate(forms)]
+    return [BatchForm(terms[..., i].T, slack[:, i], x.low, x.high) for i, x in enumerate(forms)]
 
 
 def _boxed(terms: Array, first: int, scale: Array) -> tuple[Array, Array]:
@@ -75,11 +75,11 @@ def _boxed(terms: Array, first: int, scale: Array) -> tuple[Array, Array]:
 
 def narrowed(
     affine: Arithmetic,
-    forms: Sequence[AffineForm],
-    guard: AffineForm,
+    forms: Sequence[BatchForm],
+    guard: BatchForm,
     least: Numbers,
     most: Numbers,
-) -> list[AffineForm]:
+) -> list[BatchForm]:
     """Return forms that enclose the part of the zonotope where least <= guard <= most.
 
     Let g be a new form over what is left of the guard's range. On that part some value of its
@@ -91,7 +91,7 @@ def narrowed(
     deep = left.high - left.low < _DEEP_CUT * np.abs(generators).sum(axis=0)
     squared = np.square(generators).sum(axis=0)
 
-    def narrow(x: AffineForm) -> AffineForm:
+    def narrow(x: BatchForm) -> BatchForm:
         gain = (padded(x.terms, affine.symbols)[1:] * generators).sum(axis=0) / squared
         cut = affine.linear([(1, x), (-gain, guard), (gain, left)], 0.0, None, (x.low, x.high))
         usable = (np.isfinite(least) | np.isfinite(most)) & np.isfinite(cut.slack)

@@ -10,7 +10,7 @@ import numpy as np
 from reqward.audit.common import RejectedError, rounding
 from reqward.audit.forms import UNBOUNDED, Arithmetic
 from reqward.audit.step import queue_size
-from reqward.audit.values import AffineForm
+from reqward.audit.values import BatchForm
 from reqward.audit.vectors import AffineMap, stacked, unstacked
 from reqward.expr.numeric import Array, Mask
 from reqward.task.task import Task
@@ -44,13 +44,13 @@ class Region:
             raise RejectedError("the region is unbounded, or too thin to compute with")
         self._rows = AffineMap(weight[moving].T, self._bias[moving])
 
-    def holds(self, x: list[AffineForm]) -> Mask:
+    def holds(self, x: list[BatchForm]) -> Mask:
         """Return the members whose whole set is inside."""
         rows = self._rows(stacked(x))
         inside: Mask = np.all((rows.low >= -1) & (rows.high <= 1), axis=1)
         return inside
 
-    def states(self, affine: Arithmetic, y: list[AffineForm]) -> list[AffineForm]:
+    def states(self, affine: Arithmetic, y: list[BatchForm]) -> list[BatchForm]:
         """Enclose the x that have these y.
 
         With G an approximate inverse, x = G (y - bias) + (I - G weight) x. In the maximum norm over

@@ -9,7 +9,7 @@ import numpy as np
 
 from reqward.audit.forms import ELEMENTARY, Arithmetic
 from reqward.audit.functions import NO_PARAMETERS, ROWS, FunctionRow
-from reqward.audit.values import AffineForm, Truth, Value, as_truth, both, negated, within
+from reqward.audit.values import BatchForm, Truth, Value, as_truth, both, negated, within
 from reqward.expr.numeric import ARRAY_RULES, follow
 from reqward.expr.program import Backend
 
@@ -44,7 +44,7 @@ def backend(affine: Arithmetic) -> Backend:
     return Backend(table, {}, lambda path, _: lambda source: follow(source, path))
 
 
-def _by_row(affine: Arithmetic, row: FunctionRow, x: AffineForm) -> AffineForm:
+def _by_row(affine: Arithmetic, row: FunctionRow, x: BatchForm) -> BatchForm:
     f, curvature = partial(row.value, NO_PARAMETERS), row.curvature
     bound = curvature(NO_PARAMETERS, x.low, x.high) if callable(curvature) else curvature
     result = affine.curve(f, x, bound, (), row.increasing, underflows=row.increasing)
@@ -56,13 +56,13 @@ def _on_operands(affine: Arithmetic, op: str, rule: _Rule) -> _Rule:
     convert: _Rule = as_truth if op in ("and", "or", "not") else affine.form
 
     def apply(*args: Operand) -> Operand:
-        if not any(isinstance(arg, AffineForm | Truth) for arg in args):
+        if not any(isinstance(arg, BatchForm | Truth) for arg in args):
             plain: float = ARRAY_RULES[op](*args).item()
             return plain
         match op, *args:
-            case "mul", float(k), AffineForm() as x:
+            case "mul", float(k), BatchForm() as x:
                 return affine.weighted_sum([k], [x])
-            case "mul" | "div", AffineForm() as x, float(k):
+            case "mul" | "div", BatchForm() as x, float(k):
                 if _SAFE_FACTORS[0] < abs(k) < _SAFE_FACTORS[1]:
                     return affine.weighted_sum([k if op == "mul" else 1 / k], [x])
         return rule(*map(convert, args))

@@ -19,8 +19,8 @@ from reqward.audit.forms import Arithmetic
 from reqward.audit.reduction import narrowed
 from reqward.audit.rules import backend
 from reqward.audit.values import (
-    AffineForm,
     Assumed,
+    BatchForm,
     Switches,
     Truth,
     Value,
@@ -43,32 +43,32 @@ _UPDATE_INPUTS = "true", "obs", "action", "draw", "number"
 class StateForms(NamedTuple):
     """All that the closed loop carries from one step to the next."""
 
-    true: list[AffineForm]  # the plant's states, and then its uncertain constants
-    stack: list[AffineForm]  # the earlier observations, oldest first; none at the start
-    queue: list[AffineForm]  # the delayed actions, oldest first
+    true: list[BatchForm]  # the plant's states, and then its uncertain constants
+    stack: list[BatchForm]  # the earlier observations, oldest first; none at the start
+    queue: list[BatchForm]  # the delayed actions, oldest first
     action: list[Value]  # that led here; of a discrete one, the index
     memory: list[Value]  # what the requirements remember
 
     @property
-    def loop_state(self) -> list[AffineForm]:
+    def loop_state(self) -> list[BatchForm]:
         """The part on which the loop's future depends."""
         return [*self.true, *self.stack, *self.queue]
 
     @property
-    def forms(self) -> list[AffineForm]:
-        return [x for x in chain(*self) if isinstance(x, AffineForm)]
+    def forms(self) -> list[BatchForm]:
+        return [x for x in chain(*self) if isinstance(x, BatchForm)]
 
-    def with_forms(self, forms: Iterable[AffineForm]) -> StateForms:
+    def with_forms(self, forms: Iterable[BatchForm]) -> StateForms:
         """Return it with others in place of its `forms`."""
         new = iter(forms)
         true, stack, queue = ([next(new) for _ in xs] for xs in (self.true, self.stack, self.queue))
         action, memory = (
-            [next(new) if isinstance(x, AffineForm) else x for x in xs]
+            [next(new) if isinstance(x, BatchForm) else x for x in xs]
             for xs in (self.action, self.memory)
         )
         return StateForms(true, stack, queue, action, memory)
 
-    def moved(self, states: list[AffineForm]) -> StateForms:
+    def moved(self, states: list[BatchForm]) -> StateForms:
         """Return it with these as the plant's first states."""
         return self._replace(true=[*states, *self.true[len(states) :]])
 
@@ -105,7 +105,7 @@ class LoopStep:
         ]
         self.flow = Flow(affine, plant, task.state_units()) if plant.continuous else None
 
-    def first_state(self, forms: list[AffineForm]) -> StateForms:
+    def first_state(self, forms: list[BatchForm]) -> StateForms:
         """Return the state at an episode's start. Each delayed action is the one nearest to 0."""
         plant, ranges = self._plant, (ends or (0.0, 0.0) for ends in self._plant.action.values())
         idle = [min(max(0.0, low), high) for low, high in ranges]
@@ -114,7 +114,7 @@ class LoopStep:
         queue = [*map(self._affine.form, idle * plant.delay)]
         return StateForms(forms, [], queue, [0.0] * len(plant.action), [])
 
-    def later_state(self, forms: list[AffineForm]) -> StateForms:
+    def later_state(self, forms: list[BatchForm]) -> StateForms:
         """Return the state that has this `loop_state`, and no past."""
         true, queue = len(self._plant.constant), len(forms) - queue_size(self._plant)
         no_action: list[Value] = [0.0] * len(self._plant.action)
@@ -199,7 +199,7 @@ class LoopStep:
         affine.switches = None
         return state.with_forms(self._in_cases(state.forms, met, before_plant)), passed
 
-    def _due(self, queue: list[AffineForm], width: int, true: list[AffineForm]) -> list[AffineForm]:
+    def _due(self, queue: list[BatchForm], width: int, true: list[BatchForm]) -> list[BatchForm]:
         """Return the action that was sent as many steps ago as this episode's delay."""
         plant, due = self._plant, queue[:width]
         if DELAY not in plant.uncertain:
@@ -212,8 +212,8 @@ class LoopStep:
         return due
 
     def _in_cases(
-        self, forms: list[AffineForm], met: Switches | None, first: int
-    ) -> list[AffineForm]:
+        self, forms: list[BatchForm], met: Switches | None, first: int
+    ) -> list[BatchForm]:
         """Narrow the forms to the assumed cases, from the switch numbered `first` on. The guards
         that are still to be applied are narrowed with them."""
         if not met or met.assumed is None:
@@ -226,7 +226,7 @@ class LoopStep:
             forms = narrowed(self._affine, forms[:-1], forms[-1], *limits)
         return forms
 
-    def _noisy(self, values: Sequence[Value], noise: Sequence[Range]) -> list[AffineForm]:
+    def _noisy(self, values: Sequence[Value], noise: Sequence[Range]) -> list[BatchForm]:
         affine, forms = self._affine, [*map(self._affine.form, values)]
         return [
             affine.add(x, affine.between(*ends)) if any(ends) else x

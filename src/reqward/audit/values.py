@@ -21,9 +21,9 @@ Flags = Mask | np.bool_
 
 
 @dataclass(frozen=True)
-class AffineForm:
-    """terms[0] + sum_i terms[i] e_i ± slack, with each noise symbol e_i in [-1, 1]. The value is
-    also known to lie in [low, high].
+class BatchForm:
+    """An affine form for each box: terms[0] + sum_i terms[i] e_i ± slack, with each noise symbol
+    e_i in [-1, 1]. The value is also known to lie in [low, high].
 
     `terms` is (1 + symbols, box), without the rows of any later symbols, which are 0. The other
     arrays are (box,). A stacked form has one more last axis in each, the item.
@@ -36,8 +36,8 @@ class AffineForm:
     known_size: Array | None = None  # a bound that may serve as the `size`
 
     @staticmethod
-    def exactly(values: Array) -> AffineForm:
-        return AffineForm(values[None], 0 * values, values, values)
+    def exactly(values: Array) -> BatchForm:
+        return BatchForm(values[None], 0 * values, values, values)
 
     @cached_property
     def size(self) -> Array:
@@ -58,7 +58,7 @@ class AffineForm:
         return np.array([self.low, self.high])
 
 
-Value = AffineForm | float
+Value = BatchForm | float
 """A quantity. One that depends on no state stays a plain number."""
 
 
@@ -68,7 +68,7 @@ class Truth:
 
     true: Flags
     false: Flags
-    guard: AffineForm | None = None  # at least 0 where it holds, and at most 0 where it fails
+    guard: BatchForm | None = None  # at least 0 where it holds, and at most 0 where it fails
 
 
 class Assumed(NamedTuple):
@@ -84,7 +84,7 @@ class Switches:
 
     assumed: Assumed | None = None
     truths: list[Truth] = field(default_factory=list)
-    guards: list[AffineForm] = field(default_factory=list)
+    guards: list[BatchForm] = field(default_factory=list)
     thresholds: list[Array] = field(default_factory=list)
 
 
@@ -99,7 +99,7 @@ def as_truth(value: Truth | bool) -> Truth:
 
 
 def negated(a: Truth) -> Truth:
-    guard = a.guard and AffineForm(-a.guard.terms, a.guard.slack, -a.guard.high, -a.guard.low)
+    guard = a.guard and BatchForm(-a.guard.terms, a.guard.slack, -a.guard.high, -a.guard.low)
     return Truth(a.false, a.true, guard)
 
 
@@ -107,16 +107,16 @@ def both(a: Truth, b: Truth) -> Truth:
     return Truth(a.true & b.true, a.false | b.false)
 
 
-def within(x: AffineForm, low: Numbers, high: Numbers) -> AffineForm:
+def within(x: BatchForm, low: Numbers, high: Numbers) -> BatchForm:
     """Return x with its interval cut down to one in which it is known to lie."""
     ends = np.maximum(x.low, low), np.minimum(x.high, high)
-    return AffineForm(x.terms, x.slack, *ends, x.known_size)
+    return BatchForm(x.terms, x.slack, *ends, x.known_size)
 
 
-def select(first: Flags, a: AffineForm, b: AffineForm) -> AffineForm:
+def select(first: Flags, a: BatchForm, b: BatchForm) -> BatchForm:
     """Return a on the boxes where `first` is set, and b on the others."""
     rows = max(len(a.terms), len(b.terms))
-    return AffineForm(
+    return BatchForm(
         np.where(first, padded(a.terms, rows), padded(b.terms, rows)),
         np.where(first, a.slack, b.slack),
         np.where(first, a.low, b.low),
@@ -124,13 +124,13 @@ def select(first: Flags, a: AffineForm, b: AffineForm) -> AffineForm:
     )
 
 
-def picked(x: AffineForm, boxes: Mask | Indices) -> AffineForm:
+def picked(x: BatchForm, boxes: Mask | Indices) -> BatchForm:
     """Return a form for some of its boxes."""
-    return AffineForm(x.terms[:, boxes], x.slack[boxes], x.low[boxes], x.high[boxes])
+    return BatchForm(x.terms[:, boxes], x.slack[boxes], x.low[boxes], x.high[boxes])
 
 
-def joined(forms: Sequence[AffineForm]) -> AffineForm:
+def joined(forms: Sequence[BatchForm]) -> BatchForm:
     """Return one form for the boxes of all."""
     rows = max(len(x.terms) for x in forms)
     rest = (np.concatenate([getattr(x, key) for x in forms]) for key in ("slack", "low", "high"))
-    return AffineForm(np.hstack([padded(x.terms, rows) for x in forms]), *rest)
+    return BatchForm(np.hstack([padded(x.terms, rows) for x in forms]), *rest)

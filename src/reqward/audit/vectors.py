@@ -9,42 +9,42 @@ import numpy as np
 from reqward.audit.common import TINY, rounding
 from reqward.audit.forms import Arithmetic
 from reqward.audit.matrices import SparseArray
-from reqward.audit.values import AffineForm, Value
+from reqward.audit.values import BatchForm, Value
 from reqward.expr.numeric import Array, Mask
 
 
-def stacked(forms: Sequence[AffineForm]) -> AffineForm:
+def stacked(forms: Sequence[BatchForm]) -> BatchForm:
     terms = np.zeros((max(len(x.terms) for x in forms), len(forms[0].slack), len(forms)))
     for item, x in enumerate(forms):
         terms[: len(x.terms), :, item] = x.terms
     rest = np.array([(x.slack, x.low, x.high) for x in forms]).transpose(1, 2, 0)
-    return AffineForm(terms, *rest)
+    return BatchForm(terms, *rest)
 
 
-def part(x: AffineForm, items: int | slice | list[int]) -> AffineForm:
+def part(x: BatchForm, items: int | slice | list[int]) -> BatchForm:
     terms, slack, low, high = (v[..., items] for v in (x.terms, x.slack, x.low, x.high))
     size = None if x.known_size is None else x.known_size[..., items]
-    return AffineForm(terms, slack, low, high, size)
+    return BatchForm(terms, slack, low, high, size)
 
 
-def unstacked(x: AffineForm) -> list[AffineForm]:
+def unstacked(x: BatchForm) -> list[BatchForm]:
     return [part(x, item) for item in range(x.slack.shape[-1])]
 
 
-def itemwise(affine: Arithmetic, rule: Callable[..., AffineForm], *args: Value) -> AffineForm:
+def itemwise(affine: Arithmetic, rule: Callable[..., BatchForm], *args: Value) -> BatchForm:
     """Apply a rule to every item, as if it were one more box. Errors go to the slack, since the
     items must not share a new symbol."""
-    shape = next(x.slack.shape for x in args if isinstance(x, AffineForm))
+    shape = next(x.slack.shape for x in args if isinstance(x, BatchForm))
     before = affine.count, affine.errors_to_slack
     affine.count, affine.errors_to_slack = shape[0] * shape[1], True
-    result = rule(*(_shaped(x, (affine.count,)) if isinstance(x, AffineForm) else x for x in args))
+    result = rule(*(_shaped(x, (affine.count,)) if isinstance(x, BatchForm) else x for x in args))
     affine.count, affine.errors_to_slack = before
     return _shaped(result, shape)
 
 
-def _shaped(x: AffineForm, shape: tuple[int, ...]) -> AffineForm:
+def _shaped(x: BatchForm, shape: tuple[int, ...]) -> BatchForm:
     rest = (v.reshape(shape) for v in (x.slack, x.low, x.high, x.known_size) if v is not None)
-    return AffineForm(x.terms.reshape(-1, *shape), *rest)
+    return BatchForm(x.terms.reshape(-1, *shape), *rest)
 
 
 class AffineMap:
@@ -70,7 +70,7 @@ class AffineMap:
         copies = (self.sizes.sum(axis=0) == 1) & (self.absolute.max(axis=0, initial=0) == 1)
         self._inexact = ~copies
 
-    def __call__(self, x: AffineForm, errors: Array | None = None) -> AffineForm:
+    def __call__(self, x: BatchForm, errors: Array | None = None) -> BatchForm:
         """`errors` (box, item) are added to x, each item's under a new last symbol."""
         size = x.size if errors is None else x.size + errors
         if (lost := ~np.isfinite(size + x.high - x.low)).any():
@@ -93,11 +93,11 @@ class AffineMap:
         low = x.low @ self._positive + x.high @ self._negative + self.bias - rounded
         high = x.high @ self._positive + x.low @ self._negative + self.bias + rounded
         low, high = np.maximum(low, terms[0] - radius), np.minimum(high, terms[0] + radius)
-        return AffineForm(terms, slack, low, high, np.abs(terms[0]) + radius)
+        return BatchForm(terms, slack, low, high, np.abs(terms[0]) + radius)
 
-    def _around(self, lost: Mask, x: AffineForm, errors: Array | None) -> AffineForm:
+    def _around(self, lost: Mask, x: BatchForm, errors: Array | None) -> BatchForm:
         """An item of which nothing is known makes NaN of only those outputs that use it."""
         parts = (np.where(lost, 0, v) for v in (x.terms, x.slack, x.low, x.high))
-        known = self(AffineForm(*parts), None if errors is None else np.where(lost, 0, errors))
+        known = self(BatchForm(*parts), None if errors is None else np.where(lost, 0, errors))
         spoilt = np.where(lost @ (self.sizes[:-1] > 0), np.nan, 0)
-        return AffineForm(*(v + spoilt for v in (known.terms, known.slack, known.low, known.high)))
+        return BatchForm(*(v + spoilt for v in (known.terms, known.slack, known.low, known.high)))

@@ -80,7 +80,7 @@ class _GuardMargin(NamedTuple):
 
 def _gated(guard: Expr, here: Expr) -> Expr:
     """Return a guard that is unchanged where `here` holds, and elsewhere has only comparisons that
-    are decided. A proof branches on each open comparison, so they are merged into one if possible."""
+    are decided. A proof branches on each open comparison, so they are merged where possible."""
     if margin := _margin(guard):
         return call("gt" if margin.strict else "ge", call("where", here, margin.value, -1), 0)
     if guard.op in COMPARISONS:
