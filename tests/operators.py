@@ -1,4 +1,4 @@
-"""A small network around each operator that bends, as ONNX files hold it."""
+"""A small network around each nonlinear operator, as ONNX files hold it."""
 
 from functools import cache
 

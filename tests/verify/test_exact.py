@@ -91,15 +91,20 @@ def least_by_linear_programs(network, low, high):
         lp = highspy.Highs()
         lp.setOptionValue("output_flag", False), lp.setOptionValue("threads", 1)
         x = lp.addVariables(network.inputs, lb=low, ub=high)
-        sums = [
+        pre_activations = [
             lp.qsum(float(w) * v for w, v in zip(row, x, strict=True)) + b
             for row, b in zip(hidden.weight, hidden.bias, strict=True)
         ]
         lp.addConstrs(
-            [x[0] <= x[1], *(z >= 0 if on else z <= 0 for z, on in zip(sums, pattern, strict=True))]
+            [
+                x[0] <= x[1],
+                *(z >= 0 if on else z <= 0 for z, on in zip(pre_activations, pattern, strict=True)),
+            ]
         )
         lp.minimize(
-            lp.qsum(float(w) * z for w, z in zip(last.weight[0] * pattern, sums, strict=True))
+            lp.qsum(
+                float(w) * z for w, z in zip(last.weight[0] * pattern, pre_activations, strict=True)
+            )
             + last.bias[0]
         )
         if lp.getModelStatus() == highspy.HighsModelStatus.kOptimal:

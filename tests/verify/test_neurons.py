@@ -1,4 +1,4 @@
-"""Branching on neurons, on two inputs, where a grid or the linear regions give the truth."""
+"""Neuron splitting, on two inputs, where a grid or the linear regions give the truth."""
 
 import json
 
@@ -19,7 +19,7 @@ from reqward.verify.network.workspace import Workspace
 
 SQUARE = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
 GRID = np.stack(np.meshgrid(*[np.linspace(-1, 1, 151)] * 2), axis=-1).reshape(-1, 2)
-BENT = sorted(set(ACTIVATIONS) - {"linear"})
+NONLINEAR = sorted(set(ACTIVATIONS) - {"linear"})
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_trees_decide_smooth_networks(name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("limit", "radius", "scale"), [(1, 1, 1), (64, 1, 1), (64, 0.25, 2)])
-@pytest.mark.parametrize("activation", BENT)
+@pytest.mark.parametrize("activation", NONLINEAR)
 def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit, radius, scale):
     """On the small box, some neurons are saturated throughout."""
     net = random_policy(np.random.default_rng(limit), [2, 11, 9, 7, 1], activation, scale).network

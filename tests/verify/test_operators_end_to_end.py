@@ -18,8 +18,10 @@ BOX = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
 def test_the_range_is_proven_and_audited_and_no_tighter_one_is(name, tmp_path):
     net = saved(tmp_path / "n.onnx", around(name))
     y = around(name).run(GRID)
-    for room, verdict in ((0.1 * np.ptp(y), "proven"), (-1e-3 * np.ptp(y), "falsified")):
-        for number, bad in enumerate((f"<= Y_0 {y.min() - room:f}", f">= Y_0 {y.max() + room:f}")):
+    for margin, verdict in ((0.1 * np.ptp(y), "proven"), (-1e-3 * np.ptp(y), "falsified")):
+        for number, bad in enumerate(
+            (f"<= Y_0 {y.min() - margin:f}", f">= Y_0 {y.max() + margin:f}")
+        ):
             prop, file = (
                 vnnlib(2, 1, f"{BOX} (assert ({bad}))"),
                 tmp_path / f"{verdict}{number}.json",

@@ -34,13 +34,13 @@ def networks():
 
 
 def node_values(graph, x):
-    """Return every node's sums and values, for a graph without twins."""
-    sums, values = np.zeros((2, len(x), graph.nodes))
-    sums[:, : graph.inputs] = values[:, : graph.inputs] = x
+    """Return every node's pre-activations and values, for a graph without twins."""
+    z, values = np.zeros((2, len(x), graph.nodes))
+    z[:, : graph.inputs] = values[:, : graph.inputs] = x
     for level, span in zip(graph.levels, graph.spans, strict=True):
-        sums[:, span] = values[:, : level.matrix.width] @ level.matrix.T + level.bias
-        values[:, span] = level.activation(sums[:, span])
-    return sums, values
+        z[:, span] = values[:, : level.matrix.width] @ level.matrix.T + level.bias
+        values[:, span] = level.activation(z[:, span])
+    return z, values
 
 
 @pytest.mark.parametrize("net", list(networks()))
