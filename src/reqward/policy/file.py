@@ -222,9 +222,9 @@ class Policy:
 _remembered = lru_cache(maxsize=4)(Policy)
 
 
-def masked(scores: Array, allowed: ArrayLike) -> Array:
+def masked(scores: Array, allowed: ArrayLike | Sequence[ArrayLike]) -> Array:
     """Return scores under which no forbidden action can be the best."""
-    return np.where(allowed, np.nan_to_num(scores, nan=np.finfo(float).min), -np.inf)
+    return np.where(np.asarray(allowed), np.nan_to_num(scores, nan=np.finfo(float).min), -np.inf)
 
 
 def _parse(content: bytes, path: Path | None) -> messages.ModelProto:
