@@ -13,23 +13,23 @@ _COMMENT = re.compile(r";.*")
 
 
 @dataclass
-class SExpression:
+class ClipsForm:
     """A pair of brackets: its first word, its span in the text, and the forms inside it."""
 
     head: str
     start: int
     end: int
     depth: int
-    parts: list[SExpression] = field(default_factory=list)
+    parts: list[ClipsForm] = field(default_factory=list)
 
 
-def forms(text: str) -> list[SExpression]:
+def forms(text: str) -> list[ClipsForm]:
     """Return all forms in the order in which they open. An unclosed one ends with the text."""
-    found: list[SExpression] = []
-    unclosed: list[SExpression] = []
+    found: list[ClipsForm] = []
+    unclosed: list[ClipsForm] = []
     for token in _TOKENS.finditer(text):
         if token[0].startswith("("):
-            found.append(form := SExpression(token[1], token.start(), len(text), len(unclosed) + 1))
+            found.append(form := ClipsForm(token[1], token.start(), len(text), len(unclosed) + 1))
             if unclosed:
                 unclosed[-1].parts.append(form)
             unclosed.append(form)
