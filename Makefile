@@ -2,12 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := .venv/.packages
 INSTALLED := .venv/.installed
+EXTRAS := bags,box2d,clips,mujoco,ray
+LOWEST := build/lowest
 PEERS := benchmarks/.peers
 UNUSED := /tests/|/torch/testing/_internal/|/ray/(rllib|serve|data|tune|train|llm)/
 UNUSED := $(UNUSED)|/site-packages/(pip|mypyc?|networkx|OpenGL)/|/onnxruntime/(transformers|tools)/
 COMPILE = from reqward.$(1).kernel import kernel; kernel.load()
+KERNELS = $(1)/python -c "$(call COMPILE,verify.network); $(call COMPILE,deploy)" & other=$$!; \
+	$(1)/python -c "$(call COMPILE,loop)" && wait $$other
+PYTEST := pytest -p durations -q -n 2 --dist worksteal
+# The tests start hundreds of interpreters, and each would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install run test test-ros test-unsound ros-setup lint docs bench
+.PHONY: install run test quick pytest durations test-lowest test-ros test-unsound ros-setup
+.PHONY: lint docs bench
 
 install: $(INSTALLED)
 
@@ -15,13 +23,12 @@ install: $(INSTALLED)
 $(PACKAGES): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt \
-		--editable ".[bags,box2d,clips,mujoco,ray,dev]"
+		--editable ".[$(EXTRAS),dev]"
 	-$(BIN)/python -m compileall -qq -j 0 -x '$(UNUSED)' src .venv/lib
 	touch $@
 
 $(INSTALLED): $(PACKAGES)
-	$(BIN)/python -c "$(call COMPILE,verify.network); $(call COMPILE,deploy)" & other=$$!; \
-		$(BIN)/python -c "$(call COMPILE,loop)" && wait $$other
+	$(call KERNELS,$(BIN))
 	touch $@
 
 run: $(INSTALLED)
@@ -36,8 +43,28 @@ lint: $(PACKAGES)
 docs: $(PACKAGES)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
-test: lint docs $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist worksteal
+pytest: $(INSTALLED)
+	$(BIN)/$(PYTEST)
+
+# The linters and the manual each use one core, so they run beside the tests.
+test: $(INSTALLED)
+	$(MAKE) --no-print-directory --jobs 2 pytest lint docs
+
+quick: $(INSTALLED)
+	$(BIN)/$(PYTEST) --quick
+
+durations: $(INSTALLED)
+	$(BIN)/$(PYTEST) --list-durations
+
+# The tests on the lowest versions that pyproject.toml allows; the tools stay current.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--editable ".[$(EXTRAS)]"
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --editable ".[dev]"
+	$(call KERNELS,$(LOWEST)/bin)
+	$(LOWEST)/bin/$(PYTEST)
 
 test-unsound: $(INSTALLED)
 	$(BIN)/python tests/unsound/plant.py
@@ -69,3 +96,4 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/operators.py
 	$(BIN)/python benchmarks/explain.py
 	$(BIN)/python benchmarks/falsification.py
+	$(BIN)/python benchmarks/black_box.py
