@@ -74,7 +74,7 @@ def audit_certificate(certificate: str | Path, *, network: str | Path | None = N
         ...     "specs": ["ensure abs(x) <= 1.5", "conquer abs(x) <= 0.1"],
         ...     "prove": {"start": {"x": [-1, 1]}},
         ... }
-        >>> reqward.run_task(task, out="run").verdict
+        >>> reqward.run_task(task, out="run")["verdict"]
         'proven'
         >>> reqward.audit_certificate("run/certificate.json").valid
         True
