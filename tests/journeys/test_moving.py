@@ -96,13 +96,15 @@ from reinfier import DRLP, NN, BatchConfig, Reintrainer
 from reinfier.interpretor import analyze_breakpoints, answer_importance_analysis
 from reinfier.verifier import bmc, k_induction
 
-network, property = rf.res.get_example()  # y = x0 + x1
+network, property = rf.res.get_example()
 result, depth, violation = rf.verify(network, property)
 assert (result, depth) == (False, 2) and network.run(violation[1])[0, 0] > 1
 assert rf.reach(network, property).depth == rf.reachability(network, property).depth == 2
 assert rf.verify(network, property, k_max=1).result is None
 assert rf.verify(network, property, "marabou", k_max=1, to_induct=False) == (True, 1, None)
 
+network = NN(onnx.parser.parse_model('''<ir_version: 8, opset_import: ["" : 13]>
+sum (float[1, 2] x) => (float[1, 1] y) <float[2, 1] w = {1, 1}> { y = MatMul(x, w) }'''))
 network.save("sum.onnx")
 assert NN("sum.onnx").size() == NN(onnx.load("sum.onnx")).size() == NN(network.obj).size() == (2, 1)
 
