@@ -3,6 +3,8 @@
 A job is prepared and run once, to load its libraries, and then measured at both sizes in this
 process: its CPU time, and how far it raises the resident memory (which needs Linux). Given words,
 only the rows whose size or job has one are measured.
+
+A second table times every command and public function; its jobs are in interface.py.
 """
 
 import ctypes
@@ -22,6 +24,7 @@ os.environ.update(ONE_THREAD, REQWARD_THREADS="1")
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import gymnasium as gym
+import interface
 import numpy as np
 from runs import proven_run
 from support import CARTPOLE, drlp, policy, saved, task
@@ -294,5 +297,7 @@ def rows(words):
 
 if __name__ == "__main__":
     print(machine(), end="\n\n")
-    with SCRATCH:
+    with SCRATCH, interface.SCRATCH:
         table(["Size", "Job", "CPU, ms", "Ratio", "Added memory, MB"], rows(sys.argv[1:]))
+        sizes = ["Small", "Large", "Ten times the usual"]
+        table(["Command", "Function", "Sizes", *sizes], interface.rows(sys.argv[1:]))

@@ -3,6 +3,7 @@
 import copy
 import doctest
 import inspect
+import re
 import shutil
 
 import pytest
@@ -56,3 +57,13 @@ def test_each_example_runs_in_an_empty_folder(name, tmp_path, monkeypatch):
         report = []
         failed = doctest.DocTestRunner(verbose=False).run(test, out=report.append).failed
         assert not failed, "".join(report)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_function_documents_its_arguments_and_has_an_example(name):
+    function = getattr(reqward, name)
+    section = re.search(r"^Args:\n((?: .*\n?)+)", inspect.getdoc(function), re.MULTILINE)
+    assert section, "it has no Args section"
+    listed = re.findall(r"^    \*{0,2}(\w+):", section[1], re.MULTILINE)
+    assert listed == list(inspect.signature(function).parameters)
+    assert examples(name)

@@ -1,11 +1,14 @@
 """Ten times the size is at most about ten times the work, which is counted in lines run."""
 
+import importlib
 import sys
 
 import pytest
-from support import Scripted, task
+from support import ROOT, Scripted, task
 
+import reqward
 from reqward import Machine, shape
+from reqward.cli.app import app
 from reqward.deploy.recorder import Recorder
 from reqward.machines.faults import faults
 from reqward.report.diagram import diagram
@@ -74,3 +77,12 @@ def test_the_horizon_of_shaping(method):
         return lambda: [env.step([0.0]) for _ in range(horizon)]
 
     check_linear(prepare, 20)
+
+
+def test_every_command_and_public_function_is_timed(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    interface = importlib.import_module("interface")
+    commands = {f"explain {name}" for name in app.commands["explain"].commands}
+    commands |= app.commands.keys() - {"explain"}
+    assert {job.command for job in interface.JOBS} - {""} == commands
+    assert {job.function for job in interface.JOBS} - {""} == {*reqward.__all__} - interface.NO_WORK
