@@ -1,6 +1,7 @@
 import gc
 import os
 
+import pytest
 from hypothesis import settings
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -14,3 +15,11 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # so that no later collection walks all that has been imported
+
+
+@pytest.fixture
+def capfd(capfd):
+    """Without what earlier tests' garbage prints: CLIPS may complain when an engine is freed."""
+    gc.collect()
+    capfd.readouterr()
+    return capfd
