@@ -6,7 +6,7 @@ import numpy as np
 
 from reqward.expr.numeric import Array
 from reqward.fit.steps import LogSteps
-from reqward.fit.whitening import Covariances, Whitener
+from reqward.fit.whitening import Covariances, Whitener, jacobian_band
 
 _LEAST_PROCESS_NOISE = 1e-4  # of a residual's variance; it limits how long the filter remembers
 _SHRINK, _MOST_SHRINKS = 0.5, 6  # the factor on a standard deviation, and how often it is applied
@@ -54,17 +54,19 @@ def by_likelihood(
         state_jacobian[chosen],
         steps.take(chosen).linked,
     )
-    best, least = start, Whitener(start, state_jacobian, linked).deviance(residuals)
+    fixed = jacobian_band(start.sensor, state_jacobian, linked)
+
+    def deviance_of(noise: Covariances) -> float:
+        return Whitener(noise, state_jacobian, linked, fixed).deviance(residuals)
+
+    best, least = start, deviance_of(start)
     size = len(start.sensor)
     for shrunk in (np.ones(size, bool), *np.eye(size, dtype=bool)):
         factors = np.where(shrunk, _SHRINK, 1.0)
         for _ in range(_MOST_SHRINKS):
             kept = np.diag((1 - factors**2) * rounding**2)
             trial = best._replace(process=best.process * np.outer(factors, factors) + kept)
-            if (
-                not (deviance := Whitener(trial, state_jacobian, linked).deviance(residuals))
-                < least - 1
-            ):
+            if not (deviance := deviance_of(trial)) < least - 1:
                 break
             best, least = trial, deviance
     return best

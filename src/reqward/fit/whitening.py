@@ -28,20 +28,39 @@ class Covariances(NamedTuple):
     sensor: Array  # (state): the diagonal of R
 
 
+def _as_band(columns: Array) -> Array:
+    """Return (..., 3n, n) block columns, from the diagonal down, in LAPACK's lower band storage:
+    band[..., c, d] = columns[..., c + d, c], for d < 2n."""
+    size = columns.shape[-1]
+    return np.stack([columns[..., c : c + 2 * size, c] for c in range(size)], axis=-2)
+
+
+def jacobian_band(sensor: Array, state_jacobian: Array, linked: Mask) -> Array:
+    """Return the terms of the covariance that have A in them, as a band (step, n, 2n)."""
+    count, size, _ = state_jacobian.shape
+    spread = state_jacobian * sensor
+    columns = np.zeros((count, 3 * size, size))
+    columns[:, :size] = spread @ state_jacobian.mT
+    columns[:-1, size : 2 * size] = -spread[1:] * linked[:, None, None]
+    return _as_band(columns)
+
+
 class Whitener:
     """Holds the banded factor L.
 
     `state_jacobian` is A, as (step, state, state). `linked` says for each step but the last whether
-    it shares a reading with the next.
+    it shares a reading with the next. A caller that varies only Q can pass its `jacobian_band` as
+    `fixed`.
     """
 
-    def __init__(self, noise: Covariances, state_jacobian: Array, linked: Mask) -> None:
-        count, size, _ = state_jacobian.shape
-        spread = state_jacobian * noise.sensor
-        columns = np.zeros((count, 3 * size, size))  # each step's, from its diagonal block down
-        columns[:, :size] = spread @ state_jacobian.mT + (noise.process + np.diag(noise.sensor))
-        columns[:-1, size : 2 * size] = -spread[1:] * linked[:, None, None]
-        band = np.stack([columns[:, c : c + 2 * size, c] for c in range(size)], axis=1)
+    def __init__(
+        self, noise: Covariances, state_jacobian: Array, linked: Mask, fixed: Array | None = None
+    ) -> None:
+        if fixed is None:
+            fixed = jacobian_band(noise.sensor, state_jacobian, linked)
+        size = len(noise.sensor)
+        diagonal = np.pad(noise.process + np.diag(noise.sensor), [(0, 2 * size), (0, 0)])
+        band = fixed + _as_band(diagonal)
         self._factor = cholesky_banded(
             band.reshape(-1, 2 * size).T, overwrite_ab=True, lower=True, check_finite=False
         )
