@@ -43,7 +43,7 @@ def marabou(questions):
 def compared(policy, points, question, settings):
     """Return the brackets, how many disagree, the peer's calls and open ends, and the times."""
     layers = [
-        (layer.weight.tolist(), layer.bias.tolist(), bool(layer.activation.bends.any()))
+        (layer.weight.tolist(), layer.bias.tolist(), bool(layer.activation.nonlinear.any()))
         for layer in policy.network.layers
     ]
     cpu, wall = time.process_time(), time.perf_counter()

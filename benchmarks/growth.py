@@ -215,7 +215,7 @@ def summing_up(folder, **size):
     plan, out = planning(folder, **size)(), StudyFolder(folder / "out")
     rng, network = np.random.default_rng(0), controller()
     out.write({"name": plan.name})
-    for run in (StudyRun(cell, seed) for cell in plan.cells for seed in plan.seeds):
+    for run in (StudyRun(cell, seed) for cell in plan.experiments for seed in plan.seeds):
         place = out.run(run)
         place.write("run", {"seed": run.seed, "definition": run.experiment.training.definition})
         place.write("training", training(rng))

@@ -19,11 +19,11 @@ from trials import variant, warm_up
 
 import reqward
 from reqward.policy.file import Policy
-from reqward.run.response import compared
+from reqward.run.response import compare_with_lqr
 from reqward.sets.tables import Weights
 from reqward.train.gradient.learner import action_limits
 from reqward.train.gradient.networks import imitating
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 
 CAP, TIMES = 60, 25  # PPO is stopped after so many seconds, or times the other's, if that is more
 EPISODES, ROUNDS = 16, 5
@@ -58,7 +58,10 @@ def movement(source, out):
     whether that LQR meets the requirements."""
     policy = reqward.train_task(source, out=out)["policy"]
     task = reqward.load_task(out / "task.yaml")
-    found, ranges = compared(task, Policy.load(policy).network), np.ptp(action_limits(task), axis=1)
+    found, ranges = (
+        compare_with_lqr(task, Policy.load(policy).network),
+        np.ptp(action_limits(task), axis=1),
+    )
     if not found["lqr"]:
         return math.nan, False
     ours, theirs = (
@@ -70,7 +73,7 @@ def movement(source, out):
 def steps_a_second(hidden):
     """Of one thread: the episodes, their loss and its gradient, as each step of a descent needs."""
     task, rng = reqward.load_task("cartpole"), np.random.default_rng(0)
-    problem = Problem(task, action_limits(task), rng)
+    problem = ControlProblem(task, action_limits(task), rng)
     network, scenarios = problem.linear_starts()[1], problem.sampler.extremes(EPISODES)
     if hidden:
         network = imitating(network, problem.inputs(network, scenarios), hidden, "tanh", 0, rng)

@@ -29,7 +29,7 @@ def leader(task, folder):
     """Return the run's policy with the best return, whether it is proven or not."""
     saved = checkpoint.restore(Path(folder, "checkpoint.pt"), build(task, 0)[0])
     del saved["lessons"]
-    return History(**saved).leading()
+    return History.from_record(saved).leading()
 
 
 def warm_up(folder):

@@ -14,7 +14,7 @@ from reqward.expr.resolve import Scope
 from reqward.expr.tree import REDUCERS
 from reqward.verify.loop.attack import Attack
 
-AIDS = (LEAF, SECOND_ORDER, BRANCHING)
+SET_KINDS = (LEAF, SECOND_ORDER, BRANCHING)
 SCOPE = Scope({"c": 2.0}, inputs={"obs": "obs"}, has_past=True)
 
 

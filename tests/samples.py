@@ -132,7 +132,7 @@ def _task(path):
 
 def _study(path):
     study = load_study(path)
-    return study.seeds, [(c.task, c.method, c.evaluation.definition) for c in study.cells]
+    return study.seeds, [(c.task, c.method, c.evaluation.definition) for c in study.experiments]
 
 
 def _property(path):

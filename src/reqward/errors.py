@@ -22,7 +22,7 @@ class InputError(ValueError):
         file: The file at fault, if there is one.
         line: The line in that file, counted from 1.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> try:
         ...     reqward.load_task("cartpol")

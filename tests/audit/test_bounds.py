@@ -2,13 +2,13 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from enclosures import AIDS, FORMULAS, compiled, ode_case, random_loop, simulated, solved
+from enclosures import FORMULAS, SET_KINDS, compiled, ode_case, random_loop, simulated, solved
 from operators import BODIES, around
 from support import ACTIVATIONS, random_policy
 
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.crown import CrownBounds
-from reqward.audit.episode import Episodes
+from reqward.audit.episode import AuditEpisodes
 from reqward.audit.flow import Flow
 from reqward.audit.forms import Arithmetic
 from reqward.audit.functions import ROWS, curvatures, defined, lowest
@@ -121,7 +121,7 @@ def test_linear_bounds_enclose_samples(activation):
         boxes[:, 0],
         boxes[:, 1],
     )
-    for z, ends in zip(net.sums(x), bounds.ranges[1:], strict=True):
+    for z, ends in zip(net.pre_activations(x), bounds.ranges[1:], strict=True):
         assert np.all((ends[:, 0] <= z) & (z <= ends[:, 1]))
     rows = rng.normal(size=(2, 5))
     levels = np.concatenate([x, net(x)], axis=2) @ rows.T
@@ -137,11 +137,13 @@ def test_the_closed_loop_is_not_accepted_beyond_a_simulated_run(seed):
     loop_task, net = random_loop(seed, ode=seed in (1, 12))
     start, final = np.array(loop_task.start_box()), simulated(loop_task, net)[-1, 0]
 
-    controller = Controller(net.network, rounded=False)
+    controller = AuditController(net.network, rounded=False)
 
     def accepted(spec):
         changed = parse_task(loop_task.text.replace("ensure s0 < 1e9", spec))
-        return Episodes(changed, controller).holds(start.T[None], AIDS[seed % 3], seed % 2)[0]
+        return AuditEpisodes(changed, controller).holds(
+            start.T[None], SET_KINDS[seed % 3], seed % 2
+        )[0]
 
     assert accepted("ensure abs(s0) < 1e3 during [0, 5]") or not accepted("ensure s0 < 1e9")
     assert not accepted(f"conquer s0 < {final.max()}")
@@ -155,7 +157,7 @@ def test_linear_bounds_enclose_each_operator(name):
     open_ranges = (np.tile([[-np.inf], [np.inf]], (20, 1, len(x.bias))) for x in net.layers)
     bounds = CrownBounds(net, [boxes, *open_ranges])
     x = boxes[:, 0] + rng.uniform(size=(50, 20, 2)) * np.diff(boxes, axis=1)[:, 0]
-    for z, ends in zip(net.sums(x), bounds.ranges[1:], strict=True):
+    for z, ends in zip(net.pre_activations(x), bounds.ranges[1:], strict=True):
         assert np.all((ends[:, 0] <= z) & (z <= ends[:, 1]))
     least = bounds.each_atom(np.array([[0, 0, 1.0], [0, 0, -1.0]]), np.zeros(2))
     assert np.all(least <= net(x) * [1, -1])

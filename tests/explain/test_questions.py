@@ -8,7 +8,7 @@ from support import ACTIVATIONS, CARTPOLE, linear_policy, policy, random_policy,
 from reqward import InputError, explain_network
 from reqward.explain.bracket import Bracket
 from reqward.policy.file import Policy
-from reqward.verify.network.solve import Search
+from reqward.verify.network.solve import CaseSearch
 
 # y = 1 - |x0| - |x1|
 DIAMOND = policy(([[1, 0], [-1, 0], [0, 1], [0, -1]], [0] * 4, "relu"), ([[-1] * 4], [1], "linear"))
@@ -22,7 +22,7 @@ def test_both_searches_agree_and_no_sample_is_nearer(seed, monkeypatch):
     settings = {"at": at, "norm": norm, "scales": dict(enumerate(scales)), "radius": 2}
     settings |= {"bounds": {0: (at[0] - 0.05, np.inf)}, "tolerance": 0.05}
     boxes = explain_network("counterfactual", net, **settings)
-    monkeypatch.setattr(Search, "_pace", lambda _: (-1e9, 9.0))  # linear programs alone
+    monkeypatch.setattr(CaseSearch, "_pace", lambda _: (-1e9, 9.0))  # linear programs alone
     programs = explain_network("counterfactual", net, **settings)
 
     assert boxes["complete"]

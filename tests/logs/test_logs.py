@@ -12,7 +12,7 @@ from reqward import InputError, monitor_log
 from reqward.cli.logs import monitor
 from reqward.logs import table
 from reqward.monitor.episode import Monitor
-from reqward.report.log import Outline
+from reqward.report.log import MinMaxEnvelope
 
 TASK = """
 horizon: 4
@@ -165,7 +165,7 @@ def test_errors_give_the_line(log, line, message, cells, tmp_path, monkeypatch):
 
 
 def test_the_outline_keeps_one_row_in_many():
-    outline, values = Outline(1), np.ones((1, 50_000))
+    outline, values = MinMaxEnvelope(1), np.ones((1, 50_000))
     values[0, 777], values[0, 5] = -3, np.inf
     for part in np.array_split(values, 7, axis=1):
         outline.take(part)

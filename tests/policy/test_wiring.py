@@ -7,7 +7,7 @@ from onnx import parser
 from support import Scripted, cli, drlp, saved, task, vnnlib
 
 from reqward import InputError, audit_certificate, load_policy, prove_policy, verify_network
-from reqward.evaluate.fitting import fitted
+from reqward.evaluate.wiring import wired_to_task
 from reqward.policy.file import Policy
 
 CART = """
@@ -72,7 +72,7 @@ def test_the_keys_of_a_dict_and_a_stack_are_followed():
     inputs = f"{ends('speed', 'position', size=2)}, float[1, 2, 2] gear"
     body = "g = Flatten(gear) y = Concat<axis = 1>(position, speed, g)"
     policy, space = (
-        fitted(onnx(inputs, ends("y", size=8), body), rover),
+        wired_to_task(onnx(inputs, ends("y", size=8), body), rover),
         gym.make("Rover-v0").observation_space,
     )
     frames = [
@@ -114,9 +114,12 @@ def test_an_image_is_transposed_for_its_input(shown, stack, taken, axes):
     policy = onnx(f"float[1, {taken}] image", ends("y", size=frames.size), "y = Flatten(image)")
     if not axes:
         with pytest.raises(InputError, match="has the shape"):
-            fitted(policy, camera)
+            wired_to_task(policy, camera)
         return
-    assert fitted(policy, camera).run(frames)[0].tolist() == frames.transpose(axes).ravel().tolist()
+    assert (
+        wired_to_task(policy, camera).run(frames)[0].tolist()
+        == frames.transpose(axes).ravel().tolist()
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,16 @@ from support import HALVING, cli, linear_policy, saved, task
 
 from reqward import run_task
 from reqward.evidence.run_folder import RunFolder
-from reqward.run.response import compared
+from reqward.run.response import compare_with_lqr
 
 FROM_ONE = HALVING.replace("{x: [-1, 1]}", "{x: 1}").replace("[u]", "{u: [-2, 2]}")
 
 
 def test_the_measures_by_hand():
     """x goes 1, -1/2, 1/4, ..., so |x| <= 0.1 from step 4; and u = -3 x / 2."""
-    found = compared(task(FROM_ONE.replace("abs(x) <= 1.5", "x <= 9")), linear_policy(-1.5).network)
+    found = compare_with_lqr(
+        task(FROM_ONE.replace("abs(x) <= 1.5", "x <= 9")), linear_policy(-1.5).network
+    )
     ours, actions = found["controller"], [-1.5 * (-0.5) ** k for k in range(6)]
     assert (ours["met"], ours["settling"]) == (1, 4)
     assert ours["overshoot"]["x"] == pytest.approx((1 / 2 + 1 / 64) / (1 - 1 / 64))
@@ -23,7 +25,7 @@ def test_the_measures_by_hand():
 
 
 def test_a_controller_that_misses_the_target_never_settles():
-    ours = compared(task(FROM_ONE), linear_policy(-0.1).network)["controller"]
+    ours = compare_with_lqr(task(FROM_ONE), linear_policy(-0.1).network)["controller"]
     assert (ours["met"], ours["settling"]) == (0, None)
 
 

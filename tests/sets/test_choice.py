@@ -8,7 +8,7 @@ from kernels import forms, still
 from support import policy
 
 from reqward.audit.choice import choice
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.forms import Arithmetic
 from reqward.expr.tree import name, read
 
@@ -28,7 +28,7 @@ def by_audit(network, radii, values):
     do.restart(BOXES, 1)
     do.leaning = True
     return choice(
-        do, Controller(network, rounded=False), [do.between(-r, r) for r in radii], values
+        do, AuditController(network, rounded=False), [do.between(-r, r) for r in radii], values
     )
 
 

@@ -5,7 +5,7 @@ import pytest
 from kernels import forms, still
 from support import ACTIVATIONS, network
 
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.forms import Arithmetic
 from reqward.expr.tree import read
 
@@ -21,7 +21,7 @@ def by_prover(net, low, high, fold):
 def by_audit(net, low, high, fold):
     do = Arithmetic()
     do.restart(BOXES, 1)
-    return Controller(net, rounded=False).outputs(do, [do.between(low, high)], fold)
+    return AuditController(net, rounded=False).outputs(do, [do.between(low, high)], fold)
 
 
 @pytest.mark.parametrize("enclose", [by_prover, by_audit])

@@ -9,8 +9,8 @@ from kernels import still
 from support import ACTIVATIONS, network, policy, random_policy
 
 from reqward.audit.choice import choice
-from reqward.audit.controller import Controller
-from reqward.audit.episode import Episodes
+from reqward.audit.controller import AuditController
+from reqward.audit.episode import AuditEpisodes
 from reqward.audit.forms import Arithmetic
 from reqward.evidence.pieces import LEAF
 from reqward.expr.functions import FUNCTIONS
@@ -38,7 +38,7 @@ def by_prover(net, points, choices=()):
 
 
 def by_audit(net, points, choices=()):
-    do, controller = Arithmetic(), Controller(net, rounded=True)
+    do, controller = Arithmetic(), AuditController(net, rounded=True)
     do.restart(len(points), 1)
     inputs = [do.between(x, x) for x in points.T]
     found = (
@@ -141,7 +141,9 @@ def test_deployed_runs_stay_in_the_tube_and_no_tighter_spec_is_proven(seed, sing
         tight = parse_task(text.replace("ensure s0 < 1e9", f"conquer {spec}")).requirements
         tight = replace(loop_task, requirements=tight)
         assert not Reach(tight, net.network).enclose(reach.start[None]).proven.any()
-        assert not Episodes(tight, Controller(net.network, True)).holds(reach.start.T[None], LEAF)
+        assert not AuditEpisodes(tight, AuditController(net.network, True)).holds(
+            reach.start.T[None], LEAF
+        )
 
 
 @pytest.mark.parametrize("name", ["tanh", "sigmoid"])

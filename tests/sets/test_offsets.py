@@ -15,7 +15,7 @@ CURVES = [Curve(name) for name in FUNCTIONS if name != "power"]
 CURVES += [Curve("power", p) for p in (-2.0, -1.0, -0.5, 0.7, 2.0, 3.0)]
 CURVES += [Curve("power", -0.5, 0.01), Curve("elu", 0.3), Curve("elu", 2.0)]
 CURVES += [Curve("saturation", 1.0, -0.5, 0.25, 0.1)]
-as_curve = viewing(layout.Curve)
+as_curve = viewing(layout.CurveRecord)
 
 
 @numba.njit

@@ -5,7 +5,7 @@ import pytest
 from kernels import still
 from operators import BODIES, around, parsed
 
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.forms import Arithmetic
 from reqward.expr.functions import FUNCTIONS, Curve
 from reqward.expr.tree import read
@@ -26,7 +26,7 @@ def by_audit(net, low, high):
     do = Arithmetic()
     do.restart(len(low), 1)
     inputs = [do.between(*ends) for ends in zip(low.T, high.T, strict=True)]
-    found = Controller(net, rounded=True).outputs(do, inputs, True)[0]
+    found = AuditController(net, rounded=True).outputs(do, inputs, True)[0]
     return found.low, found.high
 
 

@@ -6,12 +6,12 @@ from reqward.task.load import parse_task
 
 @pytest.mark.parametrize("name", bundled_studies())
 def test_a_bundled_study_loads_with_one_budget_for_each_task(name):
-    cells = load_study(name).cells
+    cells = load_study(name).experiments
     assert len({(cell.task, cell.steps) for cell in cells}) == len({cell.task for cell in cells})
 
 
 def test_the_papers_walker_trains_on_the_near_goal_and_is_judged_on_the_far_one():
-    cell = next(cell for cell in load_study("hprs-paper").cells if cell.task == "walker")
+    cell = next(cell for cell in load_study("hprs-paper").experiments if cell.task == "walker")
     training, final = (parse_task(variant.text) for variant in (cell.training, cell.evaluation))
     assert (training.train.algorithm, training.train.hold, training.horizon) == ("sac", 1, 500)
     assert [str(t.requirements[1].condition) for t in (training, final)] == [

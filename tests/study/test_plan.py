@@ -32,7 +32,7 @@ methods:
 
 def test_changes_apply_from_study_to_task_to_method_and_then_to_the_evaluation(tmp_path):
     study = load_study(write_study(tmp_path, LAYERS))
-    cells = {(cell.task, cell.method): cell for cell in study.cells}
+    cells = {(cell.task, cell.method): cell for cell in study.experiments}
     tasks = {key: parse_task(cell.training.text) for key, cell in cells.items()}
     assert study.seeds == [7, 3]
     assert [(t.train.steps, t.horizon) for t in tasks.values()] == [(1000, 5)] * 4 + [(2000, 6)] * 4
@@ -56,7 +56,7 @@ def test_changes_apply_from_study_to_task_to_method_and_then_to_the_evaluation(t
 
 def test_a_definition_ignores_layout_and_covers_the_files_that_a_task_names(tmp_path):
     def definition(task):
-        return load_study(write_study(tmp_path, task=task)).cells[0].training.definition
+        return load_study(write_study(tmp_path, task=task)).experiments[0].training.definition
 
     assert definition(TASK) == definition(f"# a note\ndescription: new\n{TASK}")
     track, fact = tmp_path / "track.csv", tmp_path / "fact.vnnlib"
@@ -123,10 +123,10 @@ def test_too_many_runs_are_refused(tmp_path):
 def test_a_bundled_study_is_found_by_name(tmp_path, monkeypatch):
     write_study(tmp_path)
     monkeypatch.setattr("reqward.study.plan._BUNDLED", tmp_path)
-    assert load_study("study").cells[0].task == "slider"
+    assert load_study("study").experiments[0].task == "slider"
     with pytest.raises(InputError, match='Did you mean "study"'):
         load_study("stud")
 
 
 def test_the_bundled_studies_can_be_read():
-    assert [name for name in bundled_studies() if not load_study(name).cells] == []
+    assert [name for name in bundled_studies() if not load_study(name).experiments] == []

@@ -30,7 +30,7 @@ SUCCESS = {  # of each seed; None fails
 def record(tmp_path_factory):
     place = tmp_path_factory.mktemp("study")
     study, folder, failures = load_study(write_study(place, STUDY)), StudyFolder(place), {}
-    for cell in study.cells:
+    for cell in study.experiments:
         for seed, rate in enumerate(SUCCESS[cell.task, cell.method]):
             run = StudyRun(cell, seed)
             if rate is None:

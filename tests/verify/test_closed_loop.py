@@ -4,7 +4,7 @@ import time
 import gymnasium as gym
 import numpy as np
 import pytest
-from enclosures import AIDS, random_loop, simulated, solved
+from enclosures import SET_KINDS, random_loop, simulated, solved
 from support import CARTPOLE, HALVING, balancing_policy, linear_policy, policy, random_policy, task
 
 from reqward import InputError, prove_policy
@@ -134,7 +134,9 @@ def test_simulated_states_never_leave_the_computed_sets(seed):
     reach, values = Reach(loop_task, net.network), simulated(loop_task, net)
     assert reach.names == [*loop_task.variables]
 
-    low, high = reach.enclose(reach.start[None], kind=AIDS[seed // 15]).tube[0].transpose(2, 0, 1)
+    low, high = (
+        reach.enclose(reach.start[None], kind=SET_KINDS[seed // 15]).tube[0].transpose(2, 0, 1)
+    )
 
     known = (np.maximum(-low, high) < DIVERGED).all(axis=1)
     assert known[:10].all()
@@ -146,7 +148,9 @@ def test_solved_odes_never_leave_the_computed_sets_with_noise_at_its_extremes(se
     loop_task, net = random_loop(seed, ode=True)
     plant, rng = loop_task.plant, np.random.default_rng(seed)
     reach, size = Reach(loop_task, net.network), len(plant.state)
-    low, high = reach.enclose(reach.start[None], kind=AIDS[seed // 3]).tube[0].transpose(2, 0, 1)
+    low, high = (
+        reach.enclose(reach.start[None], kind=SET_KINDS[seed // 3]).tube[0].transpose(2, 0, 1)
+    )
     simulator, ends = Simulator(plant, batched=False), np.array([*plant.noise, *plant.sensor_noise])
     for _ in range(3):
         true = np.choose(rng.integers(2, size=len(reach.start)), reach.start.T)

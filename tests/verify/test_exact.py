@@ -172,7 +172,7 @@ def test_every_neuron_and_its_lines_enclose_the_samples(activation, seed):
         space.by_layer(space.scale)[1:],
     )
     for layer, z, (least, most), (a, b, c, d), scale in zip(
-        net.layers, net.sums(x), bounds, lines, scales, strict=True
+        net.layers, net.pre_activations(x), bounds, lines, scales, strict=True
     ):
         assert np.all((least <= z) & (z <= most))
         margin = space.roundoff * scale  # what each use of a line is charged

@@ -5,9 +5,9 @@ import pytest
 from support import drlp, linear_policy, task
 
 from reqward import prove_policy, verify_network
-from reqward.audit.controller import Controller
-from reqward.audit.episode import Episodes
-from reqward.audit.region import Region as AuditedRegion
+from reqward.audit.controller import AuditController
+from reqward.audit.episode import AuditEpisodes
+from reqward.audit.region import AuditRegion
 from reqward.evidence.pieces import LEAF
 from reqward.verify.loop import split
 from reqward.verify.loop.region import Parallelotope, Returning
@@ -53,8 +53,8 @@ def by_prover(claim, network):
 
 
 def by_audit(claim, network):
-    region = AuditedRegion(claim, {"weight": [[1.0]], "bias": [0.0]})
-    episodes = Episodes(claim, Controller(network, True), [region], inside=region)
+    region = AuditRegion(claim, {"weight": [[1.0]], "bias": [0.0]})
+    episodes = AuditEpisodes(claim, AuditController(network, True), [region], inside=region)
     return episodes.holds(episodes.start[None], LEAF).item()
 
 

@@ -14,7 +14,7 @@ from reqward.verify.network import neuron_splitting
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.input_splitting import InputSplitting
 from reqward.verify.network.replay import Replayer
-from reqward.verify.network.solve import Search
+from reqward.verify.network.solve import CaseSearch
 from reqward.verify.network.workspace import Workspace
 
 SQUARE = "(assert (<= -1 X_0 1)) (assert (<= -1 X_1 1))"
@@ -25,7 +25,7 @@ NONLINEAR = sorted(set(ACTIVATIONS) - {"linear"})
 @pytest.fixture
 def branching_alone(monkeypatch):
     """No box is halved, and trees are given up for new bounds after little work."""
-    monkeypatch.setattr(Search, "_pace", lambda _: (-1, np.inf))
+    monkeypatch.setattr(CaseSearch, "_pace", lambda _: (-1, np.inf))
     monkeypatch.setattr(neuron_splitting, "FULL_SLICE", 400_000)
 
 
@@ -82,7 +82,7 @@ def test_refined_bounds_enclose_a_grid_and_are_tighter(activation, limit, radius
     for span in graph.spans:
         list(method._refine(span, limit))
     before, after = (space.by_layer(b)[1:] for b in (space.bounds(root.row), method._bounds))
-    for z, (least, most) in zip(net.sums(radius * GRID), after, strict=True):
+    for z, (least, most) in zip(net.pre_activations(radius * GRID), after, strict=True):
         assert np.all((least <= z) & (z <= most))
     assert np.diff(after[2], axis=0).sum() < np.diff(before[2], axis=0).sum()
 

@@ -118,8 +118,8 @@ def test_balancing_keeps_the_function(net):
 def test_balancing_gives_the_factors_like_ranges():
     net, corners = lopsided(), np.array([[-1.0, -1], [1, 1]])
     # The squares are of a + b and a - b: from (103 + 1)^2 to (103 / 8 + 8)^2.
-    assert np.abs(net.sums(corners)[-2]).max() == 104
-    assert np.abs(balanced(net, *corners).sums(corners)[-2]).max() == 103 / 8 + 8
+    assert np.abs(net.pre_activations(corners)[-2]).max() == 104
+    assert np.abs(balanced(net, *corners).pre_activations(corners)[-2]).max() == 103 / 8 + 8
 
 
 def test_squares_that_are_no_product_are_left_alone():

@@ -17,7 +17,7 @@ from reqward.verify.network.graph import graph_of
 from reqward.verify.network.input_splitting import InputSplitting
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.replay import Replayer
-from reqward.verify.network.solve import Search
+from reqward.verify.network.solve import CaseSearch
 from reqward.verify.network.workspace import Workspace
 
 
@@ -75,7 +75,7 @@ def test_a_step_with_more_open_switches_than_it_follows_keeps_every_case(limit, 
 @pytest.mark.parametrize("pace", [(np.inf, 1), (-1, np.inf)], ids=["halving", "branching"])
 @pytest.mark.parametrize("near_miss", ["(<= Y_0 -0.01)", "(>= Y_0 1.01)"])
 def test_neither_search_loses_a_part_of_a_disjunction(pace, near_miss, monkeypatch):
-    monkeypatch.setattr(Search, "_pace", lambda _: pace)
+    monkeypatch.setattr(CaseSearch, "_pace", lambda _: pace)
     monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     for other, verdict in (("(<= 0.4 Y_0 0.41)", "unknown"), ("(>= Y_0 3)", "proven")):
         prop = vnnlib(1, 1, f"(assert (<= 0 X_0 1)) (assert (or {near_miss} {other}))")

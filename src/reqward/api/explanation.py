@@ -38,7 +38,7 @@ def explain_network(
     Returns:
         The object that `explain --json` prints. Its "sentences" give the answer in words.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> reqward.explain_network("sensitivity", policy, at=[0, 0, 0.05, 0])["complete"]

@@ -39,7 +39,7 @@ def fit_plant(
     Returns:
         The fit, which is evidence and not proof. Its `to_json()` is what `fit --json` prints.
 
-    Example:
+    Examples:
         >>> import numpy as np, reqward
         >>> task = {
         ...     "plant": {

@@ -20,8 +20,8 @@ from reqward.expr.numeric import Array
 from reqward.files import JsonObject
 from reqward.logs.log import Log, open_log
 from reqward.logs.scoring import Place, Scorer
-from reqward.logs.silences import Hole
-from reqward.logs.table import Chunk, Table
+from reqward.logs.silences import Silences
+from reqward.logs.table import Chunk, LogTable
 from reqward.task.load import Source, load_task
 from reqward.task.task import Task
 from reqward.task.timing import counts_steps
@@ -42,7 +42,7 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
         The object that `monitor --json` prints. Its "target" and "comfort" are those of the episode
         with which the log begins, and "safe" covers every row.
 
-    Example:
+    Examples:
         >>> import numpy as np, reqward
         >>> rows = [[0.5, 0.01], [0.4, 0.3]]  # the pole may lean by only 0.21
         >>> np.savetxt("log.csv", rows, delimiter=",", header="x,theta", comments="")
@@ -54,10 +54,10 @@ def monitor_log(task: Source, log: str | Path, *, plot: str | Path | None = None
         raise task.error("specs", "the task has no specs to monitor.")
     outline = None
     if plot:
-        from reqward.report.log import Outline, plot_log  # matplotlib is slow to import
+        from reqward.report.log import MinMaxEnvelope, plot_log  # matplotlib is slow to import
 
         plot_format(plot)
-        outline = Outline(len(task.requirements))
+        outline = MinMaxEnvelope(len(task.requirements))
     with open_log(task, log) as opened:
         columns, scorer, table = opened.columns, Scorer(task), opened.table
         for chunk, steps in opened.chunks():
@@ -106,7 +106,7 @@ def _place(task: Task, log: Log, chunk: Chunk, steps: Array, row: int) -> Place:
     return Place(math.ceil(steps[row]), chunk.lines[row], time)
 
 
-def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> JsonObject:
+def _result(task: Task, scorer: Scorer, table: LogTable, holes: Silences | None) -> JsonObject:
     episode = scorer.finish()
     requirements = [
         {
@@ -138,7 +138,7 @@ def _result(task: Task, scorer: Scorer, table: Table, holes: Hole | None) -> Jso
     }
 
 
-def _gaps(table: Table, holes: Hole | None) -> JsonObject | None:
+def _gaps(table: LogTable, holes: Silences | None) -> JsonObject | None:
     lines = [line for line in (table.first_gap, holes and holes.first_line) if line]
     if not lines:
         return None

@@ -9,7 +9,7 @@ from typing import Any
 from reqward.api.policies import load_policy
 from reqward.check.proof import Prover
 from reqward.errors import InputError
-from reqward.evaluate.fitting import fitted
+from reqward.evaluate.wiring import wired_to_task
 from reqward.explain.margins import margins
 from reqward.explain.point import positive
 from reqward.explain.settings import MARGIN_PRECISION, MARGIN_TIMEOUT
@@ -37,7 +37,7 @@ def explain_margins(
         The object that `explain margins --json` prints. Each of its "margins" has the value "now",
         the hardest that is "proven", and the easiest that is "falsified".
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> answer = reqward.explain_margins("cartpole", policy, timeout=1)
@@ -51,6 +51,6 @@ def explain_margins(
     if prover.obstacle or not prover.closed_loop:
         cause = prover.obstacle or 'there is nothing to prove: "encourage" is only measured'
         raise prover.task.error("plant", f"the task has no margins: {cause}.")
-    loaded, started = fitted(load_policy(policy), prover.task), time.monotonic()
+    loaded, started = wired_to_task(load_policy(policy), prover.task), time.monotonic()
     answer = margins(prover.task, loaded, precision=precision, deadline=started + timeout)
     return {"question": "margins", **answer, "seconds": time.monotonic() - started}

@@ -33,7 +33,7 @@ def load_policy(
     Returns:
         The policy, which every function takes in place of a path. Its `note` says how it is read.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.load_policy(reqward.train_task("cartpole", out="run")["policy"])
         >>> policy.inputs, policy.outputs

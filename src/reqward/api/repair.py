@@ -9,11 +9,11 @@ from typing import Any
 
 from reqward import files
 from reqward.api.policies import load_policy
-from reqward.check.proof import Prover, beside
+from reqward.check.proof import Prover, reconciled
 from reqward.errors import InputError
 from reqward.evaluate.evaluation import Evaluation
-from reqward.evaluate.fitting import fitted
 from reqward.evaluate.rollout import Rollouts, evaluation_seeds
+from reqward.evaluate.wiring import wired_to_task
 from reqward.evidence.certificate import write_certificate
 from reqward.policy.file import Policy
 from reqward.progress import Progress, silent
@@ -51,7 +51,7 @@ def repair_policy(
     Returns:
         The object that `repair --json` prints. Its "out" is None if the repair has failed.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> result = reqward.repair_policy("cartpole", policy, out="repaired.onnx")
@@ -62,7 +62,7 @@ def repair_policy(
     if not 0 <= seed < 2**31 or (timeout is not None and not timeout > 0):
         raise InputError("the seed must be from 0 to 2**31 - 1, and the timeout above 0.")
     task = completed(load_task(task))
-    original = fitted(load_policy(policy), task)
+    original = wired_to_task(load_policy(policy), task)
     source = original.path or Path("policy.onnx")
     out = Path(out) if out else source.with_name(f"{source.stem}-repaired.onnx")
     _check_outputs([out, Path(certificate)] if certificate else [out], overwrite)
@@ -81,7 +81,7 @@ def repair_policy(
             after = Evaluation.of(task, rollouts.run(attempt.policy, seeds))
     proof = attempt.proof
     if proof.verdict == "proven":
-        proof = beside(task, prover.finish(attempt.policy, proof), after.to_json())
+        proof = reconciled(task, prover.finish(attempt.policy, proof), after.to_json())
     if proven := proof.verdict == "proven":
         files.write(out, attempt.policy.content)
         if certificate and proof.certificate:

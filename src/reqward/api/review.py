@@ -45,7 +45,7 @@ def audit_run(folder: str | Path) -> Audit:
         The audit. If it is not `valid`, its `reason` says why. Its `to_json()` is what `audit
         --json` prints.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> _ = reqward.run_task("cartpole", out="run")
         >>> reqward.audit_run("run").valid

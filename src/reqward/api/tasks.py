@@ -16,14 +16,14 @@ from reqward.api.policies import load_policy
 from reqward.check.diagnosis import Finding, diagnose
 from reqward.check.opening import open_task, try_environment
 from reqward.check.proof import Prover
-from reqward.check.search import EPISODES, Search, is_searchable, with_search
+from reqward.check.search import EPISODES, SearchOptions, is_searchable, with_search
 from reqward.errors import InputError
 from reqward.evaluate.episode import Episode
 from reqward.evaluate.evaluation import Evaluation
-from reqward.evaluate.fitting import fitted
 from reqward.evaluate.layout import layout
 from reqward.evaluate.replay import Replay, replay
 from reqward.evaluate.rollout import Rollouts, evaluation_seeds
+from reqward.evaluate.wiring import wired_to_task
 from reqward.evidence.certificate import write_certificate
 from reqward.evidence.confidence import episodes_needed
 from reqward.evidence.verdict import Proof
@@ -39,7 +39,7 @@ from reqward.train.loop import learns_through_plant, try_training
 from reqward.train.settings import check_reward
 from reqward.verify.loop.prove import late_window
 from reqward.wrappers.factory import base_env, completed, with_horizon
-from reqward.wrappers.function import Act, Function, is_function
+from reqward.wrappers.function import Act, FunctionPolicy, is_function
 
 _MAX_LISTED = 60  # of a network's inputs, in a note
 _EPISODES_PER_REPORT = 100  # of progress
@@ -84,7 +84,7 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
         The findings. It is `ok` unless the plant and the environment differ. Its `to_json()` is
         what `check --json` prints.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.check_task("cartpole").ok
         True
@@ -124,9 +124,9 @@ def check_task(task: Source, *, env: str | None = None) -> Check:
 def _policy_or_function(policy: str | Path | Policy | Act, task: Task) -> Policy:
     """Load a policy that will only be run, and so may be a plain function."""
     if not is_function(policy):
-        return fitted(load_policy(policy), task)
+        return wired_to_task(load_policy(policy), task)
     with closing(base_env(task)) as env:
-        return Function(policy, task, env.observation_space, env.action_space)
+        return FunctionPolicy(policy, task, env.observation_space, env.action_space)
 
 
 def evaluate_policy(
@@ -156,7 +156,7 @@ def evaluate_policy(
     Returns:
         The statistics. Its `to_json()` is what `eval --json` prints.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.evaluate_policy("cartpole", lambda obs: [1.0], episodes=5).rates["S"]
         0.0
@@ -203,7 +203,7 @@ def replay_episode(
         The episode, with each `broken` requirement and the step at which it fails. Its `to_json()`
         is what `replay --json` prints.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> replay = reqward.replay_episode("cartpole", lambda obs: [1.0], seed=0)
         >>> next(iter(replay.broken))
@@ -248,7 +248,7 @@ def prove_policy(
         The proof, whose `verdict` is "proven", "falsified" or "unknown". Its `to_json()` is what
         `prove --json` prints.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> reqward.prove_policy("cartpole", policy, certificate="proof.json").verdict
@@ -263,11 +263,11 @@ def prove_policy(
     prover = Prover(task)
     if task.plant and not prover.has_claim:
         raise task.error("specs", 'there is nothing to prove: "encourage" is only measured.')
-    loaded, started = fitted(load_policy(policy), task), time.monotonic()
+    loaded, started = wired_to_task(load_policy(policy), task), time.monotonic()
     proof = prover.prove(loaded, timeout)
     if is_searchable(task):
         left = (timeout or task.timeout) - proof.seconds
-        search = Search(episodes or (None if timeout else EPISODES), seed, progress)
+        search = SearchOptions(episodes or (None if timeout else EPISODES), seed, progress)
         proof = with_search(task, loaded, proof, left, search)
         proof = replace(proof, seconds=time.monotonic() - started)
     if certificate and proof.certificate:

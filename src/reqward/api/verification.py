@@ -76,7 +76,7 @@ def verify_network(
         The answer, whose `verdict` is "proven", "falsified" or "unknown". Its `to_json()` is what
         `verify --json` prints.
 
-    Example:
+    Examples:
         >>> import pathlib, reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> text = '''
@@ -126,7 +126,7 @@ def verify_instances(
         For each row, the object that `verify --json` prints, with its "network" and "property". A
         row whose files cannot be used is unknown, and has "error" set.
 
-    Example:
+    Examples:
         >>> import pathlib, reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> text = '''
@@ -216,7 +216,7 @@ def export_query(
         depth: The steps of a DRLP property to unroll; by default the fewest that it allows.
         variables: One value for each of a DRLP file's variables.
 
-    Example:
+    Examples:
         >>> import pathlib, reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> text = '''

@@ -66,7 +66,7 @@ def audit_certificate(certificate: str | Path, *, network: str | Path | None = N
     Raises:
         InputError: If a file is missing, or is no certificate or network.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> task = {
         ...     "horizon": 10,

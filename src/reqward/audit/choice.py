@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.audit.common import NONZERO, ROUNDING
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.forms import UNBOUNDED, Arithmetic
 from reqward.audit.reduction import narrowed
 from reqward.audit.values import BatchForm, picked, select
@@ -39,7 +39,10 @@ class _Extremes(NamedTuple):
 
 
 def choice(
-    affine: Arithmetic, controller: Controller, inputs: list[BatchForm], values: Sequence[float]
+    affine: Arithmetic,
+    controller: AuditController,
+    inputs: list[BatchForm],
+    values: Sequence[float],
 ) -> tuple[BatchForm, BatchForm]:
     """Enclose the index of the largest score, and the value that it picks."""
     rows, column = affine.symbols, np.array(values)[:, None]
@@ -103,7 +106,7 @@ def _winning_range(
 
 
 def _by_slabs(
-    controller: Controller, inputs: list[BatchForm], lead: BatchForm, box: int, rows: int
+    controller: AuditController, inputs: list[BatchForm], lead: BatchForm, box: int, rows: int
 ) -> tuple[Array, Array]:
     """Return, for one box and each choice, an interval of the lead outside which it cannot win.
     The lead's range is sliced, and the network is bounded afresh on each slab."""

@@ -34,7 +34,7 @@ class _SumErrors(NamedTuple):
     term: Array  # of one term
 
 
-class Controller:
+class AuditController:
     """If `rounded`, the network runs in float32."""
 
     def __init__(self, network: Network, rounded: bool) -> None:
@@ -56,7 +56,7 @@ class Controller:
                 sizes = (x.magnitude + _LEAST_SIZE) @ linear.absolute + np.abs(layer.bias)
                 sizes = np.where(sizes < float32.LARGEST, sizes + _LEAST_SIZE, np.nan)
                 z = _widened(z, errors.additions * (sizes + z.magnitude) / 2 + errors.term * sizes)
-            x, error = _activated(f, z, affine.paired) if f.bends.any() else (z, 0 * z.slack)
+            x, error = _activated(f, z, affine.paired) if f.nonlinear.any() else (z, 0 * z.slack)
             x, own = _apart(_widened(x, _inaccuracy(f, z, x)) if self.rounded else x, error)
         own = np.eye(own.shape[1])[own.any(axis=0), None] * own
         x = BatchForm(np.concatenate([x.terms, own]), x.slack, x.low, x.high)
@@ -99,7 +99,7 @@ def _inaccuracy(f: Activation, z: BatchForm, h: BatchForm) -> Array:
     of a value that may overflow, or of a power below the floor that the reader has given it.
     """
     relative, absolute, of_argument = float32.accuracies(f.kind, f.parameter)
-    inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
+    inexact = f.nonlinear & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
     relative = np.where(f.kind == LINEAR, 2 * float32.UNIT * inexact, relative)
     error = relative * h.magnitude + absolute + of_argument * z.magnitude
     error += float32.UNDERFLOW * (relative + of_argument > 0)

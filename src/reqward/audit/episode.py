@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.flow import FlowSegment, over_period
 from reqward.audit.forms import Arithmetic
 from reqward.audit.reduction import reduced
-from reqward.audit.region import Region
+from reqward.audit.region import AuditRegion
 from reqward.audit.rules import backend
 from reqward.audit.step import LoopStep, StateForms
 from reqward.audit.values import Flags, Truth, Value, as_truth
@@ -40,7 +40,7 @@ class _Evaluated(NamedTuple):
     memory: list[Value]
 
 
-class Episodes:
+class AuditEpisodes:
     """With `regions`, each run must be in one at some step from `first` on. If the runs start
     `inside` one, the boxes are in its coordinates.
 
@@ -52,10 +52,10 @@ class Episodes:
     def __init__(
         self,
         task: Task,
-        controller: Controller,
-        regions: Sequence[Region] = (),
+        controller: AuditController,
+        regions: Sequence[AuditRegion] = (),
         first: int = 1,
-        inside: Region | None = None,
+        inside: AuditRegion | None = None,
     ) -> None:
         assert task.plant and task.horizon  # noqa: PT018
         self.task, self.plant, self.horizon = task, task.plant, task.horizon

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from reqward.audit.common import EXTRA_CUTS, Entry, RejectedError, halves, read_tree
-from reqward.audit.controller import Controller
-from reqward.audit.episode import Episodes
+from reqward.audit.controller import AuditController
+from reqward.audit.episode import AuditEpisodes
 from reqward.audit.known import check_network, check_task
-from reqward.audit.region import Region
+from reqward.audit.region import AuditRegion
 from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.task.closing import Jump, closed, freed, unprovable, with_jump
@@ -68,25 +68,27 @@ def check_loop(task: Task, network: Network, record: dict[str, Any]) -> LoopFind
     sizes = len(plant.observe) * task.stack, len(plant.choices or plant.action)
     if sizes != (network.inputs, network.outputs) or (network.head and not plant.choices):
         raise RejectedError("the network does not fit the plant")
-    controller = Controller(network, is_rounded(record))
+    controller = AuditController(network, is_rounded(record))
     if region is None:
         if task.forever and any(outlasts(task, r) for r in task.requirements):
             raise RejectedError("the task asks for all time, and the certificate has no region")
         for late in unfinished_windows(task):
             raise RejectedError(f'the window of "{late.text}" ends after the horizon')
-        episodes = Episodes(task, controller)
+        episodes = AuditEpisodes(task, controller)
         checked = _check_pieces(episodes, record["pieces"])
         return LoopFindings(checked, _settling(task, episodes), episodes.longest)
     if any(r.kind == "achieve" for r in task.requirements):
         raise RejectedError('an episode that ends at an "achieve" has no later time')
     if text := unending_past(task):
         raise RejectedError(f'no region can show that "{text}" holds for all time')
-    boxes, steps = [Region(task, box) for box in region["boxes"]], int(region["steps"])
+    boxes, steps = [AuditRegion(task, box) for box in region["boxes"]], int(region["steps"])
     if steps < 1 or not boxes:
         raise RejectedError("the runs have no steps in which to reach the region, or it is empty")
-    entering = Episodes(continued(task, steps), controller, boxes, settles_from(task))
+    entering = AuditEpisodes(continued(task, steps), controller, boxes, settles_from(task))
     checked = sum(
-        _check_pieces(Episodes(settled(task, steps), controller, boxes, inside=box), own["pieces"])
+        _check_pieces(
+            AuditEpisodes(settled(task, steps), controller, boxes, inside=box), own["pieces"]
+        )
         for box, own in zip(boxes, region["boxes"], strict=True)
     )
     checked += _check_pieces(entering, record["pieces"])
@@ -114,12 +116,12 @@ def _jumping(task: Task, jump: dict[str, Any]) -> Task:
     return with_jump(task, Jump(reference, latest, overlap))
 
 
-def _settling(task: Task, episodes: Episodes) -> dict[str, Settling]:
+def _settling(task: Task, episodes: AuditEpisodes) -> dict[str, Settling]:
     rows = zip(task.requirements, episodes.last_unproven, episodes.last_refuted, strict=True)
     return {r.text: Settling(int(a) + 1, int(b)) for r, a, b in rows if r.kind == "conquer"}
 
 
-def _check_pieces(episodes: Episodes, entries: list[Entry]) -> int:
+def _check_pieces(episodes: AuditEpisodes, entries: list[Entry]) -> int:
     tree = read_tree(entries, lambda entry: 2 if isinstance(entry, list) else 0)
     nodes, leaves = [(tree, episodes.start)], defaultdict[str, list[Array]](list)
     while nodes:
@@ -134,7 +136,7 @@ def _check_pieces(episodes: Episodes, entries: list[Entry]) -> int:
     return sum(_check_boxes(episodes, boxes, kind) for kind, boxes in leaves.items())
 
 
-def _check_boxes(episodes: Episodes, boxes: list[Array], kind: str) -> int:
+def _check_boxes(episodes: AuditEpisodes, boxes: list[Array], kind: str) -> int:
     """Try each box (2, axis) quickly, then thoroughly, and then in halves along its relatively
     widest axis. Return how many passed, or raise for one that does not."""
     width = max(len(layer.bias) for layer in episodes.step.controller.network.layers)

@@ -19,7 +19,7 @@ _MAX_RESIDUAL = 0.4  # of the approximate inverse; `states` needs it below 1 / 2
 _LEAST_WEIGHT = 1e-100  # keeps the unit of an entry finite
 
 
-class Region:
+class AuditRegion:
     """x is the true state, the stacked observations, and the delayed actions. An entry that never
     changes, or is a reference, keeps its range from the start, whatever the certificate says. The
     others' y must lie in [-1, 1]. `box` is (2, entry)."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.audit.choice import choice
-from reqward.audit.controller import Controller
+from reqward.audit.controller import AuditController
 from reqward.audit.flow import Flow, FlowSegment
 from reqward.audit.forms import Arithmetic
 from reqward.audit.reduction import narrowed
@@ -92,7 +92,7 @@ def queue_size(plant: Plant) -> int:
 
 
 class LoopStep:
-    def __init__(self, affine: Arithmetic, task: Task, controller: Controller) -> None:
+    def __init__(self, affine: Arithmetic, task: Task, controller: AuditController) -> None:
         assert task.plant
         self._affine, self._plant, self.controller = affine, task.plant.by_value(), controller
         self._stack, self.number = task.stack, 0  # of the next step

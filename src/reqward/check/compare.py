@@ -13,7 +13,7 @@ from reqward.expr.numeric import Array
 from reqward.expr.tree import name
 from reqward.loop.simulator import SetSimulator, Simulator
 from reqward.monitor.episode import Monitor
-from reqward.monitor.memory import Memory
+from reqward.monitor.memory import ControllerMemory
 from reqward.plant import agreement
 from reqward.plant.delay import DelayLine
 from reqward.plant.model import DIVERGED
@@ -91,7 +91,7 @@ class _Sampler:
         whole = [r for r in whole if not (r.is_machine or has_history(task, r.condition))]
         ending = tuple(r for r in whole if not task.beyond_plant(r.condition))
         prompt = replace(task.plant, delay=0)  # a transition has the action that was applied
-        self._line, self._memory = DelayLine(task.plant), Memory(task)
+        self._line, self._memory = DelayLine(task.plant), ControllerMemory(task)
         claims = tuple(r for r in claimed(task).requirements if not task.beyond_plant(r.condition))
         self.monitor, self._episode = (
             Monitor(

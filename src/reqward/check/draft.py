@@ -35,7 +35,7 @@ def draft_task(env_id: str, *, progress: Progress = silent) -> str:
         env_id: A registered Gymnasium id, or `module:id`.
         progress: Called with a stage's name, the work done and the work in all.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.draft_task("Pendulum-v1").splitlines()[:3]
         ['version: 1', 'env: "Pendulum-v1"', 'horizon: 200']

@@ -45,7 +45,7 @@ def contradiction(task: Task, measured: Mapping[str, Any]) -> str:
     return ""
 
 
-def beside(task: Task, proof: Proof, measured: Mapping[str, Any]) -> Proof:
+def reconciled(task: Task, proof: Proof, measured: Mapping[str, Any]) -> Proof:
     """Return the proof, withdrawn to "unknown" if the evaluation `measured` contradicts it."""
     if proof.verdict != "proven" or not (against := contradiction(task, measured)):
         return proof

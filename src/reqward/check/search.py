@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from reqward.errors import InputError
-from reqward.evaluate.search.falsify import Finding, falsify
+from reqward.evaluate.search.falsify import SearchResult, falsify
 from reqward.evidence.verdict import Proof, RequirementVerdict
 from reqward.policy.file import Policy
 from reqward.progress import Progress
@@ -20,7 +20,7 @@ _LIVE = "its episodes would move real robots"
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchOptions:
     """The options of a search. If `episodes` is None, it goes on until the time is up."""
 
     episodes: int | None
@@ -33,7 +33,9 @@ def is_searchable(task: Task) -> bool:
     return claims and bool(task.env) and not task.plant
 
 
-def with_search(task: Task, policy: Policy, proof: Proof, seconds: float, search: Search) -> Proof:
+def with_search(
+    task: Task, policy: Policy, proof: Proof, seconds: float, search: SearchOptions
+) -> Proof:
     """Return the `proof`, which is about the properties if there are any, with the verdicts that a
     search gives the specs. Finding no failure leaves its own verdict as it is."""
     try:
@@ -71,7 +73,7 @@ def with_search(task: Task, policy: Policy, proof: Proof, seconds: float, search
     )
 
 
-def _is_doubted(proof: Proof, finding: Finding) -> bool:
+def _is_doubted(proof: Proof, finding: SearchResult) -> bool:
     """Whether it says "proven" beside episodes that failed."""
     return proof.verdict == "proven" and finding.unrepeated > 0
 
@@ -85,7 +87,7 @@ def _is_live(task: Task) -> bool:
     return bool(world and world.executive.shared)
 
 
-def _finding(task: Task, policy: Policy, seconds: float, search: Search) -> Finding:
+def _finding(task: Task, policy: Policy, seconds: float, search: SearchOptions) -> SearchResult:
     task = with_horizon(with_rules(task))
     return falsify(task, policy, search.episodes, seconds, search.seed, search.progress)
 
@@ -94,7 +96,7 @@ def _unsearched(proof: Proof, cause: str) -> Proof:
     return replace(proof, reason=f"{proof.reason}; no failing episode was searched for: {cause}")
 
 
-def _not_found(task: Task, finding: Finding) -> str:
+def _not_found(task: Task, finding: SearchResult) -> str:
     if count := finding.unrepeated:
         return (
             f"{count} episode(s) failed, but not again from the same seed on a new environment. "

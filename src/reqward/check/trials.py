@@ -14,7 +14,7 @@ import numpy as np
 
 from reqward.monitor.episode import Monitor
 from reqward.monitor.outcome import Outcome
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env
 
 _CHOICES = 8  # of a discrete space, that are tried one by one
 SECONDS = 15.0  # after which no more is played, for the sake of slow simulators

@@ -23,7 +23,7 @@ from reqward.verify.network.time_limit import TIMEOUT
 
 if TYPE_CHECKING:
     from reqward.evidence.verdict import Answer
-    from reqward.query.vnnlib.declarations import Tensor
+    from reqward.query.vnnlib.declarations import DeclaredTensor
 
 
 @command
@@ -111,7 +111,7 @@ def verify(
 
 
 def _finish_query(
-    answer: Answer, tensors: Sequence[Tensor], result: Path | None, as_json: bool
+    answer: Answer, tensors: Sequence[DeclaredTensor], result: Path | None, as_json: bool
 ) -> NoReturn:
     """Print the answer and end the process at once. Python's own shutdown would add a tenth to
     the time of a small query."""

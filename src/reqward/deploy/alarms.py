@@ -13,7 +13,7 @@ from reqward.deploy.guard_program import GuardProgram
 from reqward.deploy.kernel import layout
 from reqward.expr.numeric import Array
 from reqward.expr.tree import FALSE, Expr
-from reqward.native.memory import Table, dtype_of
+from reqward.native.memory import KernelTable, dtype_of
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ class Journal:
         self.ready = [*map(_lazy_alarm, self.entries)]
         places = zip(causes, accumulate(counts, initial=0), counts, strict=False)
         records = [(cause.flag, cause.latch, first, count) for cause, first, count in places]
-        self.table = Table(
+        self.table = KernelTable(
             layout.AlarmTable,
             count=len(causes),
             causes=np.array(records, dtype_of(layout.AlarmRule)),

@@ -28,7 +28,7 @@ from reqward.loop.assembler import registers
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import HIGH, LOW
 from reqward.loop.simulator import Simulator, open_loop
-from reqward.native.memory import Table
+from reqward.native.memory import KernelTable
 from reqward.task.task import Task
 
 # Tuned heuristics, which trade set-up time against the bands' widths.
@@ -85,10 +85,10 @@ class Bands:
         self.grid = self._refined(self._whole(estimator, tolerance))
         self.rows = self._enclose(self.grid, np.array([*product(*map(range, self.grid.cuts))]))
 
-    def table(self, program: GuardProgram, ends: BoundRegisters) -> Table:
+    def table(self, program: GuardProgram, ends: BoundRegisters) -> KernelTable:
         """Return the `layout.BandTable` that looks up the latest step, and writes to `ends`."""
         now, before, size = program.earlier(0), program.earlier(1), len(self._plant.state)
-        return Table(
+        return KernelTable(
             layout.BandTable,
             centre=registers([*before.centre[:size], *now.action]),
             radius=registers([*before.radius[:size], *program.action_radius(now)]),

@@ -23,10 +23,10 @@ from reqward.expr.numeric import Array
 from reqward.expr.tree import FALSE, TIME, TRUE, Expr, call, read
 from reqward.loop import claims
 from reqward.loop.assembler import registers
-from reqward.loop.judge import set_judge
+from reqward.loop.box_monitor import box_monitor
 from reqward.loop.past import held
 from reqward.monitor.scores import in_window
-from reqward.native.memory import Table
+from reqward.native.memory import KernelTable
 from reqward.task.closing import closed, freed
 from reqward.task.task import Task
 from reqward.task.timing import claimed, has_history
@@ -107,7 +107,7 @@ class Coverage:
             limits[: len(steps), place] = steps
         return limits
 
-    def _region(self, boxes: list[RegionBox], task: Task) -> Table:
+    def _region(self, boxes: list[RegionBox], task: Task) -> KernelTable:
         """Return the `layout.RegionTest` of a proof for all time.
 
         Runs need not stay in the region: they reach it within some steps of their start, and again
@@ -135,7 +135,7 @@ class Coverage:
         bias = np.ascontiguousarray(np.array([box["bias"] for box in boxes], float)[:, moving])
         if weight.shape[2] != len(centre):
             raise task.error("plant", "the proof's region is not one of this task's states.")
-        return Table(
+        return KernelTable(
             layout.RegionTest,
             boxes=len(boxes),
             rows=bias.shape[1],
@@ -227,7 +227,7 @@ class Coverage:
 
         There is one for each length of the past, since fewer states are known near the start.
         """
-        program, size, judge = self._program, len(self._plant.state), set_judge(self._task)
+        program, size, judge = self._program, len(self._plant.state), box_monitor(self._task)
         actions = [program.action_radius(state) for state in self._past]
         for steps, first in enumerate(self._past):
             centre, radius = [*first.centre], [*first.radius]

@@ -12,8 +12,8 @@ from reqward.deploy.kernel import layout
 from reqward.loop.assembler import registers
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel import kernel
-from reqward.loop.kernel.layout import ENCLOSE, Call
-from reqward.native.memory import Table
+from reqward.loop.kernel.layout import ENCLOSE, CallRecord
+from reqward.native.memory import KernelTable
 
 
 def loop_kernel() -> int | None:
@@ -27,7 +27,7 @@ def enclosure_table(
     centre: Sequence[int],
     radius: Sequence[int],
     ends: BoundRegisters,
-) -> Table:
+) -> KernelTable:
     """Return a `layout.EnclosureCall` that writes bounds on the loop's first reports to `ends`.
 
     The bounds are those after `steps` steps. `centre` and `radius` are the registers of the loop's
@@ -37,10 +37,10 @@ def enclosure_table(
     assert len(centre) == len(radius) == origins + steps * width
     given = np.zeros((len(centre), 2))
     reach = encloser.standing(given[:origins], steps, given[origins:].reshape(steps, width, 2))
-    return Table(
+    return KernelTable(
         layout.EnclosureCall,
         function=loop_kernel(),
-        call=Table(Call, command=ENCLOSE, record=reach),
+        call=KernelTable(CallRecord, command=ENCLOSE, record=reach),
         reach=reach,
         bottom=reach.target("space")["top"],
         centre=registers(centre),

@@ -16,7 +16,7 @@ from reqward.deploy.kernel import kernel, layout
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.loop.assembler import registers
-from reqward.native.memory import Table
+from reqward.native.memory import KernelTable
 from reqward.policy.file import Policy
 from reqward.sets.tables import Weights, curve_table
 
@@ -31,12 +31,12 @@ class KernelFields(TypedDict, total=False):
     """The fields of `layout.Guard` that come from the checks, and not from the program."""
 
     attention: int
-    journal: Table
-    samples: Table
+    journal: KernelTable
+    samples: KernelTable
     tube: Array
     last_row: int
-    tube_limits: Table
-    region: Table
+    tube_limits: KernelTable
+    region: KernelTable
 
 
 class GuardEngine:
@@ -67,7 +67,7 @@ class GuardEngine:
         edges = pairwise(accumulate(map(len, program.reports.values()), initial=0))
         self._parts = dict(zip(program.reports, starmap(slice, edges), strict=True))
         self._reported = np.zeros(len(reports))
-        self._guard = Table(
+        self._guard = KernelTable(
             layout.Guard,
             regs=self.regs,
             curves=curve_table(assembler.curves),
@@ -98,14 +98,16 @@ class GuardEngine:
             reported=self._reported,
             **checks,
         )
-        self._calls: list[Table] = []
+        self._calls: list[KernelTable] = []
 
     def runner(self, phases: int, cause: int = layout.NO_CAUSE) -> Callable[[], object]:
         """Return a function that raises the alarm of `cause`, if any, and then runs these `phases`.
 
         It holds raw addresses, so it is valid only while the engine lives.
         """
-        self._calls.append(Table(layout.GuardCall, cause=cause, phases=phases, guard=self._guard))
+        self._calls.append(
+            KernelTable(layout.GuardCall, cause=cause, phases=phases, guard=self._guard)
+        )
         function = ctypes.cast(kernel.function, _HOLDING_THE_GIL)
         unused = (ctypes.c_void_p * 2)()  # numba's places for the result and the exception
         return partial(function, unused, unused, ctypes.c_void_p(self._calls[-1].address))

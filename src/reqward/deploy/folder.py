@@ -19,7 +19,7 @@ from reqward.task.load import load_task
 from reqward.task.task import Task
 from reqward.upgrade.certificates import region_of
 from reqward.upgrade.runs import Records, complete_hashes, upgraded_run
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env
 
 
 class Tube(TypedDict):

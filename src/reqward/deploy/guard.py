@@ -53,7 +53,7 @@ class Runtime:
         info_keys: The keys that `step` needs in `info`.
         needs_state: Whether `step` needs `state`.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> _ = reqward.train_task("cruise", out="cruise-run", steps=1000)
         >>> runtime = reqward.Runtime("cruise-run")

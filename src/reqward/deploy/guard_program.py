@@ -20,7 +20,7 @@ from reqward.expr.tree import FALSE, Expr, call, name, number
 from reqward.loop.assembler import Code, Writer
 from reqward.loop.past import held
 from reqward.monitor.terms import Terms
-from reqward.native.memory import Table
+from reqward.native.memory import KernelTable
 from reqward.task import stages
 
 
@@ -69,7 +69,7 @@ class GuardProgram(ControllerProgram):
             self._inputs["memory"],
         )
         self.time, self.screen, self.confirm = self._time, Code(), Code()
-        self.deferred: list[Table] = []
+        self.deferred: list[KernelTable] = []
         self.no_alarm, self.calls, self.age = self.assembler.new(3)
         self.states = [StateRegisters(self._true, self._radii(), self._inputs["action"])]
         self.reports = self._reports()
@@ -86,10 +86,12 @@ class GuardProgram(ControllerProgram):
         """Write a tree after the bounds deferred so far, and return a tree that reads its value."""
         return held(self.write(tree, self.confirm))
 
-    def defer(self, wanted: Expr, **method: Table) -> None:
+    def defer(self, wanted: Expr, **method: KernelTable) -> None:
         """Add a `layout.DeferredBound`. Its results are valid only where it is `wanted`."""
         register = self.write(wanted, self.confirm)
-        bound = Table(layout.DeferredBound, prelude=self.confirm.table(), wanted=register, **method)
+        bound = KernelTable(
+            layout.DeferredBound, prelude=self.confirm.table(), wanted=register, **method
+        )
         if self.deferred:
             self.deferred[-1].set(after=bound)
         self.deferred, self.confirm = [*self.deferred, bound], Code()

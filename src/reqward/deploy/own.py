@@ -15,7 +15,7 @@ from reqward.policy.file import Policy
 from reqward.policy.recurrent import Recurrent
 from reqward.task.load import load_task
 from reqward.task.task import Task
-from reqward.wrappers.function import Act, Function, is_function
+from reqward.wrappers.function import Act, FunctionPolicy, is_function
 
 
 def own_policy(
@@ -33,7 +33,7 @@ def own_policy(
         if observations is None or actions is None:
             fix = "Pass observation_space and action_space."
             raise InputError("a function does not show what it takes and gives.", fix)
-        policy: Policy = Function(given, task, observations, actions)
+        policy: Policy = FunctionPolicy(given, task, observations, actions)
     elif isinstance(given, str | os.PathLike | Policy):
         policy = _network(
             given if isinstance(given, Policy) else Policy.load(given), task, observations

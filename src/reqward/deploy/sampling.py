@@ -18,7 +18,7 @@ from reqward.loop.assembler import registers
 from reqward.loop.calibration import fewest_substeps
 from reqward.loop.episodes import Episodes, Integration, Scenarios
 from reqward.loop.simulator import Simulator, open_loop
-from reqward.native.memory import LANES, Table
+from reqward.native.memory import LANES, KernelTable
 from reqward.plant.model import ODE_STEPS
 from reqward.task.task import Task
 
@@ -34,14 +34,14 @@ class StepSampler:
         shares = np.repeat((disturbances + 1) / 2, self._loop.pieces, axis=0)
         self._disturbances = self._loop.noise[:, :1] + shares * np.diff(self._loop.noise)
 
-    def table(self, substeps: int, ends: BoundRegisters) -> Table:
+    def table(self, substeps: int, ends: BoundRegisters) -> KernelTable:
         """Return the table that simulates the latest step in so many `substeps`, into `ends`."""
         now, before = self._program.earlier(0), self._program.earlier(1)
         batch = Episodes(self._loop, None, LANES, 1, Integration(substeps), history=True)
         batch.disturbances[0, : len(self._disturbances)] = self._disturbances
         batch.run()
         self._batches.append(batch)
-        return Table(
+        return KernelTable(
             layout.SampledStep,
             function=loop_kernel(),
             call=batch.address,

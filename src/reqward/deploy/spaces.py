@@ -14,6 +14,7 @@ from reqward.errors import InputError
 from reqward.expr.numeric import Array
 from reqward.files import JsonObject
 from reqward.plant.model import Plant
+from reqward.wrappers.function import as_choices
 
 Space = spaces.Space[Any]
 Observation: TypeAlias = Any
@@ -105,8 +106,7 @@ class ActionDecoder:
     def __init__(self, space: Space) -> None:
         self.space, self._shape = space, space.shape or ()
         self._single = isinstance(space, spaces.Discrete)
-        if isinstance(space, spaces.MultiBinary):  # each bit has two scores
-            space = spaces.MultiDiscrete(np.full(space.shape, 2))
+        space = as_choices(space)
         self.outputs = spaces.flatdim(space)
         self.groups: list[ScoreGroup] = []  # empty for continuous actions
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

@@ -70,10 +70,10 @@ def answer_question(
         prop = prop if isinstance(prop, Property) else load_property(prop)
         policy = for_property(policy, prop)
     elif given.task is not None:
-        from reqward.evaluate.fitting import fitted
+        from reqward.evaluate.wiring import wired_to_task
         from reqward.task.load import load_task  # questions without a task start faster
 
-        policy = fitted(policy, load_task(given.task))
+        policy = wired_to_task(policy, load_task(given.task))
     if prop is None:
         about, ask = _about_an_input(question, policy, given, precision)
     else:
@@ -140,7 +140,7 @@ def _about_an_input(
         scales=given.scales or {},
     )
     if discrete is None:  # a zip's continuous actions are clipped, and its scores are not
-        discrete = not (policy.origin and policy.network.layers[-1].activation.bends.any())
+        discrete = not (policy.origin and policy.network.layers[-1].activation.nonlinear.any())
     actions = Actions(policy, discrete, outputs, given.output)
     radius = given.radius if given.radius is None else positive(given.radius, "--radius")
     about = {"at": point.at.tolist(), "at_output": policy.run(point.at)[0].tolist()}

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from reqward.errors import InputError
 from reqward.evaluate.episode import Episode, episode_margin, how_it_ended
-from reqward.evaluate.fitting import gives_indices
+from reqward.evaluate.wiring import gives_indices
 from reqward.monitor.episode import Monitor
 from reqward.native.threads import cores
 from reqward.native.worker import Worker, can_fork
@@ -22,7 +22,7 @@ from reqward.policy.file import MASK, Policy, masked
 from reqward.symbolic.env import symbolic
 from reqward.task.task import Task
 from reqward.wrappers.factory import gives_bits, output_count, runs_on_plant, task_env, to_actions
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env
 from reqward.wrappers.workers import is_forkable
 
 THE_PLANT = "the plant"  # as the environment of an evaluation

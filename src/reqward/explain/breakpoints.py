@@ -16,7 +16,7 @@ from reqward.explain.bracket import Bracket
 from reqward.explain.search import Breakpoint, Line
 from reqward.explain.template import SearchRange, Template, Values
 from reqward.files import JsonObject
-from reqward.verify.network.solve import Finding, sharing
+from reqward.verify.network.solve import QueryResult, with_deadlines
 
 MAX_STEPS = 10_000
 _OUTER_STEPS, _LINEAR_STEPS = 10, 100  # by default, of each outer variable and of a linear search
@@ -85,7 +85,7 @@ def _lines(template: Template, method: str, precision: float, deadline: float) -
     starts = [dict(zip(outer, values, strict=True)) for values in itertools.product(*grids)]
     return [
         _line(template, values, last, method, precision, until)
-        for values, until in sharing(starts, deadline)
+        for values, until in with_deadlines(starts, deadline)
     ]
 
 
@@ -102,7 +102,7 @@ def _line(
     grid = _steps(name, variable, _LINEAR_STEPS) if method == "linear" else []
     width = variable.precise or precision
 
-    def ask(value: float) -> Finding:
+    def ask(value: float) -> QueryResult:
         # Each value gets at most a quarter of the time left, and less while the grid has many to
         # go.
         now, calls = time.monotonic(), max(len(grid) - len(line.findings), 0)
@@ -152,14 +152,14 @@ def _optimised(
     proven = end if found.lower >= span else start + sign * (found.lower - slack)
     falsified = end if found.upper >= span else start + sign * (max(found.upper, 0) + slack)
     findings.clear()
-    unknown = Finding("unknown", found.reason)
+    unknown = QueryResult("unknown", found.reason)
     findings |= {start: unknown, end: unknown}
     if found.lower >= 0:
         vacuous = template.is_vacuous({**values, name: proven}, max(deadline, time.monotonic() + 1))
-        held = Finding("unknown", _VACUOUS) if vacuous else Finding("proven")
+        held = QueryResult("unknown", _VACUOUS) if vacuous else QueryResult("proven")
         findings |= {start: held, proven: held}
     if found.witness:
-        findings |= dict.fromkeys((falsified, end), Finding("falsified", "", found.witness))
+        findings |= dict.fromkeys((falsified, end), QueryResult("falsified", "", found.witness))
         if found.reason and found.lower >= 0:
             findings[(proven + falsified) / 2] = unknown
     return True

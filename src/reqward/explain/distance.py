@@ -15,9 +15,9 @@ from reqward.explain.bracket import Bracket
 from reqward.explain.point import Feature, Neighbourhood, inside
 from reqward.files import JsonObject
 from reqward.query.query import Query, Sum, Var, all_of, compare
-from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.family import QueryFamily, parameter
 from reqward.verify.network.optimise import minimise
-from reqward.verify.network.solve import TIMEOUT, sharing
+from reqward.verify.network.solve import TIMED_OUT, with_deadlines
 
 NORMS = {1.0: "L1", 2.0: "L2", math.inf: "L-infinity"}
 _FURTHEST = 1000  # the default radius, in units of the input's size or of 1 if that is more
@@ -47,7 +47,7 @@ def nearest(
     The witness attains the upper end. If there is none within `radius`, that is the lower end.
     """
     if time.monotonic() >= deadline:
-        return Bracket(0.0, math.inf, reason=TIMEOUT)
+        return Bracket(0.0, math.inf, reason=TIMED_OUT)
     policy, at = actions.policy, point.at.tolist()
     within = [
         compare(
@@ -63,7 +63,9 @@ def nearest(
     limit = radius or _FURTHEST * max(
         1.0, *(abs(at[i]) / f.scale for f in features for i in f.items)
     )
-    found = minimise(Family(query, policy, len(features), norm), 0.0, limit, precision, deadline)
+    found = minimise(
+        QueryFamily(query, policy, len(features), norm), 0.0, limit, precision, deadline
+    )
     bracket = Bracket(max(found.lower, 0.0), max(found.upper, 0.0), reason=found.reason)
     if not found.witness:
         return bracket
@@ -98,7 +100,7 @@ def importance(
     search = partial(nearest, point, norm=1, radius=radius, precision=precision)
     found = [
         (feature, search([feature], actions, change, deadline=until))
-        for feature, until in sharing(point.features, deadline)
+        for feature, until in with_deadlines(point.features, deadline)
     ]
     ranked = sorted(found, key=lambda pair: pair[1].upper)
     return {

@@ -12,7 +12,7 @@ import numpy as np
 
 from reqward.evidence.verdict import Verdict
 from reqward.explain.bracket import Bracket
-from reqward.verify.network.solve import TIMEOUT, Finding
+from reqward.verify.network.solve import TIMED_OUT, QueryResult
 
 Steps = tuple[float, ...]  # how far each variable has grown
 _CHECKS = 8  # boxes into which the whole is cut at least, unless it is known to be monotone
@@ -31,7 +31,7 @@ class _QueuedBox(NamedTuple):
 
 
 def nearest_change(
-    decide: Callable[[Steps], Finding],
+    decide: Callable[[Steps], QueryResult],
     before: Verdict,
     spans: Steps,
     monotone: bool,
@@ -52,7 +52,7 @@ def nearest_change(
 
     boxes = [_QueuedBox(0.0, (0.0,) * len(spans), spans, 1)]
     best: Steps | None = None
-    upper, stuck, reason = math.inf, math.inf, TIMEOUT  # stuck: the nearest undecided small box
+    upper, stuck, reason = math.inf, math.inf, TIMED_OUT  # stuck: the nearest undecided small box
     while boxes and boxes[0].near < min(upper - precision, stuck) and time.monotonic() < deadline:
         near, low, high, parts = heapq.heappop(boxes)
         finding, small = decide(high), size(high) - near <= precision / _FINEST

@@ -19,8 +19,8 @@ from reqward.explain.settings import PRECISION
 from reqward.expr.numeric import Array
 from reqward.files import JsonObject
 from reqward.query.query import Atom, Formula, holds, negate
-from reqward.verify.network.cells import Cell, paint
-from reqward.verify.network.solve import TIMEOUT, sharing
+from reqward.verify.network.cells import OutputCell, partition
+from reqward.verify.network.solve import TIMED_OUT, with_deadlines
 
 CELLS = 128  # along each axis of a map, by default
 _CELL_SLACK = 1.001  # on their width, so that rounding does not cause one more cut
@@ -58,7 +58,7 @@ def _within(region: Formula, y: Array) -> bool:
 
 
 def _witness(
-    actions: Actions, region: Formula, cells: Sequence[Cell]
+    actions: Actions, region: Formula, cells: Sequence[OutputCell]
 ) -> tuple[list[float], list[float]] | tuple[None, None]:
     """Return an input in the region, and its output, or Nones if there is none.
 
@@ -72,7 +72,7 @@ def _witness(
 
 def _why(deadline: float) -> str:
     late = time.monotonic() >= deadline
-    return TIMEOUT if late else "the output stays at or very near the border between two actions"
+    return TIMED_OUT if late else "the output stays at or very near the border between two actions"
 
 
 def intuitiveness(
@@ -90,7 +90,7 @@ def intuitiveness(
     """
     features = [
         _along(point, feature, actions, regions, radius, precision, until)
-        for feature, until in sharing(point.features, deadline)
+        for feature, until in with_deadlines(point.features, deadline)
     ]
     answers = [feature["intuitive"] for feature in features]
     busiest = max(features, key=lambda feature: feature["lower"])
@@ -117,7 +117,7 @@ def _along(
     """Find the actions along one feature, and bracket how often they change."""
     box, item, formulas = _window(point, [feature], radius), feature.items[0], [*regions.values()]
     finest = np.full(len(point.at), precision * feature.scale / _FINER)
-    cells = paint(actions.policy.network, formulas, box, finest, deadline)
+    cells = partition(actions.policy.network, formulas, box, finest, deadline)
     cells.sort(key=lambda cell: cell.box[0, item])
     stretches: list[_ActionRange] = []
     for region, run in itertools.groupby(
@@ -214,7 +214,7 @@ def boundary(
     border = _nearest_border(
         replace(point, low=box[0], high=box[1]), actions, formulas, precision, deadline
     )
-    cells = paint(actions.policy.network, formulas, box, finest, deadline)
+    cells = partition(actions.policy.network, formulas, box, finest, deadline)
     areas = np.array([np.prod(np.ptp(cell.box[:, items], axis=0) / sides) for cell in cells])
     coarse = any(c.regions[1:] and np.any(np.ptp(c.box, axis=0) > finest) for c in cells)
     reason = _why(deadline) if coarse else ""

@@ -18,7 +18,7 @@ from reqward.task.task import Task
 from reqward.task.timing import claimed
 from reqward.verify.loop.attack import Attack
 from reqward.verify.loop.prove import prove_loop, undecided
-from reqward.verify.network.solve import sharing
+from reqward.verify.network.solve import with_deadlines
 
 # Tuned heuristics. They choose what is tried and for how long, and no verdict rests on them.
 _SMALLEST = 16  # the precision is a share of the user's number, or of step / this if that is more
@@ -161,7 +161,7 @@ def margins(
         [_MarginSearch(perturbation) for perturbation in perturbations(task)],
         time.monotonic(),
     )
-    for margin, until in sharing(found, now + (deadline - now) / 2):
+    for margin, until in with_deadlines(found, now + (deadline - now) / 2):
         if verdict == "proven":
             margin.proven = margin.perturbation.now
         elif verdict == "falsified":

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from reqward.evidence.verdict import Counterexample, Verdict
 from reqward.policy.file import Policy
 from reqward.query.query import Query
-from reqward.verify.network.solve import TIMEOUT, Finding, solve
+from reqward.verify.network.solve import TIMED_OUT, QueryResult, solve
 
-Ask = Callable[[float], Query | Finding | Verdict]  # from a value of the variable
+Ask = Callable[[float], Query | QueryResult | Verdict]  # from a value of the variable
 GROWTH = 4  # of the interval in each step, while its ends have the same verdict
 
 
@@ -62,23 +62,23 @@ class Line:
 
     def __init__(self, ask: Ask, deadline: float, policy: Policy | None = None) -> None:
         self._ask, self._deadline, self._policy = ask, deadline, policy
-        self.findings: dict[float, Finding] = {}
+        self.findings: dict[float, QueryResult] = {}
 
     def visit(self, values: Iterable[float]) -> None:
         for value in values:
             if value not in self.findings:
                 self.findings[value] = self._decide(value)
 
-    def _decide(self, value: float) -> Finding:
+    def _decide(self, value: float) -> QueryResult:
         now = time.monotonic()
         if now >= self._deadline:
-            return Finding("unknown", TIMEOUT)
+            return QueryResult("unknown", TIMED_OUT)
         answer = self._ask(value)
         if isinstance(answer, Query):
             assert self._policy, "a query needs a policy"
             # Values near the breakpoint are the hardest, and must leave time for others.
             return solve(answer, self._policy, now + (self._deadline - now) / _TIME_PARTS)
-        return answer if isinstance(answer, Finding) else Finding(answer)
+        return answer if isinstance(answer, QueryResult) else QueryResult(answer)
 
     def _decided(self) -> list[tuple[float, Verdict]]:
         verdicts = ((value, found.verdict) for value, found in sorted(self.findings.items()))
@@ -127,7 +127,7 @@ class Line:
         unknown = next((found for found in inside if found.verdict == "unknown"), None)
         if unknown:
             return unknown.reason or "some values could not be decided"
-        return TIMEOUT if time.monotonic() >= self._deadline else ""
+        return TIMED_OUT if time.monotonic() >= self._deadline else ""
 
     def breakpoints(self, precision: float) -> list[Breakpoint]:
         """Return every change of verdict, from the least value up."""

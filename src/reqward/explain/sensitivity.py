@@ -18,9 +18,9 @@ from reqward.explain.scores import scores
 from reqward.files import JsonObject
 from reqward.policy.file import Policy
 from reqward.query.query import Query, Sum, Var, any_of, compare
-from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.family import QueryFamily, parameter
 from reqward.verify.network.optimise import minimise
-from reqward.verify.network.solve import TIMEOUT, sharing
+from reqward.verify.network.solve import TIMED_OUT, with_deadlines
 
 _LEAST_CHANGE = 0.9  # of the precision: a smaller change is not searched for
 
@@ -41,7 +41,7 @@ def largest_change(
     or Softmax is left off, and `deadline` is a value of `time.monotonic()`.
     """
     if time.monotonic() >= deadline:
-        return Bracket(0.0, math.inf, reason=TIMEOUT)
+        return Bracket(0.0, math.inf, reason=TIMED_OUT)
     policy, point = scores(policy), np.asarray(at, float)
     [before] = policy.network.with_head(point[None]).tolist()
     box = inside(np.asarray(low, float), np.asarray(high, float))
@@ -52,7 +52,7 @@ def largest_change(
         for item in (range(len(before)) if outputs is None else outputs)
         for sign in (1.0, -1.0)
     ]
-    family = Family(Query(1, box, any_of(moved)), policy)
+    family = QueryFamily(Query(1, box, any_of(moved)), policy)
     found = minimise(family, -math.inf, -_LEAST_CHANGE * precision, precision, deadline)
     if not found.witness or found.upper > 0:
         return Bracket(
@@ -70,7 +70,7 @@ def sensitivity(
     )
     found = [
         (feature, search(*point.box([feature], radius), deadline=until))
-        for feature, until in sharing(point.features, deadline)
+        for feature, until in with_deadlines(point.features, deadline)
     ]
     ranked = sorted(found, key=lambda pair: -pair[1].lower)
     return {

@@ -16,10 +16,10 @@ from reqward.query.drlp.syntax import Drlp
 from reqward.query.problem import UnsupportedError
 from reqward.query.property import shown_outputs
 from reqward.query.query import FALSE, TRUE, Query, all_of
-from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.family import QueryFamily, parameter
 from reqward.verify.network.optimise import Optimum, minimise
 from reqward.verify.network.properties import check_request, depth_limit, verify_property
-from reqward.verify.network.solve import TIMEOUT, Finding, sharing, solve
+from reqward.verify.network.solve import TIMED_OUT, QueryResult, solve, with_deadlines
 
 METHODS = ("bmc", "fixed", "induction")
 SEARCHES = ("linear", "binary", "iterative")
@@ -114,22 +114,22 @@ class Template:
             for depth in range(self.depth if fixed else claim.first_depth, self.depth + 1)
         ]
 
-    def decide(self, values: Values, deadline: float) -> Finding:
+    def decide(self, values: Values, deadline: float) -> QueryResult:
         """Verify the property with the variables at these values."""
         if (left := deadline - time.monotonic()) <= 0:
-            return Finding("unknown", TIMEOUT)
+            return QueryResult("unknown", TIMED_OUT)
         method, depth = ("fixed", self.depth) if self._one_depth else (self._method, self._depth)
         answer = verify_property(
             self.policy, self.drlp, method, depth, left, {**self._given, **values}
         )
-        return Finding(answer.verdict, answer.reason, answer.counterexample)
+        return QueryResult(answer.verdict, answer.reason, answer.counterexample)
 
     def is_vacuous(self, values: Values, deadline: float) -> bool:
         """Whether it is proven that no run of the full depth meets the precondition."""
         run = replace(self.runs(values)[-1], bad=TRUE)
         return solve(run, self.policy, deadline).verdict == "proven"
 
-    def families(self, start: Values, ends: Values, norm: float = 1) -> list[Family] | None:
+    def families(self, start: Values, ends: Values, norm: float = 1) -> list[QueryFamily] | None:
         """Return each depth's query, with a parameter t_i >= 0 for each variable in `ends`.
 
         Variable i is then start_i + t_i or start_i - t_i, whichever leads towards its end. The
@@ -148,7 +148,7 @@ class Template:
             if len(ends) > 1:  # a bound on the norm does not keep each within its own range
                 pairs = zip(queries, self.runs({**start, **ends}), strict=True)
                 queries = [replace(a, pre=all_of([a.pre, b.pre])) for a, b in pairs]
-            return [Family(q, self.policy, len(ends), norm) for q in queries if q.bad != FALSE]
+            return [QueryFamily(q, self.policy, len(ends), norm) for q in queries if q.bad != FALSE]
         except (InputError, UnsupportedError):  # a variable stands where only a number can
             return None
 
@@ -170,7 +170,7 @@ class Template:
         best = Optimum(
             max(spans) if norm == math.inf else sum(s**norm for s in spans) ** (1 / norm)
         )
-        for family, until in sharing(families, deadline):
+        for family, until in with_deadlines(families, deadline):
             if best.lower < 0:
                 break
             try:  # each depth relies on the one before, so it stays below what that has proven

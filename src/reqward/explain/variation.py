@@ -20,7 +20,7 @@ from reqward.explain.template import Template, Values
 from reqward.files import JsonObject
 from reqward.query.property import shown_outputs
 from reqward.verify.network.output_range import least_output
-from reqward.verify.network.solve import Finding, sharing
+from reqward.verify.network.solve import QueryResult, with_deadlines
 
 _TIME_PARTS = 8  # for each variable: one verdict may take the time left over so many
 
@@ -34,7 +34,7 @@ class _Nearest(NamedTuple):
 def _nearest(
     template: Template,
     names: Sequence[str],
-    before: Finding,
+    before: QueryResult,
     norm: float,
     precision: float,
     deadline: float,
@@ -46,7 +46,7 @@ def _nearest(
         return origin | {n: origin[n] + step for n, step in zip(names, steps, strict=True)}
 
     @cache
-    def decide(steps: Steps) -> Finding:
+    def decide(steps: Steps) -> QueryResult:
         now = time.monotonic()
         return template.decide(moved(steps), now + (deadline - now) / (_TIME_PARTS * len(names)))
 
@@ -65,7 +65,7 @@ def _nearest(
     return _Nearest(distance, moved(steps) if steps else None, monotone)
 
 
-def _start(template: Template, deadline: float) -> tuple[Finding, str]:
+def _start(template: Template, deadline: float) -> tuple[QueryResult, str]:
     """Return the verdict at the lower bounds, and the words for its change."""
     if not template.variables:
         raise InputError("no variable is given to change.", "Add --var NAME=LOW:HIGH.")
@@ -111,7 +111,7 @@ def importance(template: Template, *, precision: float, deadline: float) -> Json
     before, change = _start(template, deadline)
     found = {
         name: _nearest(template, [name], before, 1, precision, until)
-        for name, until in sharing(list(template.variables), deadline)
+        for name, until in with_deadlines(list(template.variables), deadline)
     }
     ranked = sorted(found, key=lambda name: found[name].distance.upper)
     monotone = all(answer.monotone for answer in found.values())
@@ -140,11 +140,11 @@ def sensitivity(
         raise InputError(f"--output must be from 0 to {count - 1}.")
     cases = {f"{n} = {end:g}": template.origin | {n: end} for n, end in template.far.items()}
     features, sentences, spreads = [], [], []
-    for name, until in sharing(list(cases or ["all runs"]), deadline):
+    for name, until in with_deadlines(list(cases or ["all runs"]), deadline):
         runs = template.runs(cases.get(name, {}))
         least, most = (
             least_output(runs, template.policy, output, sign, precision / 2, end)
-            for sign, end in sharing((1, -1), until)
+            for sign, end in with_deadlines((1, -1), until)
         )
         if least.witness and most.witness:
             x, y = [least.witness.x, most.witness.x], [least.witness.y, most.witness.y]

@@ -48,7 +48,7 @@ class Accuracy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Function:
+class ScalarFunction:
     """A row of the table. Each callable takes a `Curve` first, for its parameters."""
 
     value: Callable[[Curve, Real], Real]  # f(x)
@@ -107,7 +107,7 @@ def _smooth_rectifier(
     least: float,
     float32: Accuracy,
     operator: str = "",
-) -> Function:
+) -> ScalarFunction:
     """Return the row of a function such as GELU, whose critical points have no closed form.
 
     f' is monotone on each of the three pieces into which the `inflections` cut the line, so each
@@ -123,7 +123,7 @@ def _smooth_rectifier(
             _tangent_point(derivative, slope, max(low, second), min(high, FAR)),
         )
 
-    return Function(
+    return ScalarFunction(
         lambda f, x: value(x),
         lambda f, x, y: derivative(x),
         critical_points,
@@ -252,14 +252,14 @@ def _saturation(f: Curve, x: Real) -> Real:
 
 
 FUNCTIONS = {
-    "saturation": Function(
+    "saturation": ScalarFunction(
         _saturation,
         lambda f, x, y: f.leak + (1 - f.leak) * (x >= f.low) * (x <= f.high),
         lambda f, s, low, high: (f.low, f.high, NONE),
         exact=True,
         float32=Accuracy(),
     ),
-    "abs": Function(
+    "abs": ScalarFunction(
         lambda f, x: abs(x),
         lambda f, x, y: 2.0 * (x >= 0) - 1.0,
         lambda f, s, low, high: (0.0, NONE, NONE),
@@ -267,7 +267,7 @@ FUNCTIONS = {
         exact=True,
     ),
     # max(x, low)^p. That floor keeps a variance's root defined where a bound on it is loose.
-    "power": Function(
+    "power": ScalarFunction(
         lambda f, x: np.power(np.maximum(x, f.low), f.parameter),
         lambda f, x, y: (
             (x >= f.low) * f.parameter * np.power(np.maximum(x, f.low), f.parameter - 1)
@@ -277,14 +277,14 @@ FUNCTIONS = {
         underflows=True,
         float32=Accuracy(5e-7),
     ),
-    "sqrt": Function(
+    "sqrt": ScalarFunction(
         lambda f, x: np.sqrt(x),
         lambda f, x, y: 0.5 / y,
         lambda f, s, low, high: (0.25 / (s * s), NONE, NONE),
         lambda f, low, high: 0.375 * low**-2.5,
         tree=lambda x, y: call("div", 0.5, y),
     ),
-    "exp": Function(
+    "exp": ScalarFunction(
         lambda f, x: np.exp(x),
         lambda f, x, y: y,
         lambda f, s, low, high: (np.log(s), NONE, NONE),
@@ -295,7 +295,7 @@ FUNCTIONS = {
         operator="Exp",
         float32=Accuracy(1e-6),
     ),
-    "log": Function(
+    "log": ScalarFunction(
         lambda f, x: np.log(x),
         lambda f, x, y: 1 / x,
         lambda f, s, low, high: (1 / s, NONE, NONE),
@@ -304,7 +304,7 @@ FUNCTIONS = {
         operator="Log",
         float32=Accuracy(1e-6, 1e-7),
     ),
-    "sin": Function(
+    "sin": ScalarFunction(
         lambda f, x: np.sin(x),
         lambda f, x, y: np.cos(x),
         _sine_points,
@@ -316,7 +316,7 @@ FUNCTIONS = {
         operator="Sin",
         float32=Accuracy(0, 1e-6, 1e-7),
     ),
-    "cos": Function(
+    "cos": ScalarFunction(
         lambda f, x: np.cos(x),
         lambda f, x, y: -np.sin(x),
         _cosine_points,
@@ -328,19 +328,19 @@ FUNCTIONS = {
         operator="Cos",
         float32=Accuracy(0, 1e-6, 1e-7),
     ),
-    "asin": Function(
+    "asin": ScalarFunction(
         lambda f, x: np.arcsin(x),
         lambda f, x, y: 1 / np.sqrt(1 - x * x),
         _arcsine_points,
         tree=lambda x, y: call("div", 1, call("sqrt", _one_less_square(x))),
     ),
-    "acos": Function(
+    "acos": ScalarFunction(
         lambda f, x: np.arccos(x),
         lambda f, x, y: -1 / np.sqrt(1 - x * x),
         _arcsine_points,
         tree=lambda x, y: call("div", -1, call("sqrt", _one_less_square(x))),
     ),
-    "atan": Function(
+    "atan": ScalarFunction(
         lambda f, x: np.arctan(x),
         lambda f, x, y: 1 / (1 + x * x),
         _arctangent_points,
@@ -349,7 +349,7 @@ FUNCTIONS = {
         operator="Atan",
         float32=Accuracy(1e-6),
     ),
-    "tanh": Function(
+    "tanh": ScalarFunction(
         lambda f, x: np.tanh(x),
         lambda f, x, y: 1 - y * y,
         _tanh_points,
@@ -360,7 +360,7 @@ FUNCTIONS = {
         operator="Tanh",
         float32=Accuracy(1e-6),
     ),
-    "sigmoid": Function(
+    "sigmoid": ScalarFunction(
         lambda f, x: _sigmoid(x),
         lambda f, x, y: y * (1 - y),
         _sigmoid_points,
@@ -372,7 +372,7 @@ FUNCTIONS = {
         operator="Sigmoid",
         float32=Accuracy(0, 6e-7),
     ),
-    "erf": Function(
+    "erf": ScalarFunction(
         lambda f, x: erf(x),
         lambda f, x, y: 2 / math.sqrt(math.pi) * np.exp(-(x * x)),
         _erf_points,
@@ -383,7 +383,7 @@ FUNCTIONS = {
         operator="Erf",
         float32=Accuracy(0, 1e-6),
     ),
-    "softplus": Function(
+    "softplus": ScalarFunction(
         lambda f, x: _softplus(x),
         lambda f, x, y: _sigmoid(x),
         lambda f, s, low, high: (np.log(s / (1 - s)), NONE, NONE),
@@ -396,7 +396,7 @@ FUNCTIONS = {
         float32=Accuracy(5e-7, 5e-7),
     ),
     # x above 0, and alpha (exp(x) - 1) below, for an alpha above 0.
-    "elu": Function(
+    "elu": ScalarFunction(
         lambda f, x: np.maximum(x, 0.0) + f.parameter * np.expm1(np.minimum(x, 0.0)),
         lambda f, x, y: (x >= 0) + (x < 0) * (y + f.parameter),
         lambda f, s, low, high: (np.log(s / f.parameter), 0.0, NONE),
@@ -440,7 +440,7 @@ FUNCTIONS = {
     ),
     # 0 in real numbers. In float32 its error is |x| unit roundoffs, which lets a reader of a
     # network account for roundings that belong to no other neuron.
-    "rounding": Function(
+    "rounding": ScalarFunction(
         lambda f, x: 0.0 * np.minimum(abs(x), 1.0),
         lambda f, x, y: y,
         lambda f, s, low, high: (NONE, NONE, NONE),
@@ -468,5 +468,5 @@ class Curve(NamedTuple):
     def __call__(self, x: Real) -> Real:
         return FUNCTIONS[self.name].value(self, x)
 
-    def turns(self, slope: float, low: float, high: float) -> tuple[float, ...]:
+    def critical_points(self, slope: float, low: float, high: float) -> tuple[float, ...]:
         return FUNCTIONS[self.name].critical_points(self, slope, low, high)

@@ -95,7 +95,7 @@ class Predictor:
                 batch.seeds[1] = np.eye(self.size)[state, :, None]
                 _, found = batch.gradient()
                 origin_jacobian[part, state] = found.starts.T
-                per_piece = found.disturbances[0, self._loop.gusts]
+                per_piece = found.disturbances[0, self._loop.disturbance_slice]
                 disturbance_jacobian[part, state] = (
                     per_piece.reshape(kinds, pieces, found.size).sum(axis=1).T
                 )

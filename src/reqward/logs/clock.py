@@ -9,7 +9,7 @@ import numpy as np
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array, Indices, Mask
-from reqward.logs.silences import Hole, Intervals
+from reqward.logs.silences import Intervals, Silences
 
 CLOCK_NAMES = ("time", "timestamp", "stamp", "datetime", "elapsed", "seconds", "t")
 _UNITS = {"s": 1, "sec": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60, "h": 3600}
@@ -93,7 +93,7 @@ class Clock:
         self._step = steps[-1]
         return steps
 
-    def holes(self, least: float, *, by_period: bool) -> Hole | None:
+    def holes(self, least: float, *, by_period: bool) -> Silences | None:
         """Return the silences longer than three usual intervals, and than `least` seconds.
 
         The usual interval is the median, or the period if that is less or `by_period` is set.

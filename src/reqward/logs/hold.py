@@ -10,7 +10,7 @@ import numpy as np
 from reqward.errors import InputError
 from reqward.logs.chunk import Chunk
 from reqward.logs.clock import intervals_of
-from reqward.logs.silences import Hole, Intervals
+from reqward.logs.silences import Intervals, Silences
 
 
 class ZeroOrderHold:
@@ -26,7 +26,7 @@ class ZeroOrderHold:
         self._times = np.full(len(names), np.nan)  # when it came
         self._intervals = [Intervals() for _ in names]
         self._end, self._end_line = -np.inf, 0  # of the whole log, with its other signals
-        self._holes: dict[str, Hole] = {}
+        self._holes: dict[str, Silences] = {}
 
     def over(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Yield the held rows of these chunks, whose last column is the time."""
@@ -83,8 +83,8 @@ class ZeroOrderHold:
         """The signals with a gap, once the log is read."""
         return [*self._holes]
 
-    def holes(self) -> Hole | None:
+    def holes(self) -> Silences | None:
         """Return the signals' gaps. Those of one message's fields count once."""
         if not (holes := {*self._holes.values()}):
             return None
-        return Hole(sum(x.silences for x in holes), min(x.first_line for x in holes))
+        return Silences(sum(x.silences for x in holes), min(x.first_line for x in holes))

@@ -11,8 +11,8 @@ from reqward.expr.numeric import Array
 from reqward.logs.chunk import ROBOT_CLOCK, Chunk
 from reqward.logs.clock import CLOCK_NAMES, Clock, find_clock
 from reqward.logs.columns import Columns
-from reqward.logs.silences import Hole
-from reqward.logs.table import Table, find_column, open_table
+from reqward.logs.silences import Silences
+from reqward.logs.table import LogTable, find_column, open_table
 from reqward.tables import is_own_log, own_column
 from reqward.task.task import Task
 from reqward.task.timing import counts_steps
@@ -39,7 +39,7 @@ class Log:
     If the runtime wrote it (`own`), its rows are steps, and its headings the variables' names.
     """
 
-    def __init__(self, task: Task, table: Table) -> None:
+    def __init__(self, task: Task, table: LogTable) -> None:
         self._task = task
         self.table, self.own = table, is_own_log(table.header, task.variables)
         mapped = {} if self.own else _mapped(task)
@@ -60,7 +60,7 @@ class Log:
         if steps is None:
             raise InputError("the log has no row of values below its header.")
 
-    def holes(self, least: float = 0.0) -> Hole | None:
+    def holes(self, least: float = 0.0) -> Silences | None:
         """Return the long silences, once all rows are read.
 
         A held signal may be slower than the period. But specs are judged only in rows, so a window

@@ -14,7 +14,7 @@ _SILENCE = 3.0  # usual intervals, beyond which a silence is a gap
 _DIGITS = 3  # significant digits to which intervals are rounded and tallied
 
 
-class Hole(NamedTuple):
+class Silences(NamedTuple):
     """How many long silences there are, and where the first is."""
 
     silences: int
@@ -45,9 +45,9 @@ class Intervals:
         passed = np.cumsum([self._counts[interval] for interval in intervals])
         return intervals[int(np.searchsorted(passed, passed[-1] / 2))]
 
-    def holes(self, usual: float, least: float = 0.0) -> Hole | None:
+    def holes(self, usual: float, least: float = 0.0) -> Silences | None:
         """Return the silences longer than three `usual` intervals, and than `least`."""
         limit = max(_SILENCE * usual * (1 + 10.0 ** (1 - _DIGITS)), least)
         if not (long := [interval for interval in self._counts if interval > limit]):
             return None
-        return Hole(sum(self._counts[x] for x in long), min(self._lines[x] for x in long))
+        return Silences(sum(self._counts[x] for x in long), min(self._lines[x] for x in long))

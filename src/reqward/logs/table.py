@@ -15,7 +15,7 @@ from reqward.logs.chunk import Chunk, LogFormat
 from reqward.logs.hold import ZeroOrderHold
 from reqward.logs.text import open_text
 
-__all__ = ["Chunk", "Table", "find_column", "open_table"]
+__all__ = ["Chunk", "LogTable", "find_column", "open_table"]
 
 CHUNK_CELLS = 20_000  # about the most that are in memory at once
 
@@ -32,13 +32,13 @@ def find_column(header: Sequence[str], wanted: str) -> int | None:
 
 
 @contextmanager
-def open_table(path: str | Path, names: Collection[str]) -> Iterator[Table]:
+def open_table(path: str | Path, names: Collection[str]) -> Iterator[LogTable]:
     """Open a CSV file or a bag. `names` are the headings that it may have, in lower case."""
     with located(path), (open_bag if is_bag(path) else open_text)(path, names) as source:
-        yield Table(source)
+        yield LogTable(source)
 
 
-class Table:
+class LogTable:
     """An open log. `gaps` counts the empty rows that were left out; `first_gap` is a line."""
 
     def __init__(self, source: LogFormat) -> None:

@@ -15,7 +15,7 @@ from reqward.expr.history import DERIVED, RECURRENCES, derived
 from reqward.expr.program import needed
 from reqward.expr.tree import Expr
 from reqward.loop.kernel import layout
-from reqward.native.memory import Table, dtype_of
+from reqward.native.memory import KernelTable, dtype_of
 from reqward.sets.tables import RULES_CURVES
 
 _NUMBERS = {operation: number for number, operation in enumerate(layout.OPERATIONS)}
@@ -42,15 +42,15 @@ class Code:
 
     results: dict[Operation, int] = field(default_factory=dict)
 
-    def table(self) -> Table:
+    def table(self) -> KernelTable:
         rows = [(operation, out, *rest) for (operation, *rest), out in self.results.items()]
         instructions = np.array(rows, dtype_of(layout.Instruction))
-        return Table(layout.Code, count=len(rows), instructions=instructions)
+        return KernelTable(layout.CodeRecord, count=len(rows), instructions=instructions)
 
 
-def registers(numbers: Iterable[int]) -> Table:
+def registers(numbers: Iterable[int]) -> KernelTable:
     listed = np.array([*numbers], np.int64)
-    return Table(layout.Registers, count=len(listed), at=listed)
+    return KernelTable(layout.Registers, count=len(listed), at=listed)
 
 
 class Assembler:

@@ -10,13 +10,13 @@ from functools import partial
 
 from reqward.expr.numeric import Indices
 from reqward.loop.kernel import kernel
-from reqward.native.memory import Table
+from reqward.native.memory import KernelTable
 from reqward.native.threads import pool
 
 _MAX_WAIT = 1e9  # seconds; a far longer timeout overflows
 
 
-def call(table: Table, space: Table | None = None) -> bool:
+def call(table: KernelTable, space: KernelTable | None = None) -> bool:
     """Carry out a `layout.Call`. Return false if its forms did not fit in their `space`."""
     finished = kernel(table.address)
     if not (finished or (space and space["top"] > space["end"])):
@@ -25,7 +25,10 @@ def call(table: Table, space: Table | None = None) -> bool:
 
 
 def call_all(
-    tables: Sequence[Table], command: int, deadline: float = math.inf, stop: Indices | None = None
+    tables: Sequence[KernelTable],
+    command: int,
+    deadline: float = math.inf,
+    stop: Indices | None = None,
 ) -> None:
     for table in tables:
         table.set(command=command)

@@ -49,7 +49,9 @@ def variables(task: Task) -> list[str]:
 
 def watch(task: Task, requirement: Requirement, claim: int, condition: Expr) -> OdeWatch:
     between = within_period(condition, SHARE)
-    return OdeWatch(claim, between, scores.room(between), *window_in_steps(task, requirement))
+    return OdeWatch(
+        claim, between, scores.condition_margin(between), *window_in_steps(task, requirement)
+    )
 
 
 def watches(task: Task) -> list[OdeWatch]:

@@ -15,7 +15,7 @@ from reqward.expr.numeric import Array, Indices, Mask
 from reqward.loop.calls import call, run_parallel
 from reqward.loop.kernel import layout
 from reqward.loop.program import Loop
-from reqward.native.memory import WORD, Table, aligned
+from reqward.native.memory import WORD, KernelTable, aligned
 from reqward.native.threads import cores
 from reqward.sets.layout import Space
 from reqward.sets.tables import Weights
@@ -106,11 +106,14 @@ class Encloser:
         table = self._table(box[None], steps, None, results, stop)
         table.set(count=1, history=np.zeros((steps + 1) * len(self.loop.reports), np.int64))
         _prepare(table, _MOST_TAPED, _MOST_TAPED // 2, taping=1)  # the gradient needs the rest
-        call(Table(layout.Call, command=layout.ENCLOSE, record=table), table.target("space"))
+        call(
+            KernelTable(layout.CallRecord, command=layout.ENCLOSE, record=table),
+            table.target("space"),
+        )
         assert self.weights
         return Tape(results.enclosure(False), table, len(self.weights.values), len(box))
 
-    def standing(self, box: Array, steps: int, disturbances: Array) -> Table:
+    def standing(self, box: Array, steps: int, disturbances: Array) -> KernelTable:
         """Return a `layout.Reach` with memory of its own, for compiled code that fills these two
         arrays and calls the kernel itself. Every side of the box gets a symbol."""
         results, stop = self._results(box[None], steps, None), np.zeros(1, np.int64)
@@ -131,18 +134,18 @@ class Encloser:
 
     def _table(
         self, boxes: Array, steps: float, ranges: Array | None, results: _Results, stop: Indices
-    ) -> Table:
+    ) -> KernelTable:
         program, plant = self.loop.on_forms, self.loop.plant
         disturbed = plant.continuous and bool(plant.disturbances)
         ranges = np.ascontiguousarray(self.loop.noise if ranges is None else ranges, float)
         assert boxes.shape[1:] == (self.loop.origins, 2) == (len(self.units), 2)
         assert ranges.shape[-2] == program.disturbances
         assert ranges.ndim == 2 or len(ranges) >= steps
-        return Table(
-            layout.Reach,
+        return KernelTable(
+            layout.ReachRecord,
             program=program.table,
             network=self.weights and self.weights.table,
-            space=Table(Space, curves=program.table["curves"]),
+            space=KernelTable(Space, curves=program.table["curves"]),
             boxes=np.ascontiguousarray(boxes, float),
             wide=np.any(boxes[..., 0] < boxes[..., 1], axis=0).astype(np.int64),
             last_step=math.ceil(steps),
@@ -167,7 +170,7 @@ class Tape:
     """One box's enclosure. It can be differentiated once, before its thread encloses another."""
 
     enclosure: Enclosure
-    _table: Table
+    _table: KernelTable
     _weights: int
     _origins: int
 
@@ -180,7 +183,7 @@ class Tape:
         (space := self._table.target("space")).set(
             end=_arenas.memory.ctypes.data + _MOST_TAPED * WORD
         )
-        call(Table(layout.Call, command=layout.ENCLOSE_BACK, record=self._table), space)
+        call(KernelTable(layout.CallRecord, command=layout.ENCLOSE_BACK, record=self._table), space)
         return d_weights, d_radii
 
     def shares(self, seeds: Array) -> Array:
@@ -192,17 +195,20 @@ class Tape:
         return shares
 
 
-def _prepare(table: Table, words: int, usable: int, taping: int = 0) -> None:
+def _prepare(table: KernelTable, words: int, usable: int, taping: int = 0) -> None:
     if len(getattr(_arenas, "memory", ())) < words:
         _arenas.memory = aligned(words)
     top = _arenas.memory.ctypes.data
     table.target("space").set(top=top, end=top + usable * WORD, taping=taping)
 
 
-def _enclose(table: Table, proven: Indices) -> None:
+def _enclose(table: KernelTable, proven: Indices) -> None:
     """Enclose a table's boxes. One that runs out of memory starts again with more; beyond
     `_MOST_WORDS`, nothing is proven of it."""
-    words, request = _FIRST_WORDS, Table(layout.Call, command=layout.ENCLOSE, record=table)
+    words, request = (
+        _FIRST_WORDS,
+        KernelTable(layout.CallRecord, command=layout.ENCLOSE, record=table),
+    )
     while table["done"] < table["count"]:
         _prepare(table, words, words)
         if not call(request, table.target("space")) and words == _MOST_WORDS:

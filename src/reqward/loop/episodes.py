@@ -14,7 +14,7 @@ from reqward.expr.numeric import Array
 from reqward.loop.calls import call, call_all
 from reqward.loop.kernel import layout
 from reqward.loop.program import Loop
-from reqward.native.memory import LANES, FieldValue, Table, aligned
+from reqward.native.memory import LANES, FieldValue, KernelTable, aligned
 from reqward.native.threads import cores
 from reqward.plant.model import ODE_STEPS
 from reqward.sets.tables import Weights
@@ -98,7 +98,7 @@ class Episodes:
         substeps = integration.substeps + 2 * len(loop.watches) + loop.pieces + 4
         neurons, states = (weights.neurons if weights else 0), len(loop.plant.state)
         self._tables = [
-            Table(
+            KernelTable(
                 layout.EpisodesRecord,
                 program=program.table,
                 network=weights and weights.table,
@@ -125,7 +125,7 @@ class Episodes:
             )
             for thread in range(threads)
         ]
-        self._calls = [Table(layout.Call, record=table) for table in self._tables]
+        self._calls = [KernelTable(layout.CallRecord, record=table) for table in self._tables]
         view = {key: array[..., :count] for key, array in self._arrays.items()}
         self.steps, self.starts, self.disturbances = (
             view[key] for key in ("steps", "starts", "disturbances")

@@ -7,7 +7,7 @@ import numpy as np
 from reqward.expr.numeric import Array
 from reqward.loop.calls import call
 from reqward.loop.kernel import layout
-from reqward.native.memory import LANES, Table, aligned
+from reqward.native.memory import LANES, KernelTable, aligned
 from reqward.sets.tables import Weights
 
 
@@ -19,7 +19,7 @@ def backpropagate(weights: Weights, inputs: Array, d_outputs: Array) -> tuple[Ar
     d_y = aligned(d_outputs.shape[1], blocks * LANES)
     x[:, :count], d_y[:, :count] = inputs.T, d_outputs.T
     scratch = {key: aligned(weights.neurons, LANES) for key in ("neurons", "d_neurons")}
-    episodes = Table(
+    episodes = KernelTable(
         layout.EpisodesRecord,
         network=weights.table,
         blocks=blocks,
@@ -27,6 +27,8 @@ def backpropagate(weights: Weights, inputs: Array, d_outputs: Array) -> tuple[Ar
         columns=np.arange(weights.neurons),
         **scratch,
     )
-    batch = Table(layout.NetworkPass, episodes=episodes, inputs=x, d_outputs=d_y, d_inputs=d_x)
-    call(Table(layout.Call, command=layout.PASS, record=batch))
+    batch = KernelTable(
+        layout.NetworkPass, episodes=episodes, inputs=x, d_outputs=d_y, d_inputs=d_x
+    )
+    call(KernelTable(layout.CallRecord, command=layout.PASS, record=batch))
     return d_weights, d_x[:, :count].T

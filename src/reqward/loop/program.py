@@ -24,7 +24,7 @@ from reqward.expr.tree import FALSE, TIME, Expr, call, name, number, read
 from reqward.loop.assembler import Assembler, Code, NoRuleError, Writer, registers
 from reqward.loop.kernel import layout
 from reqward.loop.past import Past
-from reqward.native.memory import FieldValue, Table, dtype_of
+from reqward.native.memory import FieldValue, KernelTable, dtype_of
 from reqward.plant.model import DELAY, DIVERGED, Plant
 from reqward.plant.series import series_of
 from reqward.sets.tables import curve_table
@@ -59,7 +59,7 @@ class Loop:
 
     A report may also be a bare read of the step that led to the state:
 
-    - "fed", "sums", "outputs": the network's inputs, last pre-activations and outputs.
+    - "fed", "pre_activations", "outputs": the network's inputs, last pre-activations and outputs.
     - "least", "broken": a watch's least margin in the period, and the time at which it failed.
     """
 
@@ -100,7 +100,7 @@ class Loop:
         return layout.PIECES if self.plant.continuous else 1
 
     @property
-    def gusts(self) -> slice:
+    def disturbance_slice(self) -> slice:
         """The disturbances' places in `noise`."""
         return slice(len(self.noisy), len(self.noisy) + len(self.plant.disturbances) * self.pieces)
 
@@ -165,12 +165,15 @@ class LoweredLoop:
 
         # The code of a step, and of the monitor.
         count = len(plant.choices or plant.action)
-        self._step = {"sums": new(count), "outputs": new(count), "fed": self._sense()}
+        self._step = {"pre_activations": new(count), "outputs": new(count), "fed": self._sense()}
         sent = self._act(disturbances[len(loop.noise) :], index, value)
         applied, under_way = self._delayed(sent)
         self._action = applied.read
         self._moving, self._share = new(len(plant.dynamics) * plant.continuous), -1
-        pieces, draws = disturbances[loop.gusts], disturbances[loop.gusts.stop : len(loop.noise)]
+        pieces, draws = (
+            disturbances[loop.disturbance_slice],
+            disturbances[loop.disturbance_slice.stop : len(loop.noise)],
+        )
         self._ode_disturbances = new(len(plant.disturbances)) if plant.continuous else pieces
         ode = self._flow(applied.value, taylor) if plant.continuous else {}
         self._step |= {key: new(len(loop.watches)) for key in ("least", "broken")}
@@ -206,11 +209,11 @@ class LoweredLoop:
         }
         lists["initial"] = initial + [zero] * (len(lists["state"]) - len(initial))
         lists |= {key: self._step[key] for key in ("fed", "outputs")}
-        lists["pre_activations"] = self._step["sums"]
+        lists["pre_activations"] = self._step["pre_activations"]
         self.fed, self.state = self._step["fed"], lists["state"]
         self.registers = self._assembler.count
         self.disturbances, self.terms = len(disturbances), self._assembler.terms
-        self.table = Table(
+        self.table = KernelTable(
             layout.ProgramRecord,
             registers=self.registers,
             values=np.array([*self._assembler.constants.values()], float),

@@ -21,7 +21,7 @@ class Sampler:
 
     def __init__(self, start: Array, loop: Loop, horizon: int, rng: np.random.Generator) -> None:
         self.start, self.noise, self.horizon, self.rng = start, loop.noise, horizon, rng
-        self._disturbance_slice, self._pieces = loop.gusts, loop.pieces
+        self._disturbance_slice, self._pieces = loop.disturbance_slice, loop.pieces
         self._holds = [*loop.plant.references.values()] if loop.plant.draws else []
 
     def evenly(self, count: int) -> Scenarios:

@@ -62,7 +62,7 @@ def experience_in(info: Mapping[str, Any], obs: NDArray[Any], reward: SupportsFl
 
 
 @dataclass(frozen=True)
-class Steps:
+class MachineSteps:
     """The part of an `Experience` that the events alone decide. Its arrays are read-only."""
 
     before: list[Configuration]
@@ -112,13 +112,13 @@ class Alternatives:
         self._machine, self._configurations = machine, list(configurations)
         self._encode, self._score = encode, score
         self._rows = {place: row for row, place in enumerate(configurations)}
-        self._known: dict[tuple[object, ...], Steps] = {}
+        self._known: dict[tuple[object, ...], MachineSteps] = {}
 
     def row(self, real: Configuration) -> int:
         """Return the row that `steps` gives the real configuration."""
         return self._rows.get(real, len(self._configurations))
 
-    def steps(self, events: Iterable[str], real: Configuration | None = None) -> Steps:
+    def steps(self, events: Iterable[str], real: Configuration | None = None) -> MachineSteps:
         """Return the step from each configuration, and from `real` if it is none of them."""
         extra = () if real is None or real in self._rows else (real,)
         if (key := (true := frozenset(events), *extra)) not in self._known:
@@ -127,7 +127,7 @@ class Alternatives:
             self._known[key] = self._work_out([*self._configurations, *extra], true)
         return self._known[key]
 
-    def _work_out(self, before: list[Configuration], events: frozenset[str]) -> Steps:
+    def _work_out(self, before: list[Configuration], events: frozenset[str]) -> MachineSteps:
         machine = self._machine
         results = [machine.step(*place, events) for place in before]
         after = [(state, counters) for state, counters, _ in results]
@@ -143,4 +143,4 @@ class Alternatives:
         arrays = list(map(np.array, columns))
         for array in arrays:
             array.setflags(write=False)
-        return Steps(before, after, *arrays)
+        return MachineSteps(before, after, *arrays)

@@ -51,7 +51,7 @@ class Machine:
     Raises:
         InputError: For the first fault found.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> machine = reqward.Machine(
         ...     {

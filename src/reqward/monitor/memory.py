@@ -7,7 +7,7 @@ from reqward.expr.program import Program
 from reqward.task.task import Task
 
 
-class Memory:
+class ControllerMemory:
     """The network is fed the `values`, and then they are updated."""
 
     def __init__(self, task: Task) -> None:
@@ -17,7 +17,7 @@ class Memory:
         self.reset()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Memory, (self._task,), {"values": self.values}
+        return ControllerMemory, (self._task,), {"values": self.values}
 
     def reset(self) -> None:
         self.values: tuple[float, ...] = (0.0,) * len(self._task.memory)

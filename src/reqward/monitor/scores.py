@@ -46,7 +46,7 @@ def met(requirement: Requirement) -> Expr:
     return _windowed(requirement, _combine(requirement.condition, relaxed, "and", "or"))
 
 
-def room(condition: Expr) -> Expr:
+def condition_margin(condition: Expr) -> Expr:
     """Return f, the condition's robustness in one state: a - b for a >= b, the least over an "and",
     and the greatest over an "or". The condition holds where f > 0, and fails where f < 0."""
     return _combine(condition, _margin, "min", "max")
@@ -54,10 +54,10 @@ def room(condition: Expr) -> Expr:
 
 def margin(requirement: Requirement) -> Expr:
     """Return the requirement's f, which is infinite where it does not apply."""
-    return _applying(requirement, room(requirement.condition))
+    return _applying(requirement, condition_margin(requirement.condition))
 
 
-def strength(requirement: Requirement, ranges: Ranges) -> Expr:
+def requirement_robustness(requirement: Requirement, ranges: Ranges) -> Expr:
     """Return the margin that robustness counts: f, except for a flag.
 
     A comparison such as "crashed <= 0", whose f cannot exceed 0 over the ranges, would cap the

@@ -68,16 +68,16 @@ def aligned(*shape: int) -> NDArray[np.float64]:
     return spare[first : first + size].reshape(shape)
 
 
-FieldValue: TypeAlias = "float | np.generic | NDArray[np.generic] | Table | None"
+FieldValue: TypeAlias = "float | np.generic | NDArray[np.generic] | KernelTable | None"
 """A number, or what a pointer points to. None is the null pointer."""
 
 
-class Table:
+class KernelTable:
     """One `Record`, filled from Python. It keeps alive the arrays and tables that it points to."""
 
     def __init__(self, record: type, /, **values: FieldValue) -> None:
         self._hints, self._data = fields(record), np.zeros((), dtype_of(record))
-        self._targets: dict[str, NDArray[np.generic] | Table] = {}
+        self._targets: dict[str, NDArray[np.generic] | KernelTable] = {}
         self.address: int = self._data.ctypes.data
         self.set(**values)
 
@@ -87,7 +87,7 @@ class Table:
                 floats = get_args(self._hints[key]) in ((float,), (Lanes,))
                 assert value.flags.c_contiguous and floats == (value.dtype == np.float64), key  # noqa: PT018
                 self._targets[key], value = value, value.ctypes.data
-            elif isinstance(value, Table):
+            elif isinstance(value, KernelTable):
                 self._targets[key], value = value, value.address
             self._data[key] = value or 0
 

@@ -29,7 +29,7 @@ def check_agreement(network: Network, run: Callable[[Array], Array]) -> None:
     x = 2 * np.sin(k**2) * scales
     steep = any(not FUNCTIONS[name].asymptotes for name in network.functions - {"saturation"})
     x = (np.vstack([x, np.abs(x)]) if steep else x).astype(np.float32).astype(np.float64)
-    pre_activations, theirs = network.sums(x), run(x)
+    pre_activations, theirs = network.pre_activations(x), run(x)
     scores = network.layers[-1].activation(pre_activations[-1])
     sizes = np.max([np.abs(z).max(axis=1) for z in (*pre_activations, scores)], axis=0)[:, None]
     if network.head == "argmax":

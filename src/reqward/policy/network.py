@@ -77,10 +77,10 @@ class Activation:
     @property
     def saturates(self) -> bool:
         """Whether any neuron uses the leak."""
-        return bool((self.bends & (self.kind == LINEAR)).any())
+        return bool((self.nonlinear & (self.kind == LINEAR)).any())
 
     @cached_property
-    def bends(self) -> Mask:
+    def nonlinear(self) -> Mask:
         """Which neurons are not the identity."""
         return np.asarray((self.kind != LINEAR) | np.isfinite(self.low) | np.isfinite(self.high))
 
@@ -88,8 +88,8 @@ class Activation:
     def groups(self) -> list[tuple[NDArray[np.intp] | slice, Curve]]:
         """Each curve in use, with the neurons that use it."""
         groups: list[tuple[NDArray[np.intp] | slice, Curve]] = []
-        for kind in set(self.kind[self.bends].tolist()):
-            neurons = np.flatnonzero((self.kind == kind) & self.bends)
+        for kind in set(self.kind[self.nonlinear].tolist()):
+            neurons = np.flatnonzero((self.kind == kind) & self.nonlinear)
             parameters = self.parameter[neurons], self.low[neurons], self.high[neurons]
             curve = Curve(NAMES[kind], *parameters, self.leak * (kind == LINEAR))
             groups.append((neurons if len(neurons) < len(self.kind) else slice(None), curve))
@@ -181,7 +181,7 @@ class Network:
         return {NAMES[kind] for kind in self.kinds}
 
     @np.errstate(all="ignore")
-    def sums(self, x: Array) -> list[Array]:
+    def pre_activations(self, x: Array) -> list[Array]:
         """Return the pre-activations W h + b of every layer, (batch, neurons), for x (batch,
         inputs)."""
         found = []
@@ -192,7 +192,7 @@ class Network:
 
     def __call__(self, x: Array) -> Array:
         """Return the last layer's values in float64, without the head."""
-        return self.layers[-1].activation(self.sums(x)[-1])
+        return self.layers[-1].activation(self.pre_activations(x)[-1])
 
     def with_head(self, x: Array) -> Array:
         """Return what the ONNX file computes, in float64, for a batch of inputs."""

@@ -50,7 +50,7 @@ def write_network(
     portable: bool = False,
     with_head: bool = False,
     metadata: Mapping[str, str] | None = None,
-    front: Graph | None = None,
+    front: OnnxGraph | None = None,
 ) -> bytes:
     """Return float32 ONNX that maps "observation" to "action", less any head unless asked.
 
@@ -64,7 +64,7 @@ def write_network(
             "exported as a query.",
             "Those take only linear layers and activations: no layer norm, product, exp or log.",
         )
-    graph = front or Graph({INPUT: (network.inputs,)})
+    graph = front or OnnxGraph({INPUT: (network.inputs,)})
     value = graph.value
     for layer in network.layers:
         if not portable and (factors := _diagonal(layer)) is not None:
@@ -117,7 +117,7 @@ def _diagonal(layer: Layer) -> Array | None:
 def _beside_its_inputs(layer: Layer) -> Layer | None:
     """If a layer's last neurons pass on all its inputs, and the others are alike, return those."""
     f, count = layer.activation, len(layer.bias) - layer.weight.shape[1]
-    if count < 1 or f.bends[count:].any() or layer.bias[count:].any():
+    if count < 1 or f.nonlinear[count:].any() or layer.bias[count:].any():
         return None
     own = f.take(slice(count))
     passes = np.array_equal(layer.weight[count:], np.eye(layer.weight.shape[1]))
@@ -138,7 +138,7 @@ def _is_one_kind(f: Activation) -> bool:
     return bool(np.all(f.kind == f.kind[0]) and np.all(f.parameter == f.parameter[0]))
 
 
-class Graph:
+class OnnxGraph:
     """ONNX nodes over `inputs`, whose shapes leave out the batch. `value` names its result."""
 
     def __init__(self, inputs: Mapping[str, Sequence[int]]) -> None:
@@ -185,7 +185,7 @@ class Graph:
             f.kind == LINEAR,
             not (f.low.any() or f.leak or np.isfinite(f.high).any()),
         )
-        if _is_one_kind(f) and (plain_relu or not saturation.any() or not f.bends.any()):
+        if _is_one_kind(f) and (plain_relu or not saturation.any() or not f.nonlinear.any()):
             return self.activation(self.linear(value, layer.weight, layer.bias), f)
         # The units, by g's kind and parameter. For a LINEAR one, g is a ReLU.
         units: dict[tuple[int, float], list[_Unit]] = defaultdict(list)
@@ -235,7 +235,7 @@ class Graph:
             if activation.leak:
                 return self.add("LeakyRelu", value, alpha=float(activation.leak))
             return self.add("Relu", value)
-        if not activation.bends.any():
+        if not activation.nonlinear.any():
             return value
         least, most = inwards(low, high)
         if np.all(least == least[0]) and np.all(most == most[0]):

@@ -46,7 +46,7 @@ def _clip_edges(network: Network, item: int) -> list[Fraction]:
             return []
         weight, item, f = Fraction(layer.weight[users[0], item]), int(users[0]), layer.activation
         slope, offset = weight * slope, weight * offset + Fraction(layer.bias[item])
-        if f.bends[item]:
+        if f.nonlinear[item]:
             ends = (f.low[item], f.high[item])
             clips = f.kind[item] == LINEAR and not f.leak and np.isfinite(ends).all()
             return [(Fraction(end) - offset) / slope for end in ends] if clips else []

@@ -39,7 +39,7 @@ def plot_explanation(answer: Explanation, path: str | Path) -> None:
         answer: What `explain_network` or `explain_margins` returned.
         path: A .png, .svg or .pdf file, which is replaced if it exists.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> policy = reqward.train_task("cartpole", out="run")["policy"]
         >>> answer = reqward.explain_network("sensitivity", policy, task="cartpole")

@@ -13,7 +13,7 @@ from reqward.report.charts import BLUE, GREY, MAX_PANELS, RED, add_legend, file_
 _POINTS = 2000  # of an envelope
 
 
-class Outline:
+class MinMaxEnvelope:
     """Min-max decimation: the least and greatest of each series in each stretch of `width` rows,
     so that a violation of one row in a million still shows. `low` and `high` are (stretch, series).
     """
@@ -36,7 +36,7 @@ class Outline:
             ends[points] = merge(ends[points], merge.reduceat(values, starts))
 
 
-def plot_log(result: JsonObject, envelope: Outline, path: str | Path) -> None:
+def plot_log(result: JsonObject, envelope: MinMaxEnvelope, path: str | Path) -> None:
     """Draw an answer of `monitor_log`. Of too many requirements, the violated ones are kept."""
     shown = list(enumerate(result["requirements"]))
     shown = sorted(sorted(shown, key=lambda r: not r[1]["first_violation"])[:MAX_PANELS])

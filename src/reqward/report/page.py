@@ -35,7 +35,7 @@ def write_report(out: str | Path) -> Path:
     Returns:
         The path of the page.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> _ = reqward.train_task("cartpole", out="run")
         >>> reqward.write_report("run").name

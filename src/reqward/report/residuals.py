@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from reqward.expr.numeric import Array
 from reqward.fit.result import Fit
 from reqward.report.charts import AMBER, BLUE, MAX_PANELS, RED, add_legend, file_panels
-from reqward.report.log import Outline
+from reqward.report.log import MinMaxEnvelope
 
 
 def plot_residuals(
@@ -22,7 +22,7 @@ def plot_residuals(
     shown = sorted(enumerate(fit.noise), key=lambda pair: pair[1] not in wrong)[:MAX_PANELS]
     with file_panels(path, len(shown), 1.2 + 1.5 * len(shown)) as (figure, panels):
         for axes, (place, state) in zip(panels, sorted(shown), strict=True):
-            envelope = Outline(2)
+            envelope = MinMaxEnvelope(2)
             envelope.take(np.where([~held_out, held_out], residuals[:, place], np.nan))
             steps = (np.arange(len(envelope.low)) * envelope.width).repeat(2)
             for series, (colour, label) in enumerate([(BLUE, "fitted"), (AMBER, "held out")]):

@@ -14,7 +14,7 @@ import numpy as np
 
 from reqward.expr.tree import TIME, Expr, call, number
 from reqward.monitor.outcome import pam
-from reqward.monitor.scores import strength
+from reqward.monitor.scores import requirement_robustness
 from reqward.monitor.terms import Term, Terms
 from reqward.reward.hprs import potential, shaped_reward
 from reqward.task.schema import HIERARCHICAL
@@ -24,7 +24,7 @@ _DECREASING = {"ensure": 1.0, "achieve": 0.5, "conquer": 0.5, "encourage": 0.25}
 
 
 @dataclass(frozen=True)
-class Settings:
+class RewardSettings:
     """A reward's method, with its options."""
 
     method: str
@@ -41,7 +41,7 @@ class Reward:
 
     scores_the_end = False
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RewardSettings) -> None:
         self.settings = settings
 
     def trees(self, terms: Terms) -> list[Expr]:
@@ -163,7 +163,7 @@ class _Bhnr(Reward):
     """Over the last `window` states: 0 if any is unsafe, and else the share that meets an
     `achieve`, or the share in the final unbroken run that meets a `conquer`."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RewardSettings) -> None:
         super().__init__(settings)
         self._earlier: deque[tuple[Any, ...]] = deque(maxlen=settings.window)
 
@@ -207,7 +207,7 @@ def robustness(terms: Terms, parts: list[Term]) -> Expr:
 
     def of(term: Term) -> Expr:
         machine = term.requirement.is_machine
-        margin = term.margin if machine else strength(term.requirement, terms.ranges)
+        margin = term.margin if machine else requirement_robustness(term.requirement, terms.ranges)
         match term.requirement.kind:
             case "ensure":
                 return terms.running(number(math.inf), lambda least: call("min", least, margin))

@@ -19,7 +19,7 @@ from reqward.sets.tables import Weights
 from reqward.task.task import Task
 from reqward.task.timing import claimed
 from reqward.train.gradient.learner import action_limits
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 
 _EPISODES = 64  # that are measured
 _DRAWN = slice(0, 20, 5)  # the episodes that are drawn, which start in corners far apart
@@ -48,12 +48,12 @@ def closed_loop_response(prover: Prover, policy: Policy) -> JsonObject | None:
         network = policy.network
     except InputError:  # a network that trains need not be one that the kernel reads
         return None
-    return compared(prover.task, network)
+    return compare_with_lqr(prover.task, network)
 
 
-def compared(task: Task, network: Network) -> JsonObject:
+def compare_with_lqr(task: Task, network: Network) -> JsonObject:
     """Run the network, and the best LQR if there is one, from the same starts, with equal noise."""
-    problem = Problem(task, action_limits(task), np.random.default_rng(0))
+    problem = ControlProblem(task, action_limits(task), np.random.default_rng(0))
     noise = problem.sampler.evenly(_EPISODES).disturbances
     rig = _TestRig(problem, Scenarios(problem.sampler.extremes(_EPISODES).starts, noise), network)
     regulators = problem.linear_starts()[1:]
@@ -69,7 +69,7 @@ def compared(task: Task, network: Network) -> JsonObject:
 class _TestRig:
     """Measures controllers on fixed scenarios. The `network` chooses the phase plane's axes."""
 
-    def __init__(self, problem: Problem, scenarios: Scenarios, network: Network) -> None:
+    def __init__(self, problem: ControlProblem, scenarios: Scenarios, network: Network) -> None:
         self._problem, self._scenarios = problem, scenarios
         self._last = problem.task.horizon or problem.horizon
         self.stride, self._controlled = -(-self._last // _POINTS), _controlled_states(problem.task)

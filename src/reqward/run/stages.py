@@ -22,7 +22,7 @@ from typing import Any
 
 from reqward import files
 from reqward.check.opening import open_task
-from reqward.check.proof import beside
+from reqward.check.proof import reconciled
 from reqward.deploy.folder import stored_run
 from reqward.evaluate.recording import pictures, record
 from reqward.evidence.certificate import file_digest, write_certificate
@@ -71,7 +71,7 @@ def run_task(
     Returns:
         The object that `run --json` prints. Its "verdict" is None if there is nothing to prove.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.run_task("cartpole", out="run")["verdict"]
         'proven'
@@ -81,7 +81,7 @@ def run_task(
         proof = _prove(run, training_proof)
         episodes = _evaluate(run)
         if proof:  # "proven" is withdrawn if one of these episodes contradicts it
-            proof = beside(run.task, proof, episodes["eval"])
+            proof = reconciled(run.task, proof, episodes["eval"])
         answer = proof.to_json() if proof else _stored(run, "result").get("proof")
         if on_verdict and answer:
             on_verdict(answer)
@@ -120,7 +120,7 @@ def train_task(
     Returns:
         The object that `train --json` prints. Its "policy" is the path of the ONNX file.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.train_task("cartpole", out="run")["policy"]
         'run/policy.onnx'

@@ -23,7 +23,7 @@ from reqward.sets.forms import (
     smaller,
     up,
 )
-from reqward.sets.functions import critical_points, has_pole, third, value
+from reqward.sets.functions import critical_points, has_pole, third_derivative_bound, value
 from reqward.sets.layout import (
     CURVE,
     IDENTITY,
@@ -33,7 +33,7 @@ from reqward.sets.layout import (
     SQUARE,
     TINY,
     AffineForm,
-    Curve,
+    CurveRecord,
     Space,
 )
 from reqward.sets.second_order import add_product, parts
@@ -44,7 +44,7 @@ _MAX_PERIODIC_CHORD = 3.0  # under pi, so that no critical point recurs within t
 
 @jit
 def _extremes(
-    f: Curve, slope: float, x: AffineForm, at_low: float, at_high: float
+    f: CurveRecord, slope: float, x: AffineForm, at_low: float, at_high: float
 ) -> tuple[float, float, float, float]:
     """Return the least and greatest f(p) - slope p over x's interval, and the points p."""
     below = above = at_low - slope * x.low
@@ -62,7 +62,7 @@ def _extremes(
 
 @jit
 def _parabola(
-    s: Space, f: Curve, x: AffineForm, slope: float, at_low: float, at_high: float
+    s: Space, f: CurveRecord, x: AffineForm, slope: float, at_low: float, at_high: float
 ) -> tuple[float, float, float]:
     """Return (m, k, r) such that |f(x) - (slope x + m + k p^2)| <= r, where p is x's part in the
     paired symbols.
@@ -80,13 +80,13 @@ def _parabola(
     magnitude += (abs(slope) + abs(curvature) * 2 * half + f.periodic + f.searched) * (
         abs(middle) + half
     )
-    error = _INTERPOLATION * third(f, x.low, x.high) * half**3 + MARGIN * magnitude
+    error = _INTERPOLATION * third_derivative_bound(f, x.low, x.high) * half**3 + MARGIN * magnitude
     error += abs(curvature) * rest * (2 * paired + rest)
     return inner - slope * middle, curvature, error if paired <= 2 * half else math.inf
 
 
 @jit
-def apply_curve(s: Space, f: Curve, x: AffineForm) -> AffineForm:
+def apply_curve(s: Space, f: CurveRecord, x: AffineForm) -> AffineForm:
     """Enclose f(x) by the chord relaxation. It is NaN if f is undefined anywhere on x's interval.
 
     On [l, u], with the slope a = (f(u) - f(l)) / (u - l) and g(x) = f(x) - a x,

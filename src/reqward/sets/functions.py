@@ -14,7 +14,7 @@ from numba.extending import overload
 from reqward.expr import special
 from reqward.expr.functions import FUNCTIONS, SEARCH_TOLERANCE
 from reqward.native.compiler import jit, switch
-from reqward.sets.layout import IDENTITY, POWER, Curve
+from reqward.sets.layout import IDENTITY, POWER, CurveRecord
 
 overload(special.erf, strict=False)(lambda x: lambda x: math.erf(x))
 overload(special.erfc, strict=False)(lambda x: lambda x: math.erfc(x))
@@ -24,7 +24,7 @@ _ABSOLUTE = 4 * SEARCH_TOLERANCE  # of |x|: a search's tolerance, and the roundi
 def compiled_column(part: str, *hints: object) -> Callable[..., Any]:
     """Compile one field of every row into a jump table. `hints` are the types of the arguments
     after the curve, and then of the result."""
-    return switch([getattr(row, part) for row in FUNCTIONS.values()], Curve, *hints)
+    return switch([getattr(row, part) for row in FUNCTIONS.values()], CurveRecord, *hints)
 
 
 _value, _derivative = (
@@ -38,35 +38,37 @@ _third_derivative_bound = compiled_column("third_derivative_bound", float, float
 
 
 @jit
-def value(f: Curve, x: float) -> float:
+def value(f: CurveRecord, x: float) -> float:
     return x if f.row == IDENTITY else _value(f.row, (f, x))
 
 
 @jit
-def derivative(f: Curve, x: float) -> float:
+def derivative(f: CurveRecord, x: float) -> float:
     return 1.0 if f.row == IDENTITY else _derivative(f.row, (f, x, value(f, x)))
 
 
 @jit
-def critical_points(f: Curve, slope: float, low: float, high: float) -> tuple[float, float, float]:
+def critical_points(
+    f: CurveRecord, slope: float, low: float, high: float
+) -> tuple[float, float, float]:
     return _critical_points(max(f.row, 0), (f, slope, low, high))
 
 
 @jit
-def third(f: Curve, low: float, high: float) -> float:
+def third_derivative_bound(f: CurveRecord, low: float, high: float) -> float:
     """Bound the size of the third derivative on [low, high]. It is NaN if none is known."""
     return _third_derivative_bound(f.row, (f, low, high))
 
 
 @jit
-def has_pole(f: Curve, low: float, high: float) -> bool:
+def has_pole(f: CurveRecord, low: float, high: float) -> bool:
     """Whether f is infinite within [low, high]. Any other gap in a domain shows at an end."""
     return f.row == POWER and f.parameter < 0 and max(low, f.low) <= 0 <= max(high, f.low)
 
 
 @jit
 def _include_critical_points(
-    f: Curve, slope: float, start: float, low: float, high: float, least: float, most: float
+    f: CurveRecord, slope: float, start: float, low: float, high: float, least: float, most: float
 ) -> tuple[float, float]:
     """Widen [least, most] to f(p) - slope p, for the critical points p from `start` on that lie in
     [low, high]."""
@@ -78,7 +80,7 @@ def _include_critical_points(
 
 
 @jit
-def offsets(f: Curve, slope: float, low: float, high: float) -> tuple[float, float]:
+def offsets(f: CurveRecord, slope: float, low: float, high: float) -> tuple[float, float]:
     """Return the least and greatest f(x) - slope x on [low, high], to a few roundings of
     |f(x)| + |slope x|. They are not finite unless f is defined and finite on all of it.
 

@@ -6,7 +6,7 @@ import reqward.native.elementary  # noqa: F401  (it lets the rows take lanes)
 from reqward.native.compiler import jit
 from reqward.native.memory import Lanes
 from reqward.sets.functions import compiled_column
-from reqward.sets.layout import Curve
+from reqward.sets.layout import CurveRecord
 
 _values, _derivatives = (
     compiled_column("value", Lanes, Lanes),
@@ -15,10 +15,10 @@ _values, _derivatives = (
 
 
 @jit
-def values(f: Curve, x: Lanes) -> Lanes:
+def values(f: CurveRecord, x: Lanes) -> Lanes:
     return _values(f.row, (f, x))
 
 
 @jit
-def derivatives(f: Curve, x: Lanes, y: Lanes) -> Lanes:
+def derivatives(f: CurveRecord, x: Lanes, y: Lanes) -> Lanes:
     return _derivatives(f.row, (f, x, y))

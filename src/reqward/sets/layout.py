@@ -24,7 +24,7 @@ SATURATION, POWER = ROWS["saturation"], ROWS["power"]
 CASE_DEPTH = 3  # the most switches that one step takes case by case
 
 
-class Curve(Record):
+class CurveRecord(Record):
     """A row of `expr.functions`, its parameters, and the facts about it."""
 
     row: int
@@ -61,7 +61,7 @@ class Layers(Record):
     count: int
     sizes: Ints  # of the input, and of each layer
     weights: Floats
-    neurons: Curve  # of every layer, in order
+    neurons: CurveRecord  # of every layer, in order
     rounding: Rounding  # likewise, or null for exact arithmetic
     # Neuron j reads only columns[starts[j]:starts[j + 1]], in a layer that is `sparse`.
     sparse: Ints
@@ -119,7 +119,7 @@ class TapeEntry(Record):
     first: int  # of a condensation, the first symbol that it replaces
     low_from: AffineForm  # the forms that gave z's interval
     high_from: AffineForm
-    curve: Curve
+    curve: CurveRecord
     # Where f(x) - a x is least and greatest, and where f(x) is.
     below_at: float
     above_at: float
@@ -172,7 +172,7 @@ class Space(Record):
 
     top: int
     end: int
-    curves: Curve
+    curves: CurveRecord
     used: int  # how many symbols there are
     paired: int  # how many leading symbols have their products as symbols; see `second_order`
     lumping: int  # errors join the slack and get no symbol, which is quicker

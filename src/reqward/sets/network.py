@@ -37,7 +37,7 @@ from reqward.sets.layout import (
     SATURATION,
     TINY,
     AffineForm,
-    Curve,
+    CurveRecord,
     Forms,
     LayerEntry,
     Layers,
@@ -214,7 +214,7 @@ def _activated(s: Space, network: Layers, neuron: int, z: AffineForm) -> AffineF
 
 
 @jit
-def _gain_bound(f: Curve, z: AffineForm, h: AffineForm) -> float:
+def _gain_bound(f: CurveRecord, z: AffineForm, h: AffineForm) -> float:
     """Bound the size of the slope by which h's terms follow z's. It is at least 1."""
     if f.row <= SATURATION or not z.low < z.high:
         return max(1.0, abs(f.leak))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from reqward.expr.functions import FUNCTIONS, ROWS, Curve
 from reqward.expr.numeric import Array, Mask
-from reqward.native.memory import Table, dtype_of
+from reqward.native.memory import KernelTable, dtype_of
 from reqward.policy import float32
 from reqward.policy.network import LINEAR, Layer, Network
 from reqward.sets import layout
@@ -33,7 +33,7 @@ RULES_CURVES = (
 
 def curve_table(curves: Iterable[Curve]) -> NDArray[np.void]:
     """Return an array of `layout.Curve` records. A curve that changes nothing is IDENTITY."""
-    return np.array([*map(_record, curves)], dtype_of(layout.Curve))
+    return np.array([*map(_record, curves)], dtype_of(layout.CurveRecord))
 
 
 def _record(curve: Curve) -> tuple[float, ...]:
@@ -62,7 +62,9 @@ def _rounding(network: Network) -> NDArray[np.void]:
         copies = (count <= 1) & np.isin(sizes.sum(axis=1), (0, 1)) & _is_float32(layer.bias)
         factor = np.where(copies, 0, u / (1 - (count + _PER_TERM) * u))
         additions = factor * np.maximum(count - 1, 0) / 2
-        inexact = f.bends & ((f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high))
+        inexact = f.nonlinear & (
+            (f.leak not in (0, -1)) | ~_is_float32(f.low) | ~_is_float32(f.high)
+        )
         relative, absolute, of_argument = float32.accuracies(f.kind, f.parameter)
         relative = np.where(f.kind == LINEAR, 2 * u * inexact, relative)
         absolute += float32.UNDERFLOW * (relative + of_argument > 0)
@@ -92,7 +94,7 @@ class Weights:
         curves = curve_table(curve for layer in layers for curve in layer.activation.curves)
         listed = [layer.sparse if rounded else None for layer in layers]
         counts = (x.counts if x else np.zeros(n) for x, n in zip(listed, sizes[1:], strict=True))
-        self.table = Table(
+        self.table = KernelTable(
             layout.Layers,
             count=len(layers),
             sizes=sizes,

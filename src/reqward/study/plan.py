@@ -62,7 +62,7 @@ class Study:
     description: str
     text: str
     seeds: list[int]
-    cells: list[Experiment]  # task by task, and within a task method by method
+    experiments: list[Experiment]  # task by task, and within a task method by method
 
 
 def bundled_studies() -> dict[str, Path]:

@@ -45,7 +45,7 @@ def run_study(
     Returns:
         The object that `study --json` prints.
 
-    Example:
+    Examples:
         >>> import pathlib, reqward
         >>> text = '''
         ... tasks: [cartpole]
@@ -62,7 +62,7 @@ def run_study(
     plan = load_study(study)
     folder = StudyFolder(out or Path("runs", f"study-{plan.name}"))
     # Seed by seed, so that a study that is cut short has treated its methods alike.
-    runs = [StudyRun(experiment, seed) for seed in plan.seeds for experiment in plan.cells]
+    runs = [StudyRun(experiment, seed) for seed in plan.seeds for experiment in plan.experiments]
     folder.check(plan.name, overwrite)
     with closing(open_workers(jobs, ray)) as workers, RunFolder(folder.path).locked():
         folder.check(plan.name, overwrite)  # another study may have come and gone meanwhile
@@ -109,7 +109,7 @@ def _check_all(plan: Study, runs: list[StudyRun], workers: Workers, progress: Pr
     if failures:
         experiment, failure = experiments[min(failures)], failures[min(failures)]
         failing = sum(experiments[position].task == experiment.task for position in failures)
-        whole_task = failing == sum(other.task == experiment.task for other in plan.cells)
+        whole_task = failing == sum(other.task == experiment.task for other in plan.experiments)
         cause, fix = (e.cause, e.fix) if (e := failure.error) else (failure.cause, "")
         if failure.lost and workers.share_disk:
             fix = 'In a script, call run_study under: if __name__ == "__main__":'

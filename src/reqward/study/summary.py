@@ -41,7 +41,7 @@ def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) 
     summary: list[SummaryRow] = []
     curves: list[LearningCurve] = []
     finished: dict[str | None, dict[str, _ByTask]] = {}  # by task, and then by method
-    for experiment in study.cells:
+    for experiment in study.experiments:
         done, training_curves = [], []
         for run in (StudyRun(experiment, seed) for seed in study.seeds):
             if failure := failures.get(run.place):
@@ -58,7 +58,7 @@ def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) 
         for spec in experiment.comfort if done else ():
             row["comfort"][spec] = fmean(run["requirements"][spec] for run in done)
         summary.append(row)
-    tasks, methods = list(finished), list(finished[study.cells[0].task])
+    tasks, methods = list(finished), list(finished[study.experiments[0].task])
     if len(tasks) > 1:
         finished[None] = {m: [finished[task][m][0] for task in tasks] for m in methods}
         planned = len(tasks) * len(study.seeds)
@@ -67,7 +67,7 @@ def summarise(study: Study, folder: StudyFolder, failures: dict[Path, Failure]) 
         "name": study.name,
         "description": study.description,
         "seeds": study.seeds,
-        "episodes": study.cells[0].episodes,
+        "episodes": study.experiments[0].episodes,
         "failed": len(failures),
         "summary": summary,
         "comparisons": [c for task in finished for c in _comparisons(task, finished[task])],
@@ -208,7 +208,7 @@ def _notes(
             "the same seed."
         )
     conditions: dict[str, list[list[object]]] = {}
-    for experiment in study.cells:
+    for experiment in study.experiments:
         given = [experiment.evaluation.definition.get(key) for key in Conditions.model_fields]
         conditions.setdefault(experiment.task, []).append(given)
     for task, (first, *others) in conditions.items():

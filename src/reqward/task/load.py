@@ -58,7 +58,7 @@ def load_task(source: Source) -> Task:
     Raises:
         InputError: For the first fault found, with its file and line.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> reqward.load_task("cartpole").name
         'cartpole'

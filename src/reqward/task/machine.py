@@ -26,7 +26,7 @@ def load_machine(path: str | Path, events: Events | None = None) -> Machine:
     Raises:
         InputError: For a fault in the file, with its line.
 
-    Example:
+    Examples:
         >>> import pathlib, reqward
         >>> lines = [
         ...     "0",

@@ -46,7 +46,7 @@ class Task:
         name: The file's name without its suffix, or "task" for one that came as a dict.
         text: Its YAML, from which the same task can be read again.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> task = reqward.load_task("cartpole")
         >>> task.name

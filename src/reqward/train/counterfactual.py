@@ -26,7 +26,7 @@ class CounterfactualBuffer(ReplayBuffer):
         n_envs: Ignored: all environments share one store.
         optimize_memory_usage: Must be false.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import reqward
         >>> from stable_baselines3 import DQN

@@ -131,7 +131,7 @@ def q_learning(
         The table. Its `act(obs)` is the greedy policy, `values` maps observations to action
         values, and `episodes` has each episode's last step and return.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import reqward
         >>> lake = gym.make("FrozenLake-v1", desc=["SFG"], is_slippery=False)

@@ -35,7 +35,7 @@ def as_choices(space: Space) -> Space:
     return space
 
 
-class Function(Policy):
+class FunctionPolicy(Policy):
     """A function as a policy, with flat inputs and outputs. A discrete action is one-hot.
 
     The function itself gets the environment's own observation, unless the task adds a stack, a

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gymnasium as gym
 import numpy as np
 
-from reqward.monitor.memory import Memory
+from reqward.monitor.memory import ControllerMemory
 from reqward.task.load import parse_task
 from reqward.task.task import Task
 from reqward.wrappers.flat import extended_space, flat_array
@@ -27,7 +27,7 @@ class RememberingEnv(Wrapper, gym.utils.RecordConstructorArgs):
         task = parse_task(task) if isinstance(task, str) else task
         record_arguments(self, task=task.recorded)
         gym.Wrapper.__init__(self, env)
-        self._memory, self._inner_space = Memory(task), env.observation_space
+        self._memory, self._inner_space = ControllerMemory(task), env.observation_space
         ends = np.full(len(task.memory), np.inf)
         self.observation_space = extended_space(self._inner_space, task, -ends, ends)
 

@@ -74,7 +74,7 @@ def shape(
         A wrapper of the same kind as `env`, whose `info["reqward"]` holds each requirement's
         score. With a `memory` or a machine, the observation is flat and ends in their state.
 
-    Example:
+    Examples:
         >>> import gymnasium as gym
         >>> import reqward
         >>> task = {

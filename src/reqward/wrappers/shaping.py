@@ -9,7 +9,7 @@ from reqward.expr.numeric import Mask
 from reqward.monitor.episode import Monitor
 from reqward.monitor.labelled import LabelledMonitor
 from reqward.reward.counterfactual import Counterfactuals
-from reqward.reward.methods import REWARDS, Potential, Reward, Settings
+from reqward.reward.methods import REWARDS, Potential, Reward, RewardSettings
 from reqward.task.events import Calls
 from reqward.task.schema import METHODS
 from reqward.task.task import Task
@@ -47,7 +47,7 @@ class Shaping:
         if method != "env":
             task.target()
             self.reward = REWARDS[method](
-                Settings(method, gamma, task.reward.comfort, task.reward.window)
+                RewardSettings(method, gamma, task.reward.comfort, task.reward.window)
             )
         self.counterfactuals = self._counterfactuals(task, method) if counterfactual else None
         payer = self.counterfactuals or self.reward

@@ -8,8 +8,8 @@ import numpy as np
 from reqward.task.load import parse_task
 from reqward.task.task import Task
 from reqward.wrappers.given import five_values
-from reqward.wrappers.gym_types import Env as Env
 from reqward.wrappers.gym_types import (
+    Env,
     Info,
     Sample,
     StepResult,

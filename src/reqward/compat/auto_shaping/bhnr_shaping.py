@@ -9,7 +9,7 @@ from gymnasium.core import ActType, Env, ObsType
 from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
 from reqward.errors import InputError
-from reqward.reward.methods import Settings
+from reqward.reward.methods import RewardSettings
 
 
 class BHNRWrapper(Wrapper[ObsType, ActType]):
@@ -23,5 +23,5 @@ class BHNRWrapper(Wrapper[ObsType, ActType]):
     ) -> None:
         if window_len < 1:
             raise InputError("window_len must be at least 1.")
-        settings = Settings("bhnr", window=window_len)
+        settings = RewardSettings("bhnr", window=window_len)
         super().__init__(env, settings, specs, variables, constants, window_len=window_len)

@@ -8,7 +8,7 @@ from gymnasium.core import ActType, Env, ObsType
 
 from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
-from reqward.reward.methods import Settings
+from reqward.reward.methods import RewardSettings
 
 
 class SparseSuccessRewardWrapper(Wrapper[ObsType, ActType]):
@@ -19,7 +19,7 @@ class SparseSuccessRewardWrapper(Wrapper[ObsType, ActType]):
         variables: Entries,
         constants: Entries | None = None,
     ) -> None:
-        super().__init__(env, Settings("sparse"), specs, variables, constants)
+        super().__init__(env, RewardSettings("sparse"), specs, variables, constants)
 
 
 class HPRSWrapper(Wrapper[ObsType, ActType]):
@@ -31,4 +31,6 @@ class HPRSWrapper(Wrapper[ObsType, ActType]):
         constants: Entries | None = None,
         gamma: float = 1.0,
     ) -> None:
-        super().__init__(env, Settings("hprs", gamma), specs, variables, constants, gamma=gamma)
+        super().__init__(
+            env, RewardSettings("hprs", gamma), specs, variables, constants, gamma=gamma
+        )

@@ -9,7 +9,7 @@ from gymnasium.core import ActType, Env, ObsType
 
 from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
-from reqward.reward.methods import Settings
+from reqward.reward.methods import RewardSettings
 
 
 class PAMWrapper(Wrapper[ObsType, ActType]):
@@ -21,5 +21,5 @@ class PAMWrapper(Wrapper[ObsType, ActType]):
         constants: Entries | None = None,
         params: Mapping[str, Any] | None = None,
     ) -> None:
-        settings = Settings("pam", length=(params or {}).get("max_length") or 0)
+        settings = RewardSettings("pam", length=(params or {}).get("max_length") or 0)
         super().__init__(env, settings, specs, variables, constants, params=params)

@@ -9,7 +9,7 @@ from gymnasium.core import ActType, Env, ObsType
 
 from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
-from reqward.reward.methods import Settings
+from reqward.reward.methods import RewardSettings
 
 
 class RPRWrapper(Wrapper[ObsType, ActType]):
@@ -22,6 +22,6 @@ class RPRWrapper(Wrapper[ObsType, ActType]):
         params: Mapping[str, Any] | None = None,
     ) -> None:
         given = params or {}
-        base, length = given.get("base_coeff", Settings.base), given.get("max_length") or 0
-        settings = Settings("rpr", base=base, length=length)
+        base, length = given.get("base_coeff", RewardSettings.base), given.get("max_length") or 0
+        settings = RewardSettings("rpr", base=base, length=length)
         super().__init__(env, settings, specs, variables, constants, params=params)

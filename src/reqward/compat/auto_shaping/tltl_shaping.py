@@ -8,7 +8,7 @@ from gymnasium.core import ActType, Env, ObsType
 
 from reqward.compat.auto_shaping.spec.reward_spec import Entries
 from reqward.compat.auto_shaping.wrapper import Wrapper
-from reqward.reward.methods import Settings
+from reqward.reward.methods import RewardSettings
 
 
 class TLTLWrapper(Wrapper[ObsType, ActType]):
@@ -19,4 +19,4 @@ class TLTLWrapper(Wrapper[ObsType, ActType]):
         variables: Entries,
         constants: Entries | None = None,
     ) -> None:
-        super().__init__(env, Settings("tltl"), specs, variables, constants)
+        super().__init__(env, RewardSettings("tltl"), specs, variables, constants)

@@ -13,7 +13,7 @@ from reqward.compat.auto_shaping.spec.reward_spec import Entries, RewardSpec
 from reqward.envs.arrays import Info
 from reqward.errors import InputError
 from reqward.monitor.episode import Monitor
-from reqward.reward.methods import REWARDS, Settings
+from reqward.reward.methods import REWARDS, RewardSettings
 
 
 class Wrapper(gym.Wrapper[ObsType, ActType, ObsType, ActType], gym.utils.RecordConstructorArgs):
@@ -22,7 +22,7 @@ class Wrapper(gym.Wrapper[ObsType, ActType, ObsType, ActType], gym.utils.RecordC
     def __init__(
         self,
         env: gym.Env[ObsType, ActType],
-        settings: Settings,
+        settings: RewardSettings,
         specs: Iterable[str],
         variables: Entries,
         constants: Entries | None,

@@ -70,7 +70,7 @@ def export_c(
     Raises:
         InputError: If the run is damaged, a file exists, or the policy has no form in C.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> _ = reqward.train_task("cruise", out="cruise-run", steps=1000)
         >>> written = reqward.export_c("cruise-run", "firmware")

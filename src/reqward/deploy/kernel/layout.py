@@ -7,9 +7,9 @@ order, with the shapes that their comments give.
 
 from __future__ import annotations
 
-from reqward.loop.kernel.layout import Code, Reach, Registers
+from reqward.loop.kernel.layout import CodeRecord, ReachRecord, Registers
 from reqward.native.memory import Floats, Ints, Record
-from reqward.sets.layout import Curve, Layers
+from reqward.sets.layout import CurveRecord, Layers
 
 WATCH, DROP, DECIDE, KEEP = 1, 2, 4, 8
 """The phases of a step, as bits, in the order in which they run.
@@ -66,7 +66,7 @@ class EnclosureCall(Record):
 
     function: int  # the address of that kernel
     call: int  # the address of its argument
-    reach: Reach
+    reach: ReachRecord
     bottom: int  # where its working memory begins; each call allocates from here again
     centre: Registers  # of the start box, then of each step's disturbances
     radius: Registers
@@ -82,7 +82,7 @@ class DeferredBound(Record):
     Exactly one of `bands`, `samples` and `enclosure` is not null.
     """
 
-    prelude: Code  # runs first, and sets `wanted`
+    prelude: CodeRecord  # runs first, and sets `wanted`
     wanted: int  # register: whether to compute the bounds
     bands: BandTable
     samples: SampledStep
@@ -127,7 +127,7 @@ class Guard(Record):
     """Everything that one step needs. `deploy.guard_program` describes the pieces of code."""
 
     regs: Floats  # the register file
-    curves: Curve  # the functions that the code calls
+    curves: CurveRecord  # the functions that the code calls
     time: int  # register: the states that were kept
     calls: int  # register: the steps that were taken, including dropped ones
     no_alarm: int  # register: 1 until the first alarm
@@ -139,11 +139,11 @@ class Guard(Record):
     tube: Floats  # (step, limit): the proof's bounds on the variables
     last_row: int  # of the tube; it serves all later steps
     tube_limits: Registers  # (limit): these receive the current row
-    watch: Code
+    watch: CodeRecord
     region: RegionTest  # or null
-    screen: Code
+    screen: CodeRecord
     deferred: DeferredBound  # the first, or null
-    confirm: Code  # sets the causes' flags
+    confirm: CodeRecord  # sets the causes' flags
     journal: AlarmTable
     fallback: Floats  # (action)
 
@@ -158,7 +158,7 @@ class Guard(Record):
 
     # DROP and KEEP
     last_command: Registers  # the newest place of the delay line
-    finish: Code
+    finish: CodeRecord
     memory: Registers  # the task's `memory`, which is frozen from the first alarm on
     updates: Registers  # its next values
     kept: Registers  # all other state of the program

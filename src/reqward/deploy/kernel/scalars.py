@@ -7,15 +7,15 @@ import math
 import numpy as np
 
 from reqward.loop.kernel import layout
-from reqward.loop.kernel.layout import Code
+from reqward.loop.kernel.layout import CodeRecord
 from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats
 from reqward.sets.functions import value
-from reqward.sets.layout import Curve, Layers
+from reqward.sets.layout import CurveRecord, Layers
 
 
 @jit
-def run(code: Code, curves: Curve, regs: Floats) -> None:
+def run(code: CodeRecord, curves: CurveRecord, regs: Floats) -> None:
     """Interpret the instructions on the register file. A condition's value is 1 or 0."""
     instructions = code.instructions
     for position in range(code.count):

@@ -44,7 +44,7 @@ _UNSEEDED = (
 
 
 @dataclass(frozen=True)
-class Finding:
+class SearchResult:
     """The search's result: a replayed failure, if it found one."""
 
     failure: Replay | None
@@ -58,7 +58,7 @@ class _OutOfTimeError(Exception):
 
 def falsify(
     task: Task, policy: Policy, episodes: int | None, seconds: float, seed: int, progress: Progress
-) -> Finding:
+) -> SearchResult:
     """Play episodes until a failure replays, or the `episodes` or the `seconds` are spent.
 
     The task must have a horizon.
@@ -67,7 +67,9 @@ def falsify(
         search, failure = _Falsifier(task, policy, rollouts, seconds, seed), None
         with suppress(_OutOfTimeError):
             failure = search.run(episodes, progress)
-    return Finding(failure, Effort(search.episodes, search.resets, search.steps), search.unrepeated)
+    return SearchResult(
+        failure, Effort(search.episodes, search.resets, search.steps), search.unrepeated
+    )
 
 
 class _Falsifier:

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.layout import PIECES, Reach
+from reqward.loop.kernel.layout import PIECES, ReachRecord
 from reqward.loop.kernel.on_forms import run
 from reqward.native.compiler import jit
 from reqward.native.memory import Floats, Record
@@ -41,7 +41,7 @@ class DisturbanceBounds(Record):
 
 
 @jit
-def pieces_differ(r: Reach) -> bool:
+def pieces_differ(r: ReachRecord) -> bool:
     """Whether a disturbance has different ranges in the pieces of a period, as a replay's does."""
     p, differ = r.program, False
     for i in range(p.pieces.count):
@@ -51,7 +51,7 @@ def pieces_differ(r: Reach) -> bool:
 
 
 @jit
-def draw_means(r: Reach, w: DisturbanceBounds, first: float, last: float) -> None:
+def draw_means(r: ReachRecord, w: DisturbanceBounds, first: float, last: float) -> None:
     """Give each disturbance's mean a new symbol, for a step between two shares of the period."""
     p, w.varies = r.program, 0
     for j in range(p.ode_disturbances.count):
@@ -63,7 +63,7 @@ def draw_means(r: Reach, w: DisturbanceBounds, first: float, last: float) -> Non
 
 
 @jit
-def _bound_forcing(r: Reach, w: DisturbanceBounds, h: float) -> None:
+def _bound_forcing(r: ReachRecord, w: DisturbanceBounds, h: float) -> None:
     """Add up `forcing` and `residual`, from one column of B at a time."""
     s, p, n = r.space, r.program, r.program.moving.count
     for j in range(p.ode_disturbances.count):
@@ -80,7 +80,9 @@ def _bound_forcing(r: Reach, w: DisturbanceBounds, h: float) -> None:
 
 
 @jit
-def bound_deviation(r: Reach, w: DisturbanceBounds, h: float, scales: Floats, smooth: bool) -> bool:
+def bound_deviation(
+    r: ReachRecord, w: DisturbanceBounds, h: float, scales: Floats, smooth: bool
+) -> bool:
     """Set the bounds, over the states in the frame. Return whether an E was found. Unless `smooth`,
     the step is of order 1, whose remainder already covers the disturbance."""
     s, p, n = r.space, r.program, r.program.moving.count

@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel.disturbances import DisturbanceBounds, draw_means, pieces_differ
-from reqward.loop.kernel.layout import HIGHEST_ORDER, PIECES, Reach, WatchRecord
+from reqward.loop.kernel.layout import HIGHEST_ORDER, PIECES, ReachRecord, WatchRecord
 from reqward.loop.kernel.on_forms import run
 from reqward.loop.kernel.step_size import (
     DISTURBED_GROWTH,
@@ -33,7 +33,7 @@ _as_bounds, _BOUNDS_WORDS = viewing(DisturbanceBounds), len(fields(DisturbanceBo
 
 
 @jit
-def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
+def _take_step(r: ReachRecord, g: Segment, done: int, period: float) -> int:
     """Validate the longest step from the tick `done` that `step_size` accepts. Return its ticks, or
     0 if none can be validated."""
     s, n, longest = r.space, r.program.moving.count, done & -done or TICKS
@@ -73,7 +73,7 @@ def _take_step(r: Reach, g: Segment, done: int, period: float) -> int:
 
 
 @jit
-def _evaluate_watches(r: Reach, first: float, last: float) -> None:
+def _evaluate_watches(r: ReachRecord, first: float, last: float) -> None:
     p = r.program
     if p.share >= 0:
         r.frame[p.share] = interval(r.space, first, last)
@@ -81,7 +81,9 @@ def _evaluate_watches(r: Reach, first: float, last: float) -> None:
 
 
 @jit
-def _holds_throughout(r: Reach, g: Segment, watch: WatchRecord, first: float, last: float) -> bool:
+def _holds_throughout(
+    r: ReachRecord, g: Segment, watch: WatchRecord, first: float, last: float
+) -> bool:
     """Return whether the watch holds at all times from the share `first` to `last`, by depth-first
     bisection of that time."""
     s, mark, used = r.space, r.space.top, r.space.used
@@ -104,7 +106,7 @@ def _holds_throughout(r: Reach, g: Segment, watch: WatchRecord, first: float, la
 
 
 @jit
-def _check_watches(r: Reach, g: Segment, step: int, held: Ints, holds_on_hull: Ints) -> None:
+def _check_watches(r: ReachRecord, g: Segment, step: int, held: Ints, holds_on_hull: Ints) -> None:
     """Clear held[claim] for each watch that may fail during the segment. The segment's hull is
     tried first, and `holds_on_hull` (watch) is scratch for that."""
     s, p = r.space, r.program
@@ -124,7 +126,7 @@ def _check_watches(r: Reach, g: Segment, step: int, held: Ints, holds_on_hull: I
 
 
 @jit
-def flow(r: Reach, step: int, period: float, held: Ints, holds_on_hull: Ints) -> None:
+def flow(r: ReachRecord, step: int, period: float, held: Ints, holds_on_hull: Ints) -> None:
     """Set the moving states to those one `period` after the sample `step`, or to NaN. Clear the
     claims in `held` that may fail on the way."""
     s, p = r.space, r.program

@@ -8,7 +8,7 @@ in brackets.
 from __future__ import annotations
 
 from reqward.native.memory import Floats, Ints, Record, Rows
-from reqward.sets.layout import Curve, Forms, Layers, Space
+from reqward.sets.layout import CurveRecord, Forms, Layers, Space
 
 OPERATIONS = (
     "add", "sub", "mul", "div", "neg", "curve", "max", "where", "le", "lt", "and", "not", "floor",
@@ -36,7 +36,7 @@ class Instruction(Record):
     curve: int
 
 
-class Code(Record):
+class CodeRecord(Record):
     count: int
     instructions: Instruction
 
@@ -71,25 +71,25 @@ class ProgramRecord(Record):
     registers: int
     constants: Registers
     values: Floats  # of the constants
-    curves: Curve
+    curves: CurveRecord
     time: int
     origin: Registers
-    begin: Code
+    begin: CodeRecord
     initial: Registers
     carried: Registers
     disturbances: Registers  # all that is drawn for a step: see `Loop.noise`
-    sense: Code
+    sense: CodeRecord
     fed: Registers  # the network's inputs
     pre_activations: Registers  # of the last layer
     outputs: Registers
     choices: Floats  # a discrete action's values, or null
     index: int  # this register and the next hold the choice
     value: int
-    act: Code
-    finish: Code
+    act: CodeRecord
+    finish: CodeRecord
     next: Registers
     state: Registers
-    monitor: Code
+    monitor: CodeRecord
     ends: int
     failed: Registers  # for each claim, whether an episode that has come this far fails it now
     reports: Registers
@@ -98,18 +98,18 @@ class ProgramRecord(Record):
     # An ode.
     period: float
     moving: Registers  # the states that it integrates
-    flow: Code
+    flow: CodeRecord
     series: Registers  # (order, state): the Taylor coefficients x_1, x_2, ...
     lengths: Ints  # instructions of `flow`: [0] give the rates, and [k] the series up to x_k
     flags: Registers  # x_3 and beyond hold while all are constant, and x_2 while the jumps' are
     kinks: int  # how many flags come before those of the jumps
     ode_disturbances: Registers  # their values at this instant
     pieces: Registers  # (ode disturbance, piece): among the `disturbances`
-    deviate: Code  # a Jacobian-vector product of the rates, from `directions` to `deviations`
+    deviate: CodeRecord  # a Jacobian-vector product of the rates, from `directions` to `deviations`
     directions: Registers  # of the states, then of the ode's disturbances
     deviations: Registers
     share: int  # the register that tells `between` how much of the period has gone, or -1
-    between: Code  # evaluates the watches between samples
+    between: CodeRecord  # evaluates the watches between samples
     watches: WatchRecord
     watched: int  # how many
 
@@ -159,7 +159,7 @@ class EpisodesRecord(Record):
     taken: int  # substeps
 
 
-class Reach(Record):
+class ReachRecord(Record):
     """A reachability problem: a batch of start boxes, whose runs are to be enclosed."""
 
     program: ProgramRecord
@@ -214,6 +214,6 @@ class NetworkPass(Record):
 SIMULATE, SIMULATE_BACK, ENCLOSE, ENCLOSE_BACK, PASS = range(5)
 
 
-class Call(Record):
+class CallRecord(Record):
     command: int
-    record: int  # the address of an `EpisodesRecord`, a `Reach` or a `NetworkPass`
+    record: int  # the address of an `EpisodesRecord`, a `ReachRecord` or a `NetworkPass`

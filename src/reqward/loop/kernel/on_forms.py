@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel import layout
-from reqward.loop.kernel.layout import Code, Instruction, Reach
+from reqward.loop.kernel.layout import CodeRecord, Instruction, ReachRecord
 from reqward.native.compiler import at, jit
 from reqward.sets import piecewise
 from reqward.sets.curves import apply_curve, product
@@ -60,7 +60,7 @@ def _result(s: Space, now: Instruction, frame: Forms) -> AffineForm:
 
 
 @jit
-def run(r: Reach, code: Code, count: int, switching: bool) -> None:
+def run(r: ReachRecord, code: CodeRecord, count: int, switching: bool) -> None:
     """Run the first `count` instructions. If `switching`, their jumps may be taken by cases."""
     s, frame = r.space, r.frame
     for position in range(count):

@@ -8,14 +8,14 @@ from typing import Any
 import numpy
 
 from reqward.loop.kernel import layout
-from reqward.loop.kernel.layout import Code, EpisodesRecord, Registers
+from reqward.loop.kernel.layout import CodeRecord, EpisodesRecord, Registers
 from reqward.native.compiler import at, jit
 from reqward.native.lanes import every, where
 from reqward.native.memory import Lanes, Rows
 from reqward.sets.arena import as_floats
 from reqward.sets.functions import value
 from reqward.sets.lane_functions import derivatives, values
-from reqward.sets.layout import Curve
+from reqward.sets.layout import CurveRecord
 
 np: Any = numpy  # untyped, since its functions take lanes here
 
@@ -26,7 +26,7 @@ def finite(x: Lanes) -> Lanes:
 
 
 @jit
-def apply(e: EpisodesRecord, f: Curve, out: Rows, x: Rows) -> None:
+def apply(e: EpisodesRecord, f: CurveRecord, out: Rows, x: Rows) -> None:
     """Set out[0] = f(x[0]), by libm lane by lane if the episodes are `precise`."""
     if e.precise:
         for lane in range(e.precise):
@@ -42,7 +42,7 @@ def _remainder(x: Lanes, y: Lanes) -> Lanes:
 
 
 @jit
-def run(e: EpisodesRecord, code: Code, count: int, frame: Rows) -> None:
+def run(e: EpisodesRecord, code: CodeRecord, count: int, frame: Rows) -> None:
     """Run the first `count` instructions. A condition is 1 or 0."""
     instructions = code.instructions
     for position in range(count):
@@ -89,7 +89,7 @@ def run(e: EpisodesRecord, code: Code, count: int, frame: Rows) -> None:
 
 
 @jit
-def run_back(e: EpisodesRecord, code: Code, count: int, frame: Rows, d: Rows) -> None:
+def run_back(e: EpisodesRecord, code: CodeRecord, count: int, frame: Rows, d: Rows) -> None:
     """Reverse mode: pass each result's adjoint in `d` (register) on to its operands, and clear it.
 
     One that is not finite counts as 0: it may belong to a branch that was not taken, or to an

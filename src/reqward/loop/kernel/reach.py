@@ -6,12 +6,12 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel.flow import UNBOXED_ONE_IN
-from reqward.loop.kernel.layout import ERROR, HIGH, LOW, PARTS, Reach
+from reqward.loop.kernel.layout import ERROR, HIGH, LOW, PARTS, ReachRecord
 from reqward.loop.kernel.on_forms import run
 from reqward.loop.kernel.step import (
     CAPACITY,
     MAX_BRANCHES,
-    Branches,
+    SetBranches,
     advance,
     copy_branch,
     new_branches,
@@ -36,7 +36,7 @@ _as_case, _CASE_WORDS = viewing(SwitchCase), len(fields(SwitchCase))
 
 
 @jit
-def _begin(r: Reach, box: int, branches: Branches) -> None:
+def _begin(r: ReachRecord, box: int, branches: SetBranches) -> None:
     """Make the box the first set: each side that is `wide` gets a symbol of its own."""
     s, p, frame = r.space, r.program, r.frame
     s.used, s.paired, s.lumping, s.depth = 0, 0, 1, 0
@@ -69,7 +69,7 @@ def _begin(r: Reach, box: int, branches: Branches) -> None:
 
 
 @jit
-def _nonlinear_radius(r: Reach, x: AffineForm) -> float:
+def _nonlinear_radius(r: ReachRecord, x: AffineForm) -> float:
     """Return the part of x's radius that is not linear in the start."""
     error = x.spread + x.slack
     for i in range(r.start_symbols):
@@ -78,7 +78,7 @@ def _nonlinear_radius(r: Reach, x: AffineForm) -> float:
 
 
 @jit
-def _record(r: Reach, box: int, step: int) -> None:
+def _record(r: ReachRecord, box: int, step: int) -> None:
     """Widen this step's point of the tube to hold the reports in the frame."""
     p = r.program
     count = p.reports.count
@@ -95,7 +95,7 @@ def _record(r: Reach, box: int, step: int) -> None:
 
 
 @jit
-def _is_known(r: Reach) -> bool:
+def _is_known(r: ReachRecord) -> bool:
     """Whether the state is defined and has not diverged, and every report is defined."""
     p, known = r.program, True
     for i in range(p.state.count):
@@ -110,7 +110,7 @@ def _is_known(r: Reach) -> bool:
 
 
 @jit
-def _check_claims(r: Reach, box: int, branches: Branches, step: int) -> bool:
+def _check_claims(r: ReachRecord, box: int, branches: SetBranches, step: int) -> bool:
     """Check the claims on each branch, keep those whose episodes may go on, and reduce their order.
     Return false if any is lost."""
     s, p = r.space, r.program
@@ -146,7 +146,7 @@ def _check_claims(r: Reach, box: int, branches: Branches, step: int) -> bool:
 
 
 @jit
-def _enclose_box(r: Reach, box: int) -> None:
+def _enclose_box(r: ReachRecord, box: int) -> None:
     """Follow one box. A claim stays proven only if every branch is followed until its episode has
     surely ended."""
     s, p = r.space, r.program
@@ -175,7 +175,7 @@ def _enclose_box(r: Reach, box: int) -> None:
 
 
 @jit
-def enclose(r: Reach) -> None:
+def enclose(r: ReachRecord) -> None:
     """Enclose the boxes from `done` to `count`. The last one's forms stay in memory, for
     `enclose_back`."""
     bottom = r.space.top
@@ -186,7 +186,7 @@ def enclose(r: Reach) -> None:
 
 
 @jit
-def enclose_back(r: Reach) -> None:
+def enclose_back(r: ReachRecord) -> None:
     """From `seeds`, a loss's gradient with respect to the tube, find those with respect to the
     weights and to the radii of the box."""
     s, p = r.space, r.program

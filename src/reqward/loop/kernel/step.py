@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel.flow import flow
-from reqward.loop.kernel.layout import Reach, Registers
+from reqward.loop.kernel.layout import ReachRecord, Registers
 from reqward.loop.kernel.on_forms import run
 from reqward.native.compiler import at, jit, viewing
 from reqward.native.memory import Ints, Record, fields
@@ -25,7 +25,7 @@ MAX_BRANCHES = 32  # the most branches that one box may become
 CAPACITY = MAX_BRANCHES * (1 + 2**CASE_DEPTH)  # of the cases of one step
 
 
-class Branches(Record):
+class SetBranches(Record):
     """The sets that one start box has become. Each array has the branch as its first axis."""
 
     count: int
@@ -36,11 +36,11 @@ class Branches(Record):
     held: Ints  # (branch, claim): it held on the way here
 
 
-_as_branches, _BRANCHES_WORDS = viewing(Branches), len(fields(Branches))
+_as_branches, _BRANCHES_WORDS = viewing(SetBranches), len(fields(SetBranches))
 
 
 @jit
-def new_branches(r: Reach, capacity: int) -> Branches:
+def new_branches(r: ReachRecord, capacity: int) -> SetBranches:
     s = r.space
     branches = _as_branches(allocate(s, _BRANCHES_WORDS))
     branches.count, branches.forms = 0, new_forms(s, capacity * r.program.state.count)
@@ -51,7 +51,7 @@ def new_branches(r: Reach, capacity: int) -> Branches:
 
 
 @jit
-def copy_branch(r: Reach, to: Branches, source: Branches, branch: int) -> None:
+def copy_branch(r: ReachRecord, to: SetBranches, source: SetBranches, branch: int) -> None:
     """Append a branch to `to`. That may be `source` itself, which is then compacted in place."""
     size, claims, place = r.program.state.count, r.program.failed.count, to.count
     for i in range(size):
@@ -62,7 +62,7 @@ def copy_branch(r: Reach, to: Branches, source: Branches, branch: int) -> None:
 
 
 @jit
-def gathered(r: Reach, registers: Registers, spare: int) -> Forms:
+def gathered(r: ReachRecord, registers: Registers, spare: int) -> Forms:
     """Return the forms in these registers, with room for `spare` more."""
     forms = new_forms(r.space, registers.count + spare)
     for i in range(registers.count):
@@ -71,7 +71,7 @@ def gathered(r: Reach, registers: Registers, spare: int) -> Forms:
 
 
 @jit
-def _narrow_to_cases(r: Reach, forms: Forms, count: int) -> None:
+def _narrow_to_cases(r: ReachRecord, forms: Forms, count: int) -> None:
     """Narrow `forms` to each case whose guard was evaluated since the last narrowing. The array has
     room for CASE_DEPTH guards after its `count` forms."""
     s, guards = r.space, 0
@@ -87,7 +87,7 @@ def _narrow_to_cases(r: Reach, forms: Forms, count: int) -> None:
 
 
 @jit
-def _control(r: Reach) -> None:
+def _control(r: ReachRecord) -> None:
     """Set the network's outputs, with one new symbol for each, or else its choice."""
     s, p, frame = r.space, r.program, r.frame
     network_inputs, count, shared = gathered(r, p.fed, 0), p.outputs.count, s.used
@@ -105,7 +105,7 @@ def _control(r: Reach) -> None:
 
 
 @jit
-def _narrow_inputs(r: Reach) -> None:
+def _narrow_inputs(r: ReachRecord) -> None:
     """Narrow all that the rest of the step starts from."""
     p, frame, count = r.program, r.frame, 0
     registers = as_ints(allocate(r.space, p.carried.count + p.fed.count + p.outputs.count))
@@ -121,7 +121,9 @@ def _narrow_inputs(r: Reach) -> None:
 
 
 @jit
-def _add_successor(r: Reach, before: Branches, branch: int, after: Branches, step: int) -> None:
+def _add_successor(
+    r: ReachRecord, before: SetBranches, branch: int, after: SetBranches, step: int
+) -> None:
     """Add to `after` the branch's successor, in the cases that are taken."""
     s, p, frame, branching = r.space, r.program, r.frame, r.branching != 0
     size, place, mark = p.state.count, after.count, s.top
@@ -155,7 +157,9 @@ def _add_successor(r: Reach, before: Branches, branch: int, after: Branches, ste
 
 
 @jit
-def _by_cases(r: Reach, before: Branches, branch: int, cases: Branches, step: int) -> None:
+def _by_cases(
+    r: ReachRecord, before: SetBranches, branch: int, cases: SetBranches, step: int
+) -> None:
     """Add to `cases` the branch's successors, by depth-first search: the first open switch is taken
     on, and then off."""
     s = r.space
@@ -174,7 +178,9 @@ def _by_cases(r: Reach, before: Branches, branch: int, cases: Branches, step: in
 
 
 @jit
-def _merge(r: Reach, wholes: Branches, branch: int, cases: Branches, first: int, last: int) -> None:
+def _merge(
+    r: ReachRecord, wholes: SetBranches, branch: int, cases: SetBranches, first: int, last: int
+) -> None:
     """Intersect a whole successor with the interval hull of its cases. A claim holds on it, and on
     each case, if it holds on the whole or on all the cases."""
     size, claims = r.program.state.count, r.program.failed.count
@@ -196,7 +202,9 @@ def _merge(r: Reach, wholes: Branches, branch: int, cases: Branches, first: int,
 
 
 @jit
-def advance(r: Reach, branches: Branches, wholes: Branches, cases: Branches, step: int) -> None:
+def advance(
+    r: ReachRecord, branches: SetBranches, wholes: SetBranches, cases: SetBranches, step: int
+) -> None:
     """Replace each branch by its successor or, if branching, by the cases of that. If those are
     too many, the branches stay whole, and the cases only tighten their bounds."""
     s, unsplit, wholes.count, cases.count = r.space, 0, 0, 0

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import math
 
-from reqward.loop.kernel.layout import Reach
+from reqward.loop.kernel.layout import ReachRecord
 from reqward.loop.kernel.taylor import Segment
 from reqward.native.compiler import jit
 from reqward.sets.forms import is_lost
@@ -43,7 +43,7 @@ DISTURBED_GROWTH = 0.4  # a step is doubled only if it uses less of that toleran
 
 
 @jit
-def set_scales(r: Reach, g: Segment) -> bool:
+def set_scales(r: ReachRecord, g: Segment) -> bool:
     """Set each state's scale. Return false if a state is lost or has diverged."""
     n, widest = r.program.moving.count, 0.0
     for i in range(n):
@@ -62,7 +62,7 @@ def set_scales(r: Reach, g: Segment) -> bool:
 
 
 @jit
-def error_ratios(r: Reach, g: Segment, ticks: int, period: float) -> tuple[float, float]:
+def error_ratios(r: ReachRecord, g: Segment, ticks: int, period: float) -> tuple[float, float]:
     """Return the remainder, and the disturbances' term h |J| E, each over its tolerance and for the
     worst state. The step is acceptable if both are at most 1."""
     n, rough = r.program.moving.count, g.order < r.order

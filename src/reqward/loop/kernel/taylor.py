@@ -17,7 +17,7 @@ from __future__ import annotations
 import math
 
 from reqward.loop.kernel.disturbances import DisturbanceBounds, bound_deviation
-from reqward.loop.kernel.layout import Reach
+from reqward.loop.kernel.layout import ReachRecord
 from reqward.loop.kernel.on_forms import run
 from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats, Record
@@ -51,20 +51,20 @@ class Segment(Record):
 
 
 @jit
-def _set_means(r: Reach, g: Segment) -> None:
+def _set_means(r: ReachRecord, g: Segment) -> None:
     for j in range(r.program.ode_disturbances.count):
         r.frame[r.program.ode_disturbances.at[j]] = g.disturbances.means[j]
 
 
 @jit
-def _widened(r: Reach, x: AffineForm, error: float) -> AffineForm:
+def _widened(r: ReachRecord, x: AffineForm, error: float) -> AffineForm:
     if error == 0 or not r.program.ode_disturbances.count:
         return x
     return linear(r.space, 1.0, x, 1.0, interval(r.space, -error, error))
 
 
 @jit
-def expand(r: Reach, g: Segment) -> None:
+def expand(r: ReachRecord, g: Segment) -> None:
     """Set the Taylor coefficients x_1 to x_(order-1) at the start, from x_0."""
     p = r.program
     n = p.moving.count
@@ -87,7 +87,7 @@ def _drift(g: Segment, n: int, i: int, order: int, last: AffineForm) -> tuple[fl
 
 
 @jit
-def _series_over_guess(r: Reach, g: Segment, order: int) -> None:
+def _series_over_guess(r: ReachRecord, g: Segment, order: int) -> None:
     """Evaluate the coefficients up to `order` on x_0 + D, into the frame."""
     p, s = r.program, r.space
     for i in range(p.moving.count):
@@ -98,7 +98,7 @@ def _series_over_guess(r: Reach, g: Segment, order: int) -> None:
 
 
 @jit
-def _best_order(r: Reach, g: Segment) -> int:
+def _best_order(r: ReachRecord, g: Segment) -> int:
     """Return the order with the least remainder, of those that the flags allow; or 0 if none."""
     p, highest = r.program, r.order
     n = p.moving.count
@@ -120,7 +120,7 @@ def _best_order(r: Reach, g: Segment) -> int:
 
 
 @jit
-def validate(r: Reach, g: Segment) -> None:
+def validate(r: ReachRecord, g: Segment) -> None:
     """Find an a priori enclosure D for a step of `seconds`, and set the order, the remainder and
     the bounds on x(t) - x(0). The order is 0 if none is found."""
     p, s = r.program, r.space
@@ -168,7 +168,7 @@ def validate(r: Reach, g: Segment) -> None:
 
 
 @jit
-def hull(r: Reach, g: Segment, i: int) -> AffineForm:
+def hull(r: ReachRecord, g: Segment, i: int) -> AffineForm:
     """Enclose state i over the whole segment, by x_0 + [low, high]. If it is monotone, one end is
     that of x_0."""
     s, x = r.space, g.start[i]
@@ -178,7 +178,7 @@ def hull(r: Reach, g: Segment, i: int) -> AffineForm:
 
 
 @jit
-def enclose_times(r: Reach, g: Segment, first: float, last: float) -> None:
+def enclose_times(r: ReachRecord, g: Segment, first: float, last: float) -> None:
     """Set the moving states to the runs between two shares of the period, by Horner's rule with an
     interval for t."""
     s, n, rate = r.space, r.program.moving.count, g.seconds / (g.last - g.first)
@@ -193,7 +193,7 @@ def enclose_times(r: Reach, g: Segment, first: float, last: float) -> None:
 
 
 @jit
-def move_to_end(r: Reach, g: Segment) -> None:
+def move_to_end(r: ReachRecord, g: Segment) -> None:
     """Evaluate the series at t = h, as the start of the next segment. Each state's errors become
     one symbol."""
     s, n = r.space, r.program.moving.count

@@ -24,7 +24,7 @@ _EXAMPLE = "Write (declare-input X float32 [1, 2]) and (declare-output Y float32
 _MIXED = "declare-const is VNN-LIB 1.0 and declare-network is 2.0, and a file cannot have both."
 
 
-class Tensor(NamedTuple):
+class DeclaredTensor(NamedTuple):
     """An input or output in version 2.0. Its elements follow `first`, in row-major order."""
 
     name: str
@@ -47,7 +47,7 @@ class Declarations:
     def __init__(self, source: VnnlibSource) -> None:
         self._source = source
         self.constants: dict[str, Var] = {}
-        self.tensors: dict[str, Tensor] = {}
+        self.tensors: dict[str, DeclaredTensor] = {}
         self.networks: list[str] = []
 
     def size(self, side: Side) -> int:
@@ -55,7 +55,7 @@ class Declarations:
         items = (var.item + 1 for var in self.constants.values() if var.side == side)
         return max(items, default=sum(tensor.size for tensor in self._of(0, side)))
 
-    def _of(self, copy: int, side: Side) -> list[Tensor]:
+    def _of(self, copy: int, side: Side) -> list[DeclaredTensor]:
         return [t for t in self.tensors.values() if (t.first.step, t.first.side) == (copy, side)]
 
     def add_constant(self, name: str, sort: Term) -> None:
@@ -135,7 +135,7 @@ class Declarations:
         if shape is None or 0 in shape:
             raise InputError(f'"{shown(name)}" needs a shape, with sizes above 0.', _EXAMPLE)
         first = Var(copy, side, sum(tensor.size for tensor in self._of(copy, side)))
-        self.tensors[name] = Tensor(name, element_type, shape, first)
+        self.tensors[name] = DeclaredTensor(name, element_type, shape, first)
 
     def variable(self, word: str) -> Var:
         """Return the number that X_3 or X[0, 3] names."""

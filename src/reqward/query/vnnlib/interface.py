@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 from reqward.errors import InputError
 from reqward.policy.file import Policy
-from reqward.query.vnnlib.declarations import Tensor
+from reqward.query.vnnlib.declarations import DeclaredTensor
 
 
-def check_interface(tensors: Sequence[Tensor], policy: Policy) -> None:
+def check_interface(tensors: Sequence[DeclaredTensor], policy: Policy) -> None:
     """A single vector may stand for all inputs, or for all outputs, as in version 1.0."""
     inputs, outputs = (
         [t for t in tensors if (t.first.step, t.first.side) == (0, side)] for side in "xy"
@@ -30,7 +30,7 @@ def check_interface(tensors: Sequence[Tensor], policy: Policy) -> None:
         _check(outputs, {name: (policy.output_sizes[name],) for name in policy.chosen}, "output")
 
 
-def _check(tensors: list[Tensor], shapes: dict[str, tuple[int, ...]], kind: str) -> None:
+def _check(tensors: list[DeclaredTensor], shapes: dict[str, tuple[int, ...]], kind: str) -> None:
     names = [tensor.name for tensor in tensors]
     reordered = set(names) == set(shapes) and names != list(shapes)
     fitting = len(tensors) == len(shapes) and all(map(_fits, tensors, shapes.values()))
@@ -43,14 +43,14 @@ def _check(tensors: list[Tensor], shapes: dict[str, tuple[int, ...]], kind: str)
         )
 
 
-def _fits(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+def _fits(tensor: DeclaredTensor, shape: tuple[int, ...]) -> bool:
     """Whether the shapes are equal but for dimensions of size 1, or one is the other flattened."""
     declared, actual = _squeezed(tensor.shape), _squeezed(shape)
     flattened = tensor.size == math.prod(shape) and min(len(declared), len(actual)) <= 1
     return declared == actual or flattened
 
 
-def _is_vector(tensors: list[Tensor]) -> bool:
+def _is_vector(tensors: list[DeclaredTensor]) -> bool:
     return len(tensors) == 1 and len(_squeezed(tensors[0].shape)) <= 1
 
 

@@ -24,7 +24,7 @@ from reqward.query.query import (
     negate,
     total,
 )
-from reqward.query.vnnlib.declarations import Declarations, Tensor
+from reqward.query.vnnlib.declarations import Declarations, DeclaredTensor
 from reqward.query.vnnlib.syntax import SExpression, Term, VnnlibSource, shown
 
 _MAX_DISTINCT = 99  # terms, of which every pair is compared
@@ -40,7 +40,7 @@ class Vnnlib(NamedTuple):
     query: Query  # with a step for each copy of the network
     inputs: int
     outputs: int
-    tensors: tuple[Tensor, ...]  # in the order of their declarations; none in version 1.0
+    tensors: tuple[DeclaredTensor, ...]  # in the order of their declarations; none in version 1.0
 
 
 def parse_vnnlib(text: str, file: str) -> Vnnlib:

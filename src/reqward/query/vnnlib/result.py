@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from reqward.evidence.verdict import Answer, Counterexample
-from reqward.query.vnnlib.declarations import INTEGERS, Tensor
+from reqward.query.vnnlib.declarations import INTEGERS, DeclaredTensor
 
 
-def result_text(answer: Answer, tensors: Sequence[Tensor]) -> str:
+def result_text(answer: Answer, tensors: Sequence[DeclaredTensor]) -> str:
     """A property that holds only vacuously is unsat too, since nothing meets its assertions."""
     if answer.counterexample:
         return f"sat\n{_assignment(answer.counterexample, tensors)}\n"
@@ -17,7 +17,7 @@ def result_text(answer: Answer, tensors: Sequence[Tensor]) -> str:
     return "timeout\n" if "time limit" in answer.reason else "unknown\n"
 
 
-def _assignment(run: Counterexample, tensors: Sequence[Tensor]) -> str:
+def _assignment(run: Counterexample, tensors: Sequence[DeclaredTensor]) -> str:
     """Without `tensors` it is version 1.0, where the steps of a run are numbered on."""
     if tensors:
         return "\n".join(line for tensor in tensors for line in _lines(run, tensor))
@@ -30,7 +30,7 @@ def _assignment(run: Counterexample, tensors: Sequence[Tensor]) -> str:
     return "(" + "\n ".join(pairs) + ")"
 
 
-def _lines(run: Counterexample, tensor: Tensor) -> Iterator[str]:
+def _lines(run: Counterexample, tensor: DeclaredTensor) -> Iterator[str]:
     copy, side, first = tensor.first
     whole = tensor.element_type.lower() in INTEGERS
     yield tensor.declaration

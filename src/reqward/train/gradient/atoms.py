@@ -63,9 +63,14 @@ def _atoms(task: Task, requirement: Requirement) -> Iterator[MarginAtom]:
         steps = condition.args[1].number  # duration(p) < T is "not p" in response to p
         response = Response(call("not", count.args[0]), count.args[0], max(steps, 0))
     if response:
-        margin, untriggered = scores.room(response.answer), call("not", response.trigger)
+        margin, untriggered = (
+            scores.condition_margin(response.answer),
+            call("not", response.trigger),
+        )
         exemption = (
-            scores.room(untriggered) if _is_graded(untriggered) else _boolean_margin(untriggered)
+            scores.condition_margin(untriggered)
+            if _is_graded(untriggered)
+            else _boolean_margin(untriggered)
         )
         steady_margin = call("max", margin, exemption) if _is_graded(untriggered) else margin
         yield MarginAtom(
@@ -76,9 +81,9 @@ def _atoms(task: Task, requirement: Requirement) -> Iterator[MarginAtom]:
     gates, others = ([x for x in parts if scores.is_gate(x) == kind] for kind in (True, False))
     if not (gates and others):
         gates, others = [], [condition]
-    releases = [scores.room(x.args[0].args[0]) for x in gates if x.args[0].op == "once"]
+    releases = [scores.condition_margin(x.args[0].args[0]) for x in gates if x.args[0].op == "once"]
     for part in _conjuncts(call("or", *others) if others[1:] else others[0]):
-        margin = _boolean_margin(part) if scores.is_gate(part) else scores.room(part)
+        margin = _boolean_margin(part) if scores.is_gate(part) else scores.condition_margin(part)
         atom = MarginAtom(requirement, part, margin, call("max", margin, *releases))
         yield exempted(atom, call("or", *gates)) if gates else atom
 

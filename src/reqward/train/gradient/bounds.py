@@ -19,7 +19,7 @@ from reqward.expr.numeric import Array
 from reqward.loop.enclosures import Encloser
 from reqward.loop.kernel.layout import ERROR, HIGH, LOW
 from reqward.sets.tables import Weights
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 
 _TIGHTNESS = 0.5
 _NEGLIGIBLE_ERROR = 0.003  # e0, in the states' units
@@ -38,7 +38,7 @@ class BoxLoss:
 class BoundsLoss:
     """Encloses boxes for `steps`. `units` (state,) are the sizes that states have in episodes."""
 
-    def __init__(self, problem: Problem, weights: Weights, steps: int, units: Array) -> None:
+    def __init__(self, problem: ControlProblem, weights: Weights, steps: int, units: Array) -> None:
         self._problem, self._steps, self._units = problem, steps, units
         sizes = np.append(units, problem.units[len(units) :])
         widest = 3 * _DIVERGED_ERROR

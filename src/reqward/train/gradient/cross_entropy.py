@@ -14,7 +14,7 @@ import numpy as np
 from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.train.gradient.networks import Coordinates
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 
 _POPULATION, _ELITE = 128, 20  # networks
 _EPISODES = 2  # of each network
@@ -26,7 +26,7 @@ _JITTER = 1e-12  # keeps C positive definite
 
 
 def cross_entropy_search(
-    problem: Problem, network: Network, inputs: Array, should_stop: Callable[[], bool]
+    problem: ControlProblem, network: Network, inputs: Array, should_stop: Callable[[], bool]
 ) -> Network:
     """Return the last generation's best network. The first is spread by one unit of this network's
     coordinates, whose scales come from the `inputs` (sample, input)."""

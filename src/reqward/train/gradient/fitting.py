@@ -17,7 +17,7 @@ from reqward.sets.tables import Weights
 from reqward.train.gradient.bounds import BoundsLoss
 from reqward.train.gradient.lbfgs import ObjectiveValue, minimise
 from reqward.train.gradient.networks import Coordinates, LossAndGradient
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 
 _SAMPLED, _REFINED = 128, 16  # episodes of an attack
 _STEP_SIZES = (1.0, 0.3, 0.1)  # of its steps along the gradient, as shares of each range
@@ -39,7 +39,7 @@ class Fitted(NamedTuple):
     loss: float
 
 
-def attack(problem: Problem, network: Network, known: Scenarios) -> AttackResult:
+def attack(problem: ControlProblem, network: Network, known: Scenarios) -> AttackResult:
     """Sample starts and disturbances beside the `known` ones, and refine the worst by projected
     gradient ascent on the loss."""
     weights, sampler, loss = Weights(network), problem.sampler, problem.requirements
@@ -90,7 +90,7 @@ def descend(
 
 
 def fit(
-    problem: Problem,
+    problem: ControlProblem,
     network: Network,
     scenarios: Scenarios,
     iterations: int,

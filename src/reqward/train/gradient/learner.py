@@ -38,7 +38,7 @@ from reqward.train.gradient import checkpoint
 from reqward.train.gradient.distillation import Distillation
 from reqward.train.gradient.fitting import AttackResult, attack, fit
 from reqward.train.gradient.network_loss import NetworkLoss
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 from reqward.train.gradient.starts import InitialNetworks
 from reqward.train.gradient.tuning import FineTuning
 from reqward.train.history import History
@@ -102,7 +102,7 @@ class GradientLearner:
         self.budget = steps or _DEFAULT_BATCHES * (task.horizon or 1)
         self._earlier = checkpoint.TrainingCounts()  # of the run that this one resumes
         self._new_proofs: list[Proof] = []
-        self._problem: Problem | None = None
+        self._problem: ControlProblem | None = None
         self._tick: Callable[[], None] = lambda: None
 
     @property
@@ -146,7 +146,7 @@ class GradientLearner:
             self._network_loss = loss
             yield from self._fine_tune(FineTuning(given, distillation, loss))
             return
-        problem = self._problem = Problem(self._task, action_limits(self._task), rng)
+        problem = self._problem = ControlProblem(self._task, action_limits(self._task), rng)
         initial = InitialNetworks(problem, given, self._should_stop)
         self._hard = problem.base.take(slice(0))  # the scenarios that attacks and proofs have found
         shape = given or problem.idle

@@ -87,7 +87,11 @@ def imitating(
             layer = replace(layer, bias=layer.bias + _KINK_CLEARANCE * reach)
         layers.append(layer)
         values = Network((layers[-1],))(values)
-    targets, centre, scale = network.sums(inputs)[0], values.mean(axis=0), _deviations(values)
+    targets, centre, scale = (
+        network.pre_activations(inputs)[0],
+        values.mean(axis=0),
+        _deviations(values),
+    )
     mean = targets.mean(axis=0)
     weight = np.linalg.lstsq((values - centre) / scale, targets - mean, _FIT_CUTOFF)[0].T / scale
     return Network((*layers, Layer(weight, mean - weight @ centre, last.activation)))
@@ -182,7 +186,7 @@ def _trainable(layer: Layer) -> Mask:
     f = layer.activation
     clip_or_none = (f.kind == LINEAR) & (np.isfinite(f.low) == np.isfinite(f.high))
     copies = (np.abs(layer.weight).sum(axis=1) == 1) & (layer.weight.max(axis=1) == 1)
-    passes = copies & ~f.bends & (layer.bias == 0) & f.bends.any()
+    passes = copies & ~f.nonlinear & (layer.bias == 0) & f.nonlinear.any()
     return np.asarray(~passes & ~(_is_diagonal(layer.weight) and clip_or_none.all()))
 
 

@@ -67,7 +67,7 @@ class BatchLoss:
         return float(self.values.mean())
 
 
-class Problem:
+class ControlProblem:
     """The loop of a task whose actions lie within `limits` (action, low or high).
 
     Attributes:
@@ -122,7 +122,9 @@ class Problem:
         self.margins = reports.add([*(atom.margin for atom in self.atoms), *exemptions])
         self.state = reports.add(claims.true_state(task)[: len(plant.state)])
         continuous_actions = 0 if plant.choices else len(plant.action)
-        self.preactivations = reports.add(read("sums", item) for item in range(continuous_actions))
+        self.preactivations = reports.add(
+            read("pre_activations", item) for item in range(continuous_actions)
+        )
         self.bounded = Loop(plant, task.true_signals, task.stack, reports=[*reports])
         self.applied = reports.add(map(name, plant.action))
         inputs = len(plant.observe) * task.stack

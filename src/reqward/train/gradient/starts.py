@@ -14,7 +14,7 @@ from reqward.train.gradient.distillation import Imitation
 from reqward.train.gradient.fitting import descend, fit
 from reqward.train.gradient.loss import Arrival
 from reqward.train.gradient.networks import imitating, widened
-from reqward.train.gradient.problem import Problem
+from reqward.train.gradient.problem import ControlProblem
 from reqward.verify.loop.feasible import find_impossible
 
 _HIDDEN, _SEARCH_HIDDEN = 12, 6  # tanh neurons beside the linear law: for a descent; for a search
@@ -36,7 +36,7 @@ class InitialNetworks:
     plants need. If a network is `given`, or the task names layers, each has those layers."""
 
     def __init__(
-        self, problem: Problem, given: Network | None, should_stop: Callable[[], bool]
+        self, problem: ControlProblem, given: Network | None, should_stop: Callable[[], bool]
     ) -> None:
         self._problem, self._given, self._should_stop = problem, given, should_stop
         self._rng, self._settings = problem.sampler.rng, problem.task.train

@@ -17,7 +17,7 @@ from reqward.expr.tree import name as named
 from reqward.policy.file import Policy
 from reqward.query.property import sized
 from reqward.task.schema import ReintrainerSection
-from reqward.train.reintrainer.prices import Measure, Reintrainer
+from reqward.train.reintrainer.penalties import Measure, Reintrainer
 from reqward.train.reintrainer.rules import Rule
 from reqward.wrappers.factory import output_count, runs_on_plant
 from reqward.wrappers.gym_types import Env

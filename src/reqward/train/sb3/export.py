@@ -55,7 +55,7 @@ def export(
         InputError: The policy is not supported, its statistics are lost, or the network does not
             agree with the model's `predict`. Nothing is written then.
 
-    Example:
+    Examples:
         >>> import reqward
         >>> from stable_baselines3 import PPO
         >>> reqward.export(PPO("MlpPolicy", "CartPole-v1"), "policy.onnx")

@@ -11,7 +11,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 
 from reqward.errors import InputError
 from reqward.expr.numeric import Array
-from reqward.policy.write import INPUT, Graph
+from reqward.policy.write import INPUT, OnnxGraph
 from reqward.train.sb3.statistics import Normaliser
 from reqward.wrappers.gym_types import Space
 
@@ -25,7 +25,7 @@ _BRIGHTEST = 255.0
 class Features:
     """The `graph` ends in `count` features, which still need their `normaliser`."""
 
-    graph: Graph
+    graph: OnnxGraph
     count: int
     normaliser: Normaliser | None
 
@@ -59,7 +59,7 @@ def extract(
         name: part.shape if part.shape and name in images else (spaces.flatdim(part),)
         for name, part in parts.items()
     }
-    graph, values, statistics, first = Graph(shapes), [], [], 0
+    graph, values, statistics, first = OnnxGraph(shapes), [], [], 0
     for name, part in parts.items():
         value, count = name, spaces.flatdim(part)
         own = normaliser.part(slice(first, first + count)) if normaliser else None
@@ -79,7 +79,7 @@ def extract(
 
 
 def _nature_cnn(
-    graph: Graph, value: str, weights: Mapping[str, Array], prefix: str
+    graph: OnnxGraph, value: str, weights: Mapping[str, Array], prefix: str
 ) -> tuple[str, int]:
     """Return the features of three convolutions and a linear layer, and their count."""
 

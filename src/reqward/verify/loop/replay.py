@@ -52,7 +52,7 @@ def replay(
     if moment < steps:
         given[-1, np.flatnonzero(np.less(noisy, size))] = 0  # noise comes at the period's end
         references = [*map(plant.state.index, plant.draws)]
-        given[-1, loop.gusts.stop : len(loop.noise)] = history[-2, references]
+        given[-1, loop.disturbance_slice.stop : len(loop.noise)] = history[-2, references]
         history[-1] = _reports_between_samples(simulation, batch, moment)
     last = history[-1, simulation.state]
     noise, actions = np.split(given, [len(loop.noise)], axis=1)
@@ -68,7 +68,9 @@ def replay(
     assert written
     constants = dict(zip(plant.uncertain, last[size:].tolist(), strict=True))
     pieces = (
-        noise[:, loop.gusts].reshape(steps, len(plant.disturbances), loop.pieces).swapaxes(0, 1)
+        noise[:, loop.disturbance_slice]
+        .reshape(steps, len(plant.disturbances), loop.pieces)
+        .swapaxes(0, 1)
     )
     shown, sensed = len(written.state), size + len(written.observe)
     return Trace(

@@ -26,7 +26,9 @@ def scenario_of(task: Task, trace: Trace, horizon: int) -> Scenarios:
     disturbances[:, : len(loop.noisy)] = added[:, loop.noisy]
     if trace.disturbances:
         rows = np.hstack([*trace.disturbances.values()])[:horizon]
-        disturbances[: len(rows), loop.gusts] = rows
+        disturbances[: len(rows), loop.disturbance_slice] = rows
     later = states[np.minimum(np.arange(1, horizon + 1), len(states) - 1)]
-    disturbances[:, loop.gusts.stop :] = later[:, [*map(plant.state.index, plant.draws)]]
+    disturbances[:, loop.disturbance_slice.stop :] = later[
+        :, [*map(plant.state.index, plant.draws)]
+    ]
     return Scenarios(start[:, None], disturbances.clip(*loop.noise.T)[..., None])

@@ -22,31 +22,31 @@ MAX_CELLS = 40_000
 _MAX_WAITING = 30_000_000  # numbers, in the bounds of all cells that wait
 
 
-class Cell(NamedTuple):
+class OutputCell(NamedTuple):
     box: Array  # (2, inputs)
     regions: tuple[int, ...]  # those that are not ruled out
 
 
-def paint(
+def partition(
     network: Network, regions: Sequence[Formula], box: Array, finest: Array, deadline: float
-) -> list[Cell]:
+) -> list[OutputCell]:
     """Return cells that tile the box. Each has one region left, is no wider than `finest` along
     every axis, or was still waiting when time or memory ran out; the largest are cut first.
 
     Each region is a conjunction, and together they must cover all outputs.
     """
     if time.monotonic() >= deadline:
-        return [Cell(box, tuple(range(len(regions))))]
+        return [OutputCell(box, tuple(range(len(regions))))]
     clauses = tuple(tuple(atoms(region)) for region in regions)
     with alarm(deadline) as stop:
         case = Case(box[0], box[1], any_of(regions), clauses, True)
         space = Workspace(graph_of(network), case, stop)
         space.run(layout.BOUND)
-        top, cells = space.stack[0], list[Cell]()
+        top, cells = space.stack[0], list[OutputCell]()
         waiting = deque([top.copy()])
 
-        def cell(row: Array, ends: Array) -> Cell:
-            return Cell(ends, tuple(np.flatnonzero(row[-len(regions) :]).tolist()))
+        def cell(row: Array, ends: Array) -> OutputCell:
+            return OutputCell(ends, tuple(np.flatnonzero(row[-len(regions) :]).tolist()))
 
         while waiting and time.monotonic() < deadline:
             if len(cells) + len(waiting) >= MAX_CELLS or len(waiting) * len(top) > _MAX_WAITING:

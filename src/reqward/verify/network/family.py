@@ -60,7 +60,7 @@ def _with_level(network: Network) -> Network:
     return replace(network, layers=(wider, *rest))
 
 
-class Family:
+class QueryFamily:
     """A query with `count` parameters. A run's level is the least at which it meets the query.
 
     With one parameter, that is the level. Several are each at least 0, and the level is their

@@ -115,7 +115,7 @@ def graph_of(network: Network) -> Graph:
         matrix = Sparse.of(layer.matrix).moved(places[-1], nodes)
         if len(set(places[-1].tolist())) < len(places[-1]):
             matrix = Sparse.entries(matrix.rows, matrix.columns, matrix.values, matrix.shape)
-        copies = (matrix.counts == 1) & (layer.bias == 0) & ~layer.activation.bends
+        copies = (matrix.counts == 1) & (layer.bias == 0) & ~layer.activation.nonlinear
         copies[copies] = matrix.values[matrix.starts[:-1][copies]] == 1
         copies &= layer is not network.layers[-1]
         place, own = np.empty(len(copies), np.int64), np.flatnonzero(~copies)

@@ -8,13 +8,13 @@ from reqward.evidence.verdict import Counterexample
 from reqward.policy.file import Policy
 from reqward.query.query import Atom, Formula, Query, Var, all_of, conjuncts, rewrite
 from reqward.verify.network.replay import replay
-from reqward.verify.network.solve import sharing, solve
+from reqward.verify.network.solve import solve, with_deadlines
 
 
 def find_loop(query: Query, policy: Policy, deadline: float) -> tuple[int, Counterexample] | None:
     """Return a solution of the query that returns to an earlier step, and that step."""
     last, items = query.depth - 1, range(policy.inputs)
-    for first, until in sharing(range(last), deadline):
+    for first, until in with_deadlines(range(last), deadline):
         returns = all_of(_equal(Var(first, "x", item), Var(last, "x", item)) for item in items)
         looping = Query(query.depth, all_of([query.pre, returns]), query.bad)
         run = solve(_merged(looping, policy.inputs), policy, until).counterexample

@@ -101,9 +101,9 @@ class Neuron:
             low = low if low > -math.inf else min(high - FAR, -FAR)
             high = high if high < math.inf else max(low + FAR, FAR)
         slope = np.float64(nu / c if c else 0.0)
-        turns = f.turns(slope, low, high)
+        turns = f.critical_points(slope, low, high)
         if row.periodic:  # the extremes are in the first period or the last
-            turns += f.turns(slope, high - 2 * math.pi, high)
+            turns += f.critical_points(slope, high - 2 * math.pi, high)
         z = np.array([low, high, *(turn for turn in turns if low < turn < high)])
         curve_term, linear_term = c * f(z) if c else np.zeros(len(z)), nu * z if nu else 0.0
         magnitude = abs(c) * (1 + (np.abs(z) if row.periodic or row.searched else 0)) + np.abs(

@@ -15,7 +15,7 @@ from reqward.query.drlp.claim import MAX_FIRST_DEPTH, Claim
 from reqward.query.query import TRUE, Atom, Query, asks_nothing, conjuncts, ranges_are_nonempty
 from reqward.verify.network.lasso import find_loop
 from reqward.verify.network.replay import replay
-from reqward.verify.network.solve import Finding, solve
+from reqward.verify.network.solve import QueryResult, solve
 
 # Of the time left, for an induction step or the search for a loop. One that cannot be settled must
 # leave time for the deeper base cases.
@@ -29,7 +29,7 @@ class ModelChecker:
         self._policy, self._deadline, self._certify = policy, deadline, certify
         self._proofs: list[list[list[TreeEntry]] | None] = []
 
-    def _ask(self, query: Query, share: float = 1.0) -> Finding:
+    def _ask(self, query: Query, share: float = 1.0) -> QueryResult:
         """Solve a query that the proof will rest on, within a share of the time left."""
         finding = solve(query, self._policy, self._within(share), self._certify)
         if finding.verdict == "proven":

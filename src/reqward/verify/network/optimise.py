@@ -17,11 +17,11 @@ import numpy as np
 from reqward.evidence.verdict import Counterexample
 from reqward.expr.numeric import Array
 from reqward.query.problem import Problem
-from reqward.verify.network.family import Family
+from reqward.verify.network.family import QueryFamily
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.kernel import layout
 from reqward.verify.network.replay import Replayer
-from reqward.verify.network.solve import SIDE_BY_SIDE, TIMEOUT, Search, alarm, in_turns
+from reqward.verify.network.solve import SIDE_BY_SIDE, TIMED_OUT, CaseSearch, alarm, in_turns
 from reqward.verify.network.workspace import StopFlag, Workspace
 
 ROUNDING = "the rest lies within the rounding band of float32"
@@ -55,7 +55,12 @@ class Optimum:
 
 
 def minimise(
-    family: Family, low: float, high: float, precision: float, deadline: float, share: float = 0.0
+    family: QueryFamily,
+    low: float,
+    high: float,
+    precision: float,
+    deadline: float,
+    share: float = 0.0,
 ) -> Optimum:
     """Search the levels from `low`, which may be infinite, to `high`.
 
@@ -77,7 +82,7 @@ class _Hit(NamedTuple):
 class _Incumbent(Replayer):
     """Keeps the run with the least level."""
 
-    def __init__(self, family: Family, problem: Problem) -> None:
+    def __init__(self, family: QueryFamily, problem: Problem) -> None:
         super().__init__(family.query, family.policy, problem.run)
         self._family, self.problem, self.optimum = family, problem, Optimum()
         self.point: Array | None = None
@@ -100,7 +105,7 @@ class _Incumbent(Replayer):
 class _Optimiser:
     def __init__(
         self,
-        family: Family,
+        family: QueryFamily,
         low: float,
         high: float,
         precision: float,
@@ -140,7 +145,7 @@ class _Optimiser:
     def run(self) -> Optimum:
         """Aim at the target. If that is too hard, spend the rest of the time on lower levels."""
         self._find_first_run()
-        hard, reason = math.inf, TIMEOUT  # the least level at which a tree was given up
+        hard, reason = math.inf, TIMED_OUT  # the least level at which a tree was given up
         while not self._settled and (left := self._deadline - time.monotonic()) > 0:
             direct = self._target < hard
             if (level := self._target if direct else self._easier_level(hard)) is None:
@@ -156,7 +161,7 @@ class _Optimiser:
                 lower = max(reached, self._best.optimum.lower)
                 self._best.optimum = replace(self._best.optimum, lower=lower)
             elif (late := time.monotonic() >= until) or self._upper == before:
-                hard, reason = reached, TIMEOUT if late else ROUNDING
+                hard, reason = reached, TIMED_OUT if late else ROUNDING
         return replace(self._best.optimum, reason="" if self._settled else reason)
 
     def _easier_level(self, hard: float) -> float | None:
@@ -187,7 +192,7 @@ class _Optimiser:
         ball = family.ball(problem, self._radius, min(slack, _MOST_BALL_SLACK))
         with alarm(until) as stop:
             searches = [
-                Search(problem.network, case, self._best, False, until, stop, ball)
+                CaseSearch(problem.network, case, self._best, False, until, stop, ball)
                 for case in problem.cases
             ]
             turns = in_turns(searches, until)

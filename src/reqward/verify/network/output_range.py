@@ -14,9 +14,9 @@ from reqward.query.problem import UnsupportedError
 from reqward.query.property import shown_outputs
 from reqward.query.query import TRUE, Query, Sum, Var, compare
 from reqward.records import finite_or_none
-from reqward.verify.network.family import Family, parameter
+from reqward.verify.network.family import QueryFamily, parameter
 from reqward.verify.network.optimise import AIM, Optimum, minimise
-from reqward.verify.network.solve import sharing, solve
+from reqward.verify.network.solve import solve, with_deadlines
 
 PRECISION = 1e-3  # times 1 + |value|
 _LEAST_TIME = 1  # seconds, to find any run at all
@@ -29,10 +29,10 @@ def output_ranges(
     """Range over the last step of each query's runs. Every output stays within `lower` and
     `upper` (None if no bound was proven), and comes as far as `least_seen` and `most_seen`."""
     ranges: list[dict[str, float | None]] = []
-    for item, until in sharing(range(shown_outputs(policy.network)), deadline):
+    for item, until in with_deadlines(range(shown_outputs(policy.network)), deadline):
         least, most = (
             least_output(queries, policy, item, sign, PRECISION, end, PRECISION)
-            for sign, end in sharing((1, -1), until)
+            for sign, end in with_deadlines((1, -1), until)
         )
         if not least.witness or not most.witness:
             return None
@@ -58,12 +58,12 @@ def least_output(
         return Optimum(reason=any_run.reason)
     real = policy.network.with_head(np.array(run.x))[-1, item]
     best = Optimum(math.inf, max(sign * run.y[-1][item], sign * float(real)), run)
-    for query, until in sharing(queries[::-1], deadline):
+    for query, until in with_deadlines(queries[::-1], deadline):
         output = Sum({Var(query.depth - 1, "y", item): float(sign)})
         below = replace(query, bad=compare(output, "<=", parameter(policy)))
         try:
             high = best.upper - AIM * precision
-            found = minimise(Family(below, policy), -_FAR, high, precision, until, share)
+            found = minimise(QueryFamily(below, policy), -_FAR, high, precision, until, share)
         except UnsupportedError as error:
             return replace(best, lower=-math.inf, reason=str(error))
         better, lower = found if found.witness else best, min(found.lower, best.lower)

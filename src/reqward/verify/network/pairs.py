@@ -101,7 +101,7 @@ def paired(graph: Graph) -> Graph:
     first = np.arange(graph.nodes) + np.repeat(graph.starts[:-1], sizes)
     difference, nodes, levels = first + np.repeat(sizes, sizes), 2 * graph.nodes, []
     for level, span in zip(graph.levels, graph.spans, strict=True):
-        twins = np.where(level.activation.bends, first[span], NO_TWIN)
+        twins = np.where(level.activation.nonlinear, first[span], NO_TWIN)
         levels.append(replace(level, matrix=level.matrix.moved(first, nodes)))
         matrix = level.matrix.moved(difference, nodes)
         levels.append(Level(matrix, np.zeros(len(twins)), level.activation, twins))

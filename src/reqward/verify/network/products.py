@@ -29,7 +29,7 @@ def balanced(network: Network, low: Array, high: Array) -> Network:
     if not products or not np.isfinite([low, high]).all():
         return network
     points = low + (high - low) * np.random.default_rng(0).random((_SAMPLES, len(low)))
-    pre_activations, layers = network.sums(points), list(network.layers)
+    pre_activations, layers = network.pre_activations(points), list(network.layers)
     for number, pairs in products.items():
         z, (plus, minus) = pre_activations[number], np.transpose(pairs)
         r, q = (np.ptp(z[:, plus] + sign * z[:, minus], axis=0) for sign in (1, -1))

@@ -18,7 +18,7 @@ from reqward.query.property import Property, fit, for_property
 from reqward.query.query import Query
 from reqward.verify.network.kernel import kernel
 from reqward.verify.network.model_check import ModelChecker
-from reqward.verify.network.solve import TIMEOUT as TIMED_OUT
+from reqward.verify.network.solve import TIMED_OUT
 from reqward.verify.network.time_limit import TIMEOUT, TimeLimit
 
 METHODS = ("bmc", "induction", "fixed", "reach")

@@ -30,7 +30,7 @@ def replay(query: Query, policy: Policy, x: Array) -> Counterexample | None:
     given, x = x, x[:, : policy.inputs]
     formula, deployed = all_of([query.pre, query.bad]), policy.run(x)
     # Once a neuron has flattened, an output that only touches a limit shows nothing.
-    layers = zip(policy.network.layers, policy.network.sums(x), strict=True)
+    layers = zip(policy.network.layers, policy.network.pre_activations(x), strict=True)
     saturated = any(
         (np.abs(z[:, np.isin(layer.activation.kind, _FLATTENING)]) > _FAR_OUT).any()
         for layer, z in layers

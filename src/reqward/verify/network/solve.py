@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from reqward.verify.network.neuron_splitting import NeuronSplitting
 
 # The reasons for an unknown.
-TIMEOUT = "the time limit was reached"
+TIMED_OUT = "the time limit was reached"
 ROUNDING = (
     "the property holds or fails by less than the rounding band: there are inputs at its very "
     "edge, and none of them violates it both exactly and in float32; move the limit slightly"
@@ -60,7 +60,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Finding:
+class QueryResult:
     """Proven means that nothing meets the query. `trees` has each case's part of a certificate."""
 
     verdict: Verdict
@@ -69,38 +69,38 @@ class Finding:
     trees: list[list[TreeEntry]] | None = None
 
 
-def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> Finding:
+def solve(query: Query, policy: Policy, deadline: float, certify: bool = False) -> QueryResult:
     """Search for a run that meets the query until `deadline`, a value of `time.monotonic`."""
     try:
         problem = lower(query, policy.network)
     except UnsupportedError as error:
-        return Finding("unknown", str(error))
+        return QueryResult("unknown", str(error))
     replayer = Replayer(query, policy, problem.run)
     difference = None if certify else DifferenceSearch.of(query, policy)
     with alarm(deadline) as stop:
         searches = [
-            Search(problem.network, case, replayer, certify, deadline, stop)
+            CaseSearch(problem.network, case, replayer, certify, deadline, stop)
             for case in problem.cases
         ]
         methods = [in_turns(searches, deadline), *([difference.steps(stop)] if difference else [])]
         for _ in _with_equal_time(methods, deadline):
             if found := replayer.found or (difference and difference.replayer.found):
-                return Finding("falsified", counterexample=found)
+                return QueryResult("falsified", counterexample=found)
             if difference and (difference.proven or all(search.proven for search in searches)):
                 break
     if difference and difference.proven:
-        return Finding("proven")
+        return QueryResult("proven")
     if all(search.proven for search in searches):
-        return Finding(
+        return QueryResult(
             "proven", trees=[s.pieces.listed() for s in searches if s.pieces] if certify else None
         )
     if any(search.undefined for search in searches):
-        return Finding("unknown", UNDEFINED)
+        return QueryResult("unknown", UNDEFINED)
     if time.monotonic() < deadline:
-        return Finding("unknown", UNSOLVED if any(s.unsolved for s in searches) else ROUNDING)
+        return QueryResult("unknown", UNSOLVED if any(s.unsolved for s in searches) else ROUNDING)
     share = np.floor(1000 * np.mean([search.share() for search in searches])) / 10
     advice = "raise the timeout, or do without a certificate" if certify else "raise the timeout"
-    return Finding("unknown", f"{TIMEOUT} with {share:g}% of the inputs proven; {advice}")
+    return QueryResult("unknown", f"{TIMED_OUT} with {share:g}% of the inputs proven; {advice}")
 
 
 @contextmanager
@@ -116,7 +116,7 @@ def alarm(deadline: float) -> Iterator[StopFlag]:
         timer.cancel()
 
 
-def sharing(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
+def with_deadlines(items: Sequence[T], deadline: float) -> Iterator[tuple[T, float]]:
     """Give each item a deadline. Most are quick, so each may take more than an even share."""
     for position, item in enumerate(items):
         now = time.monotonic()
@@ -136,7 +136,7 @@ def _with_equal_time(methods: Sequence[Iterator[object]], deadline: float) -> It
         yield
 
 
-def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
+def in_turns(searches: Iterable[CaseSearch], deadline: float) -> Iterator[None]:
     """Yield after each slice of work, until all searches have ended or the time is up."""
     waiting = (search.steps() for search in searches)
     turns = deque(itertools.islice(waiting, SIDE_BY_SIDE))
@@ -148,7 +148,7 @@ def in_turns(searches: Iterable[Search], deadline: float) -> Iterator[None]:
         yield
 
 
-class Search:
+class CaseSearch:
     """The work on one case. Input splitting takes turns with branching on the whole box, by neuron
     splitting or by linear programs. Either can prove it."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.expr.numeric import Array, Indices, Mask
-from reqward.native.memory import LANES, Table, aligned
+from reqward.native.memory import LANES, KernelTable, aligned
 from reqward.policy.sparse import Sparse
 from reqward.sets.layout import SATURATION
 from reqward.verify.network.graph import Graph
@@ -164,13 +164,15 @@ class ReducedGraph:
         bounds[1, nodes] = np.minimum(bounds[1, nodes], fields[:, HIGH])
 
 
-def _grouped(rows: Indices, columns: Indices, values: Array, size: int) -> Table:
+def _grouped(rows: Indices, columns: Indices, values: Array, size: int) -> KernelTable:
     """Return a square matrix with these entries as a `tree_layout.GroupedMatrix`."""
     keys, places = np.unique(rows // GROUP * size + columns, return_inverse=True)
     weights = np.zeros((len(keys), GROUP))
     np.add.at(weights, (places, rows % GROUP), values)
     group_at = np.searchsorted(keys, np.arange(size // GROUP + 1) * size)
-    return Table(tree_layout.GroupedMatrix, group_at=group_at, columns=keys % size, weights=weights)
+    return KernelTable(
+        tree_layout.GroupedMatrix, group_at=group_at, columns=keys % size, weights=weights
+    )
 
 
 class DomainPool:
@@ -191,7 +193,7 @@ class DomainPool:
             np.empty((_LOG_SIZE, reduced.unstable + 1)),
         )
         lanes = {key: aligned(reduced.size, LANES) for key in ("nu", "values", "mean")}
-        self.table = Table(
+        self.table = KernelTable(
             tree_layout.Tree,
             **reduced.shared,
             **lanes,

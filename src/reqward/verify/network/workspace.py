@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reqward.expr.numeric import Array, Indices
-from reqward.native.memory import LANES, Table, aligned
+from reqward.native.memory import LANES, KernelTable, aligned
 from reqward.native.threads import pool
 from reqward.policy.network import SIGMOID, TANH
 from reqward.query.cases import Case
@@ -27,7 +27,7 @@ _UNTRIED = 1e300  # the loss of a point that is only a start for the next attack
 
 StopFlag = NDArray[np.int64]
 """One number, which the kernel watches. Another thread sets it to 1 when time is up."""
-Fields = dict[str, float | NDArray[np.generic] | Table]
+Fields = dict[str, float | NDArray[np.generic] | KernelTable]
 """Some of the fields of a kernel's record, by name."""
 
 
@@ -88,7 +88,7 @@ def narrow(box: Array, ends: Array, level_input: int) -> bool:
     """Intersect `box` with `ends` in place, and return whether any is left.
 
     The input `level_input` is not intersected but moved to its place in `ends`: it is the level of
-    a `Family`, which falls as `optimise` goes on.
+    a `QueryFamily`, which falls as `optimise` goes on.
     """
     box[:, level_input] = ends[:, level_input]
     box[:] = np.maximum(box[0], ends[0]), np.minimum(box[1], ends[1])
@@ -168,7 +168,7 @@ class Workspace:
         floats = {key: np.zeros(size) for key, size in float_sizes.items()}
         self.stack: Array = np.empty((layout.STACK_ROWS, self._row))
         self.log: Array = np.empty((layout.LOG_ROWS, layout.LOG_ENTRY))
-        self.table = Table(
+        self.table = KernelTable(
             NetworkMemory, **self._shared, **integers, **floats, stack=self.stack, log=self.log
         )
         self.control: Indices = integers["control"]

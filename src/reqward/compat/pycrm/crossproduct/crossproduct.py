@@ -15,7 +15,7 @@ from reqward.compat.pycrm.automaton.machine import Counters
 from reqward.compat.pycrm.label import LabellingFunction
 from reqward.envs.arrays import Info
 from reqward.expr.numeric import Array
-from reqward.machines.alternatives import Alternatives, Experience, Steps
+from reqward.machines.alternatives import Alternatives, Experience, MachineSteps
 
 GroundObsType = TypeVar("GroundObsType")
 ObsType = TypeVar("ObsType")
@@ -122,7 +122,11 @@ class CrossProduct(gym.Env[Any, Any], Generic[GroundObsType, ObsType, ActType, R
         return self._sampled[1]
 
     def _rows(
-        self, steps: Steps, ground: GroundObsType, action: ActType, next_ground: GroundObsType
+        self,
+        steps: MachineSteps,
+        ground: GroundObsType,
+        action: ActType,
+        next_ground: GroundObsType,
     ) -> tuple[Array, Array, Array]:
         """Return the observations, next observations and rewards of the counterfactual steps."""
         functions: Any = self.crm.machine.functions

@@ -15,7 +15,7 @@ import math
 from reqward.native.compiler import at, jit
 from reqward.native.memory import Floats
 from reqward.sets import functions
-from reqward.sets.layout import MARGIN, SATURATION, TINY, Curve
+from reqward.sets.layout import MARGIN, SATURATION, TINY, CurveRecord
 from reqward.verify.network.kernel.layout import HEADROOM, RELAXATION, NetworkMemory
 
 _PIECES = 8  # at least, into which the range of a smooth function is cut
@@ -29,7 +29,7 @@ def hull(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> tuple[float,
 
 
 @jit
-def slope_range(f: Curve, least: float, most: float) -> tuple[float, float]:
+def slope_range(f: CurveRecord, least: float, most: float) -> tuple[float, float]:
     """Return bounds on f' over [least, most], in which a saturation has a kink.
 
     On a piece of width w, f' is within max|f'''| w^2 / 8 of its own chord. The pieces' ends are
@@ -44,7 +44,7 @@ def slope_range(f: Curve, least: float, most: float) -> tuple[float, float]:
     while start < most:
         end = min((math.floor(start / step) + 1) * step, most)
         first, last = functions.derivative(f, start), functions.derivative(f, end or -TINY)
-        error = functions.third(f, start, end) * (end - start) ** 2 / 8
+        error = functions.third_derivative_bound(f, start, end) * (end - start) ** 2 / 8
         error += MARGIN * (1 + abs(first) + abs(last) + error)
         if not error < math.inf:
             return -math.inf, math.inf
@@ -54,7 +54,7 @@ def slope_range(f: Curve, least: float, most: float) -> tuple[float, float]:
 
 
 @jit
-def relax(m: NetworkMemory, j: int, f: Curve, lower: Floats, upper: Floats) -> None:
+def relax(m: NetworkMemory, j: int, f: CurveRecord, lower: Floats, upper: Floats) -> None:
     """Set the neuron's `relaxation` to the chords of the sector's edges, and its `gap`."""
     lines, least, most = at(m.relaxation, RELAXATION * j), lower[j], upper[j]
     a, b = slope_range(f, *hull(m, j, lower, upper))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from reqward.native.memory import Floats, Ints, Record
-from reqward.sets.layout import Curve
+from reqward.sets.layout import CurveRecord
 from reqward.verify.network.kernel.tree_layout import Tree
 
 BLOCK = 8  # the rows of a dense level are padded to a multiple of this
@@ -77,7 +77,7 @@ class NetworkMemory(Record):
     scale: Floats  # the magnitude of the terms that a coefficient of 1 on its value brings
     term_sum: Floats  # an upper bound on |w| . |h| + |b|
     # The network's tables.
-    curves: Curve
+    curves: CurveRecord
     weights: Floats
     sources: Ints  # of a sparse level's weights, which stand first
     roundoff: float  # the rounding error of any sum, relative to its terms' magnitudes

@@ -18,7 +18,7 @@ from reqward.expr.functions import FUNCTIONS
 from reqward.native.compiler import OPTIONS, at, jit
 from reqward.native.memory import Floats
 from reqward.sets import functions
-from reqward.sets.layout import SATURATION, Curve
+from reqward.sets.layout import SATURATION, CurveRecord
 from reqward.verify.network.kernel import difference
 from reqward.verify.network.kernel.layout import (
     HEADROOM,
@@ -34,7 +34,7 @@ _saturation_slope = numba.njit(FUNCTIONS["saturation"].derivative, **OPTIONS)
 
 
 @jit
-def curve(m: NetworkMemory, j: int) -> Curve:
+def curve(m: NetworkMemory, j: int) -> CurveRecord:
     return at(m.curves, m.curve[j])
 
 
@@ -60,14 +60,14 @@ def derivative(m: NetworkMemory, j: int, z: float) -> float:
 
 
 @jit
-def is_linear(f: Curve, least: float, most: float) -> bool:
+def is_linear(f: CurveRecord, least: float, most: float) -> bool:
     """Whether f is linear on [least, most]."""
     kinked = (least < f.low) & (f.low < most) | (least < f.high) & (f.high < most)
     return (f.row <= SATURATION) & (not kinked)
 
 
 @jit
-def linear_piece(f: Curve, least: float, most: float) -> tuple[float, float]:
+def linear_piece(f: CurveRecord, least: float, most: float) -> tuple[float, float]:
     """Return the slope and offset of f, which is linear on [least, most]."""
     edge = f.low if most <= f.low else f.high if least >= f.high else math.inf
     return (1.0, 0.0) if abs(edge) == math.inf else (f.leak, edge - f.leak * edge)
@@ -97,7 +97,7 @@ def offsets(m: NetworkMemory, j: int, s: float, least: float, most: float) -> tu
 
 
 @jit
-def slopes(f: Curve, least: float, most: float) -> tuple[float, float]:
+def slopes(f: CurveRecord, least: float, most: float) -> tuple[float, float]:
     """Return the slope of the tangent at the middle, and that of the chord."""
     tangent = functions.derivative(f, (least + most) / 2)
     rise = functions.value(f, most) - functions.value(f, least)
@@ -105,7 +105,7 @@ def slopes(f: Curve, least: float, most: float) -> tuple[float, float]:
 
 
 @jit
-def _is_defined(f: Curve, least: float, most: float) -> bool:
+def _is_defined(f: CurveRecord, least: float, most: float) -> bool:
     """Whether f is a number on all of [least, most], even if that is unbounded."""
     if f.periodic or f.searched or f.row <= SATURATION:
         return True
@@ -173,7 +173,7 @@ def value_range(m: NetworkMemory, j: int, lower: Floats, upper: Floats) -> tuple
 
 
 @jit
-def lone_kink(f: Curve, least: float, most: float, side: int) -> float:
+def lone_kink(f: CurveRecord, least: float, most: float, side: int) -> float:
     """Return the kink on which the lower (`side` 0) or upper (1) line rests, or NaN.
 
     That takes a saturation with just one kink in the range, which is convex for the lower line or

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from reqward.expr.numeric import Array
 from reqward.train.tabular import QTable
-from reqward.wrappers.single import Env
+from reqward.wrappers.gym_types import Env
 
 
 class QLearningAgent:

@@ -29,7 +29,7 @@ class _TaskInterface(NamedTuple):
     indices: int  # that it takes if the network gives the choices themselves; 0 if continuous
 
 
-def fitted(policy: Policy, task: Task) -> Policy:
+def wired_to_task(policy: Policy, task: Task) -> Policy:
     """Return the policy, wired to this task. Any wiring that the user has given is kept.
 
     A network with several outputs gets the one that is the action picked. One with several inputs,

@@ -13,7 +13,7 @@ from reqward.loop.program import Loop
 from reqward.task.task import Task
 
 
-def set_judge(task: Task) -> Encloser:
+def box_monitor(task: Task) -> Encloser:
     """Return an encloser that takes a run's states as its disturbances.
 
     It is the task's own loop, on a plant whose next state is just its noise. So a step's
