@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from reqward.envs.arrays import ActionArray, Frame, Info, Observations
+from reqward.env_types import ActionArray, Frame, Info, Observations
 from reqward.expr.numeric import Array, Mask
 
 

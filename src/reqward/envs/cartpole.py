@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.classic_control import cartpole
 
-from reqward.envs.arrays import Info, Observations
+from reqward.env_types import Info, Observations
 
 FORCE = 10.0  # newtons, at an action of 1
 MAX_ANGLE = 0.42  # radians

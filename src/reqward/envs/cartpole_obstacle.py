@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from reqward.envs.arrays import ActionArray, Frame, Info, Observations
+from reqward.env_types import ActionArray, Frame, Info, Observations
 from reqward.envs.batch import Batch, BatchEnv, BatchVectorEnv
 from reqward.expr.numeric import Array, Mask
 

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.box2d import lunar_lander
 
-from reqward.envs.arrays import ActionArray, Frame, Info, Observations
+from reqward.env_types import ActionArray, Frame, Info, Observations
 from reqward.envs.batch import Batch, BatchEnv, BatchVectorEnv
 from reqward.envs.contacts import POSITION_ITERATIONS, VELOCITY_ITERATIONS, ignore_impulses
 from reqward.expr.numeric import Array, Mask

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reqward.envs.arrays import ActionArray, Info, Observations
+from reqward.env_types import ActionArray, Info, Observations
 from reqward.envs.batch import Batch, BatchVectorEnv
 from reqward.expr.numeric import Array, Mask
 from reqward.loop.simulator import Simulator

@@ -15,7 +15,7 @@ from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
-from reqward.envs.arrays import Frame, Info
+from reqward.env_types import Frame, Info
 from reqward.expr.numeric import Array
 
 

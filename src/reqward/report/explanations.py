@@ -10,7 +10,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure
 from matplotlib.typing import ColorType
 
 from reqward.report.charts import (
@@ -49,9 +49,7 @@ def plot_explanation(answer: Explanation, path: str | Path) -> None:
         _draw(axes, answer)
 
 
-def boundary_figure(
-    lines: Sequence[Sequence[Explanation]], path: str | Path | None
-) -> Figure | SubFigure:
+def boundary_figure(lines: Sequence[Sequence[Explanation]], path: str | Path | None) -> Figure:
     """Draw Reinfier's decision boundary: one curve through the first breakpoints of all lines, one
     through the second ones, and so on."""
     with styled_axes("Decision boundary", "", FILE_SIZE) as axes:
@@ -63,6 +61,7 @@ def boundary_figure(
             axes.set(xlabel=last, ylabel=outer[-1] if outer else "")
     if path:
         write_figure(axes, path)
+    assert isinstance(axes.figure, Figure)  # and no SubFigure
     return axes.figure
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from reqward.envs.arrays import Info, Observations
+from reqward.env_types import Info, Observations
 from reqward.errors import InputError, located, nearest
 from reqward.expr.numeric import Mask
 from reqward.policy.file import VOCABULARY, Policy, masked

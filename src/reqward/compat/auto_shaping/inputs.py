@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 
 from reqward.compat.auto_shaping.spec.reward_spec import RewardSpec
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.errors import InputError
 
 _GIVEN = ("state", "action", "env", "info")

@@ -10,7 +10,7 @@ from gymnasium.core import ActType, ObsType
 
 from reqward.compat.auto_shaping.inputs import Inputs
 from reqward.compat.auto_shaping.spec.reward_spec import Entries, RewardSpec
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.errors import InputError
 from reqward.monitor.episode import Monitor
 from reqward.reward.methods import REWARDS, RewardSettings

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from reqward.envs.arrays import Observations
+from reqward.env_types import Observations
 from reqward.expr.numeric import Array, Indices
 from reqward.native.cached import OPTIONS, Function, cached
 

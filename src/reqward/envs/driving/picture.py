@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image, ImageDraw
 
-from reqward.envs.arrays import Frame, Observations
+from reqward.env_types import Frame, Observations
 from reqward.envs.driving.kernel import ANGLES, LENGTH, WIDTH, Records
 from reqward.envs.driving.track import Points, Track, rows
 from reqward.expr.numeric import Array

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium.spaces import Box
 
-from reqward.envs.arrays import ActionArray, Frame, Info, Observations
+from reqward.env_types import ActionArray, Frame, Info, Observations
 from reqward.envs.batch import Batch
 from reqward.envs.driving import kernel
 from reqward.envs.driving.kernel import Records

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from pydantic import Field
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.planning.settings import Chance, PlanningSettings, Positive
 from reqward.envs.planning.world import World
 from reqward.errors import InputError

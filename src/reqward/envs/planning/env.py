@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic
 import gymnasium as gym
 import numpy as np
 
-from reqward.envs.arrays import Frame, Info
+from reqward.env_types import Frame, Info
 from reqward.envs.planning.display import FPS, Display
 from reqward.envs.planning.settings import merged, read_settings
 from reqward.envs.planning.world import Action, Observed, Rng, S, World

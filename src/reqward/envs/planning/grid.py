@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL.Image import Image
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.planning.board import (
     BLUE,
     Board,

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 from PIL.Image import Image
 
-from reqward.envs.arrays import Info, Observations
+from reqward.env_types import Info, Observations
 from reqward.envs.planning import board
 from reqward.envs.planning.board import Board, BoardSettings, Pose, chosen, pose_in, whole_numbers
 from reqward.envs.planning.env import PlanningEnv

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL.Image import Image
 
-from reqward.envs.arrays import Info, Observations
+from reqward.env_types import Info, Observations
 from reqward.envs.planning.settings import PlanningSettings
 
 Rng = np.random.Generator

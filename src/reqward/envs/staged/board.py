@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image, ImageDraw
 
-from reqward.envs.arrays import Frame, Info
+from reqward.env_types import Frame, Info
 from reqward.expr.numeric import Indices
 
 Square = tuple[int, int]  # row and column

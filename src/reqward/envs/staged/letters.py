@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from gymnasium.spaces import MultiDiscrete
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.staged.board import MapEnv, Square
 from reqward.expr.numeric import Indices
 

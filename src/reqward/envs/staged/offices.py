@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from gymnasium.spaces import MultiDiscrete
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.staged.board import MapEnv
 from reqward.expr.numeric import Indices
 

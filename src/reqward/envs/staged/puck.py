@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from reqward.envs.arrays import Frame, Info, Observations
+from reqward.env_types import Frame, Info, Observations
 
 PUSH, TOP_SPEED, PURSUIT = 0.1, 0.15, 0.005  # the limits of an action and of both speeds, per axis
 REACH = 0.15  # a target's radius

@@ -11,7 +11,7 @@ from gymnasium.core import ActType
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.errors import InputError
 
 _Vector = NDArray[np.number]

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from reqward.compat.irl_gym.figure import FigureDisplay
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.planning import stickbug
 from reqward.envs.planning.stickbug.robot import Scene
 from reqward.envs.planning.stickbug.settings import StickbugSettings

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from reqward.compat.pycrm.automaton import CountingRewardMachine, RewardMachine, RmToCrmAdapter
 from reqward.compat.pycrm.automaton.machine import Counters
 from reqward.compat.pycrm.label import LabellingFunction
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.expr.numeric import Array
 from reqward.machines.alternatives import Alternatives, Experience, MachineSteps
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL.Image import Image
 
-from reqward.envs.arrays import Info
+from reqward.env_types import Info
 from reqward.envs.planning.env import PlanningEnv
 from reqward.envs.planning.stickbug.camera import Cameras
 from reqward.envs.planning.stickbug.commands import ARM, BASE, Command
