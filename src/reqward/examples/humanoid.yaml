@@ -18,18 +18,19 @@ specs:
   - encourage upright >= 0.9
   - encourage effort <= 1
   - encourage joints <= 0.9
+reward: {comfort: false}  # comfort is measured, but not paid for
 train:
-  steps: 240000
-  hold: 4
-  net: [128, 128]
+  steps: 3000000
+  hold: 3
+  net: [256, 256]
   activation: relu
   envs: 32
-  evaluate_every: 40000
+  evaluate_every: 150000
   options:
     n_steps: 128
     batch_size: 512
-    n_epochs: 5
-    learning_rate: [0.0006, 0.0002]
-    gamma: 0.96
+    n_epochs: 6
+    learning_rate: [0.0003, 0.00003]
+    gamma: 0.97
     gae_lambda: 0.9
     policy_kwargs: {log_std_init: -1}

@@ -17,19 +17,22 @@ specs:
   - encourage abs(angle) <= 0.08726
   - encourage abs(bounce) <= 0.1
   - encourage abs(spin) <= 0.25
+reward: {comfort: false}  # comfort is measured, but not paid for
 train:
-  steps: 1500000
+  steps: 10000000
   hold: 2
-  horizon: 400
-  net: [128, 128]
-  envs: 32
-  evaluate_every: 150000
+  horizon: 600
+  net: [256, 128]
+  activation: relu
+  envs: 64
+  caution: [0, 0.2]  # at the full cost of a fall, it stops before the first obstacle
+  evaluate_every: 500000
   options:
     n_steps: 128
-    batch_size: 512
-    n_epochs: 6
-    learning_rate: [0.0008, 0.0001]
-    gamma: 0.96
-    ent_coef: 0.002
+    batch_size: 1024
+    n_epochs: 5
+    learning_rate: [0.0005, 0.00001]
+    gamma: 0.97
+    ent_coef: 0.01  # at 0.002 its noise dies out too soon
     gae_lambda: 0.9
     policy_kwargs: {log_std_init: -0.7}

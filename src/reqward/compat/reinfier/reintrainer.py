@@ -24,7 +24,7 @@ from reqward.compat.reinfier.verification import (
 from reqward.errors import InputError, did_you_mean
 from reqward.query.property import shown_outputs, sized
 from reqward.task.schema import Penalty, ReintrainerSection
-from reqward.train.reintrainer import prices as reintrainer
+from reqward.train.reintrainer import penalties as reintrainer
 from reqward.verify.network.properties import DEPTH
 
 _HYPERPARAMETERS = {"ALPHA": 20.0, "PD": None}

@@ -1,5 +1,5 @@
 version: 1
-description: One short HPRS run on each task with legs.
+description: One HPRS run on each task with legs. It takes about two CPU-hours.
 tasks: [walker, walker-hardcore, ant, humanoid]
 methods: [hprs]
 seeds: 1

@@ -2,7 +2,9 @@ version: 1
 description: >-
   The HPRS paper's full protocol: 480 runs, most of them SAC for a million steps or more. It needs
   a cluster. The paper gives no budget for ant and humanoid, so theirs are our choice.
-train: {hold: 1, horizon: null, activation: relu, net: [256, 256], evaluate_every: 10000}
+reward: {comfort: true}
+train:
+  {hold: 1, horizon: null, caution: null, activation: relu, net: [256, 256], evaluate_every: 10000}
 tasks:
   - task: cartpole-obstacle
     steps: 1000000
