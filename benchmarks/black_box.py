@@ -1,11 +1,10 @@
 """Training with no plant, beside an earlier commit: python benchmarks/black_box.py [COMMIT]
 
 Each trains its own example for the same steps, with the same learner's settings, in turns, and may
-use every core. The figures are medians over the seeds.
+use every core.
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,6 @@ from common import REQWARD, machine, table, timed
 ROOT = Path(__file__).parents[1]
 BASELINE = "76a567b"
 TASKS = ("safe-driving", "follow-leader", "lander-obstacle")
-SEEDS = range(3)
 
 
 def train(source, task, folder, *options):
@@ -27,11 +25,10 @@ def train(source, task, folder, *options):
 def compare(task, sources, folder):
     for source in sources:  # so that neither pays for compiling
         train(source, task, folder, "--steps", 1)
-    turns = [[train(source, task, folder, "--seed", seed) for source in sources] for seed in SEEDS]
-    (steps,) = {run.json["steps"] for turn in turns for run in turn}
+    runs = [train(source, task, folder) for source in sources]
+    (steps,) = {run.json["steps"] for run in runs}
     row = [f"`{task}`", f"{steps:,}"]
-    for seconds in (lambda run: run.json["seconds"], lambda run: run.wall):
-        before, now = (statistics.median(map(seconds, runs)) for runs in zip(*turns, strict=True))
+    for before, now in ([run.json["seconds"] for run in runs], [run.wall for run in runs]):
         row.append(f"{before:.1f} → {now:.1f} ({now / before:.2f})")
     return row
 

@@ -22,5 +22,5 @@ def test_the_papers_walker_trains_on_the_near_goal_and_is_judged_on_the_far_one(
 
 
 def test_the_papers_protocol_takes_none_of_the_examples_shortcuts():
-    tasks = [experiment.training for experiment in load_study("hprs-paper").experiments]
+    tasks = [parse_task(cell.training.text) for cell in load_study("hprs-paper").experiments]
     assert {(t.reward.comfort, t.train.caution, t.train.hold) for t in tasks} == {(True, None, 1)}
