@@ -14,7 +14,7 @@ from common import REQWARD, machine, table, timed
 
 ROOT = Path(__file__).parents[1]
 BASELINE = "76a567b"
-TASKS = ("safe-driving", "follow-leader", "lander-obstacle")
+STEPS = {"safe-driving": 200_000, "follow-leader": 600_000, "lander-obstacle": 400_000}
 
 
 def train(source, task, folder, *options):
@@ -25,7 +25,7 @@ def train(source, task, folder, *options):
 def compare(task, sources, folder):
     for source in sources:  # so that neither pays for compiling
         train(source, task, folder, "--steps", 1)
-    runs = [train(source, task, folder) for source in sources]
+    runs = [train(source, task, folder, "--steps", STEPS[task]) for source in sources]
     (steps,) = {run.json["steps"] for run in runs}
     row = [f"`{task}`", f"{steps:,}"]
     for before, now in ([run.json["seconds"] for run in runs], [run.wall for run in runs]):
@@ -39,7 +39,7 @@ def main(commit=BASELINE):
         archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         sources = [Path(scratch, "src"), ROOT / "src"]
-        rows = (compare(task, sources, Path(scratch, "run")) for task in TASKS)
+        rows = (compare(task, sources, Path(scratch, "run")) for task in STEPS)
         table(["Task", "Decisions", "Training", "The whole command"], rows)
 
 

@@ -1,6 +1,6 @@
 """Tabulates runs of the HPRS tasks, and draws their learning curves in docs/hprs.png.
 
-    reqward train lander-obstacle --seed 20 --out runs/lander-obstacle/20
+    reqward train lander-obstacle --seed 30 --out runs/lander-obstacle/30
     python benchmarks/hprs_curves.py runs/lander-obstacle runs/walker-hardcore runs/humanoid
 
 Each folder holds one task's runs.

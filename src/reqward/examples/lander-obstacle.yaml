@@ -18,7 +18,7 @@ specs:
   - encourage abs(spin) <= 0.5
 good_end: false  # it ends only by a crash or by leaving
 train:
-  steps: 400000
+  steps: 700000  # at 400,000, some seeds are still learning to land
   hold: 3
   horizon: 300  # by then it only sits on the pad
   net: [64, 64]
