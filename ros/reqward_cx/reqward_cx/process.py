@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import sys
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -42,6 +43,7 @@ def read_parameters(
 
 def run(kind: type[NodeT], name: str, work: Callable[[NodeT], None]) -> None:
     """Do a node's work. Bad input, or a world that fails, ends the process with status 2."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
     node = kind(name, automatically_declare_parameters_from_overrides=True)
     try:
