@@ -144,7 +144,7 @@ def _relative_widths(episodes: AuditEpisodes, box: Array) -> Array:
 
 def _halved(episodes: AuditEpisodes, box: Array) -> list[Array]:
     axis = int(_relative_widths(episodes, box).argmax())
-    return [*halves(box, axis, box[:, axis].mean(), episodes.whole)]
+    return halves(box, axis, box[:, axis].mean(), episodes.whole)
 
 
 def _hold_quickly(

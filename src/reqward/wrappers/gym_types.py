@@ -8,6 +8,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
+from reqward.env_types import Info as Info
 from reqward.expr.numeric import Mask
 
 Env = gym.Env[Any, Any]
@@ -19,8 +20,6 @@ Numbers = NDArray[Any]
 """An array whose dtype is its space's."""
 Sample: TypeAlias = "Numbers | int | dict[str, Sample] | tuple[Sample, ...]"
 """An element of a space: an observation or an action, or a vector environment's batch of them."""
-Info = dict[str, Any]
-"""A step's `info`, or the `options` of a reset."""
 
 StepResult = tuple[Sample, SupportsFloat, bool, bool, Info]
 VectorStepResult = tuple[Sample, Numbers, Mask, Mask, Info]
