@@ -18,6 +18,8 @@ from reqward.audit.values import BatchForm, padded
 from reqward.audit.vectors import AffineMap, stacked, unstacked
 from reqward.expr.functions import NAMES, Curve
 from reqward.expr.numeric import ARRAYS
+from reqward.expr.program import Program
+from reqward.expr.tree import call, read
 from reqward.plant.series import series_of
 from reqward.policy.network import Activation
 from reqward.task.load import parse_task
@@ -78,6 +80,16 @@ def test_the_series_by_levels_encloses_its_samples(op):
         off_line = np.abs(values - found.terms[0] - np.tensordot(shares, found.terms[1:4], 1))
         fits = (found.low <= values) & (values <= found.high) & (off_line <= found.slack)
         assert fits[known].all()
+
+
+def test_a_factor_that_was_rounded_passes_its_error_on():
+    """1 / 3 - 0.3333333333 is off by 2e-17 in float64, which is 6e-7 of itself."""
+    factor, affine = call("sub", call("div", 1, 3), 0.3333333333), Arithmetic()
+    affine.restart(1, 1)
+    program = Program(("true", "held"), {}, (call("mul", factor, read("true", 0)),))
+    found = Levels(affine, program, 1, [])(stacked([affine.form(1e10)]), [])
+    exact = (Fraction(1, 3) - Fraction(0.3333333333)) * 10**10
+    assert 0.33 < Fraction(found.low.item()) <= exact <= Fraction(found.high.item()) < 0.34
 
 
 def test_a_linear_map_covers_its_rounding_and_copies_exactly():

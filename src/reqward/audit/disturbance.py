@@ -12,12 +12,11 @@ and at t = h the first term is 0.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from reqward.audit.common import ROUNDING
+from reqward.audit.common import ROUNDING, rounding
 from reqward.expr.numeric import Array
 
 # Tuned, for the Picard iteration on |e|: its rounds, the factor on each guess, and the guess's
@@ -34,30 +33,30 @@ class Deviation(NamedTuple):
     direct: Array  # the two terms of B
 
 
-def deviation(
-    along: Callable[[Array, Array], Array], radii: Array, h: float, scales: Array
-) -> Deviation:
+def uncertain_gain(jacobian: Array, radii: Array, h: float) -> Array:
+    """Return the term r h rad B, as (box, state). The arguments are those of `deviation`."""
+    low, high = jacobian[..., jacobian.shape[2] :]
+    term: Array = h * (high - low) @ radii / 2
+    return term
+
+
+def deviation(jacobian: Array, radii: Array, h: float, scales: Array) -> Deviation:
     """Return the bounds for disturbances with these `radii`.
 
-    `along(low, high)` encloses [J B] d, as (2, box, state), for every direction d between those
-    two, which are (box, state + disturbance). `scales` (box, state) are the states' usual sizes.
+    `jacobian` is an interval for [J B], as (2, box, state, state + disturbance). `scales`
+    (box, state) are the states' usual sizes.
     """
-    count, size = scales.shape
-    of_middle, of_radius = np.zeros((2, count, size))
-    for place, radius in enumerate(radii):
-        unit = np.tile(np.eye(size + len(radii))[size + place], (count, 1))
-        low, high = along(unit, unit)
-        of_middle += h * radius * np.abs(low + high) / 4
-        of_radius += h * radius * (high - low) / 2
-    direct, coupled = (of_middle + of_radius) * (1 + ROUNDING), 0 * of_middle
+    size, upwards = scales.shape[1], 1 + rounding(jacobian.shape[-1])
+    gains, (low, high) = np.abs(jacobian[..., :size]).max(axis=0), jacobian[..., size:]
+    of_middle, of_radius = h * np.abs(low + high) @ radii / 4, uncertain_gain(jacobian, radii, h)
+    direct, coupled = (of_middle + of_radius) * upwards, 0 * of_middle
     floor = _LEAST_SHARE * (direct / scales).max(axis=1, keepdims=True) * scales + _LEAST
     for _ in range(_ROUNDS):
         within = _INFLATION * (direct + coupled) + floor
-        ends = np.pad(within, ((0, 0), (0, len(radii))))
-        coupled = h * np.abs(along(-ends, ends)).max(axis=0) * (1 + ROUNDING)
+        coupled = h * (gains * within[:, None]).sum(axis=2) * upwards
         # Until e first reaches the guess it obeys the bound, so if that is smaller, it never does.
         enough = ((direct + coupled) * (1 + ROUNDING) < within).all(axis=1, keepdims=True)
         if np.all(enough | np.isnan(coupled).any(axis=1, keepdims=True)):
             break
     lost = np.where(enough, 0, np.nan)
-    return Deviation(within + lost, (of_radius + coupled) * (1 + ROUNDING) + lost, coupled, direct)
+    return Deviation(within + lost, (of_radius + coupled) * upwards + lost, coupled, direct)

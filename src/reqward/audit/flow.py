@@ -21,11 +21,11 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.audit.common import ROUNDING
-from reqward.audit.disturbance import Deviation, deviation
+from reqward.audit.disturbance import Deviation, deviation, uncertain_gain
 from reqward.audit.forms import Arithmetic
 from reqward.audit.levels import Levels
-from reqward.audit.rules import backend
-from reqward.audit.values import BatchForm, padded, select, within
+from reqward.audit.rules import Operand, backend
+from reqward.audit.values import BatchForm, Truth, padded, select, within
 from reqward.audit.vectors import itemwise, part, stacked, unstacked
 from reqward.expr.numeric import Array, Indices, Mask
 from reqward.plant.model import Plant
@@ -51,8 +51,6 @@ _OF_MAGNITUDE, _OF_UNIT, _OF_OTHERS = 1e-5, 1e-12, 0.05
 _TOLERANCE, _AT_KINK = 2e-3, 10  # a share of the scale; times that, if the order is lowered
 _OF_RATE_ERROR, _AT_ORDER_ONE = 0.05, 1.1  # plus one of these shares of the rates' own error
 _OF_DIRECT = {False: 0.25, True: 0.15}  # and this, by thoroughness, of a disturbance's direct term
-
-_Coefficients = Callable[[BatchForm], BatchForm]
 
 
 @dataclass(frozen=True)
@@ -80,6 +78,7 @@ class Flow:
         self._affine, self._period, self._size = affine, plant.period, len(plant.dynamics)
         self._units = np.array(units[: self._size])
         self._disturbances = np.reshape([*plant.disturbances.values()], (-1, 2))
+        self._radii = np.ptp(self._disturbances, axis=1) / 2
         self._series_of, self._levels = partial(series_of, plant), cache(self._programs)
         self._held = self._series_of(_LOW_ORDER).held.function(backend(affine))
         self._kinks = self._series_of(_LOW_ORDER).kinks
@@ -106,15 +105,20 @@ class Flow:
                 self._share /= 2
             rows, means = affine.symbols, [affine.between(*ends) for ends in self._disturbances]
             affine.errors_to_slack = True
-            start, *others = (partial(p, held=held) for p in self._levels(self._order, conditions))
-            early = [x, *self._by_order(start(_beside(x, means)), self._order - 1)]
+            start, rest, *derivative = self._levels(self._order, conditions)
+            early = [x, *self._by_order(start(_beside(x, means), held), self._order - 1)]
+            jacobian = partial(_jacobian, affine, derivative[0], held) if derivative else None
             paired, affine.paired = affine.paired, affine.paired if self._thorough else 0
-            step = self._enclose(early, means, *others)
+            step = self._enclose(early, means, partial(rest, held=held), jacobian)
             affine.paired = paired
             if self._thorough:
                 step = step._replace(ends=self._one_sided(step.ends, x, true, action, means))
+            avoidable = step.deviation.coupled  # by shorter steps
+            if self._thorough and jacobian:  # and so is the part of rad B that the start lacks
+                at_start, h = jacobian(_beside(x, means).ends), self._period * self._share
+                avoidable = step.deviation.at_end - uncertain_gain(at_start, self._radii, h)
             affine.errors_to_slack = False
-            excess, disturbed = self._excess(early, step)
+            excess, disturbed = self._excess(early, step, avoidable)
             if max(excess, disturbed) > 1 and self._share > _SHORTEST:
                 no_order_helps = disturbed > 1 or (bool(means) and excess == np.inf)
                 if self._order == _HIGH_ORDER or no_order_helps:
@@ -150,11 +154,11 @@ class Flow:
         self,
         early: list[BatchForm],
         means: list[BatchForm],
-        series: _Coefficients,
-        jacobian: _Coefficients | None = None,
+        series: Callable[[BatchForm], BatchForm],
+        jacobian: Callable[[Array], Array] | None,
     ) -> _TaylorStep:
         """Validate one step. `early` has the coefficients at its start, from x_0 on. `series` gives
-        those from x_1 on and then the flags, and `jacobian` the rates' directional derivatives.
+        those from x_1 on and then the flags, and `jacobian` the rates' derivatives.
 
         Let G be a guess for x(t) - x(0). Until a run first reaches G's boundary, its change is in
         D = sum_{0<k<n} x_k [0, h^k] + x_n(x(0) + G) [0, h^n]. If D is strictly inside G, no run
@@ -181,8 +185,7 @@ class Flow:
                 order, error = np.where(better, higher, order), np.where(better, less, error)
                 drift = np.where(better[:, None], candidate, drift)
             if jacobian:  # at order 1 the remainder already covers every value of a disturbance
-                radii, scales = np.ptp(self._disturbances, axis=1) / 2, self._scales(x)
-                found = deviation(partial(_along, jacobian, over), radii, h, scales)
+                found = deviation(jacobian(over.ends), self._radii, h, self._scales(x))
                 off = Deviation(*np.where(order[:, None] > 1, found, 0))
             drift = (drift + _OUTWARDS * off.within) * (1 + ROUNDING)
             inside = ((guess[0] < drift[0]) & (drift[1] < guess[1])).all(axis=1, keepdims=True)
@@ -206,9 +209,11 @@ class Flow:
         others: Array = np.minimum(scale.max(axis=1, keepdims=True), self._units * relative)
         return scale + _OF_OTHERS * others
 
-    def _excess(self, early: list[BatchForm], step: _TaylorStep) -> tuple[float, float]:
-        """Return the largest remainder, and the most that the disturbances add, as multiples of
-        what is tolerated. They only choose the step's length and order."""
+    def _excess(
+        self, early: list[BatchForm], step: _TaylorStep, avoidable: Array
+    ) -> tuple[float, float]:
+        """Return the largest remainder, and the most `avoidable` error of the disturbances, as
+        multiples of what is tolerated. They only choose the step's length and order."""
         h, (x, rates), order = self._period * self._share, early[:2], step.order
         orders, off = order[:, None], step.deviation
         error = np.array([v.slack for v in step.terms])[order, np.arange(len(order))] * h**orders
@@ -221,8 +226,7 @@ class Flow:
         excess = np.where(enough, np.fmin(excess, 1), excess)
         alike = [(off.direct / s).max(axis=1, keepdims=True) * s for s in (scale, self._units)]
         direct = _OF_DIRECT[self._thorough] * np.maximum(*alike)
-        added = off.at_end if self._thorough else off.coupled
-        disturbed = np.nan_to_num(added / (tolerated * self._share + direct))
+        disturbed = np.nan_to_num(avoidable / (tolerated * self._share + direct))
         disturbed *= self._share > _SHORT_FOR_DISTURBANCE
         excess = np.where(np.isnan(step.terms[0].low[:, 0]), np.inf, excess)
         return float(excess[np.isfinite(scale).all(axis=1)].max(initial=0)), float(disturbed.max())
@@ -263,9 +267,31 @@ def _beside(x: BatchForm, others: list[BatchForm]) -> BatchForm:
     return stacked([*unstacked(x), *others]) if others else x
 
 
-def _along(jacobian: _Coefficients, over: BatchForm, low: Array, high: Array) -> Array:
-    """Enclose the rates' derivatives on `over`, along any direction from `low` to `high`."""
-    return jacobian(_spanning(np.concatenate([over.ends, np.array([low, high])], axis=2))).ends
+def _jacobian(
+    affine: Arithmetic, derivative: Levels, held: Sequence[Operand], ends: Array
+) -> Array:
+    """Enclose the rates' derivatives by the states and disturbances, over the intervals `ends`.
+    The result is (2, box, state, state + disturbance).
+
+    All columns of the directional `derivative` are evaluated at once, each as one more box. The
+    zonotope's many symbols would gain little, so each argument gets just one of its own.
+    """
+    count, inputs = ends.shape[1:]
+    before, boxes = (affine.symbols, affine.paired), np.repeat(np.arange(count), inputs)
+    affine.restart(len(boxes), 1)
+    affine.paired, affine.errors_to_slack = 0, False
+
+    def repeated(value: Operand) -> Operand:
+        if isinstance(value, Truth):
+            return Truth(*(np.broadcast_to(x, count)[boxes] for x in (value.true, value.false)))
+        return affine.between(*value.ends[:, boxes]) if isinstance(value, BatchForm) else value
+
+    point = [affine.between(*ends[:, boxes, i]) for i in range(inputs)]
+    directions = [*map(BatchForm.exactly, np.tile(np.eye(inputs), count))]
+    held, affine.errors_to_slack = [*map(repeated, held)], True
+    columns = derivative(stacked([*point, *directions]), held).ends
+    affine.count, (affine.symbols, affine.paired) = count, before
+    return columns.reshape(2, count, inputs, -1).swapaxes(2, 3)
 
 
 def _widened(x: BatchForm, error: Array) -> BatchForm:

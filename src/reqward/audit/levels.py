@@ -112,19 +112,28 @@ class Levels:
             assert isinstance(index, int)
             return self._value(index + (self._states if source == "held" else 0))
         args = [*map(self._read, tree.args)]
-        numbers = [arg.constant if isinstance(arg, _LinearSum) else None for arg in args]
         signs = {"add": [1] * len(args), "sub": [1, -1], "neg": [-1]}
         if tree.op in signs:
             return _combined(signs[tree.op], args)
-        if tree.op in ("mul", "div") and numbers[1]:
-            return _combined([numbers[1] if tree.op == "mul" else 1 / numbers[1]], args[:1])
-        if tree.op == "mul" and numbers[0]:
-            return _combined([numbers[0]], args[1:])
-        if tree.op == "mul" and args[0] == args[1]:
-            return self._operation("pow", args[0], _LinearSum.of(_ONE, 2.0))
+        if tree.op == "mul":
+            return self._product(*args)
+        if tree.op == "div":  # a series divides by one value many times, so they share 1 / b
+            a, b = args
+            if isinstance(b, _LinearSum) and b.constant:
+                return _combined([1 / b.constant], [a])
+            return self._product(a, self._operation("pow", b, _LinearSum.of(_ONE, -1.0)))
         if tree.op in ("min", "max", "and", "or") and args:
             return reduce(lambda a, b: self._operation(tree.op, a, b), args)
         return self._operation(tree.op, *args)
+
+    def _product(self, a: _Argument, b: _Argument) -> _Argument:
+        for factor, other in ((b, a), (a, b)):
+            match _addends(factor):
+                case [(slot, value, rounded)] if slot == _ONE and value:
+                    return _combined([value], [other], rounded)
+        if a == b:
+            return self._operation("pow", a, _LinearSum.of(_ONE, 2.0))
+        return self._operation("mul", a, b)
 
     def _operation(self, op: str, *args: _Argument) -> _Argument:
         if (op, args) not in self._slots:
@@ -180,16 +189,22 @@ def _addends(argument: _Argument) -> tuple[_Addend, ...]:
     return argument.addends
 
 
-def _combined(factors: Sequence[float], sums: Sequence[_Argument]) -> _LinearSum:
-    """Return sum(factor * sum), with like terms collected."""
+def _combined(
+    factors: Sequence[float], sums: Sequence[_Argument], factor_rounded: float = 0.0
+) -> _LinearSum:
+    """Return sum(factor * sum), with like terms collected.
+
+    With u the unit roundoff, let a factor f be off by u F, where F is `factor_rounded`, and a
+    weight w by u W. Then f w is off by less than u (|f| W + F (|w| + W)), before it is rounded.
+    """
     terms: dict[int, _Addend] = {}
     for factor, each in zip(factors, sums, strict=True):
         for slot, weight, inherited in _addends(each):
             exact = abs(factor) == 1 and slot not in terms
             _, total, earlier = terms.get(slot, _Addend(slot, 0.0))
             rounded = 0.0 if exact else abs(total) + abs(factor * weight) + TINY
-            rounded = earlier + abs(factor) * inherited + rounded
-            terms[slot] = _Addend(slot, total + factor * weight, rounded)
+            rounded += abs(factor) * inherited + factor_rounded * (abs(weight) + inherited)
+            terms[slot] = _Addend(slot, total + factor * weight, earlier + rounded)
     return _LinearSum(tuple(terms[slot] for slot in sorted(terms)))
 
 

@@ -18,7 +18,7 @@ from reqward.audit.controller import AuditController
 from reqward.audit.episode import AuditEpisodes
 from reqward.audit.known import check_network, check_task
 from reqward.audit.region import AuditRegion
-from reqward.expr.numeric import Array, Mask
+from reqward.expr.numeric import Array
 from reqward.policy.network import Network
 from reqward.task.closing import Jump, closed, freed, unprovable, with_jump
 from reqward.task.schema import MAX_HORIZON
@@ -36,8 +36,6 @@ from reqward.upgrade.certificates import is_rounded, region_of
 
 # Tuned to stay in cache: the most boxes at once, and the most neurons of a layer over all of them.
 _BATCH, _NEURONS = 64, 2048
-# The thorough bounds on a disturbed ode take many more steps, so a box is first halved this often.
-_QUICK_CUTS = 2
 
 
 class Settling(NamedTuple):
@@ -147,31 +145,14 @@ def _halved(episodes: AuditEpisodes, box: Array) -> list[Array]:
     return halves(box, axis, box[:, axis].mean(), episodes.whole)
 
 
-def _hold_quickly(
-    episodes: AuditEpisodes, boxes: list[Array], kind: str, count: int, cuts: int
-) -> Mask:
-    """Return which boxes the quick bounds pass: whole, or in all parts after at most `cuts`
-    halvings. They are tried `count` at a time."""
-    passed = np.zeros(len(boxes), bool)
-    for first in range(0, len(boxes), count):
-        batch = np.array(boxes[first : first + count])
-        passed[first : first + count] = episodes.holds(batch, kind, thorough=False)
-    failed = [k for k in np.flatnonzero(~passed) if _relative_widths(episodes, boxes[k]).any()]
-    if cuts and failed:
-        parts = [half for k in failed for half in _halved(episodes, boxes[k])]
-        parts_passed = _hold_quickly(episodes, parts, kind, count, cuts - 1)
-        passed[failed] = parts_passed.reshape(-1, 2).all(axis=1)
-    return passed
-
-
 def _check_boxes(episodes: AuditEpisodes, boxes: list[Array], kind: str) -> int:
     """Try each box (2, axis) quickly, then thoroughly, and then in halves along its relatively
     widest axis. Return how many passed, or raise for one that does not."""
     width = max(len(layer.bias) for layer in episodes.step.controller.network.layers)
     count, passed = int(np.clip(_NEURONS // width, 2, _BATCH)), np.zeros(len(boxes), bool)
-    if not (plant := episodes.plant).choices:
-        quick_cuts = _QUICK_CUTS if plant.continuous and plant.disturbances else 0
-        passed = _hold_quickly(episodes, boxes, kind, count, quick_cuts)
+    for first in range(0, len(boxes), count) if not episodes.plant.choices else ():
+        quick = np.array(boxes[first : first + count])
+        passed[first : first + count] = episodes.holds(quick, kind, thorough=False)
     stack = [(box, 0) for box, good in zip(boxes, passed, strict=True) if not good]
     checked = int(passed.sum())
     while stack:

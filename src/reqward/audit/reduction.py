@@ -23,7 +23,8 @@ class _Order(NamedTuple):
 
 # All tuned. The number beyond which generators are reduced, and the number that is then kept.
 _THOROUGH, _QUICK = (_Order(280, 40), _Order(64, 12)), (_Order(80, 10), _Order(32, 4))
-_DISTURBED = 4  # times as many, for an ode with a disturbance
+_DISTURBED_THOROUGH = _Order(1000, 120), _Order(700, 80)  # the same for an ode with a disturbance
+_DISTURBED_QUICK = _Order(440, 55), _Order(380, 48)
 _DEEP_CUT = 1.6  # of a guard's radius: a cut that leaves less of its width than this is deep
 
 
@@ -43,10 +44,8 @@ def reduced(
     scale = np.abs(terms[:, 1:]).sum(axis=1, keepdims=True) + NONZERO
     terms = np.concatenate([terms, slack[:, None] * np.eye(count)], axis=1)
     terms, slack = _boxed(terms, affine.symbols if disturbed else new_from, scale + slack[:, None])
-    most, kept = (
-        max(order.least, order.per_form * count) * (_DISTURBED if disturbed else 1)
-        for order in (_THOROUGH if thorough else _QUICK)
-    )
+    orders = (_DISTURBED_QUICK, _DISTURBED_THOROUGH) if disturbed else (_QUICK, _THOROUGH)
+    most, kept = (max(order.least, order.per_form * count) for order in orders[thorough])
     if terms.shape[1] > fixed + most:
         longest = np.argsort(-np.square(terms[:, fixed:] / scale).sum(axis=2), axis=1)[..., None]
         terms[:, fixed:] = np.take_along_axis(terms[:, fixed:], longest, 1)
