@@ -12,6 +12,7 @@ from reqward import audit_certificate, verify_network
 from reqward.query.problem import lower
 from reqward.verify.network.graph import graph_of
 from reqward.verify.network.replay import Replayer
+from reqward.verify.network.solve import CaseSearch
 from reqward.verify.network.workspace import Workspace
 
 exactly = np.frompyfunc(Fraction, 1, 1)
@@ -113,7 +114,9 @@ def least_by_linear_programs(network, low, high):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_many_inputs_with_a_constraint_between_them(seed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("programs", [False, True], ids=["neurons", "programs"])
+def test_many_inputs_with_a_constraint_between_them(programs, seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(CaseSearch, "_needs_programs", programs)
     net = random_policy(np.random.default_rng(seed), [30, 6, 1], "relu")
     least = least_by_linear_programs(net.network, -1, 1)
     prop = drlp("-1 <= x[0] <= 1\nx[0][0] <= x[0][1]\n@Exp\ny[0] >= limit")

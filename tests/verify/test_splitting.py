@@ -72,9 +72,11 @@ def test_a_step_with_more_open_switches_than_it_follows_keeps_every_case(limit, 
     assert found.proven.item() == proven
 
 
-@pytest.mark.parametrize("pace", [(np.inf, 1), (-1, np.inf)], ids=["halving", "branching"])
+@pytest.mark.parametrize("search", ["halving", "neurons", "programs"])
 @pytest.mark.parametrize("near_miss", ["(<= Y_0 -0.01)", "(>= Y_0 1.01)"])
-def test_neither_search_loses_a_part_of_a_disjunction(pace, near_miss, monkeypatch):
+def test_no_search_loses_a_part_of_a_disjunction(search, near_miss, monkeypatch):
+    pace = (np.inf, 1) if search == "halving" else (-1, np.inf)
+    monkeypatch.setattr(CaseSearch, "_needs_programs", search == "programs")
     monkeypatch.setattr(CaseSearch, "_pace", lambda _: pace)
     monkeypatch.setattr(Replayer, "offer", lambda *args: False)
     for other, verdict in (("(<= 0.4 Y_0 0.41)", "unknown"), ("(>= Y_0 3)", "proven")):

@@ -123,8 +123,11 @@ class CrownBounds:
             trail.append(c)
             positive, negative = np.maximum(c, 0), np.minimum(c, 0)
             constant = constant + _dot(positive, lower.offset) + _dot(negative, upper.offset)
-            magnitude = magnitude + _dot(positive - negative, self.scales[position + 1])
-            c = positive * lower.slope[:, None] + negative * upper.slope[:, None]
+            scales = self.scales[position + 1]
+            magnitude = magnitude + _dot(positive, scales) - _dot(negative, scales)
+            positive *= lower.slope[:, None]  # in place, since these arrays are the largest
+            negative *= upper.slope[:, None]
+            c = np.add(positive, negative, out=positive)
             constant = constant + c @ self.network.layers[position].bias
             c = times(c, self._matrices[position].weight)
         c, box = c + direct, self.ranges[0]

@@ -27,7 +27,7 @@ _RESOLVED = 4  # a state can be compared only if some step changes it by this ma
 _TINY = float(np.finfo(np.float32).tiny)
 _SAMPLES = 1500  # transitions along episodes, and as many again from states drawn anywhere
 _USUAL_HORIZON = 200  # for a task that has none
-_ACTION_ODDS = [0.6, 0.15, 0.25]  # of a random action inside its range, at an end, and up to:
+_INSIDE, _AT_AN_END = 0.6, 0.15  # the shares of random actions that are so; the others are up to
 _OVERDRIVE = 4  # times as far from the middle, which shows whether the two clip alike
 _BEYOND_RANGE = 1.05  # states are drawn up to this factor on a variable's min and max
 _EDGES = 40  # ends of an episode whose boundary is located, each by this many halvings:
@@ -83,7 +83,9 @@ class _Sampler:
     def __init__(self, task: Task, env: gym.Env[Any, Any]) -> None:
         assert task.plant
         self.task, self.plant, self.env = task, task.plant, env
-        self.rng = np.random.default_rng(0)
+        self.rng, space = np.random.default_rng(0), env.action_space
+        if isinstance(space, gym.spaces.Box):
+            self._action_ends = np.nan_to_num([space.low, space.high], neginf=-1, posinf=1)
         end = (task.horizon or 0) * (task.period or 1)
         whole = [
             r for r in task.requirements if not r.during or r.during[0] == 0 <= r.during[1] - end
@@ -125,9 +127,10 @@ class _Sampler:
         space = self.env.action_space
         if not isinstance(space, gym.spaces.Box):
             return int(self.rng.integers(len(self.plant.choices)))
-        low, high = (np.nan_to_num(end, neginf=-1, posinf=1) for end in (space.low, space.high))
-        share = self.rng.uniform(-1, 1, space.shape)
-        share = self.rng.choice([share, np.sign(share), _OVERDRIVE * share], p=_ACTION_ODDS)
+        low, high = self._action_ends
+        share, draw = self.rng.uniform(-1, 1, space.shape), self.rng.random()
+        if draw >= _INSIDE:
+            share = np.sign(share) if draw < _INSIDE + _AT_AN_END else _OVERDRIVE * share
         return ((low + high) / 2 + share * (high - low) / 2).astype(space.dtype)
 
     def _step(self, state: Array, action: Any) -> _Transition:

@@ -116,13 +116,13 @@ class Trials:
                 return True, -len(trial.actions), trial.earned
             return False, 0, max(nearness(trial))
 
-        while self.within(until - spare * any(trial.succeeds for trial in played)):
-            best = max(played, key=promise)
+        best = max(played, key=promise)
+        while self.within(until - spare * best.succeeds):
             kept = int(np.argmax(nearness(best))) - int(self._rng.integers(4))
             kept = int(self._rng.integers(len(best.actions) + 1)) if best.succeeds else max(kept, 0)
             rest = self.at_random(int(self._rng.choice([1, 4, 16])))
             played.append(self.play(chain(best.actions[:kept], rest)))
-        best = max(played, key=promise)
+            best = max(best, played[-1], key=promise)
         loops = [(first, then) for k, first in enumerate(plain) for then in plain[k:]]
         for back, loop in ((back, loop) for back in (2, 4, 1) for loop in loops):
             if not best.succeeds or not self.within(until):

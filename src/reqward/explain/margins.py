@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, replace
 from reqward.errors import InputError
 from reqward.evidence.verdict import Proof, Trace, Verdict
 from reqward.explain.bracket import Bracket, rounded
-from reqward.explain.perturbations import Perturbation, perturbations
+from reqward.explain.perturbations import Perturbation, perturbations, scale_start
 from reqward.explain.search import find_breakpoint
 from reqward.files import JsonObject
 from reqward.policy.file import Policy
@@ -39,6 +39,7 @@ class _MarginSearch:
     falsified: float = math.inf  # the least value with a failing run, which is `trace`
     ceiling: float = math.inf  # the greatest value at which a proof is still worth trying
     trace: Trace | None = None
+    stalled: bool = False  # some proof has ended unknown
 
     def fails(self, value: float, trace: Trace | None) -> None:
         if value < self.falsified:
@@ -84,6 +85,22 @@ def _try_proof(task: Task, policy: Policy, timeout: float) -> Proof:
         return prove_loop(task, policy, timeout, thorough=False)
     except InputError as error:
         return undecided(task, error.cause)
+
+
+def _try_value(
+    margin: _MarginSearch, task: Task, value: float, policy: Policy, timeout: float
+) -> Proof:
+    """Try to prove the task at one value of a margin.
+
+    Noise can widen the bounds so far that no cut of the start set helps, which a proof finds out
+    only after hundreds of pieces. So once one has stalled, the middle start goes first.
+    """
+    harder, deadline = margin.perturbation.apply(task, value), time.monotonic() + timeout
+    if margin.stalled and margin.perturbation.kind == "noise":
+        from_middle = _try_proof(scale_start(harder, 0), policy, timeout)
+        if from_middle.verdict != "proven":
+            return from_middle
+    return _try_proof(harder, policy, deadline - time.monotonic())
 
 
 def _simulate(
@@ -175,13 +192,13 @@ def margins(
         for margin, value in turns:
             if (left := deadline - (started := time.monotonic())) <= 0:
                 break
-            answer = _try_proof(margin.perturbation.apply(task, value), policy, min(allowed, left))
+            answer = _try_value(margin, task, value, policy, min(allowed, left))
             if answer.verdict == "proven":
                 margin.proven = value
             elif answer.verdict == "falsified":
                 margin.fails(value, answer.counterexample)
             else:
-                margin.ceiling = math.nextafter(value, -math.inf)
+                margin.ceiling, margin.stalled = math.nextafter(value, -math.inf), True
                 if time.monotonic() - started >= allowed:
                     slow.append(margin)
         if not turns:

@@ -52,7 +52,7 @@ def perturbations(task: Task) -> list[Perturbation]:
     if any(low < high for low, high in map(task.start.__getitem__, _moving_states(task))):
         found.append(
             Perturbation(
-                "start", "start set ×", "the start set's size, as a multiple", _wider, 1, 1
+                "start", "start set ×", "the start set's size, as a multiple", scale_start, 1, 1
             )
         )
     ranges = (*task.plant.noise, *task.plant.sensor_noise, *task.plant.disturbances.values())
@@ -97,7 +97,8 @@ def _scaled(ends: Range, factor: float) -> Range:
     return min(low, high), high
 
 
-def _wider(task: Task, factor: float) -> Task:
+def scale_start(task: Task, factor: float) -> Task:
+    """Return the task with its start set stretched about its middle."""
     return replace(
         task,
         start={**task.start, **{n: _scaled(task.start[n], factor) for n in _moving_states(task)}},

@@ -81,12 +81,15 @@ def _sample(task: Task, env: Env | Vector, names: Sequence[str], progress: Progr
     columns = [probe.monitor.names.index(name) for name in names]
     actions = deepcopy(env.action_space)
     actions.seed(0)
+    members = getattr(env, "num_envs", 1)
 
     def values() -> Array:
-        table = np.broadcast_arrays(*probe.monitor.values, np.zeros(getattr(env, "num_envs", 1)))
-        return np.array(table)[columns].T
+        table, now = np.empty((members, len(columns))), probe.monitor.values
+        for place, column in enumerate(columns):
+            table[:, place] = now[column]
+        return table
 
-    starts, steps = [], max(_STEPS // getattr(env, "num_envs", 1), _EPISODE)
+    starts, steps = [], max(_STEPS // members, _EPISODE)
     for seed in range(_STARTS):
         progress(_SAMPLING, seed, _STARTS + steps)
         probe.reset(seed=seed)
@@ -103,8 +106,7 @@ def _sample(task: Task, env: Env | Vector, names: Sequence[str], progress: Progr
         progress(_SAMPLING, _STARTS + step, _STARTS + steps)
         _, _, terminated, truncated, _ = probe.step(actions.sample())
         rows.append(values())
-        if (np.any(terminated | truncated) and not resets_itself) or np.any(
-            np.abs(rows[-1]) > limit
-        ):
+        ended = not resets_itself and np.count_nonzero(terminated | truncated)
+        if ended or np.count_nonzero(np.abs(rows[-1]) > limit):
             probe.reset()
     return np.asarray(np.vstack(rows).clip(-limit, limit))
