@@ -35,7 +35,7 @@ class Stage(gym.Env):
         return self.state, {}
 
     def step(self, action):
-        self.state = (self.state + self.gain * np.float64(action)).astype(self.kind)
+        self.state = (self.state + self.gain * np.asarray(action, float)).astype(self.kind)
         return self.state, 0.0, False, False, {}
 
 
