@@ -17,7 +17,7 @@ def checked(limit):
     return check_loop(task(DISTURBED.replace("LIMIT", limit)), linear_policy(-1).network, record)
 
 
-def test_a_piece_that_is_halved_for_the_quick_bounds_must_hold_in_every_part():
+def test_a_piece_that_is_halved_must_hold_in_every_part():
     assert checked("1.1").pieces == 1
     with pytest.raises(RejectedError, match="do not show the requirements"):
         checked("0.9")  # only the highest quarter breaks it
