@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -188,7 +189,11 @@ class Costly(Scripted):
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
-@pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
+@pytest.mark.parametrize(
+    "kind",  # only a forked process knows this file's classes
+    [gym.vector.SyncVectorEnv, partial(gym.vector.AsyncVectorEnv, context="fork")],
+    ids=["sync", "async"],
+)
 @pytest.mark.parametrize("nothing", [0, False, np.int8(0)])
 def test_an_integer_in_one_members_info_does_not_truncate_anothers(mode, kind, nothing):
     members = [lambda n=n: Costly(n, nothing) for n in (2, 3, 5)]

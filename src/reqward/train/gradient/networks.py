@@ -187,7 +187,8 @@ def _trainable(layer: Layer) -> Mask:
     clip_or_none = (f.kind == LINEAR) & (np.isfinite(f.low) == np.isfinite(f.high))
     copies = (np.abs(layer.weight).sum(axis=1) == 1) & (layer.weight.max(axis=1) == 1)
     passes = copies & ~f.nonlinear & (layer.bias == 0) & f.nonlinear.any()
-    return np.asarray(~passes & ~(_is_diagonal(layer.weight) and clip_or_none.all()))
+    only_scales = _is_diagonal(layer.weight) and clip_or_none.all()
+    return np.asarray(~(passes | only_scales))
 
 
 def _scale(f: Activation, preactivations: Array) -> Array:
