@@ -79,7 +79,7 @@ $(PEERS)/bin/Marabou:
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet maraboupy==2.0.0
 
-bench: $(INSTALLED)
+bench: ros-setup $(INSTALLED)
 	$(BIN)/python benchmarks/shaping.py
 	$(BIN)/python benchmarks/driving.py
 	$(BIN)/python benchmarks/planning.py

@@ -16,7 +16,6 @@ import tempfile
 import time
 from functools import cache, partial
 from pathlib import Path
-from unittest.mock import patch
 
 from common import ONE_THREAD, machine, table
 
@@ -30,7 +29,6 @@ from runs import proven_run
 from support import CARTPOLE, drlp, policy, saved, task
 
 import reqward
-from reqward.evaluate import recording
 from reqward.evidence.run_folder import RunFolder
 from reqward.report.diagram import diagram
 from reqward.reward.methods import REWARDS
@@ -40,7 +38,6 @@ from reqward.task.load import examples
 from reqward.wrappers.factory import base_env, task_env
 
 GAINS = np.array([0.6, 0.85, 5.0, 1.2])  # of a rule that balances the pole
-STORED = Path(__file__).parents[1] / "tests" / "fixtures" / "run-v1"
 SCRATCH = tempfile.TemporaryDirectory()
 AT_LEAST = 0.05  # seconds, for which a quick job is repeated
 
@@ -105,11 +102,8 @@ def auditing(folder, horizon=100, width=32):
 
 
 def reporting(folder, horizon):
-    run = proven(horizon, 32)
-    with patch.object(recording, "EPISODES", recording.SAMPLES):  # only those are drawn
-        run.write("episodes", recording.record(task(cartpole(horizon)), controller(), 0))
-    run.write("training", RunFolder(STORED).read("training"))
-    return lambda: f"{reqward.write_report(run.path).stat().st_size // 1000:,} kB"
+    run = interface.reportable_run(folder, cartpole(horizon), controller())
+    return lambda: f"{reqward.write_report(run).stat().st_size // 1000:,} kB"
 
 
 def monitoring(folder, rows):

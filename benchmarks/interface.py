@@ -88,6 +88,18 @@ def history(rooms, rows):
     return "\n".join([",".join(f"{c}{i}" for c in "th" for i in range(rooms)), *lines])
 
 
+def reportable_run(path, text, network):
+    """Write a proven run of this network, with what its report needs."""
+    folder = RunFolder(proven_run(path, text, network))
+    with patch.object(recording, "EPISODES", recording.SAMPLES):  # only those are drawn
+        episodes = recording.record(task(text), network, 0)
+    folder.write("episodes", episodes | {"frames": {}})
+    folder.write("result", folder.read("result") | {"eval": episodes["eval"]})
+    training = RunFolder(ROOT / "tests/fixtures/run-folder-v2").read("training")
+    folder.write("training", training | folder.read("training"))
+    return path
+
+
 class Files:
     """The inputs for a number of rooms."""
 
@@ -109,17 +121,9 @@ class Files:
 
     @property
     def run(self):
-        """A proven run of the thermostat, with what its report needs."""
-        if not (folder := RunFolder(self.folder / "run")).path.exists():
-            network = thermostat(self.rooms, mild=True)
-            proven_run(folder.path, house(self.rooms), network)
-            with patch.object(recording, "EPISODES", recording.SAMPLES):
-                episodes = recording.record(task(house(self.rooms)), network, 0)
-            folder.write("episodes", episodes | {"frames": {}})
-            folder.write("result", folder.read("result") | {"eval": episodes["eval"]})
-            training = RunFolder(ROOT / "tests/fixtures/run-folder-v2").read("training")
-            folder.write("training", training | folder.read("training"))
-        return folder.path
+        if not (path := self.folder / "run").exists():
+            reportable_run(path, house(self.rooms), thermostat(self.rooms, mild=True))
+        return path
 
     def study(self):
         text = "tasks: [house.yaml]\nmethods: [hprs]\nseeds: 1\nsteps: 2048\nepisodes: 10"

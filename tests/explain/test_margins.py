@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest import mock
 
 import pytest
 from support import HALVING, ROOT, linear_policy, task
@@ -7,6 +8,8 @@ from support import HALVING, ROOT, linear_policy, task
 from reqward import InputError, explain_margins, load_task, write_report
 from reqward.check.proof import Prover
 from reqward.evidence.run_folder import RunFolder
+from reqward.explain import margins
+from reqward.explain.perturbations import perturbations
 from reqward.run.explanation import explain_run
 
 
@@ -24,6 +27,23 @@ def test_the_margins_of_a_halving_state():
     check(safety, 1), check(target, 1 / 64)
     assert (safety["proven"], start["proven"]) == (safety["upper"], start["lower"])
     assert answer["complete"]
+
+
+@pytest.mark.parametrize(
+    ("noise", "starts", "verdict"),
+    [
+        (0.08, [(0, 0), (-1, 1)], "proven"),  # x ends within 1 / 64 + 0.08 * 63 / 64 = 0.094
+        (0.09, [(0, 0), (-1, 1)], "falsified"),  # 0.104, but 0.089 from the middle
+        (0.11, [(0, 0)], "falsified"),  # 0.108 from the middle
+    ],
+)
+def test_a_stalled_margin_tries_the_middle_start_first_but_not_alone(noise, starts, verdict):
+    halving = task(HALVING)
+    stalled = margins._MarginSearch(perturbations(halving)[1], stalled=True)
+    with mock.patch.object(margins, "_try_proof", wraps=margins._try_proof) as tried:
+        proof = margins._try_value(stalled, halving, noise, linear_policy(-0.5), timeout=30)
+    assert [tuple(call.args[0].start["x"]) for call in tried.call_args_list] == starts
+    assert proof.verdict == verdict
 
 
 def test_a_task_that_fails_has_margins_on_the_easy_side():

@@ -283,7 +283,8 @@ def _jacobian(
 
     def repeated(value: Operand) -> Operand:
         if isinstance(value, Truth):
-            return Truth(*(np.broadcast_to(x, count)[boxes] for x in (value.true, value.false)))
+            true, false = (np.broadcast_to(x, count)[boxes] for x in (value.true, value.false))
+            return Truth(true, false)
         return affine.between(*value.ends[:, boxes]) if isinstance(value, BatchForm) else value
 
     point = [affine.between(*ends[:, boxes, i]) for i in range(inputs)]
