@@ -123,11 +123,8 @@ class CrownBounds:
             trail.append(c)
             positive, negative = np.maximum(c, 0), np.minimum(c, 0)
             constant = constant + _dot(positive, lower.offset) + _dot(negative, upper.offset)
-            scales = self.scales[position + 1]
-            magnitude = magnitude + _dot(positive, scales) - _dot(negative, scales)
-            positive *= lower.slope[:, None]  # in place, since these arrays are the largest
-            negative *= upper.slope[:, None]
-            c = np.add(positive, negative, out=positive)
+            magnitude = magnitude + _dot(positive - negative, self.scales[position + 1])
+            c = positive * lower.slope[:, None] + negative * upper.slope[:, None]
             constant = constant + c @ self.network.layers[position].bias
             c = times(c, self._matrices[position].weight)
         c, box = c + direct, self.ranges[0]
@@ -158,36 +155,32 @@ class CrownBounds:
 
         They cannot if sum_i w_i (rows_i @ [input, output] - limits_i) > 0 for some w >= 0. The
         weights, and the slopes at kinks as in alpha-CROWN (Xu et al., 2021), come from subgradient
-        ascent, on the boxes that are `left`. Any choice of them is sound.
+        ascent. Any choice of them is sound.
         """
         table, box = np.column_stack([rows, limits]), self.ranges[0]
         first = self._each(rows, limits)
         each_box = zip(first.value, first.coefficients[0], box, strict=True)
         weights = np.array([_best_weights(*parts) for parts in each_box])
-        bounds, left = self.members(np.ones(len(box), bool)), np.arange(len(box))
+        envelopes, refuted = [*self._envelopes], np.zeros(len(box), bool)
         for step in np.geomspace(_FIRST_STEP, _LAST_STEP, rounds):
             sizes = (weights @ np.abs(table))[:, None]
-            bound, trail = bounds._atoms((weights @ table)[:, None], sizes, bounds._envelopes)
-            if not (unsure := ~(bound[:, 0] > 0)).all():
-                if not len(left := left[unsure]):
-                    break
-                bounds, weights = bounds.members(unsure), weights[unsure]
-                trail = [c[unsure] for c in trail]
-            box, envelopes = bounds.ranges[0], bounds._envelopes
+            bound, trail = self._atoms((weights @ table)[:, None], sizes, envelopes)
+            if (refuted := refuted | (bound[:, 0] > 0)).all():
+                break
             # Follow the corner that attains the bound forwards, along the lines that were used.
             x = h = np.where(trail[0][:, 0] > 0, box[:, 0], box[:, 1])
             for position, layer in enumerate(self.network.layers):
                 (lower, upper), c = envelopes[position], trail[position + 1][:, 0]
                 z = h @ self._matrices[position].weight.T + layer.bias
                 h = np.where(c >= 0, lower.slope * z + lower.offset, upper.slope * z + upper.offset)
-                f, ends = layer.activation, bounds.ranges[position + 1]
+                f, ends = layer.activation, self.ranges[position + 1]
                 envelopes[position] = _Envelope(
                     _turned(f, lower, 1, z, ends, step * (c > 0)),
                     _turned(f, upper, -1, z, ends, step * (c < 0)),
                 )
             worst = (np.hstack([x, h]) @ rows.T - limits).argmax(axis=1)
             weights += step * _OF_STEP * (np.eye(len(rows))[worst] - weights)
-        return ~np.isin(np.arange(len(self.defined)), left)
+        return refuted
 
 
 def _dot(weights: Array, values: Array) -> Array:
