@@ -9,7 +9,7 @@ from reqward.expr.tree import TIME, Expr, call
 
 _HALF = 0.5  # a count is at least 1 if it is above this, however its bounds were rounded
 _MAX_DENOMINATOR = 10**6  # of a period that is taken as an exact fraction
-_WHOLE_STEP = 1e-9  # a time this near a whole number of steps is that number
+SNAP = 1e-9  # a time this near a whole number of steps is that number
 
 RECURRENCES: dict[str, Callable[..., Expr]] = {
     # The sum of e over steps 1 to now.
@@ -74,4 +74,4 @@ def in_seconds(steps: Expr, node: Expr) -> Expr:
 def in_steps(time: float, period: float | None) -> float:
     """Return time / period, made whole if it nearly is: 0.6 / 0.2 is 2.9999999999999996."""
     steps = time / (period or 1)
-    return round(steps, 0) if abs(steps - round(steps, 0)) <= _WHOLE_STEP else steps
+    return round(steps, 0) if abs(steps - round(steps, 0)) <= SNAP else steps

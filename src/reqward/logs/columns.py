@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.history import OVER_TIME, in_seconds
+from reqward.expr.history import OVER_TIME, SNAP, in_seconds
 from reqward.expr.numeric import ARRAY_RULES, Array, Mask
 from reqward.expr.program import Backend, Program, inputs_used, needed
 from reqward.expr.tree import REDUCERS, TIME, Expr, call, name, number, read
 from reqward.logs.clock import sample_before, step_before
-from reqward.logs.history import SNAP, Scan
+from reqward.logs.history import Scan
 from reqward.logs.table import Chunk, find_column
 from reqward.monitor import scores
 from reqward.task.requirement import Requirement

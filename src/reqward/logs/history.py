@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from reqward.expr.history import SNAP
 from reqward.expr.numeric import Array, Mask
 from reqward.expr.tree import Expr
 
-SNAP = 1e-9  # of a step: times that are closer count as equal
 _HALF = 0.5  # of a step: the least time between pulses, since `prev` stands still in the first
 
 

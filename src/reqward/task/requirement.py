@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from reqward.errors import InputError, did_you_mean
-from reqward.expr.history import in_steps
+from reqward.expr.history import SNAP, in_steps
 from reqward.expr.parse import parse
 from reqward.expr.resolve import Scope
 from reqward.expr.tree import TIME, Expr, call
@@ -38,7 +38,6 @@ _HABITS = {
         'does not, and "ensure p until q" for before it first does.'
     ),
 }
-SNAP = 1e-9  # of a step: as in `in_steps`, a time this near a sample is at that sample
 _LAST_STEP = 1e18  # stands for an infinite time while a window's ends are rounded
 _SPARING = ("once", "streak")  # the recurrences by which a form spares some states
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reqward.expr.history import OVER_TIME, RECURRENCES, in_seconds, in_steps
+from reqward.expr.history import OVER_TIME, RECURRENCES, SNAP, in_seconds, in_steps
 from reqward.expr.program import needed
 from reqward.expr.tree import COMPARISONS, TIME, Expr, call, number
-from reqward.task.requirement import SNAP, Requirement
+from reqward.task.requirement import Requirement
 from reqward.task.task import Task
 
 _NEVER = (math.inf, math.inf)  # as `during`, for what applies at samples alone
